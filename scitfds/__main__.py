@@ -1,0 +1,5 @@
+import sys
+
+from scitfds.cli.main import main
+
+sys.exit(main())

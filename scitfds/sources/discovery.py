@@ -1,0 +1,61 @@
+"""Finding source files under a folder."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from scitfds.errors import SourceError
+
+_SPLIT_BY_MARKER = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def split_named(marker: str) -> str | None:
+    """The split that a folder name or word stands for, if any."""
+    return _SPLIT_BY_MARKER.get(marker.lower())
+
+
+def natural_key(path: str | Path) -> list[str | int]:
+    """Sorts `file_2` before `file_10`."""
+    pieces = re.split(r"([0-9]+)", os.fspath(path))
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+
+def find_files(root: Path, patterns: Iterable[str]) -> list[Path]:
+    """Files at any depth whose lower-cased names match a pattern, in natural order.
+
+    Follows links, visits a folder once, and passes over hidden files and `__MACOSX`.
+    """
+    patterns = tuple(patterns)
+    if not root.is_dir():
+        return [root] if root.exists() else []
+    matches = (
+        path
+        for path in _walk(root)
+        if any(fnmatchcase(path.name.lower(), pattern) for pattern in patterns)
+    )
+    return sorted(matches, key=lambda path: (natural_key(path), path))
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise SourceError(error.filename, str(error.strerror), "Make the folder readable.")
+
+    seen = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(s for s in subfolders if not s.startswith(".") and s != "__MACOSX")
+        yield from (Path(folder, name) for name in names if not name.startswith("."))

@@ -1,0 +1,181 @@
+"""Every use of a TFDS name that is not public API. Each function has a test of its own.
+
+TFDS is imported inside the functions, because importing it calls back into this module.
+"""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def add_provider(provider: Any) -> None:
+    from tensorflow_datasets.core import registered
+
+    # First in line: the stock providers import every builder of TFDS's catalog to say no.
+    registered.add_dataset_builder_provider(provider, index=0)
+
+
+def skip_registration() -> contextlib.AbstractContextManager[None]:
+    from tensorflow_datasets.core import registered
+
+    return registered.skip_registration()
+
+
+def wrap_reading_from_files(wrapper: Callable[..., Any]) -> None:
+    """Routes datasets opened without their class through `wrapper(builder, stock, **options)`."""
+    from tensorflow_datasets.core.read_only_builder import ReadOnlyBuilder
+
+    stock = ReadOnlyBuilder._as_dataset
+
+    def as_dataset(
+        self: Any, split: Any, decoders: Any = None, read_config: Any = None, **options: Any
+    ) -> Any:
+        bound = stock.__get__(self)
+        return wrapper(
+            self, bound, split=split, decoders=decoders, read_config=read_config, **options
+        )
+
+    ReadOnlyBuilder._as_dataset = as_dataset
+
+
+def builder_from_files(name: str, data_dir: str | None) -> Any:
+    """The stored dataset, or None. Unlike `tfds.builder`, it never falls back on a class."""
+    from tensorflow_datasets.core import read_only_builder, registered
+
+    try:
+        return read_only_builder.builder_from_files(name, data_dir=data_dir)
+    except registered.DatasetNotFoundError:
+        return None
+
+
+def default_data_dir() -> Path:
+    from tensorflow_datasets.core import constants
+
+    return Path(constants.DATA_DIR).expanduser()
+
+
+def constructor_arguments(builder: Any) -> dict[str, Any]:
+    return dict(builder._original_state)
+
+
+def download_manager(builder: Any, download_dir: Any, download_config: Any) -> Any:
+    return builder._make_download_manager(download_dir, download_config)
+
+
+def manual_dir(dl_manager: Any) -> Path:
+    """The public property raises when the folder is empty or the builder has no instructions."""
+    return Path(dl_manager._manual_dir).absolute()
+
+
+def save_default_config(builder: Any) -> None:
+    from tensorflow_datasets.core import dataset_builder
+
+    if builder.BUILDER_CONFIGS:
+        dataset_builder._save_default_config_name(
+            builder.data_path.parent.parent,
+            default_config_name=builder.get_default_builder_config().name,
+        )
+
+
+def set_features(info: Any, features: Any) -> None:
+    info._features = features
+
+
+def set_metadata(info: Any, metadata: Any) -> None:
+    info._metadata = metadata
+
+
+def set_supervised_keys(info: Any, keys: tuple[Any, ...]) -> None:
+    from tensorflow_datasets.core import dataset_info
+
+    info.as_proto.supervised_keys.CopyFrom(dataset_info._supervised_keys_to_proto(keys))
+
+
+def has_class_names(label: Any) -> bool:
+    """`ClassLabel.names` makes up "0", "1", ... where there are none."""
+    return bool(label._int2str)
+
+
+def names_file_stem(path: Sequence[str]) -> str:
+    """What TFDS calls the class names file of the feature at `path`."""
+    from tensorflow_datasets.core.features import feature
+
+    stem = None
+    for name in path:
+        stem = feature.convert_feature_name_to_filename(name, stem)
+    return str(stem)
+
+
+def key_hasher(split: str) -> Callable[[Any], int]:
+    """The 128-bit hash by which TFDS orders a split."""
+    from tensorflow_datasets.core import hashing
+
+    return hashing.Hasher(split).hash_key
+
+
+def with_honoured_shard_size(download_config: Any) -> Any:
+    """A copy in which `max_shard_size` counts. TFDS takes the setting, then uses its default."""
+    from tensorflow_datasets.core.utils import shard_utils
+
+    class ShardConfig(shard_utils.ShardConfig):
+        def get_number_shards(self, total_size: int, num_examples: int, *args: Any) -> int:
+            stock = super().get_number_shards(total_size, num_examples, *args)
+            if self.num_shards or self.max_shard_size == shard_utils.DEFAULT_MAX_SHARD_SIZE:
+                return stock
+            average = total_size / num_examples + self.overhead
+            return max(stock, math.ceil(num_examples / max(1, self.max_shard_size // average)))
+
+    copy = dataclasses.replace(download_config)
+    honoured = ShardConfig(**dataclasses.asdict(download_config.get_shard_config()))
+    copy.get_shard_config = lambda: honoured
+    return copy
+
+
+def shard_ends(download_config: Any, num_examples: int, num_bytes: int) -> list[int]:
+    from tensorflow_datasets.core.utils import shard_utils
+
+    count = download_config.get_shard_config().get_number_shards(num_bytes, num_examples)
+    return shard_utils.get_shard_boundaries(num_examples, count)
+
+
+def filename_template(builder: Any, split: str) -> Any:
+    return builder._get_filename_template(split)
+
+
+def write_records(builder: Any, path: Path, records: Iterable[tuple[int, bytes]]) -> None:
+    builder._example_writer().write(os.fspath(path), records)
+
+
+def generate_splits(builder: Any, folder: Path, dl_manager: Any, download_config: Any) -> list[Any]:
+    """Runs TFDS's own generation into `folder`. Returns the `SplitInfo`s."""
+    with replaced(builder, "_data_dir", os.fspath(folder)):
+        return builder._generate_splits(dl_manager, download_config)
+
+
+def example_serializer(features: Any) -> Any:
+    return features._example_serializer
+
+
+def read_records(instructions: Sequence[Any], read_config: Any, **options: bool) -> Any:
+    """The serialized records of some file instructions, in the order `tfds.load` gives them."""
+    from tensorflow_datasets.core import file_adapters, reader
+
+    return reader._read_files(
+        instructions, read_config, file_format=file_adapters.FileFormat.TFRECORD, **options
+    )
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Sets an instance attribute for a while."""
+    absent = object()
+    before = vars(owner).get(name, absent)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        delattr(owner, name) if before is absent else setattr(owner, name, before)

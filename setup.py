@@ -1,0 +1,79 @@
+"""Packaging. `datasets/` and `checksums/` are top-level folders that ship inside the package."""
+
+import re
+import shutil
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+
+ROOT = Path(__file__).parent
+
+
+class BuildWithDatasets(build_py):
+    # A `package_dir` mapping would break mypy, and a top-level `datasets` package would
+    # shadow Hugging Face's, so the folders are copied at build time.
+    def run(self):
+        super().run()
+        if getattr(self, "editable_mode", False):
+            return
+        for folder in ("datasets", "checksums"):
+            shutil.copytree(
+                ROOT / folder,
+                Path(self.build_lib, "scitfds", folder),
+                dirs_exist_ok=True,
+                ignore=shutil.ignore_patterns("__pycache__"),
+            )
+
+
+setup(
+    name="scitfds",
+    version=re.search(r'__version__ = "(.+)"', (ROOT / "scitfds/__init__.py").read_text())[1],
+    description="Exact, fast TensorFlow Datasets from scientific HDF5 files",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.10",
+    packages=find_packages(include=["scitfds", "scitfds.*"]),
+    package_data={"scitfds": ["py.typed"], "scitfds.catalog": ["templates/*"]},
+    cmdclass={"build_py": BuildWithDatasets},
+    entry_points={"console_scripts": ["scitfds = scitfds.cli.main:main"]},
+    install_requires=[
+        "tensorflow>=2.18",
+        # tfds_private.py leans on this series' internals.
+        "tensorflow-datasets>=4.9.10,<4.10",
+        "deflate>=0.7",
+        "google-crc32c>=1.6",
+        "h5py>=3.11",
+        "hdf5plugin>=5",
+        "jinja2>=3.1",
+        "matplotlib>=3.8",
+        "ml-dtypes",
+        "numba>=0.60",
+        "numpy>=1.26",
+        "pillow>=10",
+        "psutil",
+        "pyarrow>=15",
+        "tqdm",
+        "wrapt",
+        # The `tfds` command needs these three to start, and TFDS does not declare them.
+        "apache-beam",
+        "importlib-resources",
+        "mlcroissant",
+    ],
+    extras_require={
+        "cluster": ["distributed"],
+        "test": [
+            "build",
+            "distributed",
+            "grain",
+            "hypothesis",
+            "mypy",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "tables",
+        ],
+    },
+)
