@@ -1,0 +1,1 @@
+"""NumPy to TFDS shards."""

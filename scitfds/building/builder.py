@@ -1,0 +1,238 @@
+"""The base class of every scitfds dataset."""
+
+import abc
+import dataclasses
+import inspect
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow_datasets as tfds
+
+from scitfds import registry, tfds_private
+from scitfds.building import plain, run
+from scitfds.building.features import exact_features
+from scitfds.errors import SourceError, UsageError
+from scitfds.sources.discovery import find_files
+from scitfds.sources.parts import Key, Part, Sources
+
+SYNTHETIC_MARK = "SYNTHETIC DATA: built from generated files, not from measurements."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What a builder learns from its sources' headers, before the long work.
+
+    Attributes:
+        splits: The parts of each split, in source order.
+        features, supervised_keys, description, ordered: For what `_info` cannot know without
+            the sources. `ordered` keeps source order, like `disable_shuffling`.
+        metadata: Added to `info.metadata`. It must be JSON.
+        synthetic: Marks the dataset as made up.
+        notes: Kept in the manifest, such as files that were passed over. It must be JSON.
+        shared: Picklable data that every part needs. It reaches `_generate_examples` as
+            `self._shared`, on cluster workers too.
+    """
+
+    splits: Mapping[str, Sequence[Part]]
+    features: Any = None
+    supervised_keys: tuple[Any, ...] | None = None
+    description: str | None = None
+    ordered: bool = False
+    metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    synthetic: bool = False
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    shared: Any = None
+
+
+class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    """A `GeneratorBasedBuilder` that builds in parallel, resumes, and never alters a value.
+
+    A subclass writes `_info` as in TFDS, lists its parts in `_plan`, and streams one part in
+    `_generate_examples`, which runs on several threads at once.
+    """
+
+    SOURCE_PATTERNS: tuple[str, ...] = ("*.h5", "*.hdf5")
+    # False if a part also reads files that other parts have as their `path`.
+    PARTS_READ_ONE_FILE = True
+    # False if the builder is told its sources in some other way than --manual_dir.
+    USES_MANUAL_DIR = True
+
+    _shared: Any = None
+    _scratch_dir: Path  # for `_plan` to unpack into; workers see it, and it goes with the build
+    _current_info: Any = None
+
+    def __init__(self, *, file_format: Any = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._file_format = file_format and tfds.core.FileFormat(file_format).value
+        if not self.is_prepared():
+            self.info.set_file_format(file_format, override=True)
+
+    def _find_sources(self, dl_manager: Any) -> Sources:
+        """Every file that the build reads. Must be quick: it also decides on reuse."""
+        root = tfds_private.manual_dir(dl_manager)
+        files = find_files(root, self.SOURCE_PATTERNS)
+        if not files:
+            cause = f"no files match {' or '.join(self.SOURCE_PATTERNS)}"
+            remedy = self.MANUAL_DOWNLOAD_INSTRUCTIONS or "Point --manual_dir at the data."
+            raise SourceError(root, cause if root.exists() else "no such folder", _one_line(remedy))
+        return Sources(root if root.is_dir() else root.parent, tuple(files))
+
+    @abc.abstractmethod
+    def _plan(self, sources: Sources) -> Plan:
+        """Checks the headers of `sources.files` and cuts them into parts."""
+
+    @abc.abstractmethod
+    def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, Any]]]:
+        """Yields `(key, example)` for one part. Keys must be unique within the split."""
+
+    def _options(self) -> dict[str, Any]:
+        """Every setting that changes the examples. A change makes a stored dataset stale."""
+        if self.builder_config is None:
+            return {}
+        standard = {field.name for field in dataclasses.fields(tfds.core.BuilderConfig)}
+        return {k: v for k, v in vars(self.builder_config).items() if k not in standard}
+
+    def download_and_prepare(
+        self,
+        *,
+        download_dir: Any = None,
+        download_config: Any = None,
+        file_format: Any = None,
+        permissions: Any = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        plain: bool | None = None,
+    ) -> None:
+        """Builds the dataset, or checks that the stored one is up to date.
+
+        Takes TFDS's arguments, and three more. Under `tfds build`, those come from the
+        environment: SCITFDS_WORKERS, SCITFDS_SCHEDULER and SCITFDS_PLAIN=1.
+
+        Args:
+            workers: Threads. Default: the cores that this process may use.
+            scheduler: The address of a Dask scheduler to build on.
+            plain: Use TFDS's own single-threaded flow.
+        """
+        config = download_config or tfds.download.DownloadConfig()
+        if config.download_mode == tfds.GenerateMode.UPDATE_DATASET_INFO:
+            super().download_and_prepare(download_config=config)
+            return
+        request = run.Request(
+            config=config,
+            download_dir=download_dir,
+            file_format=tfds.core.FileFormat(file_format).value
+            if file_format
+            else self._file_format,
+            workers=_workers_from_environment() if workers is None else workers,
+            scheduler=scheduler or os.environ.get("SCITFDS_SCHEDULER"),
+            plain=os.environ.get("SCITFDS_PLAIN") == "1" if plain is None else plain,
+        )
+        try:
+            run.build(self, request)
+        finally:
+            self._current_info = None
+            if self.is_prepared():
+                self.info.read_from_directory(self.data_dir)
+
+    @property
+    def info(self) -> Any:
+        if self._current_info is None:
+            # What is stored wins over the code: it may come from other options or sources.
+            stored = (self.data_path / "dataset_info.json").exists()
+            self._current_info = tfds.core.DatasetInfo(builder=self) if stored else self._info()
+        return self._current_info
+
+    def _make_plan(self, sources: Sources, scratch_dir: Path) -> Plan:
+        """Plans, and makes `self.info` describe the dataset to be built."""
+        self._scratch_dir = scratch_dir
+        plan = self._plan(sources)
+        info = self._info()
+        features = info.features if plan.features is None else plan.features
+        tfds_private.set_features(info, exact_features(features))
+        metadata = {**(info.metadata or {}), **plan.metadata, "synthetic": plan.synthetic}
+        tfds_private.set_metadata(info, tfds.core.MetadataDict(metadata))
+        if plan.supervised_keys:
+            tfds_private.set_supervised_keys(info, plan.supervised_keys)
+        description = plan.description or info.description
+        marked = f"{SYNTHETIC_MARK}\n\n{description}" if plan.synthetic else description
+        info.as_proto.description = marked
+        info.as_proto.disable_shuffling |= plan.ordered
+        self._current_info, self._shared = info, plan.shared
+        return plan
+
+    def _split_generators(self, dl_manager: Any) -> Mapping[str, Iterable[tuple[Key, Any]]]:
+        """For TFDS tools that drive a builder themselves."""
+        self._scratch = tempfile.TemporaryDirectory()
+        plan = self._make_plan(self._find_sources(dl_manager), Path(self._scratch.name))
+        return plain.split_examples(self, plan.splits, self.info.disable_shuffling)
+
+    def _as_dataset(self, split: Any, **options: Any) -> Any:
+        from scitfds.loading import tuned
+
+        return tuned.as_dataset(self, super()._as_dataset, split=split, **options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        arguments = {**tfds_private.constructor_arguments(self), "file_format": self._file_format}
+        config = arguments.pop("config")
+        if isinstance(config, tfds.core.BuilderConfig):
+            # By value: `tfds build FOLDER` imports the config's class under a passing name.
+            config = config.name if config in self.BUILDER_CONFIGS else vars(config)
+        return {
+            "arguments": arguments,
+            "config": config,
+            "features": self.info.features,
+            "file_format": self.info.file_format,
+            "shared": self._shared,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        config = state["config"]
+        if isinstance(config, dict):
+            config = object.__new__(self.builder_config_cls or tfds.core.BuilderConfig)
+            vars(config).update(state["config"])
+        PartsBuilder.__init__(self, config=config, **state["arguments"])
+        tfds_private.set_features(self.info, state["features"])
+        if state["file_format"]:
+            self.info.as_proto.file_format = state["file_format"].value
+        self._shared = state["shared"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _new_builder, (_class_reference(type(self)),), self.__getstate__()
+
+
+def _class_reference(cls: type[PartsBuilder]) -> Any:
+    """Names a builder class so that another process can find it, however it was imported."""
+    try:
+        file = Path(inspect.getfile(cls))
+    except (OSError, TypeError):
+        return cls
+    folder = registry.FOLDER_BY_NAME.get(cls.name)
+    if file.parts[-3:-1] == ("datasets", folder):
+        return cls.name
+    # Both build commands import a builder's file under a name that other processes do not know.
+    by_path = cls.__module__.startswith(registry.FILE_PACKAGE_PREFIX)
+    by_path |= registry.builder_file(str(file.parent)) == file.resolve()
+    return (file.resolve(), cls.__name__) if by_path else cls
+
+
+def _new_builder(reference: Any) -> PartsBuilder:
+    if isinstance(reference, str):
+        reference = registry.packaged_builder(reference)
+    elif isinstance(reference, tuple):
+        file, name = reference
+        reference = next(cls for cls in registry.builders_in_file(file) if cls.__name__ == name)
+    return object.__new__(reference)
+
+
+def _workers_from_environment() -> int | None:
+    text = os.environ.get("SCITFDS_WORKERS")
+    if text and not text.isdigit():
+        raise UsageError(f"SCITFDS_WORKERS must be a whole number, not {text!r}.")
+    return int(text) if text else None
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,47 @@
+"""Free space: checking it first, and giving it back early."""
+
+import ctypes
+import shutil
+from pathlib import Path
+
+from scitfds.console import format_bytes
+from scitfds.errors import DatasetError
+
+MIN_HOLE_BYTES = 256 << 10
+_KEEP_SIZE_AND_PUNCH = 0x01 | 0x02
+_fallocate = getattr(ctypes.CDLL(None), "fallocate", None)
+
+
+def punch_hole(path: Path, offset: int, size: int) -> bool:
+    """Frees a range inside a file, where the file system can."""
+    if _fallocate is None:
+        return False
+    try:
+        with open(path, "r+b", buffering=0) as file:
+            span = ctypes.c_int64(offset), ctypes.c_int64(size)
+            return _fallocate(file.fileno(), _KEEP_SIZE_AND_PUNCH, *span) == 0
+    except FileNotFoundError:
+        return False
+
+
+def used_bytes(folder: Path) -> int:
+    return sum(path.stat().st_blocks * 512 for path in folder.rglob("*") if path.is_file())
+
+
+def check_space(work: Path, split_bytes: list[int], record_bytes: int) -> None:
+    """Refuses a build that cannot fit. The sizes are lower bounds, so one that can never is."""
+    probe = work / "probe"
+    probe.write_bytes(b"\0")
+    frees_early = record_bytes >= MIN_HOLE_BYTES and punch_hole(probe, 0, 1)
+    probe.unlink()
+    # Otherwise the split being written is on disk twice.
+    peaks = [sum(split_bytes[: n + 1]) + size for n, size in enumerate(split_bytes)]
+    needed = (sum(split_bytes) if frees_early else max(peaks, default=0)) - used_bytes(work)
+    free = shutil.disk_usage(work).free
+    if needed > free:
+        raise DatasetError(
+            work.parent,
+            f"the build needs at least {format_bytes(needed)} of disk space, "
+            f"and {format_bytes(free)} is free",
+            "Free some, or choose another --data_dir.",
+        )

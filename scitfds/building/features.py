@@ -1,0 +1,122 @@
+"""Stock TFDS features, arranged so that stock TFDS reads back exactly what went in."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds import nests, tfds_private
+from scitfds.errors import UsageError
+from scitfds.sources.parts import Field
+
+_LOSSY_AS_LIST = ("float64", "complex64", "complex128")
+_MAX_NAMES_FILE_STEM = 200
+
+
+def features_for(fields: Mapping[str, Any], *, zlib: bool = False) -> Any:
+    """A `FeaturesDict` for a nested dict of `Field`s. `zlib` compresses the arrays."""
+    flat = {path: _feature_for(field, zlib) for path, field in nests.flatten(fields).items()}
+    return tfds.features.FeaturesDict(nests.nest(flat))
+
+
+def _feature_for(field: Field, zlib: bool) -> Any:
+    dtype = np.dtype(field.dtype).newbyteorder("=")
+    if field.class_names is not None and not field.shape:
+        return tfds.features.ClassLabel(names=field.class_names, doc=field.doc)
+    if dtype.kind in "OSU":
+        if not field.shape:
+            return tfds.features.Text(doc=field.doc)
+        return tfds.features.Tensor(shape=field.shape, dtype=np.str_, doc=field.doc)
+    if not field.shape and dtype.kind in "biu":
+        return tfds.features.Scalar(dtype.type, doc=field.doc)
+    encoding = "zlib" if zlib and field.shape else "bytes"
+    return tfds.features.Tensor(
+        shape=field.shape, dtype=dtype.type, encoding=encoding, doc=field.doc
+    )
+
+
+def exact_features(features: Any) -> Any:
+    """A copy of `features` with each encoding that loses values, or fails to load, replaced."""
+    if type(features) is not tfds.features.FeaturesDict:
+        raise UsageError("A builder's features must be a tfds.features.FeaturesDict.")
+    proto = features.to_proto()
+    for path, node in proto_nodes(proto):
+        if not node.python_class_name.startswith("tensorflow_datasets."):
+            raise UsageError(
+                f"Feature '{nests.joined(path)}' is a {node.python_class_name}, which every reader "
+                "would have to install. Use a class from tfds.features."
+            )
+        if node.HasField("tensor"):
+            _mend_tensor(node)
+    return _with_names(proto, class_names(features))
+
+
+def _mend_tensor(node: Any) -> None:
+    tensor = node.tensor
+    as_list = tensor.encoding in ("", "none")
+    if as_list and tensor.dtype in _LOSSY_AS_LIST:
+        # TFDS's lists are float32, and `Scalar` ignores an encoding.
+        tensor.encoding = "bytes"
+        node.python_class_name = f"{tfds.features.Tensor.__module__}.Tensor"
+    elif not as_list and tensor.dtype == "uint32":
+        # TensorFlow cannot decode raw uint32. Several free axes need raw bytes, so those widen.
+        if list(tensor.shape.dimensions).count(-1) > 1:
+            tensor.dtype = "int64"
+        else:
+            tensor.encoding = "none"
+
+
+def storable_features(features: Any) -> tuple[Any, dict[str, list[str]]]:
+    """Splits off the class names that TFDS's names files would mix up or alter.
+
+    Returns the features without them, and the names by feature, for the metadata.
+    """
+    names = class_names(features)
+    stems = {path: tfds_private.names_file_stem(path) for path in names}
+    uses = collections.Counter(stem.casefold() for stem in stems.values())
+    safe = {
+        path: labels
+        for path, labels in names.items()
+        if uses[stems[path].casefold()] == 1
+        and len(stems[path].encode()) <= _MAX_NAMES_FILE_STEM
+        and all(label.splitlines() == [label.strip()] != [""] for label in labels)
+    }
+    displaced = {nests.joined(path): labels for path, labels in names.items() if path not in safe}
+    return _with_names(features.to_proto(), safe), displaced
+
+
+def class_names(features: Any) -> dict[nests.KeyPath, list[str]]:
+    return {
+        path: list(label.names)
+        for path, label in _class_labels(features)
+        if tfds_private.has_class_names(label)
+    }
+
+
+def _with_names(proto: Any, names: Mapping[nests.KeyPath, list[str]]) -> Any:
+    features = tfds.features.FeatureConnector.from_proto(proto)
+    for path, label in _class_labels(features):
+        if path in names:
+            label.names = names[path]
+    return features
+
+
+def _class_labels(feature: Any, path: nests.KeyPath = ()) -> Iterator[tuple[nests.KeyPath, Any]]:
+    if isinstance(feature, tfds.features.ClassLabel):
+        yield path, feature
+    elif isinstance(feature, tfds.features.Sequence):
+        yield from _class_labels(feature.feature, path)
+    elif isinstance(feature, tfds.features.FeaturesDict):
+        for name, child in feature.items():
+            yield from _class_labels(child, (*path, name))
+
+
+def proto_nodes(node: Any, path: nests.KeyPath = ()) -> Iterator[tuple[nests.KeyPath, Any]]:
+    yield path, node
+    if node.HasField("sequence"):
+        yield from proto_nodes(node.sequence.feature, path)
+    elif node.HasField("features_dict"):
+        for name, child in node.features_dict.features.items():
+            yield from proto_nodes(child, (*path, name))

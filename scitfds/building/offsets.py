@@ -1,0 +1,22 @@
+"""Writes where each record starts, so that the loader need not scan for it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from scitfds.tfrecord import FRAME_BYTES
+
+
+def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.ndarray]) -> str:
+    """Saves `count + 1` offsets into the split's shards laid end to end. Returns the file name."""
+    name = f"scitfds_offsets-{split}.npy"
+    with open(folder / name, "wb") as file:
+        header = {"descr": "<i8", "fortran_order": False, "shape": (count + 1,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        ends = np.zeros(1, "<i8")
+        file.write(ends.data)
+        for some in lengths:
+            ends = ends[-1] + np.cumsum(some.astype("<i8") + FRAME_BYTES)
+            file.write(ends.data)
+    return name

@@ -1,0 +1,129 @@
+"""The second pass of a build: each shard gathers its records and hands them to TFDS's writer."""
+
+import dataclasses
+import errno
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import deflate
+import numpy as np
+
+from scitfds import tfds_private
+from scitfds.building import disk, runners
+from scitfds.building.ordering import read_entries
+from scitfds.building.workspace import atomic_path
+from scitfds.manifest import Shard
+from scitfds.tfrecord import FRAME_BYTES, file_sha256
+
+_WINDOW_BYTES = 16 << 20
+_WINDOW_RECORDS = 1 << 16
+
+
+class SpillDamaged(Exception):
+    """Work kept from an earlier run does not match its checksums, as after a power cut."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardJob:
+    order: Path
+    start: int
+    stop: int
+    spill_names: Path  # a JSON list of the data file of each spill job
+    path: Path
+    receipt: Path
+
+
+def is_intact(path: Path, shard: Shard) -> bool:
+    return (
+        path.is_file() and path.stat().st_size == shard.size and file_sha256(path) == shard.sha256
+    )
+
+
+def write_shard(builder: Any, job: ShardJob) -> Shard:
+    """Writes the shard, unless that is done. Safe to run twice, even at the same time."""
+    if shard := _finished(job):
+        return shard
+    names = json.loads(job.spill_names.read_text())
+    spills = {n: Path(names[n]) for w in _windows(job) for n in np.unique(w["job"]).tolist()}
+    try:
+        with atomic_path(job.path, folder=job.receipt.parent) as temporary:
+            _write(builder, job, spills, temporary)
+            size, sha256 = temporary.stat().st_size, file_sha256(temporary)
+    except SpillDamaged:
+        if shard := _finished(job):  # a twin of this job finished, and gave the space back
+            return shard
+        raise
+    shard = Shard(job.path.name, job.stop - job.start, size, sha256)
+    with atomic_path(job.receipt) as temporary:
+        temporary.write_text(json.dumps(dataclasses.asdict(shard)))
+    for window in _windows(job):
+        for number, offset, size, _ in _stretches(window):
+            if size >= disk.MIN_HOLE_BYTES:
+                disk.punch_hole(spills[number], offset, size)
+    return shard
+
+
+def _finished(job: ShardJob) -> Shard | None:
+    try:
+        shard = Shard(**json.loads(job.receipt.read_text()))
+    except (FileNotFoundError, ValueError):
+        return None
+    return shard if is_intact(job.path, shard) else None
+
+
+def _write(builder: Any, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
+    import tensorflow as tf
+
+    framed = 0
+
+    def records() -> Iterator[tuple[int, bytes]]:
+        nonlocal framed
+        for window in _windows(job):
+            runners.stop_if_cancelled()
+            framed += int(window["size"].sum(dtype=np.uint64)) + FRAME_BYTES * len(window)
+            yield from enumerate(_gather(window, spills))
+
+    try:
+        tfds_private.write_records(builder, path, records())
+    except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
+        raise OSError(errno.EIO, getattr(error, "message", str(error))) from None
+    if builder.info.file_format.value == "tfrecord" and path.stat().st_size != framed:
+        raise OSError(errno.EIO, f"{job.path.name} came out short")
+
+
+def _windows(job: ShardJob) -> Iterator[np.ndarray]:
+    """The shard's index entries, in pieces whose records fit in memory together."""
+    for entries in read_entries(job.order, job.start, job.stop, _WINDOW_RECORDS):
+        starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
+        yield from np.split(entries, np.flatnonzero(np.diff(starts // _WINDOW_BYTES)) + 1)
+
+
+def _stretches(window: np.ndarray) -> Iterator[tuple[int, int, int, np.ndarray]]:
+    """Runs of records that lie end to end: spill job, offset, size and places in the window."""
+    places = np.lexsort((window["offset"], window["job"]))
+    jobs, starts = window["job"][places], window["offset"][places]
+    ends = starts + window["size"][places]
+    cuts = np.flatnonzero((jobs[1:] != jobs[:-1]) | (starts[1:] != ends[:-1])) + 1
+    for first, stop in zip([0, *cuts], [*cuts, len(places)], strict=True):
+        start = int(starts[first])
+        yield int(jobs[first]), start, int(ends[stop - 1]) - start, places[first:stop]
+
+
+def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
+    records = [b""] * len(window)
+    sizes = window["size"].tolist()
+    for number, offset, size, places in _stretches(window):
+        try:
+            with open(spills[number], "rb") as file:
+                file.seek(offset)
+                stretch = file.read(size)
+        except FileNotFoundError:
+            raise SpillDamaged from None
+        position = 0
+        for place in places.tolist():
+            records[place] = stretch[position : (position := position + sizes[place])]
+    if list(map(deflate.crc32, records)) != window["crc"].tolist():
+        raise SpillDamaged
+    return records

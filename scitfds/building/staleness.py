@@ -1,0 +1,68 @@
+"""Whether a stored dataset is what a build would make now."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from scitfds.errors import DatasetError
+from scitfds.manifest import Manifest, SourceFile, modified_sources, stat_sources
+from scitfds.sources.parts import Sources
+
+OVERWRITE = "Build it again with --overwrite, or choose another --data_dir."
+_SHOWN = 5
+
+
+def refuse_if_stale(
+    folder: Path,
+    stored: Manifest,
+    options: Mapping[str, Any],
+    tfds_options: Mapping[str, Any],
+    sources: Sources | None,
+) -> None:
+    """With `sources` None, only the recorded files that are still in place are compared."""
+    if stored.trial_limit not in (None, tfds_options.get("max_examples_per_split")):
+        cause = f"it is a trial build, truncated by --max_examples_per_split {stored.trial_limit}"
+        raise DatasetError(folder, cause, OVERWRITE)
+    # A TFDS flag that is not given again is no change: it does not alter the examples.
+    given = {**stored.tfds_options, **tfds_options}
+    changes = [*_changed(stored.options, options), *_changed(stored.tfds_options, given)]
+    if sources is None:
+        changes += (
+            f"{p} has changed" for p in modified_sources(stored.source_root, stored.sources)
+        )
+    else:
+        changes += changed_files(stored.sources, stat_sources(sources), sources.root)
+    changes += _broken_shards(folder, stored)
+    if changes:
+        more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
+        cause = f"since this dataset was built, {'; '.join(changes[:_SHOWN])}{more}"
+        raise DatasetError(folder, cause, OVERWRITE)
+
+
+def _changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    for name in sorted({*before, *now}):
+        old, new = (json.dumps(side.get(name), sort_keys=True) for side in (before, now))
+        if old != new:
+            yield f"option {name} has changed from {old[:80]} to {new[:80]}"
+
+
+def changed_files(
+    before: Sequence[SourceFile], now: Sequence[SourceFile], root: Path
+) -> Iterator[str]:
+    old, new = ({source.path: source for source in side} for side in (before, now))
+    for name in {**old, **new}:
+        if name not in new:
+            yield f"{root / name} is gone"
+        elif name not in old:
+            yield f"{root / name} is new"
+        elif old[name] != new[name]:
+            yield f"{root / name} has changed"
+
+
+def _broken_shards(folder: Path, stored: Manifest) -> Iterator[str]:
+    for split in stored.splits.values():
+        for shard in split.shards:
+            path = folder / shard.name
+            if not path.is_file() or path.stat().st_size != shard.size:
+                yield f"its shard {shard.name} has been cut or removed"

@@ -1,0 +1,106 @@
+"""Flags and start-up that several commands share, so that one idea has one spelling."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+import tempfile
+from typing import Any
+
+from scitfds.errors import UsageError
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def add_data_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data_dir",
+        metavar="DIR",
+        help="where datasets are kept (default: $TFDS_DATA_DIR, or ~/tensorflow_datasets)",
+    )
+
+
+def add_build_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags of `build` and `convert`. `build_arguments` reads them."""
+    add_data_dir(parser)
+    group = parser.add_argument_group("how to build")
+    add = group.add_argument
+    add("--overwrite", action="store_true", help="replace the dataset once the new one is complete")
+    add("--workers", type=positive_int, metavar="N", help="threads (default: all usable cores)")
+    add("--scheduler", metavar="ADDRESS", help="build on this dask.distributed cluster")
+    add("--plain", action="store_true", help="use TFDS's own single-threaded flow")
+    add("--num_shards", type=positive_int, metavar="N", help="shards in each split")
+    add("--max_shard_size_mb", type=positive_int, metavar="N", help="largest shard, in MiB")
+    add("--max_examples_per_split", type=positive_int, metavar="N", help="make a truncated trial")
+    add("--file_format", choices=["tfrecord", "array_record"], help="default: tfrecord")
+    add("--beam_pipeline_options", help=argparse.SUPPRESS)
+
+
+def build_arguments(args: argparse.Namespace, **download_config: Any) -> dict[str, Any]:
+    """Keyword arguments for `download_and_prepare`."""
+    import tensorflow_datasets as tfds
+
+    if args.max_shard_size_mb:
+        download_config["max_shard_size"] = args.max_shard_size_mb << 20
+    if args.overwrite:
+        download_config["download_mode"] = tfds.GenerateMode.REUSE_CACHE_IF_EXISTS
+    config = tfds.download.DownloadConfig(
+        num_shards=args.num_shards,
+        max_examples_per_split=args.max_examples_per_split,
+        beam_options=args.beam_pipeline_options,
+        **download_config,
+    )
+    return {
+        "download_config": config,
+        "file_format": args.file_format,
+        "workers": args.workers,
+        "scheduler": args.scheduler,
+        "plain": args.plain or None,
+    }
+
+
+def load_line(builder: Any, data_dir: str | None) -> str:
+    """The Python that loads a built dataset."""
+    config = builder.builder_config
+    custom = config is not None and config is not builder.get_default_builder_config()
+    name = f"{builder.name}/{config.name}" if custom else builder.name
+    splits = list(builder.info.splits)
+    split = "train" if "train" in splits or not splits else splits[0]
+    where = f", data_dir={os.path.abspath(os.path.expanduser(data_dir))!r}" if data_dir else ""
+    call = "load" if builder.info.file_format.value == "tfrecord" else "data_source"
+    return f"tfds.{call}({name!r}, split={split!r}{where})"
+
+
+def json_object(text: str, flag: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{flag} is not valid JSON ({error}). Check the quotes.") from None
+    if not isinstance(value, dict):
+        raise UsageError(f"{flag} must be a JSON object.")
+    return value
+
+
+def import_tensorflow_quietly() -> None:
+    """TensorFlow logs from C++ before any setting applies, so its stderr is held back."""
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    sys.stderr.flush()
+    stderr = os.dup(2)
+    with tempfile.TemporaryFile() as noise:
+        os.dup2(noise.fileno(), 2)
+        try:
+            import tensorflow as tf
+
+            tf.config.set_visible_devices([], "GPU")  # no command computes on one
+            tf.constant(0)
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)

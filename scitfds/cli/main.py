@@ -1,0 +1,81 @@
+"""Finds the subcommand, runs it, and turns a user's mistake into one message."""
+
+import argparse
+import importlib
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import scitfds
+from scitfds.console import notice
+
+# Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
+COMMANDS = {
+    "build": "Build a packaged dataset, or a builder of your own, from its source files.",
+    "convert": "Turn HDF5, CSV or TFRecord files into a dataset.",
+    "inspect": "Show what is in a source, and what `convert` would make of it.",
+    "verify": "Check a dataset against its manifest, and against its sources.",
+    "bench": "Measure how fast a dataset is read.",
+    "sample": "Write small synthetic sources for a packaged dataset.",
+    "catalog": "Write a browsable site for the datasets in a folder.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes `--data-dir` for `--data_dir`, and the reverse."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        def respelled(word: str) -> str:
+            flag, equals, value = word.partition("=")
+            known = (f for f in self._option_string_actions if _plain(f) == _plain(flag))
+            return next(known, flag) + equals + value if flag.startswith("--") else word
+
+        return super().parse_known_args(list(map(respelled, args)), namespace)
+
+
+def _plain(flag: str) -> str:
+    return flag.replace("_", "-")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="scitfds", description=str(scitfds.__doc__).splitlines()[0])
+    parser.add_argument("--version", action="version", version=f"scitfds {scitfds.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"scitfds.cli.{name}")
+            module.add_arguments(command)
+    args = parser.parse_args(words)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return module.run(args) or 0
+    except scitfds.ScitfdsError as error:
+        notice(f"scitfds: error: {_printable(str(error))}")
+        return 1
+    except KeyboardInterrupt:
+        resumable = args.command in ("build", "convert")
+        notice("scitfds: interrupted." + " The same command resumes the build." * resumable)
+        return 130
+    except BrokenPipeError:  # `scitfds inspect FILE | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        if error.filename is None:
+            raise
+        notice(f"scitfds: error: {error.filename}: {error.strerror}. Check the path.")
+        return 1
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    notice(f"scitfds: warning: {_printable(str(message))}")
+
+
+def _printable(text: str) -> str:
+    """Names from users' files must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], text)

@@ -1,0 +1,1 @@
+"""TFDS shards to batches. Nothing here needs a source file."""

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def as_dataset(builder: Any, stock: Any, **options: Any) -> Any:
+    return stock(**options)
