@@ -1,0 +1,1 @@
+"""CosmoFlow universes."""

@@ -1,0 +1,132 @@
+"""CosmoFlow's dark-matter universes, cut into cubes."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds import Part, PartsBuilder, Plan
+from scitfds.building.features import features_for
+from scitfds.errors import UsageError
+from scitfds.sources.parts import Field, Key, Sources
+
+from . import splits, universes
+
+_DESCRIPTION = """
+N-body simulations of dark matter, made by ExaLearn and hosted at NERSC. Each universe is a grid of
+particle counts at four redshifts, cut into cubes in the order of MLPerf HPC's CosmoFlow benchmark.
+The task is to predict four cosmological parameters from one cube.
+"""
+_CITATION = """
+@inproceedings{cosmoflow2018,
+  title = {CosmoFlow: Using Deep Learning to Learn the Universe at Scale},
+  booktitle = {SC18},
+  year = {2018},
+  doi = {10.1109/SC.2018.00068},
+  eprint = {1808.04728},
+}
+"""
+_HOMEPAGE = "https://portal.nersc.gov/project/m3363/"
+
+
+@dataclasses.dataclass(eq=False)
+class Config(tfds.core.BuilderConfig):
+    """Options.
+
+    Attributes:
+        cube_size: The side of a cube. It must divide the side of every universe.
+        split_fractions: Shares of train, validation and test, where no folders say.
+        zlib: Store cubes compressed: about a fifth of the size, and slower to read.
+    """
+
+    cube_size: int = 128
+    split_fractions: Sequence[float] = (0.8, 0.1, 0.1)
+    zlib: bool = False
+
+    def __post_init__(self) -> None:
+        if type(self.cube_size) is not int or self.cube_size < 1:
+            raise UsageError(f"cube_size must be a positive integer, not {self.cube_size!r}.")
+        if not isinstance(self.zlib, bool):
+            raise UsageError(f"zlib must be true or false, not {self.zlib!r}.")
+        splits.check_fractions(self.split_fractions)
+
+
+class Builder(PartsBuilder, skip_registration=True):
+    name = "cosmo_universe"
+    VERSION = tfds.core.Version("1.0.0")
+    BUILDER_CONFIGS = [Config(name="default", description="Cubes of side 128.")]
+    MANUAL_DOWNLOAD_INSTRUCTIONS = f"""
+    Download universes from {_HOMEPAGE} (cosmoUniverse_2019_05_4parE) and point --manual_dir at
+    them, or write small synthetic ones with `scitfds sample cosmo_universe --out DIR`.
+    """
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        side, channels = self.builder_config.cube_size, universes.NUM_REDSHIFTS
+        cube = Field(np.dtype("int16"), (side, side, side, channels), doc="Particle counts.")
+        labels = {
+            "unit_params": Field(
+                np.dtype("float32"), (4,), doc="The parameters scaled to [-1, 1)."
+            ),
+            "physical_params": Field(np.dtype("float64"), (4,), doc="The parameters."),
+            "universe": Field(np.dtype(object), doc="The file, relative to the source folder."),
+            "cube_index": Field(
+                np.dtype("int32"), doc="Place in the universe, first axis slowest."
+            ),
+        }
+        features = {
+            **features_for({"cube": cube}, zlib=self.builder_config.zlib),
+            **features_for(labels),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=_DESCRIPTION,
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("cube", "unit_params"),
+            homepage=_HOMEPAGE,
+            citation=_CITATION,
+        )
+
+    def _plan(self, sources: Sources) -> Plan:
+        config = self.builder_config
+        headers = universes.read_headers(sources.files, config.cube_size)
+        names = [sources.relative(path) for path in sources.files]
+        parts: dict[str, list[Part]] = {}
+        for split, members in splits.assign(names, config.split_fractions, sources.root).items():
+            parts[split] = [
+                part
+                for n in members
+                for part in universes.slabs(
+                    sources.files[n], names[n], headers[n], config.cube_size
+                )
+            ]
+        first = headers[0]
+        parameters = list(first.parameter_names)
+        return Plan(
+            splits=parts,
+            synthetic=any(header.synthetic for header in headers),
+            metadata={
+                "parameter_names": parameters,
+                "redshifts": list(first.redshifts),
+                "columns": {
+                    "cube": [f"z={redshift:g}" for redshift in first.redshifts],
+                    "unit_params": parameters,
+                    "physical_params": parameters,
+                },
+            },
+        )
+
+    def _generate_examples(self, part: Part) -> Iterator[tuple[Key, dict[str, object]]]:
+        physical, unit = universes.read_parameters(part.path)
+        for index, cube in universes.read_cubes(part, self.builder_config.cube_size):
+            yield (
+                f"{part.detail}:{index}",
+                {
+                    "cube": cube,
+                    # The one cast that may round: MLPerf trains on float32 targets.
+                    "unit_params": unit.astype(np.float32),
+                    "physical_params": physical,
+                    "universe": part.detail,
+                    "cube_index": index,
+                },
+            )

@@ -1,0 +1,66 @@
+"""Which split a universe belongs to. Its cubes share one label, so they always go together."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from scitfds.errors import SourceError, UsageError
+from scitfds.sources.discovery import split_named
+
+_SPLITS = ("train", "validation", "test")
+
+
+def check_fractions(fractions: Sequence[float]) -> None:
+    try:
+        valid = len(fractions) == 3 and min(fractions) >= 0
+        valid = valid and fractions[0] > 0 and math.isclose(sum(fractions), 1)
+    except (TypeError, KeyError):
+        valid = False
+    if not valid:
+        raise UsageError(
+            "split_fractions must be the shares of train, validation and test, adding up to 1 "
+            f"with train above 0, such as [0.8, 0.1, 0.1]. Got {fractions!r}."
+        )
+
+
+def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:
+    """The places in `names` (relative paths) of each split's universes."""
+    by_folder = [_folder_split(name) for name in names]
+    if not any(by_folder):
+        wanted = [split for split, share in zip(_SPLITS, fractions, strict=True) if share]
+        chosen = [_SPLITS[number] for number in _by_hash(names, fractions)]
+        return {split: [n for n, s in enumerate(chosen) if s == split] for split in wanted}
+    if None in by_folder:
+        raise SourceError(
+            root / names[by_folder.index(None)],
+            "other universes are in train, validation or test folders, and this one is in none",
+            "Move it into one, or out of the source folder.",
+        )
+    present = (split for split in _SPLITS if split in by_folder)
+    return {split: [n for n, s in enumerate(by_folder) if s == split] for split in present}
+
+
+def _folder_split(name: str) -> str | None:
+    return next(filter(None, map(split_named, reversed(PurePosixPath(name).parts[:-1]))), None)
+
+
+def _by_hash(names: Sequence[str], fractions: Sequence[float]) -> list[int]:
+    """A universe's split follows from its name, so adding or moving files leaves it in place."""
+    keys = [PurePosixPath(name).name for name in names]
+    if 2 * len(set(keys)) <= len(keys):  # the folders tell them apart, not the file names
+        keys = list(names)
+    digests = (hashlib.sha256(key.encode(errors="surrogateescape")).digest() for key in keys)
+    places = np.array([int.from_bytes(digest[:6], "big") / 2**48 for digest in digests])
+    ends = np.cumsum(fractions)
+    numbers = np.searchsorted(ends[:-1], places, side="right")
+    # Chance can leave a split empty. It then takes the nearest universe that can be spared.
+    for number, share in enumerate(fractions):
+        if number not in numbers and (number == 0 or share * len(names) >= 1 - 1e-9):
+            spare = (np.bincount(numbers)[numbers] > 1) | (number == 0)
+            distance = np.abs(places - (ends[number] - share / 2))
+            if spare.any():
+                numbers[np.where(spare, distance, np.inf).argmin()] = number
+    return numbers.tolist()

@@ -1,0 +1,118 @@
+"""The layout of a CosmoFlow file: checking it, and reading it a few cubes at a time."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from scitfds import Part, hdf5
+from scitfds.console import progress
+from scitfds.errors import SourceError
+from scitfds.sources.hdf5 import is_synthetic
+from scitfds.sources.hdf5_blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
+
+NUM_REDSHIFTS = 4
+_MANY_FILES = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    side: int
+    slab_rows: int
+    parameter_names: tuple[str, ...]
+    redshifts: tuple[float, ...]
+    synthetic: bool
+
+
+def read_headers(paths: Sequence[Path], cube_size: int) -> list[Header]:
+    headers: list[Header] = []
+    with progress("Checking", len(paths), "files", shown=len(paths) > _MANY_FILES) as bar:
+        for path in paths:
+            header = _read_header(path, cube_size)
+            first = headers[0] if headers else header
+            # Files of one release may differ in float width.
+            alike = np.allclose(header.redshifts, first.redshifts, rtol=1e-6, atol=0)
+            if header.parameter_names != first.parameter_names or not alike:
+                raise SourceError(
+                    path,
+                    f"its parameters {header.parameter_names} and redshifts {header.redshifts} "
+                    f"differ from {first.parameter_names} and {first.redshifts} in {paths[0]}",
+                    "Build each release on its own.",
+                )
+            headers.append(first if header == first else header)
+            bar.update()
+    return headers
+
+
+def _read_header(path: Path, cube_size: int) -> Header:
+    with hdf5.open_file(path) as file:
+        full = hdf5.require(file, "full", (None, None, None, NUM_REDSHIFTS), "iu")
+        side = full.shape[0]
+        hdf5.require(file, "full", (side, side, side, NUM_REDSHIFTS))
+        if side % cube_size or not side:
+            raise SourceError(
+                path,
+                f"'full' has shape {full.shape}, and the cube size {cube_size} does not divide it",
+                f"""Choose one that does: --config '{{"name": "small", "cube_size": """
+                f"""{math.gcd(side, cube_size)}}}'.""",
+            )
+        for key in ("unitPar", "physPar"):
+            hdf5.require(file, key, (4,), "f")
+        names = hdf5.read(hdf5.require(file, "namePar", (4,), "SO"))
+        redshifts = hdf5.read(hdf5.require(file, "redshifts", (NUM_REDSHIFTS,), "fiu"))
+        return Header(
+            side=side,
+            slab_rows=_block_shape(full, cube_size)[0],
+            parameter_names=tuple(bytes(name).decode(errors="replace") for name in names),
+            redshifts=tuple(map(float, redshifts)),
+            synthetic=is_synthetic(file),
+        )
+
+
+def slabs(path: Path, name: str, header: Header, cube_size: int) -> Iterator[Part]:
+    """Cuts a universe along its first axis."""
+    per_layer = (header.side // cube_size) ** 2
+    for start in range(0, header.side, header.slab_rows):
+        stop = min(start + header.slab_rows, header.side)
+        count = (stop - start) // cube_size * per_layer
+        yield Part(path, start, stop, detail=name, num_examples=count)
+
+
+def _block_shape(full: h5py.Dataset, cube_size: int) -> list[int]:
+    """Whole cubes to read at once: enough to cover a chunk, and long along the fast axes."""
+    side, voxel_bytes = full.shape[0], NUM_REDSHIFTS * full.dtype.itemsize
+    # A contiguous file is read in full lines, so a block should use all of each.
+    wanted = list(full.chunks[:3]) if full.chunks else [1, 1, side]
+    shape = [cube_size] * 3
+    for budget, lengths in ((MAX_BLOCK_BYTES, wanted), (BLOCK_BYTES, [1, side, side])):
+        for axis in (2, 1, 0):
+            affordable = budget // (math.prod(shape) // shape[axis] * voxel_bytes) // cube_size
+            cubes = min(math.ceil(min(lengths[axis], side) / cube_size), affordable)
+            shape[axis] = max(shape[axis], cubes * cube_size)
+    return shape
+
+
+def read_parameters(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
+    with hdf5.open_file(path) as file:
+        return hdf5.read(file["physPar"]), hdf5.read(file["unitPar"])
+
+
+def read_cubes(part: Part, cube_size: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Each cube of a slab, with its number in MLPerf's order."""
+    with hdf5.open_file(part.path) as file:
+        full = file["full"]
+        side, per_axis = full.shape[0], full.shape[0] // cube_size
+        _, height, width = _block_shape(full, cube_size)
+        for y, z in itertools.product(range(0, side, height), range(0, side, width)):
+            block = hdf5.read(
+                full, slice(part.start, part.stop), slice(y, y + height), slice(z, z + width)
+            )
+            corners = itertools.product(*(range(0, n, cube_size) for n in block.shape[:3]))
+            for corner in corners:
+                i, j, k = (np.add(corner, (part.start, y, z)) // cube_size).tolist()
+                cube = block[tuple(slice(at, at + cube_size) for at in corner)]
+                yield (i * per_axis + j) * per_axis + k, cube
