@@ -1,0 +1,1 @@
+"""PointNet's indoor blocks from S3DIS."""

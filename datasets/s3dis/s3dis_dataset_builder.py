@@ -1,0 +1,106 @@
+"""PointNet's blocks of the Stanford indoor scans (S3DIS), with one area held out."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds import Part
+from scitfds.building.features import features_for
+from scitfds.building.pointnet import PointNetBuilder, Selection, instructions
+from scitfds.errors import SourceError, UsageError
+from scitfds.sources.parts import Field
+from scitfds.sources.pointnet import Bundle
+from scitfds.sources.pointnet_arrays import Array, Header
+
+from . import layout
+
+_DESCRIPTION = """
+Scans of rooms in six indoor areas (S3DIS), as PointNet prepared them: blocks of 1 m by 1 m with
+4096 points each, and one of 13 classes for every point. A point has its position in metres, with x
+and y centred on the block; its colour in [0, 1]; and its position divided by the room's extent.
+One area is held out as `test`.
+"""
+
+
+@dataclasses.dataclass(eq=False)
+class Config(tfds.core.BuilderConfig):
+    """Options.
+
+    Attributes:
+        test_area: The area, 1 to 6, that becomes `test`. PointNet uses 6; much later work uses 5.
+    """
+
+    test_area: int = 6
+
+    def __post_init__(self) -> None:
+        if type(self.test_area) is not int or not 1 <= self.test_area <= layout.NUM_AREAS:
+            raise UsageError(f"test_area must be a number from 1 to 6, not {self.test_area!r}.")
+
+
+class Builder(PointNetBuilder, skip_registration=True):
+    name = "s3dis"
+    VERSION = tfds.core.Version("1.0.0")
+    BUILDER_CONFIGS = [Config(name="default", description="Area 6 is held out.")]
+    MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, layout.LAYOUT)
+    LAYOUT = layout.LAYOUT
+    ARRAYS = {
+        "points": Array("data", (layout.NUM_POINTS, len(layout.COLUMNS))),
+        "label": Array("label", (layout.NUM_POINTS,), len(layout.CLASSES)),
+    }
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        points, label = (array.row_shape for array in self.ARRAYS.values())
+        fields = {
+            "points": Field(np.dtype("float32"), points, doc="Position, colour, place in room."),
+            "label": Field(np.dtype("uint8"), label, doc="The class of each point."),
+            "room": Field(np.dtype(object), doc="Such as Area_1_office_3."),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=_DESCRIPTION,
+            features=features_for(fields),
+            supervised_keys=("points", "label"),
+            homepage="https://github.com/charlesq34/pointnet",
+            metadata=tfds.core.MetadataDict(
+                columns={"points": layout.COLUMNS},
+                class_names={"label": layout.CLASSES},
+                test_area=self.builder_config.test_area,
+            ),
+        )
+
+    def _splits(self, bundle: Bundle, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
+        rooms, areas = _read_rooms(bundle, sum(header.rows for header in groups["all"]))
+        held_out = np.equal(areas, self.builder_config.test_area)
+        splits: dict[str, list[Part]] = {"train": [], "test": []}
+        first = 0
+        for header in groups["all"]:
+            for start, stop in header.blocks:
+                in_test = held_out[first + start : first + stop]
+                for split, mask in (("train", ~in_test), ("test", in_test)):
+                    if rows := (start + np.flatnonzero(mask)).tolist():
+                        columns = {"room": [rooms[first + row] for row in rows]}
+                        splits[split].append(Selection(header.file, rows, columns).as_part())
+            first += header.rows
+        return splits
+
+
+def _read_rooms(bundle: Bundle, num_rows: int) -> tuple[list[str], list[int]]:
+    """The room and the area of every row."""
+    path = bundle.shown(layout.ROOM_LIST)
+    remedy = "It needs one line for each row of the files in all_files.txt, in that order."
+    if layout.ROOM_LIST not in bundle:
+        raise SourceError(path, "the room list is missing", remedy)
+    rooms, areas = bundle.lines(layout.ROOM_LIST), []
+    for number, room in enumerate(rooms, 1):
+        match = re.search(r"(?:^|[/\\])Area_([1-6])_", room)
+        if not match:
+            cause = f"line {number} is {room[:60]!r}, not a room of Area_1 to Area_6"
+            raise SourceError(path, cause, remedy)
+        areas.append(int(match[1]))
+    if len(rooms) != num_rows:
+        cause = f"it has {len(rooms)} lines, but the HDF5 files have {num_rows} rows"
+        raise SourceError(path, cause, remedy)
+    return rooms, areas

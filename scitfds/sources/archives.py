@@ -1,0 +1,67 @@
+"""Reading zips and tars in place. No member's own path is ever used on disk."""
+
+import contextlib
+import gzip
+import lzma
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from scitfds.errors import SourceError
+
+DAMAGE = (
+    EOFError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    struct.error,
+    tarfile.TarError,
+    UnicodeDecodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_FETCH_AGAIN = "Copy or download the archive again."
+_PIECE_BYTES = 1 << 20
+
+
+def is_hidden(parts: Sequence[str]) -> bool:
+    """Whether a path is an operating system's litter."""
+    return any(p == "__MACOSX" or (p.startswith(".") and p not in (".", "..")) for p in parts)
+
+
+@contextlib.contextmanager
+def reading(shown: str | Path) -> Iterator[None]:
+    """Turns what the archive modules raise into an error that names `shown`."""
+    try:
+        yield
+    except DAMAGE as error:
+        cause = f"the archive is damaged or cut short ({error})"
+        raise SourceError(shown, cause, _FETCH_AGAIN) from None
+    except RuntimeError as error:  # a password, or a compression method that Python lacks
+        cause = "it is encrypted" if "encrypted" in str(error) else f"it cannot be read ({error})"
+        raise SourceError(shown, cause, "Unpack the archive, and point at the folder.") from None
+    except OSError as error:
+        raise SourceError(shown, error.strerror or str(error), _FETCH_AGAIN) from None
+
+
+def open_zip(path: Path) -> zipfile.ZipFile:
+    with reading(path):
+        if not zipfile.is_zipfile(path):
+            raise SourceError(path, why_no_zip(path), _FETCH_AGAIN)
+        return zipfile.ZipFile(path)
+
+
+def why_no_zip(path: Path) -> str:
+    with open(path, "rb") as file:
+        head = file.read(512)
+    if head.startswith(b"PK"):
+        return "the zip is truncated"
+    return "it is a web page, not a zip" if head.lstrip().startswith(b"<") else "not a zip file"
+
+
+def pieces(file: zipfile.ZipFile, name: str, shown: Path) -> Iterator[bytes]:
+    with reading(shown), file.open(name) as member:
+        while piece := member.read(_PIECE_BYTES):
+            yield piece
