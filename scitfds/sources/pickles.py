@@ -1,0 +1,172 @@
+"""Reading pickles as data. Nothing that a pickle names is imported or called."""
+
+import codecs
+import dataclasses
+import io
+import pickletools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+_MAX_DEPTH = 16
+_MAX_JSON_VALUES = 10_000
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
+_LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)[1248]?")
+_LITERALS = {op.name for op in pickletools.opcodes if _LITERAL.fullmatch(op.name)}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+_SCALARS = (str, bytes, int, float, type(None))
+
+
+class PickleError(ValueError):
+    """The pickle is damaged, or holds more than plain data."""
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Opaque:
+    """Stands where unpickling would have imported `name`, or called it with `args`."""
+
+    name: str
+    args: tuple[Any, ...] = ()
+    state: Any = None
+
+
+def loads(data: bytes) -> Any:
+    """Numbers, strings, lists, tuples and dicts as they are; anything else as an `Opaque`."""
+    machine = _Machine()
+    try:
+        for name, argument in _operations(data):
+            machine.step(name, argument)
+        return machine.stack.pop()
+    except PickleError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise PickleError("its pickle is damaged") from None
+
+
+def _operations(data: bytes) -> Iterator[tuple[str, Any]]:
+    """Like `pickletools.genops`, which fails on Python 2 strings that are not ASCII."""
+    stream = io.BytesIO(data)
+    while (opcode := _OPCODES[stream.read(1)]).name != "STOP":
+        if opcode.name == "STRING":
+            argument = codecs.escape_decode(stream.readline()[1:-2])[0]
+        else:
+            argument = opcode.arg and opcode.arg.reader(stream)  # type: ignore[attr-defined]
+            if opcode.name.endswith("BINSTRING"):
+                argument = argument.encode("latin-1")
+        if opcode.name.endswith("STRING"):
+            argument = argument.decode("utf-8", "surrogateescape")
+        yield opcode.name, argument
+
+
+class _Machine:
+    def __init__(self) -> None:
+        self.stack: list[Any] = []
+        self.outer: list[list[Any]] = []
+        self.memo: dict[int, Any] = {}
+
+    def step(self, name: str, argument: Any) -> None:
+        stack = self.stack
+        if name in _LITERALS:
+            stack.append(argument)
+        elif name == "MEMOIZE" or name.endswith("PUT"):
+            self.memo[len(self.memo) if argument is None else argument] = stack[-1]
+        elif name.endswith("GET"):
+            stack.append(self.memo[argument])
+        elif name in _CONSTANTS:
+            stack.append(_CONSTANTS[name])
+        elif name == "MARK":
+            self.outer.append(stack)
+            self.stack = []
+        elif name in ("LIST", "TUPLE", "DICT", "APPENDS", "SETITEMS"):
+            self.stack = self.outer.pop()
+            self._collect(name, stack)
+        elif name in ("EMPTY_LIST", "EMPTY_DICT"):
+            self._collect(name.removeprefix("EMPTY_"), [])
+        elif name in ("TUPLE1", "TUPLE2", "TUPLE3"):
+            self._collect("TUPLE", self._pop(int(name[-1])))
+        elif name in ("APPEND", "SETITEM"):
+            self._collect(f"{name}S", self._pop(1 if name == "APPEND" else 2))
+        elif name not in ("PROTO", "FRAME"):
+            self._refer(name, argument)
+
+    def _pop(self, count: int) -> list[Any]:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def _collect(self, name: str, items: list[Any]) -> None:
+        if name in ("LIST", "TUPLE"):
+            self.stack.append(items if name == "LIST" else tuple(items))
+        elif name == "APPENDS":
+            self.stack[-1].extend(items)
+        else:
+            # Hashing nested tuples can take for ever, or overflow the C stack.
+            if not all(isinstance(key, _SCALARS) for key in items[::2]):
+                raise PickleError("its pickle has a dict whose keys are not plain")
+            if name == "DICT":
+                self.stack.append({})
+            self.stack[-1].update(zip(items[::2], items[1::2], strict=True))
+
+    def _refer(self, name: str, argument: Any) -> None:
+        if name == "GLOBAL":
+            self.stack.append(Opaque(argument.rpartition(" ")[2]))
+        elif name == "STACK_GLOBAL":
+            self.stack.append(Opaque(self._pop(2)[1].strip()))
+        elif name in ("REDUCE", "NEWOBJ"):
+            function, args = self._pop(2)
+            self.stack.append(_result(function.name, args))
+        elif name == "BUILD":
+            state = self.stack.pop()
+            self.stack[-1].state = state
+        else:
+            raise PickleError(f"its pickle uses {name}, which plain data does not need")
+
+
+def _result(name: str, args: tuple[Any, ...]) -> Any:
+    """The value of the few calls that only spell a number or a string."""
+    if type(args) is not tuple:
+        raise TypeError
+    if name == "encode" and args[1:] == ("latin1",):
+        return args[0].encode("latin-1")
+    if name == "scalar" and len(args) == 2 and isinstance(code := args[0].args[0], str):
+        raw = args[1].encode("utf-8", "surrogateescape") if isinstance(args[1], str) else args[1]
+        if re.fullmatch(r"[biuf][1248]|[SU]\d{1,6}", code):
+            order = ">" if args[0].state[1] == ">" else "<"
+            return np.frombuffer(raw, order + code).item() if raw else ""
+    return Opaque(name, args)
+
+
+def object_array(data: bytes) -> np.ndarray:
+    """A pickled NumPy array of objects."""
+    array = loads(data)
+    try:
+        _, shape, _, _, items = array.state
+        if array.name != "_reconstruct" or not isinstance(items, list):
+            raise TypeError
+        # NumPy lists objects in C order, whatever the array's own order.
+        return np.fromiter(items, object, len(items)).reshape(shape)
+    except (AttributeError, TypeError, ValueError):
+        raise PickleError("it is a pickled Python object, not an array") from None
+
+
+def as_json(value: Any) -> Any:
+    """`value` as JSON of bounded size, or `PickleError`."""
+    budget = iter(range(_MAX_JSON_VALUES))
+
+    def convert(item: Any, depth: int) -> Any:
+        if next(budget, None) is None or depth > _MAX_DEPTH:
+            raise PickleError("it is too large or too deeply nested")
+        if isinstance(item, list | tuple):
+            return [convert(member, depth + 1) for member in item]
+        if isinstance(item, dict):
+            return {str(convert(k, depth)): convert(v, depth + 1) for k, v in item.items()}
+        if isinstance(item, bytes | str):
+            raw = item.encode("utf-8", "backslashreplace") if isinstance(item, str) else item
+            return raw.decode("utf-8", "backslashreplace")
+        if isinstance(item, float) and not np.isfinite(item):
+            return str(item)
+        if not isinstance(item, _SCALARS) or (isinstance(item, int) and abs(item) >> 256):
+            raise PickleError(f"it holds a {getattr(item, 'name', type(item).__name__)} object")
+        return item
+
+    return convert(value, 0)
