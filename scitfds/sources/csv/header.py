@@ -1,0 +1,168 @@
+"""Telling titles, column names and units from the first rows of data."""
+
+import dataclasses
+import itertools
+import re
+
+from scitfds.sources.csv.options import CsvOptions
+from scitfds.sources.csv.records import Dialect, Record, filled_width
+from scitfds.sources.csv.spellings import MISSING, is_value
+
+_JUDGED_ROWS = 60
+_JUDGED_COLUMNS = 500
+
+
+@dataclasses.dataclass
+class Header:
+    width: int
+    min_width: int
+    table_start: int  # places in the text
+    data_start: int
+    names: list[str] = dataclasses.field(default_factory=list)
+    units: list[str] = dataclasses.field(default_factory=list)
+    notices: list[str] = dataclasses.field(default_factory=list)
+
+
+def find(records: list[Record], text: str, dialect: Dialect, options: CsvOptions) -> Header:
+    filled = [record for record in records if any(record.cells)]
+    width = dialect.width
+    used = max((filled_width(r.cells) for r in filled if len(r.cells) == width), default=width)
+    rows = [r for r in filled if len(r.cells) >= used and filled_width(r.cells) <= width]
+    rows = rows[:_JUDGED_ROWS]
+    if not rows or (options.skip_lines is not None and rows[0] is not filled[0]):
+        return _as_written(filled[0], options)
+    judge = _Judge([row.cells for row in rows], used, options.missing_values)
+    place = 0 if options.skip_lines is not None else judge.titles()
+    first = rows[place]
+    named = judge.is_header(place) if options.header is None else options.header
+    above = filled[: filled.index(first)]
+    if above and not (named and judge.typed) and above[-1] not in rows:
+        last = above[-1].cells
+        if not named and len(last) == width - 1 and text[first.start] == '"':
+            # R writes row names, and no name for them.
+            return Header(width, width, above[-1].start, above[-1].stop, ["", *last])
+        if len(last) > 1 or is_value(last[0]):
+            prose = dialect.delimiter == " " and not any(map(is_value, last)) and not named
+            if not prose or abs(len(last) - width) == 1:
+                return _as_written(next(r for r in above if len(r.cells) == len(last)), options)
+    found = Header(width, width, first.start, first.start)
+    if named:
+        found.names, found.data_start, found.min_width = first.cells, first.stop, used
+        _take_units(found, judge, rows, place + 1)
+    elif options.header is None:
+        _name_from_comment(found, records[: records.index(first)], text, dialect)
+    if options.header is None and named and any(map(is_value, first.cells[:_JUDGED_COLUMNS])):
+        found.notices.append(f"Line {first.line} names the columns. If it is data: --no_header.")
+    elif options.header is None and not found.names:
+        found.notices.append(
+            f"Line {first.line} looks like data, so the columns are named column_1, column_2 and "
+            "so on. If it holds their names: --header."
+        )
+    return found
+
+
+def _as_written(first: Record, options: CsvOptions) -> Header:
+    """The table starts at this record, so that rows of another width are reported."""
+    width = len(first.cells)
+    if options.header is False or (options.header is None and any(map(is_value, first.cells))):
+        return Header(width, width, first.start, first.start)
+    return Header(width, filled_width(first.cells), first.start, first.stop, first.cells)
+
+
+def _take_units(found: Header, judge: "_Judge", rows: list[Record], place: int) -> None:
+    if place < len(rows) - 1 and judge.is_units(place):
+        cells = rows[place].cells
+        found.units = ["" if c in MISSING else re.sub(r"^[(\[](.*)[)\]]$", r"\1", c) for c in cells]
+        found.data_start = rows[place].stop
+        found.notices.append(f"Line {rows[place].line} is read as the units of the columns.")
+
+
+def _name_from_comment(found: Header, above: list[Record], text: str, dialect: Dialect) -> None:
+    """`numpy.savetxt` and many instruments write the names as the last comment."""
+    for comment in [record for record in above if record.is_comment][-1:]:
+        names = [
+            c.strip('"') for c in dialect.split(text[comment.start : comment.stop].strip("# \r\n"))
+        ]
+        if len(names) == found.width and not any(is_value(c) or c.endswith(":") for c in names):
+            found.names, found.table_start = names, comment.start
+            found.notices.append(
+                f"The comment on line {comment.line} names the columns. If not: --no_header."
+            )
+
+
+class _Judge:
+    """Compares a row with the columns below it. `typed` are the columns that hold values."""
+
+    def __init__(self, rows: list[list[str]], width: int, missing: tuple[str, ...]) -> None:
+        width = min(width, _JUDGED_COLUMNS)
+        self._missing = {*MISSING, *missing}
+        self._rows = [row[:width] for row in rows]
+        self._values = [list(map(is_value, row)) for row in self._rows]
+        lower = range(len(rows) // 2, len(rows))
+        self.typed = [
+            column
+            for column in range(width)
+            if sum(self._values[n][column] for n in lower)
+            > sum(self._is_word(n, column) for n in lower) / 2
+        ]
+
+    def _is_word(self, row: int, column: int) -> bool:
+        return not self._values[row][column] and self._rows[row][column] not in self._missing
+
+    def _count_words(self, row: int) -> int:
+        return sum(self._is_word(row, column) for column in self.typed)
+
+    def _count_values(self, row: int) -> int:
+        return sum(self._values[row][column] for column in self.typed)
+
+    def titles(self) -> int:
+        """How many rows at the top are titles, which spreadsheets pad to the table's width."""
+        filled = [sum(map(bool, row)) for row in self._rows]
+        if not self.typed:
+            lone = [row[0] != "" and not any(row[1:]) for row in self._rows]
+            return lone.index(False) if False in lone else 0
+        for place, row in enumerate(self._rows[:-1]):
+            complete = filled[place] > max(filled[:place], default=0) or (
+                self._rows[place - 1][0].endswith(":") and not row[0].endswith(":")
+            )
+            if self._count_words(place) == len(self.typed) and all(row[1:]) and complete:
+                return place
+            is_label = row[0].endswith(":") or 2 * filled[place] <= len(row)
+            if self._count_values(place) and not (is_label and self._is_word(place, 0)):
+                break
+        return 0
+
+    def is_header(self, place: int) -> bool:
+        row, below = self._rows[place], self._rows[place + 1 :]
+        if not self.typed:
+            recurs = (cell in (other[n] for other in below) for n, cell in enumerate(row))
+            return not all(recurs)
+        return self._count_words(place) > 0 or self._has_numbers_for_names(place)
+
+    def _has_numbers_for_names(self, place: int) -> bool:
+        """Years, wavelengths, or the 0, 1, 2 that pandas writes for a frame without names."""
+        row, below = self._rows[place], self._rows[place + 1 :]
+        columns = [column for column in self.typed if column or row[0]]
+        if len(columns) < 2 or not below or not all(row[n].isdecimal() for n in columns):
+            return False
+        names = [int(row[column]) for column in columns]
+        if any(left >= right for left, right in itertools.pairwise(names)):
+            return False
+        cells = [other[column] for other in below for column in columns]
+        if names[0] >= 1900 and names[-1] <= 2100:
+            return not any(re.fullmatch(r"(19|20)\d\d", other[columns[0]]) for other in below)
+        counts = names == list(range(len(names)))
+        if counts and not row[0]:
+            return True
+        return (counts or columns[0] > 0) and not any(
+            cell.lstrip("-").isdecimal() for cell in cells
+        )
+
+    def is_units(self, place: int) -> bool:
+        row = self._rows[place]
+        if len(row) < 2 or not self.typed or any(self._values[place]):
+            return False
+        others = [cell for column, cell in enumerate(row) if column not in self.typed]
+        if not all(re.fullmatch(r"-?|[(\[].*[)\]]|(?i:units?:?)", cell) for cell in others):
+            return False
+        return self._count_words(place) > 0 or set(row) == {"", "-"}

@@ -1,0 +1,107 @@
+"""What one column of one file could be, narrowed down chunk by chunk."""
+
+import collections
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scitfds.sources.csv import dates, numbers
+from scitfds.sources.csv.options import DATE_ORDERS, CsvOptions
+from scitfds.sources.csv.spellings import BOOLS, MISSING, is_value
+
+_SAMPLE = 50
+
+
+def split_missing(cells: Any, more: tuple[str, ...]) -> tuple[Any, Any]:
+    """The cells that hold something, and a mask of those that do not."""
+    if len(cells) and pc.binary_length(cells).to_numpy().min() > _longest(more):
+        return cells, pa.array(np.zeros(len(cells), bool))
+    missing = pc.is_in(cells, pa.array(MISSING + more))
+    return (cells.filter(pc.invert(missing)) if missing.true_count else cells), missing
+
+
+def _longest(more: tuple[str, ...]) -> int:
+    return max(len(text.encode()) for text in MISSING + more)
+
+
+class Survey:
+    """Each dict holds the readings that every cell so far allows."""
+
+    def __init__(self, options: CsvOptions, is_text: bool) -> None:
+        self._missing_values = options.missing_values
+        marks = "" if is_text else options.decimal or ".,"
+        orders = () if is_text else (options.date_order,) if options.date_order else DATE_ORDERS
+        self.numbers = dict.fromkeys(marks, numbers.Numbers())
+        self.dates = dict.fromkeys(orders, dates.Dates())
+        self.bools = not is_text
+        self.count = 0
+        self.missing: collections.Counter[str] = collections.Counter()
+        # A cell whose value depends on the reading, such as 1,234 or 03/04/2020.
+        self.doubtful: str | None = None
+        # The cell that made text of a column of values.
+        self.misfit: str | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.numbers or self.dates or self.bools)
+
+    def add(self, cells: Any) -> None:
+        if self.is_text:
+            self.count += len(cells)
+            return
+        present, missing = split_missing(cells, self._missing_values)
+        if missing.true_count:
+            for entry in cells.filter(missing).value_counts().to_pylist():
+                self.missing[entry["values"]] += entry["counts"]
+        if not len(present):
+            return
+        marks, orders = list(self.numbers), list(self.dates)
+        # One cell settles most columns, and spares trying the rest.
+        for some in (present[:1], present) if not self.count else (present,):
+            if self.bools:
+                self.bools = not pc.is_in(pc.ascii_lower(some), pa.array(BOOLS)).false_count
+            self._add_numbers(some)
+            self._add_dates(some)
+        if self.is_text:
+            self.misfit = self._find_misfit(present, marks, orders)
+        self.count += len(present)
+
+    def _add_numbers(self, cells: Any) -> None:
+        marked = cells[:0]
+        if len(self.numbers) > 1:
+            marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
+        found = None
+        for place, (mark, before) in enumerate(list(self.numbers.items())):
+            if not place or len(marked):  # without a mark, both readings agree
+                found = numbers.survey(cells, mark)
+            if found is None:
+                del self.numbers[mark]
+            else:
+                self.numbers[mark] = before | found
+        if len(self.numbers) > 1 and len(marked):
+            self.doubtful = self.doubtful or marked[0].as_py()
+
+    def _add_dates(self, cells: Any) -> None:
+        parsed = first = None
+        for order, before in list(self.dates.items()):
+            if parsed is None or parsed.needs_order or not parsed.valid.all():
+                parsed = dates.parse(cells, order)
+            if not parsed.valid.all():
+                del self.dates[order]
+                continue
+            self.dates[order] = before | dates.summary(parsed)
+            first = first or parsed
+            for place in np.flatnonzero(first.seconds != parsed.seconds)[:1]:
+                self.doubtful = self.doubtful or cells[place].as_py()
+
+    def _find_misfit(self, cells: Any, marks: list[str], orders: list[str]) -> str | None:
+        sample = cells[:_SAMPLE].to_pylist()
+        if not self.count and 2 * sum(map(is_value, sample)) < len(sample):
+            return None
+        fits = [numbers.spelled_as_numbers(cells, m).to_numpy(zero_copy_only=False) for m in marks]
+        fits += [dates.parse(cells, order).valid for order in orders]
+        fits.append(pc.is_in(pc.ascii_lower(cells), pa.array(BOOLS)).to_numpy(zero_copy_only=False))
+        best = max(fits, key=np.count_nonzero)
+        return cells[int(best.argmin())].as_py() if self.count or best.any() else None
