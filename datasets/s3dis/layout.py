@@ -13,7 +13,7 @@ NUM_POINTS = 4096
 NUM_AREAS = 6
 # A widely copied converter calls columns 3-5 `norm_*` and 6-8 `r, g, b`. It is wrong.
 COLUMNS = ["x", "y", "z", "r", "g", "b", "norm_x", "norm_y", "norm_z"]
-CLASSES = [
+CLASSES = (
     *("ceiling", "floor", "wall", "beam", "column", "window", "door"),
     *("table", "chair", "sofa", "bookcase", "board", "clutter"),
-]
+)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part
-from scitfds.building.features import features_for
+from scitfds.building.checksums import checksums_file
 from scitfds.building.pointnet import PointNetBuilder, Selection, instructions
 from scitfds.errors import SourceError, UsageError
 from scitfds.sources.parts import Field
@@ -47,28 +47,25 @@ class Builder(PointNetBuilder, skip_registration=True):
     MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, layout.LAYOUT)
     LAYOUT = layout.LAYOUT
     ARRAYS = {
-        "points": Array("data", (layout.NUM_POINTS, len(layout.COLUMNS))),
-        "label": Array("label", (layout.NUM_POINTS,), len(layout.CLASSES)),
+        "points": Array(
+            "data",
+            Field(np.dtype("float32"), (layout.NUM_POINTS, 9), doc="Position, colour, place."),
+            layout.COLUMNS,
+        ),
+        "label": Array(
+            "label",
+            Field(np.dtype("uint8"), (layout.NUM_POINTS,), layout.CLASSES, "Each point's class."),
+        ),
     }
+    LISTED_FIELDS = {"room": Field(np.dtype(object), doc="Such as Area_1_office_3.")}
+    _checksums_path = checksums_file(name)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        points, label = (array.row_shape for array in self.ARRAYS.values())
-        fields = {
-            "points": Field(np.dtype("float32"), points, doc="Position, colour, place in room."),
-            "label": Field(np.dtype("uint8"), label, doc="The class of each point."),
-            "room": Field(np.dtype(object), doc="Such as Area_1_office_3."),
-        }
-        return tfds.core.DatasetInfo(
-            builder=self,
+        return self._describe(
             description=_DESCRIPTION,
-            features=features_for(fields),
             supervised_keys=("points", "label"),
             homepage="https://github.com/charlesq34/pointnet",
-            metadata=tfds.core.MetadataDict(
-                columns={"points": layout.COLUMNS},
-                class_names={"label": layout.CLASSES},
-                test_area=self.builder_config.test_area,
-            ),
+            metadata={"attributes": {"test_area": self.builder_config.test_area}},
         )
 
     def _splits(self, bundle: Bundle, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from scitfds.console import format_bytes, progress
-from scitfds.errors import SourceError
+from scitfds.errors import DatasetError, SourceError
 from scitfds.machine import usable_cores
 from scitfds.sources import archives
 from scitfds.sources.discovery import natural_key
@@ -26,17 +26,20 @@ class Layout:
     Attributes:
         lists: For each group of HDF5 files, the file that lists them in order, and the pattern of
             their names. The pattern stands in for a list that is missing.
+        class_list: The file whose lines begin with the class names.
         extras: Other text files that the builder reads.
     """
 
     zip_name: str
     folder: str
     lists: dict[str, tuple[str, str]]
+    class_list: str = ""
     extras: tuple[str, ...] = ()
 
     @property
     def text_files(self) -> list[str]:
-        return [*(name for name, _ in self.lists.values()), *self.extras]
+        lists = (name for name, _ in self.lists.values())
+        return [name for name in (*lists, self.class_list, *self.extras) if name]
 
     def names_data(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for _, pattern in self.lists.values())
@@ -75,6 +78,14 @@ class Bundle:
         except UnicodeDecodeError:
             raise SourceError(self.shown(name), "not UTF-8 text", "Restore it.") from None
 
+    def class_names(self) -> tuple[str, ...]:
+        lines = self.lines(self.layout.class_list)
+        names = tuple(line.split()[0].lower() for line in lines if line)
+        if not names or len(set(names)) != len(lines):
+            cause = "it should have one class on each line, and none twice"
+            raise SourceError(self.shown(self.layout.class_list), cause, "Restore it.")
+        return names
+
     def groups(self) -> dict[str, list[str]]:
         """The HDF5 files of each group, in the order of its list."""
         groups = {group: self._listed(*entry) for group, entry in self.layout.lists.items()}
@@ -111,7 +122,7 @@ class Bundle:
             return {name: self.path / name for name in names}
         paths = {name: scratch / f"{number}.h5" for number, name in enumerate(names)}
         with archives.open_zip(self.path) as file:
-            _check_room(self.path, (file.getinfo(self._members[n]) for n in names), scratch)
+            _check_room((file.getinfo(self._members[n]) for n in names), scratch)
 
             def unpack(name: str) -> None:
                 with open(paths[name], "wb") as out:
@@ -127,11 +138,11 @@ class Bundle:
         return paths
 
 
-def _check_room(path: Path, members: Iterable[zipfile.ZipInfo], scratch: Path) -> None:
+def _check_room(members: Iterable[zipfile.ZipInfo], scratch: Path) -> None:
     needed, free = sum(member.file_size for member in members), shutil.disk_usage(scratch).free
     if needed > free:
-        cause = f"unpacking it takes {format_bytes(needed)}, and {format_bytes(free)} is free"
-        raise SourceError(path, cause, "Free some space, or choose another --data_dir.")
+        cause = f"unpacking the zip takes {format_bytes(needed)}, and {format_bytes(free)} is free"
+        raise DatasetError(scratch, cause, "Free some space, or choose another --data_dir.")
 
 
 def _members_of_zip(path: Path, layout: Layout) -> dict[str, str]:

@@ -2,23 +2,30 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from scitfds.console import notice
 from scitfds.errors import SourceError
 from scitfds.sources import hdf5, hdf5_blocks
+from scitfds.sources.parts import Field
 
 
 @dataclasses.dataclass(frozen=True)
 class Array:
-    """An HDF5 array with one row an example: floats, or labels if it has `num_classes`."""
+    """An HDF5 array with one row an example: floats, or labels if its field has class names."""
 
     key: str
-    row_shape: tuple[int, ...]
-    num_classes: int | None = None
+    field: Field
+    columns: Sequence[str] = ()
+    optional: bool = False
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.field.class_names or ())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +54,22 @@ class Header:
     synthetic: bool
 
 
+def without_absent(files: Sequence[DataFile], arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Leaves out the optional arrays that no file has."""
+
+    def holds(data: DataFile, key: str) -> bool:
+        with data.opened() as file:
+            return key in file
+
+    kept = {}
+    for feature, array in arrays.items():
+        if not array.optional or any(holds(data, array.key) for data in files):
+            kept[feature] = array
+        else:
+            notice(f"No file has an array '{array.key}', so the feature '{feature}' is left out.")
+    return kept
+
+
 def read_header(data: DataFile, arrays: Mapping[str, Array]) -> Header:
     with data.opened() as file:
         found = [_require(file, array) for array in arrays.values()]
@@ -61,10 +84,10 @@ def read_header(data: DataFile, arrays: Mapping[str, Array]) -> Header:
 
 
 def _require(file: h5py.File, array: Array) -> h5py.Dataset:
-    shape: tuple[int | None, ...] = (None, *array.row_shape)
-    if not array.row_shape and hdf5.require(file, array.key).ndim != 1:
+    shape: tuple[int | None, ...] = (None, *array.field.shape)
+    if not array.field.shape and hdf5.require(file, array.key).ndim != 1:
         shape = (None, 1)
-    return hdf5.require(file, array.key, shape, "f" if array.num_classes is None else "iu")
+    return hdf5.require(file, array.key, shape, "iu" if array.num_classes else "f")
 
 
 def check_labels(data: DataFile, arrays: Mapping[str, Array]) -> None:
@@ -89,7 +112,7 @@ def read_rows(
     with data.opened() as file:
         return {
             feature: hdf5_blocks.read(file[array.key], slice(start, stop)).reshape(
-                stop - start, *array.row_shape
+                stop - start, *array.field.shape
             )
             for feature, array in arrays.items()
         }

@@ -1,0 +1,1 @@
+"""ModelNet40 as PointNet sampled it."""

@@ -1,0 +1,44 @@
+"""ModelNet40's CAD models as PointNet's point clouds."""
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds.building.checksums import checksums_file
+from scitfds.building.pointnet import PointNetBuilder, instructions
+from scitfds.sources.parts import Field
+from scitfds.sources.pointnet_arrays import Array
+
+from .layout import CLASSES, LAYOUT, NUM_POINTS
+
+_DESCRIPTION = """
+CAD models of 40 kinds of object (ModelNet40), as PointNet prepared them: 2048 points from the
+surface of each, centred and scaled into the unit sphere, with their normals. The task is to name
+the object. The splits are the official ones.
+"""
+_FLOAT = np.dtype("float32")
+
+
+class Builder(PointNetBuilder, skip_registration=True):
+    name = "modelnet40"
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, LAYOUT)
+    LAYOUT = LAYOUT
+    ARRAYS = {
+        "points": Array("data", Field(_FLOAT, (NUM_POINTS, 3), doc="Positions."), ("x", "y", "z")),
+        "normals": Array(
+            "normal",
+            Field(_FLOAT, (NUM_POINTS, 3), doc="The surface normal at each point."),
+            ("nx", "ny", "nz"),
+            optional=True,
+        ),
+        "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
+    }
+    _checksums_path = checksums_file(name)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return self._describe(
+            description=_DESCRIPTION,
+            supervised_keys=("points", "label"),
+            homepage="https://github.com/charlesq34/pointnet",
+            license="Academic research only. The copyright stays with the authors of the models.",
+        )

@@ -1,0 +1,1 @@
+"""ShapeNet's part segmentation set as PointNet sampled it."""

@@ -1,0 +1,41 @@
+"""ShapeNet's part segmentation set as PointNet's point clouds."""
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds.building.checksums import checksums_file
+from scitfds.building.pointnet import PointNetBuilder, instructions
+from scitfds.sources.parts import Field
+from scitfds.sources.pointnet_arrays import Array
+
+from .layout import CLASSES, LAYOUT, NUM_POINTS, PARTS, PARTS_OF_CLASS
+
+_DESCRIPTION = """
+Objects of 16 kinds from ShapeNet, as PointNet prepared them: 2048 points from each, and for every
+point one of 50 parts. Each kind has two to six parts of its own. The task is to tell the part of
+every point. The splits are the official ones.
+"""
+
+
+class Builder(PointNetBuilder, skip_registration=True):
+    name = "shapenet_part"
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, LAYOUT)
+    LAYOUT = LAYOUT
+    ARRAYS = {
+        "points": Array(
+            "data", Field(np.dtype("float32"), (NUM_POINTS, 3), doc="Positions."), ("x", "y", "z")
+        ),
+        "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
+        "part": Array("pid", Field(np.dtype("uint8"), (NUM_POINTS,), PARTS, "Each point's part.")),
+    }
+    _checksums_path = checksums_file(name)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return self._describe(
+            description=_DESCRIPTION,
+            supervised_keys=("points", "part"),
+            homepage="https://github.com/charlesq34/pointnet",
+            license="Non-commercial research and education only.",
+            metadata={"attributes": {"parts_of_class": PARTS_OF_CLASS}},
+        )
