@@ -1,0 +1,1 @@
+"""Device readings from Fermilab's Booster."""

@@ -1,0 +1,141 @@
+"""From a folder of files to one run of rows in time order, with an account of what was left out."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from scitfds.console import notice, progress
+from scitfds.errors import SourceError
+from scitfds.sources.parts import Part, Sources
+from scitfds.sources.tables import listed
+
+from . import clock, files
+
+DEFAULT_PERIOD = 66_000_000  # nanoseconds
+_PART_ROWS = 1 << 15
+_SPLITS = ("train", "validation", "test")
+
+
+@dataclasses.dataclass
+class Piece:
+    """The rows that one file contributes: `start` and on."""
+
+    source: Path
+    aligned: clock.Aligned
+    period: int | None
+    start: int = 0
+
+
+class Timeline:
+    def __init__(self, sources: Sources, wanted: Sequence[str] | None) -> None:
+        self._sources = sources
+        self.notes: dict[str, Any] = {"passed_over": {}, "dropped": {}}
+        days = self._open_days()
+        self.devices = files.choose_devices(days, wanted)
+        self.days = []
+        for day in days:
+            if absent := [device for device in self.devices if device not in day.devices]:
+                self._pass_over(day.path, f"it lacks {listed(absent)}")
+            else:
+                self.days.append(day)
+        self.pieces: list[Piece] = []
+
+    def _open_days(self) -> list[files.Day]:
+        copies, days = files.copies(self._sources.files), []
+        for path in self._sources.files:
+            if path in copies:
+                self._pass_over(path, f"it is a copy of {self._sources.relative(copies[path])}")
+            elif day := files.open_day(path):
+                days.append(day)
+                for text in day.notices:
+                    notice(f"{self._sources.relative(path)}: {text}")
+            else:
+                self._pass_over(path, "it holds clock events, not device readings")
+        if not days:
+            cause = "it holds only event files"
+            raise SourceError(self._sources.root, cause, "Add the MLParamData files.")
+        return days
+
+    def _pass_over(self, path: Path, reason: str) -> None:
+        name = self._sources.relative(path)
+        self.notes["passed_over"][name] = reason
+        notice(f"Passing over {name}: {reason}.")
+
+    def align(self, period: int | None, scratch: Path) -> None:
+        """Reads every file. Without a `period`, processed files stay as they are."""
+        streams = [day.streams_of(self.devices) for day in self.days]
+        with progress("Aligning", len(streams), "files") as bar:
+            for number, (day, own) in enumerate(zip(self.days, streams, strict=True)):
+                as_it_is = len(own) == 1 and own[0].is_aligned
+                step = period or (None if as_it_is else DEFAULT_PERIOD)
+                aligned = clock.align(own, self.devices, step, scratch / f"booster-{number}")
+                self.pieces.append(Piece(day.path, aligned, step))
+                bar.update()
+        self.pieces.sort(key=lambda piece: (piece.aligned.first_time, -piece.aligned.num_rows))
+        covered = -(2**63)
+        for piece in self.pieces:
+            if piece.aligned.num_rows:
+                piece.start = clock.rows_until(piece.aligned, len(self.devices), covered)
+                covered = max(covered, piece.aligned.last_time)
+            self._account_for(piece)
+        if not self.num_rows:
+            remedy = "Choose fewer `devices`, or a longer `period_ms`, with --config."
+            cause = f"at no time do all of {listed(self.devices)} have a finite reading"
+            raise SourceError(self._sources.root, cause, remedy)
+
+    def _account_for(self, piece: Piece) -> None:
+        aligned = piece.aligned
+        sparsest = "".join(f", most often {name}" for name, _ in aligned.absences.most_common(1))
+        counts = {
+            "not_finite": (sum(aligned.not_finite.values()), "source rows that are not finite"),
+            "incomplete": (aligned.incomplete, f"periods that lack a device{sparsest}"),
+            "repeated": (aligned.repeated, "repeated rows"),
+            "overlapping": (piece.start, "rows at times that an earlier file covers"),
+        }
+        if dropped := {key: count for key, (count, _) in counts.items() if count}:
+            name = self._sources.relative(piece.source)
+            self.notes["dropped"][name] = dropped
+            what = "; ".join(f"{count:,} {label}" for count, label in counts.values() if count)
+            notice(f"{name}: kept {aligned.num_rows - piece.start:,} rows, and dropped {what}.")
+
+    @property
+    def num_rows(self) -> int:
+        return sum(piece.aligned.num_rows - piece.start for piece in self.pieces)
+
+    def step(self) -> int:
+        """The clock's period, or the commonest step of processed files."""
+        steps: collections.Counter[int] = collections.Counter()
+        for piece in self.pieces:
+            steps += {piece.period: piece.aligned.num_rows} if piece.period else piece.aligned.steps
+        step, count = steps.most_common(1)[0] if steps else (DEFAULT_PERIOD, 0)
+        if 2 * count < self.num_rows - len(self.pieces) or len(steps) > 1:
+            notice(
+                f"The rows are not evenly spaced, and windows break wherever two are not "
+                f"{step / 1e6:g} ms apart. The option `period_ms` puts them on one clock."
+            )
+        return step
+
+    def splits(self, fractions: Sequence[float]) -> dict[str, list[Part]]:
+        """Consecutive runs of rows. A part's detail is its scratch file and its first key."""
+        ends = [int(round(share * self.num_rows, 6)) for share in itertools.accumulate(fractions)]
+        last = max(place for place, share in enumerate(fractions) if share)
+        bounds = itertools.pairwise([0, *ends[:last], self.num_rows])
+        return {
+            name: self._parts(*rows)
+            for name, share, rows in zip(_SPLITS, fractions, bounds, strict=False)
+            if share
+        }
+
+    def _parts(self, begin: int, end: int) -> list[Part]:
+        parts, before = [], 0
+        for piece in self.pieces:
+            shift = before - piece.start  # from a row of the piece to a row of the timeline
+            stop = min(piece.aligned.num_rows, end - shift)
+            for start in range(max(piece.start, begin - shift), stop, _PART_ROWS):
+                detail = str(piece.aligned.path), start + shift
+                parts.append(Part(piece.source, start, min(start + _PART_ROWS, stop), detail))
+            before += piece.aligned.num_rows - piece.start
+        return parts
