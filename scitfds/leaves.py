@@ -57,9 +57,22 @@ class Leaf:
         """Bytes of one decoded example, or 0 where that is not fixed."""
         return (self.count or 0) * self.dtype.itemsize
 
+    @functools.cached_property
+    def output_paths(self) -> list[nests.KeyPath]:
+        """The tensors that it decodes to: several for a sequence of dicts."""
+        info = self.feature.get_tensor_info()
+        return list(nests.flatten(info, self.path)) if isinstance(info, dict) else [self.path]
 
-def leaves_of(features: Any, prefix: nests.KeyPath = ()) -> list[Leaf]:
-    return list(_walk(features, prefix))
+    @functools.cached_property
+    def alone(self) -> Any:
+        """Top-level features that parse this leaf out of a record, and nothing else."""
+        if not self.path:
+            return self.feature
+        return tfds.features.FeaturesDict(nests.nest({self.path: self.feature}))
+
+
+def leaves_of(features: Any) -> list[Leaf]:
+    return list(_walk(features, ()))
 
 
 def _walk(feature: Any, path: nests.KeyPath) -> Iterator[Leaf]:

@@ -1,6 +1,8 @@
 """The packaged datasets by name, and what `import scitfds` changes in TFDS."""
 
 import importlib
+import importlib.machinery
+import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
@@ -56,8 +58,9 @@ def builders_in_file(path: Path) -> list[Any]:
     # The folder becomes a package, so that the file can import its neighbours.
     package = FILE_PACKAGE_PREFIX + "".join(c if c.isalnum() else "_" for c in str(path.parent))
     if package not in sys.modules:
-        sys.modules[package] = ModuleType(package)
-        sys.modules[package].__path__ = [str(path.parent)]
+        spec = importlib.machinery.ModuleSpec(package, None, is_package=True)
+        spec.submodule_search_locations = [str(path.parent)]
+        sys.modules[package] = importlib.util.module_from_spec(spec)
     with tfds_private.skip_registration():
         module = importlib.import_module(f"{package}.{path.stem}")
     return [

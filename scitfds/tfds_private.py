@@ -42,20 +42,18 @@ def wrap_reading_from_files(wrapper: Callable[..., Any]) -> None:
     ReadOnlyBuilder._as_dataset = as_dataset
 
 
-def builder_from_files(name: str, data_dir: str | None) -> Any:
-    """The stored dataset, or None. Unlike `tfds.builder`, it never falls back on a class."""
-    from tensorflow_datasets.core import read_only_builder, registered
+def data_dirs(given: str | None) -> list[str]:
+    """The folders in which TFDS looks for datasets."""
+    from tensorflow_datasets.core.utils import file_utils
 
-    try:
-        return read_only_builder.builder_from_files(name, data_dir=data_dir)
-    except registered.DatasetNotFoundError:
-        return None
+    return [os.path.expanduser(folder) for folder in file_utils.list_data_dirs(given)]
 
 
-def default_data_dir() -> Path:
-    from tensorflow_datasets.core import constants
+def example_proto() -> Any:
+    """The class of `tf.train.Example`, without importing TensorFlow."""
+    from tensorflow_datasets.proto import tf_example_pb2
 
-    return Path(constants.DATA_DIR).expanduser()
+    return tf_example_pb2.Example
 
 
 def constructor_arguments(builder: Any) -> dict[str, Any]:

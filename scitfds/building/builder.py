@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
+from etils import epath
 
 from scitfds import registry, tfds_private
 from scitfds.building import plain, run
@@ -69,6 +70,15 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         self._file_format = file_format and tfds.core.FileFormat(file_format).value
         if not self.is_prepared():
             self.info.set_file_format(file_format, override=True)
+
+    @tfds.core.utils.classproperty
+    @classmethod
+    def code_path(cls) -> Any:
+        # TFDS derives it from the module's name, which fails for a folder imported by path.
+        try:
+            return epath.Path(inspect.getfile(cls))
+        except (OSError, TypeError):  # defined in a notebook
+            return None
 
     def _find_sources(self, dl_manager: Any) -> Sources:
         """Every file that the build reads. Must be quick: it also decides on reuse."""

@@ -58,8 +58,7 @@ class Encoder:
             else:
                 varying += zip(*(_entry(leaf, value) for value in column), strict=True)
         if fixed:
-            matrix = np.concatenate(fixed, axis=1)
-            varying.insert(0, matrix.view(f"V{matrix.shape[1]}").reshape(-1).tolist())
+            varying.insert(0, _side_by_side(fixed).tolist())
         return _records(varying)
 
     def _stock_entries(self, leaf: Leaf, value: Any) -> bytes:
@@ -147,6 +146,13 @@ def _single_int_entries(leaf: Leaf, column: np.ndarray) -> list[bytes]:
     for length in np.unique(lengths).tolist():
         rows = np.flatnonzero(lengths == length)
         head = np.frombuffer(_entry_head(leaf.name, _INT64_LIST, length), np.uint8)
-        both = np.hstack([np.broadcast_to(head, (rows.size, head.size)), matrix[rows, :length]])
-        entries[rows] = both.view(f"V{both.shape[1]}").reshape(-1).astype(object)
+        heads = np.broadcast_to(head, (rows.size, head.size))
+        entries[rows] = _side_by_side([heads, matrix[rows, :length]]).astype(object)
     return entries.tolist()
+
+
+def _side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """Joins matrices of bytes into one opaque value for each row."""
+    width = sum(matrix.shape[1] for matrix in matrices)
+    joined = np.concatenate(matrices, axis=1, out=np.empty((len(matrices[0]), width), np.uint8))
+    return joined.view(f"V{width}").reshape(-1)

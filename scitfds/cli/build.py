@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 import re
 from typing import Any
 
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="""the dataset's options under a name, such as '{"name": "small", "cube_size": 64}'""",
     )
     parser.add_argument("--download_dir", metavar="DIR", help="default: DATA_DIR/downloads")
+    parser.add_argument("--mirror", metavar="URL", help="download from here, not the official host")
     parser.add_argument(
         "--register_checksums", action="store_true", help="record the checksums of downloads"
     )
@@ -30,6 +32,8 @@ def run(args: argparse.Namespace) -> None:
     common.import_tensorflow_quietly()
     from scitfds import PartsBuilder
 
+    if args.mirror:
+        os.environ["SCITFDS_MIRROR"] = args.mirror
     cls = registry.find_builder(args.name)
     if not issubclass(cls, PartsBuilder):
         raise UsageError(f"{args.name} is not a scitfds.PartsBuilder. Use `tfds build` for it.")
