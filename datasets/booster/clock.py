@@ -44,15 +44,16 @@ class Aligned:
     num_rows: int = 0
     first_time: int = 0
     last_time: int = 0
+    # The usual step of each stretch, by rows: a low quantile, since gaps only lengthen steps.
     steps: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
-    not_finite: dict[str, int] = dataclasses.field(default_factory=dict)
+    not_finite: int = 0
     incomplete: int = 0  # periods in which only some devices have a sample
     absences: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     repeated: int = 0
 
 
 class _Samples:
-    """A stream's finite samples in a scratch file, so that the source is read once, in any order."""
+    """A stream's finite samples in a scratch file, so that the source is read only once."""
 
     def __init__(self, stream: Stream, path: Path) -> None:
         self.devices, self.path = list(stream.columns), path
@@ -86,9 +87,7 @@ def align(
     """Takes means over each `period`, in nanoseconds. None keeps one stream's rows as they are."""
     result = Aligned(path)
     samples = [_Samples(s, path.with_suffix(f".{n}")) for n, s in enumerate(streams)]
-    for one in samples:
-        if one.not_finite:
-            result.not_finite[one.devices[0] if len(one.devices) == 1 else "rows"] = one.not_finite
+    result.not_finite = sum(one.not_finite for one in samples)
     stored = [device for one in samples for device in one.devices]
     order = [stored.index(device) for device in devices]
     with path.open("wb") as file:
@@ -156,9 +155,8 @@ def _count(result: Aligned, times: np.ndarray) -> None:
         result.first_time = result.first_time if result.num_rows else int(times[0])
         result.last_time = int(times[-1])
         result.num_rows += len(times)
-        steps, counts = np.unique(np.diff(times), return_counts=True)
-        if len(steps):
-            result.steps[int(steps[counts.argmax()])] += int(counts.max())
+    if len(times) > 1:
+        result.steps[int(np.quantile(np.diff(times), 0.25, method="lower"))] += len(times)
 
 
 def rows_until(aligned: Aligned, num_devices: int, time: int) -> int:

@@ -90,10 +90,10 @@ class Timeline:
         aligned = piece.aligned
         sparsest = "".join(f", most often {name}" for name, _ in aligned.absences.most_common(1))
         counts = {
-            "not_finite": (sum(aligned.not_finite.values()), "source rows that are not finite"),
-            "incomplete": (aligned.incomplete, f"periods that lack a device{sparsest}"),
-            "repeated": (aligned.repeated, "repeated rows"),
-            "overlapping": (piece.start, "rows at times that an earlier file covers"),
+            "not_finite": (aligned.not_finite, "source row(s) with a missing or infinite value"),
+            "incomplete": (aligned.incomplete, f"period(s) without a device{sparsest}"),
+            "repeated": (aligned.repeated, "repeated row(s)"),
+            "overlapping": (piece.start, "row(s) at times that an earlier file covers"),
         }
         if dropped := {key: count for key, (count, _) in counts.items() if count}:
             name = self._sources.relative(piece.source)
@@ -110,10 +110,13 @@ class Timeline:
         steps: collections.Counter[int] = collections.Counter()
         for piece in self.pieces:
             steps += {piece.period: piece.aligned.num_rows} if piece.period else piece.aligned.steps
-        step, count = steps.most_common(1)[0] if steps else (DEFAULT_PERIOD, 0)
-        if 2 * count < self.num_rows - len(self.pieces) or len(steps) > 1:
+        step = steps.most_common(1)[0][0] if steps else DEFAULT_PERIOD
+        if (
+            10 * sum(n for other, n in steps.items() if abs(other - step) >= step / 2)
+            > steps.total()
+        ):
             notice(
-                f"The rows are not evenly spaced, and windows break wherever two are not "
+                f"The rows are not evenly spaced, and windows break wherever two are not about "
                 f"{step / 1e6:g} ms apart. The option `period_ms` puts them on one clock."
             )
         return step

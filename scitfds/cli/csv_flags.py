@@ -18,9 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--skip_lines", type=int, metavar="N", help="lines above the table")
     add("--skip_footer", type=int, metavar="N", help="lines below the table")
     add("--no_quotes", action="store_false", dest="quotes", help='" is an ordinary character')
-    many = {"nargs": "+", "action": "extend", "default": []}
-    add("--text_columns", metavar="NAME", help="keep these columns as text", **many)  # type: ignore[arg-type]
-    add("--missing_values", metavar="TEXT", help="more spellings of a missing value", **many)  # type: ignore[arg-type]
+    add("--no_comments", action="store_false", dest="comments", help="a row may start with #")
+    for flag, metavar, meaning in (
+        ("--text_columns", "NAME", "keep these columns as text"),
+        ("--missing_values", "TEXT", "more spellings of a missing value"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar=metavar, help=meaning)
 
 
 def options(args: argparse.Namespace) -> CsvOptions:

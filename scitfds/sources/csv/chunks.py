@@ -13,7 +13,14 @@ import pyarrow.csv
 from scitfds.errors import SourceError
 from scitfds.sources.csv.layout import MAX_ROW_BYTES, Layout, without_last_lines
 from scitfds.sources.csv.options import WHITESPACE
-from scitfds.sources.csv.records import PADDING, QuoteError, Record, count_lines, filled_width
+from scitfds.sources.csv.records import (
+    PADDING,
+    QuoteError,
+    Record,
+    count_lines,
+    filled_width,
+    unclosed_quote,
+)
 
 CHUNK_BYTES = 2 << 20
 # Each column of each chunk costs some calls, so a wide table needs larger chunks.
@@ -56,10 +63,10 @@ def read_chunks(
 
 def parse_fast(layout: Layout, data: bytes) -> Chunk | None:
     """Equal to `parse_plain`, or None for text that has anything irregular in it."""
-    dialect = layout.dialect
+    dialect, size = layout.dialect, len(data)
     quoted = dialect.quotes and b'"' in data
-    size = _regular_length(data, dialect.delimiter) if quoted else len(data)
-    data = data[:size]
+    if quoted and not _has_regular_quotes(data, dialect.delimiter):
+        return None
     marked = (b"#" in data or b"`" in data) and re.search(rb"(?:^|[\r\n])[ \t]*[#`]", data)
     if not data or marked or dialect.width == 1 or data.startswith("\ufeff".encode()):
         return None
@@ -85,19 +92,18 @@ def parse_fast(layout: Layout, data: bytes) -> Chunk | None:
     return Chunk(columns, size)
 
 
-def _regular_length(data: bytes, delimiter: str) -> int:
-    """The length of the whole rows, or 0 unless quotes only ever wrap a cell tightly."""
+def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever wrap a whole cell, with no padding that Arrow would blur."""
     codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
     quotes = np.flatnonzero(codes == ord('"'))
     opening, closing = quotes[::2], quotes[1::2]
     outside = np.concatenate([codes[opening - 1], codes[closing + 1]])
     inside = np.concatenate([codes[opening + 1], codes[closing - 1]])
-    escaped = np.concatenate([codes[opening - 1], codes[closing + 1]]) == ord('"')
-    if not np.isin(outside, list(f'{delimiter}\r\n"'.encode())).all():
-        return 0
-    if (np.isin(inside, list(PADDING.encode())) & ~escaped).any():
-        return 0
-    return len(data) if len(quotes) % 2 == 0 else 0
+    return bool(
+        len(opening) == len(closing)
+        and np.isin(outside, list(f'{delimiter}\r\n"'.encode())).all()
+        and not np.isin(inside[outside != ord('"')], list(PADDING.encode())).any()
+    )
 
 
 def parse_plain(layout: Layout, data: bytes, line: int, final: bool) -> Chunk:
@@ -114,9 +120,7 @@ def parse_plain(layout: Layout, data: bytes, line: int, final: bool) -> Chunk:
             end = record.stop
     except QuoteError as error:
         if final or not error.unfinished:
-            cause = f"a quote that opens on line {error.line:,} is not closed at the end of a cell"
-            remedy = "Close it or, if quotes are ordinary characters here, give --no_quotes."
-            raise SourceError(layout.text.path, cause, remedy) from None
+            raise unclosed_quote(layout.text.path, error.line) from None
     columns = zip(*rows, strict=True) if rows else [()] * width
     arrays = [pa.array(column, pa.string()) for column in columns]
     # In a table of one column, a blank line may have been meant as a value.

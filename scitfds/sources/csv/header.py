@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 
-from scitfds.sources.csv.options import CsvOptions
+from scitfds.sources.csv.options import WHITESPACE, CsvOptions
 from scitfds.sources.csv.records import Dialect, Record, filled_width
 from scitfds.sources.csv.spellings import MISSING, is_value
 
@@ -28,37 +28,50 @@ def find(records: list[Record], text: str, dialect: Dialect, options: CsvOptions
     width = dialect.width
     used = max((filled_width(r.cells) for r in filled if len(r.cells) == width), default=width)
     rows = [r for r in filled if len(r.cells) >= used and filled_width(r.cells) <= width]
-    rows = rows[:_JUDGED_ROWS]
     if not rows or (options.skip_lines is not None and rows[0] is not filled[0]):
         return _as_written(filled[0], options)
-    judge = _Judge([row.cells for row in rows], used, options.missing_values)
+    judge = _Judge(rows[:_JUDGED_ROWS], used, options.missing_values)
     place = 0 if options.skip_lines is not None else judge.titles()
     first = rows[place]
     named = judge.is_header(place) if options.header is None else options.header
     above = filled[: filled.index(first)]
     if above and not (named and judge.typed) and above[-1] not in rows:
-        last = above[-1].cells
-        if not named and len(last) == width - 1 and text[first.start] == '"':
+        if not named and len(above[-1].cells) == width - 1 and text[first.start] == '"':
             # R writes row names, and no name for them.
-            return Header(width, width, above[-1].start, above[-1].stop, ["", *last])
-        if len(last) > 1 or is_value(last[0]):
-            prose = dialect.delimiter == " " and not any(map(is_value, last)) and not named
-            if not prose or abs(len(last) - width) == 1:
-                return _as_written(next(r for r in above if len(r.cells) == len(last)), options)
+            return Header(width, width, above[-1].start, above[-1].stop, ["", *above[-1].cells])
+        if _may_be_row(above[-1].cells, dialect):
+            return _as_written(
+                next(r for r in above if len(r.cells) == len(above[-1].cells)), options
+            )
     found = Header(width, width, first.start, first.start)
-    if named:
+    comment = [record for record in records[: records.index(first)] if record.is_comment][-1:]
+    if comment and options.header is None and not (named and judge.typed):
+        _take_commented_names(found, comment[0], text, dialect, doubtful=named)
+    if named and not found.names:
         found.names, found.data_start, found.min_width = first.cells, first.stop, used
         _take_units(found, judge, rows, place + 1)
-    elif options.header is None:
-        _name_from_comment(found, records[: records.index(first)], text, dialect)
-    if options.header is None and named and any(map(is_value, first.cells[:_JUDGED_COLUMNS])):
-        found.notices.append(f"Line {first.line} names the columns. If it is data: --no_header.")
-    elif options.header is None and not found.names:
-        found.notices.append(
-            f"Line {first.line} looks like data, so the columns are named column_1, column_2 and "
-            "so on. If it holds their names: --header."
-        )
+    if options.header is None:
+        found.notices += _doubts(found.names, first.line)
     return found
+
+
+def _may_be_row(cells: list[str], dialect: Dialect) -> bool:
+    """Whether a line above the table could be its header or a ragged row, and not a title."""
+    if all(map(is_value, cells)):
+        return True
+    if dialect.delimiter == WHITESPACE:
+        return len(cells) > 1 and abs(len(cells) - dialect.width) == 1
+    return len(cells) > 1
+
+
+def _doubts(names: list[str], line: int) -> list[str]:
+    if not names:
+        return [
+            f"Line {line} looks like data, so the columns are named column_1, column_2 and so on. "
+            "If it holds their names: --header."
+        ]
+    numeric = any(map(is_value, names[:_JUDGED_COLUMNS]))
+    return [f"Line {line} names the columns. If it is data: --no_header."] if numeric else []
 
 
 def _as_written(first: Record, options: CsvOptions) -> Header:
@@ -77,26 +90,32 @@ def _take_units(found: Header, judge: "_Judge", rows: list[Record], place: int) 
         found.notices.append(f"Line {rows[place].line} is read as the units of the columns.")
 
 
-def _name_from_comment(found: Header, above: list[Record], text: str, dialect: Dialect) -> None:
+def _take_commented_names(
+    found: Header, comment: Record, text: str, dialect: Dialect, doubtful: bool
+) -> None:
     """`numpy.savetxt` and many instruments write the names as the last comment."""
-    for comment in [record for record in above if record.is_comment][-1:]:
-        names = [
-            c.strip('"') for c in dialect.split(text[comment.start : comment.stop].strip("# \r\n"))
-        ]
-        if len(names) == found.width and not any(is_value(c) or c.endswith(":") for c in names):
-            found.names, found.table_start = names, comment.start
-            found.notices.append(
-                f"The comment on line {comment.line} names the columns. If not: --no_header."
-            )
+    line = text[comment.start : comment.stop].strip(" \r\n")
+    # A column may itself be called "#".
+    if dialect.delimiter == WHITESPACE or not line.startswith("#" + dialect.delimiter):
+        line = line.lstrip("# ")
+    names = [cell.strip('"') for cell in dialect.split(line)]
+    if len(names) != dialect.width or any(is_value(name) or name.endswith(":") for name in names):
+        return
+    # Where the next line could be the header too, the comment must not read like a sentence.
+    if doubtful and (len(names) == 1 or " " in line):
+        return
+    found.names, found.table_start = names, comment.start
+    found.notices.append(f"The comment on line {comment.line} names the columns.")
 
 
 class _Judge:
     """Compares a row with the columns below it. `typed` are the columns that hold values."""
 
-    def __init__(self, rows: list[list[str]], width: int, missing: tuple[str, ...]) -> None:
+    def __init__(self, rows: list[Record], width: int, missing: tuple[str, ...]) -> None:
+        self._lines = [row.line for row in rows]
         width = min(width, _JUDGED_COLUMNS)
         self._missing = {*MISSING, *missing}
-        self._rows = [row[:width] for row in rows]
+        self._rows = [row.cells[:width] for row in rows]
         self._values = [list(map(is_value, row)) for row in self._rows]
         lower = range(len(rows) // 2, len(rows))
         self.typed = [
@@ -118,6 +137,9 @@ class _Judge:
     def titles(self) -> int:
         """How many rows at the top are titles, which spreadsheets pad to the table's width."""
         filled = [sum(map(bool, row)) for row in self._rows]
+        if len(self._rows[0]) == 1:  # only a gap tells the title of one column from its name
+            words = itertools.takewhile(self._count_words, range(1, len(filled)))
+            return next((n for n in words if self._lines[n] > self._lines[n - 1] + 1), 0)
         if not self.typed:
             lone = [row[0] != "" and not any(row[1:]) for row in self._rows]
             return lone.index(False) if False in lone else 0
@@ -160,9 +182,10 @@ class _Judge:
 
     def is_units(self, place: int) -> bool:
         row = self._rows[place]
-        if len(row) < 2 or not self.typed or any(self._values[place]):
+        if not self.typed or any(self._values[place]):
             return False
-        others = [cell for column, cell in enumerate(row) if column not in self.typed]
+        others = [cell for n, cell in enumerate(row) if n not in self.typed or len(row) == 1]
         if not all(re.fullmatch(r"-?|[(\[].*[)\]]|(?i:units?:?)", cell) for cell in others):
             return False
-        return self._count_words(place) > 0 or set(row) == {"", "-"}
+        dashes = set(row) - {""} == {"-"} and not any("-" in r for r in self._rows[place + 1 :])
+        return self._count_words(place) > 0 or dashes

@@ -16,6 +16,7 @@ from scitfds.sources.csv.records import (
     Record,
     count_lines,
     filled_width,
+    unclosed_quote,
 )
 from scitfds.sources.csv.spellings import is_value
 from scitfds.sources.csv.text import Text
@@ -45,7 +46,6 @@ class Layout:
 
 def find_layout(text: Text, options: CsvOptions) -> Layout:
     head = _head(text, options.skip_lines or 0)
-    # What is passed over unseen becomes line ends, which keeps places and line numbers.
     skipped = "".join(re.findall(r"[^\r\n]*(?:\r\n?|\n)", head)[: options.skip_lines or 0])
     hint = re.match(r'\ufeff?"?sep=(.)"?\W*?(?:\r\n?|\n)', head)
     offset = max(len(skipped), hint.end() if hint else 0, head.startswith("\ufeff"))
@@ -53,7 +53,8 @@ def find_layout(text: Text, options: CsvOptions) -> Layout:
     if options.skip_footer:
         body = without_last_lines(body.encode(), options.skip_footer).decode()
     delimiter = options.delimiter or (hint[1] if hint and hint[1].isascii() else None)
-    dialect = Dialect(delimiter or _delimiter(body, options.quotes), options.quotes)
+    dialect = Dialect(NO_DELIMITER, options.quotes, options.comments)
+    dialect = dataclasses.replace(dialect, delimiter=delimiter or _delimiter(body, dialect))
     dialect, records = _with_width(text, dialect, body, line)
     found = header.find(records, body, dialect, options)
     dialect = dataclasses.replace(dialect, width=found.width)
@@ -121,9 +122,9 @@ def _first_records(dialect: Dialect, body: str, line: int = 1) -> list[Record]:
 
 
 def _usual_width(rows: list[list[str]]) -> int:
-    """The width of the rows that hold most of the cells."""
+    """The width of the rows that hold most of the cells. One long line may be a title."""
     counts = collections.Counter(map(len, rows))
-    return max(counts, key=lambda width: counts[width] * (width - 0.9), default=0)
+    return max(counts, key=lambda n: (min(n, counts[n]) > 1, counts[n] * (n - 0.9)), default=0)
 
 
 def _with_width(text: Text, dialect: Dialect, body: str, line: int) -> tuple[Dialect, list[Record]]:
@@ -138,15 +139,15 @@ def _with_width(text: Text, dialect: Dialect, body: str, line: int) -> tuple[Dia
     dialect = dataclasses.replace(dialect, width=width, hash_may_be_data=is_text)
     records = _first_records(dialect, body, line)
     if not any(any(record.cells) for record in records):
-        cause = "it has no rows" if not body.strip() else "it has no row that can be read"
-        remedy = "Export it again, or leave it out; if a quote is never closed, try --no_quotes."
-        raise SourceError(text.path, cause, remedy)
+        if sum(record.stop - record.start for record in records) < len(body):
+            raise unclosed_quote(text.path, line + len(records))
+        raise SourceError(text.path, "it has no rows", "Export it again, or leave it out.")
     return dialect, records
 
 
-def _delimiter(body: str, quotes: bool) -> str:
+def _delimiter(body: str, dialect: Dialect) -> str:
     def rows_by(delimiter: str) -> list[list[str]]:
-        records = _first_records(Dialect(delimiter, quotes), body)
+        records = _first_records(dataclasses.replace(dialect, delimiter=delimiter), body)
         return [record.cells for record in records if any(record.cells)]
 
     candidates = {mark: rows_by(mark) for mark in _DELIMITERS if mark in body}

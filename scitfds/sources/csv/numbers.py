@@ -25,6 +25,8 @@ class Numbers:
     high: int = 0
     negative: bool = False
     respelled: bool = False
+    bracketed: bool = True  # all of them, which makes labels more likely than debts
+    serial_days: bool = True  # all could be the day counts that spreadsheets keep dates as
 
     def __or__(self, other: "Numbers") -> "Numbers":
         return Numbers(
@@ -34,6 +36,8 @@ class Numbers:
             max(self.high, other.high),
             self.negative or other.negative,
             self.respelled or other.respelled,
+            self.bracketed and other.bracketed,
+            self.serial_days and other.serial_days,
         )
 
 
@@ -95,7 +99,9 @@ def survey(cells: Any, decimal: str) -> Numbers | None:
         leading_zero=padded[0].as_py() if len(padded) else None,
         low=min(exact),
         high=max(exact),
+        bracketed=not pc.starts_with(cells, "(").false_count,
         negative=bool((values < 0).any()),
+        serial_days=bool(((values > 30_000) & (values < 55_000)).all()),
         respelled=plain is not cells
         and not plain.equals(pc.replace_substring(cells, decimal, ".")),
     )

@@ -21,6 +21,7 @@ class CsvOptions:
     skip_lines: int | None = None
     skip_footer: int | None = None
     quotes: bool = True
+    comments: bool = True
     text_columns: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = ()
 
@@ -42,7 +43,8 @@ class CsvOptions:
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
         self._require("date_order", self.date_order in (None, *DATE_ORDERS), "dmy, mdy or ymd")
         self._require("header", isinstance(self.header, bool | None), "true or false")
-        self._require("quotes", isinstance(self.quotes, bool), "true or false")
+        for name in ("quotes", "comments"):
+            self._require(name, isinstance(getattr(self, name), bool), "true or false")
         self._require("encoding", _is_encoding(self.encoding), "an encoding, such as cp1251")
 
     def _require(self, name: str, valid: bool, wanted: str) -> None:

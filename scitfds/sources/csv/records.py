@@ -4,8 +4,10 @@ import dataclasses
 import functools
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from scitfds.errors import SourceError
 from scitfds.sources.csv.options import WHITESPACE
 from scitfds.sources.csv.spellings import SPREADSHEET_ERRORS
 
@@ -19,6 +21,12 @@ class QuoteError(ValueError):
     def __init__(self, line: int, unfinished: bool) -> None:
         self.line = line
         self.unfinished = unfinished  # more text could still close the quote
+
+
+def unclosed_quote(path: Path, line: int) -> SourceError:
+    cause = f"a quote that opens on line {line:,} is not closed at the end of a cell"
+    remedy = "Close it or, if quotes are ordinary characters here, give --no_quotes."
+    return SourceError(path, cause, remedy)
 
 
 class Record(NamedTuple):
@@ -40,6 +48,7 @@ class Dialect:
 
     delimiter: str
     quotes: bool = True
+    comments: bool = True
     width: int = 0
     hash_may_be_data: bool = False
 
@@ -49,7 +58,7 @@ class Dialect:
             match = _LINE.match(text, at)
             assert match is not None
             content, stop, lines = match[1], match.end(), 1
-            is_comment = self._is_comment(content.lstrip(PADDING))
+            is_comment = self.comments and self._is_comment(content.lstrip(" "))
             if is_comment or not content.strip(PADDING + "\x1a"):
                 cells = []
             elif self.quotes and '"' in content:

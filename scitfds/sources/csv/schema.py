@@ -150,6 +150,8 @@ def _as_text(name: str, files: Sequence[Surveyed]) -> Type:
         if (cell := file.columns[name].misfit) is not None:
             reason = f"{cell[:60]!r} is unlike its other values"
             return _kept_as_text(name, file, f"{reason} (if it means none: --missing_values)")
+        if (cell := file.columns[name].quantity) is not None:
+            return _kept_as_text(name, file, f"{cell[:60]!r} has a unit in the cell")
     if any(not file.columns[name].is_text for file in files):
         return _kept_as_text(name, files[0], "its type differs between the files")
     return TEXT
@@ -158,6 +160,8 @@ def _as_text(name: str, files: Sequence[Surveyed]) -> Type:
 def _number_type(name: str, files: Sequence[Surveyed], has_missing: bool) -> Type:
     each = [file.columns[name].numbers[file.spellings[name]] for file in files]
     found = functools.reduce(operator.or_, each)
+    if found.bracketed:
+        return _kept_as_text(name, files[0], "all its numbers are in brackets")
     if found.leading_zero:
         return _kept_as_text(name, files[0], f"{found.leading_zero[:60]!r} has a leading zero")
     dtype = np.dtype(np.int64 if found.integers and not has_missing else np.float64)
@@ -170,6 +174,10 @@ def _number_type(name: str, files: Sequence[Surveyed], has_missing: bool) -> Typ
         files[0].notices.append(
             f"'{name}' is read as numbers, with thousands marks and signs in their usual sense. "
             "--text_columns keeps a column as written."
+        )
+    if found.serial_days and re.search(r"date|day|time|when", name.lower()):
+        files[0].notices.append(
+            f"'{name}' stays numbers. If they are a spreadsheet's dates, export them as dates."
         )
     return Type("number", dtype)
 

@@ -1,6 +1,7 @@
 """What one column of one file could be, narrowed down chunk by chunk."""
 
 import collections
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,18 @@ from scitfds.sources.csv.options import DATE_ORDERS, CsvOptions
 from scitfds.sources.csv.spellings import BOOLS, MISSING, is_value
 
 _SAMPLE = 50
+_QUANTITY = r"^(?:-?[\d.,]+(?: ?[%°$€£]| [^\s\d])\S{0,7}|-?[$€£¥] ?-?[\d.,]+)$"
 
 
 def split_missing(cells: Any, more: tuple[str, ...]) -> tuple[Any, Any]:
     """The cells that hold something, and a mask of those that do not."""
-    if len(cells) and pc.binary_length(cells).to_numpy().min() > _longest(more):
-        return cells, pa.array(np.zeros(len(cells), bool))
-    missing = pc.is_in(cells, pa.array(MISSING + more))
+    missing = pc.is_in(cells, _missing_spellings(more))
     return (cells.filter(pc.invert(missing)) if missing.true_count else cells), missing
 
 
-def _longest(more: tuple[str, ...]) -> int:
-    return max(len(text.encode()) for text in MISSING + more)
+@functools.lru_cache(maxsize=8)
+def _missing_spellings(more: tuple[str, ...]) -> Any:
+    return pa.array(MISSING + more)
 
 
 class Survey:
@@ -42,6 +43,8 @@ class Survey:
         self.doubtful: str | None = None
         # The cell that made text of a column of values.
         self.misfit: str | None = None
+        # The first cell of a column that starts as numbers with units, such as "12 mm".
+        self.quantity: str | None = None
 
     @property
     def is_text(self) -> bool:
@@ -66,6 +69,8 @@ class Survey:
             self._add_dates(some)
         if self.is_text:
             self.misfit = self._find_misfit(present, marks, orders)
+            if not pc.match_substring_regex(present[:_SAMPLE], _QUANTITY).false_count:
+                self.quantity = present[0].as_py()
         self.count += len(present)
 
     def _add_numbers(self, cells: Any) -> None:

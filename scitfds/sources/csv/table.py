@@ -26,7 +26,7 @@ _MAX_MARKS = 1024
 _MAX_UNSEEKABLE_RANGES = 8
 _TOTALS = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 _FILLERS = {
-    "comments": "comment line(s)",
+    "comments": "comment line(s) (--no_comments reads them as rows)",
     "empty_rows": "empty row(s)",
     "repeated_headers": "repeat(s) of the header",
 }
