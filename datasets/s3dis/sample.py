@@ -58,7 +58,7 @@ _COLOURS = np.array(
 def write_sample(out: Path, *, count: int = 48, seed: int = 0) -> None:
     """Writes `count` blocks, shared evenly among the six areas."""
     folder = fresh_folder(out / layout.LAYOUT.folder)
-    names = []
+    names: list[str] = []
     with progress("Furnishing", count, "blocks") as bar:
         for first in range(0, count, _ROWS_PER_FILE):
             rows = range(first, min(count, first + _ROWS_PER_FILE))

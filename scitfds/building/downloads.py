@@ -99,7 +99,8 @@ def _explain(error: Exception, received: list[Path]) -> str:
 def _impatient_requests(shown: str) -> Iterator[None]:
     """TFDS sets no timeout and retries ten times, and has a setting for neither."""
     adapter_class = requests.adapters.HTTPAdapter
-    stock_send, responses = adapter_class.send, []
+    stock_send = adapter_class.send
+    responses: list[requests.Response] = []
 
     def send(adapter: Any, request: Any, **options: Any) -> Any:
         if options.get("timeout") is not None:  # not TFDS's

@@ -1,4 +1,4 @@
-"""Reading zips and tars in place. No member's own path is ever used on disk."""
+"""Opening zips and tars, with errors that name the archive and the member."""
 
 import contextlib
 import gzip
@@ -22,7 +22,7 @@ DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
-_FETCH_AGAIN = "Copy or download the archive again."
+FETCH_AGAIN = "Copy or download the archive again."
 _PIECE_BYTES = 1 << 20
 
 
@@ -38,18 +38,18 @@ def reading(shown: str | Path) -> Iterator[None]:
         yield
     except DAMAGE as error:
         cause = f"the archive is damaged or cut short ({error})"
-        raise SourceError(shown, cause, _FETCH_AGAIN) from None
+        raise SourceError(shown, cause, FETCH_AGAIN) from None
     except RuntimeError as error:  # a password, or a compression method that Python lacks
         cause = "it is encrypted" if "encrypted" in str(error) else f"it cannot be read ({error})"
         raise SourceError(shown, cause, "Unpack the archive, and point at the folder.") from None
     except OSError as error:
-        raise SourceError(shown, error.strerror or str(error), _FETCH_AGAIN) from None
+        raise SourceError(shown, error.strerror or str(error), FETCH_AGAIN) from None
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
     with reading(path):
         if not zipfile.is_zipfile(path):
-            raise SourceError(path, why_no_zip(path), _FETCH_AGAIN)
+            raise SourceError(path, why_no_zip(path), FETCH_AGAIN)
         return zipfile.ZipFile(path)
 
 

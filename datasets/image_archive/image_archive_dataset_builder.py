@@ -1,0 +1,222 @@
+"""Labelled images from class folders, zips, tars and HDF5 files."""
+
+import collections
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow_datasets as tfds
+
+from scitfds import Part, PartsBuilder, Plan, tfds_private
+from scitfds.building.checksums import checksums_file
+from scitfds.console import notice
+from scitfds.errors import SourceError, UsageError
+from scitfds.sources import archives, image_batches, image_hdf5, images
+from scitfds.sources.discovery import find_files
+from scitfds.sources.image_folders import printable
+from scitfds.sources.members import is_archive
+from scitfds.sources.parts import Block, Key, Rows, Sources
+
+from . import imagenet, labels, planning, survey
+
+_DESCRIPTION = """
+Images with one class each, from class folders, zip and tar archives, or HDF5 files. Classes are
+numbered from 0 in the order of their names, and agree across splits. JPEG and PNG files are stored
+as they are wherever TensorFlow decodes them correctly.
+"""
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+
+
+@dataclasses.dataclass(eq=False)
+class Config(tfds.core.BuilderConfig):
+    """Options.
+
+    Attributes:
+        skip_corrupt: Leave out corrupt and oversized images, and list them in the manifest.
+        bit_depth: 8 or 16, for encoded images. Default: 16 only if every image has 16 bits.
+        apply_exif: Turn images upright. False keeps their bytes and ignores the orientation.
+        image_key, label_key, channels_first: For HDF5 files, in place of the guess.
+    """
+
+    skip_corrupt: bool = False
+    bit_depth: int | None = None
+    apply_exif: bool = True
+    image_key: str | None = None
+    label_key: str | None = None
+    channels_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        flag, key = "true or false", "the name of an HDF5 array"
+        rules = {
+            "skip_corrupt": (isinstance(self.skip_corrupt, bool), flag),
+            "bit_depth": (self.bit_depth in (None, 8, 16), "8 or 16"),
+            "apply_exif": (isinstance(self.apply_exif, bool), flag),
+            "image_key": (isinstance(self.image_key, str | None), key),
+            "label_key": (isinstance(self.label_key, str | None), key),
+            "channels_first": (isinstance(self.channels_first, bool | None), flag),
+        }
+        for option, (valid, wanted) in rules.items():
+            if not valid:
+                raise UsageError(f"{option} must be {wanted}, not {getattr(self, option)!r}.")
+
+
+class Builder(PartsBuilder, skip_registration=True):
+    name = "image_archive"
+    VERSION = tfds.core.Version("1.0.0")
+    BUILDER_CONFIGS = [Config(name="default", description="Stops at a corrupt image.")]
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Point --manual_dir at class folders of images, at zips or tars of them, or at HDF5 files "
+        "(outside any archive), or write synthetic images with "
+        "`scitfds sample image_archive --out DIR`."
+    )
+    PARTS_READ_ONE_FILE = False
+    _checksums_path = checksums_file(name)
+    # Counted while finding the sources. They are no sources: a changed README changes nothing.
+    _other_files: collections.Counter[str] = collections.Counter()
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=_DESCRIPTION,
+            features=planning.features(planning.encoded_image(self.builder_config.bit_depth), 0),
+            supervised_keys=("image", "label"),
+        )
+
+    def _find_sources(self, dl_manager: Any) -> Sources:
+        root = tfds_private.manual_dir(dl_manager)
+        if not root.exists():
+            raise SourceError(root, "no such folder", self.MANUAL_DOWNLOAD_INSTRUCTIONS)
+        folder = root if root.is_dir() else root.parent
+        self._other_files, files = _count_hidden(root), []
+        for path in find_files(root, ["*"]):
+            if is_archive(path.name) or _is_hdf5(path) or _is_image(path):
+                files.append(path)
+            elif path.name not in imagenet.LABEL_LISTS:
+                self._other_files[image_batches.kind_of_other(path.name)] += 1
+        if not files:
+            raise self._no_images(root, self._other_files)
+        lists = [folder / name for name in imagenet.LABEL_LISTS if (folder / name).is_file()]
+        return Sources(folder, (*files, *lists[:1]))
+
+    def _no_images(self, root: Path, others: collections.Counter[str]) -> SourceError:
+        cause = f"it holds no images, only {_tally(others)}" if others else "it holds no images"
+        return SourceError(root, cause, self.MANUAL_DOWNLOAD_INSTRUCTIONS)
+
+    def _plan(self, sources: Sources) -> Plan:
+        others = self._other_files.copy()
+        files = [f for f in sources.files if not _is_hdf5(f) and f.name not in imagenet.LABEL_LISTS]
+        stacks = self._find_stacks(sources, files, others)
+        if stacks:
+            plan = planning.plan_hdf5(sources, stacks, self.builder_config)
+        else:
+            plan = self._plan_files(sources, files, others)
+        if not plan.splits:
+            if "skipped" in plan.notes:
+                raise SourceError(sources.root, "every image is corrupt", "Fetch them again.")
+            raise self._no_images(sources.root, others)
+        if others:
+            notice(f"Passed over {others.total():,} of the files as not images: {_tally(others)}.")
+            plan.notes["passed_over"] = {printable(kind): n for kind, n in others.most_common()}
+        return plan
+
+    def _find_stacks(
+        self, sources: Sources, files: Sequence[Path], others: collections.Counter[str]
+    ) -> list[image_hdf5.Stack]:
+        config, stacks = self.builder_config, []
+        for path in filter(_is_hdf5, sources.files):
+            found = image_hdf5.find_stacks(
+                path, config.image_key, config.label_key, config.channels_first
+            )
+            if found and files:
+                cause = f"it holds images, and so may {files[0]}"
+                raise SourceError(path, cause, "Keep HDF5 files apart from images and archives.")
+            if not found and not files:
+                cause = "no array in it holds pixels (3 or 4 axes) or encoded images"
+                raise SourceError(path, cause, "Move it away, or use `scitfds convert`.")
+            if not found:
+                others[path.suffix.lower()] += 1
+            stacks += found
+        return stacks
+
+    def _plan_files(
+        self, sources: Sources, files: Sequence[Path], others: collections.Counter[str]
+    ) -> Plan:
+        packed = [path for path in files if is_archive(path.name)]
+        sizes = [path.stat().st_size for path in files]
+        loose = (
+            (sources.relative(path), size)
+            for path, size in zip(files, sizes, strict=True)
+            if not is_archive(path.name)
+        )
+        batches = itertools.chain(
+            image_batches.in_folder(sources.root, loose),
+            *(image_batches.in_archive(path, others) for path in packed),
+        )
+        found = survey.examine_all(batches, sum(sizes), self.builder_config)
+        label_list = next((f for f in sources.files[-1:] if f.name in imagenet.LABEL_LISTS), None)
+        labelling = labels.from_folders(sources, found, label_list)
+        if isinstance(labelling.classes, list) and labelling.classes:
+            notice(f"Classes ({len(labelling.classes):,}): {survey.some(labelling.classes, 8)}.")
+        plan = planning.plan_encoded(sources, found, labelling, self.builder_config)
+        if not plan.synthetic:
+            plan.notes.update(imagenet.check_tars(sources.root, packed, self.url_infos))
+        return plan
+
+    def _generate_examples(self, part: Part) -> Iterable[tuple[Key, dict[str, Any]]]:
+        if part.stop is None:
+            return _encoded_examples(part)
+        key, channels_first, name, numbers = part.detail
+        pixels = image_hdf5.read_pixels(
+            part.path, key, channels_first, slice(part.start, part.stop)
+        )
+        names = [f"{name}:{row}" for row in range(part.start, part.stop)]
+        return Rows([Block(names, {"image": pixels, "label": numbers, "filename": names})])
+
+
+def _encoded_examples(part: Part) -> Iterator[tuple[Key, dict[str, Any]]]:
+    contents = image_batches.read([batch for _, batch, _, _ in part.detail])
+    for container, batch, numbers, traits in part.detail:
+        rows = zip(batch.names, numbers.tolist(), traits.tolist(), contents, strict=False)
+        for name, label, trait, content in rows:
+            try:
+                if isinstance(content, images.UnusableImage):
+                    raise content
+                if trait & images.NEEDS_CONVERSION:
+                    content = images.to_png(content, images.Trait(trait))
+            except images.UnusableImage as error:
+                raise SourceError(batch.shown(name), str(error), "Fix or remove it.") from None
+            key = f"{container}/{printable(name)}"
+            yield key, {"image": content, "label": label, "filename": name}
+
+
+def _is_hdf5(path: Path) -> bool:
+    return path.name.lower().endswith(_HDF5_SUFFIXES)
+
+
+def _is_image(path: Path) -> bool:
+    if images.has_image_suffix(path.name):
+        # A broken link stays in, so that it is reported.
+        return path.is_file() or not path.exists()
+    if not path.is_file():
+        return False
+    with archives.reading(path), open(path, "rb") as file:
+        return images.starts_like_image(file.read(images.HEAD_BYTES))
+
+
+def _count_hidden(root: Path) -> collections.Counter[str]:
+    """The files that `find_files` does not return."""
+    hidden: collections.Counter[str] = collections.Counter()
+    for folder, _, names in os.walk(root):
+        above = Path(folder).relative_to(root).parts
+        paths = ((*above, name) for name in names)
+        hidden.update(
+            image_batches.kind_of_other("/".join(p)) for p in paths if archives.is_hidden(p)
+        )
+    return hidden
+
+
+def _tally(counts: collections.Counter[str]) -> str:
+    return ", ".join(f"{count:,} {kind!r}" for kind, count in counts.most_common(8))
