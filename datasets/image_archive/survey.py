@@ -57,7 +57,11 @@ class Survey:
 
 def examine_all(found: Iterable[Found], total_bytes: int, config: Any) -> Survey:
     survey = Survey([], {})
-    with warnings.catch_warnings(), progress("Checking images", total_bytes >> 20, "MiB") as bar:
+    total = total_bytes >> 20
+    with (
+        warnings.catch_warnings(),
+        progress("Checking images", total, "MiB", shown=total > 0) as bar,
+    ):
         warnings.filterwarnings("ignore", module="PIL")  # on size and EXIF, which are handled
         done = 0
         for examined, skipped in _in_parallel(found, config):
@@ -65,8 +69,8 @@ def examine_all(found: Iterable[Found], total_bytes: int, config: Any) -> Survey
             if examined:
                 survey.batches.append(examined)
                 done += int(examined.batch.places[:, 1].sum())
-                bar.update(min(done >> 20, bar.total) - bar.n)
-        bar.update(bar.total - bar.n)
+                bar.update(min(done >> 20, total) - bar.n)
+        bar.update(total - bar.n)
     return survey
 
 

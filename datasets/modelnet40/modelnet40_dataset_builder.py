@@ -39,6 +39,5 @@ class Builder(PointNetBuilder, skip_registration=True):
         return self._describe(
             description=_DESCRIPTION,
             supervised_keys=("points", "label"),
-            homepage="https://github.com/charlesq34/pointnet",
             license="Academic research only. The copyright stays with the authors of the models.",
         )

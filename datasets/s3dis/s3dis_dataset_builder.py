@@ -64,7 +64,6 @@ class Builder(PointNetBuilder, skip_registration=True):
         return self._describe(
             description=_DESCRIPTION,
             supervised_keys=("points", "label"),
-            homepage="https://github.com/charlesq34/pointnet",
             metadata={"attributes": {"test_area": self.builder_config.test_area}},
         )
 

@@ -35,7 +35,6 @@ class Builder(PointNetBuilder, skip_registration=True):
         return self._describe(
             description=_DESCRIPTION,
             supervised_keys=("points", "part"),
-            homepage="https://github.com/charlesq34/pointnet",
             license="Non-commercial research and education only.",
             metadata={"attributes": {"parts_of_class": PARTS_OF_CLASS}},
         )

@@ -49,7 +49,7 @@ class Download:
         parts = urllib.parse.urlsplit(url)
         # Without any password or token, since it goes into messages and the manifest.
         self.url = f"{parts.scheme}://{parts.netloc.split('@')[-1]}{parts.path}"
-        self._remedy = f"Name a mirror with {MIRROR_VARIABLE}=URL, or do it by hand. {manual_route}"
+        self._remedy = f"Try --mirror URL (or {MIRROR_VARIABLE}), or do it by hand. {manual_route}"
         self._tsv = Path(builder._checksums_path)
         self._registered_before = self._tsv.read_bytes() if self.registering else None
         self.path = self._fetch(dl_manager, url, Path(dl_manager.download_dir, builder.name))

@@ -160,6 +160,7 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
             builder=self,
             features=self._features(self.ARRAYS),
             metadata=tfds.core.MetadataDict(metadata),
+            homepage="https://github.com/charlesq34/pointnet",
             **details,
         )
 

@@ -18,7 +18,7 @@ DAMAGE = (
     lzma.LZMAError,
     struct.error,
     tarfile.TarError,
-    UnicodeDecodeError,
+    ValueError,
     zipfile.BadZipFile,
     zlib.error,
 )

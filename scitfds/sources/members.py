@@ -28,6 +28,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {
     b"\xfd7zXZ": lzma.open,
 }
 _ZIP_HEADER = struct.Struct("<26xHH")
+_ZIP_ENTRY_MARK = b"PK\x01\x02"
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _PIECE_BYTES = 1 << 20
 _UNPACK = "Unpack the outer archive, and point at the folder."
@@ -116,6 +117,8 @@ def _inner_members(member: Member, file: IO[bytes], shown: str) -> Iterator[Memb
 
 def _zip_members(archive: zipfile.ZipFile, direct: bool) -> Iterator[Member]:
     for info in archive.infolist():
+        if _ZIP_ENTRY_MARK in info.comment or _ZIP_ENTRY_MARK.decode() in info.orig_filename:
+            raise zipfile.BadZipFile("an entry of its directory runs over the next ones")
         name = _zip_name(info)
         if name.endswith("/"):
             continue

@@ -272,6 +272,10 @@ UNUSABLE = {
     "page.jpg": (b"<html>", "not an image"),
     "cut.jpg": (encoded()[:-40], "corrupt"),
     "no_end.jpg": (encoded()[:-2], "corrupt"),
+    "bad_table.jpg": (
+        encoded().replace(b"\xff\xc4\0\x1f\0\0", b"\xff\xc4\0\x1f\0\x7f"),
+        "TensorFlow",
+    ),
     "cut.png": (encoded("PNG")[:-2], "corrupt"),
     "flipped.png": (flipped(encoded("PNG"), 200), "corrupt"),
     "cut.bmp": (encoded("BMP")[:-40], "corrupt"),
@@ -316,6 +320,7 @@ SECOND_HEADER = tar(TWO).index(b"a/2.jpg")
         ({"a.tar": tar(TWO) * 2}, "after its end"),
         ({"a.tgz": tar(TWO, "w:gz")[:-4]}, "cut short"),
         ({"a.tar": tar({"b.tar": tar(TWO)[:SECOND_HEADER]})}, "a.tar/b.tar: "),
+        ({"a.zip": flipped(zipped(TWO), zipped(TWO).index(b"PK\1\2") + 33)}, "runs over"),
         ({"a.zip": zipped(TWO)[:-30]}, "truncated"),
         ({"a.zip": flipped(zipped(TWO, zipfile.ZIP_STORED), 700)}, "a.zip/a/1.jpg: "),
         ({"a.tar": tar({"b.tar": tar({"c.tar": tar({"d.tar": tar(TWO)})})})}, "deeper than 3"),
