@@ -1,0 +1,19 @@
+"""TFRecord files that other programs wrote, read without TensorFlow."""
+
+import os
+from collections.abc import Sequence
+
+from scitfds.sources.records.framing import compression_of, looks_like_tfrecord
+from scitfds.sources.records.options import RecordOptions
+from scitfds.sources.tables import Table
+
+__all__ = ["RecordOptions", "compression_of", "looks_like_tfrecord", "open_records"]
+
+
+def open_records(
+    paths: Sequence[str | os.PathLike[str]], options: RecordOptions | None = None
+) -> list[Table]:
+    """One table for each file, all with the same fields."""
+    from scitfds.sources.records.table import open_tables
+
+    return list(open_tables(list(map(os.fspath, paths)), options or RecordOptions()))
