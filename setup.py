@@ -54,6 +54,7 @@ setup(
         "pillow>=10",
         "psutil",
         "pyarrow>=15",
+        "requests",
         "tqdm",
         "wrapt",
         # The `tfds` command needs these three to start, and TFDS does not declare them.

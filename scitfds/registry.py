@@ -21,6 +21,7 @@ FOLDER_BY_NAME = {
     "s3dis": "s3dis",
     "shapenet_part": "shapenet_part",
 }
+NAME_BY_FOLDER = {folder: name for name, folder in FOLDER_BY_NAME.items()}
 FILE_PACKAGE_PREFIX = "_scitfds_"
 
 

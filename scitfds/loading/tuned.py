@@ -4,7 +4,8 @@ The values and their order stay as in stock TFDS. Buffers are sized in bytes, sm
 parsed by the batch, workers get even shares, and a cut shard is noticed.
 """
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -12,9 +13,9 @@ import tensorflow_datasets as tfds
 from etils import epath
 
 from scitfds import manifest, nests, tfds_private
-from scitfds.leaves import leaves_of
+from scitfds.leaves import Leaf, leaves_of
 from scitfds.loading.assembly import traced
-from scitfds.loading.parsing import parse_batch, parses_by_batch
+from scitfds.loading.parsing import parse_batch
 from scitfds.loading.stored import stored_of
 from scitfds.machine import usable_cores
 
@@ -36,11 +37,10 @@ def as_dataset(
     shuffle_files: bool = False,
 ) -> Any:
     config = read_config or tfds.ReadConfig()
+    options = {"decoders": decoders, "shuffle_files": shuffle_files}
     ours = (epath.Path(builder.data_dir) / manifest.FILENAME).exists()
     if not ours or builder.info.file_format != tfds.core.FileFormat.TFRECORD:
-        return stock(
-            split=split, decoders=decoders, read_config=config, shuffle_files=shuffle_files
-        )
+        return stock(split=split, read_config=config, **options)
     stored = stored_of(builder)
     split, config = _own_share(split, config)
     instructions = builder.info.splits[split].file_instructions
@@ -48,34 +48,28 @@ def as_dataset(
     stored.warn_if_stale()
     leaves = leaves_of(builder.info.features)
     size = max(1, stored.record_bytes, sum(leaf.nbytes for leaf in leaves))
+    batchable = size <= _SMALL_RECORD_BYTES and all(leaf.count for leaf in leaves)
+    if batchable and instructions and not decoders and not config.add_tfds_id:
+        ordered = builder.info.disable_shuffling
+        records = tfds_private.read_records(
+            instructions, config, shuffle_files=shuffle_files, disable_shuffling=ordered
+        )
+        return _parsed_by_batch(records, leaves, min(1024, _PARSE_BATCH_BYTES // size), config)
     if size >= _LARGE_RECORD_BYTES:
         config = _sized_in_bytes(config, size)
-    uniform = all(leaf.count and parses_by_batch(leaf) for leaf in leaves)
-    if (
-        size > _SMALL_RECORD_BYTES
-        or not uniform
-        or decoders
-        or config.add_tfds_id
-        or not instructions
-    ):
-        return stock(
-            split=split, decoders=decoders, read_config=config, shuffle_files=shuffle_files
-        )
-    records = tfds_private.read_records(
-        instructions,
-        config,
-        shuffle_files=shuffle_files,
-        disable_shuffling=builder.info.disable_shuffling,
-    )
-    batches = records.batch(min(1024, _PARSE_BATCH_BYTES // size)).map(
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The `deterministic` argument has no effect")
+        return stock(split=split, read_config=config, **options)
+
+
+def _parsed_by_batch(records: Any, leaves: Sequence[Leaf], count: int, config: Any) -> Any:
+    batches = records.batch(count).map(
         traced(lambda batch: nests.nest(parse_batch(leaves, batch))),
         num_parallel_calls=config.num_parallel_calls_for_decode,
     )
-    count = records.cardinality()
-    examples = batches.unbatch()
     if not config.assert_cardinality or config.input_context:
-        return examples
-    return examples.apply(tf.data.experimental.assert_cardinality(count))
+        return batches.unbatch()
+    return batches.unbatch().apply(tf.data.experimental.assert_cardinality(records.cardinality()))
 
 
 def _own_share(split: Any, config: Any) -> tuple[Any, Any]:

@@ -1,0 +1,18 @@
+# Sourced by the other scripts: `use_environment TARGET` installs the checkout (such as ".[test]")
+# into .venv, unless that is done, and puts it on PATH. Leaves the shell in the checkout.
+
+use_environment() {
+  cd "$(dirname "${BASH_SOURCE[0]}")/.."
+  local venv="${SCITFDS_VENV:-$PWD/.venv}"
+  local stamp="$venv/installed-$({ echo "$PWD $1"; cat setup.py; } | cksum | cut -d' ' -f1)"
+  [ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
+  export PATH="$venv/bin:$PATH"
+  if [ ! -e "$stamp" ]; then
+    echo "Installing into $venv" >&2
+    # uv takes seconds where pip takes minutes, but it does not read pip's configuration.
+    { python -m pip install --quiet uv &&
+      uv pip install --quiet --compile-bytecode --python "$venv/bin/python" --editable "$1"; } ||
+      python -m pip install --quiet --editable "$1"
+    touch "$stamp"
+  fi
+}
