@@ -145,8 +145,8 @@ def _streams(key: str, table: Table, notices: list[str]) -> list[Stream]:
     clocks = [name for name in names if re.match(r"utc_seconds|time$|time_", name)]
     dates = [name for name in names if _date_unit(table, name)]
     values = [n for n in names if n not in (*clocks, *dates, "index", "column_1", "Unnamed: 0")]
-    common = next((name for name in ("time", "utc_seconds") if name in names), None)
-    common = common or next((name for name in dates if name not in clocks), None)
+    shared = ["time", "utc_seconds", *(name for name in dates if name not in clocks)]
+    common = next((name for name in shared if name in names), None)
     if common:
         streams = [Stream(table, common, {name: name for name in values}, is_aligned=True)]
     else:

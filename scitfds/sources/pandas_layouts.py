@@ -161,7 +161,8 @@ def fixed_layout(group: h5py.Group) -> Layout:
     num_rows, index = _fixed_axis(group, "index" if is_series else "axis1")
     if is_series:
         name = label_of(attribute(group, "name")) or ("values",)
-        return Layout(num_rows, index, [(name, *_fixed_block(group, "values", num_rows, 1))], [])
+        (values,) = _fixed_block(group, "values", num_rows, 1)
+        return Layout(num_rows, index, [(name, values)], [])
     columns: Named = []
     for number in range(attribute(group, "nblocks")):
         labels = _axis_labels(group, f"block{number}_items")

@@ -50,9 +50,9 @@ def _operations(data: bytes) -> Iterator[tuple[str, Any]]:
     stream = io.BytesIO(data)
     while (opcode := _OPCODES[stream.read(1)]).name != "STOP":
         if opcode.name == "STRING":
-            argument = codecs.escape_decode(stream.readline()[1:-2])[0]
+            argument: Any = codecs.escape_decode(stream.readline()[1:-2])[0]
         else:
-            argument = opcode.arg and opcode.arg.reader(stream)  # type: ignore[attr-defined]
+            argument = opcode.arg and opcode.arg.reader(stream)
             if opcode.name.endswith("BINSTRING"):
                 argument = argument.encode("latin-1")
         if opcode.name.endswith("STRING"):

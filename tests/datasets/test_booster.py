@@ -108,11 +108,12 @@ def write_processed(path, frame):
 @pytest.mark.parametrize("suffix", ["h5", "csv", "csv.gz"])
 def test_processed_files_are_stored_as_they_are(tmp_path, aligned, suffix):
     frame = by_pandas(readings()).dropna().shift(freq="7ms")  # on another clock
-    write_processed(tmp_path / f"day_processed.{suffix}", pd.concat([frame[::-1], frame[:2]]))
+    written = pd.concat([frame[::-1], frame[:2]])
+    write_processed(tmp_path / f"day_processed.{suffix}", written)
     actual, noted = aligned()
     assert_same(actual, frame, exact=True)
     assert list(noted["dropped"].values()) == [{"repeated": 2}]
-    assert_same(aligned(period=10**9)[0], frame.resample("1s").mean().dropna())
+    assert_same(aligned(period=10**9)[0], written.resample("1s").mean().dropna())
 
 
 def test_copies_and_events_are_passed_over(tmp_path, aligned):

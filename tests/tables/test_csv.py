@@ -109,6 +109,7 @@ SAME = {
     "day first": dated("13/01/2020", "03/02/2020"),
     "month first": dated("1/13/2020", "2/3/2020"),
     "dots": dated("13.01.2020", "3.2.2020"),
+    "short years": dated("13.01.20", "03.02.20"),
     "month names": dated("13-Jan-20", "Monday, February 3rd, 2020"),
     "mixed dates": dated("2020/1/13", "2020-02-03T00:00:00.000"),
 }
@@ -163,6 +164,10 @@ SHAPES = [
         {"id": [1, 2], "text": ["one two three four", "five six seven eight"]},
     ),
     ("a,b\n", {"a": [], "b": []}),
+    ("Survey, first half\n\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
+    ("Model,A7\nGain,3\n\nx,y\n1,2\n3,4\n5,6\n", {"x": [1, 3, 5], "y": [2, 4, 6]}),
+    ("x,y\n-,-\n1,2\n", {"x": [1], "y": [2]}),
+    ('x,y\n0.5,"1,2"\n', {"x": [0.5], "y": ["1,2"]}),
 ]
 
 

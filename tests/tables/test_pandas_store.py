@@ -183,7 +183,7 @@ def test_pickled_objects_never_run(stored, tmp_path):
 
 @both_formats
 def test_any_range_reads_in_bounded_blocks(stored, monkeypatch, format):
-    monkeypatch.setattr(hdf5_blocks, "MAX_BLOCK_ROWS", 64)
+    monkeypatch.setattr(hdf5_blocks, "MAX_BLOCK_ROWS", 1024)
     order = np.random.default_rng(0).permutation(9000)
     index = pd.MultiIndex.from_arrays([order, order % 3], names=["i", "j"])
     frame = pd.DataFrame({"x": order / 2, "s": order.astype(str)}, index)

@@ -71,11 +71,13 @@ def parse_iso(cells: Any) -> Parsed | None:
         return None
     if pc.equal(pc.binary_length(cells), len("2020-01-01 10")).true_count:
         return None
-    return Parsed(*np.divmod(counts, 10**9), np.zeros(len(cells), bool), np.ones(len(cells), bool))
+    valid = np.ones(len(cells), bool)
+    return Parsed(counts // 10**9, counts % 10**9, ~valid, valid)
 
 
 def parse_any(cells: Any, order: str) -> Parsed:
-    result = Parsed(*(np.zeros(len(cells), dtype) for dtype in ("i8", "i8", "?", "?")))
+    zeros = np.zeros(len(cells), np.int64)
+    result = Parsed(zeros, zeros.copy(), zeros.astype(bool), zeros.astype(bool))
     places = np.arange(len(cells))
     for pattern, orders in DATE_PATTERNS.items():
         groups = pc.extract_regex(cells, pattern)

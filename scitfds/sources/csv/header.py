@@ -137,20 +137,33 @@ class _Judge:
     def titles(self) -> int:
         """How many rows at the top are titles, which spreadsheets pad to the table's width."""
         filled = [sum(map(bool, row)) for row in self._rows]
-        if len(self._rows[0]) == 1:  # only a gap tells the title of one column from its name
-            words = itertools.takewhile(self._count_words, range(1, len(filled)))
-            return next((n for n in words if self._lines[n] > self._lines[n - 1] + 1), 0)
         if not self.typed:
             lone = [row[0] != "" and not any(row[1:]) for row in self._rows]
             return lone.index(False) if False in lone else 0
+        if place := self._names_after_gap():
+            return place
         for place, row in enumerate(self._rows[:-1]):
             complete = filled[place] > max(filled[:place], default=0) or (
                 self._rows[place - 1][0].endswith(":") and not row[0].endswith(":")
             )
-            if self._count_words(place) == len(self.typed) and all(row[1:]) and complete:
+            if self._could_be_names(place) and complete:
                 return place
             is_label = row[0].endswith(":") or 2 * filled[place] <= len(row)
             if self._count_values(place) and not (is_label and self._is_word(place, 0)):
+                break
+        return 0
+
+    def _could_be_names(self, place: int) -> bool:
+        return self._count_words(place) == len(self.typed) and all(self._rows[place][1:])
+
+    def _names_after_gap(self) -> int:
+        """A blank line tells the header from a title that happens to have as many cells."""
+        for place in range(1, len(self._rows) - 1):
+            if self._lines[place] > self._lines[place - 1] + 1 and self._could_be_names(place):
+                bracketed = any(cell.startswith(("(", "[")) for cell in self._rows[place])
+                if not bracketed and self._count_values(place + 1):
+                    return place
+            if not self._count_words(place):
                 break
         return 0
 

@@ -1,6 +1,8 @@
 """Strings to numbers. Arrow's parser rounds correctly; this respells what it would not take."""
 
+import contextlib
 import dataclasses
+import re
 import unicodedata
 from typing import Any
 
@@ -10,7 +12,8 @@ import pyarrow.compute as pc
 
 from scitfds.sources.csv.spellings import GROUP_MARKS, MINUS, number_pattern
 
-_INTEGER = r"^[-+]?\d+$"
+_NOT_FINITE = r"^[-+]?(?:\d+|(?i:inf|infinity|nan))$"
+_FEW_CELLS = 100
 _EXACT_LIMIT = 2**53
 
 
@@ -41,28 +44,39 @@ class Numbers:
         )
 
 
-def spelled_as_numbers(cells: Any, decimal: str) -> Any:
-    return pc.match_substring_regex(_narrow(cells), number_pattern(decimal))
+def matching(cells: Any, pattern: str) -> np.ndarray:
+    """Arrow compiles the pattern on every call, which would dominate in a wide table."""
+    if len(cells) > _FEW_CELLS:
+        return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+    search = re.compile(pattern.replace("$", r"\Z"), re.ASCII).search
+    return np.array([search(cell) is not None for cell in cells.to_pylist()], bool)
+
+
+def _where(cells: Any, mask: np.ndarray) -> Any:
+    return cells if mask.all() else cells.filter(mask) if mask.any() else cells[:0]
+
+
+def spelled_as_numbers(cells: Any, decimal: str) -> np.ndarray:
+    return matching(_narrow(cells), number_pattern(decimal))
 
 
 def _narrow(cells: Any) -> Any:
     """Full-width digits as ASCII."""
-    wide = "[\uff0b-\uff19]"
-    if pc.string_is_ascii(cells).false_count and pc.match_substring_regex(cells, wide).true_count:
+    if pc.string_is_ascii(cells).false_count and matching(cells, "[\uff0b-\uff19]").any():
         return pa.array([unicodedata.normalize("NFKC", cell) for cell in cells.to_pylist()])
     return cells
 
 
-def _standard(cells: Any, decimal: str) -> tuple[Any, np.ndarray] | None:
-    """The cells as Python would spell them, and their values; None unless all are numbers."""
-    if decimal == ".":
-        try:
-            return cells, pc.cast(cells, pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
-    if spelled_as_numbers(cells[:1], decimal).false_count:
-        return None
-    if spelled_as_numbers(cells, decimal).false_count:
+def _standard(cells: Any, decimal: str) -> tuple[Any, np.ndarray, bool] | None:
+    """The cells as Python spells them, their values, and whether that took more than the mark.
+
+    None unless all are numbers.
+    """
+    if decimal == "." or not pc.match_substring(cells, ".").true_count:
+        plain = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
+        with contextlib.suppress(pa.ArrowInvalid):
+            return plain, pc.cast(plain, pa.float64()).to_numpy(), False
+    if not all(spelled_as_numbers(some, decimal).all() for some in (cells[:1], cells)):
         return None
     cells = _narrow(cells)
     for old, new in (
@@ -71,27 +85,26 @@ def _standard(cells: Any, decimal: str) -> tuple[Any, np.ndarray] | None:
         ("^(.*)-$", r"-\1"),
         ("[dD]", "e"),
     ):
-        if pc.match_substring_regex(cells, old).true_count:
+        if matching(cells, old).any():
             cells = pc.replace_substring_regex(cells, old, new)
     cells = pc.replace_substring(cells, ",", ".")
-    return cells, pc.cast(cells, pa.float64()).to_numpy()
+    return cells, pc.cast(cells, pa.float64()).to_numpy(), True
 
 
 def survey(cells: Any, decimal: str) -> Numbers | None:
     standard = _standard(cells, decimal)
     if standard is None:
         return None
-    plain, values = standard
+    plain, values, respelled = standard
     # 1e999 is more likely an id than a number, and float64 could not hold it anyway.
-    odd = plain.filter(pa.array(~np.isfinite(values)))
-    if pc.match_substring_regex(odd, r"^[-+]?(?:\d+|(?i:inf|infinity|nan))$").false_count:
+    if not matching(_where(plain, ~np.isfinite(values)), _NOT_FINITE).all():
         return None
-    is_whole = values == np.floor(values)
-    whole = plain if is_whole.all() else plain.filter(pa.array(is_whole))
-    is_integer = pc.match_substring_regex(whole, _INTEGER)
-    integers = whole.filter(is_integer)
-    padded = integers.filter(pc.match_substring_regex(integers, r"^0\d"))
-    large = whole.filter(pc.and_(is_integer, pa.array(np.abs(values[is_whole]) >= _EXACT_LIMIT)))
+    is_integer = values == np.floor(values)
+    if pc.ascii_is_decimal(plain).false_count:
+        is_integer[is_integer] = matching(_where(plain, is_integer), r"^[-+]?\d+$")
+    integers = _where(plain, is_integer)
+    padded = _where(integers, matching(integers, r"^0\d"))
+    large = _where(plain, is_integer & (np.abs(values) >= _EXACT_LIMIT))
     exact = [int(cell[:40]) for cell in large.to_pylist()]  # 40 digits are out of range too
     exact = [0, *(value for value in exact if abs(value) > _EXACT_LIMIT)]
     return Numbers(
@@ -99,11 +112,10 @@ def survey(cells: Any, decimal: str) -> Numbers | None:
         leading_zero=padded[0].as_py() if len(padded) else None,
         low=min(exact),
         high=max(exact),
-        bracketed=not pc.starts_with(cells, "(").false_count,
         negative=bool((values < 0).any()),
+        respelled=respelled,
+        bracketed=respelled and not pc.starts_with(cells, "(").false_count,
         serial_days=bool(((values > 30_000) & (values < 55_000)).all()),
-        respelled=plain is not cells
-        and not plain.equals(pc.replace_substring(cells, decimal, ".")),
     )
 
 
@@ -111,7 +123,7 @@ def parse(cells: Any, decimal: str, dtype: np.dtype) -> np.ndarray:
     standard = _standard(cells, decimal)
     if standard is None:
         raise ValueError("a cell is not a number")
-    plain, values = standard
+    plain, values, _ = standard
     if dtype.kind == "f":
         return values
     if np.abs(values).max(initial=0) < _EXACT_LIMIT:

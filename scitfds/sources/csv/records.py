@@ -60,7 +60,7 @@ class Dialect:
             content, stop, lines = match[1], match.end(), 1
             is_comment = self.comments and self._is_comment(content.lstrip(" "))
             if is_comment or not content.strip(PADDING + "\x1a"):
-                cells = []
+                cells: list[str] = []
             elif self.quotes and '"' in content:
                 cells, stop = self._quoted_cells(text, at, line)
                 lines = count_lines(text[at:stop].encode())
@@ -120,8 +120,8 @@ def _cell_patterns(delimiter: str) -> list[re.Pattern[str]]:
 
 
 def count_lines(data: bytes) -> int:
-    returns = data.count(b"\r")
-    return data.count(b"\n") + (returns and returns - data.count(b"\r\n"))
+    lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return data.count(b"\n") + lone_returns
 
 
 def filled_width(cells: list[str]) -> int:

@@ -70,6 +70,9 @@ def decide(files: Sequence[Surveyed]) -> dict[str, Type]:
             types[name] = Type("number", np.dtype(float)) if missing <= {*NOT_A_NUMBER} else TEXT
         elif all(survey.bools for survey in surveys):
             types[name] = Type("bool", np.dtype(float if missing else bool))
+        elif lists := [file for file in filled if _holds_lists(name, file, evidence[file.path][0])]:
+            reason = "its commas cannot be decimal marks beside other columns' decimal points"
+            types[name] = _kept_as_text(name, lists[0], reason)
         elif all(survey.numbers for survey in surveys):
             for file in filled:
                 file.spellings[name] = _decimal_mark(name, file, evidence[file.path])
@@ -96,6 +99,15 @@ class _Evidence:
                 self.marks.update(survey.numbers)
             if len(survey.dates) == 1:
                 self.orders.update(o for o, found in survey.dates.items() if found.needs_order)
+
+
+def _holds_lists(name: str, file: Surveyed, evidence: _Evidence) -> bool:
+    """Whether a cell such as "1,2" is two things and not one number."""
+    return (
+        list(file.columns[name].numbers) == [","]
+        and len(evidence.marks) > 1
+        and file.delimiter == ","
+    )
 
 
 def _decimal_mark(name: str, file: Surveyed, evidence: Sequence[_Evidence]) -> str:
@@ -168,7 +180,8 @@ def _number_type(name: str, files: Sequence[Surveyed], has_missing: bool) -> Typ
     if found.low or found.high:
         if found.high >= 2**63 and not found.negative and dtype.kind == "i":
             dtype = np.dtype(np.uint64)
-        if dtype.kind == "f" or found.low < np.iinfo(dtype).min or found.high > np.iinfo(dtype).max:
+        limit = {"f": 0, "i": 2**63, "u": 2**64}[dtype.kind]
+        if found.low < -limit or found.high >= limit:
             return _kept_as_text(name, files[0], f"{dtype} cannot hold its largest integers")
     if found.respelled:
         files[0].notices.append(

@@ -1,5 +1,6 @@
 """How numbers, dates and missing values are written. Both `re` and RE2 read these patterns."""
 
+import functools
 import re
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
@@ -18,6 +19,7 @@ MINUS = "\N{MINUS SIGN}"
 GROUP_MARKS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 
 
+@functools.cache
 def number_pattern(decimal: str) -> str:
     groups = GROUP_MARKS + ("," if decimal == "." else ".")
     grouped = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+"
@@ -44,20 +46,25 @@ DATE_PATTERNS = {
         rf"(?P<a>{_DAY})[-/](?P<b>{_DAY})[-/](?P<c>\d{{4}})": ("dmy", "mdy"),
         rf"(?P<a>{_DAY})\. ?(?P<b>{_DAY})\. ?(?P<c>\d{{4}})": ("dmy", "mdy"),
         rf"(?P<a>{_DAY})/(?P<b>{_DAY})/(?P<c>\d\d)": ("dmy", "mdy", "ymd"),
+        r"(?P<a>\d\d)\.(?P<b>\d\d)\.(?P<c>\d\d)": ("dmy",),
         rf"{_WEEKDAY}(?P<a>{_DAY})(?:st|nd|rd|th|\.)?[- /]?(?P<b>{_MONTH})[.,]?[- /]?"
         r"(?P<c>\d{4}|\d\d)": ("dmy",),
         rf"{_WEEKDAY}(?P<a>{_MONTH})\.?[- /](?P<b>{_DAY})(?:st|nd|rd|th)?,?[- /]"
         r"(?P<c>\d{4})": ("mdy",),
     }.items()
 }
-_TYPED = [re.compile(p) for p in (number_pattern("."), number_pattern(","), *DATE_PATTERNS)]
+_NUMBERS = [re.compile(number_pattern(mark)) for mark in ".,"]
+_DATES = list(map(re.compile, DATE_PATTERNS))
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?")
+
+
+def is_date(cell: str) -> bool:
+    return any(pattern.match(cell) for pattern in _DATES)
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, a date, a time or a bool, which a column's name rarely is."""
     if cell in MISSING or len(cell) > 64:
         return False
-    return (
-        cell.lower() in BOOLS or bool(_CLOCK.fullmatch(cell)) or any(p.match(cell) for p in _TYPED)
-    )
+    matched = any(pattern.fullmatch(cell) for pattern in (*_NUMBERS, *_DATES, _CLOCK))
+    return matched or cell.lower() in BOOLS

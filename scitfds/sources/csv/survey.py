@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import pyarrow.compute as pc
 
 from scitfds.sources.csv import dates, numbers
 from scitfds.sources.csv.options import DATE_ORDERS, CsvOptions
-from scitfds.sources.csv.spellings import BOOLS, MISSING, is_value
+from scitfds.sources.csv.spellings import BOOLS, MISSING, is_date, is_value, number_pattern
 
 _SAMPLE = 50
-_QUANTITY = r"^(?:-?[\d.,]+(?: ?[%°$€£]| [^\s\d])\S{0,7}|-?[$€£¥] ?-?[\d.,]+)$"
+_QUANTITY = re.compile(r"-?[\d.,]+(?: ?[%°$€£]| [^\s\d])\S{0,7}|-?[$€£¥] ?-?[\d.,]+")
 
 
 def split_missing(cells: Any, more: tuple[str, ...]) -> tuple[Any, Any]:
@@ -61,22 +62,22 @@ class Survey:
         if not len(present):
             return
         marks, orders = list(self.numbers), list(self.dates)
-        # One cell settles most columns, and spares trying the rest.
-        for some in (present[:1], present) if not self.count else (present,):
-            if self.bools:
-                self.bools = not pc.is_in(pc.ascii_lower(some), pa.array(BOOLS)).false_count
-            self._add_numbers(some)
-            self._add_dates(some)
+        # One cell settles most readings, and spares trying them on the rest.
+        first = present[0].as_py()
+        self.bools &= first.lower() in BOOLS and bool(_are_bools(present).all())
+        self.dates = self.dates if self.dates and is_date(first) else {}
+        if "." in first and len(self.numbers) > 1 and not re.match(number_pattern(","), first):
+            del self.numbers[","]
+        self._add_numbers(present)
+        self._add_dates(present)
         if self.is_text:
             self.misfit = self._find_misfit(present, marks, orders)
-            if not pc.match_substring_regex(present[:_SAMPLE], _QUANTITY).false_count:
-                self.quantity = present[0].as_py()
+            if all(map(_QUANTITY.fullmatch, present[:_SAMPLE].to_pylist())):
+                self.quantity = first
         self.count += len(present)
 
     def _add_numbers(self, cells: Any) -> None:
-        marked = cells[:0]
-        if len(self.numbers) > 1:
-            marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
+        marked = np.flatnonzero(numbers.matching(cells, "[.,]") if len(self.numbers) > 1 else [])
         found = None
         for place, (mark, before) in enumerate(list(self.numbers.items())):
             if not place or len(marked):  # without a mark, both readings agree
@@ -86,7 +87,7 @@ class Survey:
             else:
                 self.numbers[mark] = before | found
         if len(self.numbers) > 1 and len(marked):
-            self.doubtful = self.doubtful or marked[0].as_py()
+            self.doubtful = self.doubtful or cells[marked[0]].as_py()
 
     def _add_dates(self, cells: Any) -> None:
         parsed = first = None
@@ -105,8 +106,12 @@ class Survey:
         sample = cells[:_SAMPLE].to_pylist()
         if not self.count and 2 * sum(map(is_value, sample)) < len(sample):
             return None
-        fits = [numbers.spelled_as_numbers(cells, m).to_numpy(zero_copy_only=False) for m in marks]
-        fits += [dates.parse(cells, order).valid for order in orders]
-        fits.append(pc.is_in(pc.ascii_lower(cells), pa.array(BOOLS)).to_numpy(zero_copy_only=False))
+        fits = [numbers.spelled_as_numbers(cells, mark) for mark in marks] + [_are_bools(cells)]
+        if self.count or any(map(is_date, sample)):
+            fits += [dates.parse(cells, order).valid for order in orders]
         best = max(fits, key=np.count_nonzero)
         return cells[int(best.argmin())].as_py() if self.count or best.any() else None
+
+
+def _are_bools(cells: Any) -> np.ndarray:
+    return pc.is_in(pc.ascii_lower(cells), pa.array(BOOLS)).to_numpy(zero_copy_only=False)
