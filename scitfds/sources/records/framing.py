@@ -15,14 +15,14 @@ from scitfds.tfrecord import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, masked
 PLAIN, GZIP, ZLIB = "", "GZIP", "ZLIB"
 RESTORE = "Restore the file from a copy, or leave it out."
 _PIECE_BYTES = 64 << 10
-_EITHER_WRAPPER = zlib.MAX_WBITS | 32
+EITHER_WRAPPER = zlib.MAX_WBITS | 32
 
 
 class _Inflated(io.RawIOBase):
     """Reads on through several streams, which is what `cat a.gz b.gz` makes."""
 
     def __init__(self, file: Any) -> None:
-        self._file, self._inflater = file, zlib.decompressobj(_EITHER_WRAPPER)
+        self._file, self._inflater = file, zlib.decompressobj(EITHER_WRAPPER)
 
     def readable(self) -> bool:
         return True
@@ -35,7 +35,7 @@ class _Inflated(io.RawIOBase):
             if ended and not data:
                 return 0
             if ended:
-                self._inflater = zlib.decompressobj(_EITHER_WRAPPER)
+                self._inflater = zlib.decompressobj(EITHER_WRAPPER)
             if piece := self._inflater.decompress(data, min(len(buffer), 4 * _PIECE_BYTES)):
                 buffer[: len(piece)] = piece
                 return len(piece)
