@@ -52,6 +52,7 @@ setup(
         "numba>=0.60",
         "numpy>=1.26",
         "pillow>=10",
+        "protobuf>=4.22",
         "psutil",
         "pyarrow>=15",
         "requests",

@@ -9,11 +9,10 @@ import deflate
 import numpy as np
 
 from scitfds import tfds_private
+from scitfds.buffers import BatchBuffers, Scratch
 from scitfds.leaves import Leaf
 from scitfds.loading import example_kernels as kernels
-from scitfds.loading.buffers import BatchBuffers, Scratch
 from scitfds.loading.records import Records, RecordSource
-from scitfds.tfrecord import damaged
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
 # Records are decoded in groups of about this size, while they are still in the cache.
@@ -94,8 +93,7 @@ class BatchReader:
                 for leaf, some, output in zip(self._leaves, spans, outputs, strict=False):
                     self._decode(leaf, records.buffer, some, output)
             except _Misfit as misfit:
-                where = self._source.whereabouts(int(indices[misfit.row]))
-                raise damaged(*where, misfit.cause) from None
+                raise self._source.misfit(int(indices[misfit.row]), misfit.cause) from None
 
     def _locate(self, records: Records, usual_form: bool = False) -> tuple[Records, np.ndarray]:
         spans = np.empty((len(self._leaves), len(records.starts), 2), np.int64)

@@ -18,7 +18,7 @@ from scitfds.loading.parsing import parse_batch
 from scitfds.loading.shaping import Shaper
 
 _OPEN_FILES = 16
-_FILE_BUFFER_BYTES = 1 << 20
+_FILE_BUFFER_BYTES = 256 << 10
 _MAX_SHUFFLE_RECORDS = 1 << 20
 
 
@@ -28,6 +28,7 @@ class FileRange:
     skip: int
     take: int
     compression: str = ""
+    alone: bool = False  # taken to hold one record without looking, so more are an error
 
 
 def is_needed() -> bool:
@@ -108,19 +109,27 @@ def _cut(files: Sequence[FileRange], start: int, stop: int) -> Iterator[FileRang
             yield dataclasses.replace(file, skip=file.skip + low, take=high - low)
 
 
+def _refused(value: Any, fine: Any, path: Any, fault: str) -> Any:
+    with tf.control_dependencies([tf.Assert(fine, [tf.strings.join([path, fault], ": ")])]):
+        return tf.identity(value)
+
+
 def _records(files: Sequence[FileRange], shuffle_seed: Any = None) -> Any:
-    def read(path: Any, skip: Any, take: Any, compression: Any) -> Any:
+    def read(path: Any, skip: Any, take: Any, compression: Any, alone: Any) -> Any:
+        def only(pair: Any) -> Any:
+            fault = "it holds several records, where one a file was expected"
+            return _refused(pair[0], tf.size(pair) == 1, path, fault)
+
+        def ended_early(_: Any) -> Any:
+            return _refused(path, False, path, "the shard is truncated. Restore or rebuild it.")
+
         records = tf.data.TFRecordDataset(path, compression, _FILE_BUFFER_BYTES)
-        records = records.skip(tf.cast(skip, tf.int64)).take(tf.cast(take, tf.int64))
-        failure = tf.strings.join([path, ": the shard is truncated. Restore or rebuild it."])
-
-        def refuse(_: Any) -> Any:
-            with tf.control_dependencies([tf.Assert(False, [failure])]):
-                return tf.identity(failure)
-
-        # Only reached if the file ends early, which TensorFlow would pass over in silence.
-        guard = tf.data.Dataset.range(1).map(traced(refuse))
-        return records.concatenate(guard).take(tf.cast(take, tf.int64))
+        if any(file.alone for file in files):
+            records = records.batch(1 + tf.cast(alone, tf.int64)).map(traced(only))
+        # TensorFlow would pass over a file that ends early in silence.
+        guard = tf.data.Dataset.range(1).map(traced(ended_early))
+        records = records.skip(tf.cast(skip, tf.int64)).concatenate(guard)
+        return records.take(tf.cast(take, tf.int64))
 
     columns = zip(*map(dataclasses.astuple, files), strict=True)
     ranges = tf.data.Dataset.from_tensor_slices(tuple(map(list, columns)))

@@ -52,8 +52,8 @@ class RecordSource(Protocol):
     def read(self, indices: np.ndarray, scratch: Callable[[int], np.ndarray]) -> Records:
         """The records, CRC-checked. `scratch(size)` lends a buffer that it may use."""
 
-    def whereabouts(self, index: int) -> tuple[str, int]:
-        """A record's file, and its number there."""
+    def misfit(self, index: int, cause: str) -> Exception:
+        """The error for a record that does not hold what its features say."""
 
 
 class RecordIndex:
@@ -149,6 +149,9 @@ class Selection:
         number = int(self.firsts.searchsorted(index, "right")) - 1
         stretch = self.stretches[number]
         return stretch.index.whereabouts(index - int(self.firsts[number]) + stretch.start)
+
+    def misfit(self, index: int, cause: str) -> Exception:
+        return damaged(*self.whereabouts(index), cause)
 
     def read(self, indices: np.ndarray, scratch: Callable[[int], np.ndarray]) -> Records:
         groups: list[tuple[int, Any]] = [(0, slice(None))]

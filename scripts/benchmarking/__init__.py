@@ -1,0 +1,1 @@
+"""What scripts/benchmark runs. docs/performance.md has the method."""

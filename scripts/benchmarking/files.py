@@ -1,0 +1,31 @@
+"""What the baselines share: finding the inputs, and the layout of a point."""
+
+from pathlib import Path
+
+import h5py
+
+CHANNELS = ("x", "y", "z", "norm_x", "norm_y", "norm_z", "r", "g", "b")
+CUBE = 128
+CUBE_SHAPE = (CUBE, CUBE, CUBE, 4)
+BATCH_SIZES = {"cubes": 4, "points": 32, "digits": 256, "photos": 64, "table": 256}
+THREADS = 2
+
+
+def hdf5_files(source: Path) -> list[Path]:
+    if source.is_file():
+        return [source]
+    return sorted(path for path in source.rglob("*") if path.suffix in (".h5", ".hdf5"))
+
+
+def photo_files(source: Path) -> list[Path]:
+    return sorted(path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+
+
+def whole(path: Path, *keys: str) -> list:
+    with h5py.File(path) as file:
+        return [file[key][:] for key in keys]
+
+
+def corners(side: int) -> list[tuple[slice, ...]]:
+    cuts = [slice(start, start + CUBE) for start in range(0, side, CUBE)]
+    return [(x, y, z) for x in cuts for y in cuts for z in cuts]

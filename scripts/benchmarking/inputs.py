@@ -1,0 +1,159 @@
+"""Synthetic inputs, about as compressible as the real ones."""
+
+import io
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+TABLE_ROWS, TABLE_COLUMNS = 100_000, 40
+_ROW_VALUES = 1024
+
+
+def _synthetic(path: Path) -> h5py.File:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = h5py.File(path, "w")
+    file.attrs["synthetic"] = True
+    return file
+
+
+def _universe(path: Path, side: int = 512) -> h5py.File:
+    file = _synthetic(path)
+    file.create_dataset("full", (side, side, side, 4), "int16")
+    file["unitPar"], file["physPar"] = np.zeros(4), np.array([0.3, 0.8, 0.96, 70.0])
+    file["namePar"] = np.array([b"Omega_m", b"sigma_8", b"N_spec", b"H_0"])
+    file["redshifts"] = np.array([0.0, 0.5, 1.5, 3.0])
+    return file
+
+
+def cubes(out: Path) -> None:
+    """Poisson counts of mean 1 on a lognormal field, smooth over 4 voxels."""
+    rng, spread = np.random.default_rng(0), np.array([1.5, 1.3, 1.0, 0.7], "f4")
+    for number in range(2):
+        with _universe(out / f"universe_{number}.hdf5") as file:
+            for start in range(0, 512, 4):
+                field = rng.standard_normal((1, 128, 128, 1), "f4")
+                mean = np.exp(spread * field - spread**2 / 2).repeat(4, 1).repeat(4, 2)
+                file["full"][start : start + 4] = rng.poisson(mean, (4, 512, 512, 4))
+
+
+def points(out: Path) -> None:
+    """Scanned positions are whole millimetres, and colours whole 255ths."""
+    rng, names = np.random.default_rng(0), [f"ply_data_all_{n}.h5" for n in range(4)]
+    for name in names:
+        position = rng.integers(0, [1000, 1000, 3000], (1000, 4096, 3)) / 1000
+        colour = (rng.integers(40, 200, (1000, 1, 3)) + rng.integers(0, 50, position.shape)) / 255
+        place = (position + rng.integers(0, 5, (1000, 1, 3))) / 8.3
+        with _synthetic(out / name) as file:
+            data = np.concatenate([position - [0.5, 0.5, 0], colour, place], -1).astype("f4")
+            file.create_dataset("data", data=data, compression="gzip", compression_opts=4)
+            label = (position[..., 2] * 4).astype("u1")
+            file.create_dataset("label", data=label, compression="gzip", compression_opts=1)
+    (out / "all_files.txt").write_text("\n".join(names) + "\n")
+    (out / "room_filelist.txt").write_text(
+        "".join(f"Area_1_office_{n // 80}\n" for n in range(4000))
+    )
+
+
+def digits(out: Path) -> None:
+    """Soft-edged strokes on black."""
+    rng, strokes = np.random.default_rng(0), []
+    for _ in range(5000):
+        image = Image.new("L", (84, 84))
+        ImageDraw.Draw(image).line(rng.integers(14, 70, 10).tolist(), 255, 7, "curve")
+        strokes.append(np.asarray(image.resize((28, 28), Image.Resampling.BILINEAR)))
+    features = np.stack(strokes)[rng.integers(0, len(strokes), 100_000), None]
+    with _synthetic(out / "digits.hdf5") as file:
+        file.create_dataset("features", data=features, compression="gzip")
+        targets = rng.integers(0, 10, (len(features), 1), "u1")
+        file.create_dataset("targets", data=targets, compression="gzip")
+
+
+def photos(out: Path) -> None:
+    """Noise at several scales, which comes to about 85 KB at quality 95."""
+    rng = np.random.default_rng(0)
+    for number in range(1024):
+        pixels = np.full((375, 500, 3), 128.0)
+        for scale, strength in ((60, 70), (12, 40), (3, 22)):
+            coarse = Image.fromarray(rng.integers(0, 256, (375 // scale, 500 // scale, 3), "u1"))
+            pixels += (np.asarray(coarse.resize((500, 375))) / 128 - 1) * strength
+        pixels += rng.normal(0, 4, (375, 500, 1))
+        image = Image.fromarray(pixels.clip(0, 255).astype("u1")).filter(ImageFilter.SMOOTH)
+        image.save(encoded := io.BytesIO(), "JPEG", quality=95)
+        path = out / f"class_{number % 8}" / f"synthetic_{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encoded.getvalue())
+
+
+def table(out: Path, copies: int = 1) -> None:
+    values = np.random.default_rng(0).normal(100, 10, (TABLE_ROWS, TABLE_COLUMNS)).round(5)
+    names = [f"device_{column}" for column in range(TABLE_COLUMNS)]
+    with _synthetic(out / "table.h5") as file:
+        for name, column in zip(names, values.T, strict=True):
+            file[name] = column
+    np.savetxt(rows := io.StringIO(), values, "%.5f", ",")
+    with open(out / "table.csv", "w") as text:
+        text.writelines([",".join(names) + "\n", *[rows.getvalue()] * copies])
+
+
+def rows(gibibytes: int) -> Callable[[Path], None]:
+    """One file of 4 KiB rows: small, so that any cost for each row shows."""
+
+    def write(out: Path) -> None:
+        block = np.random.default_rng(0).random((1 << 14, _ROW_VALUES), "f4")
+        count = (gibibytes << 30) // block.nbytes
+        with _synthetic(out / "rows.h5") as file:
+            values = file.create_dataset("values", (count * len(block), _ROW_VALUES), "f4")
+            for number in range(count):
+                values[number * len(block) : (number + 1) * len(block)] = block
+
+    return write
+
+
+def linked_universes(count: int) -> Callable[[Path], None]:
+    """Hard links to one generated universe."""
+
+    def write(out: Path) -> None:
+        for number in range(count):
+            os.link(ensure(out.parent, "cubes") / "universe_0.hdf5", out / f"u{number}.hdf5")
+
+    return write
+
+
+def headers(out: Path) -> None:
+    """10,000 universes whose cubes were never written."""
+    _universe(out / "u0.hdf5").close()
+    for number in range(1, 10_000):
+        shutil.copyfile(out / "u0.hdf5", out / f"u{number}.hdf5")
+
+
+_WRITERS: dict[str, Callable[[Path], None]] = {
+    "cubes": cubes,
+    "points": points,
+    "digits": digits,
+    "photos": photos,
+    "table": table,
+    "table_10": lambda out: table(out, 10),
+    "rows_1": rows(1),
+    "rows_10": rows(10),
+    "universes_1": linked_universes(1),
+    "universes_10": linked_universes(10),
+    "headers": headers,
+}
+
+
+def ensure(folder: Path, name: str) -> Path:
+    """The folder of an input, generated if it is not there yet."""
+    out = folder / name
+    if not out.exists():
+        print(f"Generating synthetic {name}", flush=True)
+        partial = folder / f"{name}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        _WRITERS[name](partial)
+        partial.rename(out)
+    return out

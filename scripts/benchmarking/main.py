@@ -1,0 +1,136 @@
+"""Runs each workload beside its baselines, and prints the ratios."""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from . import files, inputs, jobs, report
+
+_SAMPLE_SECONDS = 0.05
+_EVERY_BUILD = {**jobs.BUILDS, **jobs.PREPARATIONS, **jobs.SCALING}
+_REAL_INPUTS = ("cubes", "points", "digits", "photos")
+
+
+class Bench:
+    def __init__(self, work: Path, real: dict[str, Path]) -> None:
+        self._work, self._real = work, real
+
+    def source(self, name: str) -> Path:
+        return self._real.get(name) or inputs.ensure(self._work / "inputs", name)
+
+    def _output(self, job: str, contestant: str) -> Path:
+        return self._work / "built" / re.sub(r"\W+", "_", f"{job} {contestant}")
+
+    def build(self, job: str, contestant: str) -> dict[str, float]:
+        entry, out = _EVERY_BUILD[job][contestant], self._output(job, contestant)
+        source = self.source(entry.source)
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        _warm(source / entry.options.get("file", ""))
+        result = _run(entry, [source, out])
+        result["bytes"] = sum(path.stat().st_size for path in out.rglob("*tfrecord*"))
+        out.with_suffix(".json").write_text(json.dumps(result))
+        if job in jobs.SCALING:
+            shutil.rmtree(out)
+        return result
+
+    def read(self, job: str, contestant: str) -> dict[str, float]:
+        entry = jobs.READS[job][contestant]
+        extra = {"batch_size": files.BATCH_SIZES[job.split()[1]]}
+        if isinstance(entry.source, str):
+            folder = self.source(entry.source)
+        else:
+            folder = self._output(*entry.source)
+            if not folder.with_suffix(".json").exists():
+                self.build(*entry.source)
+            if job.endswith("cold"):
+                extra["cold_count"] = json.loads(folder.with_suffix(".json").read_text())["count"]
+        _warm(folder)
+        return _run(entry, [folder], **extra)
+
+
+def _warm(source: Path) -> None:
+    """Reads the files into the page cache, and lets earlier writes finish."""
+    os.sync()
+    buffer = bytearray(1 << 20)
+    for path in filter(Path.is_file, [source, *source.rglob("*")]):
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
+def _run(entry: jobs.Entry, paths: list[Path], **extra: Any) -> dict[str, float]:
+    job = {"function": entry.function, "options": entry.options, "paths": list(map(str, paths))}
+    command = [sys.executable, "-m", "benchmarking.contestant", json.dumps({**job, **extra})]
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    with tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=environment)
+        peak, family, samples = 0, [process], 0
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                if (samples := samples + 1) % 20 == 0:  # listing children is the costly part
+                    family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(_SAMPLE_SECONDS)
+        log.seek(0)
+        output = log.read()
+    if process.returncode:
+        sys.exit(f"{entry.function} failed:\n{output[-4000:]}")
+    last = next(line for line in reversed(output.splitlines()) if line.startswith('{"rate"'))
+    return {**json.loads(last), "memory": peak}
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument(
+        "--only", default="", metavar="REGEX", help="such as 'read (cubes|points)$'"
+    )
+    parser.add_argument("--contestants", default="", metavar="REGEX", help="such as 'scitfds|DALI'")
+    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
+    parser.add_argument("--work_dir", "--work-dir", type=Path, help="keep inputs here between runs")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also save every run")
+    for name in _REAL_INPUTS:
+        parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"real {name} to use")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = _arguments()
+    real = {name: vars(args)[name].absolute() for name in _REAL_INPUTS if vars(args)[name]}
+    has_dali = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")
+    if not has_dali:
+        print("DALI is left out. To include it: pip install nvidia-dali-cuda120")
+    runs: dict[str, dict[str, list[dict[str, float]]]] = {}
+    with tempfile.TemporaryDirectory() as temporary:
+        bench = Bench((args.work_dir or Path(temporary)).absolute(), real)
+        for job, entries in {**jobs.BUILDS, **jobs.READS, **jobs.SCALING}.items():
+            names = [
+                n for n in entries if re.search(args.contestants, n) and (has_dali or n != "DALI")
+            ]
+            rounds = 1 if job.endswith(("cold", "plan")) else args.rounds
+            for name in names * rounds if re.search(args.only, job) else []:
+                result = (bench.read if job in jobs.READS else bench.build)(job, name)
+                runs.setdefault(job, {}).setdefault(name, []).append(result)
+                print(
+                    f"{job}, {name}: {result['rate']:,.1f}/s, {result['memory'] / 2**30:.2f} GiB",
+                    flush=True,
+                )
+                if args.json:
+                    args.json.write_text(json.dumps(runs, indent=1))
+    print(f"\n{report.ratios(runs)}\n\n{report.absolutes(runs)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""scitfds, used as the manual says."""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow_datasets as tfds
+
+import scitfds
+
+from . import files, stock
+
+NAMES = {"cubes": "cosmo_universe/benchmark", "points": "s3dis", "photos": "image_archive"}
+CONVERTED = "benchmark_rows"
+
+
+def _cosmo(out: Path, zlib: bool = False) -> Any:
+    cls = tfds.builder_cls("cosmo_universe")
+    config = cls.builder_config_cls(name="benchmark", split_fractions=(1, 0, 0), zlib=zlib)
+    return cls(data_dir=out, config=config)
+
+
+def build(source: Path, out: Path, workload: str, zlib: bool = False) -> int:
+    builder = (
+        _cosmo(out, zlib) if workload == "cubes" else tfds.builder(NAMES[workload], data_dir=out)
+    )
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(manual_dir=source))
+    return builder.info.splits.total_num_examples
+
+
+def convert(source: Path, out: Path, file: str = "", **options: Any) -> int:
+    builder = scitfds.convert(source / file, name=CONVERTED, data_dir=out, **options)
+    return builder.info.splits.total_num_examples
+
+
+def plan(source: Path, out: Path) -> int:
+    """Everything that a build does before it reads the first cube."""
+    from scitfds import tfds_private
+    from scitfds.building.parallel import plan_jobs
+    from scitfds.building.workspace import Workspace
+    from scitfds.manifest import stat_sources
+
+    builder, config = _cosmo(out), tfds.download.DownloadConfig(manual_dir=source)
+    sources = builder._find_sources(tfds_private.download_manager(builder, None, config))
+    with Workspace(Path(builder.data_dir)).locked() as work:
+        splits = builder._make_plan(sources, work.scratch).splits
+        builder.info.set_file_format("tfrecord")
+        plan_jobs(builder, splits, sources, stat_sources(sources), config, work)
+    return sum(part.expected_examples for part in splits["train"])
+
+
+def _transforms(workload: str, cube: str = "cube") -> dict[str, Any]:
+    if workload == "photos":
+        return {"image": scitfds.transforms.ImageNetTrain(224, 224)}
+    return {cube: scitfds.transforms.Log1p()} if workload == "cubes" else {}
+
+
+def read(built: Path, workload: str) -> Any:
+    return scitfds.load(
+        NAMES.get(workload, CONVERTED),
+        data_dir=built,
+        batch_size=files.BATCH_SIZES[workload],
+        shuffle=True,
+        epochs=None,
+        drop_remainder=True,
+        transforms=_transforms(workload),
+    )
+
+
+def read_through_tfds(built: Path, workload: str) -> Any:
+    return stock.read(built, workload, NAMES.get(workload, CONVERTED))
+
+
+def read_mlperf(built: Path) -> Any:
+    return scitfds.load_records(
+        built / "*.tfrecord",
+        batch_size=files.BATCH_SIZES["cubes"],
+        shuffle=True,
+        epochs=None,
+        drop_remainder=True,
+        transforms=_transforms("cubes", "x"),
+    )

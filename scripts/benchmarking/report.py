@@ -1,0 +1,43 @@
+"""The results as Markdown tables."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+from .jobs import TARGETS
+
+Runs = Mapping[str, Mapping[str, Sequence[Mapping[str, float]]]]
+_MEASURES = {"rate": "speed", "bytes": "size on disk", "memory": "peak memory", "seconds": "time"}
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (head, ["---"] * len(head), *rows))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def ratios(runs: Runs) -> str:
+    rows = []
+    for job, contestant, baseline, measure, least, most in TARGETS:
+        ours, theirs = (runs.get(job, {}).get(name, []) for name in (contestant, baseline))
+        each = [a[measure] / b[measure] for a, b in zip(ours, theirs, strict=False)]
+        if each:
+            ratio = statistics.median(each)
+            target = f"at least {least:g}" if least else f"at most {most:g}" if most else ""
+            missed = ratio < (least or 0) or ratio > (most or ratio)
+            spread = f"{_figure(min(each))} to {_figure(max(each))}" if len(each) > 1 else ""
+            compared = f"{contestant} / {baseline}, {_MEASURES[measure]}"
+            rows.append([job, compared, _figure(ratio), spread, target + " (MISSED)" * missed])
+    return _table(["job", "ratio", "median", "range", "target"], rows)
+
+
+def absolutes(runs: Runs) -> str:
+    rows = []
+    for job, contestants in runs.items():
+        for name, results in contestants.items():
+            rate, memory = (
+                statistics.median(r[key] for r in results) for key in ("rate", "memory")
+            )
+            rows.append([job, name, _figure(rate), f"{memory / 2**30:.2f}"])
+    return _table(["job", "contestant", "examples a second", "peak GiB"], rows)

@@ -1,0 +1,83 @@
+"""The baseline of stock TFDS: a plain builder with whole-file reads, and `tfds.load`."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from . import files
+
+Examples = Callable[[], Iterator[dict[str, np.ndarray]]]
+
+
+def _build(examples: Examples, like: dict[str, tuple[Any, Any]], out: Path) -> int:
+    class Stock(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self) -> Any:
+            features = {
+                name: tfds.features.Tensor(shape=shape, dtype=dtype, encoding="bytes")
+                for name, (shape, dtype) in like.items()
+            }
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features)
+            )
+
+        def _split_generators(self, dl_manager: Any) -> Any:
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self) -> Any:
+            yield from enumerate(examples())
+
+    builder = Stock(data_dir=out)
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    return builder.info.splits["train"].num_examples
+
+
+def build_cubes(source: Path, out: Path) -> int:
+    def examples() -> Iterator[dict[str, np.ndarray]]:
+        for path in files.hdf5_files(source):
+            full, target = files.whole(path, "full", "unitPar")
+            for corner in files.corners(len(full)):
+                yield {"cube": full[corner], "unit_params": target.astype("f4")}
+
+    like = {"cube": (files.CUBE_SHAPE, np.int16), "unit_params": ((4,), np.float32)}
+    return _build(examples, like, out)
+
+
+def build_rows(source: Path, out: Path, limit: int | None = None) -> int:
+    paths = files.hdf5_files(source)
+    with h5py.File(paths[0]) as file:
+        like = {name: (array.shape[1:], array.dtype.type) for name, array in file.items()}
+
+    def examples() -> Iterator[dict[str, np.ndarray]]:
+        for path in paths:
+            columns = [column[:limit] for column in files.whole(path, *like)]
+            yield from (dict(zip(like, row, strict=True)) for row in zip(*columns, strict=True))
+
+    return _build(examples, like, out)
+
+
+def read(built: Path, workload: str, name: str = "stock") -> Any:
+    uncached = tfds.ReadConfig(try_autocache=False)
+    examples = tfds.load(
+        name,
+        split="train",
+        data_dir=built,
+        shuffle_files=True,
+        read_config=uncached,
+        download=False,
+    ).repeat()
+    if workload == "cubes":
+        examples = examples.map(_log, tf.data.AUTOTUNE)
+    return examples.batch(files.BATCH_SIZES[workload]).prefetch(tf.data.AUTOTUNE)
+
+
+def _log(example: dict[str, Any]) -> dict[str, Any]:
+    return {**example, "cube": tf.math.log(tf.cast(example["cube"], tf.float32) + 1)}
