@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 _MAX_DEPTH = 16
-_MAX_JSON_VALUES = 10_000
+_MAX_JSON_BYTES = 256 << 10
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)[1248]?")
 _LITERALS = {op.name for op in pickletools.opcodes if _LITERAL.fullmatch(op.name)}
@@ -151,10 +151,12 @@ def object_array(data: bytes) -> np.ndarray:
 
 def as_json(value: Any) -> Any:
     """`value` as JSON of bounded size, or `PickleError`."""
-    budget = iter(range(_MAX_JSON_VALUES))
+    budget = _MAX_JSON_BYTES
 
     def convert(item: Any, depth: int) -> Any:
-        if next(budget, None) is None or depth > _MAX_DEPTH:
+        nonlocal budget
+        budget -= 16 + (len(item) if isinstance(item, bytes | str) else 0)
+        if budget < 0 or depth > _MAX_DEPTH:
             raise PickleError("it is too large or too deeply nested")
         if isinstance(item, list | tuple):
             return [convert(member, depth + 1) for member in item]

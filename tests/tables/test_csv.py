@@ -110,6 +110,7 @@ SAME = {
     "month first": dated("1/13/2020", "2/3/2020"),
     "dots": dated("13.01.2020", "3.2.2020"),
     "short years": dated("13.01.20", "03.02.20"),
+    "short years and slashes": dated("13/01/20", "3/2/20"),
     "month names": dated("13-Jan-20", "Monday, February 3rd, 2020"),
     "mixed dates": dated("2020/1/13", "2020-02-03T00:00:00.000"),
 }
@@ -164,6 +165,11 @@ SHAPES = [
         {"id": [1, 2], "text": ["one two three four", "five six seven eight"]},
     ),
     ("a,b\n", {"a": [], "b": []}),
+    ("Created,2020-01-01\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
+    ("Second run\nx y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
+    ("% x y\n1 2\n// pause\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
+    ("% done,y\n1,2\n", {"% done": [1], "y": [2]}),
+    ("k,y\nsize,1\n% of all,2\n", {"k": ["size", "% of all"], "y": [1, 2]}),
     ("Survey, first half\n\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
     ("Model,A7\nGain,3\n\nx,y\n1,2\n3,4\n5,6\n", {"x": [1, 3, 5], "y": [2, 4, 6]}),
     ("x,y\n-,-\n1,2\n", {"x": [1], "y": [2]}),
@@ -257,6 +263,7 @@ REFUSALS = [
     (gzip.compress(CLEAN.encode())[:-12], "truncated"),
     (bytes(range(256)), "not text"),
     ('"Survey\n' + CLEAN, "line 1 is not closed"),
+    ("text\nOh, hello\nFine\nNo, yes, maybe\n", "line 2 has 2 cell"),
     ("", "no rows"),
 ]
 

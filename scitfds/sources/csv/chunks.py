@@ -67,7 +67,8 @@ def parse_fast(layout: Layout, data: bytes) -> Chunk | None:
     quoted = dialect.quotes and b'"' in data
     if quoted and not _has_regular_quotes(data, dialect.delimiter):
         return None
-    marked = (b"#" in data or b"`" in data) and re.search(rb"(?:^|[\r\n])[ \t]*[#`]", data)
+    marks = any(mark in data for mark in (b"#", b"%", b"`", b"//"))
+    marked = marks and re.search(rb"[\r\n] *(?:[#%`]|//)", b"\n" + data)
     if not data or marked or dialect.width == 1 or data.startswith("\ufeff".encode()):
         return None
     if dialect.delimiter == WHITESPACE:

@@ -30,11 +30,13 @@ def find(records: list[Record], text: str, dialect: Dialect, options: CsvOptions
     rows = [r for r in filled if len(r.cells) >= used and filled_width(r.cells) <= width]
     if not rows or (options.skip_lines is not None and rows[0] is not filled[0]):
         return _as_written(filled[0], options)
-    judge = _Judge(rows[:_JUDGED_ROWS], used, options.missing_values)
+    judge = _Judge(rows[:_JUDGED_ROWS], used, dialect, options)
     place = 0 if options.skip_lines is not None else judge.titles()
     first = rows[place]
     named = judge.is_header(place) if options.header is None else options.header
     above = filled[: filled.index(first)]
+    if above and named and first is filled[-1]:  # names without rows: the table lies above
+        return _as_written(filled[0], options)
     if above and not (named and judge.typed) and above[-1] not in rows:
         if not named and len(above[-1].cells) == width - 1 and text[first.start] == '"':
             # R writes row names, and no name for them.
@@ -87,7 +89,10 @@ def _take_units(found: Header, judge: "_Judge", rows: list[Record], place: int) 
         cells = rows[place].cells
         found.units = ["" if c in MISSING else re.sub(r"^[(\[](.*)[)\]]$", r"\1", c) for c in cells]
         found.data_start = rows[place].stop
-        found.notices.append(f"Line {rows[place].line} is read as the units of the columns.")
+        found.notices.append(
+            f"Line {rows[place].line} is read as the units of the columns. If it holds their names: "
+            f"--skip_lines {rows[place].line - 1}."
+        )
 
 
 def _take_commented_names(
@@ -97,7 +102,7 @@ def _take_commented_names(
     line = text[comment.start : comment.stop].strip(" \r\n")
     # A column may itself be called "#".
     if dialect.delimiter == WHITESPACE or not line.startswith("#" + dialect.delimiter):
-        line = line.lstrip("# ")
+        line = re.sub(r"^(#+ *|(%|//) +)" if dialect.delimiter == WHITESPACE else "^#+ *", "", line)
     names = [cell.strip('"') for cell in dialect.split(line)]
     if len(names) != dialect.width or any(is_value(name) or name.endswith(":") for name in names):
         return
@@ -111,10 +116,13 @@ def _take_commented_names(
 class _Judge:
     """Compares a row with the columns below it. `typed` are the columns that hold values."""
 
-    def __init__(self, rows: list[Record], width: int, missing: tuple[str, ...]) -> None:
+    def __init__(
+        self, rows: list[Record], width: int, dialect: Dialect, options: CsvOptions
+    ) -> None:
+        self._spaced = dialect.delimiter == WHITESPACE
         self._lines = [row.line for row in rows]
         width = min(width, _JUDGED_COLUMNS)
-        self._missing = {*MISSING, *missing}
+        self._missing = {*MISSING, *options.missing_values}
         self._rows = [row.cells[:width] for row in rows]
         self._values = [list(map(is_value, row)) for row in self._rows]
         lower = range(len(rows) // 2, len(rows))
@@ -143,15 +151,22 @@ class _Judge:
         if place := self._names_after_gap():
             return place
         for place, row in enumerate(self._rows[:-1]):
-            complete = filled[place] > max(filled[:place], default=0) or (
-                self._rows[place - 1][0].endswith(":") and not row[0].endswith(":")
-            )
-            if self._could_be_names(place) and complete:
-                return place
-            is_label = row[0].endswith(":") or 2 * filled[place] <= len(row)
-            if self._count_values(place) and not (is_label and self._is_word(place, 0)):
+            is_fullest = filled[place] > max(filled[:place], default=0)
+            if self._could_be_names(place) and (is_fullest or self._is_detail(place - 1)):
+                return place + (self._is_sentence(place) and self._could_be_names(place + 1))
+            is_sparse = 2 * filled[place] <= len(row) and self._is_word(place, 0)
+            if self._count_values(place) and not (is_sparse or self._is_detail(place)):
                 break
         return 0
+
+    def _is_detail(self, place: int) -> bool:
+        """Such as `Exported:,today` or `Created,2020-01-01`."""
+        has_key = 0 in self.typed and self._is_word(place, 0) and any(self._values[place])
+        return has_key or self._rows[place][0].endswith(":")
+
+    def _is_sentence(self, place: int) -> bool:
+        row = self._rows[place]
+        return self._spaced and bool(re.fullmatch(r"[A-Z][a-z]+( [a-z]{2,})+\.?", " ".join(row)))
 
     def _could_be_names(self, place: int) -> bool:
         return self._count_words(place) == len(self.typed) and all(self._rows[place][1:])

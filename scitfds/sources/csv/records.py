@@ -75,11 +75,11 @@ class Dialect:
         return [cell.strip(PADDING) for cell in content.split(self.delimiter)]
 
     def _is_comment(self, content: str) -> bool:
-        if not content.startswith("#"):
+        if not content.startswith(("#", "%", "//")):
             return content.startswith("```") and self.delimiter not in content
         if content.startswith(SPREADSHEET_ERRORS):
             return False
-        if not self.hash_may_be_data or content[1:2] in ("", " ", "#"):
+        if not self.hash_may_be_data or content[:2] in ("#", "# ", "##"):
             return True
         unquoted = re.sub(r'"[^"]*"?', "x", content) if self.quotes else content
         return len(self.split(unquoted)) != self.width

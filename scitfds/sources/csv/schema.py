@@ -141,6 +141,7 @@ def _date_order(name: str, file: Surveyed, evidence: Sequence[_Evidence]) -> str
     hints = [{"".join(part[0] for part in named.groups())}] if named else []
     hints += [found.orders for found in evidence]
     hints += [{"dmy"}] if re.match(r"\d+\.", cell) else []
+    hints += [set(orders) - {"ymd"}]  # 31/12/19 is hardly a day in 2031
     for hint in hints:
         if len(hint) == 1 and hint <= set(orders):
             return next(iter(hint))
@@ -203,7 +204,10 @@ def _date_type(name: str, files: Sequence[Surveyed]) -> Type:
     if found.far and found.fine:
         return _kept_as_text(name, files[0], "int64 cannot hold its years in nanoseconds")
     if found.short_years:
-        files[0].notices.append(f"The two-digit years of '{name}' are read as 1969 to 2068.")
+        files[0].notices.append(
+            f"The two-digit years of '{name}' are read as 1969 to 2068, and the order of a date "
+            f"such as 13/02/20 as {files[0].spellings[name]}."
+        )
     return Type("date", np.dtype(np.int64), time_units("us" if found.far else "ns", found.zoned))
 
 
