@@ -90,7 +90,7 @@ def _take_units(found: Header, judge: "_Judge", rows: list[Record], place: int) 
         found.units = ["" if c in MISSING else re.sub(r"^[(\[](.*)[)\]]$", r"\1", c) for c in cells]
         found.data_start = rows[place].stop
         found.notices.append(
-            f"Line {rows[place].line} is read as the units of the columns. If it holds their names: "
+            f"Line {rows[place].line} is read as units. If it holds the names of the columns: "
             f"--skip_lines {rows[place].line - 1}."
         )
 
