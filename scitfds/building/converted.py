@@ -144,7 +144,7 @@ def convert(
             `splits={"train": 0.8, "test": 0.2}`. docs/converting.md lists them.
     """
     given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
-    request = plan_file.request([*map(os.fspath, given)], name, options, plan)
+    request = plan_file.request([os.fspath(path) for path in given], name, options, plan)
     name, found = check_name(request.name), files.find_sources(request.sources)
     builder = Converted(name, found, request.choices, command_for(request, data_dir), data_dir)
     config = tfds.download.DownloadConfig()

@@ -4,14 +4,14 @@ import argparse
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from scitfds.cli import common, csv_flags
+from scitfds.cli import common, csv_flags, record_flags
 from scitfds.errors import UsageError
 from scitfds.sources.layout.choices import FORMS, PER, Choices
 
 if TYPE_CHECKING:
     from scitfds.sources.layout.plan_file import Request
 
-_FLAGS_BY_READER = {"csv": csv_flags}
+_FLAGS_BY_READER = {"csv": csv_flags, "records": record_flags}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

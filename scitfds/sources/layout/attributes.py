@@ -59,7 +59,7 @@ def as_json(value: Any) -> Any:
         return [as_json(item) for item in value]
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.char in "gG":
         raise NotJson
-    array = np.asarray(value)
+    array: Any = np.asarray(value)
     if array.dtype.names:
         return {name: as_json(array[name]) for name in array.dtype.names}
     if array.dtype.kind in "mM":

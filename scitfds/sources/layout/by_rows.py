@@ -40,7 +40,9 @@ def draft_rows(draft: Draft, units: Sequence[Unit], choices: Choices, noun: str 
     for unit in units:
         made = array_table(unit.tree, unit.arrays, rule)
         rest = [a for a in unit.arrays if a.name not in rule.axes and a.name not in rule.aliases]
-        rest = [a for a in rest if not any(a.is_named(words[1]) for words in rule.ragged)]
+        indexes = [a for a in rest if any(a.is_named(words[1]) for words in rule.ragged)]
+        draft.skipped.update({nests.joined(a.path): "it only says where rows end" for a in indexes})
+        rest = [array for array in rest if array not in indexes]
         draft.metadata[unit.label] = metadata.describe_features(
             [(column.array, column.slots) for column in made.columns],
             {**others[id(unit.tree)], **attributes_of(unit.tree, [*unit.arrays, *unit.loose])},

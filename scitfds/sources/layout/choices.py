@@ -11,6 +11,7 @@ from scitfds.errors import SourceError, UsageError
 
 PER = ("row", "group", "array", "file", "window")
 FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids")
+_EXCLUSIVE = (("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,8 +105,8 @@ class Choices:
             raise UsageError("--window makes one example per window. Drop it or --per row.")
         if self.groups and not self.stack and (self.about_rows or self.per not in (None, "group")):
             raise UsageError("--groups makes one example per group. Add --stack to use their rows.")
-        for first, second in (("stack", "join"), ("window", "ragged")):
-            if getattr(self, first) and getattr(self, second):
+        for first, second in _EXCLUSIVE:
+            if first in self.about_rows and second in self.about_rows:
                 raise UsageError(f"--{first} and --{second} exclude each other. Keep one.")
         if self.splits and not math.isclose(sum(self.splits.values()), 1, abs_tol=1e-6):
             raise UsageError(f"--splits must add up to 1, not {sum(self.splits.values()):g}.")

@@ -34,6 +34,7 @@ LABEL = re.compile(r"y|(.*_)?(label|target|class)(s|es)?|.*_y|y_.*", re.I)
 _RATE = re.compile(r"(sampl(e|ing)_?)(rate|freq|frequency)|fs|sfreq|rate", re.I)
 _SPACING = re.compile(r"xspacing|dt|delta_?t|sampl(e|ing)_?(interval|period)", re.I)
 WHOLE_FILE = Answer("the whole file", {"per": "file"})
+SHARDS = Answer("their rows, end to end", {"stack": True})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +99,8 @@ def is_minor(array: Array, main_bytes: int) -> bool:
         return True
     if array.count > MAX_METADATA_VALUES:
         return False
-    if array.count <= _TINY_LENGTH or (array.is_text and array.count <= _SHORT_LENGTH):
+    is_tiny = array.count <= _TINY_LENGTH and math.prod(array.shape) in array.shape
+    if is_tiny or (array.is_text and array.count <= _SHORT_LENGTH):
         return array.is_text or 2 * array.nbytes <= main_bytes
     return 10 * array.nbytes < main_bytes
 
@@ -142,8 +144,9 @@ def ask_about_lengths(case: Case, choices: Choices) -> None:
     if tied:
         cause = "offsets, counts or ids tie arrays of different lengths together"
     alike = len({array.kind for array in (*case.features, *rivals)}) == 1
-    per_array = [Answer("each array", {"per": "array"})] if alike else []
-    raise case.question(cause, *tied, *windows, *plain, *per_array, WHOLE_FILE)
+    others = [Answer("each array", {"per": "array"})] * alike
+    others += [SHARDS] * (alike or choices.per == "row")
+    raise case.question(cause, *tied, *windows, *_other_readings(case), *plain, *others, WHOLE_FILE)
 
 
 def _leaders(case: Case, rivals: Sequence[Array]) -> list[Array]:
@@ -177,7 +180,9 @@ def ask_about_shape(case: Case) -> list[str]:
         )
     if not case.is_alone or not anchor.is_numbers:
         return []
-    _ask_about_axis(case, rows)
+    if along := [*_other_readings(case)]:
+        cause = f"other arrays are as long as axis {along[0].changes['axis']} of {case.subject}"
+        raise case.question(cause, *along, rows, WHOLE_FILE)
     _ask_about_signal(case, rows)
     if _is_frame(case):
         raise case.question(f"{case.subject} may be one frame, or a table", WHOLE_FILE, rows)
@@ -189,15 +194,22 @@ def ask_about_shape(case: Case) -> list[str]:
     ]
 
 
-def _ask_about_axis(case: Case, rows: Answer) -> None:
-    for array in case.rest:
-        is_labels = LABEL.fullmatch(array.name[-1]) or array.elements[0].is_integer
-        length = math.prod(array.shape)
-        if length in array.shape and length > 2 and is_labels and not array.is_scale:
-            for axis in (a for a, n in enumerate(case.anchor.shape) if n == length):
-                cause = f"'{nests.joined(array.name)}' is as long as axis {axis} of {case.subject}"
-                along = Answer(f"each step along axis {axis}", {"axis": axis})
-                raise case.question(cause, along, rows, WHOLE_FILE)
+def _other_readings(case: Case) -> Iterator[Answer]:
+    """Axes of the anchor that labels, or other arrays with examples last, are as long as."""
+    shape, axes = case.anchor.shape, set()
+    for array in case.rest if case.is_alone else ():
+        is_labels = LABEL.fullmatch(array.name[-1])
+        length = max(array.shape) if math.prod(array.shape) in array.shape else array.shape[-1]
+        if length == math.prod(array.shape) and (is_labels or array.elements[0].is_integer):
+            axes |= {axis for axis, n in enumerate(shape) if n == length > 2 and not array.is_scale}
+        elif (
+            array.ndim > 1
+            and length == shape[-1]
+            and (is_labels or length > max(shape[:-1], default=0))
+        ):
+            axes.add(len(shape) - 1)
+    for axis in sorted(axes - {case.axis}):
+        yield Answer(f"each step along axis {axis}", {"axis": axis})
 
 
 def _ask_about_signal(case: Case, rows: Answer) -> None:

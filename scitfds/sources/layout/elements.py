@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from scitfds import nests
+from scitfds.sources.tables import time_units
 
 TEXT = np.dtype(object)
 Shape = tuple[int | None, ...]
@@ -125,7 +126,8 @@ def _number(dtype: np.dtype, at: Element) -> Element:
         return dataclasses.replace(at, unusable="it holds references to other HDF5 objects")
     if dtype.kind in "mM":
         unit, count = np.datetime_data(dtype)
-        units = f"{count} {unit}".removeprefix("1 ") + " since 1970-01-01 UTC" * (dtype.kind == "M")
+        unit = f"{count} {unit}".removeprefix("1 ")
+        units = time_units(unit, utc=False) if dtype.kind == "M" else unit
         return dataclasses.replace(at, dtype=np.dtype(np.int64), units=units)
     if dtype.itemsize > (16 if dtype.kind == "c" else 8):
         kind = "complex numbers" if dtype.kind == "c" else "floats"

@@ -3,13 +3,14 @@
 import dataclasses
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
 
 from scitfds.errors import SourceError, UsageError
-from scitfds.sources import csv
+from scitfds.sources import csv, records
 from scitfds.sources.discovery import find_files, natural_key
 from scitfds.sources.layout import names
 
@@ -18,6 +19,7 @@ _NETCDF_3 = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".nxs", ".h5ad", ".nwb", ".mat")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _TEXT_SUFFIXES = (".txt", ".dat", ".data")
+_RECORDS_NAME = re.compile(r"\.tfrecords?(-[0-9]+-of-[0-9]+)?(\.gz)?$", re.IGNORECASE)
 _OTHER_FORMATS = {
     _NETCDF_3: ("netCDF-3, which is not HDF5", "Rewrite it with `nccopy -k netCDF-4 IN OUT`."),
     (b"MATLAB 5",): ("a MATLAB file from before 7.3", "Save it again with the '-v7.3' option."),
@@ -104,7 +106,7 @@ def _in_folder(folder: Path) -> tuple[list[Path], list[Path]]:
             or _head(path).startswith(_NETCDF_3)
         ),
         lambda path: _suffix(path) in _TABLE_SUFFIXES,
-        lambda path: ".tfrecord" in path.name.lower(),
+        _is_records,
         lambda path: _suffix(path) in _TEXT_SUFFIXES,
     ):
         if found := dict.fromkeys(filter(is_source, every)):
@@ -112,6 +114,11 @@ def _in_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     held = names.listed(path.name for path in every) or "nothing"
     cause = f"it holds no HDF5, CSV or TFRecord files, but {held}"
     raise SourceError(folder, cause, "Check the path. For pictures, build image_archive.")
+
+
+def _is_records(path: Path) -> bool:
+    named = _RECORDS_NAME.search(path.name)
+    return bool(named) or (path.is_file() and records.looks_like_tfrecord(path))
 
 
 def _head(path: Path) -> bytes:
@@ -133,7 +140,7 @@ def kind_of(path: Path) -> str:
     for signatures, (what, remedy) in _OTHER_FORMATS.items():
         if head.startswith(signatures):
             raise SourceError(path, f"it is {what}", remedy)
-    if ".tfrecord" in path.name.lower():
+    if _is_records(path):
         return RECORDS
     named_hdf5 = path.suffix.lower() in _HDF5_SUFFIXES
     if (csv.looks_like_text(path) and (not named_hdf5 or _is_delimited(path))) or _suffix(

@@ -148,7 +148,9 @@ def _joined(draft: Draft, tree: Tree, keyed: Keyed) -> Piece:
         new = {c: (*key[len(group) :], *c) if c not in index else None for c in columns}
         new.update({c: c for c in index if piece is first and c in columns})
         tables += [views.renamed(piece.table, new)] if any(new.values()) else []
-        texts = {nests.joined(old): name and nests.joined(name) for old, name in new.items()}
+        texts = {
+            nests.joined(old): nests.joined(name) if name else None for old, name in new.items()
+        }
         for part, some in metadata.with_new_names(draft.metadata.pop(piece.label), texts).items():
             for name, value in some.items():
                 is_feature = name in texts.values()

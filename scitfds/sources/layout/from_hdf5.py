@@ -46,6 +46,8 @@ def draft_hdf5(trees: Mapping[str, Tree], splits: Mapping[str, str], choices: Ch
             draft_rows(draft, [u for pair in held for u in _stacked(*pair)], choices, grouping.noun)
         else:
             draft_members(draft, held, grouping.noun)
+            if not choices.per and not choices.groups and _has_rows(held[0][1][0]):
+                draft.notices.append("If the rows in the groups are the examples, add --stack.")
     return draft
 
 
@@ -104,11 +106,13 @@ def _grouping(unit: Unit, choices: Choices) -> Grouping | None:
         raise Question(tree.path, "it holds the weights of a model", [doubts.WHOLE_FILE])
     found = _likeliest(arrays)
     if choices.stack:
-        return found or members.find_groups(arrays, True) or members.find_families(arrays, True)
+        # With neither, only files are stacked, as they always are.
+        alike = len({array.kind for array in arrays if array.ndim}) == 1 < len(arrays)
+        return found or members.find_groups(arrays, True) or (Families() if alike else None)
     if isinstance(found, Families):
         labels = names.listed(a.path for member in found.members(arrays) for a in member.arrays)
         answers = [
-            Answer("their rows, one array after another", {"stack": True}),
+            doubts.SHARDS,
             Answer("each row, with the arrays as its columns", {"per": "row"}),
             Answer("each array", {"per": "array"}),
         ]
@@ -118,8 +122,10 @@ def _grouping(unit: Unit, choices: Choices) -> Grouping | None:
 
 def _likeliest(arrays: Sequence[Array]) -> Grouping | None:
     """`input/0001` and `target/0001` are two families, not two groups."""
-    found = (members.find_groups(arrays, False), members.find_families(arrays, False))
-    return max(filter(None, found), key=lambda one: len(one.members(arrays)), default=None)
+    groups, families = members.find_groups(arrays, False), members.find_families(arrays, False)
+    if groups and families and len(families.members(arrays)) > len(groups.members(arrays)):
+        return families
+    return groups or families
 
 
 def _members(unit: Unit, grouping: Grouping, choices: Choices) -> list[Member]:
@@ -140,6 +146,11 @@ def _members(unit: Unit, grouping: Grouping, choices: Choices) -> list[Member]:
         answers = [Answer("each group", {"per": "group"}), Answer("each row", {"per": "row"})]
         raise Question(unit.tree.path, cause, [*answers, doubts.WHOLE_FILE])
     return found
+
+
+def _has_rows(member: Member) -> bool:
+    lengths = {array.shape[:1] for array in member.arrays}
+    return len(lengths) == 1 and lengths != {()}
 
 
 def _stacked(unit: Unit, found: Sequence[Member]) -> list[Unit]:

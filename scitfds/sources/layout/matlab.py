@@ -48,7 +48,8 @@ def describe(dataset: h5py.Dataset, name: str) -> Described:
 def _cell_element(dataset: h5py.Dataset) -> Element:
     """Cells that all hold one kind of array are like variable-length rows."""
     mixed = Element((), TEXT, unusable="its MATLAB cells are nested, empty or of several types")
-    first, lengths, has_empty = None, [], False
+    first, has_empty = None, False
+    lengths: list[int | None] = []
     for reference in dataset[...].flat:
         cell = dataset.file[reference]
         name = class_of(cell) if isinstance(cell, h5py.Dataset) else "cell"

@@ -34,8 +34,14 @@ class Groups:
     noun = "group"
 
     def members(self, arrays: Sequence[Array]) -> list[Member]:
-        depth = self.pattern.strip("/").count("/") + 1
-        anchored = "/" + self.pattern.lstrip("/")
+        given = tuple(self.pattern.strip("/").split("/"))
+        # The arrays' names have lost their split markers.
+        return self._matching(arrays, given) or self._matching(
+            arrays, names.without_marker(given)[1]
+        )
+
+    def _matching(self, arrays: Sequence[Array], pattern: nests.KeyPath) -> list[Member]:
+        depth, anchored = len(pattern), names.absolute(pattern)
         found = []
         for name, some in _by_group(arrays, depth).items():
             group = some[0].path[: len(some[0].path) - len(some[0].name) + depth]
@@ -112,11 +118,14 @@ def find_groups(arrays: Sequence[Array], insist: bool) -> Groups | None:
 def _groups_at(arrays: Sequence[Array], depth: int, least: int) -> Groups | None:
     groups = _by_group(arrays, depth)
     alike: dict[Any, list[nests.KeyPath]] = collections.defaultdict(list)
+    # An empty array, whose type is often NumPy's default, takes that of its namesakes.
+    kinds = {array.name[depth:]: array.kind for array in arrays if array.count}
     for name, some in groups.items():
+        schema = {a.name[depth:]: a.kind if a.count else kinds.get(a.name[depth:]) for a in some}
         numbered = names.without_number(name[-1])
         # Groups that are numbered alike belong together even if their schemas have drifted.
         alike[numbered[0] if numbered else None, depth].append(name)
-        alike[frozenset((array.name[depth:], array.kind) for array in some)].append(name)
+        alike[frozenset(schema.items())].append(name)
     alike.pop((None, depth), None)
     candidates = [some for some in alike.values() if len(some) >= least]
     if not candidates:

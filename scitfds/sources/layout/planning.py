@@ -68,7 +68,9 @@ def lay_out(source: Source, choices: Choices) -> Layout:
     fields = nests.nest({name: field for name, field in kept if name})
     if not any(table.num_rows for table in tables):
         raise SourceError(tables[0].path, "it holds no examples", "Point at other files.")
-    texts = {nests.joined(old): new and nests.joined(new) for old, new in new_names.items()}
+    texts = {
+        nests.joined(old): nests.joined(new) if new else None for old, new in new_names.items()
+    }
     found = metadata.merged(
         {k: metadata.with_new_names(m, texts) for k, m in draft.metadata.items()}
     )

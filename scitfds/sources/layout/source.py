@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scitfds.errors import UsageError
-from scitfds.sources import csv
+from scitfds.sources import csv, records
 from scitfds.sources.layout import files, names, splits
 from scitfds.sources.layout.choices import Choices
 from scitfds.sources.layout.draft import Draft, Piece
@@ -16,6 +16,7 @@ from scitfds.sources.layout.survey import Tree, survey
 # For each kind that is a table already: its member of `Choices`, the class for it, the reader.
 _TABLE_READERS: dict[str, tuple[str, Any, Any]] = {
     files.TEXT: ("csv", csv.CsvOptions, csv.open_csv),
+    files.RECORDS: ("records", records.RecordOptions, records.open_records),
 }
 
 
@@ -66,7 +67,7 @@ class Source:
 
     def _draft_tables(self, split_of: dict[str, str], choices: Choices) -> Draft:
         member, options, open_tables = _TABLE_READERS[self.files.kind]
-        refuse_array_options(choices, f"{self.files.kind} files")
+        refuse_array_options(choices, f"{self.files.kind} files", allowed=("stack",))
         given = getattr(choices, member)
         known = ", ".join(vars(options()))
         for name in given.keys() - vars(options()).keys():

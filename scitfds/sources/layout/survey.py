@@ -7,6 +7,7 @@ from typing import Any
 import h5py
 
 from scitfds import nests
+from scitfds.console import format_bytes
 from scitfds.errors import SourceError
 from scitfds.sources import hdf5
 from scitfds.sources.layout import matlab
@@ -17,6 +18,9 @@ from scitfds.sources.layout.names import absolute
 from scitfds.sources.pandas_store import frame_keys
 
 MAX_DEPTH = 64
+# A header can claim any size, and the list of parts would grow with it.
+MAX_LENGTH = 10**11
+MAX_BYTES = 64 << 40
 # Groups that link to each other can make a small file unfold into billions of paths.
 MAX_REPEATED_GROUPS = 20_000
 _NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -56,7 +60,7 @@ def survey(path: Path) -> Tree:
             if walker.tree.frames:  # one may lie within another
                 keys = (tuple(filter(None, key.split("/"))) for key in frame_keys(file))
                 walker.tree.frames = sorted({*walker.tree.frames, *keys})
-        except (OSError, RuntimeError, KeyError) as error:
+        except (OSError, RuntimeError, KeyError, ValueError) as error:
             raise SourceError(path, f"the file is damaged ({error})", hdf5.REPLACE_IT) from None
     return walker.tree
 
@@ -171,6 +175,13 @@ class _Walker:
             self.tree.problems[path] = error
             return
         array = self._describe(dataset, key, path, attributes, in_struct)
+        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
+            cause = f"'{absolute(path)}' is {array.summary}, past the limits of {MAX_LENGTH:,} "
+            cause += f"along an axis and {format_bytes(MAX_BYTES)} an array"
+            self.tree.problems[path] = SourceError(
+                self.tree.path, cause, "Leave it out with --skip."
+            )
+            return
         for element in array.elements:
             if element.unusable:
                 self.tree.skipped[(*path, *element.path)] = element.unusable

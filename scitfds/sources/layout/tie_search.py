@@ -39,7 +39,7 @@ class TieSearch:
         self._file = file
         self._arrays = [array for array in arrays if array.ndim]
         self._vectors = {array: vectors_in(array) for array in self._arrays}
-        self._most = max(map(item_count, self._arrays))
+        self._totals = set(map(item_count, self._arrays))
         self._summaries: dict[Vector, Summary] = {}
 
     def answers(self, targets: Sequence[Array]) -> list[Answer]:
@@ -98,7 +98,7 @@ class TieSearch:
 
     def _summary(self, vector: Vector) -> Summary:
         if vector not in self._summaries:
-            self._summaries[vector] = summarize(self._file, vector, self._most)
+            self._summaries[vector] = summarize(self._file, vector, max(self._totals))
         return self._summaries[vector]
 
     def _ties(self, vectors: Sequence[Vector], totals: Sequence[int]) -> list[Tie]:
@@ -130,16 +130,25 @@ class TieSearch:
         total = next((tie.total for tie in ties if tie.form != "starts"), ties[0].total)
         ties = [tie for tie in ties if tie.total == total]
         index = ties[0].index
-        lengths = {item_count(a) for a in self._arrays if a.key != index.array.key}
-        if ties[0].form == "bounds" and (len(index) - 1 in lengths or len(index) not in lengths):
+        lengths = {item_count(array) for array in self._arrays if not self._holds_bounds(array)}
+        has_fellows = len(index) in lengths and len(index) - 1 not in lengths
+        if ties[0].form == "bounds" and (index.name[-1] == "indptr" or not has_fellows):
             return ties[:1]
         ties = [tie for tie in ties if tie.form != "bounds"]
         return [tie for tie in ties if _hinted(tie)][:1] or ties
 
+    def _holds_bounds(self, array: Array) -> bool:
+        vectors = self._vectors[array]
+        if len(vectors) != 1 or len(array.elements) != 1:
+            return False
+        summary = self._summary(vectors[0])
+        return summary.last in self._totals and "bounds" in forms_that_fit(summary, summary.last)
+
     def _likely_ties(self, array: Array, totals: Sequence[int]) -> Iterator[Tie]:
         vectors = self._vectors[array]
         others = [total for total in totals if total != item_count(array)]
-        if array.is_scale or _TALLY_NAME.search(array.name[-1]):
+        name = array.name[-1]
+        if array.is_scale or (_TALLY_NAME.search(name) and not _HINTS["starts"].search(name)):
             return
         pairs = self._ties(vectors, others) if others and len(vectors) == 2 else []
         yield from pairs[:1]

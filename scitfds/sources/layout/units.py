@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import h5py
+
 from scitfds import nests
 from scitfds.sources import hdf5
 from scitfds.sources.layout import doubts, metadata, names, splits
@@ -14,6 +16,7 @@ from scitfds.sources.layout.survey import Tree
 
 # For all files together, so that many files with large notes do not fill the memory.
 MAX_METADATA_VALUES_IN_ALL = 1 << 22
+_MAX_BYTES = 16 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,20 +80,21 @@ class Notes:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._room = MAX_METADATA_VALUES_IN_ALL
+        self._values: dict[Array, Any] = {}
 
     def short_arrays(self, tree: Tree, arrays: Sequence[Array]) -> dict[nests.KeyPath, Any]:
-        values = {}
-        with hdf5.open_file(tree.path) as file:
-            for array in arrays:
-                if array.count <= min(doubts.MAX_METADATA_VALUES, self._room) and (
-                    array.nbytes <= 64 * doubts.MAX_METADATA_VALUES
-                ):
-                    values[array.name] = metadata.read_short(file, array)
-                    self._room -= array.count
-                else:
-                    reason = f"{array.summary} is no part of an example, and too large for metadata"
-                    self._draft.skipped[nests.joined(array.path)] = reason
-        return values
+        if new := [array for array in arrays if array not in self._values]:
+            with hdf5.open_file(tree.path) as file:
+                self._values.update({array: self._read(file, array) for array in new})
+        return {a.name: self._values[a] for a in arrays if self._values[a] is not None}
+
+    def _read(self, file: h5py.File, array: Array) -> Any:
+        if array.count > min(doubts.MAX_METADATA_VALUES, self._room) or array.nbytes > _MAX_BYTES:
+            reason = f"{array.summary} is no part of an example, and too large for metadata"
+            self._draft.skipped[nests.joined(array.path)] = reason
+            return None
+        self._room -= array.count
+        return metadata.read_short(file, array)
 
 
 def attributes_of(
