@@ -55,7 +55,7 @@ class Leaf:
     @property
     def nbytes(self) -> int:
         """Bytes of one decoded example, or 0 where that is not fixed."""
-        return (self.count or 0) * self.dtype.itemsize
+        return self.count * self.dtype.itemsize if self.count else 0
 
     @functools.cached_property
     def output_paths(self) -> list[nests.KeyPath]:

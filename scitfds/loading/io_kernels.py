@@ -90,8 +90,9 @@ def read_frames(
         filled = max(filled, start)
         stop, last = end, n
         while filled < end and last + 1 < len(fds) and stop - start < _PIECE_BYTES:
-            last += 1  # neighbours in the file come in the same read
-            if fds[last] != fds[n] or offsets[last] != offsets[n] + stop - start:
+            last += 1  # neighbours in both the file and the buffer come in the same read
+            follows = offsets[last] == offsets[n] + stop - start and places[last] == stop
+            if fds[last] != fds[n] or not follows:
                 break
             stop += sizes[last]
         crc, checked = np.uint32(0), start + HEADER_BYTES
