@@ -1,0 +1,176 @@
+"""Traces and histograms."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+
+from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Panel, Plot
+from scitfds.catalog.formatting import counted, number, shorten
+from scitfds.catalog.sampling import Sample
+from scitfds.catalog.schema import Feature
+from scitfds.catalog.statistics import Balance, Numbers, real
+from scitfds.sources.tables import NOT_A_TIME
+
+_MIN_STEPS = 16
+_MAX_STEPS = 20_000
+_SIGNALS = 4
+_CHANNELS = 6
+_SERIES = 8
+_HISTOGRAMS = 12
+_BARS = 8
+
+
+def is_smooth(values: np.ndarray) -> bool:
+    """Whether each row is close to the one before, in every column that varies."""
+    rows = real(values[:_MAX_STEPS]).reshape(min(len(values), _MAX_STEPS), -1 if values.size else 1)
+    rows = rows[np.isfinite(rows).all(1)]
+    if len(rows) < _MIN_STEPS or not (varies := np.ptp(rows, axis=0) > 0).any():
+        return False
+    rows = rows[:, varies] / np.abs(rows[:, varies]).max(0)
+    return bool((np.diff(rows, axis=0).std(0) < 0.8 * rows.std(0)).all())
+
+
+def signal_plot(
+    feature: Feature, examples: list[np.ndarray], captions: Sequence[str]
+) -> Plot | None:
+    """A trace of each example, if they have one long axis."""
+    if feature.is_label:
+        return None
+    panels = []
+    for example, caption in zip(examples, captions, strict=False):
+        array = example.squeeze()
+        if array.ndim not in (1, 2) or not array.size or (feature.columns and array.ndim == 1):
+            continue
+        if array.ndim == 2 and array.shape[0] < array.shape[1] and not feature.columns:
+            array = array.T
+        if len(array) >= _MIN_STEPS:
+            lines = real(array.reshape(len(array), -1)[:_MAX_STEPS, :_CHANNELS])
+            panels.append(Panel(caption, functools.partial(_signal, lines, feature)))
+    if not panels:
+        return None
+    caption = "Magnitudes" if feature.dtype.kind == "c" else "Values"
+    caption += " along the longest axis"
+    caption += f", in up to {_CHANNELS} channels" * (len(feature.shape) > 1)
+    caption += f", for the first {_MAX_STEPS:,} steps" * (max(examples[0].shape) > _MAX_STEPS)
+    return Plot(f"{feature.name}: traces", caption + ".", TRACES, panels[:_SIGNALS])
+
+
+def series_plot(
+    features: Sequence[Feature], sample: Sample, clock: Mapping[str, Any]
+) -> Plot | None:
+    """Traces across examples, if they have a time, or follow one another smoothly."""
+    source = sample.run or sample.columns
+    scalars = [f for f in features if not f.shape and not f.is_text and f.name in source]
+    rows = {f.name: np.array(source[f.name]) for f in scalars}
+    timers = [f for f in scalars if f.name == clock.get("feature")]
+    timer = next(iter(timers or [f for f in scalars if f.time_unit]), None)
+    series = [f for f in scalars if f is not timer and not f.is_label and not f.time_unit]
+    series = [f for f in series if _distinct(rows[f.name]) > 1]
+    series.sort(key=lambda f: _distinct(rows[f.name]) < _MIN_STEPS)  # flags and codes last
+    if timer is None:
+        smooth = [f for f in series if f.dtype.kind == "f" and is_smooth(rows[f.name])]
+        series = series if sample.run and 2 * len(smooth) >= len(series) else []
+    if not series:
+        return None
+    count = len(rows[series[0].name])
+    times = np.arange(count) if timer is None else rows[timer.name]
+    order = np.argsort(times, kind="stable")
+    order = order[times[order] != NOT_A_TIME]
+    if len(order) < 2:
+        return None
+    times = times[order]
+    gaps = _gaps(times, clock.get("step") if sample.run else None)
+    panels = []
+    for place, feature in enumerate(series[:_SERIES]):
+        values = np.insert(real(rows[feature.name])[order], gaps, np.nan)
+        draw = functools.partial(_series, np.insert(times, gaps, times[gaps]), values, timer, place)
+        panels.append(Panel(_with_units(feature.name, feature), draw))
+    caption = f"{'The first ' * bool(sample.run)}{counted(count, 'example')} of {sample.split}, "
+    caption += f"by {timer.name}." if timer else "in their stored order."
+    caption += f" Showing {_SERIES} of {len(series):,} series." * (len(series) > _SERIES)
+    return Plot("Traces", caption, TRACES, panels)
+
+
+def histogram_plot(numbers: Sequence[Numbers]) -> Plot | None:
+    rows = [row for row in numbers if row.bins and not row.feature.time_unit]
+    rows = [row for row in rows if len(row.bins) > 1] or rows
+    rows.sort(key=lambda row: np.count_nonzero(row.bins) < _BARS)  # flags and codes last
+    panels = [
+        Panel(_with_units(row.name, row.feature), functools.partial(_histogram, row, place))
+        for place, row in enumerate(rows[:_HISTOGRAMS])
+    ]
+    caption = "Finite values."
+    caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns." * (len(rows) > _HISTOGRAMS)
+    return Plot("Histograms", caption, CHARTS, panels) if panels else None
+
+
+def balance_plot(balances: Sequence[Balance]) -> Plot | None:
+    panels = [Panel(b.feature.name, functools.partial(_bars, b)) for b in balances[:_HISTOGRAMS]]
+    return Plot("Counts", "The most frequent values.", CHARTS, panels) if panels else None
+
+
+def _gaps(times: np.ndarray, step: Any) -> np.ndarray:
+    """The places at which a trace breaks."""
+    steps = np.diff(times)
+    if isinstance(step, int | float):
+        return np.flatnonzero(steps > 1.5 * step) + 1
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+    return np.flatnonzero(steps > 20 * usual) + 1
+
+
+def _distinct(values: np.ndarray) -> int:
+    return len(np.unique(values[np.isfinite(real(values))]))
+
+
+def _with_units(name: str, feature: Feature) -> str:
+    return f"{name} ({feature.units})" if feature.units else name
+
+
+def _drawable(values: np.ndarray) -> tuple[np.ndarray, str]:
+    """Values within the range that matplotlib's arithmetic survives, and their unit."""
+    values = np.where(np.isfinite(values), values, np.nan)
+    largest = np.abs(np.nan_to_num(values)).max()
+    if not largest or 1e-12 < largest < 1e100:
+        return values, ""
+    unit = 10.0 ** max(-300, int(np.floor(np.log10(largest))))
+    return values / unit, f"in units of {number(unit)}"
+
+
+def _signal(lines: np.ndarray, feature: Feature, axes: Any) -> None:
+    values, unit = _drawable(lines)
+    drawn = axes.plot(values)
+    axes.set(ylabel=unit, xmargin=0)
+    if feature.columns:
+        names = [shorten(name, 14) for name in feature.columns[: len(drawn)]]
+        axes.legend(drawn, names, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
+
+
+def _series(
+    times: np.ndarray, values: np.ndarray, timer: Feature | None, place: int, axes: Any
+) -> None:
+    if timer is not None and timer.time_unit:
+        times = times.astype(f"M8[{timer.time_unit}]")
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    values, unit = _drawable(values)
+    axes.plot(times, values, color=COLOURS[place % 5])
+    axes.set(ylabel=unit, xmargin=0)
+
+
+def _histogram(row: Numbers, place: int, axes: Any) -> None:
+    (low, high), unit = _drawable(np.array([row.low, row.high], float))
+    pad = 0.5 if isinstance(row.low, int) else (abs(low) or 1) / 100 * (low == high)
+    edges = np.linspace(low - pad, high + pad, len(row.bins) + 1)
+    axes.stairs(row.bins, edges, fill=True, color=COLOURS[place % 5])
+    axes.set(xlabel=unit, yticks=[], xmargin=4 if low == high else 0.02)
+    axes.spines["left"].set_visible(False)
+    axes.locator_params("x", nbins=4)
+
+
+def _bars(balance: Balance, axes: Any) -> None:
+    names, counts = zip(*balance.counts[:_BARS], strict=True)
+    axes.barh(range(len(names)), counts, tick_label=[shorten(name, 16) for name in names])
+    axes.invert_yaxis()

@@ -1,0 +1,130 @@
+"""Pictures of point clouds."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
+
+from scitfds.catalog.charts import is_smooth
+from scitfds.catalog.drawing import CLOUDS, COLOURS, Panel, Plot
+from scitfds.catalog.formatting import shorten
+from scitfds.catalog.sampling import Columns
+from scitfds.catalog.schema import Feature
+from scitfds.catalog.statistics import real
+
+_CLOUDS = 6
+_MIN_POINTS = 32
+_MAX_POINTS = 8192
+_LEGEND_ENTRIES = 6
+_TURN, _TILT = math.radians(35), math.radians(22)
+
+
+def cloud_plot(
+    feature: Feature,
+    features: Sequence[Feature],
+    columns: Columns,
+    captions: Sequence[str],
+    naming: Feature | None,
+) -> Plot | None:
+    """Points coloured by their labels, or else by height, if the examples are clouds."""
+    clouds = columns[feature.name][:_CLOUDS]
+    if len(feature.shape) != 2 or feature.dtype.kind != "f" or (feature.shape[1] or 0) < 3:
+        return None
+    label = next((f for f in features if _labels_points(f, columns, clouds)), None)
+    if not _holds_positions(feature, max(clouds, key=len), label is not None):
+        return None
+    label = label or (naming if naming and naming.is_label else None)
+    labels = [values.reshape(-1) for values in columns[label.name][:_CLOUDS]] if label else []
+    present = np.unique(np.concatenate(labels)).tolist() if label else []
+    colours = {value: COLOURS[place % len(COLOURS)] for place, value in enumerate(present)}
+    panels = []
+    for place, (cloud, caption) in enumerate(zip(clouds, captions, strict=False)):
+        rows = _real_rows(cloud)
+        rows = rows[:: max(1, math.ceil(len(rows) / _MAX_POINTS))]
+        own = np.broadcast_to(labels[place], len(cloud))[rows] if label else None
+        draw = functools.partial(_scatter, real(cloud[rows, :3]), own, label, colours)
+        panels.append(Panel(caption, draw))
+    caption = f"The first three columns, coloured by {label.name if label else 'height'}."
+    return Plot(f"{feature.name}: point clouds", caption, CLOUDS, panels)
+
+
+def _labels_points(feature: Feature, columns: Columns, clouds: list[np.ndarray]) -> bool:
+    values = columns.get(feature.name, [])[: len(clouds)]
+    same_lengths = [value.size for value in values] == [len(cloud) for cloud in clouds]
+    is_discrete = feature.is_label or feature.dtype.kind in "biu"
+    return is_discrete and bool(feature.shape) and same_lengths
+
+
+def _holds_positions(feature: Feature, cloud: np.ndarray, labelled: bool) -> bool:
+    if feature.columns:
+        is_xyz = [name.lower() for name in feature.columns[:3]] == ["x", "y", "z"]
+        return is_xyz and (labelled or not _is_signal(cloud))
+    if feature.is_named("normals?") or len(cloud) < max(_MIN_POINTS, 4 * cloud.shape[1]):
+        return False
+    if feature.is_named("points?|clouds?|xyz|coord(inate)?s?|vertices"):
+        return True
+    return (labelled or cloud.shape[1] in (3, 6, 9)) and not _is_signal(cloud)
+
+
+def _is_signal(cloud: np.ndarray) -> bool:
+    """Neighbouring rows of a signal are alike. Those of a scan are too, until it jumps back."""
+    points = real(cloud[_real_rows(cloud), :3])
+    if not is_smooth(points):
+        return False
+    return bool((np.abs(np.diff(points, axis=0)).max(0) <= 0.5 * np.ptp(points, axis=0)).all())
+
+
+def _real_rows(cloud: np.ndarray) -> np.ndarray:
+    """The rows that are neither missing nor padding."""
+    return np.flatnonzero(np.isfinite(cloud[:, :3]).all(1) & cloud.any(1))
+
+
+def _view(points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Across, up and away from the eye, and each point's height."""
+    # Shapes in the unit sphere stand along y (ModelNet, ShapeNet), and scans along z.
+    in_sphere = np.linalg.norm(points, axis=1).max() < 1.01 and (points.min(0) < 0).all()
+    points = points - points.mean(0)
+    x, y, z = (points[:, [0, 2, 1]] if in_sphere else points).T / (np.abs(points).max() or 1)
+    across = x * math.cos(_TURN) - y * math.sin(_TURN)
+    away = x * math.sin(_TURN) + y * math.cos(_TURN)
+    up = z * math.cos(_TILT) + away * math.sin(_TILT)
+    return across, up, away * math.cos(_TILT) - z * math.sin(_TILT), z
+
+
+def _scatter(
+    points: np.ndarray, labels: Any, label: Feature | None, colours: dict[int, str], axes: Any
+) -> None:
+    axes.set_axis_off()
+    if not len(points):
+        return
+    across, up, away, height = _view(points)
+    order = np.argsort(-away)
+    paint: dict[str, Any] = {"c": height[order], "cmap": "viridis"}
+    if label is not None:
+        pure = to_rgba_array([colours[value] for value in labels[order].tolist()])
+        haze = 0.55 * (away[order, None] - away.min()) / (np.ptp(away) or 1)
+        paint = {"c": pure + (1 - pure) * haze}
+        if label.shape not in ((), (1,)):  # else the caption names the class
+            _legend(axes, labels, label, colours)
+    size = float(np.clip(9000 / len(points), 2.5, 16))
+    axes.scatter(across[order], up[order], s=size, linewidths=0, **paint)
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def _legend(axes: Any, labels: np.ndarray, label: Feature, colours: dict[int, str]) -> None:
+    values, counts = np.unique(labels, return_counts=True)
+    shown = sorted(values[np.argsort(-counts)[:_LEGEND_ENTRIES]].tolist())
+    axes.legend(
+        [Line2D([], [], marker="o", markersize=5, ls="", color=colours[value]) for value in shown],
+        [shorten(label.spell(value), 13) for value in shown],
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        ncols=3,
+        columnspacing=0.6,
+        handletextpad=0,
+        borderpad=0,
+    )

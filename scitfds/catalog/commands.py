@@ -1,0 +1,121 @@
+"""The lines that load a dataset, and that build it again."""
+
+import dataclasses
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from scitfds import registry
+from scitfds.catalog.sampling import is_tfrecord
+from scitfds.errors import ScitfdsError
+from scitfds.loading.stored import Stored
+from scitfds.manifest import Manifest
+from scitfds.sources.layout import files
+from scitfds.sources.layout.choices import Choices
+
+_BATCH_BYTES = 64 << 20
+_LISTED_SOURCES = 6
+_PLAIN_FLAGS = ("max_examples_per_split", "num_shards", "file_format")
+
+
+@dataclasses.dataclass(frozen=True)
+class Snippet:
+    title: str
+    language: str
+    code: str
+    note: str = ""
+
+
+def pinned_name(info: Any) -> str:
+    return "/".join(filter(None, (info.name, info.config_name))) + f":{info.version}"
+
+
+def load_snippets(stored: Stored, split: str, data_dir: str | None) -> list[Snippet]:
+    arguments = f"{pinned_name(stored.info)!r}, split={split!r}"
+    where = f", data_dir={data_dir!r}" if data_dir else ""
+    call = "load" if is_tfrecord(stored) else "data_source"
+    code = f"import tensorflow_datasets as tfds\n\nds = tfds.{call}({arguments}{where})"
+    snippets = [Snippet(f"With tfds.{call}", "python", code)]
+    if is_tfrecord(stored):
+        batch = max(1, min(32, _BATCH_BYTES // max(1, stored.record_bytes - 4096)))
+        code = f"import scitfds\n\nds = scitfds.load({arguments}, batch_size={batch}{where})"
+        snippets.append(Snippet("With scitfds.load", "python", code))
+    return snippets
+
+
+def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
+    """None where there is no manifest to say how the dataset was made."""
+    manifest = stored.manifest
+    if manifest is None:
+        return None
+    flags, unsaid = _tfds_flags(manifest.tfds_options)
+    tail = [*(["--data_dir", files.as_word(data_dir)] if data_dir else []), *flags, "--overwrite"]
+    note = ""
+    if not manifest.options.get("converted"):
+        words = _build_words(manifest, stored.info.config_name)
+        if manifest.name not in registry.FOLDER_BY_NAME:
+            note = "BUILDER stands for the folder or file of this dataset's own builder. "
+    else:
+        options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
+        choices = Choices.parse({**options, "splits": dict(options.get("splits", ()))})
+        sources = _converted_sources(manifest)
+        if not _fits_flags(choices):
+            code = _convert_call(sources, manifest.name, data_dir, choices)
+            return Snippet("Rebuild", "python", code, _unsaid(manifest.tfds_options))
+        words = ["scitfds", "convert", *sources, "--name", manifest.name, *choices.as_flags()]
+    return Snippet("Rebuild", "sh", shlex.join([*words, *tail]), (note + _unsaid(unsaid)).strip())
+
+
+def _unsaid(options: dict[str, Any]) -> str:
+    return f"This leaves out these TFDS options: {json.dumps(options)}." if options else ""
+
+
+def _tfds_flags(options: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """The flags for some options, and the options that have none."""
+    rest = dict(options)
+    words = [w for name in _PLAIN_FLAGS if name in rest for w in (f"--{name}", str(rest.pop(name)))]
+    if (rest.get("max_shard_size") or 1) % (1 << 20) == 0:
+        words += ["--max_shard_size_mb", str(rest.pop("max_shard_size") >> 20)]
+    return words, rest
+
+
+def _build_words(manifest: Manifest, config_name: str | None) -> list[str]:
+    packaged = manifest.name in registry.FOLDER_BY_NAME
+    words = ["scitfds", "build", manifest.name if packaged else "BUILDER"]
+    if "downloaded_from" not in manifest.notes:
+        # A file that was named on its own may lie among others.
+        only = manifest.sources[0].path if len(manifest.sources) == 1 else "/"
+        source = manifest.source_root if "/" in only else os.path.join(manifest.source_root, only)
+        words += ["--manual_dir", files.as_word(source)]
+    if config_name and config_name != "default":
+        words += ["--config", json.dumps({"name": config_name, **manifest.options})]
+    return words
+
+
+def _converted_sources(manifest: Manifest) -> list[str]:
+    """The source folder, where that is shorter or keeps the files' names, or else each file."""
+    root, linked = Path(manifest.source_root), manifest.notes.get("linked", ())
+    paths = tuple(root / source.path for source in manifest.sources if source.path not in linked)
+    common = Path(os.path.commonpath([path.parent for path in paths]))
+    try:
+        worth_looking = len(paths) > _LISTED_SOURCES or common != root
+        if worth_looking and files.find_sources([str(root)]).paths == paths:
+            return [str(root)]
+    except (ScitfdsError, OSError):
+        pass
+    return list(map(str, paths))
+
+
+def _fits_flags(choices: Choices) -> bool:
+    names = [*choices.arrays, *choices.skip, *(name for tie in choices.ragged for name in tie)]
+    names += filter(None, (choices.rows_of, choices.groups, choices.label))
+    like_flags = any(name.startswith("-") for name in names)
+    return not (choices.rename or choices.csv or choices.records or like_flags)
+
+
+def _convert_call(sources: list[str], name: str, data_dir: str | None, choices: Choices) -> str:
+    named = {"name": name, "data_dir": data_dir, **choices.given(), "overwrite": True}
+    lines = [f"    {key}={value!r},\n" for key, value in named.items() if value is not None]
+    return f"import scitfds\n\nscitfds.convert(\n    {sources!r},\n{''.join(lines)})"

@@ -1,0 +1,115 @@
+"""A dataset's description in Croissant 1.1, for search engines and other catalogs."""
+
+import json
+from typing import Any
+from urllib.parse import quote
+
+from scitfds.catalog.entry import Entry
+from scitfds.catalog.formatting import visible
+from scitfds.catalog.sampling import is_tfrecord
+from scitfds.catalog.schema import Feature
+
+_TERMS = (
+    *("arrayShape", "citeAs", "column", "containedIn", "equivalentProperty", "extract", "field"),
+    *("fileObject", "fileProperty", "fileSet", "format", "includes", "isArray", "isLiveDataset"),
+    *("jsonPath", "key", "md5", "parentField", "path", "recordSet", "references", "regex"),
+    *("repeated", "replace", "samplingRate", "separator", "source", "subField", "transform"),
+)
+_CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "dct": "http://purl.org/dc/terms/",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "sc": "https://schema.org/",
+    "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
+    **{term: f"cr:{term}" for term in _TERMS},
+}
+_TYPE_BY_KIND = {"b": "sc:Boolean", "i": "cr:Int", "u": "cr:UInt", "f": "cr:Float"}
+_TFRECORD = "https://www.tensorflow.org/tutorials/load_data/tfrecord"
+
+
+def croissant_json(entry: Entry) -> str:
+    """JSON in which no text can close or comment out a script element."""
+    text = json.dumps(_dataset(entry), indent=1)
+    return text.replace("<", r"\u003c").replace(">", r"\u003e").replace("&", r"\u0026")
+
+
+def _dataset(entry: Entry) -> dict[str, Any]:
+    manifest = entry.stored.manifest
+    mark = ["Synthetic data: built from generated files."] * entry.synthetic
+    dataset = {
+        "@context": _CONTEXT,
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.1",
+        "name": entry.title,
+        "description": visible("\n\n".join(mark + entry.paragraphs)),
+        "version": str(entry.info.version),
+        "url": entry.link,
+        "license": visible(entry.licence),
+        "citeAs": visible(entry.citation),
+        "dateCreated": manifest and manifest.built_at,
+        "keywords": ["synthetic"] * entry.synthetic,
+        "distribution": [_shards(entry)],
+        "recordSet": [_examples(entry), *([_splits(entry)] if entry.splits else [])],
+    }
+    return {key: value for key, value in dataset.items() if value}
+
+
+def _shards(entry: Entry) -> dict[str, Any]:
+    info, tfrecord = entry.info, is_tfrecord(entry.stored)
+    suffix = "tfrecord" if tfrecord else info.file_format.file_suffix
+    return {
+        "@type": "cr:FileSet",
+        "@id": "shards",
+        "name": "shards",
+        "description": "Serialized tf.train.Example records, below a TFDS data directory.",
+        "encodingFormat": _TFRECORD if tfrecord else "application/octet-stream",
+        "includes": f"{info.full_name}/*.{suffix}*",
+    }
+
+
+def _examples(entry: Entry) -> dict[str, Any]:
+    fields = list(map(_field, entry.features))
+    return {"@type": "cr:RecordSet", "@id": "examples", "name": "examples", "field": fields}
+
+
+def _field(feature: Feature) -> dict[str, Any]:
+    shape = [-1 if length is None else length for length in feature.shape]
+    dtype, notes = feature.dtype, [feature.doc, feature.units and f"Units: {feature.units}."]
+    if dtype.kind == "c":  # Croissant has no complex type
+        dtype, shape = dtype.type().real.dtype, [*shape, 2]
+        notes.append("Complex: the last axis holds the real and the imaginary part.")
+    data_type = "sc:Text" if feature.is_text else _TYPE_BY_KIND.get(dtype.kind, "sc:Float")
+    data_type += str(8 * dtype.itemsize) * data_type.startswith("cr:")
+    name = visible(feature.name)
+    field: dict[str, Any] = {
+        "@type": "cr:Field",
+        "@id": f"examples/{quote(name, safe='')}",
+        "name": name,
+        "description": visible(" ".join(filter(None, notes))),
+        "dataType": "sc:ImageObject" if feature.is_image else data_type,
+        "source": {"fileSet": {"@id": "shards"}, "extract": {"column": name}},
+    }
+    if shape and not feature.is_image:
+        field |= {"isArray": True, "arrayShape": ",".join(map(str, shape))}
+    return {key: value for key, value in field.items() if value}
+
+
+def _splits(entry: Entry) -> dict[str, Any]:
+    types = {"name": "sc:Text", "examples": "sc:Integer"}
+    return {
+        "@type": "cr:RecordSet",
+        "@id": "splits",
+        "name": "splits",
+        "dataType": "cr:Split",
+        "key": {"@id": "splits/name"},
+        "field": [
+            {"@type": "cr:Field", "@id": f"splits/{name}", "name": name, "dataType": data_type}
+            for name, data_type in types.items()
+        ],
+        "data": [{"splits/name": s.name, "splits/examples": s.num_examples} for s in entry.splits],
+    }

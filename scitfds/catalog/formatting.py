@@ -1,0 +1,72 @@
+"""Numbers and users' text, spelled for a page."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scitfds.catalog.statistics import Numbers
+
+_BARS = "▁▂▃▄▅▆▇█"
+# Control characters, and those that reorder the text around them.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore between letters or digits starts no emphasis, and names are full of them.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~${}#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
+
+
+def visible(text: Any) -> str:
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def shorten(text: Any, limit: int) -> str:
+    line = " ".join(visible(text).split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def number(value: Any, digits: int = 4) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
+
+
+def cells(row: Numbers) -> list[str]:
+    """Minimum, maximum, mean and deviation, with enough digits to tell the first three apart."""
+    if row.mean is None:
+        return [number(None)] * 4
+    values = (row.low, row.high, row.mean)
+    if unit := row.feature.time_unit:
+        dates = (np.datetime64(int(value), unit) for value in values)  # type: ignore[call-overload]
+        spelled = [str(date.astype("M8[s]")).replace("T", " ") for date in dates]
+        return [*spelled, f"{number(row.deviation)} {unit}"]
+    spread = (row.high - row.low) / (max(abs(row.low), abs(row.high)) or 1)
+    digits = 7 if not spread else int(np.clip(3 - np.log10(min(spread, 1)), 4, 17))
+    return [*(number(value, digits) for value in values), number(row.deviation)]
+
+
+def sparkline(bins: Sequence[int]) -> str:
+    merged = [sum(bins[start : start + 4]) for start in range(0, len(bins), 4)]
+    bars = merged if len(bins) > 8 else bins
+    return "".join(_BARS[round(7 * count / max(bars))] for count in bars)
+
+
+def sparkline_path(bins: Sequence[int]) -> str:
+    """An SVG outline, one unit a bin and 20 high. No bin that holds values is flat."""
+    heights = (max(1, round(20 * count / max(bins))) if count else 0 for count in bins)
+    return "M0 20" + "".join(f"V{20 - height}h1" for height in heights) + "V20z"
+
+
+def markdown_text(text: Any) -> str:
+    """One line that Markdown shows as it is, in a table too."""
+    line = _MARKDOWN.sub(r"\\\g<0>", re.sub(r"\s+", " ", visible(text)))
+    line = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def markdown_block(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{visible(text)}\n{fence}"

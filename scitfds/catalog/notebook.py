@@ -1,0 +1,40 @@
+"""`scitfds.preview`."""
+
+import base64
+import os
+from typing import Any
+
+from scitfds.catalog.drawing import Picture
+from scitfds.catalog.entry import Entry, describe
+from scitfds.catalog.rendering import render
+from scitfds.loading.stored import open_stored
+
+
+class Preview:
+    """HTML in a notebook, and a summary elsewhere."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+
+    def _repr_html_(self) -> str:
+        return render("preview.html", entry=self._entry, address=_embedded)
+
+    def __repr__(self) -> str:
+        entry = self._entry
+        splits = ", ".join(f"{split.name} {split.num_examples:,}" for split in entry.splits)
+        title = f"{entry.title}{' (synthetic)' * entry.synthetic}: {splits}; {entry.size}"
+        return "\n".join([title, *(f"  {f.name}: {f.type_name} {f.shape}" for f in entry.features)])
+
+
+def preview(
+    name: Any, split: str = "train", *, data_dir: str | os.PathLike[str] | None = None
+) -> Preview:
+    """A dataset's features, pictures and statistics, which a notebook displays.
+
+    It reads a bounded sample of `split`, a split or a TFDS slice, and runs no TensorFlow.
+    """
+    return Preview(describe(open_stored(name, data_dir), None, split))
+
+
+def _embedded(picture: Picture) -> str:
+    return f"data:image/{picture.kind};base64,{base64.b64encode(picture.content).decode()}"

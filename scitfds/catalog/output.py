@@ -1,0 +1,64 @@
+"""The folder of a site. It may hold users' own files, which are never touched."""
+
+import json
+from pathlib import Path
+
+from scitfds.errors import FileError
+
+_RECORD = ".scitfds_catalog.json"
+
+
+class Output:
+    """Keeps a record of the files that each format wrote, to replace or remove only those."""
+
+    def __init__(self, folder: Path, format: str) -> None:
+        self._folder, self._format = folder, format
+        if folder.exists() and not folder.is_dir():
+            raise FileError(folder, "it is a file", "Give --out a folder.")
+        self._record = self._read_record()
+        self._ours = {name for names in self._record.values() for name in names}
+
+    def check(self, name: str) -> None:
+        path = self._folder / name
+        if not self._is_inside(name) or (path.exists() and name not in self._ours):
+            cause = "the catalog needs this name, and did not write what is there"
+            raise FileError(path, cause, "Move it, or choose another folder for --out.")
+
+    def write(self, files: dict[str, bytes]) -> None:
+        for name in files:
+            self.check(name)
+        earlier = self._record.pop(self._format, [])
+        kept = {*files, *(name for names in self._record.values() for name in names)}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # Recorded first, so that an interrupted run still knows its own files.
+        self._save_record([*earlier, *files])
+        for name, content in files.items():
+            path = self._folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        for name in set(earlier) - kept:
+            path = self._folder / name
+            if self._is_inside(name) and path.is_file():
+                path.unlink()
+                if not any(path.parent.iterdir()):
+                    path.parent.rmdir()
+        self._save_record(list(files))
+
+    def _is_inside(self, name: str) -> bool:
+        """False for a name that a link, `..` or a root would lead elsewhere."""
+        path = self._folder.resolve() / name
+        return not Path(name).is_absolute() and path.resolve() == path
+
+    def _read_record(self) -> dict[str, list[str]]:
+        path = self._folder / _RECORD
+        try:
+            return {k: list(map(str, names)) for k, names in json.loads(path.read_text()).items()}
+        except FileNotFoundError:
+            return {}
+        except (ValueError, AttributeError, TypeError):
+            remedy = "Delete it and the old catalog, or choose another folder for --out."
+            raise FileError(path, "the list of the catalog's files is damaged", remedy) from None
+
+    def _save_record(self, names: list[str]) -> None:
+        record = {**self._record, self._format: sorted(set(names))}
+        (self._folder / _RECORD).write_text(json.dumps(record, indent=1) + "\n")

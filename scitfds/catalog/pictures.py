@@ -1,0 +1,107 @@
+"""Choosing the pictures that suit a dataset, from its shapes, dtypes and metadata."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from scitfds.catalog import charts, clouds, rasters
+from scitfds.catalog.drawing import (
+    CLOUDS,
+    TRACES,
+    Gallery,
+    Picture,
+    Plot,
+    draw_gallery,
+    draw_thumbnail,
+)
+from scitfds.catalog.formatting import shorten
+from scitfds.catalog.sampling import Sample
+from scitfds.catalog.schema import Feature
+from scitfds.catalog.statistics import Statistics
+
+_ARRAY_PLOTS = 4
+_CANDIDATES = 48
+_FEW_SCALARS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Pictures:
+    galleries: list[Gallery] = dataclasses.field(default_factory=list)
+    thumbnail: Picture | None = None
+    failures: list[str] = dataclasses.field(default_factory=list)
+
+
+def draw_pictures(
+    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Any]
+) -> Pictures:
+    galleries, thumbnail, failures = [], None, []
+    for plot in _plots(features, sample, statistics, clock):
+        try:
+            galleries.append(draw_gallery(plot))
+            thumbnail = thumbnail or draw_thumbnail(plot)
+        except (ArithmeticError, ValueError) as error:  # such as dates beyond the year 9999
+            failures.append(f"'{plot.title}' could not be drawn: {shorten(error, 200)}")
+    return Pictures(galleries, thumbnail, failures)
+
+
+def _plots(
+    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Any]
+) -> list[Plot]:
+    arrays = _array_plots(features, sample)
+    series = charts.series_plot(features, sample, clock)
+    scalars = [row for row in statistics.numbers if not row.feature.shape]
+    # Beside pictures of arrays, the table's small histograms do for a few other features.
+    is_table = not arrays or len(scalars) > _FEW_SCALARS
+    histograms = charts.histogram_plot(scalars if arrays else statistics.numbers)
+    plots = [plot for plot in (*arrays, series, histograms if is_table else None) if plot]
+    return plots or [plot for plot in [charts.balance_plot(statistics.balances)] if plot]
+
+
+def _array_plots(features: Sequence[Feature], sample: Sample) -> list[Plot]:
+    arrays = [f for f in features if f.shape and not f.is_text and sample.columns.get(f.name)]
+    arrays.sort(key=lambda f: (f.is_label, -max(v.size for v in sample.columns[f.name][:8])))
+    columns = _varied_first(features, sample)
+    naming = _naming_feature(features, columns)
+    captions = _captions(naming, columns)
+    plots: list[Plot] = []
+    for feature in arrays[: 3 * _ARRAY_PLOTS]:
+        examples = columns[feature.name]
+        plot = (
+            rasters.volume_plot(feature, examples, captions)
+            or clouds.cloud_plot(feature, features, columns, captions, naming)
+            or rasters.image_plot(feature, examples, captions)
+            or charts.signal_plot(feature, examples, captions)
+        )
+        plots += filter(None, [plot])
+    # Beside a cloud, long arrays hold a value for each point, in no order worth tracing.
+    if any(plot.layout is CLOUDS for plot in plots):
+        plots = [plot for plot in plots if plot.layout is not TRACES]
+    return plots[:_ARRAY_PLOTS]
+
+
+def _naming_feature(features: Sequence[Feature], columns: Mapping[str, Any]) -> Feature | None:
+    single = [f for f in features if f.shape in ((), (1,)) and f.name in columns]
+    candidates = [f for f in single if f.is_label] or [f for f in single if f.is_text]
+    return candidates[0] if candidates else None
+
+
+def _varied_first(features: Sequence[Feature], sample: Sample) -> dict[str, list[np.ndarray]]:
+    """The first examples of the sample, with one of each class before any class repeats."""
+    columns = {name: values[:_CANDIDATES] for name, values in sample.columns.items()}
+    if (naming := _naming_feature(features, columns)) is None:
+        return columns
+    count = min(map(len, columns.values()))
+    names = [value.item() for value in columns[naming.name][:count]]
+    order = sorted(range(count), key=lambda row: names[:row].count(names[row]))
+    return {name: [values[row] for row in order] for name, values in columns.items()}
+
+
+def _captions(naming: Feature | None, columns: Mapping[str, list[np.ndarray]]) -> list[str]:
+    if naming is None:
+        return [""] * _CANDIDATES
+    prefix = "" if naming.is_text or naming.class_names else f"{naming.name} "
+    spelled = (naming.spell(value.item()) for value in columns[naming.name])
+    # Of a path, the file's name says the most.
+    return [shorten(prefix + (t.split("/")[-1] if naming.is_text else t), 40) for t in spelled]

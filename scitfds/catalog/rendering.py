@@ -1,0 +1,73 @@
+"""The templates, and the filters that keep users' text text."""
+
+import functools
+import re
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
+
+from scitfds.catalog import formatting
+from scitfds.catalog.croissant import croissant_json
+from scitfds.catalog.entry import Entry
+from scitfds.console import format_bytes
+
+_SEARCHED_NAMES = 2000
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment(template.endswith(".html")).get_template(template).render(values)
+
+
+def _search_text(entry: Entry) -> str:
+    words = [entry.title, *entry.paragraphs, *entry.info.splits, "synthetic" * entry.synthetic]
+    for feature in entry.features:
+        names = (*feature.columns, *feature.class_names)[:_SEARCHED_NAMES]
+        words += [feature.name, feature.units, *names]
+    return " ".join(dict.fromkeys(" ".join(words).lower().split()))
+
+
+def _prose(text: str, html: bool) -> Markup:
+    """A description, in which only `code` is markup."""
+    pieces = re.split(r"`([\w./ =-]+)`", formatting.visible(text))
+    plain, code = (escape, "<code>{}</code>") if html else (formatting.markdown_text, "`{}`")
+    spelled = [code.format(p) if place % 2 else plain(p) for place, p in enumerate(pieces)]
+    return Markup("".join(spelled))
+
+
+def _for_html(value: Any) -> Any:
+    return value if isinstance(value, Markup) else formatting.visible(value)
+
+
+def _for_markdown(value: Any) -> Any:
+    """Escapes as jinja's autoescape does for HTML: everything that is not marked `safe`."""
+    return value if isinstance(value, Markup) else formatting.markdown_text(value)
+
+
+@functools.cache
+def _environment(html: bool) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("scitfds.catalog"),
+        autoescape=html,
+        # With a context, jinja passes only expressions to it, and never the template's own text.
+        finalize=jinja2.pass_context(lambda _, v: _for_html(v) if html else _for_markdown(v)),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "block": lambda text, language: Markup(formatting.markdown_block(text, language)),
+        "bytes": format_bytes,
+        "cells": formatting.cells,
+        "counted": formatting.counted,
+        "croissant": lambda entry: Markup(croissant_json(entry)),
+        "number": formatting.number,
+        "percent": lambda share: f"{share:.1%}" if share >= 0.0005 else "<0.1%",
+        "prose": functools.partial(_prose, html=html),
+        "search_text": _search_text,
+        "shorten": formatting.shorten,
+        "sparkline": formatting.sparkline,
+        "sparkline_path": formatting.sparkline_path,
+    }
+    return environment

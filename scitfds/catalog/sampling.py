@@ -1,0 +1,173 @@
+"""Reading a bounded number of examples from a split of any size."""
+
+import dataclasses
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds import nests
+from scitfds.errors import DatasetError
+from scitfds.leaves import Leaf, leaves_of
+from scitfds.loading import records
+from scitfds.loading.plain_decoding import decode_record
+from scitfds.loading.stored import Stored
+from scitfds.manifest import REBUILD
+from scitfds.tfrecord import read_records
+
+_SMALL_VALUE_BYTES = 4096
+_RUN_EXAMPLES = 600
+_RUN_BYTES = 16 << 20
+_HEAD_SHARDS = 16
+
+Columns = dict[str, list[np.ndarray]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    examples: int = 10_000
+    values: int = 400_000  # examples times features: each is decoded on its own
+    read_bytes: int = 256 << 20
+    decoded_bytes: int = 128 << 20  # past this, only small features such as labels are decoded
+    scan_bytes: int = 256 << 20  # the largest split whose record offsets are worth finding
+    seconds: float = 5.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    split: str
+    total: int
+    count: int
+    at_random: bool  # or else from the start of some shards
+    columns: Columns  # by feature; large features may have fewer than `count` values
+    run: Columns  # the first examples in order, for a dataset kept in source order
+    undecodable: list[str]
+
+
+def take_sample(stored: Stored, split: str, budget: Budget) -> Sample:
+    pieces = stored.instructions(split)
+    total = sum(piece.take for piece in pieces)
+    leaves = leaves_of(stored.info.features)
+    wanted = min(total, budget.examples, max(1, budget.values // max(1, len(leaves))))
+    read = _random_access(stored, split, pieces, budget)
+    scattered: Iterator[bytes]
+    in_order: Iterator[bytes]
+    if read is None:
+        scattered = _heads(pieces)
+        in_order = itertools.chain.from_iterable(map(_piece_records, pieces))
+    else:
+        # Any prefix of this order is a fair sample, so the budget may cut it anywhere.
+        order = np.random.default_rng(0).choice(total, wanted, replace=False)
+        scattered, in_order = map(read, order.tolist()), map(read, range(total))
+    first = next(scattered)
+    usable = [leaf for leaf in leaves if _decodes(leaf, first)]
+    columns, count = _decode(
+        itertools.islice(itertools.chain([first], scattered), wanted), usable, budget
+    )
+    run: Columns = {}
+    if stored.info.disable_shuffling:
+        scalars = [leaf for leaf in usable if leaf.count == 1]
+        short = dataclasses.replace(budget, read_bytes=_RUN_BYTES, seconds=budget.seconds / 2)
+        run, _ = _decode(itertools.islice(in_order, _RUN_EXAMPLES), scalars, short)
+    undecodable = [leaf.name for leaf in leaves if leaf not in usable]
+    return Sample(split, total, count, read is not None, columns, run, undecodable)
+
+
+def check_shards(stored: Stored, budget: Budget) -> None:
+    """Refuses a missing or cut shard of any split, as far as that needs no long scan."""
+    splits = [split for split in stored.info.splits.values() if split.num_examples]
+    is_small = 0 < stored.info.dataset_size <= budget.scan_bytes
+    if stored.manifest or (is_small and is_tfrecord(stored)):
+        stored.check_shards([piece for split in splits for piece in split.file_instructions])
+    elif not stored.is_remote:
+        for path in (path for split in splits for path in split.filepaths if not path.exists()):
+            raise DatasetError(path, "the shard is missing", REBUILD)
+
+
+def is_tfrecord(stored: Stored) -> bool:
+    return stored.info.file_format in (None, tfds.core.FileFormat.TFRECORD)
+
+
+def _random_access(
+    stored: Stored, split: str, pieces: Sequence[Any], budget: Budget
+) -> Callable[[int], bytes] | None:
+    """A function from an index to a record, unless that would take a scan of large shards."""
+    if not is_tfrecord(stored):
+        raw = tfds.decode.DeserializeMethod.RAW_BYTES
+        builder = tfds.builder_from_directory(stored.folder)
+        return builder.as_data_source(split=split, deserialize_method=raw).__getitem__
+    size = stored.record_bytes * sum(piece.examples_in_shard for piece in pieces)
+    if not 0 < size <= budget.scan_bytes and not _has_offsets(stored):
+        return None
+    selection = records.select(stored, split)
+
+    def read(index: int) -> bytes:
+        return selection.read(np.array([index]), lambda n: np.empty(n, np.uint8)).as_bytes()[0]
+
+    return read
+
+
+def _has_offsets(stored: Stored) -> bool:
+    return stored.manifest is not None and all(
+        split.offsets and os.path.exists(os.path.join(stored.folder, split.offsets))
+        for split in stored.manifest.splits.values()
+    )
+
+
+def _piece_records(piece: Any) -> Iterator[bytes]:
+    return itertools.islice(read_records(piece.filename), piece.skip, piece.skip + piece.take)
+
+
+def _heads(pieces: Sequence[Any]) -> Iterator[bytes]:
+    """Records from the start of evenly spaced shards, in turn."""
+    readers = [_piece_records(piece) for piece in pieces[:: -(-len(pieces) // _HEAD_SHARDS)]]
+    while readers:
+        for reader in list(readers):
+            if (record := next(reader, None)) is None:
+                readers.remove(reader)
+            else:
+                yield record
+
+
+def _decodes(leaf: Leaf, record: bytes) -> bool:
+    if leaf.storage is not None:
+        return True
+    try:
+        decode_record([leaf], record)
+    except Exception:  # video and audio may need TensorFlow or other programs
+        return False
+    return True
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """Rows of differing lengths are joined end to end."""
+    try:
+        return np.asarray(value, object if isinstance(value, bytes | str) else None)
+    except ValueError:
+        return np.concatenate([_as_array(row).reshape(-1) for row in value if len(row)])
+
+
+def _decode(source: Iterable[bytes], leaves: list[Leaf], budget: Budget) -> tuple[Columns, int]:
+    columns: Columns = {}
+    count = read_bytes = decoded_bytes = 0
+    started = time.monotonic()
+    for record in source:
+        values = {p: v for p, v in decode_record(leaves, record).items() if v is not None}
+        large = set()
+        for path, value in values.items():
+            array = _as_array(value)
+            columns.setdefault(nests.joined(path), []).append(array)
+            decoded_bytes += array.nbytes
+            if array.nbytes > _SMALL_VALUE_BYTES:
+                large.add(path)
+        count, read_bytes = count + 1, read_bytes + len(record)
+        elapsed = time.monotonic() - started
+        if large and (decoded_bytes >= budget.decoded_bytes or elapsed > budget.seconds * 0.6):
+            leaves = [leaf for leaf in leaves if large.isdisjoint(leaf.output_paths)]
+        if read_bytes >= budget.read_bytes or elapsed > budget.seconds or not leaves:
+            break
+    return columns, count

@@ -1,0 +1,90 @@
+"""An index and a page for each dataset, in HTML or Markdown."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from scitfds import tfds_private
+from scitfds.catalog.croissant import croissant_json
+from scitfds.catalog.drawing import Picture
+from scitfds.catalog.entry import Entry, describe
+from scitfds.catalog.formatting import shorten
+from scitfds.catalog.output import Output
+from scitfds.catalog.rendering import render
+from scitfds.console import progress, warn
+from scitfds.errors import DatasetError, ScitfdsError
+from scitfds.loading.stored import list_names, open_stored
+
+_SUFFIX_BY_FORMAT = {"html": "html", "markdown": "md"}
+
+
+def write_catalog(data_dir: str | None, out: Path, format: str) -> tuple[Path, int]:
+    """Returns the index, and how many datasets have a page."""
+    roots = [r if "://" in r else os.path.abspath(r) for r in tfds_private.data_dirs(data_dir)]
+    found = [(name, root) for root in roots for name in list_names(root)]
+    if not found:
+        remedy = "Run `scitfds build` or `scitfds convert` first, or pass the right --data_dir."
+        raise DatasetError(", ".join(roots), "no dataset is built here", remedy)
+    index = f"index.{_SUFFIX_BY_FORMAT[format]}"
+    Output(out, format).check(index)
+    entries, failures = [], {}
+    with progress("Reading", len(found), "datasets") as bar:
+        for name, root in found:
+            try:
+                folder = os.path.join(root, *name.rsplit(":", 1))
+                entry = describe(open_stored(folder), root)
+                _render_page(entry, "trial", _SUFFIX_BY_FORMAT[format], lambda _: "")
+                entries.append(entry)
+            except Exception as error:  # whatever is wrong with one, the rest get their pages
+                known = isinstance(error, ScitfdsError)
+                failures[name] = shorten(error if known else repr(error), 600)
+                warn(f"{name} cannot be read, and has no page. {failures[name]}")
+            bar.update()
+    if not entries:
+        raise DatasetError(", ".join(roots), "no dataset here can be read", "See the warnings.")
+    write_site(entries, failures, out, format)
+    return out / index, len(entries)
+
+
+def write_site(
+    entries: Sequence[Entry], failures: Mapping[str, str], out: Path, format: str
+) -> None:
+    suffix, pages = _SUFFIX_BY_FORMAT[format], _by_file_stem(entries)
+    files: dict[str, bytes] = {}
+    addresses: dict[int, str] = {}
+    for stem, entry in pages.items():
+        shown = [picture for gallery in entry.pictures.galleries for picture in gallery.pictures]
+        for name, picture in [("thumbnail", entry.pictures.thumbnail), *enumerate(shown, 1)]:
+            if picture is not None:
+                addresses[id(picture)] = f"pictures/{stem}/{name}.{picture.kind}"
+                files[addresses[id(picture)]] = picture.content
+
+    def address(picture: Picture) -> str:
+        return addresses[id(picture)]
+
+    for stem, entry in pages.items():
+        files |= _render_page(entry, stem, suffix, address)
+    index = render(f"index.{suffix}", pages=pages, failures=failures, address=address)
+    Output(out, format).write({**files, f"index.{suffix}": index.encode()})
+
+
+def _render_page(
+    entry: Entry, stem: str, suffix: str, address: Callable[[Picture], str]
+) -> dict[str, bytes]:
+    page = render(f"dataset.{suffix}", entry=entry, stem=stem, address=address)
+    croissant = f"{croissant_json(entry)}\n"
+    return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": croissant.encode()}
+
+
+def _by_file_stem(entries: Sequence[Entry]) -> dict[str, Entry]:
+    """The newest version of a dataset has its bare name, so that links to it last."""
+    newest_first = sorted(entries, key=lambda entry: entry.info.version, reverse=True)
+    pages, taken = {}, {"index"}
+    for entry in sorted(newest_first, key=lambda entry: entry.title.casefold()):
+        bare = re.sub(r"[^\w-]+", "-", entry.title, flags=re.ASCII).strip("_-")[:100] or "dataset"
+        stems = (bare, *(f"{bare}-{entry.info.version}" + "_" * n for n in range(len(entries))))
+        stem = next(stem for stem in stems if stem.casefold() not in taken)
+        taken.add(stem.casefold())
+        pages[stem] = entry
+    return pages

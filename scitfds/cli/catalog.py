@@ -1,0 +1,29 @@
+"""`scitfds catalog`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from scitfds.cli import common
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_data_dir(parser)
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="the site's folder; other files in it are kept"
+    )
+    parser.add_argument(
+        "--format",
+        choices=["html", "markdown"],
+        default="html",
+        help="html (the default) for a browser, or markdown for a repository",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    from scitfds.catalog.formatting import counted
+    from scitfds.catalog.site import write_catalog
+
+    index, count = write_catalog(args.data_dir, Path(args.out).expanduser(), args.format)
+    print(f"Wrote {index}: {counted(count, 'dataset')}.")

@@ -1,0 +1,104 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from scitfds.catalog.pictures import draw_pictures
+from scitfds.catalog.sampling import Sample
+from scitfds.catalog.schema import Feature
+from scitfds.catalog.statistics import summarise
+
+rng = np.random.default_rng(0)
+WAVE = np.sin(np.arange(200) / 9)
+SCAN = np.stack([np.arange(200) % 20, np.arange(200) // 20, WAVE], 1)
+
+
+def pictures(columns, details=None, ordered=False, clock=None):
+    columns = {name: list(map(np.asarray, values)) for name, values in columns.items()}
+    features = [
+        Feature(name, values[0].dtype, values[0].shape, **(details or {}).get(name, {}))
+        for name, values in columns.items()
+    ]
+    count = len(next(iter(columns.values())))
+    sample = Sample("train", count, count, True, columns, columns if ordered else {}, [])
+    with np.errstate(all="ignore"):
+        drawn = draw_pictures(features, sample, summarise(features, sample), clock or {})
+    assert not drawn.failures
+    return drawn
+
+
+def pixels(picture):
+    return np.asarray(Image.open(io.BytesIO(picture.content)).convert("RGB")).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("example", "title", "count"),
+    [
+        (rng.random((8, 8, 8, 2)), "x: projections", 2),
+        (rng.random((2, 8, 8, 8)), "x: projections", 2),
+        (rng.random((8, 9, 10)), "x: projections", 1),
+        (rng.random((1, 28, 28)), "x: images", 1),
+        (rng.random((3, 16, 20)), "x: images", 1),
+        (rng.random((16, 20, 6)), "x: images", 1),
+        (rng.random((20, 20)) * 1j, "x: images", 1),
+        (rng.random((100, 3)), "x: point clouds", 1),
+        (np.pad(SCAN, ((0, 50), (0, 0))), "x: point clouds", 1),
+        (np.stack([WAVE] * 3, 1), "x: traces", 1),
+        (np.stack([WAVE] * 2), "x: traces", 1),
+        (WAVE * 1e-19, "x: traces", 1),
+        (rng.random(2), "Histograms", 2),
+    ],
+)
+def test_the_shape_decides(example, title, count):
+    (gallery,) = pictures({"x": [example]}).galleries
+    assert (gallery.title, len(gallery.pictures)) == (title, count)
+    assert pixels(gallery.pictures[0]).std() > 5
+
+
+@pytest.mark.parametrize("shape", [(), (20,), (40, 3), (9, 9), (8, 8, 8)])
+def test_awkward_values_are_drawn(shape):
+    values = [np.nan, np.inf, 0.0, 1e308, -1e308, 1e-310]
+    drawn = pictures({"x": [np.full(shape, np.nan), rng.choice(values, shape), np.ones(shape)]})
+    assert drawn.thumbnail is not None
+
+
+def test_empty_and_ragged_examples():
+    assert not pictures({"x": [np.zeros((0, 3))]}).galleries
+    drawn = pictures({"points": [np.zeros((0, 3)), rng.random((50, 3))]})
+    assert drawn.galleries[0].title == "points: point clouds"
+
+
+def test_an_image_shows_its_own_pixels():
+    image = np.zeros((3, 16, 16), np.uint8)
+    image[0, :8], image[2, 8:] = 255, 255
+    details = {"label": {"class_names": ("flag",), "num_classes": 1}}
+    (picture,) = pictures({"x": [image], "label": [0]}, details).galleries[0].pictures
+    assert picture.caption == "flag"
+    assert np.abs(pixels(picture)[[20, -20], 100] - [[255, 0, 0], [0, 0, 255]]).max() < 8
+
+
+def test_clouds_take_their_labels_colours_and_names_are_not_mathtext():
+    cloud = rng.random((200, 3))
+    details = {"part": {"class_names": ("$\\oops$", "\u4e2d"), "num_classes": 2}}
+    columns = {"normals": [cloud], "x": [cloud], "part": [(cloud[:, 2] > 0.5).astype(int)]}
+    (gallery,) = pictures(columns, details).galleries
+    red, _, blue = pixels(gallery.pictures[0]).transpose(2, 0, 1)
+    assert np.nonzero(red > blue + 60)[0].mean() < np.nonzero(blue > red + 60)[0].mean() - 50
+
+
+def test_only_series_get_traces():
+    def titles(*args, **options):
+        return [gallery.title for gallery in pictures(*args, **options).galleries]
+
+    timed = {"t": np.arange(200) * 66, "x": rng.random(200)}
+    details = {"t": {"units": "ms since 1970-01-01"}}
+    assert titles(timed, details, True, {"feature": "t", "step": 66}) == ["Traces", "Histograms"]
+    assert titles({"x": WAVE}, ordered=True) == ["Traces", "Histograms"]
+    assert titles({"x": WAVE}) == titles({"x": rng.random(200)}, ordered=True) == ["Histograms"]
+
+
+def test_a_wide_table_shows_some_columns_and_says_so():
+    (gallery,) = pictures({f"c{n}": rng.random(5) for n in range(263)}).galleries
+    assert len(gallery.pictures) == 12
+    assert "12 of 263" in gallery.caption

@@ -1,0 +1,196 @@
+import json
+import shlex
+import shutil
+import socket
+
+import pytest
+from PIL import Image
+
+import scitfds
+from scitfds.catalog.site import write_catalog
+from scitfds.errors import UsageError
+from scitfds.loading.stored import open_stored
+from tests.catalog.conftest import ODD_NAME, ODD_TEXT
+from tests.catalog.pages import Page
+from tests.support import run_python
+
+NAMES = {
+    "array_record": "array_record",
+    "index-1.0.0": "index",
+    "odd": "odd",
+    "s3dis-five": "s3dis/five",
+    "stock": "stock",
+}
+both_formats = pytest.mark.parametrize("suffix", ["html", "md"])
+
+
+@both_formats
+def test_every_dataset_is_linked_and_every_link_is_local(site, suffix):
+    index = Page.of(site / f"index.{suffix}")
+    assert {a.attributes["href"] for a in index.all("a")} == {f"{stem}.{suffix}" for stem in NAMES}
+    assert len(index.all("img")) == len(NAMES)
+    for path in site.glob(f"*.{suffix}"):
+        page = Page.of(path)
+        for image in page.all("img"):
+            Image.open(site / image.attributes["src"]).verify()
+        for link in page.all("a"):
+            target = link.attributes["href"]
+            assert target.startswith(("#", "https://github.com/")) or (site / target).is_file()
+        assert not any("src" in script.attributes for script in page.all("script"))
+
+
+@both_formats
+def test_a_page_tells_what_is_known_and_no_more(site, suffix):
+    rooms, stock, odd = (Page.of(site / f"{s}.{suffix}") for s in ("s3dis-five", "stock", "odd"))
+    for fact in ("Synthetic data.", "(4096, 9)", "norm_x", "bookcase", '"test_area": 5'):
+        assert fact in rooms.text
+    assert "From all 10 examples of train." in rooms.text
+    assert "room_filelist.txt" in rooms.texts("td")
+    assert "Only for tests." in stock.text
+    assert "no scitfds manifest" in stock.text
+    assert {"cat", "30", "75.0%", "boxes/area"} <= set(stock.texts("td"))
+    for absent in ("Synthetic", "Licence", "Homepage", "Citation"):
+        assert absent not in odd.text
+
+
+@both_formats
+def test_users_text_stays_text(site, suffix):
+    odd, stock, index = (Page.of(site / f"{s}.{suffix}") for s in ("odd", "stock", "index"))
+    line = " ".join(ODD_TEXT.split())
+    assert {ODD_NAME, "<u>m</u>", line} <= set(odd.texts("td"))
+    assert line in stock.text
+    assert "javascript:alert(1)" in stock.text
+    assert stock.snippets()[-1][1].strip() == "@misc{test,\n```\n<i>}"
+    for page in (odd, stock, index):
+        assert not page.all("u") + page.all("i") + page.all("em")
+        assert "bold" not in page.texts("b")
+        assert not any("onerror" in element.attributes for element in page.elements)
+        assert not any("javascript" in link.attributes["href"] for link in page.all("a"))
+
+
+@pytest.mark.parametrize("stem", NAMES)
+def test_croissant_validates_offline(site, data_dir, stem, monkeypatch):
+    import mlcroissant
+
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it used the network"))
+    embedded = json.loads(Page.of(site / f"{stem}.html").all("script")[0].text)
+    assert embedded == json.loads((site / f"{stem}.croissant.json").read_text())
+    metadata = mlcroissant.Dataset(site / f"{stem}.croissant.json").metadata
+    assert not metadata.ctx.issues.errors
+    info = open_stored(NAMES[stem], data_dir).info
+    fields = next(r for r in metadata.record_sets if r.id == "examples").fields
+    assert {field.name.split("/")[0] for field in fields} == set(info.features)
+    shards = {str(path) for split in info.splits.values() for path in split.filepaths}
+    assert set(map(str, data_dir.glob(embedded["distribution"][0]["includes"]))) == shards
+    assert ("license" in embedded) == ("citeAs" in embedded) == (stem == "stock")
+
+
+@pytest.mark.parametrize("stem", NAMES)
+def test_the_lines_to_copy_load_and_rebuild(site, data_dir, stem, cli):
+    snippets = [(k, code.strip()) for k, code in Page.of(site / f"{stem}.html").snippets()]
+    assert snippets == [(k, code.strip()) for k, code in Page.of(site / f"{stem}.md").snippets()]
+    before = open_stored(NAMES[stem], data_dir)
+    loads = [code for _, code in snippets if "\nds = " in code]
+    assert len(loads) == (1 if stem == "array_record" else 2)
+    for code in loads:
+        exec(code, scope := {})
+        assert set(next(iter(scope["ds"]))) == set(before.info.features)
+    if before.manifest is None:
+        return
+    written = (data_dir / before.info.full_name / "scitfds_manifest.json").stat
+    first = written().st_mtime_ns
+    language, code = snippets[len(loads)]
+    if language == "sh":
+        assert cli(*shlex.split(code)[1:]).code == 0
+    else:
+        exec(code, {})
+    after = open_stored(NAMES[stem], data_dir).manifest
+    assert written().st_mtime_ns > first
+    for part in ("options", "tfds_options", "source_root", "sources", "splits"):
+        assert getattr(after, part) == getattr(before.manifest, part)
+
+
+@pytest.fixture
+def small_dir(data_dir, tmp_path):
+    shutil.copytree(data_dir / "index", tmp_path / "data" / "index")
+    return tmp_path / "data"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("dataset_info.json", lambda content: b"{"),
+        ("*-test.tfrecord*", lambda content: content[:-5]),
+        ("*-train.tfrecord*", lambda content: content[:40] + b"\xff\xfe" + content[42:]),
+    ],
+)
+def test_an_unreadable_dataset_does_not_stop_the_rest(data_dir, small_dir, cli, pattern, damage):
+    (path,) = shutil.copytree(data_dir / "odd", small_dir / "odd").glob(f"*/{pattern}")
+    path.write_bytes(damage(path.read_bytes()))
+    out = small_dir.parent / "site"
+    with pytest.warns(scitfds.ScitfdsWarning, match="odd:1.0.0 cannot be read"):
+        write_catalog(str(small_dir), out, "html")
+    assert "odd:1.0.0" in Page.of(out / "index.html").text
+    assert sorted(page.name for page in out.glob("*.html")) == ["index-1.0.0.html", "index.html"]
+    shutil.rmtree(small_dir / "index")
+    outcome = cli("catalog", "--data_dir", small_dir, "--out", out)
+    assert outcome.code == 1
+    assert "no dataset here can be read" in outcome.err
+
+
+def test_an_update_touches_only_its_own_files(site, small_dir, cli):
+    out = shutil.copytree(site, small_dir.parent / "site")
+    own = [out / "CNAME", out / "pictures" / "odd" / "mine.png"]
+    for path in own:
+        path.write_text("mine")
+    assert cli("catalog", "--data_dir", small_dir, "--out", out).code == 0
+    assert not (out / "odd.html").exists()
+    assert (out / "odd.md").exists()
+    assert cli("catalog", "--data_dir", small_dir, "--out", out, "--format", "markdown").code == 0
+    assert list((out / "pictures" / "odd").iterdir()) == own[1:]
+    assert not (out / "pictures" / "stock").exists()
+    assert [path.read_text() for path in own] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("name", ["index.html", "index-1.0.0.croissant.json"])
+def test_a_users_file_is_never_replaced(small_dir, tmp_path, cli, name):
+    (out := tmp_path / "site").mkdir()
+    (out / name).write_text("mine")
+    outcome = cli("catalog", "--data_dir", small_dir, "--out", out)
+    assert outcome.code == 1
+    assert f"{name}: the catalog needs this name" in outcome.err
+    assert [path.read_text() for path in out.iterdir()] == ["mine"]
+
+
+def test_a_wrong_record_removes_nothing_outside_the_site(small_dir, tmp_path, cli):
+    (out := tmp_path / "site").mkdir()
+    (mine := tmp_path / "mine").write_text("mine")
+    (out / ".scitfds_catalog.json").write_text(json.dumps({"html": ["../mine", str(mine)]}))
+    assert cli("catalog", "--data_dir", small_dir, "--out", out).code == 0
+    assert mine.exists()
+
+
+def test_an_empty_data_dir_is_explained(tmp_path, cli):
+    outcome = cli("catalog", "--data_dir", tmp_path, "--out", tmp_path / "site")
+    assert outcome.code == 1
+    assert "no dataset is built here" in outcome.err
+
+
+def test_preview_is_self_contained(data_dir):
+    shown = scitfds.preview("s3dis/five", "train[:2]", data_dir=data_dir)
+    page = Page(shown._repr_html_())
+    assert [image.attributes["src"][:22] for image in page.all("img")] == [
+        "data:image/png;base64,"
+    ] * 2
+    assert "From all 2 examples of train[:2]." in page.text
+    assert "points: float32 (4096, 9)" in repr(shown)
+    with pytest.raises(UsageError, match="Its splits are"):
+        scitfds.preview("odd", "validation", data_dir=data_dir)
+
+
+def test_it_loads_no_tensorflow(small_dir, tmp_path):
+    code = (
+        "import sys; from scitfds.cli.main import main; main(); print('tensorflow' in sys.modules)"
+    )
+    outcome = run_python("-c", code, "catalog", "--data_dir", small_dir, "--out", tmp_path / "site")
+    assert outcome.out.splitlines()[-1] == "False", outcome.err

@@ -1,0 +1,95 @@
+import dataclasses
+import statistics
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scitfds.catalog import formatting, sampling
+from scitfds.catalog.entry import describe
+from scitfds.catalog.sampling import Budget, Sample, take_sample
+from scitfds.catalog.schema import Feature
+from scitfds.catalog.statistics import summarise, with_float_labels
+from scitfds.loading.stored import open_stored
+from tests.catalog.pages import Page
+
+
+def summary(values, name="x", **details):
+    feature = Feature(name, values.dtype, values.shape[1:], **details)
+    sample = Sample("train", len(values), len(values), True, {name: list(values)}, {}, [])
+    return summarise(with_float_labels([feature], sample), sample)
+
+
+@given(st.lists(st.floats(width=32), min_size=1, max_size=30))
+def test_moments_agree_with_exact_arithmetic(values):
+    (row,) = summary(np.array(values)).numbers
+    finite = [value for value in values if np.isfinite(value)]
+    assert (row.nan, row.inf) == (np.isnan(values).sum(), np.isinf(values).sum())
+    assert len(formatting.cells(row)) == 4
+    if finite:
+        error = max(map(abs, finite)) * 1e-12
+        assert (row.low, row.high, sum(row.bins)) == (min(finite), max(finite), len(finite))
+        assert row.mean == pytest.approx(statistics.mean(finite), abs=error)
+        assert row.deviation == pytest.approx(statistics.pstdev(finite), abs=error)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-19, 1e300])
+def test_tiny_and_huge_values_keep_their_deviation(scale):
+    (row,) = summary(np.array([1.0, 3.0]) * scale).numbers
+    assert (row.mean / scale, row.deviation / scale) == pytest.approx((2, 1))
+
+
+def test_columns_times_and_large_integers():
+    rows = summary(np.array([[1, 2**62 + 1], [3, 2**62 + 3]]), columns=("a", "b")).numbers
+    assert [(r.name, r.low, r.deviation) for r in rows] == [("x[a]", 1, 1), ("x[b]", 2**62 + 1, 1)]
+    (row,) = summary(np.array([0, 86400, -(2**63)]), units="s since 1970-01-01").numbers
+    assert (row.nan, formatting.cells(row)[1]) == (1, "1970-01-02 00:00:00")
+
+
+def test_class_balance():
+    (named,) = summary(np.array([2, 2, 0, -1]), class_names=("a", "b", "c"), num_classes=3).balances
+    assert (named.counts, named.unseen) == ([("c", 2), ("no label", 1), ("a", 1)], 1)
+    assert summary(np.array([1.0, -1, 1]), "label").balances[0].counts == [("1", 2), ("-1", 1)]
+    assert not summary(np.array([0.5, 1]), "label").balances
+
+
+@pytest.mark.parametrize("scan_bytes", [0, 1 << 30])
+def test_a_sample_is_bounded_spread_and_declared(data_dir, scan_bytes):
+    stored = open_stored("stock", data_dir)
+    whole = take_sample(stored, "train", Budget(scan_bytes=scan_bytes))
+    assert sorted(whole.columns["number"]) == list(range(40))
+    budget = Budget(examples=8, decoded_bytes=1, scan_bytes=scan_bytes)
+    assert len(set(map(int, take_sample(stored, "train", budget).columns["number"]))) == 8
+    said = describe(stored, None, budget=budget).sampling
+    assert "8 of the 40 examples" in said
+    assert ("start of shards" in said) == (scan_bytes == 0)
+    for limit in ({"read_bytes": 1}, {"seconds": -1}, {"values": 1}):
+        assert take_sample(stored, "train", dataclasses.replace(budget, **limit)).count == 1
+
+
+def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
+    monkeypatch.setattr(sampling.records, "select", lambda *_: pytest.fail("it scanned"))
+    assert take_sample(open_stored("stock", data_dir), "train", Budget(scan_bytes=0)).count == 40
+
+
+def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatch):
+    monkeypatch.setattr(tfds.features.Image, "decode_example_np", lambda *_: 1 / 0)
+    entry = describe(open_stored("stock", data_dir), None)
+    assert entry.cautions == ["Not previewed, as they could not be decoded: image."]
+    highest = {row.name: row.high for row in entry.statistics.numbers}
+    assert highest == {"boxes/area": 1, "nested": 39, "number": 39}
+
+
+def test_labels_outlast_large_features(data_dir):
+    entry = describe(open_stored("s3dis/five", data_dir), None, budget=Budget(decoded_bytes=1))
+    assert "smaller sample: 1 for points" in entry.sampling
+    assert entry.statistics.balances[0].total == 10 * 4096
+
+
+@given(st.lists(st.sampled_from([*"a1 _*`[]()<>&|\\#!-+=.:/~$\n", "&amp;", "---"])).map("".join))
+def test_markdown_shows_text_as_it_is(text):
+    escaped, plain = formatting.markdown_text(text).strip(), " ".join(text.split())
+    assert Page(f"| h |\n|---|\n| {escaped} |", markdown=True).texts("td") == [plain]
+    assert Page(escaped, markdown=True).texts("p") == [plain] * bool(plain)
