@@ -55,12 +55,14 @@ def test_the_nexus_signal_decides(tmp_path, convert):
         "entry/instrument/detector/flatfield": numbers(30, 30),
         "entry/sample/angle": numbers(4, seed=1),
         "entry/plot/counts": h5py.SoftLink("/entry/instrument/detector/data"),
-        "entry/plot/theta": numbers(4),
+        "entry/monitor1/counts": numbers(500),
+        "entry/monitor2/counts": numbers(300),
+        "entry/plot/x": numbers(4),
         "entry/plot/q": numbers(4, seed=2),
     }
-    marks = {"entry/plot": {"NX_class": "NXdata", "signal": "counts", "axes": ["theta", "q", "."]}}
+    marks = {"entry/plot": {"NX_class": "NXdata", "signal": "counts", "axes": ["x", "q", "."]}}
     stored = convert(write(tmp_path / "a.nxs", arrays, marks))
-    assert stored.names == {"plot/counts", "plot/theta", "sample/angle"}
+    assert stored.names == {"plot/counts", "plot/x", "sample/angle"}
     stored.assert_holds("plot/counts", numbers(4, 4, 2))
 
 

@@ -10,7 +10,6 @@ import pytest
     [
         ("pointcloud/lidar_clusters_pointnet.h5", {"train": 32}),
         ("pointcloud/modelnet40_fake_test0.h5", {"test": 8}),
-        ("images_h5/mnist_train_1s.hdf5", {"train": 5678}),
         ("dtypes/blosc_volume.h5", {"train": 100}),
         ("dtypes/float16_to_quad.h5", {"train": 5}),
         ("dtypes/vlen.hdf5", {"train": 3}),
@@ -23,6 +22,15 @@ def test_arrays_at_the_root(name, counts, corpus, convert):
         assert stored.names == set(file) - {"longdouble", "quadprecision"}
         for feature in stored.names:
             stored.assert_holds(feature, file[feature][...])
+
+
+def test_digits_in_two_files(corpus, convert):
+    stored = convert(corpus / "images_h5")
+    assert stored.counts == {"test": 10000, "train": 5678}
+    (batch,) = stored.builder.as_dataset("test").batch(10000).as_numpy_iterator()
+    with h5py.File(corpus / "images_h5/mnist_test.hdf5", locking=False) as file:
+        for name in file:
+            np.testing.assert_array_equal(batch[name], file[name])
 
 
 def test_compounds_enums_and_frames(corpus, convert):

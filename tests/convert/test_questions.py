@@ -120,3 +120,9 @@ def test_a_large_array_outside_the_splits(tmp_path, answers):
 def test_python_gets_the_commands_in_a_scitfds_error(tmp_path, convert):
     with pytest.raises(scitfds.ScitfdsError, match=r"scitfds convert .*a\.h5 .* --per file"):
         convert(write(tmp_path / "a.h5", {"frame": numbers(64, 64)}))
+
+
+def test_commands_survive_awkward_names(tmp_path, answers):
+    arrays = {"-a 'b'\n[0]": numbers(50, 3), "$(c)\x1b": numbers(30, 3, dtype="i8")}
+    results = answers(write(tmp_path / "a.h5", arrays), "--axis", "-2")
+    assert [result.names for result in results] == [{name} for name in arrays][::-1]

@@ -73,7 +73,7 @@ def leaves(name, values):
 @pytest.mark.parametrize("seed", range(16))
 def test_random_schemas_chunkings_and_filters(seed, tmp_path, convert):
     rng = np.random.default_rng(seed)
-    rows, expected = int(rng.integers(1, 30)), {}
+    rows, expected = int(rng.integers(1, 30 if seed % 4 else 700)), {}
     with h5py.File(tmp_path / "random.h5", "w") as file:
         for name in rng.choice(NAMES, rng.integers(2, 7), replace=False).tolist():
             dtype = random_type(rng)

@@ -20,7 +20,7 @@ from scitfds.sources.layout.schema import check_example_size, nested_fields
 from scitfds.sources.layout.slots import Slot
 from scitfds.sources.layout.survey import Tree
 from scitfds.sources.layout.ties import Every, Tie
-from scitfds.sources.layout.views import BaseTable
+from scitfds.sources.layout.views import CutTable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,18 +57,13 @@ class Column:
 
 
 @dataclasses.dataclass
-class ArrayTable(BaseTable):
+class ArrayTable(CutTable):
     columns: Sequence[Column]
-    cuts: list[tuple[int, int]]
-
-    def ranges(self) -> list[tuple[int, int]]:
-        return self.cuts
 
     def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
         with hdf5.open_file(self.path) as file:
-            for first, last in self.cuts:
-                if max(first, start) < min(last, stop):
-                    yield from self._blocks(file, max(first, start), min(last, stop))
+            for rows in self.cuts_within(start, stop):
+                yield from self._blocks(file, *rows)
 
     def _blocks(self, file: h5py.File, start: int, stop: int) -> Iterator[dict[str, Any]]:
         ties = dict.fromkeys(column.tie for column in self.columns if column.tie)

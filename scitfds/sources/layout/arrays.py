@@ -16,6 +16,9 @@ from scitfds.sources.layout import matlab
 from scitfds.sources.layout.elements import TEXT, Element, elements_of, extract
 from scitfds.sources.layout.names import listed, matches
 
+# For this few, the checks of the fast path cost more than the reading.
+_FEW_VALUES = 1024
+
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Array:
@@ -114,7 +117,8 @@ def largest(arrays: Iterable[Array]) -> Array:
 
 def _read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:
     dtype, elements = elements_of(dataset.id.get_type())
-    if dataset.shape and not any(element.unusable or element.varies for element in elements):
+    is_plain = not any(element.unusable or element.varies for element in elements)
+    if is_plain and math.prod(dataset.shape) > _FEW_VALUES:
         return hdf5_blocks.read(dataset, *ranges)
     bounds = [cut.indices(length)[:2] for cut, length in zip(ranges, dataset.shape, strict=False)]
     bounds += [(0, length) for length in dataset.shape[len(bounds) :]]

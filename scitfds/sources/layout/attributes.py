@@ -7,6 +7,7 @@ import numpy as np
 
 _DIMENSION_SCALES = ("DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS")
 _NETCDF = ("_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict")
+_MATLAB = ("MATLAB_class", "MATLAB_int_decode", "MATLAB_fields", "MATLAB_empty", "H5PATH")
 _PYTABLES = ("CLASS", "VERSION", "FLAVOR", "FILTERS", "NROWS", "EXTDIM", "PYTABLES_FORMAT_VERSION")
 
 
@@ -17,7 +18,7 @@ class NotJson(Exception):
 def read_attributes(node: h5py.HLObject) -> dict[str, Any]:
     """Attributes as h5py gives them, except for those that it cannot read."""
     found = {}
-    for name in node.attrs:
+    for name in node.attrs if h5py.h5a.get_num_attrs(node.id) else ():
         try:
             found[text(name)] = node.attrs[name]
         except (OSError, TypeError, ValueError, KeyError):
@@ -26,8 +27,8 @@ def read_attributes(node: h5py.HLObject) -> dict[str, Any]:
 
 
 def users_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Without what HDF5, netCDF and PyTables keep for themselves."""
-    hidden = [*_DIMENSION_SCALES, *_NETCDF]
+    """Without what HDF5, netCDF, MATLAB and PyTables keep for themselves."""
+    hidden = [*_DIMENSION_SCALES, *_NETCDF, *_MATLAB]
     if text(attributes.get("CLASS")) == "DIMENSION_SCALE":
         hidden += ["CLASS", "NAME"]
     elif "CLASS" in attributes and "VERSION" in attributes:

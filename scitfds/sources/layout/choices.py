@@ -82,7 +82,8 @@ class Choices:
             elif isinstance(value, list):
                 words += [f"--{name}", *value]
             elif not isinstance(value, dict):
-                words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+                flag = [f"--{name}"] if value is True else [f"--{name}", str(value)]
+                words += ["=".join(flag)] if str(value).startswith("-") else flag
         return words
 
     @property

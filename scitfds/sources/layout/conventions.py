@@ -47,7 +47,8 @@ def is_record_axis(array: Array, axis: int) -> bool:
 def is_space_axis(tree: Tree, array: Array, axis: int) -> bool:
     dim = array.dims[axis] if array.dims else ""
     marked = text(tree.attribute((*array.path[:-1], dim), "axis")).upper()
-    if not dim or marked == "T" or _RECORD_DIMENSION.fullmatch(dim):
+    # In NeXus, a first axis called x is the motor of a scan.
+    if not dim or marked == "T" or _RECORD_DIMENSION.fullmatch(dim) or _is_signal(tree, array):
         return False
     return marked in ("X", "Y", "Z") or bool(_SPACE_DIMENSION.fullmatch(dim))
 

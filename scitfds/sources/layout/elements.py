@@ -81,8 +81,8 @@ def _readable(stored: Any, steps: tuple[str, ...], lost: list[Element]) -> np.dt
     except (TypeError, ValueError, KeyError):
         pass
     if not isinstance(stored, h5py.h5t.TypeCompoundID):
-        kinds = {h5py.h5t.FLOAT: "floats", h5py.h5t.INTEGER: "integers", h5py.h5t.TIME: "times"}
-        reason = _no_type(8 * stored.get_size(), kinds.get(stored.get_class(), "values"))
+        kind = {h5py.h5t.FLOAT: "floats", h5py.h5t.INTEGER: "integers"}.get(stored.get_class())
+        reason = _no_type(8 * stored.get_size(), kind) if kind else "h5py cannot read its type"
         lost.append(Element(steps, TEXT, unusable=reason))
         return None
     members = []

@@ -105,6 +105,10 @@ def _grouping(unit: Unit, choices: Choices) -> Grouping | None:
     if not choices.stack and conventions.holds_model_weights(tree):
         raise Question(tree.path, "it holds the weights of a model", [doubts.WHOLE_FILE])
     found = _likeliest(arrays)
+    if found and conventions.nexus_signal(tree, arrays):
+        # Entries with a signal each are examples; monitors or detectors beside one are not.
+        each = (conventions.nexus_signal(tree, m.arrays) for m in found.members(arrays))
+        found = found if all(each) else None
     if choices.stack:
         # With neither, only files are stacked, as they always are.
         alike = len({array.kind for array in arrays if array.ndim}) == 1 < len(arrays)

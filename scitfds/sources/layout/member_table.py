@@ -17,7 +17,7 @@ from scitfds.sources.layout.elements import Shape
 from scitfds.sources.layout.members import Member
 from scitfds.sources.layout.schema import check_example_size, nested_fields
 from scitfds.sources.layout.slots import Slot
-from scitfds.sources.layout.views import BaseTable
+from scitfds.sources.layout.views import CutTable
 from scitfds.sources.parts import Field
 
 _MAX_BLOCK_ARRAYS = 4096
@@ -44,20 +44,15 @@ class Template:
 
 
 @dataclasses.dataclass
-class MemberTable(BaseTable):
+class MemberTable(CutTable):
     templates: Sequence[Template]
     keys: list[tuple[bytes | None, ...]]
     known: dict[nests.KeyPath, list[Any]]  # features that the headers gave: names, attributes
-    cuts: list[tuple[int, int]]
-
-    def ranges(self) -> list[tuple[int, int]]:
-        return self.cuts
 
     def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
         with hdf5.open_file(self.path) as file:
-            for first, last in self.cuts:
-                if max(first, start) < min(last, stop):
-                    yield self._block(file, slice(max(first, start), min(last, stop)))
+            for rows in self.cuts_within(start, stop):
+                yield self._block(file, slice(*rows))
 
     def _block(self, file: h5py.File, rows: slice) -> dict[str, Any]:
         block: dict[nests.KeyPath, Any] = {}
@@ -65,7 +60,7 @@ class MemberTable(BaseTable):
             read = [template.read(file, keys[place]) for keys in self.keys[rows]]
             for slot, values in zip(template.slots, zip(*read, strict=True), strict=True):
                 block.update(slot.columns(values))
-        return nests.nest({**block, **{name: all[rows] for name, all in self.known.items()}})
+        return nests.nest({**block, **{name: some[rows] for name, some in self.known.items()}})
 
 
 def templates_for(members: Sequence[tuple[Path, Member]]) -> list[Template]:

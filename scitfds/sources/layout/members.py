@@ -104,18 +104,20 @@ def find_groups(arrays: Sequence[Array], insist: bool) -> Groups | None:
 
     With `insist`, one group is enough, and other arrays are no reason to think otherwise.
     """
+    half = total_bytes(arrays) // 2
     for least in (2, 1) if insist else (2,):
         for depth in range(1, max(len(array.name) for array in arrays)):
-            groups = _groups_at(arrays, depth, least)
+            groups = _groups_at(arrays, depth, least, 0 if insist else half)
             members = groups.members(arrays) if groups else []
             held = [array for member in members for array in member.arrays]
-            enough = len(members) >= least and 2 * total_bytes(held) > total_bytes(arrays)
+            enough = len(members) >= least and total_bytes(held) > half
             if enough and (insist or not _are_columns(members, held, arrays)):
                 return groups
     return None
 
 
-def _groups_at(arrays: Sequence[Array], depth: int, least: int) -> Groups | None:
+def _groups_at(arrays: Sequence[Array], depth: int, least: int, nbytes: int) -> Groups | None:
+    """Needs `least` groups that are alike, and hold over `nbytes` together."""
     groups = _by_group(arrays, depth)
     alike: dict[Any, list[nests.KeyPath]] = collections.defaultdict(list)
     # An empty array, whose type is often NumPy's default, takes that of its namesakes.
@@ -127,10 +129,11 @@ def _groups_at(arrays: Sequence[Array], depth: int, least: int) -> Groups | None
         alike[numbered[0] if numbered else None, depth].append(name)
         alike[frozenset(schema.items())].append(name)
     alike.pop((None, depth), None)
-    candidates = [some for some in alike.values() if len(some) >= least]
-    if not candidates:
+    candidates = (some for some in alike.values() if len(some) >= least)
+    sized = ((sum(total_bytes(groups[name]) for name in some), some) for some in candidates)
+    held, best = max(sized, default=(0, []))
+    if held <= nbytes:
         return None
-    best = max(candidates, key=lambda some: sum(total_bytes(groups[name]) for name in some))
     schemas = collections.Counter(frozenset(a.name[depth:] for a in groups[name]) for name in best)
     parents = names.common_group(best)
     pattern = names.absolute((*parents, *["*"] * (depth - len(parents))))

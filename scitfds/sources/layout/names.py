@@ -28,7 +28,13 @@ def matches(pattern: str, path: nests.KeyPath) -> bool:
 
 
 def absolute(path: nests.KeyPath) -> str:
-    return "/" + nests.joined(path)
+    """A pattern for `path` that can be printed and typed."""
+    return "/" + "".join(c if c.isprintable() else "?" for c in nests.joined(path))
+
+
+def anywhere(path: nests.KeyPath) -> str:
+    """Like `absolute`, at any depth. A leading - would make it a flag."""
+    return re.sub("^-", "?", absolute(path)[1:])
 
 
 def common_group(paths: Iterable[nests.KeyPath]) -> nests.KeyPath:

@@ -118,7 +118,7 @@ def _label(features: Mapping[nests.KeyPath, nests.KeyPath], given: str) -> nests
     """The feature of this name; or else the one whose name ends so, or whose array has it."""
     texts = {old: "/" + nests.joined(name) for old, name in features.items()}
     wanted = "/" + given.strip("/")
-    unmarked = names.absolute(names.without_marker(tuple(wanted[1:].split("/")))[1])
+    unmarked = "/" + nests.joined(names.without_marker(tuple(wanted[1:].split("/")))[1])
     for fits in (
         lambda text: text in (wanted, "/" + given),
         lambda text: text.endswith(wanted),

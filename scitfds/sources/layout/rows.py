@@ -46,7 +46,8 @@ def settle_rule(tree: Tree, arrays: Sequence[Array], choices: Choices) -> Rule:
         anchor = next(array for array in arrays if array.key == signal.key)
     else:
         anchor = _anchor(tree, arrays, choices)
-    axis = _axis(tree, anchor, arrays, choices.axis)
+    # NeXus puts the points of a scan first, whatever the axes are called.
+    axis = _axis(tree, anchor, arrays, 0 if signal and choices.axis is None else choices.axis)
     axes = _sharing(anchor, axis, arrays)
     windows = _windows(axes, anchor, arrays, choices.window) if choices.window else {}
     if choices.window:

@@ -70,7 +70,7 @@ def ask_about_missing(
     )
     cause = f"the schemas of the {noun} differ: {lacks[0][1]} lacks '{nests.joined(odd[0])}', "
     cause += f"which {has[0][1]} has"
-    without = Answer(f"without {names.listed(odd)}", {"skip": [*map(nests.joined, odd)]})
+    without = Answer(f"without {names.listed(odd)}", {"skip": [*map(names.anywhere, odd)]})
     raise Mismatch(lacks[0][0].path, cause, [without] if common else [])
 
 

@@ -1,5 +1,6 @@
 """Tables made of other tables."""
 
+import bisect
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,22 @@ class BaseTable:
     metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(kw_only=True)
+class CutTable(BaseTable):
+    """A table that is read in blocks which end at `cuts`."""
+
+    cuts: list[tuple[int, int]]
+
+    def ranges(self) -> list[tuple[int, int]]:
+        return self.cuts
+
+    def cuts_within(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        place = bisect.bisect_right(self.cuts, start, key=lambda cut: cut[1])
+        while place < len(self.cuts) and self.cuts[place][0] < stop:
+            yield max(self.cuts[place][0], start), min(self.cuts[place][1], stop)
+            place += 1
 
 
 def count_rows(block: Flat) -> int:
@@ -121,24 +138,15 @@ def windowed(table: Table, size: int) -> Table:
 
 
 @dataclasses.dataclass
-class SideBySide(BaseTable):
+class SideBySide(CutTable):
     """The columns of several tables with the same rows."""
 
     tables: Sequence[Table]
 
-    def ranges(self) -> list[tuple[int, int]]:
-        step = (
-            max(1, min(t.ranges()[0][1] for t in self.tables) // len(self.tables))
-            if self.num_rows
-            else 1
-        )
-        return [(at, min(at + step, self.num_rows)) for at in range(0, self.num_rows, step)]
-
     def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
-        for first, last in self.ranges():
-            if max(first, start) < min(last, stop):
-                blocks = [read_whole(t, max(first, start), min(last, stop)) for t in self.tables]
-                yield nests.nest({name: all for block in blocks for name, all in block.items()})
+        for rows in self.cuts_within(start, stop):
+            blocks = [read_whole(table, *rows) for table in self.tables]
+            yield nests.nest({name: column for block in blocks for name, column in block.items()})
 
 
 def read_whole(table: Table, start: int, stop: int) -> Flat:
@@ -148,4 +156,8 @@ def read_whole(table: Table, start: int, stop: int) -> Flat:
 def side_by_side(tables: Sequence[Table]) -> Table:
     path, rows = tables[0].path, tables[0].num_rows
     fields = [item for table in tables for item in nests.flatten(table.fields).items()]
-    return SideBySide(tables, path=path, fields=nested_fields(path, fields), num_rows=rows)
+    step = max(1, min(t.ranges()[0][1] for t in tables) // len(tables)) if rows else 1
+    cuts = [(at, min(at + step, rows)) for at in range(0, rows, step)]
+    return SideBySide(
+        tables, path=path, fields=nested_fields(path, fields), num_rows=rows, cuts=cuts
+    )
