@@ -43,7 +43,7 @@ setup(
         # tfds_private.py leans on this series' internals.
         "tensorflow-datasets>=4.9.10,<4.10",
         "deflate>=0.7",
-        "google-crc32c>=1.6",
+        "google-crc32c>=1.9",
         "h5py>=3.11",
         "hdf5plugin>=5",
         "jinja2>=3.1",

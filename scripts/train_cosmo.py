@@ -7,6 +7,7 @@ import argparse
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -42,7 +43,12 @@ def train(name: str, data_dir: str, epochs: int) -> tuple[float, float]:
     """The network's squared error on held-out universes, and that of predicting the mean."""
     keras.utils.set_random_seed(0)
     log = {"cube": scitfds.transforms.Log1p()}
-    common = {"data_dir": data_dir, "batch_size": 32, "as_supervised": True, "transforms": log}
+    common: dict[str, Any] = {
+        "data_dir": data_dir,
+        "batch_size": 32,
+        "as_supervised": True,
+        "transforms": log,
+    }
     batches = scitfds.load(
         name, "train", shuffle=True, epochs=epochs, drop_remainder=True, **common
     )

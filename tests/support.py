@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import tensorflow_datasets as tfds
 
@@ -41,3 +42,27 @@ def assert_same_bits(actual, expected):
         assert actual.tolist() == expected.tolist()
     else:
         assert actual.tobytes() == expected.tobytes()
+
+
+def write_universe(path, side=8, seed=0, storage=None, **replaced):
+    """A CosmoFlow file. An array given as None is left out."""
+    rng = np.random.default_rng(seed)
+    arrays = {
+        "full": rng.integers(0, 900, (side, side, side, 4), "i2"),
+        "unitPar": rng.uniform(-1, 1, 4),
+        "physPar": rng.uniform(0, 80, 4),
+        "namePar": np.array([b"Omega_m", b"sigma_8", b"N_spec", b"H_0"]),
+        "redshifts": np.array([0, 0.5, 1.5, 3]),
+        **replaced,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        for key, values in arrays.items():
+            if values is not None:
+                file.create_dataset(key, data=values, **(storage or {} if key == "full" else {}))
+    return arrays
+
+
+def write_universes(folder, count, side=8):
+    names = [f"{21688988 + n % 2}/univ_ics_2019-03_a{n}.hdf5" for n in range(count)]
+    return {name: write_universe(folder / name, side, seed) for seed, name in enumerate(names)}

@@ -10,6 +10,7 @@ from scitfds import Part, PartsBuilder, Plan
 from scitfds.building.features import features_for
 from scitfds.errors import UsageError
 from scitfds.sources.parts import Field, Key, Sources
+from scitfds.sources.splits import check_fractions
 
 from . import splits, universes
 
@@ -49,7 +50,7 @@ class Config(tfds.core.BuilderConfig):
             raise UsageError(f"cube_size must be a positive integer, not {self.cube_size!r}.")
         if not isinstance(self.zlib, bool):
             raise UsageError(f"zlib must be true or false, not {self.zlib!r}.")
-        splits.check_fractions(self.split_fractions)
+        check_fractions(self.split_fractions)
 
 
 class Builder(PartsBuilder, skip_registration=True):

@@ -43,7 +43,7 @@ def _particle_counts(
     shape = (size,) * 3
     full, half = (2 * np.pi * f(size, _VOXEL_MPC) for f in (np.fft.fftfreq, np.fft.rfftfreq))
     waves = np.meshgrid(*(f.astype("f4") for f in (full, full, half)), indexing="ij", sparse=True)
-    squared = sum(wave**2 for wave in waves)
+    squared = waves[0] ** 2 + waves[1] ** 2 + waves[2] ** 2
     squared[0, 0, 0] = np.inf  # no mean displacement
     h = hubble / 100
     power = _power(np.sqrt(np.minimum(squared, 1e6)), omega, h, tilt)

@@ -1,37 +1,22 @@
 """Which split a universe belongs to. Its cubes share one label, so they always go together."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from scitfds.errors import SourceError, UsageError
+from scitfds.errors import SourceError
 from scitfds.sources.discovery import split_named
-
-_SPLITS = ("train", "validation", "test")
-
-
-def check_fractions(fractions: Sequence[float]) -> None:
-    try:
-        valid = len(fractions) == 3 and min(fractions) >= 0
-        valid = valid and fractions[0] > 0 and math.isclose(sum(fractions), 1)
-    except (TypeError, KeyError):
-        valid = False
-    if not valid:
-        raise UsageError(
-            "split_fractions must be the shares of train, validation and test, adding up to 1 "
-            f"with train above 0, such as [0.8, 0.1, 0.1]. Got {fractions!r}."
-        )
+from scitfds.sources.splits import SPLITS
 
 
 def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:
     """The places in `names` (relative paths) of each split's universes."""
     by_folder = [_folder_split(name) for name in names]
     if not any(by_folder):
-        wanted = [split for split, share in zip(_SPLITS, fractions, strict=True) if share]
-        chosen = [_SPLITS[number] for number in _by_hash(names, fractions)]
+        wanted = [split for split, share in zip(SPLITS, fractions, strict=True) if share]
+        chosen = [SPLITS[number] for number in _by_hash(names, fractions)]
         return {split: [n for n, s in enumerate(chosen) if s == split] for split in wanted}
     if None in by_folder:
         raise SourceError(
@@ -39,7 +24,7 @@ def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict
             "other universes are in train, validation or test folders, and this one is in none",
             "Move it into one, or out of the source folder.",
         )
-    present = (split for split in _SPLITS if split in by_folder)
+    present = (split for split in SPLITS if split in by_folder)
     return {split: [n for n, s in enumerate(by_folder) if s == split] for split in present}
 
 

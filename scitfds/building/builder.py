@@ -48,7 +48,7 @@ class Plan:
     shared: Any = None
 
 
-class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A `GeneratorBasedBuilder` that builds in parallel, resumes, and never alters a value.
 
     A subclass writes `_info` as in TFDS, lists its parts in `_plan`, and streams one part in
@@ -64,6 +64,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     _shared: Any = None
     _scratch_dir: Path  # for `_plan` to unpack into; workers see it, and it goes with the build
     _current_info: Any = None
+
+    def __init_subclass__(cls, skip_registration: bool = False, **kwargs: Any) -> None:
+        super().__init_subclass__(skip_registration=skip_registration, **kwargs)
 
     def __init__(self, *, file_format: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -146,6 +149,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             self._current_info = None
             if self.is_prepared():
                 self.info.read_from_directory(self.data_dir)
+
+    def is_prepared(self) -> bool:
+        return self.data_path.exists() and super().is_prepared()  # which warns if it does not
 
     @property
     def info(self) -> Any:

@@ -17,7 +17,8 @@ from scitfds.leaves import Leaf, leaves_of
 from scitfds.tfrecord import MAX_RECORD_BYTES
 
 Buffer = bytes | bytearray | memoryview
-Record = Sequence[Buffer]  # to be written end to end
+# Either bytes or, where they are large, tuples of pieces to be written end to end.
+Records = list[Any]
 
 # Past this, joining the pieces of a record costs more than writing them one by one.
 _JOIN_LIMIT = 32 << 10
@@ -43,7 +44,7 @@ class Encoder:
             if leaf.storage is None
         }
 
-    def encode(self, columns: Sequence[Any]) -> list[Record]:
+    def encode(self, columns: Sequence[Any]) -> Records:
         """One record for each row of `columns`, which are in the order of `self.leaves`."""
         fixed: list[np.ndarray] = []  # a matrix for each feature whose entries have one size
         varying: list[Sequence[Buffer]] = []
@@ -72,7 +73,7 @@ class Encoder:
         return example.features.SerializeToString(deterministic=True)
 
 
-def _records(columns: Sequence[Sequence[Buffer]]) -> list[Record]:
+def _records(columns: Sequence[Sequence[Buffer]]) -> Records:
     sizes = np.sum([np.fromiter(map(len, column), np.int64) for column in columns], axis=0)
     largest = int(sizes.max(initial=0))
     if largest + 6 > MAX_RECORD_BYTES:
@@ -81,7 +82,7 @@ def _records(columns: Sequence[Sequence[Buffer]]) -> list[Record]:
     records = zip(map(heads.__getitem__, sizes.tolist()), *columns, strict=True)
     if largest > _JOIN_LIMIT:
         return list(records)
-    return list(zip(map(b"".join, records)))
+    return list(map(b"".join, records))
 
 
 def _varint(value: int) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import deflate
+import google_crc32c
 import numpy as np
 
 from scitfds import tfds_private
@@ -124,6 +124,6 @@ def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
         position = 0
         for place in places.tolist():
             records[place] = stretch[position : (position := position + sizes[place])]
-    if list(map(deflate.crc32, records)) != window["crc"].tolist():
+    if list(map(google_crc32c.value, records)) != window["crc"].tolist():
         raise SpillDamaged
     return records

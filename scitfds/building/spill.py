@@ -5,20 +5,22 @@ shard can be written until every part has been encoded.
 """
 
 import dataclasses
+import functools
+import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import deflate
+import google_crc32c
 import numpy as np
 
 from scitfds import tfds_private
 from scitfds.building import runners
-from scitfds.building.encoding import Encoder, Record
+from scitfds.building.checks import MisfitError
+from scitfds.building.encoding import Buffer, Encoder, Records
 from scitfds.building.generation import blaming, columns_of
 from scitfds.building.workspace import atomic_path
-from scitfds.errors import SourceError
 from scitfds.sources.parts import Key, Part
 
 INDEX = np.dtype(
@@ -31,7 +33,7 @@ INDEX = np.dtype(
         ("job", "<u4"),  # filled in when indexes are merged
     ]
 )
-# Records are sorted in runs of this size, so that a shard finds its own side by side.
+# Small records are sorted in runs of this size, so that a shard finds its own side by side.
 _RUN_BYTES = 16 << 20
 _RUN_RECORDS = 1 << 16
 _ENCODE_BYTES = 8 << 20
@@ -67,30 +69,17 @@ def spill(builder: Any, job: SpillJob) -> int:
             open(index_path, "wb") as index,
             open(data_path, "wb", buffering=256 << 10) as data,
         ):
-            for hashes, records in _runs(builder, job):
-                index.write(_write_run(hashes, records, job.ordered, data).data)
+            writer = _Writer(index, data, job.ordered)
+            for hashes, records in _encoded(builder, job):
+                runners.stop_if_cancelled()
+                writer.add(hashes, records)
+            writer.flush()
     return job.count()
 
 
-def _runs(builder: Any, job: SpillJob) -> Iterator[tuple[list[int], list[Record]]]:
-    hashes: list[int] = []
-    records: list[Record] = []
-    size = 0
-    for some_hashes, some_records in _encoded(builder, job):
-        runners.stop_if_cancelled()
-        hashes += some_hashes
-        records += some_records
-        size += sum(map(len, itertools.chain.from_iterable(some_records)))
-        if size >= _RUN_BYTES or len(records) >= _RUN_RECORDS:
-            yield hashes, records
-            hashes, records, size = [], [], 0
-    if records:
-        yield hashes, records
-
-
-def _encoded(builder: Any, job: SpillJob) -> Iterator[tuple[list[int], list[Record]]]:
+def _encoded(builder: Any, job: SpillJob) -> Iterator[tuple[np.ndarray, Records]]:
     features = builder.info.features
-    encoder, hash_key = Encoder(features), tfds_private.key_hasher(job.split)
+    encoder = Encoder(features)
     step = max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
     left = job.limit
     for part in job.parts:
@@ -100,44 +89,65 @@ def _encoded(builder: Any, job: SpillJob) -> Iterator[tuple[list[int], list[Reco
                 for first in range(0, count, step):
                     cut = slice(first, min(first + step, count))
                     records = encoder.encode([column[cut] for column in columns])
-                    yield hash_keys(hash_key, keys[cut], part), [*map(_own, records)]
+                    yield hash_keys(job.split, keys[cut]), records
                 if left is not None and not (left := left - count):
                     return
 
 
-def _own(record: Record) -> Record:
-    """Copies views of small arrays: the builder may overwrite them while the run is gathered."""
-    if len(record) == 1 or sum(map(len, record)) >= _RUN_BYTES:
-        return record
-    return (b"".join(record),)
+def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
+    """The two halves of the hash by which TFDS orders each key."""
+    keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
+    if set(map(type, keys)) == {int}:  # the same MD5 as TFDS's, without its cost for each call
+        salt = split.encode()
+        digests = [
+            hashlib.md5(b"%b%d" % (salt, key), usedforsecurity=False).digest() for key in keys
+        ]
+    else:
+        try:
+            digests = [n.to_bytes(16, "big") for n in map(tfds_private.key_hasher(split), keys)]
+        except (TypeError, UnicodeError) as error:
+            raise MisfitError(f"a key is not a Python integer or valid text ({error})") from None
+    return np.frombuffer(b"".join(digests), ">u8").reshape(-1, 2)
 
 
-def hash_keys(hash_key: Callable[[Key], int], keys: Sequence[Key], part: Part) -> list[int]:
-    try:
-        return list(map(hash_key, keys.tolist() if isinstance(keys, np.ndarray) else keys))
-    except (TypeError, UnicodeError) as error:
-        remedy = "Keys must be Python integers or valid text."
-        raise SourceError(part.path, f"an example has a bad key ({error})", remedy) from None
+class _Writer:
+    def __init__(self, index: BinaryIO, data: BinaryIO, ordered: bool) -> None:
+        self._index, self._data, self._ordered = index, data, ordered
+        self._hashes: list[np.ndarray] = []
+        self._small: list[bytes] = []
+        self._size = 0
 
+    def add(self, hashes: np.ndarray, records: Records) -> None:
+        if isinstance(records[0], bytes):
+            self._hashes.append(hashes)
+            self._small += records
+            self._size += sum(map(len, records))
+            if self._size >= _RUN_BYTES or len(self._small) >= _RUN_RECORDS:
+                self.flush()
+            return
+        # Large records are views that the builder may overwrite, and are read back one by one.
+        self.flush()
+        sizes = [sum(map(len, pieces)) for pieces in records]
+        crcs = [functools.reduce(google_crc32c.extend, pieces, 0) for pieces in records]
+        self._write(hashes, sizes, crcs, itertools.chain.from_iterable(records))
 
-def _write_run(
-    hashes: list[int], records: list[Record], ordered: bool, file: BinaryIO
-) -> np.ndarray:
-    if not ordered:
-        order = sorted(range(len(hashes)), key=hashes.__getitem__)
-        hashes, records = [hashes[i] for i in order], [records[i] for i in order]
-    index = np.zeros(len(records), INDEX)
-    index["high"] = np.array([value >> 64 for value in hashes], np.uint64)
-    index["low"] = np.array([value & (2**64 - 1) for value in hashes], np.uint64)
-    index["size"] = sizes = np.array([sum(map(len, record)) for record in records])
-    index["offset"] = file.tell() + np.cumsum(sizes) - sizes
-    index["crc"] = list(map(_crc, records))
-    file.writelines(itertools.chain.from_iterable(records))
-    return index
+    def flush(self) -> None:
+        if not self._small:
+            return
+        hashes, records = np.concatenate(self._hashes), self._small
+        self._hashes, self._small, self._size = [], [], 0
+        if not self._ordered:
+            order = np.argsort(hashes[:, 0], kind="stable")
+            hashes, records = hashes[order], list(map(records.__getitem__, order.tolist()))
+        self._write(
+            hashes, list(map(len, records)), list(map(google_crc32c.value, records)), records
+        )
 
-
-def _crc(record: Record) -> int:
-    crc = 0
-    for piece in record:
-        crc = deflate.crc32(piece, crc)
-    return crc
+    def _write(
+        self, hashes: np.ndarray, sizes: list[int], crcs: list[int], pieces: Iterable[Buffer]
+    ) -> None:
+        index = np.zeros(len(sizes), INDEX)
+        index["high"], index["low"], index["size"], index["crc"] = *hashes.T, sizes, crcs
+        index["offset"] = self._data.tell() + np.cumsum(sizes) - sizes
+        self._data.writelines(pieces)
+        self._index.write(index.data)

@@ -144,11 +144,11 @@ def open_stored(name: Any, data_dir: str | os.PathLike[str] | None = None) -> St
 
 
 def find_folder(name: Any, data_dir: str | os.PathLike[str] | None) -> str:
-    name = os.fspath(name)
+    name = _supported(name)
     if (epath.Path(name).expanduser() / _INFO_FILE).exists():
         return name if "://" in name else os.path.abspath(os.path.expanduser(name))
     full, _, version = name.partition(":")
-    roots = tfds_private.data_dirs(None if data_dir is None else os.fspath(data_dir))
+    roots = tfds_private.data_dirs(None if data_dir is None else _supported(data_dir))
     for root in roots:
         base = epath.Path(root if "://" in root else os.path.abspath(root)) / full
         settings = base / ".config" / "metadata.json"
@@ -161,6 +161,17 @@ def find_folder(name: Any, data_dir: str | os.PathLike[str] | None) -> str:
     remedy = "Build it first (`scitfds build` or `scitfds convert`), or pass the right data_dir."
     listing = f" (it has: {', '.join(there[:12])})" if there else ""
     raise DatasetError(", ".join(roots), f"no dataset '{name}' is built here{listing}", remedy)
+
+
+def _supported(location: Any) -> str:
+    path = os.fspath(location).removeprefix("file://")
+    try:
+        epath.Path(path)
+    except KeyError:  # an unknown scheme
+        raise UsageError(
+            f"TFDS cannot read {path}. Use a mounted folder, gs:// or s3://."
+        ) from None
+    return path
 
 
 def _matches(version: Any, pattern: str) -> bool:

@@ -81,7 +81,7 @@ def photos(out: Path) -> None:
         for scale, strength in ((60, 70), (12, 40), (3, 22)):
             coarse = Image.fromarray(rng.integers(0, 256, (375 // scale, 500 // scale, 3), "u1"))
             pixels += (np.asarray(coarse.resize((500, 375))) / 128 - 1) * strength
-        pixels += rng.normal(0, 4, (375, 500, 1))
+        pixels += rng.normal(0, 9, (375, 500, 1))
         image = Image.fromarray(pixels.clip(0, 255).astype("u1")).filter(ImageFilter.SMOOTH)
         image.save(encoded := io.BytesIO(), "JPEG", quality=95)
         path = out / f"class_{number % 8}" / f"synthetic_{number}.jpg"

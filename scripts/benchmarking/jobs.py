@@ -43,7 +43,7 @@ BUILDS = {
         "stock": _entry("stock.build_rows", "digits"),
     },
     "build table": {
-        "scitfds": _entry("ours.convert", "table", file="table.h5"),
+        "scitfds": _entry("ours.convert", "table", file="table.h5", per="row"),
         "from CSV": _entry("ours.convert", "table", file="table.csv"),
         # Every row costs stock TFDS the same, and all of them would take a minute.
         "stock": _entry("stock.build_rows", "table", limit=10_000),
