@@ -26,6 +26,7 @@ _HANDLED_FILTERS = ((), (_GZIP,), (_SHUFFLE, _GZIP))
 # Below this, Python's cost per chunk outweighs what the lock costs.
 _MIN_CHUNK_BYTES = 4 << 10
 _MIN_SHARED_BYTES = 1 << 20
+_SHORT_AXIS = 32
 _MAX_TABLE_CHUNKS = 1 << 22
 
 _tables: collections.OrderedDict[tuple[object, ...], np.ndarray] = collections.OrderedDict()
@@ -119,11 +120,23 @@ def _read_chunked(dataset: h5py.Dataset, fd: int, region: Region) -> np.ndarray:
             raise _Unhandled
         if _SHUFFLE in filters:
             values = _unshuffle(values, dtype.itemsize)
-        block[inside_block] = values.view(dtype).reshape(chunks)[inside_chunk]
+        _copy(values.view(dtype).reshape(chunks)[inside_chunk], block[inside_block])
 
     axes = [_overlaps(*bounds, length) for bounds, length in zip(region, chunks, strict=True)]
     _for_each(copy_chunk, list(itertools.product(*axes)), share=block.nbytes >= _MIN_SHARED_BYTES)
     return block
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """NumPy loops innermost over the last axis, which in h5py's chunks is often a few bytes."""
+    line_bytes = target.shape[-1] * target.itemsize
+    if target.ndim > 1 and target.shape[-1] > 1 and line_bytes <= _SHORT_AXIS:
+        source, target = (array.view(f"V{line_bytes}")[..., 0] for array in (source, target))
+        if math.prod(target.shape[1:]) <= _SHORT_AXIS < len(target):
+            for inner in np.ndindex(target.shape[1:]):
+                target[(slice(None), *inner)] = source[(slice(None), *inner)]
+            return
+    target[...] = source
 
 
 def _unshuffle(values: np.ndarray, itemsize: int) -> np.ndarray:

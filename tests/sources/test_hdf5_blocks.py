@@ -44,6 +44,7 @@ def layouts(draw):
 @given(layouts())
 def test_any_layout_reads_as_h5py_does(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(hdf5_raw, "_MIN_CHUNK_BYTES", 1)
+    monkeypatch.setattr(hdf5_raw, "_SHORT_AXIS", 4)
     monkeypatch.setattr(hdf5_raw, "_MIN_SHARED_BYTES", 1)
     shape, dtype, options, file_options, cuts, written = layout
     dtype = np.dtype(dtype)
