@@ -72,12 +72,16 @@ def load_records(
 
 
 def _file_ranges(chosen: Split, found: Survey) -> list[graph.FileRange]:
-    compressions, counts = zip(*count_records(chosen.paths), strict=True)
+    paths = chosen.paths
+    # TensorFlow must be told each file's compression, so the sample has to agree on one.
+    alone = found.stands_for_all and len(found.compressions) == 1
+    counted = [(min(found.compressions), 1)] * len(paths) if alone else count_records(paths)
     files = [
-        graph.FileRange(path, 0, count, compression)
-        for path, count, compression in zip(chosen.paths, counts, compressions, strict=True)
+        graph.FileRange(path, 0, count, compression, alone)
+        for path, (compression, count) in zip(paths, counted, strict=True)
     ]
-    return [piece for span in chosen.spans(counts) for piece in graph._cut(files, *span)]
+    spans = chosen.spans([file.take for file in files])
+    return [piece for span in spans for piece in graph._cut(files, *span)]
 
 
 def _windows(spans: Spans, windows: Windows | None) -> WindowIndex | None:
@@ -85,4 +89,6 @@ def _windows(spans: Spans, windows: Windows | None) -> WindowIndex | None:
         return None
     if not isinstance(windows, Windows):
         raise UsageError(f"windows must be a scitfds.Windows. Got {windows!r}.")
+    if windows.time is not None:
+        raise UsageError("In load_records, windows break only between files. Drop time and step.")
     return WindowIndex(np.unique(spans.file_starts()), len(spans), windows)

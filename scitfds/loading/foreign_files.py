@@ -16,11 +16,12 @@ import tensorflow_datasets as tfds
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.sources.discovery import find_files, natural_key
+from scitfds.sources.records.survey import MANY_FILES
 from scitfds.sources.tables import listed
 
 Pattern = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _FIELD = "{split}"
-# What lies beside records in a folder. Anything else there is read, and refused if it must be.
+# What lies beside records. Anything else that matches is read, and refused if it must be.
 _SIDECARS = (".csv", ".idx", ".index", ".json", ".log", ".md", ".md5", ".npy", ".txt", ".yaml")
 
 
@@ -67,7 +68,7 @@ def record_files(pattern: Pattern, split: str = "train") -> list[str]:
 
 
 def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> Split:
-    given = pattern if isinstance(pattern, list | tuple) else [pattern]
+    given: Any = pattern if isinstance(pattern, list | tuple) else [pattern]
     if not given or not all(isinstance(one, str | os.PathLike) for one in given):
         raise UsageError(f"pattern must be a path, a glob or a list of those. Got {pattern!r}.")
     patterns = [os.path.expanduser(one) for one in given]
@@ -110,9 +111,10 @@ def _matches(pattern: str) -> list[str]:
     if "://" in pattern:
         return _remote_matches(pattern)
     matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
-    files = []
-    for match in map(os.path.abspath, matches):
-        inside = os.path.isdir(match)
+    # A look at each of very many matches would keep a parallel file system busy for minutes.
+    few, files = len(matches) <= MANY_FILES, []
+    for match in map(os.path.abspath, _records_among(matches) or matches):
+        inside = few and os.path.isdir(match)
         files += _records_among(find_files(Path(match), ["*"])) if inside else [match]
     return files
 

@@ -52,4 +52,5 @@ def inflate_frame(data: np.ndarray, compression: str, out: np.ndarray) -> bool:
 def is_one_frame(frame: np.ndarray) -> bool:
     if framing.declared_length(frame[:HEADER_BYTES].tobytes()) != len(frame) - FRAME_BYTES:
         return False
-    return masked_crc(frame[HEADER_BYTES:-4]) == int.from_bytes(frame[-4:].tobytes(), "little")
+    record: Any = frame[HEADER_BYTES:-4]  # the CRC takes an array without a copy
+    return masked_crc(record) == int.from_bytes(frame[-4:].tobytes(), "little")

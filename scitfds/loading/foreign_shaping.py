@@ -79,7 +79,7 @@ class ForeignShaper(Shaper):
         }
 
     def finish(self, values: Mapping[KeyPath, Any], *args: Any, **kwargs: Any) -> Any:
-        features = {}
+        features: dict[KeyPath, Any] = {}
         for name, column in self._columns.items():
             parts = [_converted(column, key, values[key,]) for key in column.keys]
             value = parts[0] if len(parts) == 1 else _stacked(column, parts)

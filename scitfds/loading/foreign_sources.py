@@ -11,7 +11,7 @@ from scitfds.errors import DatasetError, SourceError
 from scitfds.jit import kernel
 from scitfds.loading.example_kernels import _FIRST_FIELD, _field
 from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
-from scitfds.loading.records import RecordIndex, Records, RecordSource, Selection, Stretch
+from scitfds.loading.records import RecordIndex, Records, Selection, Stretch
 from scitfds.sources.records import examples, framing
 from scitfds.sources.records.survey import Survey, map_files
 from scitfds.tfrecord import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
@@ -21,10 +21,16 @@ Scratch = Callable[[int], np.ndarray]
 _HEAD_BYTES = 4 << 10
 
 
-class Files(RecordSource, Protocol):
-    """All records of some files, one after the other."""
+class Files(Protocol):
+    """All records of some files, one after the other. It reads as a `RecordSource` does."""
 
     counts: Sequence[int]
+    record_bytes: int
+
+    def read(self, indices: np.ndarray, scratch: Scratch) -> Records: ...
+
+    def whereabouts(self, index: int) -> tuple[str, int]:
+        """A record's file, and its number there."""
 
 
 def open_source(paths: Sequence[str], found: Survey, room: int) -> Files | None:
@@ -48,7 +54,8 @@ def count_records(paths: Sequence[str]) -> list[tuple[str, int]]:
 
 def _as_source_error(error: DatasetError) -> SourceError:
     """Files that others wrote cannot be built again."""
-    return SourceError(*error.args[:2], framing.RESTORE)
+    path, cause, _ = error.args
+    return SourceError(path, cause, framing.RESTORE)
 
 
 class PlainFiles(Selection):
@@ -74,9 +81,6 @@ class OneRecordFiles:
     def __init__(self, paths: Sequence[str], record_bytes: int) -> None:
         self._paths, self.record_bytes = paths, record_bytes
         self.counts: Sequence[int] = [1] * len(paths)
-
-    def __len__(self) -> int:
-        return len(self._paths)
 
     def whereabouts(self, index: int) -> tuple[str, int]:
         return self._paths[index], 0
@@ -113,13 +117,14 @@ class HeldFiles:
     def __init__(self, paths: Sequence[str], counts: Sequence[int], held: Records) -> None:
         self._paths, self.counts, self._held = paths, counts, held
         self._firsts = np.cumsum([0, *counts])
-        self.record_bytes = len(held.buffer) // max(1, len(self))
+        self.record_bytes = len(held.buffer) // max(1, len(held.starts))
 
     @classmethod
     def within(cls, paths: Sequence[str], room: int) -> "HeldFiles | None":
         if sum(os.path.getsize(path) for path in paths if os.path.exists(path)) > room:
             return None
-        content, lengths, counts = bytearray(), [], []
+        lengths: list[int] = []
+        content, counts = bytearray(), []
         for path in paths:
             before = len(lengths)
             for record in framing.read_records(path):
@@ -131,9 +136,6 @@ class HeldFiles:
         sizes = np.array(lengths, np.int64)
         held = Records(np.frombuffer(content, np.uint8), sizes.cumsum() - sizes, sizes)
         return cls(paths, counts, held)
-
-    def __len__(self) -> int:
-        return len(self._held.starts)
 
     def whereabouts(self, index: int) -> tuple[str, int]:
         file = int(self._firsts.searchsorted(index, "right")) - 1

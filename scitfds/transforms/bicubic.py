@@ -1,6 +1,11 @@
 """A compiled bicubic resize of RGB pixels. TensorFlow's `ResizeBicubic` is the plain version."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from scitfds.jit import kernel
 
@@ -31,32 +36,61 @@ def _taps(size: int, count: int, half_pixel_centers: bool) -> tuple[np.ndarray, 
     return places, weights
 
 
+@intrinsic
+def _mix(typing: Any, target: Any, line: Any, places: Any, weights: Any) -> Any:
+    """Given four addresses, stores at `target` the weighted sum of four pixels of `line`.
+
+    A pixel moves as one vector of four floats, which Numba would not arrange by itself. So both
+    `target` and `line` need a spare float at the end.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
+        real, index = ir.FloatType(), ir.IntType(32)
+        vector, zeros = ir.VectorType(real, 4), ir.Constant(ir.VectorType(index, 4), None)
+
+        def item(address: Any, kind: Any, number: Any) -> Any:
+            return builder.gep(builder.inttoptr(address, kind.as_pointer()), [number])
+
+        target, line, places, weights = addresses
+        terms = []
+        for tap in map(index, range(4)):
+            start = item(line, real, builder.load(item(places, index, tap)))
+            pixel = builder.load(builder.bitcast(start, vector.as_pointer()), align=4)
+            weight = builder.load(item(weights, real, tap))
+            first = builder.insert_element(ir.Constant(vector, None), weight, index(0))
+            terms.append(builder.fmul(pixel, builder.shuffle_vector(first, first, zeros)))
+        total = builder.fadd(builder.fadd(*terms[:2]), builder.fadd(*terms[2:]))
+        builder.store(total, builder.inttoptr(target, vector.as_pointer()), align=4)
+
+    return types.void(*[types.uintp] * 4), generate
+
+
+@kernel
+def _across(line: np.ndarray, starts: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    for x in range(len(starts)):
+        pixel, taps = np.uintp(12 * x), np.uintp(16 * x)  # in bytes
+        places = starts.ctypes.data + taps
+        _mix(out.ctypes.data + pixel, line.ctypes.data, places, weights.ctypes.data + taps)
+
+
 @kernel
 def resize(image: np.ndarray, out: np.ndarray, half_pixel_centers: bool, flip: bool) -> None:
-    """Fills float32 `out` from `image`, mirrored if asked. Both are contiguous (rows, columns, 3).
-
-    Indices are unsigned throughout, which spares Numba's check for negative ones.
-    """
+    """Fills float32 `out` from `image`, mirrored if asked. Both are contiguous, and RGB."""
     height, width = out.shape[:2]
     rows, down = _taps(image.shape[0], height, half_pixel_centers)
     columns, across = _taps(image.shape[1], width, half_pixel_centers)
     if flip:
         columns, across = columns[::-1].copy(), across[::-1].copy()
+    columns *= np.uint32(3)
     source, target = image.reshape(len(image), -1), out.reshape(height, -1)
-    line = np.empty(source.shape[1], np.float32)
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    line, last = np.zeros(source.shape[1] + 1, np.float32), np.empty(3 * width + 1, np.float32)
     for y in range(height):
         r0, r1, r2, r3 = rows[y, 0], rows[y, 1], rows[y, 2], rows[y, 3]
         w0, w1, w2, w3 = down[y, 0], down[y, 1], down[y, 2], down[y, 3]
-        for n in range(len(line)):
+        for n in range(source.shape[1]):
             upper = w0 * np.float32(source[r0, n]) + w1 * np.float32(source[r1, n])
             line[n] = upper + w2 * np.float32(source[r2, n]) + w3 * np.float32(source[r3, n])
-        for x in range(width):
-            red = green = blue = np.float32(0)
-            for tap in range(4):
-                at, weight = three * np.uint64(columns[x, tap]), across[x, tap]
-                red += weight * line[at]
-                green += weight * line[at + one]
-                blue += weight * line[at + two]
-            at = three * np.uint64(x)
-            target[y, at], target[y, at + one], target[y, at + two] = red, green, blue
+        # The float after a row's end is the next row's first, which is written later.
+        _across(line, columns, across, target[y] if y < height - 1 else last)
+    for n in range(3 * width):
+        target[-1, n] = last[n]

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from scitfds.buffers import BatchBuffers
 from scitfds.errors import UsageError
-from scitfds.loading.buffers import BatchBuffers
 from scitfds.python_op import python_op
 from scitfds.transforms import bicubic
 from scitfds.transforms.base import Context
+from scitfds.transforms.per_example import for_each
 
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
-_PNG_SIZE_AT = 16
+_PNG_HEAD_BYTES = 24
 # 65535 / 255. A PNG is decoded to 16 bits, so that one which has them loses none.
 _LEVEL = 257
-_BOX, _FLIP = tf.TensorSpec([4], tf.int32), tf.TensorSpec([], tf.bool)
+_SIZE = tf.TensorSpec([2], tf.int32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,19 +29,34 @@ class Cropper:
     context: Context
 
     def __call__(self, images: Any) -> Any:
-        if images.dtype != tf.string:
-            self._check_pixels(images)
-            return self._in_graph(images, self._from_pixels)
+        encoded = images.dtype == tf.string
+        sizes = self._encoded_sizes(images) if encoded else self._pixel_sizes(images)
+        boxes, flips = self.choose(sizes, self.context.seeds)
+        if encoded and self.context.allow_python:
+            return self._compiled(images, boxes, flips)
+        return self._in_graph(_from_bytes if encoded else _from_pixels, images, boxes, flips)
+
+    def _encoded_sizes(self, images: Any) -> Any:
         if images.shape.rank != 1:
             raise UsageError(
                 f"'{self.context.name}' has shape {images.shape}. An image transform takes a "
                 "batch with one encoded image an example."
             )
-        if self.context.allow_python:
-            return self._compiled(images)
-        return self._in_graph(images, self._from_bytes)
 
-    def _check_pixels(self, images: Any) -> None:
+        def size(data: Any, is_jpeg: Any, if_png: Any) -> Any:
+            return tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(data)[:2], lambda: if_png)
+
+        heads = tf.strings.substr(images, 0, _PNG_HEAD_BYTES)
+        is_jpeg = _starts_with(heads, _JPEG)
+        others = tf.boolean_mask(heads, ~(is_jpeg | _starts_with(heads, _PNG)))
+        failure = f"An image in '{self.context.name}' is neither JPEG nor PNG. It starts with:"
+        with tf.control_dependencies([tf.Assert(tf.size(others) == 0, [failure, others], 1)]):
+            words = tf.io.decode_raw(heads, tf.uint8, fixed_length=_PNG_HEAD_BYTES)
+        # A PNG's head ends with its width and height, big-endian.
+        png_sizes = tf.bitcast(tf.reshape(words[:, :-9:-1], [-1, 2, 4]), tf.int32)
+        return for_each(size, (images, is_jpeg, png_sizes), _SIZE)
+
+    def _pixel_sizes(self, images: Any) -> Any:
         rank, is_real = images.shape.rank, images.dtype.is_integer or images.dtype.is_floating
         if not is_real or rank not in (3, 4) or (rank == 4 and (images.shape[3] or 1) > 4):
             raise UsageError(
@@ -48,48 +64,23 @@ class Cropper:
                 "transform takes JPEG or PNG bytes, or a batch of pixels with up to 4 channels "
                 "last. For channels first, put a tf.transpose before it."
             )
+        if not isinstance(images, tf.RaggedTensor):
+            return tf.tile(tf.shape(images)[None, 1:3], [tf.shape(images)[0], 1])
+        return for_each(lambda image: tf.shape(_dense(image))[:2], (images,), _SIZE)
 
-    def _in_graph(self, images: Any, cut: Callable[[Any, Any], tuple[Any, Any]]) -> Any:
-        def one(example: tuple[Any, Any]) -> Any:
-            pixels, flip = cut(*example)
+    def _in_graph(self, cut: Callable[[Any, Any], Any], *columns: Any) -> Any:
+        def one(image: Any, box: Any, flip: Any) -> Any:
+            pixels = cut(image, box)[None]
             resized = tf.raw_ops.ResizeBicubic(
-                images=pixels[None], size=self.size, half_pixel_centers=self.half_pixel_centers
+                images=pixels, size=self.size, half_pixel_centers=self.half_pixel_centers
             )[0]
             flipped = tf.cond(flip, lambda: tf.image.flip_left_right(resized), lambda: resized)
             return tf.ensure_shape(tf.cast(flipped, self.context.dtype), spec.shape)
 
         spec = tf.TensorSpec([*self.size, 3], self.context.dtype)
-        return tf.map_fn(one, (images, self.context.seeds), fn_output_signature=spec)
+        return for_each(one, columns, spec)
 
-    def _from_pixels(self, image: Any, seed: Any) -> tuple[Any, Any]:
-        image = image.to_tensor() if isinstance(image, tf.RaggedTensor) else image
-        image = image[..., None] if image.shape.rank == 2 else image
-        box, flip = self.choose(tf.shape(image)[:2], seed)
-        channels = tf.where(tf.shape(image)[2] < 3, [0, 0, 0], [0, 1, 2])  # never alpha
-        return _levels(tf.gather(_inside(image, box), channels, axis=2)), flip
-
-    def _from_bytes(self, data: Any, seed: Any) -> tuple[Any, Any]:
-        box, flip = self.choose(self._size_of(data), seed)
-        return tf.cond(
-            _starts_with(data, _JPEG),
-            lambda: _levels(_decode_jpeg(data, box)),
-            lambda: _levels(_inside(_decode_png(data), box)),
-        ), flip
-
-    def _size_of(self, data: Any) -> Any:
-        def of_png() -> Any:
-            failure = f"An image in '{self.context.name}' is neither JPEG nor PNG. It starts with:"
-            check = tf.Assert(_starts_with(data, _PNG), [failure, tf.strings.substr(data, 0, 16)])
-            with tf.control_dependencies([check]):
-                raw = tf.strings.substr(data, _PNG_SIZE_AT, 8)
-                return tf.io.decode_raw(raw, tf.int32, little_endian=False)[::-1]
-
-        size = tf.cond(
-            _starts_with(data, _JPEG), lambda: tf.io.extract_jpeg_shape(data)[:2], of_png
-        )
-        return tf.ensure_shape(size, [2])
-
-    def _compiled(self, images: Any) -> Any:
+    def _compiled(self, images: Any, boxes: Any, flips: Any) -> Any:
         """Resizes each crop, while it is still in the cache, into its place in the batch."""
         buffers, dtype = BatchBuffers(spare=3), np.dtype(self.context.dtype.as_numpy_dtype)
         most_rows = 0
@@ -99,7 +90,9 @@ class Cropper:
             most_rows = max(most_rows, len(encoded))
             out = buffers.empty((len(encoded), *self.size, 3), dtype, len(encoded) == most_rows)
             wide = None if dtype == np.float32 else np.empty(out.shape[1:], np.float32)
-            for data, box, flip, place in zip(encoded, boxes, flips.tolist(), out, strict=True):
+            # An op given anything but tensors takes TensorFlow's slow way in.
+            windows = tf.unstack(tf.constant(boxes)) if len(boxes) else []
+            for data, box, flip, place in zip(encoded, windows, flips.tolist(), out, strict=True):
                 pixels = self._decoded(data, box)
                 target = place if wide is None else wide
                 bicubic.resize(pixels, target, self.half_pixel_centers, flip)
@@ -107,24 +100,37 @@ class Cropper:
                     place[...] = wide
             return out
 
-        boxes, flips = tf.map_fn(
-            lambda example: self.choose(self._size_of(example[0]), example[1]),
-            (images, self.context.seeds),
-            fn_output_signature=(_BOX, _FLIP),
-            parallel_iterations=1,  # the work is too small to hand to another thread
-        )
         out = python_op(fill, [images, boxes, flips], self.context.dtype)
         out.set_shape([images.shape[0], *self.size, 3])
         return out
 
-    def _decoded(self, data: bytes, box: np.ndarray) -> np.ndarray:
+    def _decoded(self, data: bytes, box: Any) -> np.ndarray:
         try:
             if data.startswith(_JPEG):
-                return np.asarray(memoryview(_decode_jpeg(data, box)))
-            return _inside(_decode_png(data).numpy(), box) / np.float32(_LEVEL)
+                return np.asarray(memoryview(_decode_jpeg(tf.constant(data), box)))
+            return _inside(_decode_png(data).numpy(), box.numpy()) / np.float32(_LEVEL)
         except tf.errors.InvalidArgumentError as error:
             cause = " ".join(error.message.split())
             raise ValueError(f"An image in '{self.context.name}' is corrupt: {cause}") from None
+
+
+def _from_bytes(data: Any, box: Any) -> Any:
+    return tf.cond(
+        _starts_with(data, _JPEG),
+        lambda: _levels(_decode_jpeg(data, box)),
+        lambda: _levels(_inside(_decode_png(data), box)),
+    )
+
+
+def _from_pixels(image: Any, box: Any) -> Any:
+    image = _dense(image)
+    image = image[..., None] if image.shape.rank == 2 else image
+    channels = tf.where(tf.shape(image)[2] < 3, [0, 0, 0], [0, 1, 2])  # never alpha
+    return _levels(tf.gather(_inside(image, box), channels, axis=2))
+
+
+def _dense(image: Any) -> Any:
+    return image.to_tensor() if isinstance(image, tf.RaggedTensor) else image
 
 
 def _starts_with(data: Any, magic: bytes) -> Any:

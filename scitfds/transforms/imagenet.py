@@ -8,7 +8,7 @@ import numpy as np
 
 from scitfds.loading.options import whole_number
 from scitfds.transforms.base import Context, Transform
-from scitfds.transforms.randomness import stream
+from scitfds.transforms.per_example import for_each, fractions, stream
 
 _CROP_FRACTION = 0.875
 
@@ -26,8 +26,8 @@ class _Crop(Transform):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
 
     @abc.abstractmethod
-    def _choose(self, size: Any, seed: Any) -> tuple[Any, Any]:
-        """For an image's (height, width): the (top, left, height, width) to keep, and a flip."""
+    def _choose(self, sizes: Any, seeds: Any) -> tuple[Any, Any]:
+        """For each image's (height, width): the (top, left, height, width) to keep, and a flip."""
 
     def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
         from scitfds.transforms.cropping import Cropper
@@ -35,16 +35,16 @@ class _Crop(Transform):
         cropper = Cropper(self._choose, (self.height, self.width), self.half_pixel_centers, context)
         return {context.name: cropper(batch[context.name])}
 
-    def _centre(self, size: Any) -> Any:
+    def _centres(self, sizes: Any) -> Any:
         import tensorflow as tf
 
         wanted = np.array([self.height, self.width])
-        fractions = wanted / (wanted + np.round(wanted * (1 / _CROP_FRACTION - 1)))
+        shares = wanted / (wanted + np.round(wanted * (1 / _CROP_FRACTION - 1)))
         # In float32, as in the recipe, whose square is the case of an aspect of 1.
-        sides = tf.cast(size, tf.float32)
-        largest = tf.minimum(sides, sides[::-1] * (wanted / wanted[::-1]).astype(np.float32))
-        kept = tf.maximum(tf.cast(largest * fractions.astype(np.float32), tf.int32), 1)
-        return tf.concat([(size - kept + 1) // 2, kept], axis=0)
+        sides = tf.cast(sizes, tf.float32)
+        largest = tf.minimum(sides, sides[:, ::-1] * (wanted / wanted[::-1]).astype(np.float32))
+        kept = tf.maximum(tf.cast(largest * shares.astype(np.float32), tf.int32), 1)
+        return tf.concat([(sizes - kept + 1) // 2, kept], axis=1)
 
 
 class ImageNetEval(_Crop):
@@ -56,27 +56,32 @@ class ImageNetEval(_Crop):
         half_pixel_centers: Resize as `tf.image.resize`. False is TensorFlow 1's `resize_bicubic`.
     """
 
-    def _choose(self, size: Any, seed: Any) -> tuple[Any, Any]:
+    def _choose(self, sizes: Any, seeds: Any) -> tuple[Any, Any]:
         import tensorflow as tf
 
-        return self._centre(size), tf.constant(False)
+        return self._centres(sizes), tf.zeros(tf.shape(sizes)[:1], tf.bool)
 
 
 class ImageNetTrain(_Crop):
     """A random crop of random area and aspect, flipped half the time. Else as `ImageNetEval`."""
 
-    def _choose(self, size: Any, seed: Any) -> tuple[Any, Any]:
+    def _choose(self, sizes: Any, seeds: Any) -> tuple[Any, Any]:
         import tensorflow as tf
 
-        corner, kept, _ = tf.image.stateless_sample_distorted_bounding_box(
-            tf.concat([size, [3]], axis=0),
-            [[[0.0, 0.0, 1.0, 1.0]]],
-            stream(seed, "crop"),
-            min_object_covered=0.1,
-            aspect_ratio_range=(3 / 4, 4 / 3),
-            area_range=(0.08, 1.0),
-            max_attempts=10,
-        )
-        gave_up = tf.reduce_all(kept[:2] == size)
-        box = tf.where(gave_up, self._centre(size), tf.concat([corner[:2], kept[:2]], axis=0))
-        return box, tf.random.stateless_uniform((), stream(seed, "flip")) < 0.5
+        def sample(shape: Any, seed: Any) -> Any:
+            corner, kept, _ = tf.image.stateless_sample_distorted_bounding_box(
+                shape,
+                [[[0.0, 0.0, 1.0, 1.0]]],
+                seed,
+                min_object_covered=0.1,
+                aspect_ratio_range=(3 / 4, 4 / 3),
+                area_range=(0.08, 1.0),
+                max_attempts=10,
+            )
+            return tf.concat([corner, kept], axis=0)
+
+        shapes = tf.pad(sizes, [[0, 0], [0, 1]], constant_values=3)
+        sampled = for_each(sample, (shapes, stream(seeds, "crop")), tf.TensorSpec([6], tf.int32))
+        boxes = tf.gather(sampled, [0, 1, 3, 4], axis=1)
+        gave_up = tf.reduce_all(boxes[:, 2:] == sizes, axis=1, keepdims=True)
+        return tf.where(gave_up, self._centres(sizes), boxes), fractions(seeds, "flip") < 0.5

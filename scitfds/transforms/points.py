@@ -11,7 +11,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.options import whole_number
 from scitfds.transforms.base import Context, Transform
-from scitfds.transforms.randomness import stream
+from scitfds.transforms.per_example import for_each, fractions, stream
 
 _AXES = ("x", "y", "z")
 _NORMALS = "normals"
@@ -37,20 +37,15 @@ class SubsamplePoints(Transform):
     def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
         import tensorflow as tf
 
-        def choose(example: tuple[Any, Any]) -> Any:
-            length, seed = example
+        def choose(length: Any, seed: Any) -> Any:
             empty = f"A cloud in '{context.name}' has no points to choose from."
             with tf.control_dependencies([tf.debugging.assert_positive(length, empty)]):
                 order = tf.random.experimental.stateless_shuffle(tf.range(length), seed)
             return tf.gather(order, tf.range(self.count) % length)
 
         lengths = _lengths(_cloud(batch, context.name, context))
-        chosen = tf.map_fn(
-            choose,
-            (lengths, stream(context.seeds, "subsample")),
-            fn_output_signature=tf.TensorSpec([self.count], tf.int32),
-            parallel_iterations=1,
-        )
+        seeds = stream(context.seeds, "subsample")
+        chosen = for_each(choose, (lengths, seeds), tf.TensorSpec([self.count], tf.int32))
         places = chosen + tf.cumsum(lengths, exclusive=True)[:, None]
         kept = {}
         for name in self._names(batch, context):
@@ -93,21 +88,15 @@ class RotatePoints(Transform):
         object.__setattr__(self, "columns", _three_columns("columns", self.columns))
         if not isinstance(self.normals, str | None):
             object.__setattr__(self, "normals", _three_columns("normals", self.normals))
-            if set(self.normals) & set(self.columns):  # type: ignore[arg-type]
+            if set(self.normals) & set(self.columns):
                 raise UsageError("normals and columns overlap. Give each its own three columns.")
 
     def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
         import tensorflow as tf
 
-        angles = tf.map_fn(
-            lambda seed: tf.random.stateless_uniform((), seed, 0, 2 * math.pi, tf.float64),
-            stream(context.seeds, "rotate"),
-            fn_output_signature=tf.TensorSpec((), tf.float64),
-            parallel_iterations=1,
-        )
+        angles = 2 * math.pi * fractions(context.seeds, "rotate")[:, None, None]
         upright = np.eye(3)[_AXES.index(self.axis)]
         along, cross = np.outer(upright, upright), np.cross(upright, np.eye(3))
-        angles = angles[:, None, None]
         turns = along + tf.cos(angles) * (np.eye(3) - along) + tf.sin(angles) * cross
 
         def turned(xyz: Any) -> Any:
@@ -147,17 +136,17 @@ class JitterPoints(Transform):
     def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
         import tensorflow as tf
 
-        def jittered(xyz: Any) -> Any:
-            def one(example: tuple[Any, Any]) -> Any:
-                points, seed = example
-                noise = tf.random.stateless_normal(tf.shape(points), seed, stddev=self.sigma)
-                return points + tf.cast(tf.clip_by_value(noise, -self.clip, self.clip), xyz.dtype)
+        def draw(length: Any, seed: Any) -> Any:
+            noise = tf.random.stateless_normal([3 * length], seed, stddev=self.sigma)
+            return tf.clip_by_value(noise, -self.clip, self.clip)
 
-            spec = tf.TensorSpec(xyz.shape[1:], xyz.dtype)
-            if isinstance(xyz, tf.RaggedTensor):
-                spec = tf.RaggedTensorSpec([None, 3], xyz.dtype, 0, xyz.row_splits.dtype)
-            examples = xyz, stream(context.seeds, "jitter")
-            return tf.map_fn(one, examples, fn_output_signature=spec, parallel_iterations=1)
+        def jittered(xyz: Any) -> Any:
+            each = _lengths(xyz), stream(context.seeds, "jitter")
+            noise = for_each(draw, each, tf.RaggedTensorSpec([None], tf.float32, 0)).values
+            ragged = isinstance(xyz, tf.RaggedTensor)
+            values = xyz.values if ragged else xyz
+            values += tf.reshape(tf.cast(noise, xyz.dtype), tf.shape(values))
+            return xyz.with_values(values) if ragged else values
 
         return {context.name: _moved(batch, context.name, self.columns, jittered, context)}
 
@@ -216,16 +205,18 @@ def _moved(
     if max(columns) >= width:
         raise UsageError(f"'{name}' has {width} columns, so {tuple(columns)} are not all in it.")
     cloud = cloud if cloud.dtype == tf.float64 else tf.cast(cloud, tf.float32)
+    ragged = isinstance(cloud, tf.RaggedTensor)
+    points = cloud.values if ragged else cloud
+
+    def moved(xyz: Any) -> Any:
+        return move(cloud.with_values(xyz)).values if ragged else move(xyz)
+
     if tuple(columns) == (first, first + 1, first + 2):  # slices are much faster than gathers
-        before, xyz, after = (cloud[:, :, a:b] for a, b in _thirds(first, width))
-        return tf.concat([before, move(xyz), after], axis=2) if width > 3 else move(cloud)
-
-    def picked(values: Any, places: Sequence[int]) -> Any:
-        return tf.ragged.map_flat_values(tf.gather, values, list(places), axis=-1)
-
-    both = tf.concat([cloud, move(picked(cloud, columns))], axis=2)
-    return picked(both, [width + columns.index(c) if c in columns else c for c in range(width)])
-
-
-def _thirds(first: int, width: int) -> list[tuple[int, int]]:
-    return [(0, first), (first, first + 3), (first + 3, width)]
+        before, xyz, after = tf.split(points, [first, 3, width - first - 3], axis=-1)
+        points = tf.concat([before, moved(xyz), after], axis=-1)
+    else:
+        both = tf.concat([points, moved(tf.gather(points, list(columns), axis=-1))], axis=-1)
+        places = [width + columns.index(c) if c in columns else c for c in range(width)]
+        points = tf.gather(both, places, axis=-1)
+    points = tf.ensure_shape(points, (cloud.values if ragged else cloud).shape)
+    return cloud.with_values(points) if ragged else points

@@ -16,4 +16,4 @@ def open_records(
     """One table for each file, all with the same fields."""
     from scitfds.sources.records.table import open_tables
 
-    return list(open_tables(list(map(os.fspath, paths)), options or RecordOptions()))
+    return list(open_tables([os.fspath(path) for path in paths], options or RecordOptions()))

@@ -118,6 +118,9 @@ def specified(found: Survey, base: Column, wanted: Wanted) -> Column:
     default = base.default if wanted.default is None else wanted.default
     column = dataclasses.replace(base, dtype=wanted.dtype, default=default)
     seen = found.keys.get(key)
+    if seen and seen.kind not in (None, base.kind):
+        cause = f"'{key}' is a {seen.kind}, where the layout has a {base.kind}"
+        raise SourceError(found.path, cause, "Read it without a layout.")
     if column.is_raw and seen and (max(seen.counts) > 1 or default is not None):
         cause = f"'{key}' must be one byte string in every record to be read as {wanted.dtype}"
         raise SourceError(found.path, cause, "In load_records, give it a parser instead.")

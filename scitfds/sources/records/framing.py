@@ -1,6 +1,7 @@
 """The records of a file, whether it is plain, GZIP or ZLIB."""
 
 import contextlib
+import importlib
 import io
 import os
 import struct
@@ -48,7 +49,7 @@ def opened(path: str) -> Iterator[Any]:
     """Only `load_records` passes a URL, and it has TensorFlow loaded by then."""
     remote: Any = None
     if "://" in path:
-        import tensorflow as remote
+        remote = importlib.import_module("tensorflow")
     failures = (OSError, remote.errors.OpError) if remote else OSError
     try:
         with remote.io.gfile.GFile(path, "rb") if remote else open(path, "rb") as file:

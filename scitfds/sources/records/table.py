@@ -120,16 +120,17 @@ def _notices(found: Survey, options: RecordOptions, schema: Schema) -> Iterator[
             f"The features come from a sample of {found.records:,} records. One that differs "
             "stops the conversion; --scan_all reads them all first."
         )
-    if options.layout is None and (likely := likely_layout(found)):
+    likely = None if options.layout else likely_layout(found)
+    if likely:
         yield f"The keys match a built-in layout. To decode them, add --layout {likely}."
-        return
     for name, column in schema.columns.items():
         seen = found.keys.get(column.keys[0])
         if (absent := found.records - (seen.records if seen else 0)) > 0:
             stand_in = "an empty list" if column.default is None else repr(column.default)
             yield f"'{name}' is absent from {absent:,} records, where it reads as {stand_in}."
-        opaque = column.dtype.hasobject and not column.shape and name not in options.spec
-        if opaque and seen and seen.is_binary and len(seen.sizes) == 1 and name != "image":
+        opaque = column.dtype.hasobject and not column.shape and column.keys == (name,)
+        unexplained = opaque and not likely and name not in options.spec
+        if unexplained and seen and seen.is_binary and len(seen.sizes) == 1:
             (size,) = seen.sizes
             flag = shlex.quote(f"{name}=uint8[{size}]")
             yield (
