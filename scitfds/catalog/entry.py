@@ -47,10 +47,17 @@ class Entry:
 
     @property
     def paragraphs(self) -> list[str]:
-        text = f"{self.info.description}\n\n{self.info.config_description or ''}"
+        text = self.info.description
+        if self.info.config_description:
+            text += f"\n\nConfig {self.info.config_name}: {self.info.config_description}"
         found = [" ".join(part.split()) for part in re.split(r"\n\s*\n", text) if part.strip()]
         # The page has its own mark.
         return [p for p in found if not (self.synthetic and p.startswith("SYNTHETIC DATA"))]
+
+    @property
+    def summary(self) -> str:
+        """The first sentence."""
+        return re.split(r"(?<=\.) (?=[A-Z])", " ".join(self.paragraphs))[0]
 
     @property
     def homepage(self) -> str | None:

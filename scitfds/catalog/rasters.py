@@ -143,6 +143,6 @@ def _show(pixels: np.ndarray, colour_map: str, axes: Any) -> None:
         vmin=0,
         vmax=1,
         aspect="equal" if long <= 4 * short else "auto",
-        interpolation="nearest" if long <= 64 else "antialiased",
+        interpolation="nearest" if long <= 64 else "lanczos",
     )
     axes.set_axis_off()

@@ -2,11 +2,13 @@
 
 import re
 import runpy
+import shlex
 
 import pytest
 
 from scitfds import registry
 from scitfds.catalog.site import write_site
+from scitfds.loading.stored import open_stored
 from tests.catalog.pages import Page
 from tests.support import ROOT
 
@@ -29,11 +31,16 @@ def lasting_parts(page):
 
 
 @pytest.mark.parametrize("name", registry.FOLDER_BY_NAME)
-def test_the_page_matches_its_builder(name, tmp_path):
+def test_the_page_matches_its_builder_and_rebuilds_it(name, tmp_path, monkeypatch, cli):
     sample_entry = runpy.run_path(str(ROOT / "scripts" / "update_catalog.py"))["sample_entry"]
     entry = sample_entry(name, tmp_path.resolve(), *SMALL.get(name, ("--count", "12")))
     write_site([entry], {}, tmp_path / "pages", "markdown")
     assert lasting_parts(DOCS / f"{name}.md") == lasting_parts(tmp_path / "pages" / f"{name}.md")
+    monkeypatch.chdir(tmp_path)
+    (rebuild,) = (code for kind, code in Page.of(DOCS / f"{name}.md").snippets() if kind == "sh")
+    assert cli(*shlex.split(rebuild)[1:], "--data_dir", "again").code == 0
+    again = open_stored(name, "again").manifest
+    assert (again.splits, again.synthetic) == (entry.stored.manifest.splits, True)
 
 
 def test_pages_are_complete_marked_and_free_of_this_machine():

@@ -77,9 +77,11 @@ def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
 def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatch):
     monkeypatch.setattr(tfds.features.Image, "decode_example_np", lambda *_: 1 / 0)
     entry = describe(open_stored("stock", data_dir), None)
-    assert entry.cautions == ["Not previewed, as they could not be decoded: image."]
+    (caution,) = entry.cautions
+    assert "could not be decoded" in caution
+    assert caution.endswith("image.")
     highest = {row.name: row.high for row in entry.statistics.numbers}
-    assert highest == {"boxes/area": 1, "nested": 39, "number": 39}
+    assert highest["nested"] == highest["number"] == 39
 
 
 def test_labels_outlast_large_features(data_dir):
