@@ -81,7 +81,7 @@ def _file_ranges(chosen: Split, found: Survey) -> list[graph.FileRange]:
         for path, (compression, count) in zip(paths, counted, strict=True)
     ]
     spans = chosen.spans([file.take for file in files])
-    return [piece for span in spans for piece in graph._cut(files, *span)]
+    return [piece for span in spans for piece in graph.cut(files, *span)]
 
 
 def _windows(spans: Spans, windows: Windows | None) -> WindowIndex | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.errors import DatasetError, SourceError
 from scitfds.jit import kernel
-from scitfds.loading.example_kernels import _FIRST_FIELD, _field
+from scitfds.loading.example_kernels import FIRST_FIELD, field
 from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
 from scitfds.loading.records import RecordIndex, Records, Selection, Stretch
 from scitfds.sources.records import examples, framing
@@ -188,5 +188,5 @@ def _not_one_field(buffer: np.ndarray, starts: np.ndarray, lengths: np.ndarray) 
     unusual = np.ones(len(starts), np.bool_)
     for row in range(len(starts)):
         end = starts[row] + lengths[row]
-        unusual[row] = _field(buffer, starts[row], end, _FIRST_FIELD)[1] != end
+        unusual[row] = field(buffer, starts[row], end, FIRST_FIELD)[1] != end
     return np.flatnonzero(unusual)

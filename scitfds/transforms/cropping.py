@@ -100,7 +100,11 @@ class Cropper:
                     place[...] = wide
             return out
 
-        out = python_op(fill, [images, boxes, flips], self.context.dtype)
+        def on_cpu(*arrays: np.ndarray) -> np.ndarray:
+            with tf.device("CPU"):  # eager ops would go to a GPU, if there is one
+                return fill(*arrays)
+
+        out = python_op(on_cpu, [images, boxes, flips], self.context.dtype)
         out.set_shape([images.shape[0], *self.size, 3])
         return out
 

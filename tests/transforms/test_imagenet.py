@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_datasets as tfds
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -151,6 +152,24 @@ def test_crops_follow_from_seed_and_step_in_both_engines(tmp_path):
         second = crops(rank=1, world_size=2, engine=engine)
         assert [batch.shape for batch in second] == [(2, 8, 8, 3), (0, 8, 8, 3)] * 2
         np.testing.assert_allclose(np.concatenate(second), whole[[2, 3, 7, 8]], atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("engine", ["indexed", "graph"])
+def test_an_image_feature_of_a_stock_dataset(tmp_path, engine):
+    features = tfds.features.FeaturesDict({"image": tfds.features.Image()})
+    examples = list(enumerate({"image": data} for data in MIXED[:4]))
+    builder = tfds.dataset_builders.store_as_tfds_dataset(
+        "pictures",
+        "1.0.0",
+        features,
+        {"train": examples},
+        data_dir=tmp_path,
+        disable_shuffling=True,
+    )
+    transforms = {"image": ImageNetEval(32, 32)}
+    (batch,) = scitfds.load(builder, batch_size=4, transforms=transforms, engine=engine)
+    expected = [recipe_eval(pillow_rgb(data), 32) for data in MIXED[:4]]
+    np.testing.assert_allclose(batch["image"], expected, atol=TOLERANCE)
 
 
 def test_a_held_batch_never_changes(tmp_path):
