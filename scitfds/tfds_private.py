@@ -69,6 +69,15 @@ def manual_dir(dl_manager: Any) -> Path:
     return Path(dl_manager._manual_dir).absolute()
 
 
+def set_checksums_path(builder_class: Any, path: Path) -> None:
+    """TFDS looks beside the builder's code, and ignores `add_checksums_dir`."""
+    builder_class._checksums_path = path
+
+
+def checksums_path(builder: Any) -> Path:
+    return Path(builder._checksums_path)
+
+
 def save_default_config(builder: Any) -> None:
     from tensorflow_datasets.core import dataset_builder
 

@@ -11,7 +11,6 @@ from typing import Any
 import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan, tfds_private
-from scitfds.building.checksums import checksums_file
 from scitfds.console import notice
 from scitfds.errors import SourceError, UsageError
 from scitfds.sources import archives, image_batches, image_hdf5, images
@@ -73,7 +72,6 @@ class Builder(PartsBuilder, skip_registration=True):
         "`scitfds sample image_archive --out DIR`."
     )
     PARTS_READ_ONE_FILE = False
-    _checksums_path = checksums_file(name)
     # Counted while finding the sources. They are no sources: a changed README changes nothing.
     _other_files: collections.Counter[str] = collections.Counter()
 

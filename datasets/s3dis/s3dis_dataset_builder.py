@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part
-from scitfds.building.checksums import checksums_file
 from scitfds.building.pointnet import PointNetBuilder, Selection, instructions
 from scitfds.errors import SourceError, UsageError
 from scitfds.sources.parts import Field
@@ -58,7 +57,6 @@ class Builder(PointNetBuilder, skip_registration=True):
         ),
     }
     LISTED_FIELDS = {"room": Field(np.dtype(object), doc="Such as Area_1_office_3.")}
-    _checksums_path = checksums_file(name)
 
     def _info(self) -> tfds.core.DatasetInfo:
         return self._describe(

@@ -3,7 +3,6 @@
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.checksums import checksums_file
 from scitfds.building.pointnet import PointNetBuilder, instructions
 from scitfds.sources.parts import Field
 from scitfds.sources.pointnet_arrays import Array
@@ -29,7 +28,6 @@ class Builder(PointNetBuilder, skip_registration=True):
         "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
         "part": Array("pid", Field(np.dtype("uint8"), (NUM_POINTS,), PARTS, "Each point's part.")),
     }
-    _checksums_path = checksums_file(name)
 
     def _info(self) -> tfds.core.DatasetInfo:
         return self._describe(

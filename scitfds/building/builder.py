@@ -14,6 +14,7 @@ from etils import epath
 
 from scitfds import registry, tfds_private
 from scitfds.building import plain, run
+from scitfds.building.checksums import checksums_file
 from scitfds.building.features import exact_features
 from scitfds.errors import SourceError, UsageError
 from scitfds.sources.discovery import find_files
@@ -67,6 +68,8 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     def __init_subclass__(cls, skip_registration: bool = False, **kwargs: Any) -> None:
         super().__init_subclass__(skip_registration=skip_registration, **kwargs)
+        if _is_packaged(cls):
+            tfds_private.set_checksums_path(cls, checksums_file(cls.name))
 
     def __init__(self, *, file_format: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -219,14 +222,18 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         return _new_builder, (_class_reference(type(self)),), self.__getstate__()
 
 
+def _is_packaged(cls: type[PartsBuilder]) -> bool:
+    folder = registry.FOLDER_BY_NAME.get(cls.name)
+    return cls.__module__.endswith(f"{folder}.{folder}_dataset_builder")
+
+
 def _class_reference(cls: type[PartsBuilder]) -> Any:
     """Names a builder class so that another process can find it, however it was imported."""
     try:
         file = Path(inspect.getfile(cls))
     except (OSError, TypeError):
         return cls
-    folder = registry.FOLDER_BY_NAME.get(cls.name)
-    if file.parts[-3:-1] == ("datasets", folder):
+    if _is_packaged(cls):
         return cls.name
     # Both build commands import a builder's file under a name that other processes do not know.
     by_path = cls.__module__.startswith(registry.FILE_PACKAGE_PREFIX)

@@ -162,8 +162,7 @@ def builder_from_manifest(
     root = root.parent if root.is_file() else root
     linked = manifest.notes.get("linked", ())
     paths = tuple(root / source.path for source in manifest.sources if source.path not in linked)
-    options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
-    choices = Choices.parse({**options, "splits": dict(options.get("splits", ()))})
+    choices = Choices.from_stored(manifest.options)
     found = files.Files(files.kind_of(paths[0]), root, paths)
     command = ["scitfds", "convert", *map(str, paths), "--name", manifest.name]
     return Converted(manifest.name, found, choices, command, data_dir)

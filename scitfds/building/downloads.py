@@ -50,7 +50,7 @@ class Download:
         # Without any password or token, since it goes into messages and the manifest.
         self.url = f"{parts.scheme}://{parts.netloc.split('@')[-1]}{parts.path}"
         self._remedy = f"Try --mirror URL (or {MIRROR_VARIABLE}), or do it by hand. {manual_route}"
-        self._tsv = Path(builder._checksums_path)
+        self._tsv = tfds_private.checksums_path(builder)
         self._registered_before = self._tsv.read_bytes() if self.registering else None
         self.path = self._fetch(dl_manager, url, Path(dl_manager.download_dir, builder.name))
         if not zipfile.is_zipfile(self.path):

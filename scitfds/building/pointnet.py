@@ -50,7 +50,6 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
     ARRAYS: Mapping[str, Array]  # by feature
     LISTED_FIELDS: Mapping[str, Field] = {}  # features whose values come from the text files
 
-    _checksums_path: Path
     _download: Download | None = None
 
     def _features(self, arrays: Mapping[str, Array]) -> Any:

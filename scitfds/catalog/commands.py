@@ -58,8 +58,7 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
         if manifest.name not in registry.FOLDER_BY_NAME:
             note = "BUILDER stands for the folder or file of this dataset's own builder. "
     else:
-        options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
-        choices = Choices.parse({**options, "splits": dict(options.get("splits", ()))})
+        choices = Choices.from_stored(manifest.options)
         sources = _converted_sources(manifest)
         if not _fits_flags(choices):
             code = _convert_call(sources, manifest.name, data_dir, choices)

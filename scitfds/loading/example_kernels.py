@@ -5,12 +5,12 @@ import numpy as np
 from scitfds.jit import kernel
 
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 0x0A, 0x12, 0x1A
-_FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
+FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
 _REMEMBERED_KEYS = 4096
 
 
 @kernel
-def _field(buffer: np.ndarray, at: int, end: int, tag: int) -> tuple[int, int]:
+def field(buffer: np.ndarray, at: int, end: int, tag: int) -> tuple[int, int]:
     """Where the content of the length-delimited field at `at` starts and ends, or (-1, -1)."""
     if at < 0 or at >= end or buffer[at] != tag:
         return -1, -1
@@ -51,16 +51,16 @@ def locate(
     seen = np.full((_REMEMBERED_KEYS if len(starts) > 1 else 0, 3), -1, np.int64)
     for record in range(len(starts)):
         end = starts[record] + lengths[record]
-        at, features_end = _field(buffer, starts[record], end, _FIRST_FIELD)
+        at, features_end = field(buffer, starts[record], end, FIRST_FIELD)
         if features_end != end:
             return record
         for slot in range(len(kinds)):
             spans[slot, record, 0] = -1
         entry = 0
         while at < end:
-            inside, at = _field(buffer, at, end, _FIRST_FIELD)
-            key, key_end = _field(buffer, inside, at, _FIRST_FIELD)
-            value, value_end = _field(buffer, key_end, at, _SECOND_FIELD)
+            inside, at = field(buffer, at, end, FIRST_FIELD)
+            key, key_end = field(buffer, inside, at, FIRST_FIELD)
+            value, value_end = field(buffer, key_end, at, _SECOND_FIELD)
             if value < 0 or value_end != at:
                 return record
             size, slot, kept = key_end - key, -1, entry < len(seen)
@@ -78,8 +78,8 @@ def locate(
                     seen[entry, 0], seen[entry, 1], seen[entry, 2] = key, size, slot
             entry += 1
             if slot >= 0:
-                values, list_end = _field(buffer, value, at, kinds[slot])
-                start, stop = _field(buffer, values, at, _FIRST_FIELD)
+                values, list_end = field(buffer, value, at, kinds[slot])
+                start, stop = field(buffer, values, at, FIRST_FIELD)
                 if list_end != at or stop != at:
                     return record
                 spans[slot, record, 0], spans[slot, record, 1] = start, stop - start

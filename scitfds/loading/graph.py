@@ -96,12 +96,12 @@ def _shuffled_batches(
     )
     seed = tf.random.stateless_uniform((), seeds, 1, 2**31 - 1, tf.int64)
     room = options.memory_budget // 2 // max(1, record_bytes)
-    records = _records(list(_cut(files, first, first + count)), seed)
+    records = _records(list(cut(files, first, first + count)), seed)
     records = records.shuffle(max(1, min(room, count, _MAX_SHUFFLE_RECORDS)), seed)
     return records.batch(options.batch_size).concatenate(nothing)
 
 
-def _cut(files: Sequence[FileRange], start: int, stop: int) -> Iterator[FileRange]:
+def cut(files: Sequence[FileRange], start: int, stop: int) -> Iterator[FileRange]:
     firsts = itertools.accumulate((file.take for file in files), initial=0)
     for file, first in zip(files, firsts, strict=False):
         low, high = max(start - first, 0), min(stop - first, file.take)

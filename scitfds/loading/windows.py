@@ -1,7 +1,7 @@
 """Sliding windows over a dataset kept in source order. They are cut on reading, not stored."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.options import whole_number
 
 if TYPE_CHECKING:
-    from scitfds.loading.records import Selection
+    from scitfds.loading.records import RecordSource, Selection
     from scitfds.loading.stored import Stored
 
 _SCAN_ROWS = 1 << 16
@@ -72,15 +72,19 @@ def index_windows(stored: "Stored", selection: "Selection", windows: Windows) ->
         )
     clock = (stored.info.metadata or {}).get("time", {})
     time, step = windows.time or clock.get("feature"), windows.step or clock.get("step")
-    gaps = _clock_gaps(stored, selection, time, step) if time else _file_gaps(stored, selection)
+    gaps = (
+        clock_gaps(stored.info.features, selection, time, step)
+        if time
+        else _file_gaps(stored, selection)
+    )
     return WindowIndex(np.unique([*selection.firsts[:-1], *gaps]), len(selection), windows)
 
 
-def _clock_gaps(stored: "Stored", selection: "Selection", time: str, step: float) -> list[int]:
+def clock_gaps(features: Any, selection: "RecordSource", time: str, step: float) -> list[int]:
     from scitfds.leaves import leaves_of
     from scitfds.loading.decoding import BatchReader
 
-    clocks = [leaf for leaf in leaves_of(stored.info.features) if leaf.name == time]
+    clocks = [leaf for leaf in leaves_of(features) if leaf.name == time]
     if not clocks or clocks[0].count != 1 or clocks[0].dtype.kind not in "iuf":
         raise UsageError(f"The dataset has no numeric scalar '{time}'. Name one as Windows' time.")
     reader, gaps = BatchReader(selection, clocks), []

@@ -1,5 +1,6 @@
 """Both engines, and the random-access source, against stock TFDS."""
 
+import io
 import itertools
 
 import numpy as np
@@ -8,6 +9,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from etils.epath import gpath, register
 from hypothesis import given, settings
+from PIL import Image
 
 import scitfds
 from scitfds import nests
@@ -137,6 +139,26 @@ def test_any_tfds_features_load(rich, engine):
         assert {k: as_lists(v) for k, v in loaded.items()} == {
             k: as_lists(v) for k, v in nests.flatten(truth).items()
         }
+
+
+def test_the_source_decodes_any_tfds_features(rich):
+    names = ["image", "tile", "objects", "lossy"]
+    source = scitfds.data_source(rich, features=names)
+    for loaded, truth in zip(source, stock_examples(rich.data_dir), strict=True):
+        for path, value in nests.flatten(loaded).items():
+            assert as_lists(value) == as_lists(nests.pick(truth, path))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("mode", ["1", "L", "P", "LA", "RGB", "RGBA", "I;16"])
+def test_the_source_decodes_images_as_tensorflow_does(mode, dtype):
+    noise = np.random.default_rng(0).integers(0, 2**16, (5, 6, 4), "u2")
+    image = Image.fromarray(noise[..., 0] if mode == "I;16" else noise.astype("u1")).convert(mode)
+    image.save(encoded := io.BytesIO(), "PNG")
+    features = kinds.FeaturesDict({"image": kinds.Image(dtype=dtype)})
+    record = features.serialize_example({"image": encoded.getvalue()})
+    decoded = decode_record(leaves_of(features), record)["image",]
+    assert_same_bits(decoded, features.deserialize_example(record)["image"])
 
 
 def test_ragged_features_can_be_padded_and_chosen_by_name(rich, engine):

@@ -43,6 +43,12 @@ class Choices:
     records: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Choices":
+        """From the options in a converted dataset's manifest."""
+        options = {k: v for k, v in stored.items() if k not in ("converted", "order")}
+        return cls.parse({**options, "splits": dict(options.get("splits", ()))})
+
+    @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Choices":
         """Checks options that came from Python or from a file."""
         for name in given.keys() - _EXPECTED.keys():
