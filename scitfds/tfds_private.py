@@ -5,6 +5,7 @@ TFDS is imported inside the functions, because importing it calls back into this
 
 import contextlib
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,7 +62,23 @@ def constructor_arguments(builder: Any) -> dict[str, Any]:
 
 
 def download_manager(builder: Any, download_dir: Any, download_config: Any) -> Any:
-    return builder._make_download_manager(download_dir, download_config)
+    return _LazyDownloadManager(builder, download_dir, download_config)
+
+
+class _LazyDownloadManager:
+    """TFDS's manager creates folders and parses checksums, which a local build does not need."""
+
+    def __init__(self, builder: Any, download_dir: Any, config: Any) -> None:
+        self._make = functools.cache(lambda: builder._make_download_manager(download_dir, config))
+        self.download_dir = Path(download_dir or builder.data_dir_root / "downloads").expanduser()
+        self._manual_dir = Path(config.manual_dir or self.download_dir / "manual").expanduser()
+
+    @property
+    def downloaded_size(self) -> int:
+        return self._make().downloaded_size if self._make.cache_info().currsize else 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._make(), name)
 
 
 def manual_dir(dl_manager: Any) -> Path:
@@ -165,6 +182,16 @@ def generate_splits(builder: Any, folder: Path, dl_manager: Any, download_config
 
 def example_serializer(features: Any) -> Any:
     return features._example_serializer
+
+
+def no_read_buffer() -> int:
+    """An `override_buffer_size` that turns the buffer off. TFDS takes a plain 0 for "unset"."""
+
+    class Zero(int):
+        def __bool__(self) -> bool:
+            return True
+
+    return Zero()
 
 
 def read_records(instructions: Sequence[Any], read_config: Any, **options: bool) -> Any:

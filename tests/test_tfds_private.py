@@ -63,7 +63,9 @@ def test_constructor_arguments(built, tmp_path):
 
 def test_download_manager(built, tmp_path):
     manager = private.download_manager(built, tmp_path / "d", tfds.download.DownloadConfig())
-    assert str(manager.download_dir) == str(tmp_path / "d")
+    assert (manager.downloaded_size, (tmp_path / "d").exists()) == (0, False)
+    assert not manager.register_checksums
+    assert (tmp_path / "d").exists()
 
 
 def test_manual_dir(tmp_path):
@@ -150,6 +152,12 @@ def test_example_serializer():
         {"n": 3}
     )
     assert example.features.feature["n"].int64_list.value == [3]
+
+
+def test_no_read_buffer(built):
+    config = tfds.ReadConfig(override_buffer_size=private.no_read_buffer())
+    assert config.override_buffer_size == 0
+    assert len(list(built.as_dataset("train", read_config=config))) == 6
 
 
 def test_read_records(built):

@@ -4,6 +4,7 @@ The records parse to the same protos as TFDS's own and have the same sizes. They
 made a column at a time, without copies of large arrays, and with their fields in a fixed order.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -106,6 +107,7 @@ def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return matrix, lengths
 
 
+@functools.lru_cache(maxsize=4096)
 def _entry_head(name: str, kind: bytes, size: int, framed: bool = True) -> bytes:
     """All of a feature's map entry that comes before its `size` bytes of values."""
     key = name.encode()

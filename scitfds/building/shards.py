@@ -2,6 +2,8 @@
 
 import dataclasses
 import errno
+import io
+import itertools
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -59,7 +61,7 @@ def write_shard(builder: Any, job: ShardJob) -> Shard:
     with atomic_path(job.receipt) as temporary:
         temporary.write_text(json.dumps(dataclasses.asdict(shard)))
     for window in _windows(job):
-        for number, offset, size, _ in _stretches(window):
+        for number, offset, size, _ in _stretches(window)[1]:
             if size >= disk.MIN_HOLE_BYTES:
                 disk.punch_hole(spills[number], offset, size)
     return shard
@@ -100,30 +102,33 @@ def _windows(job: ShardJob) -> Iterator[np.ndarray]:
         yield from np.split(entries, np.flatnonzero(np.diff(starts // _WINDOW_BYTES)) + 1)
 
 
-def _stretches(window: np.ndarray) -> Iterator[tuple[int, int, int, np.ndarray]]:
-    """Runs of records that lie end to end: spill job, offset, size and places in the window."""
+def _stretches(window: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int, int]]]:
+    """The window's places in spill order, and the runs of records that lie end to end there.
+
+    A run is its spill job, offset, size and number of records.
+    """
     places = np.lexsort((window["offset"], window["job"]))
     jobs, starts = window["job"][places], window["offset"][places]
     ends = starts + window["size"][places]
     cuts = np.flatnonzero((jobs[1:] != jobs[:-1]) | (starts[1:] != ends[:-1])) + 1
-    for first, stop in zip([0, *cuts], [*cuts, len(places)], strict=True):
-        start = int(starts[first])
-        yield int(jobs[first]), start, int(ends[stop - 1]) - start, places[first:stop]
+    firsts, stops = np.append(0, cuts), np.append(cuts, len(places))
+    columns = jobs[firsts], starts[firsts], ends[stops - 1] - starts[firsts], stops - firsts
+    return places, list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
-    records = [b""] * len(window)
-    sizes = window["size"].tolist()
-    for number, offset, size, places in _stretches(window):
+    places, stretches = _stretches(window)
+    sizes = iter(window["size"][places].tolist())
+    found: list[bytes] = []
+    for number, some in itertools.groupby(stretches, lambda stretch: stretch[0]):
         try:
             with open(spills[number], "rb") as file:
-                file.seek(offset)
-                stretch = file.read(size)
+                for _, offset, size, count in some:
+                    file.seek(offset)
+                    stretch = file if count == 1 else io.BytesIO(file.read(size))
+                    found += map(stretch.read, itertools.islice(sizes, count))
         except FileNotFoundError:
             raise SpillDamaged from None
-        position = 0
-        for place in places.tolist():
-            records[place] = stretch[position : (position := position + sizes[place])]
-    if list(map(google_crc32c.value, records)) != window["crc"].tolist():
+    if list(map(google_crc32c.value, found)) != window["crc"][places].tolist():
         raise SpillDamaged
-    return records
+    return list(map(found.__getitem__, np.argsort(places).tolist()))

@@ -23,6 +23,11 @@ from scitfds.building.generation import blaming, columns_of
 from scitfds.building.workspace import atomic_path
 from scitfds.sources.parts import Key, Part
 
+try:  # twice as fast as OpenSSL's on a few bytes
+    from _md5 import md5 as _md5
+except ImportError:
+    _md5 = hashlib.md5
+
 INDEX = np.dtype(
     [
         ("high", "<u8"),  # the two halves of the key's hash
@@ -98,10 +103,8 @@ def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     """The two halves of the hash by which TFDS orders each key."""
     keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
     if set(map(type, keys)) == {int}:  # the same MD5 as TFDS's, without its cost for each call
-        salt = split.encode()
-        digests = [
-            hashlib.md5(b"%b%d" % (salt, key), usedforsecurity=False).digest() for key in keys
-        ]
+        salted = split.encode().replace(b"%", b"%%") + b"%d"
+        digests = [_md5(salted % key).digest() for key in keys]
     else:
         try:
             digests = [n.to_bytes(16, "big") for n in map(tfds_private.key_hasher(split), keys)]
@@ -139,9 +142,8 @@ class _Writer:
         if not self._ordered:
             order = np.argsort(hashes[:, 0], kind="stable")
             hashes, records = hashes[order], list(map(records.__getitem__, order.tolist()))
-        self._write(
-            hashes, list(map(len, records)), list(map(google_crc32c.value, records)), records
-        )
+        crcs = list(map(google_crc32c.value, records))
+        self._write(hashes, list(map(len, records)), crcs, [b"".join(records)])
 
     def _write(
         self, hashes: np.ndarray, sizes: list[int], crcs: list[int], pieces: Iterable[Buffer]

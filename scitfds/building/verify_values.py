@@ -1,7 +1,7 @@
 """Compares every stored value with its source.
 
 The source side takes none of the fast paths: h5py reads it, and stock TFDS encodes it. Each
-example is reduced to a short digest of each feature's bytes, about 40 bytes of memory in all.
+example is reduced to a short digest of each feature's bytes, so that all of them fit in memory.
 """
 
 import array

@@ -27,14 +27,20 @@ def with_batch_size(batch: Any, options: Options) -> Any:
 
 
 def assemble(
-    steps: Any, make_batch: Callable[..., Any], schedule: Schedule, record_bytes: int
+    steps: Any,
+    make_batch: Callable[..., Any],
+    schedule: Schedule,
+    record_bytes: int,
+    parallel: bool = True,
 ) -> Any:
     """Maps `make_batch` over `steps`, with as many batches under way as the budget allows."""
     options = schedule.options
-    specs = tf.nest.flatten(steps.map(traced(make_batch)).element_spec)
+    dataset = steps.map(traced(make_batch))
+    specs = tf.nest.flatten(dataset.element_spec)
     example_bytes = max(record_bytes, sum(map(_example_bytes, specs)))
     working, ready = options.in_flight(example_bytes * options.batch_size)
-    dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
+    if parallel:
+        dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
     if schedule.stop_step is None:
         count = tf.data.INFINITE_CARDINALITY
     else:

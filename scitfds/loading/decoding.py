@@ -15,8 +15,8 @@ from scitfds.loading import example_kernels as kernels
 from scitfds.loading.records import Records, RecordSource
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
-# Records are decoded in groups of about this size, while they are still in the cache.
-_GROUP_BYTES = 1 << 20
+# Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
+_GROUP_BYTES = 6 << 20
 # A larger batch is spread over threads, since few of them fit in memory at once.
 _SPREAD_BYTES = 24 << 20
 _KINDS = {"floats": kernels.FLOAT_LIST, "ints": kernels.INT64_LIST}
@@ -43,10 +43,9 @@ class BatchReader:
         lookups: Mapping[str, Lookup] | None = None,
         with_records: bool = False,
         threads: int = 1,
-        usual_rows: int = 0,
     ) -> None:
         self._source, self._leaves, self._lookups = source, leaves, lookups or {}
-        self._with_records, self._usual_rows = with_records, usual_rows
+        self._with_records = with_records
         names = [leaf.name.encode() for leaf in leaves]
         self._names = np.frombuffer(bytearray().join(names), np.uint8)
         self._name_ends = np.cumsum([0, *map(len, names)])
@@ -57,19 +56,20 @@ class BatchReader:
             for leaf in leaves
         ] + [np.dtype(object)] * with_records
         self.shapes = [leaf.shape for leaf in leaves] + [()] * with_records
-        self._row_bytes = max(1, source.record_bytes, sum(leaf.nbytes for leaf in leaves))
+        self.row_bytes = max(1, source.record_bytes, sum(leaf.nbytes for leaf in leaves))
         self._buffers, self._scratch = BatchBuffers(spare=2 + len(leaves)), Scratch()
         self._pool = ThreadPoolExecutor(threads, "scitfds-read") if threads > 1 else None
 
-    def __call__(self, indices: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, indices: np.ndarray, recycle: bool = False) -> list[np.ndarray]:
+        """Pass `recycle` for batches of the usual size, whose buffers are worth keeping."""
         rows = len(indices)
         outputs = [
             np.empty(rows, object)
             if dtype.hasobject
-            else self._buffers.empty((rows, *shape), dtype, recycle=rows == self._usual_rows)
+            else self._buffers.empty((rows, *shape), dtype, recycle)
             for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
         ]
-        step = max(1, _GROUP_BYTES // self._row_bytes)
+        step = max(1, _GROUP_BYTES // self.row_bytes)
 
         def fill(first: int) -> None:
             cut = slice(first, first + step)
@@ -77,7 +77,7 @@ class BatchReader:
 
         firsts = range(0, rows, step)
         done: Iterator[None] = map(fill, firsts)
-        if self._pool is not None and rows * self._row_bytes >= _SPREAD_BYTES:
+        if self._pool is not None and rows * self.row_bytes >= _SPREAD_BYTES:
             with contextlib.suppress(RuntimeError):  # a pool takes no work once Python is exiting
                 done = self._pool.map(fill, firsts)
         list(done)

@@ -24,7 +24,7 @@ _SMALL_RECORD_BYTES = 16 << 10
 _PARSE_BATCH_BYTES = 512 << 10
 # Stock TFDS reads 33 records ahead in each of 48 files, whatever their size.
 _LARGE_RECORD_BYTES = 64 << 10
-_BUFFER_BYTES = 256 << 20
+_BUFFER_BYTES = 640 << 20
 
 
 def as_dataset(
@@ -91,7 +91,8 @@ def _sized_in_bytes(config: Any, record_bytes: int) -> Any:
         affordable = max(1, _BUFFER_BYTES // (4 * record_bytes))
         changes["num_parallel_calls_for_decode"] = min(usable_cores(), affordable)
     if config.override_buffer_size is None:
-        changes["override_buffer_size"] = 256 << 10
+        # It would only add a copy of each record.
+        changes["override_buffer_size"] = tfds_private.no_read_buffer()
     options = tf.data.Options().merge(config.options)
     if options.autotune.ram_budget is None:
         options.autotune.ram_budget = _BUFFER_BYTES

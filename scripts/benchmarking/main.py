@@ -75,6 +75,7 @@ def _run(entry: jobs.Entry, paths: list[Path], **extra: Any) -> dict[str, float]
     job = {"function": entry.function, "options": entry.options, "paths": list(map(str, paths))}
     command = [sys.executable, "-m", "benchmarking.contestant", json.dumps({**job, **extra})]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=environment)
         peak, family, samples = 0, [process], 0

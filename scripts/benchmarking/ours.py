@@ -73,6 +73,7 @@ def read_through_tfds(built: Path, workload: str) -> Any:
 def read_mlperf(built: Path) -> Any:
     return scitfds.load_records(
         built / "*.tfrecord",
+        layout="cosmoflow",
         batch_size=files.BATCH_SIZES["cubes"],
         shuffle=True,
         epochs=None,

@@ -3,7 +3,6 @@ import statistics
 
 import numpy as np
 import pytest
-import tensorflow_datasets as tfds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -75,7 +74,7 @@ def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
 
 
 def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatch):
-    monkeypatch.setattr(tfds.features.Image, "decode_example_np", lambda *_: 1 / 0)
+    monkeypatch.setattr("scitfds.loading.plain_decoding._image", lambda *_: 1 / 0)
     entry = describe(open_stored("stock", data_dir), None)
     (caution,) = entry.cautions
     assert "could not be decoded" in caution

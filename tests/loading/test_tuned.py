@@ -45,7 +45,7 @@ def test_large_records_are_not_read_ahead_by_count():
     mine = tfds.ReadConfig(num_parallel_calls_for_decode=7)
     config = tuned._sized_in_bytes(mine, 16 << 20)
     assert config.num_parallel_calls_for_interleave_files is None
-    assert config.options.autotune.ram_budget <= 512 << 20
+    assert config.options.autotune.ram_budget <= 1 << 30
     assert config.num_parallel_calls_for_decode == 7
     assert mine.options.autotune.ram_budget is None
 
