@@ -10,15 +10,13 @@ import tensorflow as tf
 from scitfds.buffers import BatchBuffers
 from scitfds.errors import UsageError
 from scitfds.python_op import python_op
-from scitfds.transforms import bicubic
+from scitfds.transforms import bicubic, image_sizes
 from scitfds.transforms.base import Context
+from scitfds.transforms.image_sizes import JPEG, SIZE, starts_with
 from scitfds.transforms.per_example import for_each
 
-_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
-_PNG_HEAD_BYTES = 24
 # 65535 / 255. A PNG is decoded to 16 bits, so that one which has them loses none.
 _LEVEL = 257
-_SIZE = tf.TensorSpec([2], tf.int32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,19 +40,8 @@ class Cropper:
                 f"'{self.context.name}' has shape {images.shape}. An image transform takes a "
                 "batch with one encoded image an example."
             )
-
-        def size(data: Any, is_jpeg: Any, if_png: Any) -> Any:
-            return tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(data)[:2], lambda: if_png)
-
-        heads = tf.strings.substr(images, 0, _PNG_HEAD_BYTES)
-        is_jpeg = _starts_with(heads, _JPEG)
-        others = tf.boolean_mask(heads, ~(is_jpeg | _starts_with(heads, _PNG)))
-        failure = f"An image in '{self.context.name}' is neither JPEG nor PNG. It starts with:"
-        with tf.control_dependencies([tf.Assert(tf.size(others) == 0, [failure, others], 1)]):
-            words = tf.io.decode_raw(heads, tf.uint8, fixed_length=_PNG_HEAD_BYTES)
-        # A PNG's head ends with its width and height, big-endian.
-        png_sizes = tf.bitcast(tf.reshape(words[:, :-9:-1], [-1, 2, 4]), tf.int32)
-        return for_each(size, (images, is_jpeg, png_sizes), _SIZE)
+        read = image_sizes.in_python if self.context.allow_python else image_sizes.in_graph
+        return read(images, self.context.name)
 
     def _pixel_sizes(self, images: Any) -> Any:
         rank, is_real = images.shape.rank, images.dtype.is_integer or images.dtype.is_floating
@@ -66,7 +53,7 @@ class Cropper:
             )
         if not isinstance(images, tf.RaggedTensor):
             return tf.tile(tf.shape(images)[None, 1:3], [tf.shape(images)[0], 1])
-        return for_each(lambda image: tf.shape(_dense(image))[:2], (images,), _SIZE)
+        return for_each(lambda image: tf.shape(_dense(image))[:2], (images,), SIZE)
 
     def _in_graph(self, cut: Callable[[Any, Any], Any], *columns: Any) -> Any:
         def one(image: Any, box: Any, flip: Any) -> Any:
@@ -110,7 +97,7 @@ class Cropper:
 
     def _decoded(self, data: bytes, box: Any) -> np.ndarray:
         try:
-            if data.startswith(_JPEG):
+            if data.startswith(JPEG):
                 return np.asarray(memoryview(_decode_jpeg(tf.constant(data), box)))
             return _inside(_decode_png(data).numpy(), box.numpy()) / np.float32(_LEVEL)
         except tf.errors.InvalidArgumentError as error:
@@ -120,7 +107,7 @@ class Cropper:
 
 def _from_bytes(data: Any, box: Any) -> Any:
     return tf.cond(
-        _starts_with(data, _JPEG),
+        starts_with(data, JPEG),
         lambda: _levels(_decode_jpeg(data, box)),
         lambda: _levels(_inside(_decode_png(data), box)),
     )
@@ -135,10 +122,6 @@ def _from_pixels(image: Any, box: Any) -> Any:
 
 def _dense(image: Any) -> Any:
     return image.to_tensor() if isinstance(image, tf.RaggedTensor) else image
-
-
-def _starts_with(data: Any, magic: bytes) -> Any:
-    return tf.strings.substr(data, 0, len(magic)) == magic
 
 
 def _decode_jpeg(data: Any, box: Any) -> Any:

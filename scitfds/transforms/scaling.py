@@ -28,10 +28,10 @@ def _every_value(dtype: np.dtype) -> np.ndarray:
 def _real_values(batch: dict[str, Any], context: Context) -> Any:
     values = batch[context.name]
     if not (values.dtype.is_integer or values.dtype.is_floating or values.dtype.is_bool):
-        raw = " For raw bytes, give load_records a spec or layout." * (
-            values.dtype.name == "string"
+        raise UsageError(
+            f"'{context.name}' is {values.dtype.name}. Scale a numeric feature. "
+            "In load_records, a spec or a layout makes raw bytes numeric."
         )
-        raise UsageError(f"'{context.name}' is {values.dtype.name}. Scale a numeric feature.{raw}")
     return values
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import scitfds
 from scitfds.errors import UsageError
-from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic
+from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic, image_sizes
 from scitfds.transforms.base import Context, seeds_from
 from tests.records.writing import write
 from tests.support import run_python
@@ -209,3 +209,14 @@ def test_real_photos(corpus):
 def test_importing_transforms_is_light():
     code = "import sys, scitfds.transforms; print({'numba', 'tensorflow'} & set(sys.modules))"
     assert run_python("-c", code).out.strip() == "set()"
+
+
+def test_sizes_from_headers_are_pillows_and_tensorflows():
+    plain = encoded(noise(20, 30))
+    thumbnail = b"\xff\xe1" + (len(plain) + 2).to_bytes(2, "big") + plain
+    with_thumbnail = MIXED[0][:2] + thumbnail + MIXED[0][2:]
+    padded = plain[:2] + b"\xff" + plain[2:]
+    for images in ([*MIXED[:3], with_thumbnail], [padded], MIXED, []):
+        expected = [list(Image.open(io.BytesIO(data)).size[::-1]) for data in images]
+        for read in (image_sizes.in_python, image_sizes.in_graph):
+            assert read(tf.constant(images, tf.string), "image").numpy().tolist() == expected
