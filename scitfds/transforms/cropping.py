@@ -125,9 +125,12 @@ def _dense(image: Any) -> Any:
 
 
 def _decode_jpeg(data: Any, box: Any) -> Any:
-    # Left to itself, TensorFlow takes the fast, less accurate inverse DCT.
     return tf.raw_ops.DecodeAndCropJpeg(
-        contents=data, crop_window=box, channels=3, dct_method="INTEGER_ACCURATE"
+        contents=data,
+        crop_window=box,
+        channels=3,
+        dct_method="INTEGER_ACCURATE",  # the default is the fast, less accurate inverse DCT
+        acceptable_fraction=1.0,  # the default is an int, which sends eager calls the slow way
     )
 
 
