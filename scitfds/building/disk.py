@@ -1,6 +1,7 @@
-"""Free space: checking it first, and giving it back early."""
+"""Disk space and the page cache: checking for room first, and giving it back early."""
 
 import ctypes
+import os
 import shutil
 from pathlib import Path
 
@@ -22,6 +23,19 @@ def punch_hole(path: Path, offset: int, size: int) -> bool:
             return _fallocate(file.fileno(), _KEEP_SIZE_AND_PUNCH, *span) == 0
     except FileNotFoundError:
         return False
+
+
+def crowds_the_cache(size: int) -> bool:
+    """Linux starts writing back at about this share of the memory in any case."""
+    return size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+
+
+def evict(path: Path) -> None:
+    """Moves a finished file out of the page cache, where it would push out what is still needed."""
+    if hasattr(os, "posix_fadvise"):
+        with open(path, "r+b", buffering=0) as file:
+            os.fdatasync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def used_bytes(folder: Path) -> int:

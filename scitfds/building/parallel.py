@@ -194,7 +194,14 @@ def _write_shards(
     files = tfds_private.filename_template(builder, name).sharded_filenames(len(ends))
     jobs = [
         ShardJob(
-            order.path, start, stop, spill_names, work.staged / file, work.receipts / f"{file}.json"
+            order.path,
+            start,
+            stop,
+            spill_names,
+            work.staged / file,
+            work.receipts / f"{file}.json",
+            order.num_bytes,
+            shuffled=not spills[0].ordered,
         )
         for start, stop, file in zip([0, *ends[:-1]], ends, files, strict=True)
     ]

@@ -5,6 +5,7 @@ import errno
 import io
 import itertools
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from scitfds.building.workspace import atomic_path
 from scitfds.manifest import Shard
 from scitfds.tfrecord import FRAME_BYTES, file_sha256
 
-_WINDOW_BYTES = 16 << 20
+# A window takes one read from each sorted run of the spill, so large shuffled splits get more.
+_WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
 _WINDOW_RECORDS = 1 << 16
 
 
@@ -35,6 +37,8 @@ class ShardJob:
     spill_names: Path  # a JSON list of the data file of each spill job
     path: Path
     receipt: Path
+    split_bytes: int
+    shuffled: bool
 
 
 def is_intact(path: Path, shard: Shard) -> bool:
@@ -53,6 +57,8 @@ def write_shard(builder: Any, job: ShardJob) -> Shard:
         with atomic_path(job.path, folder=job.receipt.parent) as temporary:
             _write(builder, job, spills, temporary)
             size, sha256 = temporary.stat().st_size, file_sha256(temporary)
+            if disk.crowds_the_cache(job.split_bytes):
+                disk.evict(temporary)
     except SpillDamaged:
         if shard := _finished(job):  # a twin of this job finished, and gave the space back
             return shard
@@ -97,9 +103,10 @@ def _write(builder: Any, job: ShardJob, spills: Mapping[int, Path], path: Path) 
 
 def _windows(job: ShardJob) -> Iterator[np.ndarray]:
     """The shard's index entries, in pieces whose records fit in memory together."""
+    limit = max(_WINDOW_BYTES, min(_MAX_WINDOW_BYTES, job.shuffled * job.split_bytes // 128))
     for entries in read_entries(job.order, job.start, job.stop, _WINDOW_RECORDS):
         starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
-        yield from np.split(entries, np.flatnonzero(np.diff(starts // _WINDOW_BYTES)) + 1)
+        yield from np.split(entries, np.flatnonzero(np.diff(starts // limit)) + 1)
 
 
 def _stretches(window: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int, int]]]:
@@ -122,13 +129,19 @@ def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
     found: list[bytes] = []
     for number, some in itertools.groupby(stretches, lambda stretch: stretch[0]):
         try:
-            with open(spills[number], "rb") as file:
+            with open(spills[number], "rb", buffering=0) as file:
                 for _, offset, size, count in some:
-                    file.seek(offset)
-                    stretch = file if count == 1 else io.BytesIO(file.read(size))
+                    stretch = io.BytesIO(_read(file.fileno(), size, offset))
                     found += map(stretch.read, itertools.islice(sizes, count))
         except FileNotFoundError:
             raise SpillDamaged from None
     if list(map(google_crc32c.value, found)) != window["crc"][places].tolist():
         raise SpillDamaged
     return list(map(found.__getitem__, np.argsort(places).tolist()))
+
+
+def _read(descriptor: int, size: int, offset: int) -> bytes:
+    data = os.pread(descriptor, size, offset)
+    while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+        data += more
+    return data

@@ -154,6 +154,14 @@ def test_free_space_is_checked_first(tmp_path):
         prepare(builder)
 
 
+def test_shards_of_a_split_too_large_for_the_cache_are_the_same(data, source, truth, monkeypatch):
+    evict, evicted = disk.evict, []
+    monkeypatch.setattr(disk, "crowds_the_cache", lambda size: size > 0)
+    monkeypatch.setattr(disk, "evict", lambda path: evicted.append(evict(path)))
+    assert shards(prepare(Series(data_dir=data), source, num_shards=3)) == truth
+    assert len(evicted) == 6
+
+
 def test_large_records_are_not_on_disk_twice(tmp_path, monkeypatch):
     (tmp_path / "probe").write_bytes(b"x")
     if not disk.punch_hole(tmp_path / "probe", 0, 1):
