@@ -25,7 +25,7 @@ def progress(description: str, total: int, unit: str, done: int = 0, shown: bool
         initial=done,
         unit=f" {unit}",
         mininterval=interval,
-        disable=not shown,
+        disable=not (shown and total),
     )
 
 

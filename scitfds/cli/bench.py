@@ -1,6 +1,7 @@
 """`scitfds bench`."""
 
 import argparse
+import dataclasses
 import json
 import os
 import subprocess
@@ -8,9 +9,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scitfds.cli import common
+from scitfds.cli import common, record_flags
 from scitfds.console import notice
 from scitfds.errors import DatasetError, ScitfdsError, UsageError
+from scitfds.sources.records.options import RecordOptions
 
 _RUN_FILE = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
 
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"TensorFlow's {kind}-op threads (default: 0, its own choice)",
         )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    record_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -73,8 +76,10 @@ def _target(args: argparse.Namespace) -> dict[str, Any]:
         stored = open_stored(args.name, args.data_dir)
     except DatasetError:
         if any(mark in args.name for mark in "*?[{") or Path(pattern).exists():
-            return {"pattern": pattern}
+            return {"pattern": pattern, "records": dataclasses.asdict(record_flags.options(args))}
         raise
+    if record_flags.options(args) != RecordOptions():
+        raise UsageError(f"'{args.name}' is a built dataset. Drop the flags for TFRecord files.")
     size = sum(piece.take for piece in stored.instructions(args.split))
     if (args.n_samples or 0) > size:
         raise UsageError(f"--n_samples is {args.n_samples}, and '{args.split}' has only {size}.")

@@ -18,7 +18,7 @@ def _scitfds(job: dict[str, Any]) -> Any:
     options = {"batch_size": job["batch_size"], "shuffle": True, "threads": job["threads"]}
     if "folder" in job:
         return scitfds.load(job["folder"], job.get("slice", job["split"]), **options)
-    return scitfds.load_records(job["pattern"], split=job["split"], **options)
+    return scitfds.load_records(job["pattern"], split=job["split"], **job["records"], **options)
 
 
 def _tfds(job: dict[str, Any]) -> Any:

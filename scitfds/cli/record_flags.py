@@ -1,4 +1,4 @@
-"""The flags for TFRecord sources, which `inspect` and `convert` share."""
+"""The flags for TFRecord sources, which `inspect`, `convert` and `bench` share."""
 
 import argparse
 

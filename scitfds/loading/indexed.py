@@ -18,6 +18,7 @@ from scitfds.python_op import python_op
 # Each call into Python waits for the GIL several times, so small batches share one.
 _CALL_BYTES = 4 << 20
 _MAX_STEPS_A_CALL = 32
+_MAX_SLICED_RANK = 8  # TensorFlow's limit
 
 
 def pipeline(
@@ -34,6 +35,8 @@ def pipeline(
     affordable = min(_CALL_BYTES, options.memory_budget // (8 * options.num_threads))
     batch_bytes = options.batch_size * span * reader.row_bytes
     together = max(1, min(_MAX_STEPS_A_CALL, affordable // batch_bytes))
+    if any(len(shape) >= _MAX_SLICED_RANK for shape in reader.shapes):
+        together = 1
 
     def read(first_step: np.ndarray) -> list[Any]:
         """For some steps: their first turns, their bounds in the arrays, and the arrays."""

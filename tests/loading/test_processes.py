@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 import scitfds
-from tests.support import run_python
+from tests.support import ROOT, run_python
 
 _WORKER = """
 import json, sys
@@ -146,3 +147,10 @@ def test_bench_takes_the_flags_of_cosmoflows_benchmark(data_dir, cli):
     }
     assert all(value > 0 for result in results.values() for value in result.values())
     assert "has only 103" in cli("bench", "made", "--data_dir", data_dir, "--n_samples", 104).err
+
+
+def test_the_example_network_beats_predicting_the_mean():
+    outcome = run_python(ROOT / "scripts/train_cosmo.py")
+    assert outcome.code == 0, outcome.err
+    network, mean = map(float, re.findall(r"\d\.\d+", outcome.out.splitlines()[-1]))
+    assert network < 0.8 * mean

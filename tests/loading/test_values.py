@@ -218,3 +218,13 @@ def test_null_dataset(data_dir, like):
     batches = list(scitfds.null_dataset(like, batch_size=7, steps=3, data_dir=data_dir))
     assert len(batches) == 3
     assert (batches[0]["x"].shape, batches[0]["id"].dtype) == ((7, 3, 2), tf.int64)
+
+
+def test_more_axes_than_tensorflow_can_slice(tmp_path):
+    values = np.arange(10, dtype="f4").reshape(5, *[1] * 8, 2)
+    feature = kinds.Tensor(shape=values.shape[1:], dtype=np.float32, encoding="bytes")
+    made = builders.make(
+        tmp_path, {"x": feature}, {"train": [{"x": v} for v in values]}, ordered=True
+    )
+    batches = scitfds.load(builders.prepare(made), batch_size=2)
+    assert_same_bits(np.concatenate([batch["x"] for batch in batches]), values)

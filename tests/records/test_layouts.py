@@ -1,6 +1,7 @@
 """The three built-in layouts, read in place and converted."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -106,6 +107,13 @@ def test_pointnet(tmp_path, engine, lengths):
     dataset = scitfds.load_records(path, batch_size=2, layout="pointnet", engine=engine)
     for name, source in (("points", POINTS), ("label", CLASSES)):
         assert rows(dataset, name) == [v[:n].tolist() for v, n in zip(source, lengths, strict=True)]
+
+
+def test_bench_takes_a_layout(cli, cosmoflow):
+    results = json.loads(cli("bench", cosmoflow, "--layout", "cosmoflow", "--json").out)["results"]
+    assert results["scitfds.load_records"]["samples"] == len(CUBES)
+    null = results["null"]
+    assert null["mb_per_second"] / null["samples_per_second"] >= CUBES[0].nbytes / 1e6
 
 
 def test_convert_cosmoflow(cli, cosmoflow, tmp_path):
