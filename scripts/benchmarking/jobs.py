@@ -100,9 +100,11 @@ SCALING = {
     "scale universes": _sizes("ours.build", "universes_1", "universes_10", workload="cubes"),
     "scale rows shuffled": _sizes("ours.convert", "rows_1", "rows_10"),
     "scale rows in order": _sizes("ours.convert", "rows_1", "rows_10", keep_order=True),
+    "scale file copy": _sizes("limit.copy", "rows_1", "rows_10"),
     "scale CSV": _sizes("ours.convert", "table", "table_10", file="table.csv"),
     "scale plan": {"10,000 universes": _entry("ours.plan", "headers")},
 }
+_SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
 
 # Job, contestant, baseline, measure, and the least and most that their ratio may be.
 TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
@@ -129,6 +131,7 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     ("read cubes compressed", "load_records", "script", "rate", 1.5, None),
     ("read cubes cold", "scitfds", "script", "rate", None, None),
     *((job, "scitfds", "limit", "rate", None, None) for job in READS if "limit" in READS[job]),
-    *((job, "10x", "1x", "memory", None, 1.25) for job in SCALING if "10x" in SCALING[job]),
-    *((job, "10x", "1x", "seconds", None, 12) for job in SCALING if "10x" in SCALING[job]),
+    *((job, "10x", "1x", "memory", None, 1.25) for job in _SCALED_BUILDS),
+    *((job, "10x", "1x", "seconds", None, 12) for job in _SCALED_BUILDS),
+    ("scale file copy", "10x", "1x", "seconds", None, None),
 ]

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import queue
+import shutil
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,3 +50,9 @@ def read(built: Path, workload: str) -> Iterator[None]:
         threading.Thread(target=work, daemon=True).start()
     while True:
         yield from [done.get()] * group
+
+
+def copy(source: Path, out: Path) -> int:
+    """The disk's part in a build: the same bytes written once. Counts MiB."""
+    copies = [shutil.copyfile(path, out / path.name) for path in files.hdf5_files(source)]
+    return sum(path.stat().st_size for path in copies) >> 20
