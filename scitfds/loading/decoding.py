@@ -12,6 +12,7 @@ from scitfds import tfds_private
 from scitfds.buffers import BatchBuffers, Scratch
 from scitfds.leaves import Leaf
 from scitfds.loading import example_kernels as kernels
+from scitfds.loading import lookup_kernels
 from scitfds.loading.records import Records, RecordSource
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
@@ -161,10 +162,10 @@ def _decode_one_by_one(
 
 
 def _look_up(lookup: Lookup, values: np.ndarray, out: np.ndarray) -> None:
-    table = lookup.table(lambda: kernels.total(values) / len(values))
+    table = lookup.table(lambda: lookup_kernels.total(values) / len(values))
     # As plain bits, since Numba has no half-precision types.
     codes, table, out = (array.view(f"u{array.itemsize}") for array in (values, table, out))
-    kernels.look_up(codes, table, out)
+    lookup_kernels.look_up(codes, table, out)
 
 
 def _rewritten(records: Records) -> Records:

@@ -118,18 +118,3 @@ def decode_varints(buffer: np.ndarray, spans: np.ndarray, out: np.ndarray) -> in
         if count != out.shape[1] or shift:
             return row
     return -1
-
-
-@kernel
-def look_up(codes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """`out[:] = table[codes]` for unsigned codes, with a table that covers their type."""
-    for place in range(len(codes)):
-        out[place] = table[codes[place]]
-
-
-@kernel
-def total(values: np.ndarray) -> int:
-    result = 0
-    for place in range(len(values)):
-        result += np.int64(values[place])  # type: ignore[assignment]
-    return result
