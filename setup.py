@@ -58,6 +58,7 @@ setup(
         "requests",
         "tqdm",
         "wrapt",
+        "xxhash>=3",
         # The `tfds` command needs these three to start, and TFDS does not declare them.
         "apache-beam",
         "importlib-resources",

@@ -29,7 +29,7 @@ class Shard:
     name: str
     num_examples: int
     size: int
-    sha256: str
+    xxh128: str
 
 
 @dataclasses.dataclass(frozen=True)

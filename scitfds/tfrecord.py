@@ -1,12 +1,12 @@
 """The TFRecord framing, in plain Python: length, its CRC, the record, its CRC."""
 
-import hashlib
 import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 
 import google_crc32c
+import xxhash
 
 from scitfds.errors import DatasetError
 from scitfds.manifest import REBUILD
@@ -54,8 +54,9 @@ def read_records(path: str | os.PathLike[str]) -> Iterator[bytes]:
             yield data
 
 
-def file_sha256(path: Path) -> str:
-    digest, buffer = hashlib.sha256(), memoryview(bytearray(512 << 10))
+def file_xxh128(path: Path) -> str:
+    """Guards against accidents, not forgery. SHA-256 would take a large share of a build."""
+    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(512 << 10))
     with open(path, "rb", buffering=0) as file:
         while count := file.readinto(buffer):
             digest.update(buffer[:count])

@@ -21,7 +21,7 @@ from scitfds.errors import UsageError
 from scitfds.leaves import leaves_of
 from scitfds.manifest import Shard, Split
 from scitfds.sources.parts import Key, Part
-from scitfds.tfrecord import file_sha256, record_lengths
+from scitfds.tfrecord import file_xxh128, record_lengths
 
 
 def checked_examples(builder: Any, features: Any, part: Part) -> Iterator[tuple[Key, Any]]:
@@ -97,7 +97,7 @@ def _packed(array: np.ndarray) -> bytes:
 def _describe(info: Any, file_format: str, folder: Path, starts: list[int]) -> Split:
     paths = [folder / name for name in info.filenames]
     shards = [
-        Shard(path.name, count, path.stat().st_size, file_sha256(path))
+        Shard(path.name, count, path.stat().st_size, file_xxh128(path))
         for path, count in zip(paths, info.shard_lengths, strict=True)
     ]
     offsets = None

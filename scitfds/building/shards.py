@@ -18,7 +18,7 @@ from scitfds.building import disk, runners
 from scitfds.building.ordering import read_entries
 from scitfds.building.workspace import atomic_path
 from scitfds.manifest import Shard
-from scitfds.tfrecord import FRAME_BYTES, file_sha256
+from scitfds.tfrecord import FRAME_BYTES, file_xxh128
 
 # A window takes one read from each sorted run of the spill, so large shuffled splits get more.
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
@@ -43,7 +43,7 @@ class ShardJob:
 
 def is_intact(path: Path, shard: Shard) -> bool:
     return (
-        path.is_file() and path.stat().st_size == shard.size and file_sha256(path) == shard.sha256
+        path.is_file() and path.stat().st_size == shard.size and file_xxh128(path) == shard.xxh128
     )
 
 
@@ -56,14 +56,14 @@ def write_shard(builder: Any, job: ShardJob) -> Shard:
     try:
         with atomic_path(job.path, folder=job.receipt.parent) as temporary:
             _write(builder, job, spills, temporary)
-            size, sha256 = temporary.stat().st_size, file_sha256(temporary)
+            size, xxh128 = temporary.stat().st_size, file_xxh128(temporary)
             if disk.crowds_the_cache(job.split_bytes):
                 disk.evict(temporary)
     except SpillDamaged:
         if shard := _finished(job):  # a twin of this job finished, and gave the space back
             return shard
         raise
-    shard = Shard(job.path.name, job.stop - job.start, size, sha256)
+    shard = Shard(job.path.name, job.stop - job.start, size, xxh128)
     with atomic_path(job.receipt) as temporary:
         temporary.write_text(json.dumps(dataclasses.asdict(shard)))
     for window in _windows(job):

@@ -10,13 +10,13 @@ from scitfds.console import progress
 from scitfds.errors import DatasetError
 from scitfds.machine import usable_cores
 from scitfds.manifest import Manifest, Shard, Split
-from scitfds.tfrecord import FRAME_BYTES, file_sha256, read_records, record_lengths
+from scitfds.tfrecord import FRAME_BYTES, file_xxh128, read_records, record_lengths
 
 
 def shard_problems(folder: Path, manifest: Manifest) -> list[str]:
     """One line for each shard that is missing, cut, swapped or altered."""
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
-    name_by_digest = {shard.sha256: shard.name for shard in shards}
+    name_by_digest = {shard.xxh128: shard.name for shard in shards}
     problems = []
     with (
         ThreadPoolExecutor(usable_cores()) as pool,
@@ -35,12 +35,12 @@ def shard_problems(folder: Path, manifest: Manifest) -> list[str]:
 
 def _fault(path: Path, shard: Shard, name_by_digest: Mapping[str, str]) -> str | None:
     try:
-        size, digest = path.stat().st_size, file_sha256(path)
+        size, digest = path.stat().st_size, file_xxh128(path)
     except FileNotFoundError:
         return "missing"
     except OSError as error:
         return f"unreadable ({error.strerror})"
-    if digest == shard.sha256:
+    if digest == shard.xxh128:
         return None
     if digest in name_by_digest:
         return f"swapped: it holds what belongs in {name_by_digest[digest]}"

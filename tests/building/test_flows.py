@@ -159,7 +159,7 @@ def test_beam_options_point_to_the_scheduler(tmp_path):
 
 
 def test_the_manifest_describes_the_files(tmp_path):
-    import hashlib
+    import xxhash
 
     source = builders.write_series(tmp_path / "source")
     built = prepare(builders.Series(data_dir=tmp_path / "data"), source, num_shards=2)
@@ -172,9 +172,9 @@ def test_the_manifest_describes_the_files(tmp_path):
         "mtime_ns": stat.st_mtime_ns,
     }
     listed = {
-        s["name"]: (s["size"], s["sha256"])
+        s["name"]: (s["size"], s["xxh128"])
         for v in manifest["splits"].values()
         for s in v["shards"]
     }
     files = builders.shards(built).items()
-    assert listed == {name: (len(data), hashlib.sha256(data).hexdigest()) for name, data in files}
+    assert listed == {name: (len(data), xxhash.xxh3_128(data).hexdigest()) for name, data in files}
