@@ -8,7 +8,7 @@ from pathlib import Path
 from scitfds.console import format_bytes
 from scitfds.errors import DatasetError
 
-MIN_HOLE_BYTES = 256 << 10
+MIN_HOLE_BYTES = 128 << 10
 _KEEP_SIZE_AND_PUNCH = 0x01 | 0x02
 _fallocate = getattr(ctypes.CDLL(None), "fallocate", None)
 
