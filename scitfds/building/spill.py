@@ -26,7 +26,7 @@ from scitfds.sources.parts import Key, Part
 try:  # twice as fast as OpenSSL's on a few bytes
     from _md5 import md5 as _md5
 except ImportError:
-    _md5 = hashlib.md5
+    _md5 = functools.partial(hashlib.md5, usedforsecurity=False)
 
 INDEX = np.dtype(
     [
