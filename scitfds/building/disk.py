@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import psutil
+
 from scitfds.console import format_bytes
 from scitfds.errors import DatasetError
 
@@ -27,7 +29,7 @@ def punch_hole(path: Path, offset: int, size: int) -> bool:
 
 def crowds_the_cache(size: int) -> bool:
     """Linux starts writing back at about this share of the memory in any case."""
-    return size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+    return size > psutil.virtual_memory().total // 8
 
 
 def evict(path: Path) -> None:

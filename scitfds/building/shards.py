@@ -103,7 +103,8 @@ def _write(builder: Any, job: ShardJob, spills: Mapping[int, Path], path: Path) 
 
 def _windows(job: ShardJob) -> Iterator[np.ndarray]:
     """The shard's index entries, in pieces whose records fit in memory together."""
-    limit = max(_WINDOW_BYTES, min(_MAX_WINDOW_BYTES, job.shuffled * job.split_bytes // 128))
+    wanted = job.split_bytes // 128 if job.shuffled else 0
+    limit = max(_WINDOW_BYTES, min(_MAX_WINDOW_BYTES, wanted))
     for entries in read_entries(job.order, job.start, job.stop, _WINDOW_RECORDS):
         starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
         yield from np.split(entries, np.flatnonzero(np.diff(starts // limit)) + 1)
