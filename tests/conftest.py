@@ -23,6 +23,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Parallel workers must agree on test ids, and bytes can hold the time, as gzip's header does.
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch):
     resolve = socket.getaddrinfo
