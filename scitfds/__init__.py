@@ -17,24 +17,24 @@ if TYPE_CHECKING:
     from scitfds.building.builder import PartsBuilder, Plan
     from scitfds.building.converted import convert
     from scitfds.catalog.notebook import preview
-    from scitfds.loading.api import load
-    from scitfds.loading.constant import null_dataset
-    from scitfds.loading.foreign import load_records
+    from scitfds.formats.parts import Part
     from scitfds.loading.interop import as_numpy, data_source
     from scitfds.loading.windows import Windows
-    from scitfds.sources.parts import Part
+    from scitfds.tf.api import load
+    from scitfds.tf.constant import null_dataset
+    from scitfds.tf.foreign import load_records
 
 _HOMES = {
-    "Part": "sources.parts",
+    "Part": "formats.parts",
     "PartsBuilder": "building.builder",
     "Plan": "building.builder",
     "Windows": "loading.windows",
     "as_numpy": "loading.interop",
     "convert": "building.converted",
     "data_source": "loading.interop",
-    "load": "loading.api",
-    "load_records": "loading.foreign",
-    "null_dataset": "loading.constant",
+    "load": "tf.api",
+    "load_records": "tf.foreign",
+    "null_dataset": "tf.constant",
     "preview": "catalog.notebook",
 }
 
@@ -69,4 +69,4 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-wrapt.register_post_import_hook("scitfds.registry:join_tfds", "tensorflow_datasets")
+wrapt.register_post_import_hook("scitfds.tf.registry:join_tfds", "tensorflow_datasets")

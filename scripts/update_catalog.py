@@ -5,12 +5,12 @@ import dataclasses
 import tempfile
 from pathlib import Path
 
-from scitfds import registry
 from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.sampling import Budget
 from scitfds.catalog.site import write_site
 from scitfds.cli.main import main as scitfds
-from scitfds.loading.stored import open_stored
+from scitfds.tf import registry
+from scitfds.tf.stored import open_stored
 
 DOCS = Path(__file__).parents[1] / "docs" / "catalog"
 

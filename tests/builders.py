@@ -10,7 +10,7 @@ import tensorflow_datasets as tfds
 
 import scitfds
 from scitfds import Part, Plan, hdf5
-from scitfds.sources.parts import Sources
+from scitfds.formats.parts import Sources
 
 
 def make(data_dir, features, splits, *, ordered=False, rows=7, name="made", **info):

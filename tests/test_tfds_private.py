@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from scitfds import tfds_private as private
-from scitfds.loading import tuned
+from scitfds.tf import tfds_private as private
+from scitfds.tf import tuned
 from tests import builders
 
 FEATURES, EXAMPLES = {"n": np.int64}, {"train": [{"n": n} for n in range(6)]}

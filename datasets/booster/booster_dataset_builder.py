@@ -10,9 +10,9 @@ import tensorflow_datasets as tfds
 from scitfds import Part, PartsBuilder, Plan
 from scitfds.building.features import features_for
 from scitfds.errors import UsageError
-from scitfds.sources.parts import Block, Field, Rows, Sources
-from scitfds.sources.splits import check_fractions
-from scitfds.sources.tables import time_units
+from scitfds.formats.parts import Block, Field, Rows, Sources
+from scitfds.formats.tables import time_units
+from scitfds.planning.split_names import check_fractions
 
 from . import clock
 from .timeline import Timeline

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.sources.tables import NOT_A_TIME
+from scitfds.formats.tables import NOT_A_TIME
 
 from .files import Stream
 

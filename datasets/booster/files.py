@@ -11,11 +11,11 @@ import numpy as np
 
 from scitfds import hdf5
 from scitfds.errors import SourceError
-from scitfds.sources.csv import CsvOptions, open_csv
-from scitfds.sources.exact import InexactError, cast_exactly
-from scitfds.sources.hdf5 import is_synthetic
-from scitfds.sources.pandas_store import frame_keys, open_frame
-from scitfds.sources.tables import NOT_A_TIME, Table, listed
+from scitfds.formats.csv import CsvOptions, open_csv
+from scitfds.formats.exact import InexactError, cast_exactly
+from scitfds.formats.hdf5.files import is_synthetic
+from scitfds.formats.pandas.store import frame_keys, open_frame
+from scitfds.formats.tables import NOT_A_TIME, Table, listed
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _LAST_SECOND = 2**63 // 10**9 - 86400

@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from scitfds.sources.hdf5 import SYNTHETIC_ATTRIBUTE
+from scitfds.formats.hdf5.files import SYNTHETIC_ATTRIBUTE
 
 # The level of each device and the size of its swings. Settings, named with "_", do not swing.
 _DEVICES = {

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scitfds.console import notice, progress
 from scitfds.errors import SourceError
-from scitfds.sources.parts import Part, Sources
-from scitfds.sources.tables import listed
+from scitfds.formats.parts import Part, Sources
+from scitfds.formats.tables import listed
+from scitfds.support.console import notice, progress
 
 from . import clock, files
 

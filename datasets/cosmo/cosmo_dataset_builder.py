@@ -9,8 +9,8 @@ import tensorflow_datasets as tfds
 from scitfds import Part, PartsBuilder, Plan
 from scitfds.building.features import features_for
 from scitfds.errors import UsageError
-from scitfds.sources.parts import Field, Key, Sources
-from scitfds.sources.splits import check_fractions
+from scitfds.formats.parts import Field, Key, Sources
+from scitfds.planning.split_names import check_fractions
 
 from . import splits, universes
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from scitfds.console import progress
-from scitfds.sources.hdf5 import SYNTHETIC_ATTRIBUTE
+from scitfds.formats.hdf5.files import SYNTHETIC_ATTRIBUTE
+from scitfds.support.console import progress
 
 _NAMES = (b"Omega_m", b"sigma_8", b"N_spec", b"H_0")
 _CENTRES = np.array([0.3, 0.8, 0.96, 70.0])

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.sources.discovery import split_named
-from scitfds.sources.splits import SPLITS
+from scitfds.formats.discovery import split_named
+from scitfds.planning.split_names import SPLITS
 
 
 def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:

@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 
 from scitfds import Part, hdf5
-from scitfds.console import progress
 from scitfds.errors import SourceError
-from scitfds.sources.hdf5 import is_synthetic
-from scitfds.sources.hdf5_blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
+from scitfds.formats.hdf5.blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
+from scitfds.formats.hdf5.files import is_synthetic
+from scitfds.support.console import progress
 
 NUM_REDSHIFTS = 4
 _MANY_FILES = 200

@@ -10,14 +10,16 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
-from scitfds import Part, PartsBuilder, Plan, tfds_private
-from scitfds.console import notice
+from scitfds import Part, PartsBuilder, Plan
+from scitfds.datasets.image_archive import image_batches, image_hdf5, images
+from scitfds.datasets.image_archive.image_folders import printable
+from scitfds.datasets.image_archive.members import is_archive
 from scitfds.errors import SourceError, UsageError
-from scitfds.sources import archives, image_batches, image_hdf5, images
-from scitfds.sources.discovery import find_files
-from scitfds.sources.image_folders import printable
-from scitfds.sources.members import is_archive
-from scitfds.sources.parts import Block, Key, Rows, Sources
+from scitfds.formats import archives
+from scitfds.formats.discovery import find_files
+from scitfds.formats.parts import Block, Key, Rows, Sources
+from scitfds.support.console import notice
+from scitfds.tf import tfds_private
 
 from . import imagenet, labels, planning, survey
 

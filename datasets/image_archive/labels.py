@@ -7,13 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.console import notice
+from scitfds.datasets.image_archive import image_hdf5
+from scitfds.datasets.image_archive.image_batches import Batch
+from scitfds.datasets.image_archive.image_folders import (
+    Folder,
+    Meaning,
+    interpret,
+    printable,
+    split_in,
+)
+from scitfds.datasets.image_archive.image_hdf5 import Stack
 from scitfds.errors import SourceError
-from scitfds.sources import image_hdf5
-from scitfds.sources.image_batches import Batch
-from scitfds.sources.image_folders import Folder, Meaning, interpret, printable, split_in
-from scitfds.sources.image_hdf5 import Stack
-from scitfds.sources.parts import Sources
+from scitfds.formats.parts import Sources
+from scitfds.support.console import notice
 
 from . import imagenet
 from .survey import Survey

@@ -12,14 +12,14 @@ import tensorflow_datasets as tfds
 
 from scitfds import Part, Plan
 from scitfds.building.features import features_for
-from scitfds.console import notice, warn
+from scitfds.datasets.image_archive import image_batches
+from scitfds.datasets.image_archive.image_batches import Batch
+from scitfds.datasets.image_archive.image_folders import printable
+from scitfds.datasets.image_archive.image_hdf5 import Stack
+from scitfds.datasets.image_archive.images import NEEDS_CONVERSION, Trait
 from scitfds.errors import SourceError, UsageError
-from scitfds.sources import image_batches
-from scitfds.sources.image_batches import Batch
-from scitfds.sources.image_folders import printable
-from scitfds.sources.image_hdf5 import Stack
-from scitfds.sources.images import NEEDS_CONVERSION, Trait
-from scitfds.sources.parts import Field, Sources
+from scitfds.formats.parts import Field, Sources
+from scitfds.support.console import notice, warn
 
 from . import labels, survey
 from .survey import Survey

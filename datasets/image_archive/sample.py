@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from scitfds.console import progress
+from scitfds.datasets.image_archive.images import SYNTHETIC_COMMENT
 from scitfds.errors import UsageError
-from scitfds.sources.images import SYNTHETIC_COMMENT
+from scitfds.support.console import progress
 
 _CANVAS = (400, 300)
 _MAX_SIZE = 8192

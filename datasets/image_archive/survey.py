@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from scitfds.console import notice, progress, warn
+from scitfds.datasets.image_archive import image_batches, images
+from scitfds.datasets.image_archive.image_batches import Batch, Content, Found
+from scitfds.datasets.image_archive.image_folders import printable
+from scitfds.datasets.image_archive.images import Trait, UnusableImage
 from scitfds.errors import SourceError
-from scitfds.machine import usable_cores
-from scitfds.sources import image_batches, images
-from scitfds.sources.image_batches import Batch, Content, Found
-from scitfds.sources.image_folders import printable
-from scitfds.sources.images import Trait, UnusableImage
+from scitfds.support.console import notice, progress, warn
+from scitfds.support.machine import usable_cores
 
 _MAX_THREADS = 16
 _MAX_LISTED = 1000

@@ -1,6 +1,6 @@
 """The files and classes of PointNet's ModelNet40 archive."""
 
-from scitfds.sources.pointnet import Layout
+from scitfds.datasets.pointnet.archive import Layout
 
 LAYOUT = Layout(
     zip_name="modelnet40_ply_hdf5_2048.zip",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.sources.pointnet_samples import shape, write_lines, write_splits
+from scitfds.datasets.pointnet.samples import shape, write_lines, write_splits
 
 from .layout import CLASSES, LAYOUT, NUM_POINTS
 

@@ -1,6 +1,6 @@
 """The files, columns and classes of PointNet's S3DIS archive."""
 
-from scitfds.sources.pointnet import Layout
+from scitfds.datasets.pointnet.archive import Layout
 
 ROOM_LIST = "room_filelist.txt"
 LAYOUT = Layout(

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part
-from scitfds.building.pointnet import PointNetBuilder, Selection, instructions
+from scitfds.datasets.pointnet.archive import Bundle
+from scitfds.datasets.pointnet.arrays import Array, Header
+from scitfds.datasets.pointnet.builder import PointNetBuilder, Selection, instructions
 from scitfds.errors import SourceError, UsageError
-from scitfds.sources.parts import Field
-from scitfds.sources.pointnet import Bundle
-from scitfds.sources.pointnet_arrays import Array, Header
+from scitfds.formats.parts import Field
 
 from . import layout
 
@@ -39,7 +39,7 @@ class Config(tfds.core.BuilderConfig):
             raise UsageError(f"test_area must be a number from 1 to 6, not {self.test_area!r}.")
 
 
-class Builder(PointNetBuilder, skip_registration=True):
+class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg]
     name = "s3dis"
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = [Config(name="default", description="Area 6 is held out.")]

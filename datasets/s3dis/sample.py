@@ -4,8 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.console import progress
-from scitfds.sources.pointnet_samples import box_area, fresh_folder, on_box, write_file, write_lines
+from scitfds.datasets.pointnet.samples import (
+    box_area,
+    fresh_folder,
+    on_box,
+    write_file,
+    write_lines,
+)
+from scitfds.support.console import progress
 
 from . import layout
 

@@ -1,6 +1,6 @@
 """The files, classes and parts of PointNet's ShapeNet archive."""
 
-from scitfds.sources.pointnet import Layout
+from scitfds.datasets.pointnet.archive import Layout
 
 LAYOUT = Layout(
     zip_name="shapenet_part_seg_hdf5_data.zip",

@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.pointnet import PointNetBuilder, instructions
-from scitfds.sources.parts import Field
-from scitfds.sources.pointnet_arrays import Array
+from scitfds.datasets.pointnet.arrays import Array
+from scitfds.datasets.pointnet.builder import PointNetBuilder, instructions
+from scitfds.formats.parts import Field
 
 from .layout import CLASSES, LAYOUT, NUM_POINTS, PARTS, PARTS_OF_CLASS
 
@@ -16,7 +16,7 @@ every point. The splits are the official ones.
 """
 
 
-class Builder(PointNetBuilder, skip_registration=True):
+class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg]
     name = "shapenet_part"
     VERSION = tfds.core.Version("1.0.0")
     MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, LAYOUT)

@@ -12,13 +12,13 @@ from typing import Any
 import tensorflow_datasets as tfds
 from etils import epath
 
-from scitfds import registry, tfds_private
 from scitfds.building import plain, run
 from scitfds.building.checksums import checksums_file
 from scitfds.building.features import exact_features
 from scitfds.errors import SourceError, UsageError
-from scitfds.sources.discovery import find_files
-from scitfds.sources.parts import Key, Part, Sources
+from scitfds.formats.discovery import find_files
+from scitfds.formats.parts import Key, Part, Sources
+from scitfds.tf import registry, tfds_private
 
 SYNTHETIC_MARK = "SYNTHETIC DATA: built from generated files, not from measurements."
 
@@ -189,7 +189,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         return plain.split_examples(self, plan.splits, self.info.disable_shuffling)
 
     def _as_dataset(self, split: Any, **options: Any) -> Any:
-        from scitfds.loading import tuned
+        from scitfds.tf import tuned
 
         return tuned.as_dataset(self, super()._as_dataset, split=split, **options)
 

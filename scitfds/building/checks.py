@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import nests
-from scitfds.leaves import Leaf
-from scitfds.sources.exact import cast_exactly
+from scitfds.formats.exact import cast_exactly
+from scitfds.support import nests
+from scitfds.tf.leaves import Leaf
 
 
 class MisfitError(ValueError):

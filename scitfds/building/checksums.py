@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from scitfds.console import progress, warn
-from scitfds.machine import usable_cores
+from scitfds.support.console import progress, warn
+from scitfds.support.machine import usable_cores
 
 _PACKAGE = Path(__file__).parents[1]
 _PIECE_BYTES = 4 << 20

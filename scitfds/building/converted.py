@@ -8,19 +8,20 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
-from scitfds import console
 from scitfds.building.builder import PartsBuilder, Plan
 from scitfds.building.features import features_for
 from scitfds.building.naming import check_name
+from scitfds.building.staleness import stat_sources
 from scitfds.errors import DatasetError
-from scitfds.manifest import Manifest, read_manifest, stat_sources
-from scitfds.sources.discovery import natural_key
-from scitfds.sources.layout import files, plan_file, report
-from scitfds.sources.layout.asking import lay_out_or_ask
-from scitfds.sources.layout.choices import Choices
-from scitfds.sources.layout.planning import Layout, read_part
-from scitfds.sources.layout.source import Source
-from scitfds.sources.parts import Part, Rows, Sources
+from scitfds.formats.discovery import natural_key
+from scitfds.formats.parts import Part, Rows, Sources
+from scitfds.planning import files, plan_file, report
+from scitfds.planning.asking import lay_out_or_ask
+from scitfds.planning.choices import Choices
+from scitfds.planning.planning import Layout, read_part
+from scitfds.planning.source import Source
+from scitfds.storage.manifest import Manifest, read_manifest
+from scitfds.support import console
 
 PathLike = str | os.PathLike[str]
 

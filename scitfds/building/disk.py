@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from scitfds.console import format_bytes
 from scitfds.errors import DatasetError
+from scitfds.support.console import format_bytes
 
 MIN_HOLE_BYTES = 128 << 10
 _KEEP_SIZE_AND_PUNCH = 0x01 | 0x02

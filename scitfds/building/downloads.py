@@ -12,10 +12,10 @@ from typing import Any
 
 import requests
 
-from scitfds import tfds_private
-from scitfds.console import notice
 from scitfds.errors import SourceError, UsageError
-from scitfds.sources.archives import why_no_zip
+from scitfds.formats.archives import why_no_zip
+from scitfds.support.console import notice
+from scitfds.tf import tfds_private
 
 MIRROR_VARIABLE = "SCITFDS_MIRROR"
 CONNECT_SECONDS = 10

@@ -12,10 +12,10 @@ import deflate
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import tfds_private
 from scitfds.building.checks import MisfitError, conform_column
-from scitfds.leaves import Leaf, leaves_of
-from scitfds.tfrecord import MAX_RECORD_BYTES
+from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
+from scitfds.tf import tfds_private
+from scitfds.tf.leaves import Leaf, leaves_of
 
 Buffer = bytes | bytearray | memoryview
 # Either bytes or, where they are large, tuples of pieces to be written end to end.

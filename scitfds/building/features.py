@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import nests, tfds_private
 from scitfds.errors import UsageError
-from scitfds.sources.parts import Field
+from scitfds.formats.parts import Field
+from scitfds.support import nests
+from scitfds.tf import tfds_private
 
 _LOSSY_AS_LIST = ("float64", "complex64", "complex128")
 _MAX_NAMES_FILE_STEM = 200

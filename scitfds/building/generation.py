@@ -9,8 +9,8 @@ import numpy as np
 
 from scitfds.building.checks import MisfitError, leaf_values
 from scitfds.errors import SourceError
-from scitfds.sources.exact import InexactError
-from scitfds.sources.parts import Key, Part, Rows
+from scitfds.formats.exact import InexactError
+from scitfds.formats.parts import Key, Part, Rows
 
 Columns = tuple[Sequence[Key], Sequence[Any]]  # keys, and one column for each leaf
 

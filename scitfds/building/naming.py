@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scitfds.building.tfds_names import CATALOG
 from scitfds.errors import UsageError
-from scitfds.registry import FOLDER_BY_NAME
+from scitfds.tf.registry import FOLDER_BY_NAME
 
 # TFDS lowers the capitals in a name before it looks for the folder.
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,127}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.tfrecord import FRAME_BYTES
+from scitfds.storage.tfrecord.framing import FRAME_BYTES
 
 
 def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.ndarray]) -> str:

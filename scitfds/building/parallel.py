@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import scitfds
-from scitfds import tfds_private
 from scitfds.building import ordering
 from scitfds.building.offsets import write_offsets
 from scitfds.building.runners import Runner
 from scitfds.building.shards import ShardJob, SpillDamaged, is_intact, write_shard
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, atomic_path
-from scitfds.console import notice, progress
 from scitfds.errors import DatasetError, UsageError
-from scitfds.manifest import Shard, SourceFile, Split, parse_split
-from scitfds.sources.parts import Part, Sources
+from scitfds.formats.parts import Part, Sources
+from scitfds.storage.manifest import Shard, SourceFile, Split, parse_split
+from scitfds.support.console import notice, progress
+from scitfds.tf import tfds_private
 
 
 def plan_jobs(

@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from scitfds import nests, tfds_private
 from scitfds.building.checks import conform_column
 from scitfds.building.encoding import compress, raw_bytes
 from scitfds.building.generation import blaming, columns_of
 from scitfds.building.offsets import write_offsets
 from scitfds.building.parallel import file_starts
 from scitfds.errors import UsageError
-from scitfds.leaves import leaves_of
-from scitfds.manifest import Shard, Split
-from scitfds.sources.parts import Key, Part
-from scitfds.tfrecord import file_xxh128, record_lengths
+from scitfds.formats.parts import Key, Part
+from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.tfrecord.framing import file_xxh128, record_lengths
+from scitfds.support import nests
+from scitfds.tf import tfds_private
+from scitfds.tf.leaves import leaves_of
 
 
 def checked_examples(builder: Any, features: Any, part: Part) -> Iterator[tuple[Key, Any]]:

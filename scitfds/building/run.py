@@ -11,17 +11,18 @@ from typing import Any
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds import tfds_private
 from scitfds.building import disk, parallel, plain, staleness
 from scitfds.building.features import storable_features
 from scitfds.building.runners import open_runner
+from scitfds.building.staleness import stat_sources
 from scitfds.building.workspace import Workspace
-from scitfds.console import format_bytes, notice
 from scitfds.errors import DatasetError, FileError, SourceError, UsageError
-from scitfds.leaves import leaves_of
-from scitfds.manifest import Manifest, SourceFile, Split, read_manifest, stat_sources
-from scitfds.sources.parts import Part, Sources
-from scitfds.tfrecord import MAX_RECORD_BYTES
+from scitfds.formats.parts import Part, Sources
+from scitfds.storage.manifest import Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
+from scitfds.support.console import format_bytes, notice
+from scitfds.tf import tfds_private
+from scitfds.tf.leaves import leaves_of
 
 # After bad input, less finished work than this is not worth leaving on disk.
 _WORTH_KEEPING_BYTES = 1 << 30

@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar
 
 import psutil
 
-from scitfds.console import notice
 from scitfds.errors import ScitfdsError, UsageError
-from scitfds.machine import usable_cores
+from scitfds.support.console import notice
+from scitfds.support.machine import usable_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -13,12 +13,12 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from scitfds import tfds_private
 from scitfds.building import disk, runners
 from scitfds.building.ordering import read_entries
 from scitfds.building.workspace import atomic_path
-from scitfds.manifest import Shard
-from scitfds.tfrecord import FRAME_BYTES, file_xxh128
+from scitfds.storage.manifest import Shard
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
+from scitfds.tf import tfds_private
 
 # A window takes one read from each sorted run of the spill, so large shuffled splits get more.
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20

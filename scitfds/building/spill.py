@@ -15,13 +15,13 @@ from typing import Any, BinaryIO
 import google_crc32c
 import numpy as np
 
-from scitfds import tfds_private
 from scitfds.building import runners
 from scitfds.building.checks import MisfitError
 from scitfds.building.encoding import Buffer, Encoder, Records
 from scitfds.building.generation import blaming, columns_of
 from scitfds.building.workspace import atomic_path
-from scitfds.sources.parts import Key, Part
+from scitfds.formats.parts import Key, Part
+from scitfds.tf import tfds_private
 
 try:  # twice as fast as OpenSSL's on a few bytes
     from _md5 import md5 as _md5

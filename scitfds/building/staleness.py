@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from scitfds.errors import DatasetError
-from scitfds.manifest import Manifest, SourceFile, modified_sources, stat_sources
-from scitfds.sources.parts import Sources
+from scitfds.formats.parts import Sources
+from scitfds.storage.manifest import Manifest, SourceFile, modified_sources
 
 OVERWRITE = "Build it again with --overwrite, or choose another --data_dir."
 _SHOWN = 5
+
+
+def stat_sources(sources: Sources) -> list[SourceFile]:
+    stats = ((file, file.stat()) for file in sources.files)
+    return [SourceFile(sources.relative(f), stat.st_size, stat.st_mtime_ns) for f, stat in stats]
 
 
 def refuse_if_stale(

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.console import progress
 from scitfds.errors import DatasetError
-from scitfds.machine import usable_cores
-from scitfds.manifest import Manifest, Shard, Split
-from scitfds.tfrecord import FRAME_BYTES, file_xxh128, read_records, record_lengths
+from scitfds.storage.manifest import Manifest, Shard, Split
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, read_records, record_lengths
+from scitfds.support.console import progress
+from scitfds.support.machine import usable_cores
 
 
 def shard_problems(folder: Path, manifest: Manifest) -> list[str]:

@@ -16,14 +16,15 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import nests, tfds_private
 from scitfds.building.features import proto_nodes
 from scitfds.building.plain import checked_examples
-from scitfds.console import progress
-from scitfds.manifest import Manifest, Split
-from scitfds.sources.hdf5_blocks import plain_reads
-from scitfds.sources.parts import Part
-from scitfds.tfrecord import read_records
+from scitfds.formats.hdf5.blocks import plain_reads
+from scitfds.formats.parts import Part
+from scitfds.storage.manifest import Manifest, Split
+from scitfds.storage.tfrecord.framing import read_records
+from scitfds.support import nests
+from scitfds.support.console import progress
+from scitfds.tf import tfds_private
 
 _SHOWN = 10
 

@@ -9,8 +9,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from scitfds.console import notice, warn
 from scitfds.errors import DatasetError
+from scitfds.support.console import notice, warn
 
 _TEMPORARY = ".partial"
 

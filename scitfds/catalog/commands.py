@@ -7,13 +7,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from scitfds import registry
 from scitfds.catalog.sampling import is_tfrecord
 from scitfds.errors import ScitfdsError
-from scitfds.loading.stored import Stored
-from scitfds.manifest import Manifest
-from scitfds.sources.layout import files
-from scitfds.sources.layout.choices import Choices
+from scitfds.planning import files
+from scitfds.planning.choices import Choices
+from scitfds.storage.manifest import Manifest
+from scitfds.tf import registry
+from scitfds.tf.stored import Stored
 
 _BATCH_BYTES = 64 << 20
 _LISTED_SOURCES = 6

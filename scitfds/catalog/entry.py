@@ -14,8 +14,8 @@ from scitfds.catalog.pictures import Pictures, draw_pictures
 from scitfds.catalog.sampling import Budget, Sample, check_shards, is_tfrecord, take_sample
 from scitfds.catalog.schema import Feature, convention, features_of
 from scitfds.catalog.statistics import Statistics, summarise, with_float_labels
-from scitfds.console import format_bytes
-from scitfds.loading.stored import Stored
+from scitfds.support.console import format_bytes
+from scitfds.tf.stored import Stored
 
 _SHOWN_WITH_FEATURES = ("columns", "class_names", "units")
 _MAX_ATTRIBUTES = 200

@@ -7,7 +7,7 @@ from typing import Any
 from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.rendering import render
-from scitfds.loading.stored import open_stored
+from scitfds.tf.stored import open_stored
 
 
 class Preview:

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from scitfds.catalog import formatting
 from scitfds.catalog.croissant import croissant_json
 from scitfds.catalog.entry import Entry
-from scitfds.console import format_bytes
+from scitfds.support.console import format_bytes
 
 _SEARCHED_NAMES = 2000
 

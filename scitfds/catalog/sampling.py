@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import nests
 from scitfds.errors import DatasetError
-from scitfds.leaves import Leaf, leaves_of
 from scitfds.loading import records
 from scitfds.loading.plain_decoding import decode_record
-from scitfds.loading.stored import Stored
-from scitfds.manifest import REBUILD
-from scitfds.tfrecord import read_records
+from scitfds.storage.manifest import REBUILD
+from scitfds.storage.tfrecord.framing import read_records
+from scitfds.support import nests
+from scitfds.tf.leaves import Leaf, leaves_of
+from scitfds.tf.stored import Stored
 
 _SMALL_VALUE_BYTES = 4096
 _RUN_EXAMPLES = 600

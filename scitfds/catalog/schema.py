@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import nests, tfds_private
+from scitfds.support import nests
+from scitfds.tf import tfds_private
 
 _DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
 

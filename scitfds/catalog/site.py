@@ -5,16 +5,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from scitfds import tfds_private
 from scitfds.catalog.croissant import croissant_json
 from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
 from scitfds.catalog.rendering import render
-from scitfds.console import progress, warn
 from scitfds.errors import DatasetError, ScitfdsError
-from scitfds.loading.stored import list_names, open_stored
+from scitfds.support.console import progress, warn
+from scitfds.tf import tfds_private
+from scitfds.tf.stored import list_names, open_stored
 
 _SUFFIX_BY_FORMAT = {"html": "html", "markdown": "md"}
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from scitfds.cli import common, record_flags
-from scitfds.console import notice
 from scitfds.errors import DatasetError, ScitfdsError, UsageError
-from scitfds.sources.records.options import RecordOptions
+from scitfds.formats.tfrecord.options import RecordOptions
+from scitfds.support.console import notice
 
 _RUN_FILE = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
 
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _target(args: argparse.Namespace) -> dict[str, Any]:
-    from scitfds.loading.stored import open_stored
+    from scitfds.tf.stored import open_stored
 
     pattern = os.path.join(args.data_dir or "", args.name)
     try:

@@ -6,9 +6,9 @@ import os
 import re
 from typing import Any
 
-from scitfds import registry
 from scitfds.cli import common
 from scitfds.errors import UsageError
+from scitfds.tf import registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from scitfds.building.naming import check_name
-    from scitfds.sources.layout import files, plan_file
+    from scitfds.planning import files, plan_file
 
     # Slips of the keyboard are reported before the wait for TensorFlow.
     request = layout_flags.request(args)

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from scitfds.sources.csv.options import DATE_ORDERS, CsvOptions
+from scitfds.formats.csv.options import DATE_ORDERS, CsvOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

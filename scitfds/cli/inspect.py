@@ -12,10 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from scitfds.building.naming import check_name, usable_name
-    from scitfds.sources.layout import files, plan_file, report
-    from scitfds.sources.layout.asking import lay_out_or_ask
-    from scitfds.sources.layout.choices import Mismatch, Question
-    from scitfds.sources.layout.source import Source
+    from scitfds.planning import files, plan_file, report
+    from scitfds.planning.asking import lay_out_or_ask
+    from scitfds.planning.choices import Mismatch, Question
+    from scitfds.planning.source import Source
 
     def show(lines: Iterable[str]) -> None:
         print(*map(report.printable, lines), sep="\n", flush=True)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from scitfds.cli import common, csv_flags, record_flags
 from scitfds.errors import UsageError
-from scitfds.sources.layout.choices import FORMS, PER, Choices
+from scitfds.planning.choices import FORMS, PER, Choices
 
 if TYPE_CHECKING:
-    from scitfds.sources.layout.plan_file import Request
+    from scitfds.planning.plan_file import Request
 
 _FLAGS_BY_READER = {"csv": csv_flags, "records": record_flags}
 
@@ -68,7 +68,7 @@ def _fractions(words: list[str]) -> dict[str, float]:
 
 
 def request(args: argparse.Namespace) -> "Request":
-    from scitfds.sources.layout import plan_file
+    from scitfds.planning import plan_file
 
     options = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(Choices)}
     options["splits"] = args.splits and _fractions(args.splits)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import scitfds
-from scitfds.console import notice
+from scitfds.support.console import notice
 
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
 COMMANDS = {

@@ -3,7 +3,7 @@
 import argparse
 
 from scitfds.errors import UsageError
-from scitfds.sources.records.options import LAYOUTS, RecordOptions
+from scitfds.formats.tfrecord.options import LAYOUTS, RecordOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,9 @@ import inspect
 import shlex
 from pathlib import Path
 
-from scitfds import registry
 from scitfds.cli import common
 from scitfds.errors import FileError, UsageError
+from scitfds.tf import registry
 
 _MARKER = "SYNTHETIC.txt"
 

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from scitfds import registry
 from scitfds.cli import common
 from scitfds.errors import DatasetError, UsageError
+from scitfds.tf import registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from scitfds.building.verify_shards import shard_problems
-    from scitfds.loading.stored import open_stored
-    from scitfds.manifest import REBUILD, read_manifest
+    from scitfds.storage.manifest import REBUILD, read_manifest
+    from scitfds.tf.stored import open_stored
 
     if args.manual_dir:
         common.import_tensorflow_quietly()

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import deflate
 import numpy as np
 
-from scitfds import tfds_private
-from scitfds.buffers import BatchBuffers, Scratch
-from scitfds.leaves import Leaf
 from scitfds.loading import example_kernels as kernels
 from scitfds.loading import lookup_kernels
 from scitfds.loading.records import Records, RecordSource
-from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
+from scitfds.support.buffers import BatchBuffers, Scratch
+from scitfds.tf import tfds_private
+from scitfds.tf.leaves import Leaf
+from scitfds.tf.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
 _GROUP_BYTES = 6 << 20

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from scitfds.errors import DatasetError
-from scitfds.manifest import REBUILD
+from scitfds.storage.manifest import REBUILD
 
 _held: set[int] = set()  # by all loaders of this process
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scitfds.jit import kernel
+from scitfds.support.jit import kernel
 
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 0x0A, 0x12, 0x1A
 FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12

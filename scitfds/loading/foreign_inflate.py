@@ -9,8 +9,8 @@ from typing import Any
 import deflate
 import numpy as np
 
-from scitfds.sources.records import framing
-from scitfds.tfrecord import FRAME_BYTES, HEADER_BYTES, masked_crc
+from scitfds.formats.tfrecord import framing
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, masked_crc
 
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 

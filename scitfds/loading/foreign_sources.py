@@ -8,13 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from scitfds.errors import DatasetError, SourceError
-from scitfds.jit import kernel
+from scitfds.formats.tfrecord import examples, framing
+from scitfds.formats.tfrecord.survey import Survey, map_files
 from scitfds.loading.example_kernels import FIRST_FIELD, field
 from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
 from scitfds.loading.records import RecordIndex, Records, Selection, Stretch
-from scitfds.sources.records import examples, framing
-from scitfds.sources.records.survey import Survey, map_files
-from scitfds.tfrecord import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
+from scitfds.support.jit import kernel
 
 Scratch = Callable[[int], np.ndarray]
 # Enough for the header of the stream, its first Huffman tables and the header of the record.

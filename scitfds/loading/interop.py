@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from scitfds import nests
 from scitfds.errors import UsageError
-from scitfds.leaves import leaves_of
 from scitfds.loading import records
 from scitfds.loading.naming import matching
 from scitfds.loading.plain_decoding import decode_record
-from scitfds.loading.stored import open_stored
+from scitfds.support import nests
+from scitfds.tf.leaves import leaves_of
+from scitfds.tf.stored import open_stored
 
 
 def data_source(

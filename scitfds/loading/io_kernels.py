@@ -8,8 +8,8 @@ import llvmlite.binding
 import numpy as np
 from numba import types
 
-from scitfds.jit import kernel
-from scitfds.tfrecord import FRAME_BYTES, HEADER_BYTES
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from scitfds.support.jit import kernel
 
 OK, TRUNCATED, BAD_HEADER, BAD_CRC, UNREADABLE = range(5)
 CAUSES = {

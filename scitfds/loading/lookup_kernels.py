@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from scitfds.jit import kernel
+from scitfds.support.jit import kernel
 
 _VECTOR_BYTES = 16
 # Larger outputs would leave the cache before they are used, and push the input out on their way.

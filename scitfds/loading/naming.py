@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from scitfds import nests
 from scitfds.errors import UsageError
-from scitfds.nests import KeyPath
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath
 
 
 def matching(names: Iterable[str] | str, paths: Sequence[KeyPath]) -> list[KeyPath]:

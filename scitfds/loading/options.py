@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scitfds.errors import UsageError
-from scitfds.machine import usable_cores
+from scitfds.support.machine import usable_cores
 
 if TYPE_CHECKING:
     from scitfds.loading.windows import Windows

@@ -9,8 +9,8 @@ import hashlib
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.jit import kernel
 from scitfds.loading.options import Options
+from scitfds.support.jit import kernel
 
 _ROUNDS = 8
 # A Feistel network over very few bits favours some permutations.

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import nests, tfds_private
-from scitfds.leaves import Leaf
+from scitfds.support import nests
+from scitfds.tf import tfds_private
+from scitfds.tf.leaves import Leaf
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 

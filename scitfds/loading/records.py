@@ -11,9 +11,9 @@ import numpy as np
 from scitfds.errors import DatasetError
 from scitfds.loading import io_kernels
 from scitfds.loading.descriptors import Descriptors
-from scitfds.loading.stored import Stored, check_count
-from scitfds.manifest import REBUILD
-from scitfds.tfrecord import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, damaged
+from scitfds.storage.manifest import REBUILD
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, damaged
+from scitfds.tf.stored import Stored, check_count
 
 _SCAN_RECORDS = 1 << 16
 _SCAN_THREADS = 8

@@ -10,7 +10,7 @@ from scitfds.loading.options import whole_number
 
 if TYPE_CHECKING:
     from scitfds.loading.records import RecordSource, Selection
-    from scitfds.loading.stored import Stored
+    from scitfds.tf.stored import Stored
 
 _SCAN_ROWS = 1 << 16
 
@@ -81,8 +81,8 @@ def index_windows(stored: "Stored", selection: "Selection", windows: Windows) ->
 
 
 def clock_gaps(features: Any, selection: "RecordSource", time: str, step: float) -> list[int]:
-    from scitfds.leaves import leaves_of
     from scitfds.loading.decoding import BatchReader
+    from scitfds.tf.leaves import leaves_of
 
     clocks = [leaf for leaf in leaves_of(features) if leaf.name == time]
     if not clocks or clocks[0].count != 1 or clocks[0].dtype.kind not in "iuf":

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from scitfds.jit import kernel
+from scitfds.support.jit import kernel
 
 # TensorFlow rounds the position between two pixels to this many steps.
 _STEPS = 1024

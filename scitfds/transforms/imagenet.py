@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from scitfds.loading.options import whole_number
-from scitfds.transforms.base import Context, Transform
-from scitfds.transforms.per_example import for_each, fractions, stream
+from scitfds.tf.transforms.base import Context, Transform
+from scitfds.tf.transforms.per_example import for_each, fractions, stream
 
 _CROP_FRACTION = 0.875
 
@@ -30,7 +30,7 @@ class _Crop(Transform):
         """For each image's (height, width): the (top, left, height, width) to keep, and a flip."""
 
     def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        from scitfds.transforms.cropping import Cropper
+        from scitfds.tf.transforms.cropping import Cropper
 
         cropper = Cropper(self._choose, (self.height, self.width), self.half_pixel_centers, context)
         return {context.name: cropper(batch[context.name])}

@@ -10,8 +10,8 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import whole_number
-from scitfds.transforms.base import Context, Transform
-from scitfds.transforms.per_example import for_each, fractions, stream
+from scitfds.tf.transforms.base import Context, Transform
+from scitfds.tf.transforms.per_example import for_each, fractions, stream
 
 _AXES = ("x", "y", "z")
 _NORMALS = "normals"

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Context, Lookup, Transform
+from scitfds.tf.transforms.base import LARGE_EXAMPLE_BYTES, Context, Lookup, Transform
 
 if TYPE_CHECKING:
-    from scitfds.leaves import Leaf
+    from scitfds.tf.leaves import Leaf
 
 
 def _is_small_integer(dtype: np.dtype) -> bool:

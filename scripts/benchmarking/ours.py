@@ -34,10 +34,10 @@ def convert(source: Path, out: Path, file: str = "", **options: Any) -> int:
 
 def plan(source: Path, out: Path) -> int:
     """Everything that a build does before it reads the first cube."""
-    from scitfds import tfds_private
     from scitfds.building.parallel import plan_jobs
+    from scitfds.building.staleness import stat_sources
     from scitfds.building.workspace import Workspace
-    from scitfds.manifest import stat_sources
+    from scitfds.tf import tfds_private
 
     builder, config = _cosmo(out), tfds.download.DownloadConfig(manual_dir=source)
     sources = builder._find_sources(tfds_private.download_manager(builder, None, config))

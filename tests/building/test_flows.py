@@ -11,9 +11,10 @@ import tensorflow_datasets as tfds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scitfds import ScitfdsError, tfds_private
+from scitfds import ScitfdsError
 from scitfds.building import ordering, shards, spill
 from scitfds.building.encoding import Encoder
+from scitfds.tf import tfds_private
 from tests import builders
 from tests.builders import make, prepare
 from tests.schemas import schemas

@@ -14,8 +14,9 @@ import pytest
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds import ScitfdsError, ScitfdsWarning, tfds_private
+from scitfds import ScitfdsError, ScitfdsWarning
 from scitfds.building import disk, workspace
+from scitfds.tf import tfds_private
 from tests import builders
 from tests.builders import Series, make, parts_read, prepare, shards
 from tests.support import ROOT, run_python

@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
-from scitfds import registry
 from scitfds.catalog.site import write_site
-from scitfds.loading.stored import open_stored
+from scitfds.tf import registry
+from scitfds.tf.stored import open_stored
 from tests.catalog.pages import Page
 from tests.support import ROOT
 

@@ -9,7 +9,7 @@ from PIL import Image
 import scitfds
 from scitfds.catalog.site import write_catalog
 from scitfds.errors import UsageError
-from scitfds.loading.stored import open_stored
+from scitfds.tf.stored import open_stored
 from tests.catalog.conftest import ODD_NAME, ODD_TEXT
 from tests.catalog.pages import Page
 from tests.support import run_python

@@ -11,7 +11,7 @@ from scitfds.catalog.entry import describe
 from scitfds.catalog.sampling import Budget, Sample, take_sample
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import summarise, with_float_labels
-from scitfds.loading.stored import open_stored
+from scitfds.tf.stored import open_stored
 from tests.catalog.pages import Page
 
 

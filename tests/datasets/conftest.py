@@ -1,6 +1,6 @@
 import pytest
 
-from scitfds.building import pointnet
+from scitfds.datasets.pointnet import builder as pointnet
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from scitfds import ScitfdsError, registry
-from scitfds.manifest import read_manifest
+from scitfds import ScitfdsError
+from scitfds.storage.manifest import read_manifest
+from scitfds.tf import registry
 
 
 def build(name, source, data_dir, *, plain=False, register=False, **options):

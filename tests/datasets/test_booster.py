@@ -11,7 +11,7 @@ import scitfds
 from scitfds.datasets.booster import clock
 from scitfds.datasets.booster.sample import write_sample
 from scitfds.datasets.booster.timeline import Timeline
-from scitfds.sources.parts import Sources
+from scitfds.formats.parts import Sources
 from tests.datasets.helpers import build, notes, refusal
 from tests.support import stock_examples
 

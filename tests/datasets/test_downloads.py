@@ -5,8 +5,10 @@ import threading
 
 import pytest
 
-from scitfds import ScitfdsWarning, registry
-from scitfds.building import checksums, downloads, pointnet
+from scitfds import ScitfdsWarning
+from scitfds.building import checksums, downloads
+from scitfds.datasets.pointnet import builder as pointnet
+from scitfds.tf import registry
 from tests.datasets.helpers import build, notes, refusal, write_s3dis, zip_folder
 
 ZIP = "indoor3d_sem_seg_hdf5_data.zip"

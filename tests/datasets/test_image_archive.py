@@ -15,7 +15,7 @@ import tensorflow_datasets as tfds
 from PIL import Image, ImageOps
 
 from scitfds import ScitfdsError, ScitfdsWarning
-from scitfds.sources import image_batches, images
+from scitfds.datasets.image_archive import image_batches, images
 from tests.datasets import helpers
 from tests.datasets.helpers import notes, shards, write_h5
 from tests.support import assert_same_bits, stock_examples
@@ -146,7 +146,8 @@ def test_the_plain_flow_agrees_and_parts_can_travel(source, tmp_path):
     assert stored(build(root, tmp_path / "plain", plain=True)) == stored(builder)
     manager = tfds.download.DownloadManager(download_dir=tmp_path / "dl", manual_dir=root)
     parts = pickle.dumps(builder._plan(builder._find_sources(manager)).splits)
-    assert b"image_archive." not in parts  # a module that workers know by another name
+    # Workers know a module only by its name in the package.
+    assert parts.count(b"image_archive.") == parts.count(b"scitfds.datasets.image_archive.")
 
 
 def test_only_a_changed_image_makes_the_dataset_stale(source):

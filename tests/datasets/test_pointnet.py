@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from scitfds import ScitfdsError, ScitfdsWarning, registry
-from scitfds.sources import hdf5_blocks
-from scitfds.sources.pointnet import locate
+from scitfds import ScitfdsError, ScitfdsWarning
+from scitfds.datasets.pointnet.archive import locate
+from scitfds.formats.hdf5 import blocks as hdf5_blocks
+from scitfds.tf import registry
 from tests.datasets.helpers import build, notes, refusal, shards, write_h5, write_s3dis, zip_folder
 from tests.support import assert_same_bits, stock_examples
 

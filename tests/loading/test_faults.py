@@ -11,11 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import scitfds
-from scitfds import ScitfdsError, ScitfdsWarning, tfrecord
-from scitfds.buffers import BatchBuffers
+from scitfds import ScitfdsError, ScitfdsWarning
 from scitfds.loading import descriptors, io_kernels
 from scitfds.loading.options import Options
 from scitfds.loading.records import RecordIndex, Selection, Stretch
+from scitfds.storage.tfrecord import framing as tfrecord
+from scitfds.support.buffers import BatchBuffers
 from tests import builders
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from scitfds import ScitfdsError
-from scitfds.loading import tuned
+from scitfds.tf import tuned
 
 
 def examples(data_dir, name, **options):

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from PIL import Image
 
 import scitfds
-from scitfds import nests
-from scitfds.leaves import leaves_of
 from scitfds.loading.decoding import BatchReader, is_simple
 from scitfds.loading.plain_decoding import decode_record
 from scitfds.loading.records import Records
+from scitfds.support import nests
+from scitfds.tf.leaves import leaves_of
 from tests import builders
 from tests.schemas import schemas
 from tests.support import assert_same_bits, stock_examples

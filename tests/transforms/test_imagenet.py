@@ -10,9 +10,10 @@ from PIL import Image
 
 import scitfds
 from scitfds.errors import UsageError
-from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic, image_sizes
-from scitfds.transforms.base import Context, seeds_from
-from tests.records.writing import write
+from scitfds.tf.transforms import image_sizes
+from scitfds.tf.transforms.base import Context, seeds_from
+from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic
+from tests.formats.tfrecord.writing import write
 from tests.support import run_python
 
 TOLERANCE = 0.01  # on the scale 0 to 255, as docs/transforms.md states

@@ -4,9 +4,9 @@ import tensorflow as tf
 
 import scitfds
 from scitfds.errors import UsageError
+from scitfds.tf.transforms.base import Context, seeds_from
 from scitfds.transforms import JitterPoints, RotatePoints, SubsamplePoints
-from scitfds.transforms.base import Context, seeds_from
-from tests.records.writing import write
+from tests.formats.tfrecord.writing import write
 
 CLOUDS = np.random.default_rng(0).normal(size=(6, 50, 9)).astype(np.float32)
 

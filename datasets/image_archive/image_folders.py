@@ -1,0 +1,107 @@
+"""Which split and class the folders above an image stand for. An archive counts as a folder."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from scitfds.datasets.image_archive.members import archive_stem, is_archive
+from scitfds.errors import SourceError
+from scitfds.formats.discovery import split_named
+
+Folder = tuple[str, ...]
+MAX_FOLDER_DEPTH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Meaning:
+    split: str | None  # None: outside the split folders, where there are some
+    class_name: str | None
+
+
+def split_in(name: str) -> str | None:
+    """The split that one of the words of a name stands for, as in `mnist_train_1s`."""
+    splits = {split_named(word) for word in re.findall(r"[A-Za-z]+", name)} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def printable(name: str) -> str:
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def interpret(root: Path, folders: Iterable[Folder]) -> dict[Folder, Meaning]:
+    """`folders` are those that hold images, as paths below `root`."""
+    folders = sorted(folders)
+    for folder in (folder for folder in folders if len(folder) > MAX_FOLDER_DEPTH):
+        cause = f"folders are nested deeper than {MAX_FOLDER_DEPTH}"
+        raise SourceError(root.joinpath(*folder[:3]), cause, "Flatten them.")
+    placed = list(_place(root, folders, 0, None, 0, settled=False))
+    any_split = any(split for _, split, _ in placed)
+    trails = {f: _trail(f[start:]) for f, split, start in placed if split or not any_split}
+    wrappers = _count_wrappers([trail for trail in trails.values() if trail])
+    meanings = {}
+    for folder, split, _ in placed:
+        trail = trails.get(folder, ())[wrappers:]
+        # macOS writes accents in another form, and labels must agree across archives.
+        name = unicodedata.normalize("NFC", printable(trail[0])) if trail else None
+        meanings[folder] = Meaning(split if any_split else "train", name)
+    return meanings
+
+
+def _place(
+    root: Path, folders: list[Folder], depth: int, split: str | None, start: int, settled: bool
+) -> Iterator[tuple[Folder, str | None, int]]:
+    """Each folder with its split, and the depth at which its path goes on below the split."""
+    children: dict[str, list[Folder]] = {}
+    for folder in folders:
+        if len(folder) == depth:
+            yield folder, split, start
+        else:
+            children.setdefault(folder[depth], []).append(folder)
+    splits = _split_folders(root, children, depth)
+    if settled and set(splits.values()) != {split}:
+        splits = {}
+    for name, below in children.items():
+        if name in splits:
+            yield from _place(
+                root, below, depth + 1, splits[name], depth + 1, len(splits) > 1 or settled
+            )
+        elif len(children) > 1 and not is_archive(name):  # a class, whatever is in it
+            yield from ((folder, split, start) for folder in below)
+        else:
+            yield from _place(root, below, depth + 1, split, start, settled)
+
+
+def _split_folders(root: Path, children: dict[str, list[Folder]], depth: int) -> dict[str, str]:
+    """Siblings are all splits, or none is: `train` beside `bus` is a class."""
+    splits = {name: split for name in children if (split := split_in(name))}
+    flat = [name for name in splits if all(len(f) == depth + 1 for f in children[name])]
+    if len(splits) == len(children):
+        lookalikes = len(flat) == len(splits) > 1 and len(set(splits.values())) == 1
+        return {} if lookalikes else splits
+    for name in (n for n in splits if n not in flat and (split_named(n) or is_archive(n))):
+        other = next(other for other in children if other not in splits)
+        raise SourceError(
+            root.joinpath(*children[name][0][:depth], other),
+            f"it holds images and lies beside '{name}', but is not named after a split",
+            "Move it away, or put train, validation or test in its name.",
+        )
+    return {}
+
+
+def _trail(folder: Folder) -> Folder:
+    """An archive names a class only if the images lie directly in it."""
+    inner = tuple(name for name in folder[:-1] if not is_archive(name))
+    return inner + tuple(map(archive_stem, folder[-1:]))
+
+
+def _count_wrappers(trails: list[Folder]) -> int:
+    """How many folders, like `photos/` in `photos/cat/`, enclose all the classes."""
+    count = 0
+    while len({trail[count] for trail in trails}) == 1:
+        deeper = [trail for trail in trails if len(trail) > count + 1]
+        if len(deeper) < len(trails) and len({trail[count + 1] for trail in deeper}) < 2:
+            break
+        trails, count = deeper, count + 1
+    return count

@@ -1,0 +1,1 @@
+"""What the datasets of PointNet's three archives share."""

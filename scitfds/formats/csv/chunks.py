@@ -1,0 +1,162 @@
+"""The rows of a file, a few MiB at a time, as columns of strings."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from scitfds.errors import SourceError
+from scitfds.formats.csv.layout import MAX_ROW_BYTES, Layout, without_last_lines
+from scitfds.formats.csv.options import WHITESPACE
+from scitfds.formats.csv.records import (
+    PADDING,
+    QuoteError,
+    Record,
+    count_lines,
+    filled_width,
+    unclosed_quote,
+)
+
+CHUNK_BYTES = 2 << 20
+# Each column of each chunk costs some calls, so a wide table needs larger chunks.
+_BYTES_PER_COLUMN = 4 << 10
+
+
+@dataclasses.dataclass
+class Chunk:
+    columns: list[Any]  # Arrow arrays of strings
+    size: int  # the bytes that it was made from
+    comments: int = 0
+    empty_rows: int = 0
+    repeated_headers: int = 0
+    lines: int = 0
+
+
+def read_chunks(
+    layout: Layout, start: int, line: int, stop: int | None = None, skip_footer: int = 0
+) -> Iterator[Chunk]:
+    """`start` and `stop` are offsets at which a row begins."""
+    wanted = size = max(CHUNK_BYTES, min(_BYTES_PER_COLUMN * layout.dialect.width, 32 << 20))
+    pieces, pending, final = layout.text.pieces(start, stop), bytearray(), False
+    while not final:
+        while len(pending) < wanted and not final:
+            piece = next(pieces, b"")
+            pending += piece
+            final = not piece
+        # A "\r" at the very end may be half of "\r\n".
+        end = None if final else max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1
+        data = without_last_lines(bytes(pending[:end]), skip_footer)
+        chunk = parse_fast(layout, data) or parse_plain(layout, data, line, final)
+        chunk.lines = count_lines(data[: chunk.size])
+        del pending[: chunk.size]
+        if len(pending) > MAX_ROW_BYTES:
+            cause = f"the row at line {line + chunk.lines:,} is over {MAX_ROW_BYTES >> 20} MiB long"
+            raise SourceError(layout.text.path, cause, "Close its quote, or give --no_quotes.")
+        line, wanted = line + chunk.lines, max(size, 2 * len(pending))
+        yield _without_fillers(chunk, layout)
+
+
+def parse_fast(layout: Layout, data: bytes) -> Chunk | None:
+    """Equal to `parse_plain`, or None for text that has anything irregular in it."""
+    dialect, size = layout.dialect, len(data)
+    quoted = dialect.quotes and b'"' in data
+    if quoted and not _has_regular_quotes(data, dialect.delimiter):
+        return None
+    marks = any(mark in data for mark in (b"#", b"%", b"`", b"//"))
+    marked = marks and re.search(rb"[\r\n] *(?:[#%`]|//)", b"\n" + data)
+    if not data or marked or dialect.width == 1 or data.startswith("\ufeff".encode()):
+        return None
+    if dialect.delimiter == WHITESPACE:
+        if quoted or b"\v" in data or b"\f" in data:
+            return None
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    names = [str(place) for place in range(dialect.width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter, quote_char=quoted and '"', newlines_in_values=quoted
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    if any(mark != dialect.delimiter and mark.encode() in data for mark in PADDING):
+        columns = [pc.ascii_trim(column, PADDING) for column in columns]
+    return Chunk(columns, size)
+
+
+def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever wrap a whole cell, with no padding that Arrow would blur."""
+    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    opening, closing = quotes[::2], quotes[1::2]
+    outside = np.concatenate([codes[opening - 1], codes[closing + 1]])
+    inside = np.concatenate([codes[opening + 1], codes[closing - 1]])
+    return bool(
+        len(opening) == len(closing)
+        and np.isin(outside, list(f'{delimiter}\r\n"'.encode())).all()
+        and not np.isin(inside[outside != ord('"')], list(PADDING.encode())).any()
+    )
+
+
+def parse_plain(layout: Layout, data: bytes, line: int, final: bool) -> Chunk:
+    text, width = data.decode(), layout.dialect.width
+    rows, comments, blanks, end = [], 0, 0, 0
+    try:
+        for record in layout.dialect.records(text, line):
+            if len(record.cells) == width:
+                rows.append(record.cells)
+            elif record.cells:
+                rows.append(_fitted(layout, record))
+            comments += record.is_comment
+            blanks += not record.cells and not record.is_comment
+            end = record.stop
+    except QuoteError as error:
+        if final or not error.unfinished:
+            raise unclosed_quote(layout.text.path, error.line) from None
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    arrays = [pa.array(column, pa.string()) for column in columns]
+    # In a table of one column, a blank line may have been meant as a value.
+    return Chunk(arrays, len(text[:end].encode()), comments, blanks if width == 1 else 0)
+
+
+def _fitted(layout: Layout, record: Record) -> list[str]:
+    """A row that differs from the others only in empty cells at its end."""
+    cells, width = record.cells, layout.dialect.width
+    if any(cells) and (len(cells) < layout.min_width or filled_width(cells) > width):
+        raise SourceError(
+            layout.text.path,
+            f"line {record.line:,} has {len(cells)} cell(s) where the table has {width}, "
+            f"starting with {cells[0][:40]!r}",
+            "Mend the line. If it lies above or below the table, give --skip_lines or "
+            "--skip_footer; if cells are split wrongly, give --delimiter.",
+        )
+    return (cells + [""] * width)[:width]
+
+
+def _without_fillers(chunk: Chunk, layout: Layout) -> Chunk:
+    """Drops rows of bare delimiters, and the headers that joining files leaves behind."""
+    if layout.dialect.width > 1:
+        chunk.empty_rows = _drop(chunk, [""] * layout.dialect.width)
+        if layout.has_header and not any(name[:1].isdigit() for name in layout.names[:2]):
+            chunk.repeated_headers = _drop(chunk, layout.names)
+    return chunk
+
+
+def _drop(chunk: Chunk, cells: list[str]) -> int:
+    same = None
+    for column, cell in zip(chunk.columns, cells, strict=True):
+        same = pc.equal(column, cell) if same is None else pc.and_(same, pc.equal(column, cell))
+        if not same.true_count:
+            return 0
+    chunk.columns = [column.filter(pc.invert(same)) for column in chunk.columns]
+    assert same is not None
+    return int(same.true_count)

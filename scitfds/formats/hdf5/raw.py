@@ -1,0 +1,216 @@
+"""Reading stored bytes with `pread`, for the layouts that are simple enough.
+
+h5py runs every call under one lock, inflating included. Here it only says where the bytes are.
+Any case that is not handled, damage included, returns None and goes to h5py.
+"""
+
+import collections
+import functools
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import deflate
+import h5py
+import numpy as np
+
+from scitfds.support.machine import usable_cores
+
+Region = Sequence[tuple[int, int]]
+
+_SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
+_HANDLED_FILTERS = ((), (_GZIP,), (_SHUFFLE, _GZIP))
+# Below this, Python's cost per chunk outweighs what the lock costs.
+_MIN_CHUNK_BYTES = 4 << 10
+_MIN_SHARED_BYTES = 1 << 20
+_SHORT_AXIS = 32
+_MAX_TABLE_CHUNKS = 1 << 22
+
+_tables: collections.OrderedDict[tuple[object, ...], np.ndarray] = collections.OrderedDict()
+_tables_lock = threading.Lock()
+_readers: set[int] = set()
+
+
+class _Unhandled(Exception):
+    pass
+
+
+def read(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray | None:
+    if not _stored_as_in_memory(dataset) or len(ranges) > dataset.ndim:
+        return None
+    padded = [*ranges, *[slice(None)] * (dataset.ndim - len(ranges))]
+    bounds = [cut.indices(length) for cut, length in zip(padded, dataset.shape, strict=True)]
+    if any(step != 1 or start >= stop for start, stop, step in bounds):
+        return None
+    region = [(start, stop) for start, stop, _ in bounds]
+    fd = dataset.file.id.get_vfd_handle()
+    try:
+        return (_read_chunked if dataset.chunks else _read_contiguous)(dataset, fd, region)
+    except (_Unhandled, deflate.DeflateError):
+        return None
+
+
+def _stored_as_in_memory(dataset: h5py.Dataset) -> bool:
+    dtype, file = dataset.dtype, dataset.file
+    return bool(
+        dataset.shape
+        and dtype.kind in "iufcV"
+        and not dtype.hasobject
+        and dtype.subdtype is None
+        and (file.driver, file.mode) == ("sec2", "r")
+        # HDF5 releases disagree on whether addresses count the user block.
+        and file.userblock_size == 0
+        and dataset.id.get_type().equal(h5py.h5t.py_create(dtype))
+    )
+
+
+def _fill(fd: int, target: np.ndarray, offset: int) -> None:
+    view = target.reshape(-1).view(np.uint8).data
+    while view.nbytes:
+        count = os.preadv(fd, [view], offset)
+        if not count:
+            raise _Unhandled
+        view, offset = view[count:], offset + count
+
+
+def _read_contiguous(dataset: h5py.Dataset, fd: int, region: Region) -> np.ndarray:
+    base, shape, dtype = dataset.id.get_offset(), dataset.shape, dataset.dtype
+    if base is None:  # compact, virtual, external or never written
+        raise _Unhandled
+    block = np.empty([stop - start for start, stop in region], dtype)
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    if block.shape[1:] == shape[1:]:
+        _fill(fd, block, base + region[0][0] * row_bytes)
+        return block
+    # One read a row, covering its range on the second axis.
+    plane = np.empty((block.shape[1], *shape[2:]), dtype)
+    if not _MIN_CHUNK_BYTES <= plane.nbytes <= 16 * block[0].nbytes:
+        raise _Unhandled
+    base += region[1][0] * (row_bytes // shape[1])
+    inner = (slice(None), *itertools.starmap(slice, region[2:]))
+    for row, target in enumerate(block, start=region[0][0]):
+        whole = target.shape == plane.shape
+        _fill(fd, target if whole else plane, base + row * row_bytes)
+        if not whole:
+            target[...] = plane[inner]
+    return block
+
+
+def _read_chunked(dataset: h5py.Dataset, fd: int, region: Region) -> np.ndarray:
+    chunks, dtype = dataset.chunks, dataset.dtype
+    chunk_bytes = math.prod(chunks) * dtype.itemsize
+    properties = dataset.id.get_create_plist()
+    filters = tuple(properties.get_filter(i)[0] for i in range(properties.get_nfilters()))
+    if filters not in _HANDLED_FILTERS or chunk_bytes < _MIN_CHUNK_BYTES:
+        raise _Unhandled
+    table = _chunk_table(dataset, fd)
+    block = np.empty([stop - start for start, stop in region], dtype)
+
+    def copy_chunk(overlap: Sequence[tuple[int, slice, slice]]) -> None:
+        cell, inside_chunk, inside_block = zip(*overlap, strict=True)
+        offset, size, skipped_filters = table[cell].tolist()
+        if not size or skipped_filters:
+            raise _Unhandled
+        raw = os.pread(fd, size, offset)
+        values = np.frombuffer(deflate.zlib_decompress(raw, chunk_bytes) if filters else raw, "u1")
+        if values.size != chunk_bytes:
+            raise _Unhandled
+        if _SHUFFLE in filters:
+            values = _unshuffle(values, dtype.itemsize)
+        _copy(values.view(dtype).reshape(chunks)[inside_chunk], block[inside_block])
+
+    axes = [_overlaps(*bounds, length) for bounds, length in zip(region, chunks, strict=True)]
+    _for_each(copy_chunk, list(itertools.product(*axes)), share=block.nbytes >= _MIN_SHARED_BYTES)
+    return block
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """NumPy loops innermost over the last axis, which in h5py's chunks is often a few bytes."""
+    line_bytes = target.shape[-1] * target.itemsize
+    if target.ndim > 1 and target.shape[-1] > 1 and line_bytes <= _SHORT_AXIS:
+        source, target = (array.view(f"V{line_bytes}")[..., 0] for array in (source, target))
+        if math.prod(target.shape[1:]) <= _SHORT_AXIS < len(target):
+            for inner in np.ndindex(target.shape[1:]):
+                target[(slice(None), *inner)] = source[(slice(None), *inner)]
+            return
+    target[...] = source
+
+
+def _unshuffle(values: np.ndarray, itemsize: int) -> np.ndarray:
+    items = np.empty((values.size // itemsize, itemsize), np.uint8)
+    for place, plane in enumerate(values.reshape(itemsize, -1)):
+        items[:, place] = plane
+    return items.reshape(-1)
+
+
+def _overlaps(start: int, stop: int, length: int) -> list[tuple[int, slice, slice]]:
+    """For each chunk along one axis: its number, and the overlap as it and the block see it."""
+    overlaps = []
+    for cell in range(start // length, (stop - 1) // length + 1):
+        first = cell * length
+        low, high = max(start, first), min(stop, first + length)
+        overlaps.append((cell, slice(low - first, high - first), slice(low - start, high - start)))
+    return overlaps
+
+
+def _chunk_table(dataset: h5py.Dataset, fd: int) -> np.ndarray:
+    """Offset, size and filter mask by chunk position. Kept, since every part of a file needs it."""
+    chunks = dataset.chunks
+    grid = [-(-length // chunk) for length, chunk in zip(dataset.shape, chunks, strict=True)]
+    # HDF5 misreports chunk positions when the only unlimited axis is not the first.
+    misreported = dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None
+    if misreported or math.prod(grid) > _MAX_TABLE_CHUNKS or not hasattr(dataset.id, "chunk_iter"):
+        raise _Unhandled
+    stat = os.fstat(fd)
+    address = h5py.h5o.get_info(dataset.id).addr
+    key = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns, address, dataset.shape)
+    with _tables_lock:
+        if key not in _tables:
+            table = np.zeros((*grid, 3), np.int64)
+
+            def note(chunk: "h5py.h5d.StoreInfo") -> None:
+                cell = tuple(
+                    at // size for at, size in zip(chunk.chunk_offset, chunks, strict=True)
+                )
+                table[cell] = chunk.byte_offset, chunk.size, chunk.filter_mask
+
+            try:
+                dataset.id.chunk_iter(note)
+            except (IndexError, RuntimeError):
+                raise _Unhandled from None
+            _tables[key] = table
+            while len(_tables) > 1024 or sum(t.size for t in _tables.values()) > table.size + 2**22:
+                _tables.popitem(last=False)
+        _tables.move_to_end(key)
+        return _tables[key]
+
+
+@functools.cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """One pool a process: a forked child inherits the object but not its threads."""
+    return ThreadPoolExecutor(usable_cores(), thread_name_prefix="scitfds-inflate")
+
+
+def _for_each(job: Callable[..., None], items: Sequence[object], share: bool) -> None:
+    """Runs `job` on every item, on as many cores as other readers leave idle."""
+
+    def run(some: Sequence[object]) -> None:
+        for item in some:
+            job(item)
+
+    _readers.add(threading.get_ident())
+    try:
+        lanes = max(1, usable_cores() // len(_readers)) if share else 1
+        size = -(-len(items) // lanes)
+        shares = [items[first : first + size] for first in range(0, len(items), size)]
+        others = [_pool(os.getpid()).submit(run, some) for some in shares[1:]]
+        try:
+            run(shares[0])
+        finally:
+            for other in others:
+                other.result()
+    finally:
+        _readers.discard(threading.get_ident())

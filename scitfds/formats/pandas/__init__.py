@@ -1,0 +1,1 @@
+"""Stores that pandas wrote."""

@@ -1,0 +1,94 @@
+"""The vocabulary that sources and builders share."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scitfds.support import nests
+
+Key = str | int
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """Every file that a build reads. A change to any of them makes the dataset stale."""
+
+    root: Path
+    files: tuple[Path, ...]
+
+    def relative(self, path: str | Path) -> str:
+        """A name for `path` that survives moving the whole tree."""
+        path = Path(path)
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """A piece of work that needs no other: a file, or rows `start` to `stop` of one.
+
+    Attributes:
+        path: The file to read.
+        start, stop: The range within it, in whatever unit suits the builder.
+        detail: Anything else the builder needs. Keep it small and picklable: it travels to
+            cluster workers, and identifies finished work when a build resumes.
+        num_examples: How many examples the part yields, if known. A build that gets another
+            number stops. Default: `stop - start`. Pass -1 for unknown.
+        nbytes: A lower bound on the part's stored size, for the free-space check. Only needed
+            where features vary in size.
+    """
+
+    path: str | Path
+    start: int = 0
+    stop: int | None = None
+    detail: Any = None
+    num_examples: int | None = None
+    nbytes: int = 0
+
+    @property
+    def expected_examples(self) -> int | None:
+        if self.num_examples is not None:
+            return self.num_examples if self.num_examples >= 0 else None
+        return None if self.stop is None else self.stop - self.start
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """One feature, described without TFDS.
+
+    Attributes:
+        dtype: A NumPy number or bool type; `object` for strings (`str` or `bytes`).
+        shape: The shape in one example; None for an axis whose length varies.
+        class_names: For a scalar integer whose values 0, 1, ... stand for these names.
+    """
+
+    dtype: np.dtype
+    shape: tuple[int | None, ...] = ()
+    class_names: tuple[str, ...] | None = None
+    doc: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Several examples by column: a nested dict of arrays or lists with one entry a key."""
+
+    keys: Sequence[Key]
+    columns: Mapping[str, Any]
+
+
+class Rows:
+    """The `(key, example)` pairs of some blocks.
+
+    Return this from `_generate_examples` and the writer encodes whole columns at once.
+    """
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self.blocks = blocks
+
+    def __iter__(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+        for block in self.blocks:
+            columns = nests.flatten(block.columns)
+            for key, *values in zip(block.keys, *columns.values(), strict=True):
+                yield key, nests.nest(dict(zip(columns, values, strict=True)))

@@ -1,0 +1,65 @@
+"""What the readers of tables (CSV files, pandas stores) have in common."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from scitfds.support.nests import KeyPath, joined
+
+# A missing date or duration, as in NumPy and pandas.
+NOT_A_TIME = -(2**63)
+
+
+class Table(Protocol):
+    """Rows with one schema, in one file. Small and picklable: it holds no open file.
+
+    Attributes:
+        fields: A nested dict of `Field`s, in the order of the source's columns.
+        metadata: JSON for `info.metadata`: `units`, `class_names` and `attributes`.
+        notices: What the reader decided or passed over, for the user.
+        skipped: The reason for each column that cannot be a feature.
+    """
+
+    path: Path
+    fields: dict[str, Any]
+    num_rows: int
+    metadata: dict[str, Any]
+    notices: list[str]
+    skipped: dict[str, str]
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """`(start, stop)` for rows that are cheap to read on their own. They cover the table."""
+
+    def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
+        """Any range of rows, as blocks of bounded size: arrays, nested like `fields`."""
+
+
+def time_units(unit: str, utc: bool) -> str:
+    """The `units` of a datetime column. One whose source names no zone claims none."""
+    return f"{unit} since 1970-01-01" + " UTC" * utc
+
+
+def distinct_names(paths: Sequence[KeyPath]) -> tuple[list[KeyPath], list[str]]:
+    """Renames repeats as pandas does (`a`, `a.1`), with a notice for each."""
+    groups = {joined(path[:depth]) for path in paths for depth in range(1, len(path))}
+    reserved, taken = groups | set(map(joined, paths)), set(groups)
+    counters: dict[KeyPath, Iterator[int]] = {}
+    result, notices = [], []
+    for path in paths:
+        free = path
+        if joined(path) in taken:
+            while joined(free) in reserved:
+                number = next(counters.setdefault(path, itertools.count(1)))
+                free = (*path[:-1], f"{path[-1]}.{number}")
+            reserved.add(joined(free))
+            notices.append(f"The name '{joined(path)}' is taken, so a column is '{joined(free)}'.")
+        taken.add(joined(free))
+        result.append(free)
+    return result, notices
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    """Names for a message."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(f"'{name}'" for name in names[:limit]) + more

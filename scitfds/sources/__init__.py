@@ -1,1 +1,0 @@
-"""Files to NumPy. Nothing here imports TensorFlow or TFDS."""

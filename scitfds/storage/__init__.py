@@ -1,0 +1,1 @@
+"""A stored dataset: its files, and the bytes in them."""

@@ -1,0 +1,1 @@
+"""The TFRecord framing, and the `tf.train.Example`s inside it."""

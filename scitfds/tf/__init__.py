@@ -1,0 +1,1 @@
+"""Everything that reading needs of TensorFlow and TFDS."""

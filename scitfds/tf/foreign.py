@@ -1,0 +1,94 @@
+"""`scitfds.load_records`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scitfds.errors import UsageError
+from scitfds.formats.tfrecord import RecordOptions, compression_of
+from scitfds.formats.tfrecord.layouts import schema_of
+from scitfds.formats.tfrecord.survey import Survey, survey
+from scitfds.loading.foreign_sources import Spans, count_records, open_source
+from scitfds.loading.options import Options
+from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.tf import graph, indexed
+from scitfds.tf.foreign_files import Pattern, Split, record_files, resolve
+from scitfds.tf.foreign_shaping import ForeignShaper, parse_spec
+
+__all__ = ["compression_of", "load_records", "record_files"]
+
+
+def load_records(
+    pattern: Pattern,
+    split: str = "train",
+    *,
+    batch_size: int,
+    layout: str | None = None,
+    spec: Mapping[str, Any] | None = None,
+    label_offset: int | None = None,
+    test_fraction: float | None = None,
+    scan_all: bool = False,
+    **options: Any,
+) -> Any:
+    """Returns a `tf.data.Dataset` of batches from TFRecord files of `tf.train.Example`s, in place.
+
+    Compression is detected from the content, and the features from a sample of the records.
+
+    Args:
+        pattern: A file, folder or glob, or a list of those. `{split}` stands for a split's name.
+        split: A split or a TFDS slice, such as "train[:80%]". Without `{split}` in the pattern,
+            all records are "train", unless there is a `test_fraction`.
+        layout: "cosmoflow", "imagenet" or "pointnet", for the records of those converters.
+        spec: For a key: its type, as "uint8[28,28]", `(dtype, shape)`, a `tf.TensorSpec` or a
+            `tf.io.FixedLenFeature`; or a function that parses one example's stored value.
+        label_offset: The stored label of the first class in the imagenet layout. Default: 1.
+        test_fraction: This share of the records, the last ones, are the split "test".
+        scan_all: Read every record first, instead of trusting a sample.
+        **options: Any other option of `scitfds.load`, but `data_dir`.
+    """
+    for name in options.keys() - Options.__dataclass_fields__.keys():
+        raise UsageError(f"load_records has no option '{name}'. See help(scitfds.load_records).")
+    settings = Options(batch_size=batch_size, **options)
+    record_options = RecordOptions(layout, {}, label_offset, scan_all)
+    wanted, parsers = parse_spec({} if spec is None else spec)
+    chosen = resolve(pattern, split, test_fraction)
+    found = survey(chosen.paths, whole=scan_all)
+    shaper = ForeignShaper(schema_of(found, record_options, wanted), parsers, spec or {}, settings)
+
+    is_remote = any("://" in path for path in chosen.paths)
+    in_graph = settings.engine == "graph" or is_remote
+    in_graph = in_graph or (settings.engine == "auto" and graph.is_needed())
+    source = None if in_graph else open_source(chosen.paths, found, settings.memory_budget // 2)
+    if source is not None:
+        spans = Spans(source, chosen.spans(source.counts))
+        return indexed.pipeline(spans, shaper, settings, _windows(spans, settings.windows))
+    if settings.engine == "indexed" or settings.windows or settings.block_size > 1:
+        raise UsageError(
+            "engine='indexed', windows and block_size need random access: local files that are "
+            "uncompressed, hold one record each, or inflate to under half of memory_budget."
+        )
+    return graph.pipeline(_file_ranges(chosen, found), found.record_bytes, shaper, settings)
+
+
+def _file_ranges(chosen: Split, found: Survey) -> list[graph.FileRange]:
+    paths = chosen.paths
+    # TensorFlow must be told each file's compression, so the sample has to agree on one.
+    alone = found.stands_for_all and len(found.compressions) == 1
+    counted = [(min(found.compressions), 1)] * len(paths) if alone else count_records(paths)
+    files = [
+        graph.FileRange(path, 0, count, compression, alone)
+        for path, (compression, count) in zip(paths, counted, strict=True)
+    ]
+    spans = chosen.spans([file.take for file in files])
+    return [piece for span in spans for piece in graph.cut(files, *span)]
+
+
+def _windows(spans: Spans, windows: Windows | None) -> WindowIndex | None:
+    if windows is None:
+        return None
+    if not isinstance(windows, Windows):
+        raise UsageError(f"windows must be a scitfds.Windows. Got {windows!r}.")
+    if windows.time is not None:
+        raise UsageError("In load_records, windows break only between files. Drop time and step.")
+    return WindowIndex(np.unique(spans.file_starts()), len(spans), windows)

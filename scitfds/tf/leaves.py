@@ -1,0 +1,83 @@
+"""A TFDS feature tree as a flat list of leaves, each with how it is stored."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds.support import nests
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Leaf:
+    path: nests.KeyPath
+    feature: Any
+
+    @functools.cached_property
+    def name(self) -> str:
+        return nests.joined(self.path)
+
+    @functools.cached_property
+    def storage(self) -> str | None:
+        """How a simple tensor is stored: "bytes", "zlib", "ints", "floats" or "strings".
+
+        None for anything else (images, sequences, several free axes), which is left to TFDS.
+        """
+        kinds = tfds.features
+        if type(self.feature) not in (kinds.Tensor, kinds.Scalar, kinds.Text, kinds.ClassLabel):
+            return None
+        if self.feature.get_tensor_info().optional or self.shape.count(None) > 1:
+            return None
+        content = self.feature.to_json_content()
+        if getattr(content, "encoding", "") in ("bytes", "zlib"):
+            return content.encoding
+        by_kind = {"b": "ints", "i": "ints", "u": "ints", "f": "floats", "O": "strings"}
+        return by_kind.get(self.dtype.kind)
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype:
+        dtype = np.dtype(self.feature.np_dtype)
+        return np.dtype(object) if dtype.kind in "SU" else dtype
+
+    @functools.cached_property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(self.feature.shape)
+
+    @functools.cached_property
+    def count(self) -> int | None:
+        """Values in one example, for a simple tensor of fixed shape."""
+        return None if self.storage is None or None in self.shape else math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes of one decoded example, or 0 where that is not fixed."""
+        return self.count * self.dtype.itemsize if self.count else 0
+
+    @functools.cached_property
+    def output_paths(self) -> list[nests.KeyPath]:
+        """The tensors that it decodes to: several for a sequence of dicts."""
+        info = self.feature.get_tensor_info()
+        return list(nests.flatten(info, self.path)) if isinstance(info, dict) else [self.path]
+
+    @functools.cached_property
+    def alone(self) -> Any:
+        """Top-level features that parse this leaf out of a record, and nothing else."""
+        if not self.path:
+            return self.feature
+        return tfds.features.FeaturesDict(nests.nest({self.path: self.feature}))
+
+
+def leaves_of(features: Any) -> list[Leaf]:
+    return list(_walk(features, ()))
+
+
+def _walk(feature: Any, path: nests.KeyPath) -> Iterator[Leaf]:
+    if type(feature) is tfds.features.FeaturesDict:
+        for name, child in sorted(feature.items()):
+            yield from _walk(child, (*path, name))
+    else:
+        yield Leaf(path, feature)

@@ -1,0 +1,20 @@
+import numpy as np
+
+from scitfds.support import nests
+
+
+def whole(table, ranges=None):
+    """Every column by its joined name, read range by range and checked against `fields`."""
+    blocks = [nests.flatten(b) for rows in ranges or table.ranges() for b in table.read(*rows)]
+    columns = {}
+    for path, field in nests.flatten(table.fields).items():
+        assert all(block[path].dtype == field.dtype for block in blocks)
+        pieces = [np.empty(0, field.dtype), *(block[path] for block in blocks)]
+        columns[nests.joined(path)] = np.concatenate(pieces)
+        assert ranges or len(columns[nests.joined(path)]) == table.num_rows
+    return columns
+
+
+def spelled(columns):
+    """For comparing: `repr` tells 1 from 1.0 and -0.0 from 0.0, and makes NaN equal itself."""
+    return {name: repr(np.asarray(values, object).tolist()) for name, values in columns.items()}
