@@ -7,8 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.discovery import split_named
-from scitfds.planning.split_names import SPLITS
+from scitfds.planning.split_names import SPLITS, split_named
 
 
 def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:

@@ -1,14 +1,14 @@
 """Which split and class the folders above an image stand for. An archive counts as a folder."""
 
 import dataclasses
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from scitfds.datasets.image_archive.members import archive_stem, is_archive
 from scitfds.errors import SourceError
-from scitfds.formats.discovery import split_named
+from scitfds.planning import split_names
+from scitfds.planning.split_names import split_named
 
 Folder = tuple[str, ...]
 MAX_FOLDER_DEPTH = 64
@@ -21,9 +21,8 @@ class Meaning:
 
 
 def split_in(name: str) -> str | None:
-    """The split that one of the words of a name stands for, as in `mnist_train_1s`."""
-    splits = {split_named(word) for word in re.findall(r"[A-Za-z]+", name)} - {None}
-    return splits.pop() if len(splits) == 1 else None
+    """A name here may be a class, such as `FreightTrain`, so only whole words mark a split."""
+    return split_names.split_in(name, whole_words=True)
 
 
 def printable(name: str) -> str:
@@ -80,7 +79,9 @@ def _split_folders(root: Path, children: dict[str, list[Folder]], depth: int) ->
     if len(splits) == len(children):
         lookalikes = len(flat) == len(splits) > 1 and len(set(splits.values())) == 1
         return {} if lookalikes else splits
-    for name in (n for n in splits if n not in flat and (split_named(n) or is_archive(n))):
+    for name in (
+        n for n in splits if n not in flat and (split_named(n) or is_archive(n))
+    ):
         other = next(other for other in children if other not in splits)
         raise SourceError(
             root.joinpath(*children[name][0][:depth], other),

@@ -13,10 +13,10 @@ from scitfds.datasets.image_archive import images
 from scitfds.datasets.image_archive.image_batches import row_bytes
 from scitfds.datasets.image_archive.image_folders import split_in
 from scitfds.errors import SourceError
-from scitfds.formats.discovery import split_named
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
+from scitfds.planning.split_names import split_named
 
 MAX_CLASSES = 1_000_000
 

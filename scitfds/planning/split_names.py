@@ -1,11 +1,59 @@
-"""The three standard splits."""
+"""The three standard splits, and how the names of files, folders and arrays mark them."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from scitfds.errors import UsageError
 
 SPLITS = ("train", "validation", "test")
+_SPLIT_BY_MARKER = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+_WHOLE_WORD = re.compile(r"[A-Za-z]+")
+_CAMEL_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SEPARATORS = "_-. "
+
+
+def split_named(name: str) -> str | None:
+    """The split that the whole of `name` stands for, if any."""
+    return _SPLIT_BY_MARKER.get(name.lower())
+
+
+def split_in(name: str, *, whole_words: bool = False) -> str | None:
+    """The one split that `name` mentions, as `mnist_train_1s`, `TrainData` and `Xtrain` do.
+
+    `whole_words` counts only the first kind, for names such as `FreightTrain` that may be classes.
+    """
+    marked = marker_in(name, whole_words=whole_words)
+    return marked[0] if marked else None
+
+
+def marker_in(name: str, *, whole_words: bool = False) -> tuple[str, str] | None:
+    """Like `split_in`, with what is left of the name without the marker."""
+    spans = _word_spans(name, whole_words)
+    found = [(split, a, b) for a, b in spans if (split := split_named(name[a:b]))]
+    if len({split for split, _, _ in found}) != 1:
+        return None
+    split, start, stop = found[0]
+    before, after = name[:start].rstrip(_SEPARATORS), name[stop:]
+    return split, before + (after if before else after.lstrip(_SEPARATORS))
+
+
+def _word_spans(name: str, whole_words: bool) -> Iterator[tuple[int, int]]:
+    for word in (_WHOLE_WORD if whole_words else _CAMEL_WORD).finditer(name):
+        start, stop = word.span()
+        yield start, stop
+        if not whole_words and word[0][0] in "xyXY":
+            yield start + 1, stop
+        if not whole_words and word[0][-1] in "xyXY":
+            yield start, stop - 1
 
 
 def check_fractions(fractions: Sequence[float]) -> None:
