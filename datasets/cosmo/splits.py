@@ -1,18 +1,19 @@
 """Which split a universe belongs to. Its cubes share one label, so they always go together."""
 
 import hashlib
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.planning.split_names import SPLITS, split_named
+from scitfds.planning.split_names import SPLITS, split_in, split_named
 
 
 def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:
     """The places in `names` (relative paths) of each split's universes."""
-    by_folder = [_folder_split(name) for name in names]
+    by_folder = _by_folder(names)
     if not any(by_folder):
         wanted = [split for split, share in zip(SPLITS, fractions, strict=True) if share]
         chosen = [SPLITS[number] for number in _by_hash(names, fractions)]
@@ -27,8 +28,18 @@ def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict
     return {split: [n for n, s in enumerate(by_folder) if s == split] for split in present}
 
 
-def _folder_split(name: str) -> str | None:
-    return next(filter(None, map(split_named, reversed(PurePosixPath(name).parts[:-1]))), None)
+def _by_folder(names: Sequence[str]) -> list[str | None]:
+    """The nearest folder named for a split decides, or else one such as `train_data`."""
+    trails = [PurePosixPath(name).parts[:-1] for name in names]
+    # A folder around all the universes, such as `test_run`, sets none of them apart.
+    shared = len(PurePosixPath(posixpath.commonpath(names)).parts)
+    splits = [_nearest(split_named, t) or _nearest(split_in, t[shared:]) for t in trails]
+    # Nor do `test_run_1` and `test_run_2`.
+    return splits if len(set(splits)) > 1 else [_nearest(split_named, t) for t in trails]
+
+
+def _nearest(split_of: Callable[[str], str | None], folders: Sequence[str]) -> str | None:
+    return next(filter(None, map(split_of, reversed(folders))), None)
 
 
 def _by_hash(names: Sequence[str], fractions: Sequence[float]) -> list[int]:

@@ -81,6 +81,40 @@ def test_folders_name_the_splits_and_base_names_may_collide(build):
     }
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("train_data", "test_data"),
+        ("test_run/TrainSet", "test_run/TestSet"),
+        ("train/test_batch", "test_data/1"),
+    ],
+)
+def test_test_universes_are_never_trained_on(build, train, test):
+    wanted = {"train": {f"{train}/u.h5"}, "test": {f"{test}/u{n}.h5" for n in range(3)}}
+    for name in set.union(*wanted.values()):
+        write_universe(build.source / name)
+    assert build().code == 0
+    assert wanted == {
+        split: {e["universe"].decode() for e in stock_examples(build.folder, split)}
+        for split in tfds.builder_from_directory(build.folder).info.splits
+    }
+
+
+@pytest.mark.parametrize("folders", [("test_run/a", "test_run/b"), ("test_run_1", "test_run_2")])
+def test_a_word_in_the_path_of_every_universe_names_no_split(tmp_path, folders):
+    names = [f"u{n}.h5" for n in range(20)]
+    nested = [f"{folders[n % 2]}/{name}" for n, name in enumerate(names)]
+    fractions = (0.5, 0.25, 0.25)
+    assert splits.assign(nested, fractions, tmp_path) == splits.assign(names, fractions, tmp_path)
+
+
+@pytest.mark.parametrize("folder", ["test", "test_data"])
+def test_a_universe_beside_the_split_folders_is_refused(build, folder):
+    write_universe(build.source / folder / "u.h5")
+    write_universe(build.source / "more/u.h5")
+    assert "more/u.h5: other universes are in train, validation or test folders" in build().err
+
+
 def test_no_universe_is_in_two_splits(build):
     names = write_universes(build.source, 12)
     assert build().code == 0
