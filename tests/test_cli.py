@@ -1,3 +1,6 @@
+import os
+import re
+
 import pytest
 import tensorflow_datasets as tfds
 
@@ -13,12 +16,13 @@ from scitfds.cli.main import main
 for command in {list(COMMANDS)}:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
-heavy = {{"tensorflow", "tensorflow_datasets", "numba", "pyarrow", "matplotlib"}}
+heavy = {{"tensorflow", "tensorflow_datasets", "numba", "pyarrow", "matplotlib", "tqdm"}}
 assert not heavy & sys.modules.keys(), heavy & sys.modules.keys()
 """
     outcome = run_python("-c", script)
     assert outcome.code == 0, outcome.err
     assert outcome.out.count("usage: scitfds") == len(COMMANDS)
+    assert outcome.out.count("[--quiet]") == len(COMMANDS)
 
 
 def test_a_mistake_is_one_line_without_tensorflows_noise(tmp_path, monkeypatch):
@@ -62,6 +66,23 @@ def test_mistakes(cli, words, message):
     outcome = cli(*words)
     assert outcome.code == 1
     assert message in outcome.err
+
+
+@pytest.mark.parametrize("flow", [[], ["--plain"]])
+def test_quiet_leaves_results_warnings_and_errors(tmp_path, cli, flow):
+    write_universe(tmp_path / "u.hdf5")
+    where = ["--data_dir", tmp_path / "data"]
+    build = ["build", "cosmo", "--manual_dir", tmp_path / "u.hdf5", *where, *flow]
+    build += ["--config", '{"name": "c", "cube_size": 4}']
+    outcome = cli(*build, "--quiet")
+    assert (outcome.code, outcome.err) == (0, "")
+    assert outcome.out.startswith("tfds.load(")
+    assert cli(*build).err.startswith("Reusing")
+    os.utime(tmp_path / "u.hdf5", (0, 0))
+    outcome = cli("verify", "cosmo_universe/c", *where, "--quiet")
+    assert outcome.out.startswith("OK")
+    assert re.fullmatch(r"scitfds: warning: .*u\.hdf5 has changed.*\n", outcome.err)
+    assert cli(*build, "--quiet").err.startswith("scitfds: error:")
 
 
 def test_every_public_name_exists():

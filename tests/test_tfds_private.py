@@ -147,6 +147,15 @@ def test_generate_splits(built, tmp_path):
     assert re.search(r"1\.0\.0$", built.data_dir)
 
 
+def test_progress_bars(capsys):
+    with private.progress_bars(shown=False):
+        list(tfds.core.utils.tqdm(range(3), desc="hidden"))
+    list(tfds.core.utils.tqdm(range(3), desc="shown"))
+    printed = capsys.readouterr().err
+    assert "shown" in printed
+    assert "hidden" not in printed
+
+
 def test_example_serializer():
     example = private.example_serializer(tfds.features.FeaturesDict(FEATURES)).get_tf_example(
         {"n": 3}

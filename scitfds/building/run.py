@@ -20,7 +20,7 @@ from scitfds.errors import DatasetError, FileError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.manifest import Manifest, SourceFile, Split, read_manifest
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
-from scitfds.support.console import format_bytes, notice
+from scitfds.support.console import format_bytes, is_quiet, notice
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
 
@@ -70,7 +70,7 @@ def build(builder: Any, request: Request) -> None:
     # Checked without the lock first, so that a read-only dataset can be reused.
     if not overwrite and not work.root.exists() and _reused(builder, request, work.target):
         return
-    with work.locked():
+    with work.locked(), tfds_private.progress_bars(shown=not is_quiet()):
         if not overwrite and _reused(builder, request, work.target):
             work.clear(work.spill, work.receipts)
             return

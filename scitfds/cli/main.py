@@ -2,15 +2,15 @@
 
 import argparse
 import importlib
+import logging
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import scitfds
-from scitfds.support.console import notice
+from scitfds.support.console import logger
 
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
 COMMANDS = {
@@ -24,16 +24,11 @@ COMMANDS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+def _respelled(word: str, parser: argparse.ArgumentParser) -> str:
     """Takes `--data-dir` for `--data_dir`, and the reverse."""
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        def respelled(word: str) -> str:
-            flag, equals, value = word.partition("=")
-            known = (f for f in self._option_string_actions if _plain(f) == _plain(flag))
-            return next(known, flag) + equals + value if flag.startswith("--") else word
-
-        return super().parse_known_args(list(map(respelled, args)), namespace)
+    flag, equals, value = word.partition("=")
+    known = (f for f in parser._option_string_actions if _plain(f) == _plain(flag))
+    return next(known, flag) + equals + value if flag.startswith("--") else word
 
 
 def _plain(flag: str) -> str:
@@ -42,7 +37,9 @@ def _plain(flag: str) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = _Parser(prog="scitfds", description=str(scitfds.__doc__).splitlines()[0])
+    parser = argparse.ArgumentParser(
+        prog="scitfds", description=str(scitfds.__doc__).splitlines()[0]
+    )
     parser.add_argument("--version", action="version", version=f"scitfds {scitfds.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
@@ -50,17 +47,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = importlib.import_module(f"scitfds.cli.{name}")
             module.add_arguments(command)
+            command.add_argument("--quiet", action="store_true", help="no notices or progress bars")
+            words = [_respelled(word, command) for word in words]
     args = parser.parse_args(words)
+    level = logger.level
+    logger.setLevel(logging.WARNING if args.quiet else level)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             return module.run(args) or 0
     except scitfds.ScitfdsError as error:
-        notice(f"scitfds: error: {_printable(str(error))}")
+        logger.error(f"scitfds: error: {_printable(str(error))}")
         return 1
     except KeyboardInterrupt:
         resumable = args.command in ("build", "convert")
-        notice("scitfds: interrupted." + " The same command resumes the build." * resumable)
+        logger.error("scitfds: interrupted." + " The same command resumes the build." * resumable)
         return 130
     except BrokenPipeError:  # `scitfds inspect FILE | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -68,12 +69,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         if error.filename is None:
             raise
-        notice(f"scitfds: error: {error.filename}: {error.strerror}. Check the path.")
+        logger.error(f"scitfds: error: {error.filename}: {error.strerror}. Check the path.")
         return 1
+    finally:
+        logger.setLevel(level)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    notice(f"scitfds: warning: {_printable(str(message))}")
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    logger.warning(f"scitfds: warning: {_printable(str(message))}")
 
 
 def _printable(text: str) -> str:

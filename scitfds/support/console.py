@@ -1,15 +1,52 @@
 """Notices and progress bars. They go to stderr, so that stdout holds only results."""
 
+from __future__ import annotations
+
+import logging
 import sys
 import warnings
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING
 
 from scitfds.errors import ScitfdsWarning
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+
+class _Printer(logging.Handler):
+    """Prints each record plainly, and hands it to the root's handlers that would not repeat it.
+
+    Ordinary propagation would print it twice: TFDS's first log call gives the root logger a
+    handler on stderr.
+    """
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Where there may be a bar on the screen, tqdm has to draw it again.
+        bars = sys.modules.get("tqdm")
+        (bars.tqdm.write if bars else print)(self.format(record), file=sys.stderr)
+        for handler in logging.root.handlers:
+            if record.levelno >= handler.level and not _prints(handler):
+                handler.handle(record)
+
+
+def _prints(handler: logging.Handler) -> bool:
+    console = sys.stderr, sys.__stderr__, sys.stdout, sys.__stdout__
+    return type(handler).__name__ == "ABSLHandler" or getattr(handler, "stream", None) in console
+
+
+logger = logging.getLogger("scitfds")
+logger.addHandler(_Printer())
+logger.propagate = False
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
+def is_quiet() -> bool:
+    return not logger.isEnabledFor(logging.INFO)
+
 
 def notice(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    logger.info(message, stacklevel=2)
 
 
 def warn(message: str) -> None:
@@ -17,6 +54,8 @@ def warn(message: str) -> None:
 
 
 def progress(description: str, total: int, unit: str, done: int = 0, shown: bool = True) -> tqdm:
+    from tqdm import tqdm
+
     # A log file does not want ten lines a second.
     interval = 0.2 if sys.stderr.isatty() else 10.0
     return tqdm(
@@ -25,7 +64,7 @@ def progress(description: str, total: int, unit: str, done: int = 0, shown: bool
         initial=done,
         unit=f" {unit}",
         mininterval=interval,
-        disable=not (shown and total),
+        disable=is_quiet() or not (shown and total),
     )
 
 

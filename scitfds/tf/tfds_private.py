@@ -180,6 +180,13 @@ def generate_splits(builder: Any, folder: Path, dl_manager: Any, download_config
         return builder._generate_splits(dl_manager, download_config)
 
 
+def progress_bars(shown: bool) -> contextlib.AbstractContextManager[None]:
+    """The public switch for TFDS's own bars cannot be put back as it was."""
+    from tensorflow_datasets.core.utils import tqdm_utils
+
+    return replaced(tqdm_utils, "_active", shown and tqdm_utils._active)
+
+
 def example_serializer(features: Any) -> Any:
     return features._example_serializer
 
