@@ -68,6 +68,7 @@ def test_mistakes(cli, words, message):
     assert message in outcome.err
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # as outside pytest
 @pytest.mark.parametrize("flow", [[], ["--plain"]])
 def test_quiet_leaves_results_warnings_and_errors(tmp_path, cli, flow):
     write_universe(tmp_path / "u.hdf5")
