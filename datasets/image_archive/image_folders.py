@@ -79,9 +79,7 @@ def _split_folders(root: Path, children: dict[str, list[Folder]], depth: int) ->
     if len(splits) == len(children):
         lookalikes = len(flat) == len(splits) > 1 and len(set(splits.values())) == 1
         return {} if lookalikes else splits
-    for name in (
-        n for n in splits if n not in flat and (split_named(n) or is_archive(n))
-    ):
+    for name in (n for n in splits if n not in flat and (split_named(n) or is_archive(n))):
         other = next(other for other in children if other not in splits)
         raise SourceError(
             root.joinpath(*children[name][0][:depth], other),

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import deflate
 import numpy as np
 
-from scitfds.loading import example_kernels as kernels
 from scitfds.loading import lookup_kernels
 from scitfds.loading.records import Records, RecordSource
+from scitfds.storage.tfrecord import example_kernels as kernels
 from scitfds.support.buffers import BatchBuffers, Scratch
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import Leaf

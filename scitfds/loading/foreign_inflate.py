@@ -1,6 +1,6 @@
 """Inflates a one-record file with libdeflate, into a buffer that is used again and again.
 
-`framing.only_record` is the plain version. It takes over for anything unusual, errors included.
+`files.only_record` is the plain version. It takes over for anything unusual, errors included.
 """
 
 import ctypes
@@ -9,8 +9,7 @@ from typing import Any
 import deflate
 import numpy as np
 
-from scitfds.formats.tfrecord import framing
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, masked_crc
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, declared_length, masked_crc
 
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 
@@ -50,7 +49,7 @@ def inflate_frame(data: np.ndarray, compression: str, out: np.ndarray) -> bool:
 
 
 def is_one_frame(frame: np.ndarray) -> bool:
-    if framing.declared_length(frame[:HEADER_BYTES].tobytes()) != len(frame) - FRAME_BYTES:
+    if declared_length(frame[:HEADER_BYTES].tobytes()) != len(frame) - FRAME_BYTES:
         return False
     record: Any = frame[HEADER_BYTES:-4]  # the CRC takes an array without a copy
     return masked_crc(record) == int.from_bytes(frame[-4:].tobytes(), "little")

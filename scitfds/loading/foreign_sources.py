@@ -8,12 +8,17 @@ from typing import Protocol
 import numpy as np
 
 from scitfds.errors import DatasetError, SourceError
-from scitfds.formats.tfrecord import examples, framing
-from scitfds.formats.tfrecord.survey import Survey, map_files
-from scitfds.loading.example_kernels import FIRST_FIELD, field
+from scitfds.formats.tfrecord import files as record_files
+from scitfds.formats.tfrecord.keys import KeyCensus, map_files
 from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
 from scitfds.loading.records import RecordIndex, Records, Selection, Stretch
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
+from scitfds.storage.tfrecord.example_kernels import FIRST_FIELD, field
+from scitfds.storage.tfrecord.framing import (
+    FRAME_BYTES,
+    HEADER_BYTES,
+    MAX_RECORD_BYTES,
+    declared_length,
+)
 from scitfds.support.jit import kernel
 
 Scratch = Callable[[int], np.ndarray]
@@ -33,11 +38,11 @@ class Files(Protocol):
         """A record's file, and its number there."""
 
 
-def open_source(paths: Sequence[str], found: Survey, room: int) -> Files | None:
+def open_source(paths: Sequence[str], found: KeyCensus, room: int) -> Files | None:
     """None if there is no way but to stream: long compressed files that overflow `room` bytes."""
     if found.stands_for_all:
         return OneRecordFiles(paths, found.record_bytes)
-    if not found.is_compressed and not any(map_files(framing.compression_of, paths)):
+    if not found.is_compressed and not any(map_files(record_files.compression_of, paths)):
         return PlainFiles(paths)
     return HeldFiles.within(paths, room)
 
@@ -46,8 +51,8 @@ def count_records(paths: Sequence[str]) -> list[tuple[str, int]]:
     """Each file's compression and number of records. Its first must be an Example."""
 
     def count(path: str) -> tuple[str, int]:
-        examples.parse(path, 0, next(framing.read_records(path), b""))
-        return framing.compression_of(path), sum(1 for _ in framing.frame_sizes(path))
+        record_files.parse(path, 0, next(record_files.read_records(path), b""))
+        return record_files.compression_of(path), sum(1 for _ in record_files.frame_sizes(path))
 
     return map_files(count, paths)
 
@@ -55,7 +60,7 @@ def count_records(paths: Sequence[str]) -> list[tuple[str, int]]:
 def _as_source_error(error: DatasetError) -> SourceError:
     """Files that others wrote cannot be built again."""
     path, cause, _ = error.args
-    return SourceError(path, cause, framing.RESTORE)
+    return SourceError(path, cause, record_files.RESTORE)
 
 
 class PlainFiles(Selection):
@@ -63,8 +68,8 @@ class PlainFiles(Selection):
         try:
             index = RecordIndex.scanned(paths)
         except DatasetError as error:
-            next(framing.frame_sizes(error.args[0]), None)  # which tells if it is no TFRecord
-            raise _as_source_error(error) from None
+            next(record_files.frame_sizes(error.args[0]), None)  # which tells if it is no TFRecord
+            raise _as_source_error(error) from error
         self.counts: Sequence[int] = np.diff(index.firsts).tolist()
         super().__init__([Stretch(index, 0, len(index))])
 
@@ -72,7 +77,7 @@ class PlainFiles(Selection):
         try:
             return super().read(indices, scratch)
         except DatasetError as error:
-            raise _as_source_error(error) from None
+            raise _as_source_error(error) from error
 
 
 class OneRecordFiles:
@@ -93,22 +98,21 @@ class OneRecordFiles:
 
 
 def _only_record(path: str, scratch: Scratch) -> Records:
-    with framing.opened(path) as file:
+    with record_files.opened(path) as file:
         head, stored = file.read(_HEAD_BYTES), os.fstat(file.fileno()).st_size
-        compression = framing.wrapper_of(head)
+        compression = record_files.wrapper_of(head)
         if compression:
-            head = zlib.decompressobj(framing.EITHER_WRAPPER).decompress(head, HEADER_BYTES)
-        length = framing.declared_length(head)
+            head = zlib.decompressobj(record_files.EITHER_WRAPPER).decompress(head, HEADER_BYTES)
+        length = declared_length(head)
         # Deflate grows data by well under this, so a longer file has more than the record.
         if length is not None and length <= MAX_RECORD_BYTES and stored <= 2 * length + _HEAD_BYTES:
             size = length + FRAME_BYTES
             buffer = scratch(stored + size * bool(compression))
-            file.seek(0)
-            data = buffer[: file.readinto(buffer[:stored])]
+            data = buffer[: os.preadv(file.fileno(), [buffer[:stored].data], 0)]
             frame = buffer[stored : stored + size] if compression else data
             if inflate_frame(data, compression, frame) if compression else is_one_frame(frame):
                 return Records(frame, np.array([HEADER_BYTES]), np.array([length]))
-    return Records.of([framing.only_record(path)])
+    return Records.of([record_files.only_record(path)])
 
 
 class HeldFiles:
@@ -127,7 +131,7 @@ class HeldFiles:
         content, counts = bytearray(), []
         for path in paths:
             before = len(lengths)
-            for record in framing.read_records(path):
+            for record in record_files.read_records(path):
                 content += record
                 lengths.append(len(record))
                 if len(content) + FRAME_BYTES * len(lengths) > room:
@@ -165,7 +169,7 @@ class Spans:
 
     def misfit(self, index: int, cause: str) -> SourceError:
         remedy = "Pass scan_all=True to infer the features from every record, or correct the spec."
-        return framing.bad_record(*self.whereabouts(index), cause, remedy)
+        return record_files.bad_record(*self.whereabouts(index), cause, remedy)
 
     def file_starts(self) -> list[int]:
         """Where a record does not follow the one before it in a file."""
@@ -178,7 +182,7 @@ class Spans:
         records = self._files.read(self._rows(indices), scratch)
         for row in _not_one_field(records.buffer, records.starts, records.lengths).tolist():
             record = records.buffer[records.starts[row] :][: records.lengths[row]]
-            examples.parse(*self.whereabouts(int(indices[row])), record.tobytes())
+            record_files.parse(*self.whereabouts(int(indices[row])), record.tobytes())
         return records
 
 

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from scitfds.errors import DatasetError
-from scitfds.loading import io_kernels
 from scitfds.loading.descriptors import Descriptors
 from scitfds.storage.manifest import REBUILD
+from scitfds.storage.tfrecord import frame_kernels as io_kernels
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, damaged
 from scitfds.tf.stored import Stored, check_count
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.formats.tfrecord import RecordOptions, compression_of
+from scitfds.formats.tfrecord.keys import KeyCensus, count_keys
 from scitfds.formats.tfrecord.layouts import schema_of
-from scitfds.formats.tfrecord.survey import Survey, survey
 from scitfds.loading.foreign_sources import Spans, count_records, open_source
 from scitfds.loading.options import Options
 from scitfds.loading.windows import WindowIndex, Windows
@@ -53,7 +53,7 @@ def load_records(
     record_options = RecordOptions(layout, {}, label_offset, scan_all)
     wanted, parsers = parse_spec({} if spec is None else spec)
     chosen = resolve(pattern, split, test_fraction)
-    found = survey(chosen.paths, whole=scan_all)
+    found = count_keys(chosen.paths, whole=scan_all)
     shaper = ForeignShaper(schema_of(found, record_options, wanted), parsers, spec or {}, settings)
 
     is_remote = any("://" in path for path in chosen.paths)
@@ -71,7 +71,7 @@ def load_records(
     return graph.pipeline(_file_ranges(chosen, found), found.record_bytes, shaper, settings)
 
 
-def _file_ranges(chosen: Split, found: Survey) -> list[graph.FileRange]:
+def _file_ranges(chosen: Split, found: KeyCensus) -> list[graph.FileRange]:
     paths = chosen.paths
     # TensorFlow must be told each file's compression, so the sample has to agree on one.
     alone = found.stands_for_all and len(found.compressions) == 1

@@ -1,5 +1,6 @@
 """Which files, and which of their records, a pattern and a split stand for."""
 
+import contextlib
 import dataclasses
 import glob
 import itertools
@@ -7,17 +8,18 @@ import numbers
 import os
 import re
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+import scitfds.formats.tfrecord.files
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import listed
-from scitfds.formats.tfrecord.survey import MANY_FILES
+from scitfds.formats.tfrecord.keys import MANY_FILES
 
 Pattern = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _FIELD = "{split}"
@@ -117,6 +119,18 @@ def _matches(pattern: str) -> list[str]:
         inside = few and os.path.isdir(match)
         files += _records_among(find_files(Path(match), ["*"])) if inside else [match]
     return files
+
+
+@contextlib.contextmanager
+def _open_url(url: str) -> Iterator[IO[bytes]]:
+    try:
+        with tf.io.gfile.GFile(url, "rb") as file:
+            yield file
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from error
+
+
+scitfds.formats.tfrecord.files.open_url = _open_url
 
 
 def _remote_matches(pattern: str) -> list[str]:

@@ -10,10 +10,10 @@ import tensorflow_datasets as tfds
 
 from scitfds.errors import UsageError
 from scitfds.formats.tfrecord.columns import Column, below_offset, type_text
-from scitfds.formats.tfrecord.examples import LIST_TYPES
 from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
 from scitfds.loading.options import Options
+from scitfds.storage.tfrecord.examples import LIST_TYPES
 from scitfds.support.nests import KeyPath
 from scitfds.tf.leaves import Leaf
 from scitfds.tf.shaping import Shaper

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 import scitfds
 from scitfds import ScitfdsError, ScitfdsWarning
-from scitfds.loading import descriptors, io_kernels
+from scitfds.loading import descriptors
 from scitfds.loading.options import Options
 from scitfds.loading.records import RecordIndex, Selection, Stretch
+from scitfds.storage.tfrecord import frame_kernels as io_kernels
 from scitfds.storage.tfrecord import framing as tfrecord
 from scitfds.support.buffers import BatchBuffers
 from tests import builders

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from scitfds.formats.tables import Table
-from scitfds.formats.tfrecord.framing import compression_of, looks_like_tfrecord
+from scitfds.formats.tfrecord.files import compression_of, looks_like_tfrecord
 from scitfds.formats.tfrecord.options import RecordOptions
 
 __all__ = ["RecordOptions", "compression_of", "looks_like_tfrecord", "open_records"]

@@ -2,15 +2,16 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from scitfds.errors import SourceError
 from scitfds.formats.exact import cast_exactly
-from scitfds.formats.tfrecord.examples import BYTES, LIST_TYPES, Lists, as_array
+from scitfds.formats.tfrecord.keys import KeyCensus
 from scitfds.formats.tfrecord.options import Wanted
-from scitfds.formats.tfrecord.survey import Survey
+from scitfds.storage.tfrecord.examples import BYTES, LIST_TYPES, Lists, as_array
+from scitfds.support.types import Shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Column:
     keys: tuple[str, ...]
     kind: str
     dtype: np.dtype
-    shape: tuple[int | None, ...]
-    default: Any = None
+    shape: Shape
+    default: npt.ArrayLike | None = None
     offset: int = 0
 
     @property
@@ -46,7 +47,7 @@ class Column:
         return math.prod(length or 1 for length in self.shape)
 
     @property
-    def full_shape(self) -> tuple[int | None, ...]:
+    def full_shape(self) -> Shape:
         return self.shape if len(self.keys) == 1 else (*self.shape, len(self.keys))
 
     def holds(self, count: int) -> bool:
@@ -54,21 +55,22 @@ class Column:
         unit = self.unit * (self.dtype.itemsize if self.is_raw else 1)
         return count % unit == 0 if self.is_ragged else count == unit
 
-    def misfit(self, key: str, count: int) -> str:
+    def wrong_count(self, key: str, count: int) -> str:
         amount = f"{count:,} {'bytes' if self.is_raw else 'values'}"
         return f"has {amount} in '{key}', which is not {type_text(self.dtype, self.shape)}"
 
     def value(self, lists: Lists) -> np.ndarray:
         """The feature of one record. A `ValueError` completes the sentence "record 7 ..."."""
-        parts = [self._part(key, *lists.get(key, (None, None))) for key in self.keys]
+        parts = [self._part(key, lists) for key in self.keys]
         if len({part.shape for part in parts}) > 1:
             raise ValueError(f"has lists of different lengths in {', '.join(self.keys)}")
         return parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
 
-    def _part(self, key: str, kind: str | None, stored: Any) -> np.ndarray:
+    def _part(self, key: str, lists: Lists) -> np.ndarray:
+        kind = lists[key][0] if key in lists else None
         if kind not in (None, self.kind):
             raise ValueError(f"has '{key}' as a {kind}, not a {self.kind}")
-        values = as_array(kind, stored) if kind else np.empty(0, LIST_TYPES[self.kind])
+        values = as_array(kind, lists[key][1]) if kind else np.empty(0, LIST_TYPES[self.kind])
         if not len(values) and self.default is not None:
             return np.broadcast_to(np.array(self.default, self.dtype), self.shape)  # type: ignore[arg-type]
         if self.is_raw and len(values) > 1:
@@ -76,7 +78,7 @@ class Column:
         if self.is_raw:
             values = np.frombuffer(b"".join(values), np.uint8)
         if not self.holds(len(values)):
-            raise ValueError(self.misfit(key, len(values)))
+            raise ValueError(self.wrong_count(key, len(values)))
         if self.offset:
             if np.any((values >= 0) & (values < self.offset)):
                 raise ValueError(below_offset(self))
@@ -84,7 +86,7 @@ class Column:
         try:
             values = values.view(self.dtype) if self.is_raw else cast_exactly(values, self.dtype)
         except ValueError as error:
-            raise ValueError(f"has a '{key}' in which {error}") from None
+            raise ValueError(f"has a '{key}' in which {error}") from error
         return values.reshape([length or len(values) // self.unit for length in self.shape])
 
 
@@ -92,12 +94,12 @@ def below_offset(column: Column) -> str:
     return f"has a '{column.keys[0]}' below label_offset={column.offset} (try label_offset=0)"
 
 
-def type_text(dtype: np.dtype, shape: tuple[int | None, ...]) -> str:
+def type_text(dtype: np.dtype, shape: Shape) -> str:
     """As a spec spells it."""
     return f"{'string' if dtype.hasobject else dtype}[{','.join(map(str, shape))}]"
 
 
-def inferred(found: Survey, key: str) -> Column:
+def inferred(found: KeyCensus, key: str) -> Column:
     """One value is a scalar. Lists that differ in length, or are ever absent, are ragged."""
     seen = found.keys[key]
     kind = seen.kind or BYTES
@@ -105,12 +107,12 @@ def inferred(found: Survey, key: str) -> Column:
     return Column((key,), kind, LIST_TYPES[kind], _shape_for(counts))
 
 
-def _shape_for(counts: set[int]) -> tuple[int | None, ...]:
+def _shape_for(counts: set[int]) -> Shape:
     count = max(counts) if len(counts) == 1 else 0
     return () if count == 1 else (count or None,)
 
 
-def specified(found: Survey, base: Column, wanted: Wanted) -> Column:
+def specified(found: KeyCensus, base: Column, wanted: Wanted) -> Column:
     """`base` with the type and shape that the user gave, checked against the survey."""
     key, remedy = base.keys[0], "Correct the spec; `scitfds inspect` shows what is stored."
     if wanted.dtype.hasobject and base.kind != BYTES:
@@ -135,5 +137,5 @@ def specified(found: Survey, base: Column, wanted: Wanted) -> Column:
     absent = (seen.records if seen else 0) < found.records
     for size in sorted(sizes | ({0} if absent else set())):
         if not column.holds(size) and (size or column.default is None):
-            raise SourceError(found.path, f"a record {column.misfit(key, size)}", remedy)
+            raise SourceError(found.path, f"a record {column.wrong_count(key, size)}", remedy)
     return column

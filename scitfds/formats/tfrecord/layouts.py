@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.tables import listed
 from scitfds.formats.tfrecord.columns import Column, inferred, specified
-from scitfds.formats.tfrecord.examples import BYTES, FLOATS, INTS, LIST_TYPES
+from scitfds.formats.tfrecord.keys import KeyCensus
 from scitfds.formats.tfrecord.options import RecordOptions, Wanted, parse_type
-from scitfds.formats.tfrecord.survey import Survey
+from scitfds.storage.tfrecord.examples import BYTES, FLOATS, INTS, LIST_TYPES
+from scitfds.support.types import Json
 
 _REDSHIFTS = 4
 _POINT_KEYS = ("x", "y", "z", "norm_x", "norm_y", "norm_z", "r", "g", "b")
@@ -21,13 +21,13 @@ _IMAGE, _LABEL = "image/encoded", "image/class/label"
 _OPTIONAL_IMAGE_KEYS = {"image/format": b"", "image/height": -1, "image/width": -1}
 
 
-def _cosmoflow(found: Survey, options: RecordOptions) -> dict[str, Column]:
+def _cosmoflow(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
     side = max(1, round((max(found.keys["x"].sizes, default=0) / 2 / _REDSHIFTS) ** (1 / 3)))
     cube = Column(("x",), BYTES, np.dtype(np.int16), (side, side, side, _REDSHIFTS))
     return {"x": cube, "y": inferred(found, "y")}
 
 
-def _imagenet(found: Survey, options: RecordOptions) -> dict[str, Column]:
+def _imagenet(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
     offset = 1 if options.label_offset is None else options.label_offset
     columns = {
         "image": Column((_IMAGE,), BYTES, LIST_TYPES[BYTES], ()),
@@ -39,29 +39,31 @@ def _imagenet(found: Survey, options: RecordOptions) -> dict[str, Column]:
     return columns
 
 
-def _pointnet(found: Survey, options: RecordOptions) -> dict[str, Column]:
+def _pointnet(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
     shape = inferred(found, "x").shape or (1,)
     points = Column(_POINT_KEYS, FLOATS, LIST_TYPES[FLOATS], shape)
     return {"points": points, "label": inferred(found, "label")}
 
 
 @dataclasses.dataclass(frozen=True)
-class _Layout:
-    needs: dict[str, str]
-    columns: Callable[[Survey, RecordOptions], dict[str, Column]]
-    supervised_keys: tuple[str, str]
-    metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
+class _Converter:
+    """The records that a well-known converter writes."""
 
-    def lacking(self, found: Survey) -> list[str]:
+    needs: dict[str, str]
+    columns: Callable[[KeyCensus, RecordOptions], dict[str, Column]]
+    supervised_keys: tuple[str, str]
+    metadata: dict[str, Json] = dataclasses.field(default_factory=dict)
+
+    def lacking(self, found: KeyCensus) -> list[str]:
         return [
             k for k, kind in self.needs.items() if k not in found.keys or found.keys[k].kind != kind
         ]
 
 
 _LAYOUTS = {
-    "cosmoflow": _Layout({"x": BYTES, "y": FLOATS}, _cosmoflow, ("x", "y")),
-    "imagenet": _Layout({_IMAGE: BYTES}, _imagenet, ("image", "label")),
-    "pointnet": _Layout(
+    "cosmoflow": _Converter({"x": BYTES, "y": FLOATS}, _cosmoflow, ("x", "y")),
+    "imagenet": _Converter({_IMAGE: BYTES}, _imagenet, ("image", "label")),
+    "pointnet": _Converter(
         {**dict.fromkeys(_POINT_KEYS, FLOATS), "label": INTS},
         _pointnet,
         ("points", "label"),
@@ -74,15 +76,15 @@ _LAYOUTS = {
 class Schema:
     columns: dict[str, Column]
     supervised_keys: tuple[str, str] | None = None
-    metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
+    metadata: dict[str, Json] = dataclasses.field(default_factory=dict)
 
 
-def likely_layout(found: Survey) -> str | None:
+def likely_layout(found: KeyCensus) -> str | None:
     return next((name for name, layout in _LAYOUTS.items() if not layout.lacking(found)), None)
 
 
 def schema_of(
-    found: Survey, options: RecordOptions, more: Mapping[str, Wanted] | None = None
+    found: KeyCensus, options: RecordOptions, more: Mapping[str, Wanted] | None = None
 ) -> Schema:
     """Every key that was seen is in some column. `more` adds to the options' spec."""
     spec = {key: parse_type(key, text) for key, text in options.spec.items()} | dict(more or {})
@@ -100,7 +102,7 @@ def schema_of(
     return schema
 
 
-def _by_layout(found: Survey, options: RecordOptions, spec: Mapping[str, Wanted]) -> Schema:
+def _by_layout(found: KeyCensus, options: RecordOptions, spec: Mapping[str, Wanted]) -> Schema:
     layout = _LAYOUTS[str(options.layout)]
     for key in layout.lacking(found):
         cause = f"the {options.layout} layout needs a {layout.needs[key]} named '{key}'"
@@ -113,7 +115,7 @@ def _by_layout(found: Survey, options: RecordOptions, spec: Mapping[str, Wanted]
     return Schema(columns, layout.supervised_keys, layout.metadata)
 
 
-def _unseen(found: Survey, key: str, wanted: Wanted, known: list[str]) -> Column:
+def _unseen(found: KeyCensus, key: str, wanted: Wanted, known: list[str]) -> Column:
     """A key that no surveyed record has is a slip, unless the spec lets it be absent."""
     ragged = wanted.shape is not None and None in wanted.shape
     if wanted.default is None and (not ragged or found.is_complete):

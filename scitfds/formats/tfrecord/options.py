@@ -2,10 +2,10 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import numpy.typing as npt
 
 from scitfds.errors import UsageError
 
@@ -50,10 +50,10 @@ class Wanted:
 
     dtype: np.dtype
     shape: tuple[int | None, ...] | None = None
-    default: Any = None
+    default: npt.ArrayLike | None = None
 
 
-def parse_type(key: str, text: Any) -> Wanted:
+def parse_type(key: str, text: str) -> Wanted:
     """Reads `uint8`, `float32[]`, `int16[128,128,4]` or `int64[None]`."""
     match = _TYPE.fullmatch(text) if isinstance(text, str) else None
     if match is None:
@@ -67,20 +67,25 @@ def parse_type(key: str, text: Any) -> Wanted:
     )
 
 
-def wanted(key: str, dtype: Any, shape: Any, default: Any = None) -> Wanted:
-    if shape is not None:
-        shape = tuple(None if length == -1 else length for length in shape)
-        fixed = shape[1:] if shape[:1] == (None,) else shape
-        if not all(isinstance(length, int | np.integer) and length > 0 for length in fixed):
-            raise UsageError(
-                f"The shape of '{key}' must be positive lengths, of which only the first may be "
-                f"None. Got {shape}."
-            )
-        shape = tuple(length and int(length) for length in shape)
-    return Wanted(_dtype(key, dtype), shape, default)
+def wanted(
+    key: str,
+    dtype: npt.DTypeLike,
+    lengths: Sequence[int | str | None] | None,
+    default: npt.ArrayLike | None = None,
+) -> Wanted:
+    if lengths is None:
+        return Wanted(_dtype(key, dtype), None, default)
+    shape = tuple(None if length == -1 else length for length in lengths)
+    fixed = shape[1:] if shape[:1] == (None,) else shape
+    if not all(isinstance(length, int | np.integer) and length > 0 for length in fixed):
+        raise UsageError(
+            f"The shape of '{key}' must be positive lengths, of which only the first may be "
+            f"None. Got {shape}."
+        )
+    return Wanted(_dtype(key, dtype), tuple(None if n is None else int(n) for n in shape), default)
 
 
-def _dtype(key: str, given: Any) -> np.dtype:
+def _dtype(key: str, given: npt.DTypeLike) -> np.dtype:
     try:
         dtype = np.dtype(object if isinstance(given, str) and given == "string" else given)
     except (TypeError, ValueError, SyntaxError):

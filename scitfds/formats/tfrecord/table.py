@@ -7,17 +7,17 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import listed
-from scitfds.formats.tfrecord import examples, framing
+from scitfds.formats.tfrecord import files
 from scitfds.formats.tfrecord.columns import Column
+from scitfds.formats.tfrecord.keys import KeyCensus, count_keys, map_files
 from scitfds.formats.tfrecord.layouts import Schema, likely_layout, schema_of
 from scitfds.formats.tfrecord.options import RecordOptions
-from scitfds.formats.tfrecord.survey import Survey, map_files, survey
+from scitfds.support.types import Json
 
 # Up to this much on disk, every record is read to decide the features.
 WHOLE_SURVEY_BYTES = 128 << 20
@@ -34,8 +34,8 @@ class RecordTable:
     path: Path
     columns: dict[str, Column]
     marks: Marks
-    fields: dict[str, Any]
-    metadata: dict[str, Any]
+    fields: dict[str, Field]
+    metadata: dict[str, Json]
     notices: list[str]
     skipped: dict[str, str]
 
@@ -45,7 +45,7 @@ class RecordTable:
     def ranges(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise(number for number, _ in self.marks))
 
-    def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
+    def read(self, start: int, stop: int) -> Iterator[dict[str, np.ndarray]]:
         known = {key for column in self.columns.values() for key in column.keys}
         rows, size = [], 0
         for number, record in enumerate(self._records(start, stop), start):
@@ -59,25 +59,23 @@ class RecordTable:
     def _records(self, start: int, stop: int) -> Iterator[bytes]:
         path = os.fspath(self.path)
         if self.num_rows == 1:  # which may only have been assumed
-            yield from [framing.only_record(path)][start:stop]
+            yield from [files.only_record(path)][start:stop]
             return
         first, offset = self.marks[bisect.bisect(self.marks, start, key=lambda m: m[0]) - 1]
-        records = itertools.islice(framing.read_records(path, first, offset), start - first, None)
+        records = itertools.islice(files.read_records(path, first, offset), start - first, None)
         for number in range(start, stop):
             if (record := next(records, None)) is None:
-                raise framing.bad_record(path, number, "is gone: the file has changed")
+                raise files.bad_record(path, number, "is gone: the file has changed")
             yield record
 
     def _row(self, number: int, record: bytes, known: set[str]) -> list[np.ndarray]:
-        lists = examples.parse(os.fspath(self.path), number, record)
+        lists = files.parse(os.fspath(self.path), number, record)
         try:
             if new := lists.keys() - known:
                 raise ValueError(f"has {listed(sorted(new))}, which the sampled records lack")
             return [column.value(lists) for column in self.columns.values()]
         except ValueError as error:
-            raise framing.bad_record(
-                os.fspath(self.path), number, str(error), _UNFORESEEN
-            ) from None
+            raise files.bad_record(os.fspath(self.path), number, str(error), _UNFORESEEN) from error
 
 
 def _stacked(column: Column, values: Sequence[np.ndarray]) -> np.ndarray:
@@ -85,9 +83,9 @@ def _stacked(column: Column, values: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _marks(path: str) -> Marks:
-    can_seek = framing.compression_of(path) == framing.PLAIN
+    can_seek = files.compression_of(path) == files.PLAIN
     marks, number, position = [(0, 0)], 0, 0
-    for size in framing.frame_sizes(path):
+    for size in files.frame_sizes(path):
         if can_seek and position - marks[-1][1] >= RANGE_BYTES:
             marks.append((number, position))
         number, position = number + 1, position + size
@@ -100,7 +98,7 @@ def _is_small(paths: Sequence[str]) -> bool:
 
 
 def open_tables(paths: Sequence[str], options: RecordOptions) -> list[RecordTable]:
-    found = survey(paths, whole=options.scan_all or _is_small(paths))
+    found = count_keys(paths, whole=options.scan_all or _is_small(paths))
     schema = schema_of(found, options)
     one: Marks = ((0, 0), (1, 0))
     marks = [one] * len(paths) if found.stands_for_all else map_files(_marks, paths)
@@ -112,7 +110,7 @@ def open_tables(paths: Sequence[str], options: RecordOptions) -> list[RecordTabl
     ]
 
 
-def _notices(found: Survey, options: RecordOptions, schema: Schema) -> Iterator[str]:
+def _notices(found: KeyCensus, options: RecordOptions, schema: Schema) -> Iterator[str]:
     compressions = " or ".join(sorted(name or "uncompressed" for name in found.compressions))
     yield f"The records are tf.train.Example, in {compressions} files."
     if not found.is_complete:

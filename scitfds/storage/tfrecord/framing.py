@@ -1,19 +1,27 @@
 """The TFRecord framing, in plain Python: length, its CRC, the record, its CRC."""
 
-import os
+import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 import google_crc32c
 import xxhash
 
 from scitfds.errors import DatasetError
 from scitfds.storage.manifest import REBUILD
+from scitfds.support.types import PathLike
 
 HEADER_BYTES = 12
 FRAME_BYTES = 16
 MAX_RECORD_BYTES = 2**31 - 1  # protobuf's limit
+# These complete the sentence "record 7 ...".
+TRUNCATED = "is truncated"
+BAD_HEADER = "has a corrupt header"
+BAD_CRC = "is corrupt: its CRC does not match"
+# Makes the error for a record's number and its fault.
+Refusal = Callable[[int, str], Exception]
 
 
 def masked_crc(data: bytes) -> int:
@@ -21,37 +29,60 @@ def masked_crc(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def damaged(path: str | os.PathLike[str], record: int, cause: str) -> DatasetError:
+def declared_length(header: bytes) -> int | None:
+    """The length of the record after a header, or None if this is no header."""
+    if len(header) < HEADER_BYTES:
+        return None
+    length, crc = struct.unpack_from("<QI", header)
+    return length if crc == masked_crc(header[:8]) else None
+
+
+def _headers(stream: IO[bytes], refuse: Refusal, number: int) -> Iterator[tuple[int, int]]:
+    while header := stream.read(HEADER_BYTES):
+        length = declared_length(header)
+        if length is None:
+            raise refuse(number, TRUNCATED if len(header) < HEADER_BYTES else BAD_HEADER)
+        if length > MAX_RECORD_BYTES:
+            raise refuse(number, "is over the 2 GiB limit of a tf.train.Example")
+        yield number, length
+        number += 1
+
+
+def records_in(stream: IO[bytes], refuse: Refusal, first: int = 0) -> Iterator[bytes]:
+    """CRC-checked records, from a stream that stands at record number `first`."""
+    for number, length in _headers(stream, refuse, first):
+        record, crc = stream.read(length), stream.read(4)
+        if len(crc) < 4:
+            raise refuse(number, TRUNCATED)
+        if masked_crc(record) != int.from_bytes(crc, "little"):
+            raise refuse(number, BAD_CRC)
+        yield record
+
+
+def lengths_in(stream: IO[bytes], refuse: Refusal) -> Iterator[int]:
+    """The length of each record, from the headers alone where the stream can seek."""
+    for number, length in _headers(stream, refuse, 0):
+        if stream.seekable():
+            stream.seek(stream.tell() + length + 3)
+        else:
+            stream.read(length + 3)
+        if not stream.read(1):
+            raise refuse(number, TRUNCATED)
+        yield length
+
+
+def damaged(path: PathLike, record: int, cause: str) -> DatasetError:
     return DatasetError(path, f"record {record} {cause}", REBUILD)
 
 
-def record_lengths(path: str | os.PathLike[str]) -> Iterator[int]:
-    """The length of each record, from the headers alone."""
-    with open(path, "rb") as file:
-        size, position, record = os.fstat(file.fileno()).st_size, 0, 0
-        while position < size:
-            header = file.read(HEADER_BYTES)
-            if len(header) < HEADER_BYTES:
-                raise damaged(path, record, "is truncated")
-            length, crc = struct.unpack("<QI", header)
-            if crc != masked_crc(header[:8]):
-                raise damaged(path, record, "has a corrupt header")
-            position += length + FRAME_BYTES
-            if position > size:
-                raise damaged(path, record, "is truncated")
-            file.seek(position)
-            record += 1
-            yield length
+def read_records(shard: PathLike) -> Iterator[bytes]:
+    with open(shard, "rb") as file:
+        yield from records_in(file, functools.partial(damaged, shard))
 
 
-def read_records(path: str | os.PathLike[str]) -> Iterator[bytes]:
-    with open(path, "rb") as file:
-        for record, length in enumerate(record_lengths(path)):
-            file.read(HEADER_BYTES)
-            data = file.read(length)
-            if file.read(4) != masked_crc(data).to_bytes(4, "little"):
-                raise damaged(path, record, "is corrupt: its CRC does not match")
-            yield data
+def record_lengths(shard: PathLike) -> Iterator[int]:
+    with open(shard, "rb") as file:
+        yield from lengths_in(file, functools.partial(damaged, shard))
 
 
 def file_xxh128(path: Path) -> str:

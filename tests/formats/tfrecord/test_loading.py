@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import scitfds
 from scitfds.errors import SourceError, UsageError
-from scitfds.formats.tfrecord import survey
+from scitfds.formats.tfrecord import keys
 from scitfds.loading import foreign_inflate
 from scitfds.tf.foreign import compression_of, record_files
 from scitfds.transforms import Log1p
@@ -156,7 +156,7 @@ def test_windows_break_between_files(tmp_path):
 @pytest.fixture
 def many(tmp_path, monkeypatch):
     """Twenty one-record files that count as too many to open. The sample leaves out 01."""
-    monkeypatch.setattr(survey, "MANY_FILES", 10)
+    monkeypatch.setattr(keys, "MANY_FILES", 10)
     return [numbered(tmp_path / f"{n:02}", [n], "GZIP") for n in range(20)]
 
 
@@ -216,8 +216,8 @@ def test_other_records_are_refused(tmp_path, record, words):
     ("late", "words"), [(sequence_example(), "SequenceExample"), ({"n": [1, 2]}, "scan_all")]
 )
 def test_a_record_past_the_sample_is_never_read_in_part(tmp_path, late, words):
-    path = write(tmp_path / "a", [{"n": 1}] * survey.SAMPLE_RECORDS + [late])
-    with pytest.raises(FAILED, match=f"record {survey.SAMPLE_RECORDS} .*{words}"):
+    path = write(tmp_path / "a", [{"n": 1}] * keys.SAMPLE_RECORDS + [late])
+    with pytest.raises(FAILED, match=f"record {keys.SAMPLE_RECORDS} .*{words}"):
         list(load(path, batch_size=200))
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scitfds.errors import SourceError
-from scitfds.formats.tfrecord import RecordOptions, looks_like_tfrecord, open_records, survey, table
+from scitfds.formats.tfrecord import RecordOptions, keys, looks_like_tfrecord, open_records, table
 from tests.formats.tfrecord.writing import numbered, write
 from tests.support import run_python
 
@@ -46,7 +46,7 @@ def test_every_value_comes_back(tmp_path_factory, examples):
 
 
 def test_a_key_that_appears_late_is_kept_or_refused(tmp_path, monkeypatch):
-    path = write(tmp_path / "a", [{"n": 0}] * survey.SAMPLE_RECORDS + [{"n": 1, "late": 2.5}])
+    path = write(tmp_path / "a", [{"n": 0}] * keys.SAMPLE_RECORDS + [{"n": 1, "late": 2.5}])
     assert column(open_records([path])[0], "late")[-2:] == [[], [2.5]]
     monkeypatch.setattr(table, "WHOLE_SURVEY_BYTES", 0)
     with pytest.raises(SourceError, match=r"'late'.*--scan_all"):
@@ -56,7 +56,7 @@ def test_a_key_that_appears_late_is_kept_or_refused(tmp_path, monkeypatch):
 
 def test_a_file_taken_for_one_record_is_checked(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "WHOLE_SURVEY_BYTES", 0)
-    monkeypatch.setattr(survey, "MANY_FILES", 10)
+    monkeypatch.setattr(keys, "MANY_FILES", 10)
     tables = open_records([numbered(tmp_path / str(n), [n] * (1 + (n == 1))) for n in range(20)])
     assert column(tables[2], "n") == [2]
     with pytest.raises(SourceError, match="several records"):

@@ -8,7 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.tfrecord import examples, framing
+from scitfds.formats.tfrecord import files
+from scitfds.storage.tfrecord import examples
 from scitfds.support.console import progress
 from scitfds.support.machine import usable_cores
 
@@ -40,7 +41,7 @@ class Seen:
 
 
 @dataclasses.dataclass
-class Survey:
+class KeyCensus:
     """
     Attributes:
         path: The first file with a record, for messages.
@@ -63,7 +64,7 @@ class Survey:
 
     @property
     def is_compressed(self) -> bool:
-        return self.compressions != {framing.PLAIN}
+        return self.compressions != {files.PLAIN}
 
     @property
     def stands_for_all(self) -> bool:
@@ -72,9 +73,9 @@ class Survey:
         return self.one_each and (self.is_complete or large or self.num_files > MANY_FILES)
 
     def add_file(self, path: str, whole: bool) -> None:
-        self.compressions.add(framing.compression_of(path))
+        self.compressions.add(files.compression_of(path))
         count = size = 0
-        for record in framing.read_records(path):
+        for record in files.read_records(path):
             if not whole and count and (count >= SAMPLE_RECORDS or size > _SAMPLE_BYTES):
                 self.is_complete = self.one_each = False
                 break
@@ -86,12 +87,12 @@ class Survey:
         self.path = self.path if self.records else path
         self.records += 1
         self.nbytes += len(record)
-        for key, (kind, stored) in examples.parse(path, number, record).items():
+        for key, (kind, stored) in files.parse(path, number, record).items():
             seen = self.keys.get(key) or self.keys.setdefault(key, Seen())
-            count = len(stored.value) if kind else 0
+            count = len(stored.value)
             if kind and seen.kind not in (None, kind):
                 cause = f"has '{key}' as a {kind}, where an earlier record has a {seen.kind}"
-                raise framing.bad_record(path, number, cause, "Read such files separately.")
+                raise files.bad_record(path, number, cause, "Read such files separately.")
             seen.kind = kind or seen.kind
             seen.records += 1
             if len(seen.counts) < 2:
@@ -105,9 +106,9 @@ class Survey:
             raise SourceError(path, cause, "Rewrite them with the varying names as values.")
 
 
-def survey(paths: Sequence[str], whole: bool) -> Survey:
+def count_keys(paths: Sequence[str], whole: bool) -> KeyCensus:
     """Looks at every record, or else at the first ones of a few files from first to last."""
-    found = Survey(paths[0], len(paths))
+    found = KeyCensus(paths[0], len(paths))
     places = np.linspace(0, len(paths) - 1, len(paths) if whole else SAMPLE_FILES)
     chosen = [paths[place] for place in np.unique(places.round().astype(int))]
     found.is_complete = len(chosen) == len(paths)
@@ -116,7 +117,7 @@ def survey(paths: Sequence[str], whole: bool) -> Survey:
             found.add_file(path, whole)
             bar.update()
     if not found.records and not found.is_complete:
-        return survey(paths, whole=True)
+        return count_keys(paths, whole=True)
     if not found.records:
         cause = "it holds no records" + ", nor do the other files" * (len(paths) > 1)
         raise SourceError(paths[0], cause, "Check that whatever wrote it finished.")

@@ -1,14 +1,12 @@
-"""Strict parsing of `tf.train.Example`. Protobuf alone would take almost any message for one."""
+"""Parsing `tf.train.Example` through the protobuf library."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
-
-from scitfds.formats.tfrecord.framing import bad_record
 
 BYTES, FLOATS, INTS = "bytes_list", "float_list", "int64_list"
 LIST_TYPES = {BYTES: np.dtype(object), FLOATS: np.dtype(np.float32), INTS: np.dtype(np.int64)}
@@ -39,45 +37,50 @@ message_type {
   name: "Example" field { name: "features" number: 1 label: 1 type_name: ".Features" }
 }
 """
+_pool = descriptor_pool.DescriptorPool()
+_pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
+_Example = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
 
 
-def _example_class() -> Any:
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+class ValueList(Protocol):
+    value: Sequence[bytes]  # or numbers, which `as_array` reads
+
+    def SerializeToString(self) -> bytes: ...
 
 
-_Example = _example_class()
-# For each key: its kind of list and the list, or None for both if it has neither.
-Lists = Mapping[str, tuple[str | None, Any]]
+# For each key: its kind of list, or None if it has none, and the list.
+Lists = Mapping[str, tuple[str | None, ValueList]]
 
 
-def parse(path: str, number: int, record: bytes) -> Lists:
-    def refuse(what: str) -> Exception:
-        remedy = "Read such records with tf.data.TFRecordDataset and a parser of your own."
-        return bad_record(path, number, f"is {what}", remedy)
+def parse(record: bytes, strict: bool = False) -> Lists:
+    """A `ValueError` completes the sentence "record 7 ...".
 
-    other = "not a tf.train.Example, the only kind of record that scitfds reads"
+    Protobuf takes almost any message for an Example, so `strict` refuses unknown fields.
+    """
+    other = "is not a tf.train.Example, the only kind of record that scitfds reads"
     try:
         example = _Example.FromString(record)
-    except DecodeError:
-        raise refuse(other) from None
-    extra = {(field.field_number, field.wire_type) for field in UnknownFieldSet(example)}
-    if UnknownFieldSet(example.features) or extra - {(_FEATURE_LISTS, 2)}:
-        raise refuse(other)
-    if extra:
-        raise refuse("not a tf.train.Example: it looks like a SequenceExample, with feature lists")
+    except DecodeError as error:
+        raise ValueError(other) from error
+    if strict:
+        extra = {(field.field_number, field.wire_type) for field in UnknownFieldSet(example)}
+        if UnknownFieldSet(example.features) or extra - {(_FEATURE_LISTS, 2)}:
+            raise ValueError(other)
+        if extra:
+            raise ValueError(
+                "is not a tf.train.Example: it looks like a SequenceExample, with feature lists"
+            )
     lists = {}
     for key, feature in example.features.feature.items():
         kind = feature.WhichOneof("kind")
-        stored = getattr(feature, kind) if kind else None
-        if UnknownFieldSet(feature) or (kind and UnknownFieldSet(stored)):
-            raise refuse(other)
+        stored = getattr(feature, kind or BYTES)
+        if strict and (UnknownFieldSet(feature) or UnknownFieldSet(stored)):
+            raise ValueError(other)
         lists[key] = kind, stored
     return lists
 
 
-def as_array(kind: str, stored: Any) -> np.ndarray:
+def as_array(kind: str, stored: ValueList) -> np.ndarray:
     count = len(stored.value)
     if kind == FLOATS:  # from the packed bytes, which is quick and keeps the bits of a NaN
         packed = stored.SerializeToString()
