@@ -18,7 +18,11 @@ _POINT_KEYS = ("x", "y", "z", "norm_x", "norm_y", "norm_z", "r", "g", "b")
 # The converter's names are swapped. This is what the nine lists hold.
 _POINT_COLUMNS = ["x", "y", "z", "r", "g", "b", "norm_x", "norm_y", "norm_z"]
 _IMAGE, _LABEL = "image/encoded", "image/class/label"
-_OPTIONAL_IMAGE_KEYS = {"image/format": b"", "image/height": -1, "image/width": -1}
+_OPTIONAL_IMAGE_KEYS: dict[str, bytes | int] = {
+    "image/format": b"",
+    "image/height": -1,
+    "image/width": -1,
+}
 
 
 def _cosmoflow(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
