@@ -2,6 +2,7 @@ import argparse
 import bz2
 import dataclasses
 import gzip
+import itertools
 import json
 import lzma
 import pickle
@@ -123,6 +124,40 @@ def test_each_spelling_gives_the_clean_result(read, name):
     assert spelled(whole(table)) == spelled(EXPECTED)
 
 
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+WESTERN = ["é", "°C", "±0.5 µm", "ação", "5 €", "coding: latin-1 é"]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *itertools.product(WESTERN, ["cp1252", *UNICODE]),
+        *itertools.product(["Привет", "一日\u3000本", "😀😀😀"], UNICODE),
+    ],
+)
+@pytest.mark.parametrize(("plain", "marked"), [(0, 1), (0, 3000), (3000, 1)])
+def test_encodings(read, monkeypatch, word, encoding, plain, marked):
+    monkeypatch.setattr(text, "_SAMPLED_BLOCKS", 2)
+    cells = ["plain"] * plain + [f"x{word}"] * marked
+    table = read(("n,v\n" + "".join(f"1,{cell}\n" for cell in cells)).encode(encoding))
+    assert looks_like_text(table.path)
+    assert whole(table)["v"].tolist() == cells
+    assert ("Windows-1252" in " ".join(table.notices)) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+@pytest.mark.parametrize("shift", range(4))
+def test_a_sample_that_ends_inside_a_character(read, monkeypatch, encoding, shift):
+    monkeypatch.setattr(text, "_SAMPLED_BLOCKS", 2)
+    cell = "x" * shift + "😀a" * 5000
+    assert whole(read(f"n,v\n1,{cell}\n".encode(encoding)))["v"].tolist() == [cell]
+
+
+def test_a_bad_byte_past_the_sample_is_refused_by_line(read):
+    with pytest.raises(SourceError, match=r"line 300,002 is not UTF-8.* --encoding"):
+        read(("a,b\n" + "1,Zoë\n" * 300_000).encode() + "2,Zoë\n".encode("cp1252"))
+
+
 def columns(*values):
     return {f"column_{place + 1}": column for place, column in enumerate(values)}
 
@@ -165,6 +200,7 @@ SHAPES = [
         {"id": [1, 2], "text": ["one two three four", "five six seven eight"]},
     ),
     ("a,b\n", {"a": [], "b": []}),
+    ("a,bb\n1,café\n".encode("cp1252"), {"a": [1], "bb": ["café"]}),
     ("Created,2020-01-01\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
     ("Second run\nx y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
     ("% x y\n1 2\n// pause\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
@@ -260,6 +296,7 @@ REFUSALS = [
     ("a,b\n1,Привет\n".encode("cp1251"), "line 2 is not UTF-8.* --encoding"),
     ("a,b\n1,日本語\n".encode("shift_jis"), "line 2 is not UTF-8.* --encoding"),
     ("a,b\n1,é\n".encode() + "2,é\n".encode("cp1252"), "line 3 is not UTF-8"),
+    ("a,b\n".encode("utf-8-sig") + "é,é\né,é\n".encode("cp1252"), "line 2 is not UTF-8"),
     (gzip.compress(CLEAN.encode())[:-12], "truncated"),
     (bytes(range(256)), "not text"),
     ('"Survey\n' + CLEAN, "line 1 is not closed"),

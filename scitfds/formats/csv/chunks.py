@@ -108,7 +108,7 @@ def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
 
 
 def parse_plain(layout: Layout, data: bytes, line: int, final: bool) -> Chunk:
-    text, width = data.decode(), layout.dialect.width
+    text, width = layout.text.decode(data, line), layout.dialect.width
     rows, comments, blanks, end = [], 0, 0, 0
     try:
         for record in layout.dialect.records(text, line):

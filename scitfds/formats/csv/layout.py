@@ -107,7 +107,7 @@ def _head(text: Text, skip_lines: int) -> str:
                 cause = f"its first line is longer than {MAX_ROW_BYTES >> 20} MiB"
                 raise SourceError(text.path, cause, "Check that it is a table.")
             break
-    return data.decode()
+    return text.decode(data)
 
 
 def _first_records(dialect: Dialect, body: str, line: int = 1) -> list[Record]:

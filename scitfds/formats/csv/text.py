@@ -1,33 +1,31 @@
 """A file as a stream of UTF-8, whatever its compression and encoding."""
 
-import bz2
 import codecs
 import contextlib
 import dataclasses
-import gzip
+import io
+import itertools
 import lzma
-import os
+import math
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
+
+import charset_normalizer
 
 from scitfds.errors import SourceError
+from scitfds.formats import archives
+from scitfds.support.types import PathLike
 
 _PIECE_BYTES = 1 << 18
-_PROBE_BYTES = 8 << 10
-_OPENERS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_BLOCK_BYTES = 8 << 10
+_SAMPLED_BLOCKS = 32
+# In order of preference, where several can read a file.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
+# A continuation byte of UTF-8, or the second half of a pair in UTF-16.
+_INSIDE_CHARACTER = re.compile(rb"[\x80-\xbf]|.?[\xdc-\xdf]", re.DOTALL)
 _NAME_IT = "Name its encoding with --encoding, such as cp1251, cp1250, shift_jis or gbk."
 
 
@@ -42,7 +40,7 @@ class Text:
     def pieces(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         with _open(self.path) as file:
             at = file.seek(start) if self.seekable else 0
-            pieces = _read_all(file)
+            pieces = iter(lambda: file.read(_PIECE_BYTES), b"")
             for piece in pieces if self.encoding == "utf-8" else self._recoded(pieces):
                 if stop is not None and at >= stop:
                     return
@@ -56,101 +54,94 @@ class Text:
             yield from (text.encode() for text in codecs.iterdecode(pieces, self.encoding))
         except UnicodeError as error:
             cause = f"it is not {self.encoding} text throughout ({error})"
-            raise SourceError(self.path, cause, _NAME_IT) from None
+            raise SourceError(self.path, cause, _NAME_IT) from error
 
-
-def _read_all(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(_PIECE_BYTES), b"")
-
-
-def _decompressor(path: Path) -> Callable[..., Any] | None:
-    with open(path, "rb") as file:
-        start = file.read(10)
-    return next((opener for magic, opener in _OPENERS.items() if re.match(magic, start)), None)
+    def decode(self, data: bytes | bytearray, line: int = 1) -> str:
+        """Whole lines from `pieces`, of which the first is number `line`."""
+        try:
+            return data.decode()
+        except UnicodeDecodeError as error:
+            line += data.count(b"\n", 0, error.start)
+            raise SourceError(self.path, f"line {line:,} is not UTF-8", _NAME_IT) from error
 
 
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[IO[bytes]]:
     try:
-        with (_decompressor(path) or open)(path, "rb") as file:
-            yield file
+        with open(path, "rb") as file, archives.decompressed(file) as stream:
+            yield stream
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         if isinstance(error, OSError) and error.strerror:
-            raise SourceError(path, error.strerror.lower(), "Check the path.") from None
+            raise SourceError(path, error.strerror.lower(), "Check the path.") from error
         cause = f"the compressed file is damaged or truncated ({error})"
-        raise SourceError(path, cause, "Copy or download it again.") from None
+        raise SourceError(path, cause, "Copy or download it again.") from error
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 5 and min(even, odd) <= max(even, odd) / 20:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _probe(path: Path) -> bytes:
+def open_text(path: Path, encoding: str | None) -> tuple[Text, list[str]]:
+    """Returns notices too. A file that fits no encoding fails at its first bad line."""
+    if encoding is None and not _starts_like_text(path):
+        raise SourceError(path, "it is not text", "Export the table as CSV.")
+    found = encoding or _encoding_of(_sample(path, _SAMPLED_BLOCKS)) or "utf-8"
+    name, notices = codecs.lookup(found).name.removesuffix("-sig"), []
+    if name == "cp1252" and not encoding:
+        notices.append(
+            "The file is not UTF-8, so it is read as Windows-1252. "
+            "If letters look wrong, give --encoding."
+        )
     with _open(path) as file:
-        return file.read(_PROBE_BYTES)
+        return Text(path, name, name == "utf-8" and isinstance(file, io.BufferedReader)), notices
 
 
-def _is_text(start: bytes) -> bool:
-    text = start.decode(_wide_encoding(start) or "latin-1", "replace")
-    controls = re.findall(r"[\x00-\x08\x0e-\x19\x1c-\x1f\ufffd]", text)
-    return len(controls) <= 1 + len(text) // 100
-
-
-def looks_like_text(path: str | os.PathLike[str]) -> bool:
+def looks_like_text(path: PathLike) -> bool:
     """Whether a file starts like text, once it is decompressed."""
     try:
-        return _is_text(_probe(Path(path)))
+        return _starts_like_text(Path(path))
     except SourceError:  # `open_csv` says what is wrong with it
         return Path(path).is_file() and re.search(r"\.[ct]sv\b", Path(path).name, re.I) is not None
 
 
-def open_text(path: Path, encoding: str | None) -> tuple[Text, list[str]]:
-    """Settles the encoding from the whole file. Returns notices too."""
-    start, notices = _probe(path), []
-    if encoding is None and not _is_text(start):
-        raise SourceError(path, "it is not text", "Export the table as CSV.")
-    name = codecs.lookup(encoding or _wide_encoding(start) or "utf-8").name.removesuffix("-sig")
-    if name == "utf-8" and (line := _first_line_not_utf8(path)):
-        if encoding or start.startswith(codecs.BOM_UTF8) or not _looks_western(path):
-            raise SourceError(path, f"line {line:,} is not UTF-8", _NAME_IT)
-        name = "cp1252"
-        notices.append(
-            f"Line {line:,} is not UTF-8, so the file is read as Windows-1252. "
-            "If letters look wrong, give --encoding."
-        )
-    return Text(path, name, name == "utf-8" and not _decompressor(path)), notices
+def _starts_like_text(path: Path) -> bool:
+    start = _sample(path, 1)
+    return _has_few_controls(start.decode("latin-1")) or _encoding_of(start) is not None
 
 
-def _first_line_not_utf8(path: Path) -> int | None:
-    decoder, line = codecs.getincrementaldecoder("utf-8")(), 1
+def _sample(path: Path, count: int) -> bytes:
+    """`count` blocks: the first, and the next ones that are not ASCII, however late they come."""
     with _open(path) as file:
-        try:
-            for piece in _read_all(file):
-                decoder.decode(piece)
-                line += piece.count(b"\n")
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            return line + error.object.count(b"\n", 0, error.start)
-    return None
+        blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+        telling = itertools.islice(itertools.filterfalse(bytes.isascii, blocks), count - 1)
+        data = b"".join([next(blocks, b""), *telling])
+    if len(data) < count * _BLOCK_BYTES:
+        return data
+    # Half a character at the end would rule its encoding out.
+    ends = (end for end in range(len(data) - 4, 0, -4) if not _INSIDE_CHARACTER.match(data, end))
+    return data[: next(ends, None)]
 
 
-def _looks_western(path: Path) -> bool:
+def _encoding_of(sample: bytes) -> str | None:
+    # The library's scores are for prose. They would reject a table full of symbols such as °C.
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    return next((n for n in _ENCODINGS if n in fitting and _is_plausible(sample, n)), None)
+
+
+def _is_plausible(sample: bytes, encoding: str) -> bool:
+    """Nearly any bytes can be decoded as Windows-1252, or as UTF-16 in either order."""
+    text = sample.decode(encoding)
+    if encoding == "cp1252":
+        return _has_few_controls(text) and _looks_western(sample)
+    has_lines = "\n" in text or "\r" in text
+    return _has_few_controls(text) and (has_lines or not encoding.startswith("utf_16_"))
+
+
+def _has_few_controls(text: str) -> bool:
+    return len(re.findall(r"[\x00-\x08\x0e-\x19\x1c-\x1f]", text)) <= 1 + len(text) // 100
+
+
+def _looks_western(sample: bytes) -> bool:
     """Western text has lone accents among ASCII letters; other scripts have runs of high bytes."""
-    lone = clustered = 0
-    with _open(path) as file:
-        for piece in _read_all(file):
-            for run in () if piece.isascii() else re.findall(rb"[\x80-\xff]+", piece):
-                is_utf8 = run.decode(errors="ignore").encode() == run
-                if len(run) > 2 or is_utf8:
-                    clustered += len(run)
-                else:
-                    lone += len(run)
-            if lone + clustered > 10_000:
-                break
-    return lone > clustered
+    runs = re.findall(rb"[\x80-\xff]+", sample)
+    lone = sum(len(run) for run in runs if len(run) <= 2 and not run.decode(errors="ignore"))
+    return 2 * lone > sum(map(len, runs)) and not sample.startswith(codecs.BOM_UTF8)
