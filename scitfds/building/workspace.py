@@ -1,16 +1,23 @@
 """The hidden folder where a build works, its lock, and the swap that publishes the result."""
 
 import contextlib
+import dataclasses
 import errno
-import fcntl
+import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
+
+import filelock
 
 from scitfds.errors import DatasetError
+from scitfds.storage.manifest import Shard, Split
 from scitfds.support.console import notice, warn
+
+Finished = TypeVar("Finished", Shard, Split)
 
 _TEMPORARY = ".partial"
 
@@ -24,6 +31,18 @@ def atomic_path(path: Path, folder: Path | None = None) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_receipt(path: Path, finished: Shard | Split) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(json.dumps(dataclasses.asdict(finished)))
+
+
+def read_receipt(path: Path, parse: Callable[[dict], Finished]) -> Finished | None:
+    try:
+        return parse(json.loads(path.read_text()))
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 class Workspace:
@@ -43,11 +62,15 @@ class Workspace:
     def locked(self) -> Iterator["Workspace"]:
         """Holds the lock, which the system frees if the process dies. Keeps only finished work."""
         created = [folder for folder in self.root.parents if not folder.exists()]
+        # A marker file in place of `flock` would outlive a build killed on another machine.
+        lock = filelock.FileLock(self._lock, fallback_to_soft=False)
         try:
-            fd = self._acquire()
+            self._acquire(lock)
         except OSError as error:
-            cause = f"cannot write here ({error.strerror})"
-            raise DatasetError(self.root.parent, cause, "Choose another --data_dir.") from None
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                cause = f"cannot write here ({error.strerror})"
+                raise DatasetError(self.root.parent, cause, "Choose another --data_dir.") from error
+            warn(f"{self.root.parent} has no file locks. Run one build of a dataset at a time.")
         try:
             self._undo_half_swap()
             for leftover in self.root.rglob(f"*{_TEMPORARY}"):
@@ -60,32 +83,19 @@ class Workspace:
             self._undo_half_swap()
             if not self.has_finished_work():
                 self._remove(created)
-            os.close(fd)
+            lock.release()
 
-    def _acquire(self) -> int:
-        while True:
+    def _acquire(self, lock: filelock.BaseFileLock) -> None:
+        waiting = False
+        while not lock.is_locked:
             self.root.mkdir(parents=True, exist_ok=True)
             try:
-                fd = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
-            except FileNotFoundError:
+                lock.acquire(blocking=waiting)
+            except filelock.Timeout:
+                notice(f"Another build of {self.target} is running. Waiting for it to finish.")
+                waiting = True
+            except FileNotFoundError:  # the other build has finished, and removed the folder
                 continue
-            self._wait_for(fd)
-            # The build we waited for removes the lock file when it succeeds.
-            with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(os.fstat(fd), self._lock.stat()):
-                    return fd
-            os.close(fd)
-
-    def _wait_for(self, fd: int) -> None:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            notice(f"Another build of {self.target} is running. Waiting for it to finish.")
-            fcntl.flock(fd, fcntl.LOCK_EX)
-        except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise
-            warn(f"{self.root.parent} has no file locks. Run one build of a dataset at a time.")
 
     def _remove(self, created_parents: list[Path]) -> None:
         for child in self.root.iterdir():

@@ -1,6 +1,7 @@
 """Interrupted, concurrent, stale and overwriting builds."""
 
 import errno
+import fcntl
 import os
 import resource
 import shutil
@@ -146,6 +147,19 @@ def test_a_second_build_waits_and_reuses(data, source, truth, capsys, monkeypatc
     assert parts_read(source) == [*range(6)]
     assert shards(first) == truth
     assert [path.name for path in (data / "series").iterdir()] == ["1.0.0"]
+
+
+def test_a_file_system_without_locks_gets_a_warning_and_no_marker(data, source, truth, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    work = data / "series" / ".1.0.0.building"
+    work.mkdir(parents=True)
+    (work / "lock").touch()  # as a killed build leaves it
+    with pytest.warns(ScitfdsWarning, match="no file locks"):
+        assert shards(prepare(Series(data_dir=data), source, num_shards=3)) == truth
+    assert not work.exists()
 
 
 def test_free_space_is_checked_first(tmp_path):
