@@ -2,17 +2,18 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import dates
+from matplotlib.axes import Axes
 
 from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Panel, Plot
 from scitfds.catalog.formatting import counted, number, shorten
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
-from scitfds.catalog.statistics import Balance, Numbers, real
+from scitfds.catalog.statistics import Balance, Distribution, real
 from scitfds.formats.tables import NOT_A_TIME
+from scitfds.support.types import Json
 
 _MIN_STEPS = 16
 _MAX_STEPS = 20_000
@@ -59,7 +60,7 @@ def signal_plot(
 
 
 def series_plot(
-    features: Sequence[Feature], sample: Sample, clock: Mapping[str, Any]
+    features: Sequence[Feature], sample: Sample, clock: Mapping[str, Json]
 ) -> Plot | None:
     """Traces across examples, if they have a time, or follow one another smoothly."""
     source = sample.run or sample.columns
@@ -94,7 +95,7 @@ def series_plot(
     return Plot("Traces", caption, TRACES, panels)
 
 
-def histogram_plot(numbers: Sequence[Numbers]) -> Plot | None:
+def histogram_plot(numbers: Sequence[Distribution]) -> Plot | None:
     rows = [row for row in numbers if row.bins and not row.feature.time_unit]
     rows = [row for row in rows if len(row.bins) > 1] or rows
     rows.sort(key=lambda row: np.count_nonzero(row.bins) < _BARS)  # flags and codes last
@@ -112,7 +113,7 @@ def balance_plot(balances: Sequence[Balance]) -> Plot | None:
     return Plot("Counts", "The most frequent values.", CHARTS, panels) if panels else None
 
 
-def _gaps(times: np.ndarray, step: Any) -> np.ndarray:
+def _gaps(times: np.ndarray, step: Json) -> np.ndarray:
     """The places at which a trace breaks."""
     steps = np.diff(times)
     if isinstance(step, int | float):
@@ -139,7 +140,7 @@ def _drawable(values: np.ndarray) -> tuple[np.ndarray, str]:
     return values / unit, f"in units of {number(unit)}"
 
 
-def _signal(lines: np.ndarray, feature: Feature, axes: Any) -> None:
+def _signal(lines: np.ndarray, feature: Feature, axes: Axes) -> None:
     values, unit = _drawable(lines)
     drawn = axes.plot(values)
     axes.set(ylabel=unit, xmargin=0)
@@ -149,7 +150,7 @@ def _signal(lines: np.ndarray, feature: Feature, axes: Any) -> None:
 
 
 def _series(
-    times: np.ndarray, values: np.ndarray, timer: Feature | None, place: int, axes: Any
+    times: np.ndarray, values: np.ndarray, timer: Feature | None, place: int, axes: Axes
 ) -> None:
     if timer is not None and timer.time_unit:
         times = times.astype(f"M8[{timer.time_unit}]")
@@ -160,7 +161,7 @@ def _series(
     axes.set(ylabel=unit, xmargin=0)
 
 
-def _histogram(row: Numbers, place: int, axes: Any) -> None:
+def _histogram(row: Distribution, place: int, axes: Axes) -> None:
     (low, high), unit = _drawable(np.array([row.low, row.high], float))
     pad = 0.5 if isinstance(row.low, int) else (abs(low) or 1) / 100 * (low == high)
     edges = np.linspace(low - pad, high + pad, len(row.bins) + 1)
@@ -170,7 +171,7 @@ def _histogram(row: Numbers, place: int, axes: Any) -> None:
     axes.locator_params("x", nbins=4)
 
 
-def _bars(balance: Balance, axes: Any) -> None:
+def _bars(balance: Balance, axes: Axes) -> None:
     names, counts = zip(*balance.counts[:_BARS], strict=True)
     axes.barh(range(len(names)), counts, tick_label=[shorten(name, 16) for name in names])
     axes.invert_yaxis()

@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
@@ -45,7 +45,7 @@ def cloud_plot(
     for place, (cloud, caption) in enumerate(zip(clouds, captions, strict=False)):
         rows = _real_rows(cloud)
         rows = rows[:: max(1, math.ceil(len(rows) / _MAX_POINTS))]
-        own = np.broadcast_to(labels[place], len(cloud))[rows] if label else None
+        own = np.broadcast_to(labels[place], len(cloud))[rows] if label else rows[:0]
         draw = functools.partial(_scatter, real(cloud[rows, :3]), own, label, colours)
         panels.append(Panel(caption, draw))
     caption = f"The first three columns, coloured by {label.name if label else 'height'}."
@@ -96,26 +96,30 @@ def _view(points: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _scatter(
-    points: np.ndarray, labels: Any, label: Feature | None, colours: dict[int, str], axes: Any
+    points: np.ndarray,
+    labels: np.ndarray,
+    label: Feature | None,
+    colours: dict[int, str],
+    axes: Axes,
 ) -> None:
     axes.set_axis_off()
     if not len(points):
         return
     across, up, away, height = _view(points)
     order = np.argsort(-away)
-    paint: dict[str, Any] = {"c": height[order], "cmap": "viridis"}
+    paint = height[order]
     if label is not None:
         pure = to_rgba_array([colours[value] for value in labels[order].tolist()])
         haze = 0.55 * (away[order, None] - away.min()) / (np.ptp(away) or 1)
-        paint = {"c": pure + (1 - pure) * haze}
+        paint = pure + (1 - pure) * haze
         if label.shape not in ((), (1,)):  # else the caption names the class
             _legend(axes, labels, label, colours)
     size = float(np.clip(9000 / len(points), 2.5, 16))
-    axes.scatter(across[order], up[order], s=size, linewidths=0, **paint)
+    axes.scatter(across[order], up[order], s=size, linewidths=0, c=paint)
     axes.set_aspect("equal", adjustable="datalim")
 
 
-def _legend(axes: Any, labels: np.ndarray, label: Feature, colours: dict[int, str]) -> None:
+def _legend(axes: Axes, labels: np.ndarray, label: Feature, colours: dict[int, str]) -> None:
     values, counts = np.unique(labels, return_counts=True)
     shown = sorted(values[np.argsort(-counts)[:_LEGEND_ENTRIES]].tolist())
     axes.legend(

@@ -1,13 +1,14 @@
 """A dataset's description in Croissant 1.1, for search engines and other catalogs."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
 from urllib.parse import quote
 
 from scitfds.catalog.entry import Entry
 from scitfds.catalog.formatting import visible
 from scitfds.catalog.sampling import is_tfrecord
 from scitfds.catalog.schema import Feature
+from scitfds.support.types import Json
 
 _TERMS = (
     *("arrayShape", "citeAs", "column", "containedIn", "equivalentProperty", "extract", "field"),
@@ -15,7 +16,7 @@ _TERMS = (
     *("jsonPath", "key", "md5", "parentField", "path", "recordSet", "references", "regex"),
     *("repeated", "replace", "samplingRate", "separator", "source", "subField", "transform"),
 )
-_CONTEXT = {
+_CONTEXT: Json = {
     "@language": "en",
     "@vocab": "https://schema.org/",
     "cr": "http://mlcommons.org/croissant/",
@@ -38,10 +39,10 @@ def croissant_json(entry: Entry) -> str:
     return text.replace("<", r"\u003c").replace(">", r"\u003e").replace("&", r"\u0026")
 
 
-def _dataset(entry: Entry) -> dict[str, Any]:
+def _dataset(entry: Entry) -> Mapping[str, Json]:
     manifest = entry.stored.manifest
     mark = ["Synthetic data: built from generated files."] * entry.synthetic
-    dataset = {
+    dataset: dict[str, Json] = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.1",
@@ -51,7 +52,7 @@ def _dataset(entry: Entry) -> dict[str, Any]:
         "url": entry.link,
         "license": visible(entry.licence),
         "citeAs": visible(entry.citation),
-        "dateCreated": manifest and manifest.built_at,
+        "dateCreated": manifest.built_at if manifest else None,
         "keywords": ["synthetic"] * entry.synthetic,
         "distribution": [_shards(entry)],
         "recordSet": [_examples(entry), *([_splits(entry)] if entry.splits else [])],
@@ -59,7 +60,7 @@ def _dataset(entry: Entry) -> dict[str, Any]:
     return {key: value for key, value in dataset.items() if value}
 
 
-def _shards(entry: Entry) -> dict[str, Any]:
+def _shards(entry: Entry) -> Mapping[str, Json]:
     info, tfrecord = entry.info, is_tfrecord(entry.stored)
     suffix = "tfrecord" if tfrecord else info.file_format.file_suffix
     return {
@@ -72,12 +73,12 @@ def _shards(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _examples(entry: Entry) -> dict[str, Any]:
+def _examples(entry: Entry) -> Mapping[str, Json]:
     fields = list(map(_field, entry.features))
     return {"@type": "cr:RecordSet", "@id": "examples", "name": "examples", "field": fields}
 
 
-def _field(feature: Feature) -> dict[str, Any]:
+def _field(feature: Feature) -> Mapping[str, Json]:
     shape = [-1 if length is None else length for length in feature.shape]
     dtype, notes = feature.dtype, [feature.doc, feature.units and f"Units: {feature.units}."]
     if dtype.kind == "c":  # Croissant has no complex type
@@ -86,7 +87,7 @@ def _field(feature: Feature) -> dict[str, Any]:
     data_type = "sc:Text" if feature.is_text else _TYPE_BY_KIND.get(dtype.kind, "sc:Float")
     data_type += str(8 * dtype.itemsize) * data_type.startswith("cr:")
     name = visible(feature.name)
-    field: dict[str, Any] = {
+    field: dict[str, Json] = {
         "@type": "cr:Field",
         "@id": f"examples/{quote(name, safe='')}",
         "name": name,
@@ -99,7 +100,7 @@ def _field(feature: Feature) -> dict[str, Any]:
     return {key: value for key, value in field.items() if value}
 
 
-def _splits(entry: Entry) -> dict[str, Any]:
+def _splits(entry: Entry) -> Mapping[str, Json]:
     types = {"name": "sc:Text", "examples": "sc:Integer"}
     return {
         "@type": "cr:RecordSet",

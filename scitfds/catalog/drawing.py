@@ -5,9 +5,9 @@ import dataclasses
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -37,7 +37,7 @@ _DPI = 150
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class Arrangement:
     name: str  # the page's CSS class
     inches: tuple[float, float]
     across: int  # in Markdown, and on a wide page
@@ -45,24 +45,24 @@ class Layout:
     raster: bool = False  # the panel is one image, edge to edge
 
 
-TILES = Layout("tiles", (1.6, 1.6), 6, (2, 3), raster=True)
-FIELDS = Layout("fields", (2.4, 2.4), 4, (1, 1), raster=True)
-CLOUDS = Layout("clouds", (3.0, 3.0), 3, (1, 2))
-TRACES = Layout("traces", (4.4, 1.7), 2, (3, 1))
-CHARTS = Layout("charts", (3.0, 1.8), 3, (2, 2))
+TILES = Arrangement("tiles", (1.6, 1.6), 6, (2, 3), raster=True)
+FIELDS = Arrangement("fields", (2.4, 2.4), 4, (1, 1), raster=True)
+CLOUDS = Arrangement("clouds", (3.0, 3.0), 3, (1, 2))
+TRACES = Arrangement("traces", (4.4, 1.7), 2, (3, 1))
+CHARTS = Arrangement("charts", (3.0, 1.8), 3, (2, 2))
 
 
 @dataclasses.dataclass(frozen=True)
 class Panel:
     caption: str
-    draw: Callable[[Any], None]  # takes matplotlib axes
+    draw: Callable[[Axes], None]
 
 
 @dataclasses.dataclass(frozen=True)
 class Plot:
     title: str
     caption: str
-    layout: Layout
+    layout: Arrangement
     panels: Sequence[Panel]
 
 
@@ -78,7 +78,7 @@ class Picture:
 class Gallery:
     title: str
     caption: str
-    layout: Layout
+    layout: Arrangement
     pictures: list[Picture]
 
 
@@ -114,9 +114,9 @@ def draw_thumbnail(plot: Plot) -> Picture:
         return _picture(figure, plot.title, plot.layout)
 
 
-def _crop_to_fill(axes: Any) -> None:
+def _crop_to_fill(axes: Axes) -> None:
     cell = axes.get_position(original=True).transformed(axes.figure.transFigure)
-    height, width = axes.images[0].get_array().shape[:2]
+    height, width = axes.images[0].get_size()
     zoom = max(cell.width / width, cell.height / height)
     across, down = cell.width / zoom, cell.height / zoom
     axes.set_xlim((width - across - 1) / 2, (width + across - 1) / 2)
@@ -131,7 +131,7 @@ def _figure(inches: tuple[float, float]) -> Iterator[Figure]:
         yield Figure(inches, _DPI)
 
 
-def _picture(figure: Figure, caption: str, layout: Layout) -> Picture:
+def _picture(figure: Figure, caption: str, layout: Arrangement) -> Picture:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))

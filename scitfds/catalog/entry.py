@@ -4,9 +4,9 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
+import tensorflow_datasets as tfds
 
 from scitfds.catalog import commands
 from scitfds.catalog.formatting import counted, shorten
@@ -15,6 +15,7 @@ from scitfds.catalog.sampling import Budget, Sample, check_shards, is_tfrecord, 
 from scitfds.catalog.schema import Feature, convention, features_of
 from scitfds.catalog.statistics import Statistics, summarise, with_float_labels
 from scitfds.support.console import format_bytes
+from scitfds.support.types import Json
 from scitfds.tf.stored import Stored
 
 _SHOWN_WITH_FEATURES = ("columns", "class_names", "units")
@@ -33,7 +34,7 @@ class Entry:
     cautions: list[str]
 
     @property
-    def info(self) -> Any:
+    def info(self) -> tfds.core.DatasetInfo:
         return self.stored.info
 
     @property
@@ -78,9 +79,8 @@ class Entry:
         return self.info.citation.strip()
 
     @property
-    def splits(self) -> list[Any]:
-        order = ("train", "validation", "test")
-        rank = {name: place for place, name in enumerate(order)}
+    def splits(self) -> list[tfds.core.SplitInfo]:
+        rank = {"train": 0, "validation": 1, "test": 2}
         return sorted(self.info.splits.values(), key=lambda s: (rank.get(s.name, 3), s.name))
 
     @property
@@ -178,7 +178,7 @@ def _sampling(sample: Sample) -> str:
     return text
 
 
-def _spelled(value: Any) -> str:
+def _spelled(value: object) -> str:
     if value is None or (isinstance(value, list | dict) and not value):
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
@@ -186,7 +186,7 @@ def _spelled(value: Any) -> str:
     return shorten(re.sub(r"(?<=://)[^/\s@]+@", "", text), _MAX_VALUE_LENGTH)
 
 
-def _flat(tree: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _flat(tree: Mapping[str, Json], path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for key, value in tree.items():
         if isinstance(value, Mapping) and len(path) < 4:
             yield from _flat(value, path if (key, path) == ("attributes", ()) else (*path, key))

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from scitfds.catalog.statistics import Numbers
+from scitfds.catalog.statistics import Distribution
 
 _BARS = "▁▂▃▄▅▆▇█"
 # Control characters, and those that reorder the text around them.
@@ -15,11 +14,11 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 _MARKDOWN = re.compile(r"[\\`*\[\]|~${}#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
 
 
-def visible(text: Any) -> str:
+def visible(text: object) -> str:
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def shorten(text: Any, limit: int) -> str:
+def shorten(text: object, limit: int) -> str:
     line = " ".join(visible(text).split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
@@ -28,15 +27,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def number(value: Any, digits: int = 4) -> str:
+def number(value: float | None, digits: int = 4) -> str:
     if value is None:
         return "n/a"
     return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
 
 
-def cells(row: Numbers) -> list[str]:
+def cells(row: Distribution) -> list[str]:
     """Minimum, maximum, mean and deviation, with enough digits to tell the first three apart."""
-    if row.mean is None:
+    if row.mean is None or row.low is None or row.high is None:
         return [number(None)] * 4
     values = (row.low, row.high, row.mean)
     if unit := row.feature.time_unit:
@@ -60,7 +59,7 @@ def sparkline_path(bins: Sequence[int]) -> str:
     return "M0 20" + "".join(f"V{20 - height}h1" for height in heights) + "V20z"
 
 
-def markdown_text(text: Any) -> str:
+def markdown_text(text: object) -> str:
     """One line that Markdown shows as it is, in a table too."""
     line = _MARKDOWN.sub(r"\\\g<0>", re.sub(r"\s+", " ", visible(text)))
     line = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)

@@ -1,12 +1,13 @@
 """`scitfds.preview`."""
 
 import base64
-import os
-from typing import Any
+
+import tensorflow_datasets as tfds
 
 from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.rendering import render
+from scitfds.support.types import PathLike
 from scitfds.tf.stored import open_stored
 
 
@@ -27,7 +28,10 @@ class Preview:
 
 
 def preview(
-    name: Any, split: str = "train", *, data_dir: str | os.PathLike[str] | None = None
+    name: PathLike | tfds.core.DatasetBuilder,
+    split: str = "train",
+    *,
+    data_dir: PathLike | None = None,
 ) -> Preview:
     """A dataset's features, pictures and statistics, which a notebook displays.
 

@@ -55,9 +55,9 @@ class Output:
             return {k: list(map(str, names)) for k, names in json.loads(path.read_text()).items()}
         except FileNotFoundError:
             return {}
-        except (ValueError, AttributeError, TypeError):
+        except (ValueError, AttributeError, TypeError) as error:
             remedy = "Delete it and the old catalog, or choose another folder for --out."
-            raise FileError(path, "the list of the catalog's files is damaged", remedy) from None
+            raise FileError(path, "the list of the catalog's files is damaged", remedy) from error
 
     def _save_record(self, names: list[str]) -> None:
         record = {**self._record, self._format: sorted(set(names))}

@@ -2,24 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-import numpy as np
-
-from scitfds.catalog import charts, clouds, rasters
-from scitfds.catalog.drawing import (
-    CLOUDS,
-    TRACES,
-    Gallery,
-    Picture,
-    Plot,
-    draw_gallery,
-    draw_thumbnail,
-)
+from scitfds.catalog import charts, clouds, drawing, rasters
+from scitfds.catalog.drawing import CLOUDS, TRACES, Gallery, Picture, Plot
 from scitfds.catalog.formatting import shorten
-from scitfds.catalog.sampling import Sample
+from scitfds.catalog.sampling import Columns, Sample
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import Statistics
+from scitfds.support.types import Json
 
 _ARRAY_PLOTS = 4
 _CANDIDATES = 48
@@ -34,20 +24,20 @@ class Pictures:
 
 
 def draw_pictures(
-    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Any]
+    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Json]
 ) -> Pictures:
     galleries, thumbnail, failures = [], None, []
     for plot in _plots(features, sample, statistics, clock):
         try:
-            galleries.append(draw_gallery(plot))
-            thumbnail = thumbnail or draw_thumbnail(plot)
+            galleries.append(drawing.draw_gallery(plot))
+            thumbnail = thumbnail or drawing.draw_thumbnail(plot)
         except (ArithmeticError, ValueError) as error:  # such as dates beyond the year 9999
             failures.append(f"'{plot.title}' could not be drawn: {shorten(error, 200)}")
     return Pictures(galleries, thumbnail, failures)
 
 
 def _plots(
-    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Any]
+    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Json]
 ) -> list[Plot]:
     arrays = _array_plots(features, sample)
     series = charts.series_plot(features, sample, clock)
@@ -81,13 +71,13 @@ def _array_plots(features: Sequence[Feature], sample: Sample) -> list[Plot]:
     return plots[:_ARRAY_PLOTS]
 
 
-def _naming_feature(features: Sequence[Feature], columns: Mapping[str, Any]) -> Feature | None:
+def _naming_feature(features: Sequence[Feature], columns: Columns) -> Feature | None:
     single = [f for f in features if f.shape in ((), (1,)) and f.name in columns]
     candidates = [f for f in single if f.is_label] or [f for f in single if f.is_text]
     return candidates[0] if candidates else None
 
 
-def _varied_first(features: Sequence[Feature], sample: Sample) -> dict[str, list[np.ndarray]]:
+def _varied_first(features: Sequence[Feature], sample: Sample) -> Columns:
     """The first examples of the sample, with one of each class before any class repeats."""
     columns = {name: values[:_CANDIDATES] for name, values in sample.columns.items()}
     if (naming := _naming_feature(features, columns)) is None:
@@ -98,7 +88,7 @@ def _varied_first(features: Sequence[Feature], sample: Sample) -> dict[str, list
     return {name: [values[row] for row in order] for name, values in columns.items()}
 
 
-def _captions(naming: Feature | None, columns: Mapping[str, list[np.ndarray]]) -> list[str]:
+def _captions(naming: Feature | None, columns: Columns) -> list[str]:
     if naming is None:
         return [""] * _CANDIDATES
     prefix = "" if naming.is_text or naming.class_names else f"{naming.name} "

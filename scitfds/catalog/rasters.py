@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from scitfds.catalog.drawing import FIELDS, TILES, Panel, Plot
 from scitfds.catalog.formatting import number
@@ -135,7 +135,7 @@ def _scaled(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.clip((values / 2 - low / 2) / (high / 2 - low / 2 or 1), 0, 1)
 
 
-def _show(pixels: np.ndarray, colour_map: str, axes: Any) -> None:
+def _show(pixels: np.ndarray, colour_map: str, axes: Axes) -> None:
     short, long = sorted(pixels.shape[:2])
     axes.imshow(
         np.nan_to_num(pixels) if pixels.ndim == 3 else pixels,

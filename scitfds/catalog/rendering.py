@@ -2,7 +2,6 @@
 
 import functools
 import re
-from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
@@ -15,7 +14,7 @@ from scitfds.support.console import format_bytes
 _SEARCHED_NAMES = 2000
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return _environment(template.endswith(".html")).get_template(template).render(values)
 
 
@@ -35,22 +34,15 @@ def _prose(text: str, html: bool) -> Markup:
     return Markup("".join(spelled))
 
 
-def _for_html(value: Any) -> Any:
-    return value if isinstance(value, Markup) else formatting.visible(value)
-
-
-def _for_markdown(value: Any) -> Any:
-    """Escapes as jinja's autoescape does for HTML: everything that is not marked `safe`."""
-    return value if isinstance(value, Markup) else formatting.markdown_text(value)
-
-
 @functools.cache
 def _environment(html: bool) -> jinja2.Environment:
+    # Markdown is escaped as autoescape does for HTML: everything that is not marked `safe`.
+    spell = formatting.visible if html else formatting.markdown_text
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("scitfds.catalog"),
         autoescape=html,
         # With a context, jinja passes only expressions to it, and never the template's own text.
-        finalize=jinja2.pass_context(lambda _, v: _for_html(v) if html else _for_markdown(v)),
+        finalize=jinja2.pass_context(lambda _, v: v if isinstance(v, Markup) else spell(v)),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -3,12 +3,12 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.support import nests
+from scitfds.support.types import Json, Shape
 from scitfds.tf import tfds_private
 
 _DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
@@ -18,7 +18,7 @@ _DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
 class Feature:
     name: str
     dtype: np.dtype
-    shape: tuple[int | None, ...]
+    shape: Shape
     doc: str = ""
     units: str = ""
     columns: tuple[str, ...] = ()
@@ -62,7 +62,7 @@ class Feature:
         named = self.is_named("labels?|class(es)?|category|targets?|seg|pid") or self.name == "y"
         return self.is_target or named
 
-    def spell(self, value: Any) -> str:
+    def spell(self, value: object) -> str:
         """One value of a label or a text."""
         if isinstance(value, bytes):
             return value.decode(errors="backslashreplace")
@@ -73,7 +73,7 @@ class Feature:
         return "no label" if value == -1 and self.num_classes else str(value)
 
 
-def features_of(info: Any) -> list[Feature]:
+def features_of(info: tfds.core.DatasetInfo) -> list[Feature]:
     columns, names, units = (convention(info, key) for key in ("columns", "class_names", "units"))
     keys = info.supervised_keys or ()
     features = []
@@ -98,17 +98,19 @@ def features_of(info: Any) -> list[Feature]:
     return features
 
 
-def convention(info: Any, key: str) -> Mapping[str, Any]:
+def convention(info: tfds.core.DatasetInfo, key: str) -> Mapping[str, Json]:
     """A table in `info.metadata`. Other people's builders may use its key for something else."""
     table = (info.metadata or {}).get(key)
     return table if isinstance(table, Mapping) else {}
 
 
-def _texts(value: Any) -> tuple[str, ...]:
+def _texts(value: Json) -> tuple[str, ...]:
     return tuple(map(str, value)) if isinstance(value, list) else ()
 
 
-def _classes(connector: Any, listed: tuple[str, ...]) -> tuple[tuple[str, ...], int | None]:
+def _classes(
+    connector: tfds.features.FeatureConnector, listed: tuple[str, ...]
+) -> tuple[tuple[str, ...], int | None]:
     if listed or not isinstance(connector, tfds.features.ClassLabel):
         return listed, len(listed) or None
     names = tuple(connector.names) if tfds_private.has_class_names(connector) else ()
@@ -116,8 +118,8 @@ def _classes(connector: Any, listed: tuple[str, ...]) -> tuple[tuple[str, ...], 
 
 
 def _walk(
-    connector: Any, path: nests.KeyPath, outer: tuple[int | None, ...]
-) -> Iterator[tuple[nests.KeyPath, Any, tuple[int | None, ...]]]:
+    connector: tfds.features.FeatureConnector, path: nests.KeyPath, outer: Shape
+) -> Iterator[tuple[nests.KeyPath, tfds.features.FeatureConnector, Shape]]:
     if isinstance(connector, tfds.features.FeaturesDict):
         for name, child in sorted(connector.items()):
             yield from _walk(child, (*path, name), outer)

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ _MAX_UNDECLARED_CLASSES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Numbers:
+class Distribution:
     """Of one feature, or one of its columns. Range and moments are of the finite values."""
 
     feature: Feature
@@ -30,8 +29,8 @@ class Numbers:
     count: int
     nan: int
     inf: int
-    low: Any = None
-    high: Any = None
+    low: float | None = None  # an int for integers, which a float could round
+    high: float | None = None
     mean: float | None = None
     deviation: float | None = None
     bins: tuple[int, ...] = ()  # of equal width, from `low` to `high`
@@ -59,7 +58,7 @@ class Texts:
 
 @dataclasses.dataclass(frozen=True)
 class Statistics:
-    numbers: list[Numbers]
+    numbers: list[Distribution]
     balances: list[Balance]
     texts: list[Texts]
 
@@ -69,7 +68,7 @@ def summarise(features: Sequence[Feature], sample: Sample) -> Statistics:
     for feature in features:
         if not (examples := sample.columns.get(feature.name)):
             continue
-        values = np.concatenate([example.reshape(-1) for example in examples])
+        values = np.concatenate(examples, axis=None)
         if feature.is_text:
             _add_text(result, feature, values)
         elif (feature.is_label or values.dtype == bool) and (found := _balance(feature, values)):
@@ -87,7 +86,7 @@ def with_float_labels(features: Sequence[Feature], sample: Sample) -> list[Featu
         examples = sample.columns.get(feature.name)
         if not (examples and feature.dtype.kind == "f" and feature.may_be_label):
             return False
-        values = np.unique(np.concatenate([example.reshape(-1) for example in examples]))
+        values = np.unique(np.concatenate(examples, axis=None))
         return len(values) <= _MAX_CATEGORIES and all(map(float.is_integer, values.tolist()))
 
     return [
@@ -122,7 +121,7 @@ def _balance(feature: Feature, values: np.ndarray) -> Balance | None:
     return Balance(feature, [(feature.spell(label), count) for label, count in pairs], unseen)
 
 
-def _by_column(feature: Feature, values: np.ndarray) -> Iterator[Numbers]:
+def _by_column(feature: Feature, values: np.ndarray) -> Iterator[Distribution]:
     name = f"|{feature.name}|" if values.dtype.kind == "c" else feature.name
     width = (feature.shape[-1] if feature.shape else None) or 1
     if 1 < width <= (_MAX_NAMED_COLUMNS if feature.columns else _MAX_UNNAMED_COLUMNS):
@@ -132,7 +131,7 @@ def _by_column(feature: Feature, values: np.ndarray) -> Iterator[Numbers]:
         yield _numbers(feature, name, values)
 
 
-def _numbers(feature: Feature, name: str, values: np.ndarray) -> Numbers:
+def _numbers(feature: Feature, name: str, values: np.ndarray) -> Distribution:
     count, nan = len(values), 0
     if feature.time_unit:
         values = values[values != NOT_A_TIME]
@@ -143,11 +142,13 @@ def _numbers(feature: Feature, name: str, values: np.ndarray) -> Numbers:
         values = values[np.isfinite(values)]
     inf = count - nan - len(values)
     if not len(values):
-        return Numbers(feature, name, count, nan, inf)
+        return Distribution(feature, name, count, nan, inf)
     low, high = values.min().item(), values.max().item()
     if float(low) == float(high):
         deviation = float((values - values.min()).std())
-        return Numbers(feature, name, count, nan, inf, low, high, low, deviation, (len(values),))
+        return Distribution(
+            feature, name, count, nan, inf, low, high, low, deviation, (len(values),)
+        )
     # Squares of values near 1e-200 or 1e200 would leave float64's range.
     scale = float(max(abs(low), abs(high)))
     starts = range(0, len(values), _CHUNK_VALUES)
@@ -156,13 +157,13 @@ def _numbers(feature: Feature, name: str, values: np.ndarray) -> Numbers:
     squares = math.fsum(np.square(real(chunk) / scale - mean).sum() for chunk in chunks)
     deviation = scale * math.sqrt(squares / len(values))
     bins = _bins(values, low, high, scale)
-    return Numbers(feature, name, count, nan, inf, low, high, mean * scale, deviation, bins)
+    return Distribution(feature, name, count, nan, inf, low, high, mean * scale, deviation, bins)
 
 
-def _bins(values: np.ndarray, low: Any, high: Any, scale: float) -> tuple[int, ...]:
+def _bins(values: np.ndarray, low: float, high: float, scale: float) -> tuple[int, ...]:
     if len(values) > _BINNED_VALUES:
         values = values[np.random.default_rng(0).integers(len(values), size=_BINNED_VALUES)]
-    count = min(_BINS, high - low + 1) if isinstance(low, int) else _BINS
+    count = min(_BINS, int(high - low) + 1) if isinstance(low, int) else _BINS
     places = (real(values) / scale - low / scale) / (high / scale - low / scale or 1)
     indices = np.minimum((places * count).astype(int), count - 1)
     return tuple(np.bincount(indices, minlength=count).tolist())
