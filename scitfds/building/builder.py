@@ -1,5 +1,7 @@
 """The base class of every scitfds dataset."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import inspect
@@ -7,7 +9,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow_datasets as tfds
 from etils import epath
@@ -15,10 +17,15 @@ from etils import epath
 from scitfds.building import plain, run
 from scitfds.building.checksums import checksums_file
 from scitfds.building.features import exact_features
+from scitfds.building.generation import Keyed
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.discovery import find_files
-from scitfds.formats.parts import Key, Part, Sources
+from scitfds.formats.parts import Part, Sources
+from scitfds.support.types import Json, PathLike
 from scitfds.tf import registry, tfds_private
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 SYNTHETIC_MARK = "SYNTHETIC DATA: built from generated files, not from measurements."
 
@@ -39,14 +46,14 @@ class Plan:
     """
 
     splits: Mapping[str, Sequence[Part]]
-    features: Any = None
-    supervised_keys: tuple[Any, ...] | None = None
+    features: tfds.features.FeaturesDict | None = None
+    supervised_keys: tfds_private.SupervisedKeys | None = None
     description: str | None = None
     ordered: bool = False
-    metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    metadata: Mapping[str, Json] = dataclasses.field(default_factory=dict)
     synthetic: bool = False
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
-    shared: Any = None
+    shared: object = None
 
 
 class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -62,38 +69,41 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     # False if the builder is told its sources in some other way than --manual_dir.
     USES_MANUAL_DIR = True
 
-    _shared: Any = None
+    _shared: Any = None  # each builder knows what its own plan shares
     _scratch_dir: Path  # for `_plan` to unpack into; workers see it, and it goes with the build
-    _current_info: Any = None
+    _current_info: tfds.core.DatasetInfo | None = None
 
-    def __init_subclass__(cls, skip_registration: bool = False, **kwargs: Any) -> None:
+    def __init_subclass__(cls, skip_registration: bool = False, **kwargs: object) -> None:
         super().__init_subclass__(skip_registration=skip_registration, **kwargs)
         if _is_packaged(cls):
             tfds_private.set_checksums_path(cls, checksums_file(cls.name))
 
-    def __init__(self, *, file_format: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *, file_format: str | tfds.core.FileFormat | None = None, **kwargs: object
+    ) -> None:
         super().__init__(**kwargs)
-        self._file_format = file_format and tfds.core.FileFormat(file_format).value
+        self._file_format = _format_name(file_format)
         if not self.is_prepared():
             self.info.set_file_format(file_format, override=True)
 
     @tfds.core.utils.classproperty
     @classmethod
-    def code_path(cls) -> Any:
+    def code_path(cls) -> epath.Path | None:
         # TFDS derives it from the module's name, which fails for a folder imported by path.
         try:
             return epath.Path(inspect.getfile(cls))
         except (OSError, TypeError):  # defined in a notebook
             return None
 
-    def _find_sources(self, dl_manager: Any) -> Sources:
+    def _find_sources(self, dl_manager: tfds.download.DownloadManager) -> Sources:
         """Every file that the build reads. Must be quick: it also decides on reuse."""
         root = tfds_private.manual_dir(dl_manager)
         files = find_files(root, self.SOURCE_PATTERNS)
         if not files:
             cause = f"no files match {' or '.join(self.SOURCE_PATTERNS)}"
             remedy = self.MANUAL_DOWNLOAD_INSTRUCTIONS or "Point --manual_dir at the data."
-            raise SourceError(root, cause if root.exists() else "no such folder", _one_line(remedy))
+            cause = cause if root.exists() else "no such folder"
+            raise SourceError(root, cause, " ".join(remedy.split()))
         return Sources(root if root.is_dir() else root.parent, tuple(files))
 
     @abc.abstractmethod
@@ -101,10 +111,10 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         """Checks the headers of `sources.files` and cuts them into parts."""
 
     @abc.abstractmethod
-    def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, Any]]]:
+    def _generate_examples(self, part: Part) -> Iterable[Keyed]:
         """Yields `(key, example)` for one part. Keys must be unique within the split."""
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> Mapping[str, object]:
         """Every setting that changes the examples. A change makes a stored dataset stale."""
         if self.builder_config is None:
             return {}
@@ -114,10 +124,10 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     def download_and_prepare(
         self,
         *,
-        download_dir: Any = None,
-        download_config: Any = None,
-        file_format: Any = None,
-        permissions: Any = None,
+        download_dir: PathLike | None = None,
+        download_config: tfds.download.DownloadConfig | None = None,
+        file_format: str | tfds.core.FileFormat | None = None,
+        permissions: object = None,
         workers: int | None = None,
         scheduler: str | None = None,
         plain: bool | None = None,
@@ -136,12 +146,10 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         if config.download_mode == tfds.GenerateMode.UPDATE_DATASET_INFO:
             super().download_and_prepare(download_config=config)
             return
-        request = run.Request(
+        request = run.BuildRequest(
             config=config,
             download_dir=download_dir,
-            file_format=tfds.core.FileFormat(file_format).value
-            if file_format
-            else self._file_format,
+            file_format=_format_name(file_format) or self._file_format,
             workers=_workers_from_environment() if workers is None else workers,
             scheduler=scheduler or os.environ.get("SCITFDS_SCHEDULER"),
             plain=os.environ.get("SCITFDS_PLAIN") == "1" if plain is None else plain,
@@ -157,7 +165,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         return self.data_path.exists() and super().is_prepared()  # which warns if it does not
 
     @property
-    def info(self) -> Any:
+    def info(self) -> tfds.core.DatasetInfo:
         if self._current_info is None:
             # What is stored wins over the code: it may come from other options or sources.
             stored = (self.data_path / "dataset_info.json").exists()
@@ -182,13 +190,15 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         self._current_info, self._shared = info, plan.shared
         return plan
 
-    def _split_generators(self, dl_manager: Any) -> Mapping[str, Iterable[tuple[Key, Any]]]:
+    def _split_generators(
+        self, dl_manager: tfds.download.DownloadManager
+    ) -> Mapping[str, Iterable[Keyed]]:
         """For TFDS tools that drive a builder themselves."""
         self._scratch = tempfile.TemporaryDirectory()
         plan = self._make_plan(self._find_sources(dl_manager), Path(self._scratch.name))
-        return plain.split_examples(self, plan.splits, self.info.disable_shuffling)
+        return plain.split_examples(self, plan.splits, self.info.disable_shuffling)[0]
 
-    def _as_dataset(self, split: Any, **options: Any) -> Any:
+    def _as_dataset(self, split: str, **options: Any) -> tf.data.Dataset:
         from scitfds.tf import tuned
 
         return tuned.as_dataset(self, super()._as_dataset, split=split, **options)
@@ -218,8 +228,12 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             self.info.as_proto.file_format = state["file_format"].value
         self._shared = state["shared"]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _new_builder, (_class_reference(type(self)),), self.__getstate__()
+
+
+# A packaged dataset's name, a file and the name of a class in it, or a class that pickle finds.
+_ClassReference = str | tuple[Path, str] | type[PartsBuilder]
 
 
 def _is_packaged(cls: type[PartsBuilder]) -> bool:
@@ -227,7 +241,7 @@ def _is_packaged(cls: type[PartsBuilder]) -> bool:
     return cls.__module__.endswith(f"{folder}.{folder}_dataset_builder")
 
 
-def _class_reference(cls: type[PartsBuilder]) -> Any:
+def _class_reference(cls: type[PartsBuilder]) -> _ClassReference:
     """Names a builder class so that another process can find it, however it was imported."""
     try:
         file = Path(inspect.getfile(cls))
@@ -241,7 +255,7 @@ def _class_reference(cls: type[PartsBuilder]) -> Any:
     return (file.resolve(), cls.__name__) if by_path else cls
 
 
-def _new_builder(reference: Any) -> PartsBuilder:
+def _new_builder(reference: _ClassReference) -> PartsBuilder:
     if isinstance(reference, str):
         reference = registry.packaged_builder(reference)
     elif isinstance(reference, tuple):
@@ -257,5 +271,5 @@ def _workers_from_environment() -> int | None:
     return int(text) if text else None
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+def _format_name(file_format: str | tfds.core.FileFormat | None) -> str | None:
+    return tfds.core.FileFormat(file_format).value if file_format else None

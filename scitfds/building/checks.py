@@ -1,7 +1,7 @@
 """Checks of what a builder yields against its features. Both build flows use them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -10,42 +10,47 @@ from scitfds.formats.exact import cast_exactly
 from scitfds.support import nests
 from scitfds.tf.leaves import Leaf
 
+T = TypeVar("T")
+# One feature's values for several examples. TFDS takes nearly anything as a value.
+Column = np.ndarray | Sequence[object]
+
 
 class MisfitError(ValueError):
     """An example that its features cannot hold. The caller adds the file."""
 
 
-def leaf_values(features: Any, example: Any, path: nests.KeyPath = ()) -> list[Any]:
+def leaf_values(
+    features: tfds.features.FeaturesDict, example: Mapping[str, T], path: nests.KeyPath = ()
+) -> list[T]:
     """The values of `example` in the order of `leaves_of(features)`."""
     if not isinstance(example, Mapping) or example.keys() != features.keys():
         got = sorted(example) if isinstance(example, Mapping) else type(example).__name__
         where = f"feature '{nests.joined(path)}'" if path else "an example"
         raise MisfitError(f"{where} should have the keys {sorted(features.keys())}, not {got}")
-    values = []
+    values: list[T] = []
     for name, feature in sorted(features.items()):
         if type(feature) is tfds.features.FeaturesDict:
-            values += leaf_values(feature, example[name], (*path, name))
+            values += leaf_values(feature, example[name], (*path, name))  # type: ignore[arg-type]
         else:
             values.append(example[name])
     return values
 
 
-def conform_column(leaf: Leaf, column: Any) -> Sequence[Any]:
-    """One feature's values for several examples, in exactly the feature's type and shape."""
+def conform_column(leaf: Leaf, column: Column) -> Column:
+    """The values in exactly the feature's type and shape."""
     try:
-        if leaf.storage is None or leaf.storage == "strings" or leaf.count is None:
-            return [_conform(leaf.feature, value) for value in column]
-        if not isinstance(column, np.ndarray) or column.dtype.kind in "OSU":
+        is_fixed = leaf.count is not None and leaf.storage != "strings"
+        if not (is_fixed and isinstance(column, np.ndarray) and column.dtype.kind not in "OSU"):
             # One by one, since stacking values of mixed types could round them.
             return [_conform(leaf.feature, value) for value in column]
         array = cast_exactly(column, leaf.dtype)
         _check_values(leaf.feature, array, array.shape[1:])
     except (ValueError, TypeError) as error:
-        raise MisfitError(f"feature '{leaf.name}': {error}") from None
-    return array  # type: ignore[return-value]
+        raise MisfitError(f"feature '{leaf.name}': {error}") from error
+    return array
 
 
-def _conform(feature: Any, value: Any) -> Any:
+def _conform(feature: tfds.features.FeatureConnector, value: Any) -> object:
     kinds = tfds.features
     if isinstance(feature, kinds.Sequence):
         if isinstance(value, Mapping):
@@ -67,14 +72,14 @@ def _conform(feature: Any, value: Any) -> Any:
     return array
 
 
-def _class_number(label: Any, name: str | bytes) -> int:
+def _class_number(label: tfds.features.ClassLabel, name: str | bytes) -> int:
     try:
         return label.str2int(name.decode() if isinstance(name, bytes) else name)
-    except KeyError:
-        raise ValueError(f"{name!r} is not one of the class names") from None
+    except KeyError as error:
+        raise ValueError(f"{name!r} is not one of the class names") from error
 
 
-def _as_strings(value: Any) -> np.ndarray:
+def _as_strings(value: object) -> np.ndarray:
     array = np.array(value, dtype=object)
     flat = array.reshape(-1)
     for place, item in enumerate(flat):
@@ -86,7 +91,7 @@ def _as_strings(value: Any) -> np.ndarray:
     return flat.reshape(array.shape)
 
 
-def _check_values(feature: Any, array: np.ndarray, shape: tuple[int, ...]) -> None:
+def _check_values(feature: tfds.features.Tensor, array: np.ndarray, shape: tuple[int, ...]) -> None:
     wanted = feature.shape
     if shape != wanted and (
         len(shape) != len(wanted)

@@ -1,13 +1,18 @@
 """Comparing source files with the published values in checksums/."""
 
+from __future__ import annotations
+
 import concurrent.futures
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scitfds.support.console import progress, warn
 from scitfds.support.machine import usable_cores
+
+if TYPE_CHECKING:
+    from tensorflow_datasets.core.download.checksums import UrlInfo
 
 _PACKAGE = Path(__file__).parents[1]
 _PIECE_BYTES = 4 << 20
@@ -20,7 +25,7 @@ def checksums_file(name: str) -> Path:
     return (installed if installed.is_dir() else _PACKAGE.parent / "checksums") / f"{name}.tsv"
 
 
-def matches(path: Path, known: Iterable[Any]) -> bool:
+def matches(path: Path, known: Iterable[UrlInfo]) -> bool:
     """Whether a file is one of TFDS's `UrlInfo`s. It is read only if its size fits."""
     size = path.stat().st_size
     wanted = {info.checksum for info in known if info.size == size}
@@ -47,7 +52,7 @@ def _digests(paths: Sequence[Path], algorithm: str) -> list[str]:
 
     total = sum(path.stat().st_size >> 20 for path in paths)
     with (
-        progress("Checking", total, "MiB", shown=total > 0) as bar,
+        progress("Checking", total, "MiB") as bar,
         concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool,
     ):
         return list(pool.map(digest, paths))
@@ -59,7 +64,7 @@ def describe(names: Sequence[str]) -> str:
     return f"{', '.join(names[:_SHOWN])}{more} {verb} from the known checksum"
 
 
-def mark_mismatches(where: Path, names: Sequence[str]) -> dict[str, Any]:
+def mark_mismatches(where: Path, names: Sequence[str]) -> dict[str, list[str]]:
     """Warns of hand-placed files that differ. Returns the notes for the manifest."""
     if not names:
         return {}

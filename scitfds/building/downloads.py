@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import requests
+import tensorflow_datasets as tfds
+from requests.adapters import HTTPAdapter, Retry
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.archives import why_no_zip
@@ -44,7 +46,13 @@ def mirror_url(zip_name: str) -> str | None:
 class Download:
     """A zip in TFDS's download cache. One that is there already is not fetched or read again."""
 
-    def __init__(self, builder: Any, dl_manager: Any, url: str, manual_route: str) -> None:
+    def __init__(
+        self,
+        builder: tfds.core.DatasetBuilder,
+        dl_manager: tfds.download.DownloadManager,
+        url: str,
+        manual_route: str,
+    ) -> None:
         self.registering = bool(dl_manager.register_checksums)
         parts = urllib.parse.urlsplit(url)
         # Without any password or token, since it goes into messages and the manifest.
@@ -56,14 +64,14 @@ class Download:
         if not zipfile.is_zipfile(self.path):
             raise self.refusal(why_no_zip(self.path))
 
-    def _fetch(self, dl_manager: Any, url: str, cache: Path) -> Path:
+    def _fetch(self, dl_manager: tfds.download.DownloadManager, url: str, cache: Path) -> Path:
         earlier = set(cache.glob("*.tmp.*"))
         try:
             with _impatient_requests(self.url):
                 return Path(dl_manager.download(url))
         except Exception as error:  # TFDS passes on whatever requests raises, and adds its own
             left = [file for tmp in set(cache.glob("*.tmp.*")) - earlier for file in tmp.iterdir()]
-            raise SourceError(self.url, _explain(error, left), self._remedy) from None
+            raise SourceError(self.url, _explain(error, left), self._remedy) from error
         finally:
             for folder in set(cache.glob("*.tmp.*")) - earlier:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -98,22 +106,23 @@ def _explain(error: Exception, received: list[Path]) -> str:
 @contextlib.contextmanager
 def _impatient_requests(shown: str) -> Iterator[None]:
     """TFDS sets no timeout and retries ten times, and has a setting for neither."""
-    adapter_class = requests.adapters.HTTPAdapter
-    stock_send = adapter_class.send
+    stock_send = HTTPAdapter.send
     responses: list[requests.Response] = []
 
-    def send(adapter: Any, request: Any, **options: Any) -> Any:
+    def send(
+        adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any
+    ) -> requests.Response:
         if options.get("timeout") is not None:  # not TFDS's
             return stock_send(adapter, request, **options)
         if not responses:
             notice(f"Downloading {shown}")
-        adapter.max_retries = requests.adapters.Retry(0, read=False)
+        adapter.max_retries = Retry(0, read=False)
         options["timeout"] = (CONNECT_SECONDS, SILENCE_SECONDS)
         responses.append(stock_send(adapter, request, **options))
         return responses[-1]
 
     try:
-        with tfds_private.replaced(adapter_class, "send", send):
+        with tfds_private.replaced(HTTPAdapter, "send", send):
             yield
     finally:
         # After Ctrl-C, TFDS's thread would carry on and keep the process alive.

@@ -1,8 +1,10 @@
 """Stock TFDS features, arranged so that stock TFDS reads back exactly what went in."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -10,19 +12,23 @@ import tensorflow_datasets as tfds
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Field
 from scitfds.support import nests
+from scitfds.support.nests import KeyPath
 from scitfds.tf import tfds_private
+
+if TYPE_CHECKING:
+    from tensorflow_datasets.core.proto.feature_pb2 import Feature
 
 _LOSSY_AS_LIST = ("float64", "complex64", "complex128")
 _MAX_NAMES_FILE_STEM = 200
 
 
-def features_for(fields: Mapping[str, Any], *, zlib: bool = False) -> Any:
+def features_for(fields: nests.Tree[Field], *, zlib: bool = False) -> tfds.features.FeaturesDict:
     """A `FeaturesDict` for a nested dict of `Field`s. `zlib` compresses the arrays."""
     flat = {path: _feature_for(field, zlib) for path, field in nests.flatten(fields).items()}
     return tfds.features.FeaturesDict(nests.nest(flat))
 
 
-def _feature_for(field: Field, zlib: bool) -> Any:
+def _feature_for(field: Field, zlib: bool) -> tfds.features.FeatureConnector:
     dtype = np.dtype(field.dtype).newbyteorder("=")
     if field.class_names is not None and not field.shape:
         return tfds.features.ClassLabel(names=field.class_names, doc=field.doc)
@@ -38,7 +44,7 @@ def _feature_for(field: Field, zlib: bool) -> Any:
     )
 
 
-def exact_features(features: Any) -> Any:
+def exact_features(features: tfds.features.FeatureConnector) -> tfds.features.FeaturesDict:
     """A copy of `features` with each encoding that loses values, or fails to load, replaced."""
     if type(features) is not tfds.features.FeaturesDict:
         raise UsageError("A builder's features must be a tfds.features.FeaturesDict.")
@@ -54,7 +60,7 @@ def exact_features(features: Any) -> Any:
     return _with_names(proto, class_names(features))
 
 
-def _mend_tensor(node: Any) -> None:
+def _mend_tensor(node: Feature) -> None:
     tensor = node.tensor
     as_list = tensor.encoding in ("", "none")
     if as_list and tensor.dtype in _LOSSY_AS_LIST:
@@ -69,7 +75,9 @@ def _mend_tensor(node: Any) -> None:
             tensor.encoding = "none"
 
 
-def storable_features(features: Any) -> tuple[Any, dict[str, list[str]]]:
+def storable_features(
+    features: tfds.features.FeaturesDict,
+) -> tuple[tfds.features.FeaturesDict, dict[str, list[str]]]:
     """Splits off the class names that TFDS's names files would mix up or alter.
 
     Returns the features without them, and the names by feature, for the metadata.
@@ -88,7 +96,7 @@ def storable_features(features: Any) -> tuple[Any, dict[str, list[str]]]:
     return _with_names(features.to_proto(), safe), displaced
 
 
-def class_names(features: Any) -> dict[nests.KeyPath, list[str]]:
+def class_names(features: tfds.features.FeaturesDict) -> dict[KeyPath, list[str]]:
     return {
         path: list(label.names)
         for path, label in _class_labels(features)
@@ -96,7 +104,7 @@ def class_names(features: Any) -> dict[nests.KeyPath, list[str]]:
     }
 
 
-def _with_names(proto: Any, names: Mapping[nests.KeyPath, list[str]]) -> Any:
+def _with_names(proto: Feature, names: Mapping[KeyPath, list[str]]) -> tfds.features.FeaturesDict:
     features = tfds.features.FeatureConnector.from_proto(proto)
     for path, label in _class_labels(features):
         if path in names:
@@ -104,7 +112,9 @@ def _with_names(proto: Any, names: Mapping[nests.KeyPath, list[str]]) -> Any:
     return features
 
 
-def _class_labels(feature: Any, path: nests.KeyPath = ()) -> Iterator[tuple[nests.KeyPath, Any]]:
+def _class_labels(
+    feature: tfds.features.FeatureConnector, path: KeyPath = ()
+) -> Iterator[tuple[KeyPath, tfds.features.ClassLabel]]:
     if isinstance(feature, tfds.features.ClassLabel):
         yield path, feature
     elif isinstance(feature, tfds.features.Sequence):
@@ -114,7 +124,7 @@ def _class_labels(feature: Any, path: nests.KeyPath = ()) -> Iterator[tuple[nest
             yield from _class_labels(child, (*path, name))
 
 
-def proto_nodes(node: Any, path: nests.KeyPath = ()) -> Iterator[tuple[nests.KeyPath, Any]]:
+def proto_nodes(node: Feature, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Feature]]:
     yield path, node
     if node.HasField("sequence"):
         yield from proto_nodes(node.sequence.feature, path)

@@ -1,18 +1,25 @@
 """Runs a builder's `_generate_examples` over parts and hands on blocks of columns."""
 
+from __future__ import annotations
+
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import tensorflow_datasets as tfds
 
-from scitfds.building.checks import MisfitError, leaf_values
+from scitfds.building.checks import Column, MisfitError, leaf_values
 from scitfds.errors import SourceError
 from scitfds.formats.exact import InexactError
 from scitfds.formats.parts import Key, Part, Rows
 
-Columns = tuple[Sequence[Key], Sequence[Any]]  # keys, and one column for each leaf
+if TYPE_CHECKING:
+    from scitfds.building.builder import PartsBuilder
+
+Keyed = tuple[Key, Mapping[str, object]]  # what a builder yields
+Columns = tuple[Sequence[Key], Sequence[Column]]  # keys, and one column for each leaf
 
 _GATHER_ROWS = 1024
 _GATHER_BYTES = 4 << 20
@@ -26,12 +33,12 @@ def blaming(part: Part) -> Iterator[None]:
         yield
     except (MisfitError, InexactError) as error:
         remedy = "Fix the source, or store it under a type that holds it (`scitfds convert` does)."
-        raise SourceError(part.path, str(error), remedy) from None
+        raise SourceError(part.path, str(error), remedy) from error
 
 
-def columns_of(builder: Any, features: Any, part: Part) -> Iterator[Columns]:
+def columns_of(builder: PartsBuilder, part: Part) -> Iterator[Columns]:
     """The part's examples by column. Stops the build if their number is not the planned one."""
-    examples = builder._generate_examples(part)
+    features, examples = builder.info.features, builder._generate_examples(part)
     blocks = (
         _sliced(features, examples) if isinstance(examples, Rows) else _gathered(features, examples)
     )
@@ -44,7 +51,7 @@ def columns_of(builder: Any, features: Any, part: Part) -> Iterator[Columns]:
         raise SourceError(part.path, cause, "If the file is being written, wait and build again.")
 
 
-def _sliced(features: Any, rows: Rows) -> Iterator[Columns]:
+def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[Columns]:
     for block in rows.blocks:
         columns = leaf_values(features, block.columns)
         if any(len(column) != len(block.keys) for column in columns):
@@ -56,9 +63,9 @@ def _sliced(features: Any, rows: Rows) -> Iterator[Columns]:
         del block, columns
 
 
-def _gathered(features: Any, examples: Iterable[tuple[Key, Any]]) -> Iterator[Columns]:
+def _gathered(features: tfds.features.FeaturesDict, examples: Iterable[Keyed]) -> Iterator[Columns]:
     keys: list[Key] = []
-    rows: list[list[Any]] = []
+    rows: list[list[object]] = []
     size = 0
     for key, example in examples:
         values = leaf_values(features, example)
@@ -74,7 +81,7 @@ def _gathered(features: Any, examples: Iterable[tuple[Key, Any]]) -> Iterator[Co
         yield keys, _transposed(rows)
 
 
-def _size(value: Any) -> int:
+def _size(value: object) -> int:
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, str | bytes):
@@ -83,17 +90,17 @@ def _size(value: Any) -> int:
     return 8 if isinstance(value, int | float | np.generic | None) else _GATHER_BYTES
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: object) -> object:
     if isinstance(value, np.ndarray):
         return copy.deepcopy(value) if value.dtype.hasobject else value.copy()
     return value
 
 
-def _transposed(rows: Sequence[Sequence[Any]]) -> list[Any]:
+def _transposed(rows: Sequence[Sequence[object]]) -> list[Column]:
     return [_stacked(column) for column in zip(*rows, strict=True)]
 
 
-def _stacked(column: Sequence[Any]) -> Any:
+def _stacked(column: Sequence[Any]) -> Column:
     """An array where every value has one type and shape, so that it is checked in one go."""
     first = column[0]
     if len(column) == 1 or len(set(map(type, column))) > 1:
@@ -102,8 +109,5 @@ def _stacked(column: Sequence[Any]) -> Any:
         alike = len({(value.dtype, value.shape) for value in column}) == 1
         return np.stack(column) if alike and not first.dtype.hasobject else column
     small_ints = isinstance(first, int) and min(column) >= -(2**63) and max(column) < 2**63
-    return (
-        np.array(column)
-        if small_ints or isinstance(first, float | np.number | np.bool_)
-        else column
-    )
+    are_numbers = small_ints or isinstance(first, float | np.number | np.bool_)
+    return np.array(column) if are_numbers else column

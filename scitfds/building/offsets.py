@@ -1,10 +1,11 @@
-"""Writes where each record starts, so that the loader need not scan for it."""
+"""Where each record and each source file starts, so that the loader need not scan for them."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from scitfds.formats.parts import Part
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
 
 
@@ -20,3 +21,14 @@ def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.nda
             ends = ends[-1] + np.cumsum(some.astype("<i8") + FRAME_BYTES)
             file.write(ends.data)
     return name
+
+
+def file_starts(counted_parts: Iterable[tuple[Part, int]]) -> list[int]:
+    """The rows at which another file begins, in a split kept in source order."""
+    starts, row, previous = [], 0, None
+    for part, count in counted_parts:
+        if count and row and str(part.path) != previous:
+            starts.append(row)
+        if count:
+            row, previous = row + count, str(part.path)
+    return starts

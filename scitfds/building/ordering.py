@@ -19,6 +19,7 @@ class Order:
     path: Path
     num_examples: int
     num_bytes: int
+    shuffled: bool
 
 
 def read_entries(path: Path, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
@@ -37,7 +38,7 @@ def merge(jobs: Sequence[SpillJob], path: Path, ignore_duplicates: bool) -> Orde
             file.write(entries.data)
             count += len(entries)
             size += int(entries["size"].sum(dtype=np.uint64))
-    return Order(path, count, size)
+    return Order(path, count, size, not jobs[0].ordered)
 
 
 def _entries(jobs: Sequence[SpillJob]) -> Iterator[np.ndarray]:

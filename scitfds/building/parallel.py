@@ -1,34 +1,42 @@
 """The default build flow: encode the parts, merge their order, write the shards. All resumable."""
 
+from __future__ import annotations
+
 import dataclasses
+import functools
 import hashlib
 import inspect
 import json
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+import tensorflow_datasets as tfds
 
 import scitfds
 from scitfds.building import ordering
-from scitfds.building.offsets import write_offsets
+from scitfds.building.offsets import file_starts, write_offsets
 from scitfds.building.runners import Runner
 from scitfds.building.shards import ShardJob, SpillDamaged, is_intact, write_shard
 from scitfds.building.spill import SpillJob, spill
-from scitfds.building.workspace import Workspace, atomic_path
+from scitfds.building.workspace import Workspace, read_receipt, write_receipt
 from scitfds.errors import DatasetError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.manifest import Shard, SourceFile, Split, parse_split
 from scitfds.support.console import notice, progress
 from scitfds.tf import tfds_private
 
+if TYPE_CHECKING:
+    from scitfds.building.builder import PartsBuilder
+
 
 def plan_jobs(
-    builder: Any,
+    builder: PartsBuilder,
     splits: Mapping[str, Sequence[Part]],
     sources: Sources,
     stats: Sequence[SourceFile],
-    config: Any,
+    config: tfds.download.DownloadConfig,
     work: Workspace,
 ) -> dict[str, list[SpillJob]]:
     """Names each job by a digest of all that decides its output, and drops stale work."""
@@ -64,14 +72,14 @@ def plan_jobs(
     return jobs
 
 
-def _code_of(builder: Any) -> bytes:
+def _code_of(builder: PartsBuilder) -> bytes:
     try:
         return Path(inspect.getfile(type(builder))).read_bytes()
     except (OSError, TypeError):  # defined in a notebook
         return b""
 
 
-def _digest(*values: Any) -> str:
+def _digest(*values: object) -> str:
     class Sink:
         write = (digest := hashlib.sha256()).update
 
@@ -80,134 +88,96 @@ def _digest(*values: Any) -> str:
     try:
         pickler.dump(values)
     except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
-        raise UsageError(f"Parts must be picklable ({error}). Keep them to plain data.") from None
+        raise UsageError(f"Parts must be picklable ({error}). Keep them to plain data.") from error
     return Sink.digest.hexdigest()[:32]
 
 
-def build_split(
-    builder: Any, jobs: Sequence[SpillJob], config: Any, work: Workspace, runner: Runner
-) -> Split | None:
-    """Writes one split into the staged folder. None if it has no examples."""
-    name = jobs[0].split
-    receipt = work.receipts / f"split-{name}.json"
-    split = _finished(receipt, work, runner)
-    if split is None:
+@dataclasses.dataclass(frozen=True)
+class SplitWriter:
+    builder: PartsBuilder
+    name: str
+    jobs: Sequence[SpillJob]
+    config: tfds.download.DownloadConfig
+    work: Workspace
+    run: Runner
+
+    def write(self) -> Split | None:
+        """Writes the split into the staged folder. None if it has no examples."""
+        receipt = self.work.receipts / f"split-{self.name}.json"
+        split = read_receipt(receipt, parse_split)
+        if split is None or not self._is_intact(split):
+            if (split := self._build_or_mend()) is None:
+                return None
+            write_receipt(receipt, split)
+        self._discard_spills()
+        return split
+
+    def _is_intact(self, split: Split) -> bool:
+        staged, intact = self.work.staged, list[int]()
+        checks = [functools.partial(is_intact, staged / s.name, s) for s in split.shards]
+        self.run(checks, intact.append)
+        return all(intact)
+
+    def _discard_spills(self) -> None:
+        for job in self.jobs:
+            job.discard()
+
+    def _build_or_mend(self) -> Split | None:
         try:
-            split = _build(builder, jobs, config, work, runner)
+            return self._build()
         except SpillDamaged:
-            notice(f"Some of the earlier work on '{name}' is unusable. Encoding it again.")
-            _discard(jobs)
-            try:
-                split = _build(builder, jobs, config, work, runner)
-            except SpillDamaged:
-                cause = "files written during the build read back differently"
-                raise DatasetError(work.root, cause, "Check the file system.") from None
-        if split is None:
+            notice(f"Some of the earlier work on '{self.name}' is unusable. Encoding it again.")
+            self._discard_spills()
+        try:
+            return self._build()
+        except SpillDamaged as error:
+            cause = "files written during the build read back differently"
+            raise DatasetError(self.work.root, cause, "Check the file system.") from error
+
+    def _build(self) -> Split | None:
+        self._spill()
+        path = self.work.receipts / f"{self.name}.order"
+        order = ordering.merge(self.jobs, path, self.config.ignore_duplicates)
+        if not order.num_examples:
             return None
-        with atomic_path(receipt) as temporary:
-            temporary.write_text(json.dumps(dataclasses.asdict(split)))
-    _discard(jobs)
-    return split
+        if (self.config.num_shards or 0) > order.num_examples:
+            raise UsageError(
+                f"Split '{self.name}' has {order.num_examples} examples, too few for "
+                f"--num_shards {self.config.num_shards}. Ask for fewer shards."
+            )
+        shards, offsets = self._write_shards(order), None
+        if self.builder.info.file_format.value == "tfrecord":
+            entries = ordering.read_entries(path, 0, order.num_examples, ordering.SORT_ENTRIES)
+            sizes = (some["size"] for some in entries)
+            offsets = write_offsets(self.work.staged, self.name, order.num_examples, sizes)
+        starts = file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
+        return Split(shards, order.num_bytes, offsets, starts)
 
-
-def _discard(jobs: Sequence[SpillJob]) -> None:
-    for job in jobs:
-        job.index_path.unlink(missing_ok=True)
-        job.data_path.unlink(missing_ok=True)
-
-
-def _finished(receipt: Path, work: Workspace, runner: Runner) -> Split | None:
-    try:
-        split = parse_split(json.loads(receipt.read_text()))
-    except (FileNotFoundError, ValueError):
-        return None
-    checks = [(work.staged / shard.name, shard) for shard in split.shards]
-    return split if all(list(runner.map(_check_shard, checks))) else None
-
-
-def _check_shard(_: Any, job: tuple[Path, Shard]) -> bool:
-    return is_intact(*job)
-
-
-def _build(
-    builder: Any, jobs: Sequence[SpillJob], config: Any, work: Workspace, runner: Runner
-) -> Split | None:
-    name = jobs[0].split
-    _spill_all(jobs, runner)
-    order = ordering.merge(jobs, work.receipts / f"{name}.order", config.ignore_duplicates)
-    if not order.num_examples:
-        return None
-    if (config.num_shards or 0) > order.num_examples:
-        raise UsageError(
-            f"Split '{name}' has {order.num_examples} examples, too few for "
-            f"--num_shards {config.num_shards}. Ask for fewer shards."
+    def _spill(self) -> None:
+        for job in self.jobs:
+            if job.is_done and job.expected not in (None, job.count()):
+                job.discard()
+        todo = [job for job in self.jobs if not job.is_done]
+        counted = all(job.expected is not None for job in self.jobs)
+        total, left = (
+            sum(job.expected or 0 for job in jobs) if counted else len(jobs)
+            for jobs in (self.jobs, todo)
         )
-    shards = _write_shards(builder, jobs, order, config, work, runner)
-    offsets = None
-    if builder.info.file_format.value == "tfrecord":
-        entries = ordering.read_entries(order.path, 0, order.num_examples, ordering.SORT_ENTRIES)
-        offsets = write_offsets(work.staged, name, order.num_examples, (e["size"] for e in entries))
-    counted = ((job.parts[0], job.count()) for job in jobs)
-    return Split(shards, order.num_bytes, offsets, file_starts(counted) if jobs[0].ordered else [])
+        unit = "examples" if counted else "parts"
+        with progress(f"Reading {self.name}", total, unit, total - left) as bar:
+            tasks = [functools.partial(spill, self.builder, job) for job in todo]
+            self.run(tasks, lambda count: bar.update(count if counted else 1))
 
-
-def file_starts(counted_parts: Any) -> list[int]:
-    starts, row, previous = [], 0, None
-    for part, count in counted_parts:
-        if count and row and str(part.path) != previous:
-            starts.append(row)
-        if count:
-            row, previous = row + count, str(part.path)
-    return starts
-
-
-def _spill_all(jobs: Sequence[SpillJob], runner: Runner) -> None:
-    counts = [job.parts[0].expected_examples if job.limit is None else None for job in jobs]
-    counted = None not in counts
-    for job, count in zip(jobs, counts, strict=True):
-        if count is not None and job.index_path.exists() and job.count() != count:
-            _discard([job])
-    todo = [job for job in jobs if not job.index_path.exists()]
-    if counted:
-        total = sum(count or 0 for count in counts)
-        done = total - sum(job.parts[0].expected_examples or 0 for job in todo)
-    else:
-        total, done = len(jobs), len(jobs) - len(todo)
-    unit = "examples" if counted else "parts"
-    with progress(f"Reading {jobs[0].split}", total, unit, done) as bar:
-        for count in runner.map(spill, todo):
-            bar.update(count if counted else 1)
-
-
-def _write_shards(
-    builder: Any,
-    spills: Sequence[SpillJob],
-    order: ordering.Order,
-    config: Any,
-    work: Workspace,
-    runner: Runner,
-) -> list[Shard]:
-    name = spills[0].split
-    spill_names = work.receipts / f"{name}.spills"
-    spill_names.write_text(json.dumps([str(job.data_path) for job in spills]))
-    ends = tfds_private.shard_ends(config, order.num_examples, order.num_bytes)
-    files = tfds_private.filename_template(builder, name).sharded_filenames(len(ends))
-    jobs = [
-        ShardJob(
-            order.path,
-            start,
-            stop,
-            spill_names,
-            work.staged / file,
-            work.receipts / f"{file}.json",
-            order.num_bytes,
-            shuffled=not spills[0].ordered,
-        )
-        for start, stop, file in zip([0, *ends[:-1]], ends, files, strict=True)
-    ]
-    written = {}
-    with progress(f"Writing {name}", order.num_examples, "examples") as bar:
-        for shard in runner.map(write_shard, jobs):
-            written[shard.name] = shard
-            bar.update(shard.num_examples)
-    return [written[file] for file in files]
+    def _write_shards(self, order: ordering.Order) -> list[Shard]:
+        spill_names = self.work.receipts / f"{self.name}.spills"
+        spill_names.write_text(json.dumps([str(job.data_path) for job in self.jobs]))
+        ends = tfds_private.shard_ends(self.config, order.num_examples, order.num_bytes)
+        files = tfds_private.filename_template(self.builder, self.name).sharded_filenames(len(ends))
+        staged, receipts = self.work.staged, self.work.receipts
+        jobs = [
+            ShardJob(order, start, stop, spill_names, staged / file, receipts / f"{file}.json")
+            for start, stop, file in zip([0, *ends[:-1]], ends, files, strict=True)
+        ]
+        with progress(f"Writing {self.name}", order.num_examples, "examples") as bar:
+            self.run([functools.partial(write_shard, self.builder, j) for j in jobs], bar.update)
+        return [Shard(**json.loads(job.receipt.read_text())) for job in jobs]

@@ -1,12 +1,14 @@
 """One build from start to end: reuse or refuse, plan, write, publish."""
 
+from __future__ import annotations
+
 import dataclasses
 import datetime
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import tensorflow_datasets as tfds
 
@@ -18,20 +20,24 @@ from scitfds.building.staleness import stat_sources
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, FileError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
-from scitfds.storage.manifest import Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.manifest import Manifest, Split, read_manifest
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
 from scitfds.support.console import format_bytes, is_quiet, notice
+from scitfds.support.types import Json, PathLike
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
+
+if TYPE_CHECKING:
+    from scitfds.building.builder import PartsBuilder
 
 # After bad input, less finished work than this is not worth leaving on disk.
 _WORTH_KEEPING_BYTES = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    config: Any  # a tfds.download.DownloadConfig
-    download_dir: Any
+class BuildRequest:
+    config: tfds.download.DownloadConfig
+    download_dir: PathLike | None
     file_format: str | None
     workers: int | None
     scheduler: str | None
@@ -50,10 +56,10 @@ class Request:
             raise UsageError("A plain build runs on one thread. Drop --plain or --scheduler.")
 
     @property
-    def tfds_options(self) -> dict[str, Any]:
+    def tfds_options(self) -> dict[str, Json]:
         """The TFDS settings that shape the stored data and differ from their defaults."""
-        names = ("max_examples_per_split", "num_shards", "min_shard_size", "max_shard_size")
-        names += ("ignore_duplicates", "nondeterministic_order")  # type: ignore[assignment]
+        names = ["max_examples_per_split", "num_shards", "min_shard_size", "max_shard_size"]
+        names += ["ignore_duplicates", "nondeterministic_order"]
         given, default = vars(self.config), vars(tfds.download.DownloadConfig())
         options = {name: given[name] for name in names if given[name] != default[name]}
         if self.file_format not in (None, "tfrecord"):
@@ -61,7 +67,7 @@ class Request:
         return options
 
 
-def build(builder: Any, request: Request) -> None:
+def build(builder: PartsBuilder, request: BuildRequest) -> None:
     if "://" in str(builder.data_dir):
         remedy = "Build into a local or mounted folder, then copy the result there."
         raise DatasetError(builder.data_dir, "scitfds cannot build on a remote path", remedy)
@@ -83,7 +89,7 @@ def build(builder: Any, request: Request) -> None:
                 notice(f"Finished work stays in {work.root} for the next try.")
             raise
         except OSError as error:
-            raise _explain(error, work) from None
+            raise _explain(error, work) from error
 
 
 def _explain(error: OSError, work: Workspace) -> FileError:
@@ -95,7 +101,7 @@ def _explain(error: OSError, work: Workspace) -> FileError:
     return SourceError(path, cause, "Check the file, then run the same command to resume.")
 
 
-def _reused(builder: Any, request: Request, folder: Path) -> bool:
+def _reused(builder: PartsBuilder, request: BuildRequest, folder: Path) -> bool:
     if not folder.exists() or not any(folder.iterdir()):
         return False
     stored = read_manifest(folder)
@@ -104,40 +110,47 @@ def _reused(builder: Any, request: Request, folder: Path) -> bool:
         raise DatasetError(folder, cause, staleness.OVERWRITE)
     sources = None
     if request.config.manual_dir is not None or not builder.USES_MANUAL_DIR:
-        sources = builder._find_sources(_download_manager(builder, request))
+        manager = tfds_private.download_manager(builder, request.download_dir, request.config)
+        sources = builder._find_sources(manager)
     staleness.refuse_if_stale(folder, stored, _options(builder), request.tfds_options, sources)
     notice(f"Reusing {folder}: it is up to date.")
     return True
 
 
-def _download_manager(builder: Any, request: Request) -> Any:
-    return tfds_private.download_manager(builder, request.download_dir, request.config)
-
-
-def _options(builder: Any) -> dict[str, Any]:
+def _options(builder: PartsBuilder) -> dict[str, Json]:
     return json.loads(json.dumps(builder._options(), default=str))
 
 
-def _build_locked(builder: Any, request: Request, work: Workspace) -> None:
+def _build_locked(builder: PartsBuilder, request: BuildRequest, work: Workspace) -> None:
     config = tfds_private.with_honoured_shard_size(request.config)
-    dl_manager = _download_manager(builder, request)
+    dl_manager = tfds_private.download_manager(builder, request.download_dir, request.config)
     sources = builder._find_sources(dl_manager)
     stats = stat_sources(sources)
     plan = builder._make_plan(sources, work.scratch)
     info = builder.info
     info.set_file_format(request.file_format, override=True)
     info.set_nondeterministic_order(config.nondeterministic_order)
-    _check_plan(info.features, plan.splits, sources)
+    record_bytes = _record_bytes(info.features)
+    _check_plan(plan.splits, record_bytes, sources)
     parts = {name: some for name, some in plan.splits.items() if some}
+    is_trial = config.max_examples_per_split is not None
+    sizes = [] if is_trial else [_split_bytes(some, record_bytes) for some in parts.values()]
+    splits: dict[str, Split] = {}
     if config.max_examples_per_split == 0:
         work.clear(work.staged)
-        splits = {}
     elif request.plain:
         work.clear(work.spill, work.receipts, work.staged)
-        _check_space(info.features, parts, config, work)
+        disk.check_space(work.root, sizes, record_bytes)
         splits = plain.build_splits(builder, parts, dl_manager, config, work.staged)
     else:
-        splits = _build_parallel(builder, parts, sources, stats, config, request, work)
+        jobs = parallel.plan_jobs(builder, parts, sources, stats, config, work)
+        if work.has_finished_work():
+            notice(f"Resuming the interrupted build of {work.target}.")
+        disk.check_space(work.root, sizes, record_bytes)
+        with open_runner(request.workers, request.scheduler) as runner:
+            for name, some in jobs.items():
+                if split := parallel.SplitWriter(builder, name, some, config, work, runner).write():
+                    splits[name] = split
     if not splits and config.max_examples_per_split != 0:
         raise SourceError(sources.root, "it holds no examples", "Point at other files.")
     for name in plan.splits.keys() - splits.keys():
@@ -166,17 +179,16 @@ def _build_locked(builder: Any, request: Request, work: Workspace) -> None:
     notice(f"Built {work.target}: {counts} ({format_bytes(info.dataset_size)}).")
 
 
-def _check_plan(features: Any, splits: Mapping[str, Sequence[Part]], sources: Sources) -> None:
+def _check_plan(splits: Iterable[str], size: int, sources: Sources) -> None:
     for name in splits:
         if name.lower() == "all" or not re.fullmatch(r"\w+", name, re.ASCII):
             raise UsageError(f"TFDS cannot name a split {name!r}. Use letters, digits and _.")
-    size = _record_bytes(features)
     if size >= MAX_RECORD_BYTES:
         cause = f"one example would take {format_bytes(size)}, over the 2 GiB limit of a record"
         raise SourceError(sources.root, cause, "Cut the data into smaller examples.")
 
 
-def _record_bytes(features: Any) -> int:
+def _record_bytes(features: tfds.features.FeaturesDict) -> int:
     """A lower bound."""
     per_value = {"ints": 1, "floats": 4}
     return sum(
@@ -188,40 +200,12 @@ def _record_bytes(features: Any) -> int:
     )
 
 
-def _check_space(
-    features: Any, splits: Mapping[str, Sequence[Part]], config: Any, work: Workspace
-) -> None:
-    if config.max_examples_per_split is None:
-        record = _record_bytes(features)
-        sizes = [
-            sum(max(part.nbytes, record * (part.expected_examples or 0)) for part in parts)
-            for parts in splits.values()
-        ]
-        disk.check_space(work.root, sizes, record)
+def _split_bytes(parts: Sequence[Part], record_bytes: int) -> int:
+    """A lower bound."""
+    return sum(max(part.nbytes, record_bytes * (part.expected_examples or 0)) for part in parts)
 
 
-def _build_parallel(
-    builder: Any,
-    parts: Mapping[str, Sequence[Part]],
-    sources: Sources,
-    stats: Sequence[SourceFile],
-    config: Any,
-    request: Request,
-    work: Workspace,
-) -> dict[str, Split]:
-    jobs = parallel.plan_jobs(builder, parts, sources, stats, config, work)
-    if work.has_finished_work():
-        notice(f"Resuming the interrupted build of {work.target}.")
-    _check_space(builder.info.features, parts, config, work)
-    with open_runner(builder, request.workers, request.scheduler) as runner:
-        built = {
-            name: parallel.build_split(builder, some, config, work, runner)
-            for name, some in jobs.items()
-        }
-    return {name: split for name, split in built.items() if split is not None}
-
-
-def _write_info(builder: Any, splits: Mapping[str, Split], folder: Path) -> None:
+def _write_info(builder: PartsBuilder, splits: Mapping[str, Split], folder: Path) -> None:
     info = builder.info
     split_infos = [
         tfds.core.SplitInfo(

@@ -1,5 +1,7 @@
 """The second pass of a build: each shard gathers its records and hands them to TFDS's writer."""
 
+from __future__ import annotations
+
 import dataclasses
 import errno
 import io
@@ -8,17 +10,20 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import google_crc32c
 import numpy as np
 
 from scitfds.building import disk, runners
-from scitfds.building.ordering import read_entries
-from scitfds.building.workspace import atomic_path
+from scitfds.building.ordering import Order, read_entries
+from scitfds.building.workspace import atomic_path, read_receipt, write_receipt
 from scitfds.storage.manifest import Shard
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
 from scitfds.tf import tfds_private
+
+if TYPE_CHECKING:
+    from scitfds.building.builder import PartsBuilder
 
 # A window takes one read from each sorted run of the spill, so large shuffled splits get more.
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
@@ -31,14 +36,12 @@ class SpillDamaged(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class ShardJob:
-    order: Path
+    order: Order
     start: int
     stop: int
     spill_names: Path  # a JSON list of the data file of each spill job
     path: Path
     receipt: Path
-    split_bytes: int
-    shuffled: bool
 
 
 def is_intact(path: Path, shard: Shard) -> bool:
@@ -47,41 +50,40 @@ def is_intact(path: Path, shard: Shard) -> bool:
     )
 
 
-def write_shard(builder: Any, job: ShardJob) -> Shard:
-    """Writes the shard, unless that is done. Safe to run twice, even at the same time."""
-    if shard := _finished(job):
-        return shard
+def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
+    """Writes the shard and its receipt, unless that is done. Returns the number of examples.
+
+    It is safe to run twice, even at the same time.
+    """
+    count = job.stop - job.start
+    if _is_done(job):
+        return count
     names = json.loads(job.spill_names.read_text())
     spills = {n: Path(names[n]) for w in _windows(job) for n in np.unique(w["job"]).tolist()}
     try:
         with atomic_path(job.path, folder=job.receipt.parent) as temporary:
             _write(builder, job, spills, temporary)
-            size, xxh128 = temporary.stat().st_size, file_xxh128(temporary)
-            if disk.crowds_the_cache(job.split_bytes):
+            shard = Shard(job.path.name, count, temporary.stat().st_size, file_xxh128(temporary))
+            if disk.crowds_the_cache(job.order.num_bytes):
                 disk.evict(temporary)
     except SpillDamaged:
-        if shard := _finished(job):  # a twin of this job finished, and gave the space back
-            return shard
+        if _is_done(job):  # a twin of this job finished, and gave the space back
+            return count
         raise
-    shard = Shard(job.path.name, job.stop - job.start, size, xxh128)
-    with atomic_path(job.receipt) as temporary:
-        temporary.write_text(json.dumps(dataclasses.asdict(shard)))
+    write_receipt(job.receipt, shard)
     for window in _windows(job):
         for number, offset, size, _ in _stretches(window)[1]:
             if size >= disk.MIN_HOLE_BYTES:
                 disk.punch_hole(spills[number], offset, size)
-    return shard
+    return count
 
 
-def _finished(job: ShardJob) -> Shard | None:
-    try:
-        shard = Shard(**json.loads(job.receipt.read_text()))
-    except (FileNotFoundError, ValueError):
-        return None
-    return shard if is_intact(job.path, shard) else None
+def _is_done(job: ShardJob) -> bool:
+    shard = read_receipt(job.receipt, lambda fields: Shard(**fields))
+    return shard is not None and is_intact(job.path, shard)
 
 
-def _write(builder: Any, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
+def _write(builder: PartsBuilder, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
     import tensorflow as tf
 
     framed = 0
@@ -96,16 +98,16 @@ def _write(builder: Any, job: ShardJob, spills: Mapping[int, Path], path: Path) 
     try:
         tfds_private.write_records(builder, path, records())
     except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
-        raise OSError(errno.EIO, getattr(error, "message", str(error))) from None
+        raise OSError(errno.EIO, getattr(error, "message", str(error))) from error
     if builder.info.file_format.value == "tfrecord" and path.stat().st_size != framed:
         raise OSError(errno.EIO, f"{job.path.name} came out short")
 
 
 def _windows(job: ShardJob) -> Iterator[np.ndarray]:
     """The shard's index entries, in pieces whose records fit in memory together."""
-    wanted = job.split_bytes // 128 if job.shuffled else 0
+    wanted = job.order.num_bytes // 128 if job.order.shuffled else 0
     limit = max(_WINDOW_BYTES, min(_MAX_WINDOW_BYTES, wanted))
-    for entries in read_entries(job.order, job.start, job.stop, _WINDOW_RECORDS):
+    for entries in read_entries(job.order.path, job.start, job.stop, _WINDOW_RECORDS):
         starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
         yield from np.split(entries, np.flatnonzero(np.diff(starts // limit)) + 1)
 
@@ -134,8 +136,8 @@ def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
                 for _, offset, size, count in some:
                     stretch = io.BytesIO(_read(file.fileno(), size, offset))
                     found += map(stretch.read, itertools.islice(sizes, count))
-        except FileNotFoundError:
-            raise SpillDamaged from None
+        except FileNotFoundError as error:
+            raise SpillDamaged from error
     if list(map(google_crc32c.value, found)) != window["crc"][places].tolist():
         raise SpillDamaged
     return list(map(found.__getitem__, np.argsort(places).tolist()))

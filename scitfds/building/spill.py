@@ -4,29 +4,30 @@ TFDS orders a split by the hash of its keys and picks the shard count from its t
 shard can be written until every part has been encoded.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import google_crc32c
 import numpy as np
 
 from scitfds.building import runners
 from scitfds.building.checks import MisfitError
-from scitfds.building.encoding import Buffer, Encoder, Records
+from scitfds.building.encoding import JOIN_LIMIT, Encoder
 from scitfds.building.generation import blaming, columns_of
 from scitfds.building.workspace import atomic_path
 from scitfds.formats.parts import Key, Part
+from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
 from scitfds.tf import tfds_private
 
-try:  # twice as fast as OpenSSL's on a few bytes
-    from _md5 import md5 as _md5
-except ImportError:
-    _md5 = functools.partial(hashlib.md5, usedforsecurity=False)
+if TYPE_CHECKING:
+    from scitfds.building.builder import PartsBuilder
 
 INDEX = np.dtype(
     [
@@ -54,20 +55,31 @@ class SpillJob:
 
     @property
     def index_path(self) -> Path:
-        """Appears last, so it marks the job as done."""
         return self.stem.with_suffix(".index")
 
     @property
     def data_path(self) -> Path:
         return self.stem.with_suffix(".data")
 
+    @property
+    def is_done(self) -> bool:
+        return self.index_path.exists()  # it appears last
+
+    @property
+    def expected(self) -> int | None:
+        return self.parts[0].expected_examples if self.limit is None else None
+
     def count(self) -> int:
         return self.index_path.stat().st_size // INDEX.itemsize
 
+    def discard(self) -> None:
+        self.index_path.unlink(missing_ok=True)
+        self.data_path.unlink(missing_ok=True)
 
-def spill(builder: Any, job: SpillJob) -> int:
+
+def spill(builder: PartsBuilder, job: SpillJob) -> int:
     """Encodes the job's parts, unless that is done. Returns the number of examples."""
-    if not job.index_path.exists():
+    if not job.is_done:
         with (
             atomic_path(job.index_path) as index_path,
             atomic_path(job.data_path) as data_path,
@@ -82,14 +94,13 @@ def spill(builder: Any, job: SpillJob) -> int:
     return job.count()
 
 
-def _encoded(builder: Any, job: SpillJob) -> Iterator[tuple[np.ndarray, Records]]:
-    features = builder.info.features
-    encoder = Encoder(features)
+def _encoded(builder: PartsBuilder, job: SpillJob) -> Iterator[tuple[np.ndarray, EncodedRecords]]:
+    encoder = Encoder(builder.info.features)
     step = max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
     left = job.limit
     for part in job.parts:
         with blaming(part):
-            for keys, columns in columns_of(builder, features, part):
+            for keys, columns in columns_of(builder, part):
                 count = len(keys) if left is None else min(len(keys), left)
                 for first in range(0, count, step):
                     cut = slice(first, min(first + step, count))
@@ -104,12 +115,12 @@ def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
     if set(map(type, keys)) == {int}:  # the same MD5 as TFDS's, without its cost for each call
         salted = split.encode().replace(b"%", b"%%") + b"%d"
-        digests = [_md5(salted % key).digest() for key in keys]
+        digests = [hashlib.md5(salted % key, usedforsecurity=False).digest() for key in keys]
     else:
         try:
             digests = [n.to_bytes(16, "big") for n in map(tfds_private.key_hasher(split), keys)]
         except (TypeError, UnicodeError) as error:
-            raise MisfitError(f"a key is not a Python integer or valid text ({error})") from None
+            raise MisfitError(f"a key is not a Python integer or valid text ({error})") from error
     return np.frombuffer(b"".join(digests), ">u8").reshape(-1, 2)
 
 
@@ -120,19 +131,18 @@ class _Writer:
         self._small: list[bytes] = []
         self._size = 0
 
-    def add(self, hashes: np.ndarray, records: Records) -> None:
-        if isinstance(records[0], bytes):
+    def add(self, hashes: np.ndarray, records: EncodedRecords) -> None:
+        if records.sizes.max() <= JOIN_LIMIT:
             self._hashes.append(hashes)
-            self._small += records
-            self._size += sum(map(len, records))
+            self._small += map(b"".join, records)
+            self._size += records.sizes.sum()
             if self._size >= _RUN_BYTES or len(self._small) >= _RUN_RECORDS:
                 self.flush()
             return
         # Large records are views that the builder may overwrite, and are read back one by one.
         self.flush()
-        sizes = [sum(map(len, pieces)) for pieces in records]
         crcs = [functools.reduce(google_crc32c.extend, pieces, 0) for pieces in records]
-        self._write(hashes, sizes, crcs, itertools.chain.from_iterable(records))
+        self._write(hashes, records.sizes.tolist(), crcs, itertools.chain.from_iterable(records))
 
     def flush(self) -> None:
         if not self._small:

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from scitfds.errors import DatasetError
 from scitfds.formats.parts import Sources
 from scitfds.storage.manifest import Manifest, SourceFile, modified_sources
+from scitfds.support.types import Json
 
 OVERWRITE = "Build it again with --overwrite, or choose another --data_dir."
 _SHOWN = 5
@@ -21,8 +21,8 @@ def stat_sources(sources: Sources) -> list[SourceFile]:
 def refuse_if_stale(
     folder: Path,
     stored: Manifest,
-    options: Mapping[str, Any],
-    tfds_options: Mapping[str, Any],
+    options: Mapping[str, Json],
+    tfds_options: Mapping[str, Json],
     sources: Sources | None,
 ) -> None:
     """With `sources` None, only the recorded files that are still in place are compared."""
@@ -45,7 +45,7 @@ def refuse_if_stale(
         raise DatasetError(folder, cause, OVERWRITE)
 
 
-def _changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+def _changed(before: Mapping[str, Json], now: Mapping[str, Json]) -> Iterator[str]:
     for name in sorted({*before, *now}):
         old, new = (json.dumps(side.get(name), sort_keys=True) for side in (before, now))
         if old != new:

@@ -4,6 +4,8 @@ The source side takes none of the fast paths: h5py reads it, and stock TFDS enco
 example is reduced to a short digest of each feature's bytes, so that all of them fit in memory.
 """
 
+from __future__ import annotations
+
 import array
 import hashlib
 import itertools
@@ -11,7 +13,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -26,10 +28,15 @@ from scitfds.support import nests
 from scitfds.support.console import progress
 from scitfds.tf import tfds_private
 
+if TYPE_CHECKING:
+    from scitfds.building.builder import PartsBuilder
+
 _SHOWN = 10
 
 
-def value_problems(builder: Any, manifest: Manifest, folder: Path, manual_dir: Path) -> list[str]:
+def value_problems(
+    builder: PartsBuilder, manifest: Manifest, folder: Path, manual_dir: Path
+) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch, plain_reads():
         config = tfds.download.DownloadConfig(manual_dir=manual_dir)
         sources = builder._find_sources(tfds_private.download_manager(builder, scratch, config))
@@ -40,7 +47,7 @@ def value_problems(builder: Any, manifest: Manifest, folder: Path, manual_dir: P
 
 
 class _Comparison:
-    def __init__(self, builder: Any, manifest: Manifest, folder: Path) -> None:
+    def __init__(self, builder: PartsBuilder, manifest: Manifest, folder: Path) -> None:
         self._builder, self._manifest, self._folder = builder, manifest, folder
         proto = builder.info.features.to_proto()
         self._compressed: set[str] = set()
@@ -60,7 +67,7 @@ class _Comparison:
         first = differing = 0
         for shard in split.shards:
             path = self._folder / shard.name
-            stored = np.fromiter(map(self._stored_digest, _records(path)), np.uint64)
+            stored = np.fromiter((_digest(r, self._compressed) for r in _records(path)), np.uint64)
             for record in np.flatnonzero(stored != expected[first : first + len(stored)]).tolist():
                 if (differing := differing + 1) <= _SHOWN:
                     source = parts[origins[first + record]].path
@@ -78,7 +85,7 @@ class _Comparison:
         examples = (
             (number, key, example)
             for number, part in enumerate(parts)
-            for key, example in checked_examples(builder, builder.info.features, part)
+            for key, example in checked_examples(builder, part)
         )
         with progress(f"Comparing {name}", total, "examples") as bar:
             for number, key, example in itertools.islice(examples, self._manifest.trial_limit):
@@ -91,9 +98,6 @@ class _Comparison:
             if options.get("ignore_duplicates"):
                 rows = rows[np.unique(rows[:, :2], axis=0, return_index=True)[1]]
         return rows[:, 2], rows[:, 3]
-
-    def _stored_digest(self, record: bytes) -> int:
-        return _digest(record, self._compressed)
 
 
 def _records(path: Path) -> Iterator[bytes]:

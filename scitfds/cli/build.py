@@ -1,14 +1,19 @@
 """`scitfds build`."""
 
+from __future__ import annotations
+
 import argparse
 import dataclasses
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scitfds.cli import common
 from scitfds.errors import UsageError
 from scitfds.tf import registry
+
+if TYPE_CHECKING:
+    import tensorflow_datasets as tfds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +50,9 @@ def run(args: argparse.Namespace) -> None:
     print(common.load_line(builder, args.data_dir))
 
 
-def _config(cls: Any, text: str | None) -> Any:
+def _config(
+    cls: type[tfds.core.DatasetBuilder], text: str | None
+) -> tfds.core.BuilderConfig | str | None:
     import tensorflow_datasets as tfds
 
     if text is None or text in cls.builder_configs:

@@ -1,14 +1,20 @@
 """Flags and start-up that several commands share, so that one idea has one spelling."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import logging
 import os
 import sys
 import tempfile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scitfds.errors import UsageError
+from scitfds.support.types import Json
+
+if TYPE_CHECKING:
+    import tensorflow_datasets as tfds
 
 
 def positive_int(text: str) -> int:
@@ -41,7 +47,7 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add("--beam_pipeline_options", help=argparse.SUPPRESS)
 
 
-def build_arguments(args: argparse.Namespace, **download_config: Any) -> dict[str, Any]:
+def build_arguments(args: argparse.Namespace, **download_config: object) -> dict[str, Any]:
     """Keyword arguments for `download_and_prepare`."""
     import tensorflow_datasets as tfds
 
@@ -64,7 +70,7 @@ def build_arguments(args: argparse.Namespace, **download_config: Any) -> dict[st
     }
 
 
-def load_line(builder: Any, data_dir: str | None) -> str:
+def load_line(builder: tfds.core.DatasetBuilder, data_dir: str | None) -> str:
     """The Python that loads a built dataset."""
     config = builder.builder_config
     custom = config is not None and config is not builder.get_default_builder_config()
@@ -76,11 +82,11 @@ def load_line(builder: Any, data_dir: str | None) -> str:
     return f"tfds.{call}({name!r}, split={split!r}{where})"
 
 
-def json_object(text: str, flag: str) -> dict[str, Any]:
+def json_object(text: str, flag: str) -> dict[str, Json]:
     try:
         value = json.loads(text)
     except ValueError as error:
-        raise UsageError(f"{flag} is not valid JSON ({error}). Check the quotes.") from None
+        raise UsageError(f"{flag} is not valid JSON ({error}). Check the quotes.") from error
     if not isinstance(value, dict):
         raise UsageError(f"{flag} must be a JSON object.")
     return value

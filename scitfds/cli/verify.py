@@ -1,12 +1,18 @@
 """`scitfds verify`."""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scitfds.cli import common
 from scitfds.errors import DatasetError, UsageError
 from scitfds.tf import registry
+
+if TYPE_CHECKING:
+    from scitfds import PartsBuilder
+    from scitfds.storage.manifest import Manifest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         from scitfds.building.verify_values import value_problems
 
         source = Path(args.manual_dir).expanduser().absolute()
-        builder = _builder(args, stored.info, manifest, source)
+        builder = _builder(args, stored.info.config_name or None, manifest, source)
         problems = value_problems(builder, manifest, folder, source)
     for problem in problems:
         print(problem)
@@ -56,7 +62,9 @@ def run(args: argparse.Namespace) -> None:
     print(f"OK: all {shards} shards of {stored.info.full_name} match the manifest{values}.")
 
 
-def _builder(args: argparse.Namespace, info: Any, manifest: Any, source: Path) -> Any:
+def _builder(
+    args: argparse.Namespace, config: str | None, manifest: Manifest, source: Path
+) -> PartsBuilder:
     """The builder as it was. Code is never imported on a manifest's say-so."""
     if manifest.options.get("converted"):
         from scitfds.building.converted import builder_from_manifest
@@ -66,7 +74,6 @@ def _builder(args: argparse.Namespace, info: Any, manifest: Any, source: Path) -
     if not args.builder and manifest.name not in registry.FOLDER_BY_NAME:
         raise UsageError(f"'{manifest.name}' has a builder of its own. Name it with --builder.")
     cls = registry.find_builder(args.builder or manifest.name)
-    config = info.config_name or None
     if config and config not in cls.builder_configs:
         config = cls.builder_config_cls(name=config, **manifest.options)
     return cls(data_dir=args.data_dir, config=config)

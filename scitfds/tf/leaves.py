@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from scitfds.support import nests
 @dataclasses.dataclass(frozen=True, eq=False)
 class Leaf:
     path: nests.KeyPath
-    feature: Any
+    feature: tfds.features.FeatureConnector
 
     @functools.cached_property
     def name(self) -> str:
@@ -64,20 +63,15 @@ class Leaf:
         return list(nests.flatten(info, self.path)) if isinstance(info, dict) else [self.path]
 
     @functools.cached_property
-    def alone(self) -> Any:
+    def alone(self) -> tfds.features.FeatureConnector:
         """Top-level features that parse this leaf out of a record, and nothing else."""
         if not self.path:
             return self.feature
         return tfds.features.FeaturesDict(nests.nest({self.path: self.feature}))
 
 
-def leaves_of(features: Any) -> list[Leaf]:
-    return list(_walk(features, ()))
-
-
-def _walk(feature: Any, path: nests.KeyPath) -> Iterator[Leaf]:
-    if type(feature) is tfds.features.FeaturesDict:
-        for name, child in sorted(feature.items()):
-            yield from _walk(child, (*path, name))
-    else:
-        yield Leaf(path, feature)
+def leaves_of(features: tfds.features.FeatureConnector, path: nests.KeyPath = ()) -> list[Leaf]:
+    if type(features) is not tfds.features.FeaturesDict:
+        return [Leaf(path, features)]
+    children = sorted(features.items())
+    return [leaf for name, child in children for leaf in leaves_of(child, (*path, name))]

@@ -1,5 +1,7 @@
 """The packaged datasets by name, and what `import scitfds` changes in TFDS."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.machinery
 import importlib.util
@@ -8,10 +10,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.tf import tfds_private
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+    from tensorflow_datasets.core import DatasetBuilder
 
 FOLDER_BY_NAME = {
     "booster_timeseries": "booster",
@@ -36,7 +42,7 @@ def packaged_name(name: str) -> str:
     )
 
 
-def packaged_builder(name: str) -> Any:
+def packaged_builder(name: str) -> type[DatasetBuilder]:
     folder = FOLDER_BY_NAME[packaged_name(name)]
     return importlib.import_module(f"scitfds.datasets.{folder}.{folder}_dataset_builder").Builder
 
@@ -53,7 +59,7 @@ def builder_file(name: str) -> Path | None:
     return next((file for file in candidates if file.suffix == ".py" and file.is_file()), None)
 
 
-def builders_in_file(path: Path) -> list[Any]:
+def builders_in_file(path: Path) -> list[type[DatasetBuilder]]:
     import tensorflow_datasets as tfds
 
     # The folder becomes a package, so that the file can import its neighbours.
@@ -74,7 +80,7 @@ def builders_in_file(path: Path) -> list[Any]:
     ]
 
 
-def find_builder(name: str) -> Any:
+def find_builder(name: str) -> type[DatasetBuilder]:
     """The class for a packaged dataset's name, or for a path to a builder's folder or file."""
     path = None if name in FOLDER_BY_NAME else builder_file(name)
     if path is None:
@@ -89,11 +95,13 @@ class _Provider:
     def has_dataset(self, name: str) -> bool:
         return name in FOLDER_BY_NAME
 
-    def get_builder_cls(self, name: str) -> Any:
+    def get_builder_cls(self, name: str) -> type[DatasetBuilder]:
         return packaged_builder(name)
 
 
-def _read_tuned(builder: Any, stock: Callable[..., Any], **options: Any) -> Any:
+def _read_tuned(
+    builder: DatasetBuilder, stock: Callable[..., tf.data.Dataset], **options: Any
+) -> tf.data.Dataset:
     from scitfds.tf.tuned import as_dataset
 
     return as_dataset(builder, stock, **options)

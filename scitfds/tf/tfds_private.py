@@ -3,6 +3,8 @@
 TFDS is imported inside the functions, because importing it calls back into this module.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import functools
@@ -10,10 +12,24 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
+
+from scitfds.support.types import PathLike
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.example_serializer import ExampleSerializer
+    from tensorflow_datasets.core.registered import DatasetBuilderProvider
+    from tensorflow_datasets.core.utils.shard_utils import FileInstruction
+
+    SupervisedKeys: TypeAlias = tfds.core.dataset_info.SupervisedKeysType
+    Builder: TypeAlias = tfds.core.DatasetBuilder
+    Config: TypeAlias = tfds.download.DownloadConfig
+    Manager: TypeAlias = tfds.download.DownloadManager
 
 
-def add_provider(provider: Any) -> None:
+def add_provider(provider: DatasetBuilderProvider) -> None:
     from tensorflow_datasets.core import registered
 
     # First in line: the stock providers import every builder of TFDS's catalog to say no.
@@ -26,19 +42,15 @@ def skip_registration() -> contextlib.AbstractContextManager[None]:
     return registered.skip_registration()
 
 
-def wrap_reading_from_files(wrapper: Callable[..., Any]) -> None:
+def wrap_reading_from_files(wrapper: Callable[..., tf.data.Dataset]) -> None:
     """Routes datasets opened without their class through `wrapper(builder, stock, **options)`."""
     from tensorflow_datasets.core.read_only_builder import ReadOnlyBuilder
 
     stock = ReadOnlyBuilder._as_dataset
 
-    def as_dataset(
-        self: Any, split: Any, decoders: Any = None, read_config: Any = None, **options: Any
-    ) -> Any:
-        bound = stock.__get__(self)
-        return wrapper(
-            self, bound, split=split, decoders=decoders, read_config=read_config, **options
-        )
+    def as_dataset(self: Builder, split: str, **options: object) -> tf.data.Dataset:
+        options = {"decoders": None, "read_config": None, **options}
+        return wrapper(self, stock.__get__(self), split=split, **options)
 
     ReadOnlyBuilder._as_dataset = as_dataset
 
@@ -50,25 +62,27 @@ def data_dirs(given: str | None) -> list[str]:
     return [os.path.expanduser(folder) for folder in file_utils.list_data_dirs(given)]
 
 
-def example_proto() -> Any:
+def example_proto() -> type[tf.train.Example]:
     """The class of `tf.train.Example`, without importing TensorFlow."""
     from tensorflow_datasets.proto import tf_example_pb2
 
     return tf_example_pb2.Example
 
 
-def constructor_arguments(builder: Any) -> dict[str, Any]:
+def constructor_arguments(builder: Builder) -> dict[str, object]:
     return dict(builder._original_state)
 
 
-def download_manager(builder: Any, download_dir: Any, download_config: Any) -> Any:
+def download_manager(
+    builder: Builder, download_dir: PathLike | None, download_config: Config
+) -> Manager:
     return _LazyDownloadManager(builder, download_dir, download_config)
 
 
 class _LazyDownloadManager:
     """TFDS's manager creates folders and parses checksums, which a local build does not need."""
 
-    def __init__(self, builder: Any, download_dir: Any, config: Any) -> None:
+    def __init__(self, builder: Builder, download_dir: PathLike | None, config: Config) -> None:
         self._make = functools.cache(lambda: builder._make_download_manager(download_dir, config))
         self.download_dir = Path(download_dir or builder.data_dir_root / "downloads").expanduser()
         self._manual_dir = Path(config.manual_dir or self.download_dir / "manual").expanduser()
@@ -77,25 +91,25 @@ class _LazyDownloadManager:
     def downloaded_size(self) -> int:
         return self._make().downloaded_size if self._make.cache_info().currsize else 0
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._make(), name)
 
 
-def manual_dir(dl_manager: Any) -> Path:
+def manual_dir(dl_manager: Manager) -> Path:
     """The public property raises when the folder is empty or the builder has no instructions."""
     return Path(dl_manager._manual_dir).absolute()
 
 
-def set_checksums_path(builder_class: Any, path: Path) -> None:
+def set_checksums_path(builder_class: type[Builder], path: Path) -> None:
     """TFDS looks beside the builder's code, and ignores `add_checksums_dir`."""
     builder_class._checksums_path = path
 
 
-def checksums_path(builder: Any) -> Path:
+def checksums_path(builder: Builder) -> Path:
     return Path(builder._checksums_path)
 
 
-def save_default_config(builder: Any) -> None:
+def save_default_config(builder: Builder) -> None:
     from tensorflow_datasets.core import dataset_builder
 
     if builder.BUILDER_CONFIGS:
@@ -105,21 +119,21 @@ def save_default_config(builder: Any) -> None:
         )
 
 
-def set_features(info: Any, features: Any) -> None:
+def set_features(info: tfds.core.DatasetInfo, features: tfds.features.FeaturesDict) -> None:
     info._features = features
 
 
-def set_metadata(info: Any, metadata: Any) -> None:
+def set_metadata(info: tfds.core.DatasetInfo, metadata: tfds.core.Metadata) -> None:
     info._metadata = metadata
 
 
-def set_supervised_keys(info: Any, keys: tuple[Any, ...]) -> None:
+def set_supervised_keys(info: tfds.core.DatasetInfo, keys: SupervisedKeys) -> None:
     from tensorflow_datasets.core import dataset_info
 
     info.as_proto.supervised_keys.CopyFrom(dataset_info._supervised_keys_to_proto(keys))
 
 
-def has_class_names(label: Any) -> bool:
+def has_class_names(label: tfds.features.ClassLabel) -> bool:
     """`ClassLabel.names` makes up "0", "1", ... where there are none."""
     return bool(label._int2str)
 
@@ -134,19 +148,19 @@ def names_file_stem(path: Sequence[str]) -> str:
     return str(stem)
 
 
-def key_hasher(split: str) -> Callable[[Any], int]:
+def key_hasher(split: str) -> Callable[[str | int], int]:
     """The 128-bit hash by which TFDS orders a split."""
     from tensorflow_datasets.core import hashing
 
     return hashing.Hasher(split).hash_key
 
 
-def with_honoured_shard_size(download_config: Any) -> Any:
+def with_honoured_shard_size(download_config: Config) -> Config:
     """A copy in which `max_shard_size` counts. TFDS takes the setting, then uses its default."""
     from tensorflow_datasets.core.utils import shard_utils
 
     class ShardConfig(shard_utils.ShardConfig):
-        def get_number_shards(self, total_size: int, num_examples: int, *args: Any) -> int:
+        def get_number_shards(self, total_size: int, num_examples: int, *args: bool) -> int:
             stock = super().get_number_shards(total_size, num_examples, *args)
             if self.num_shards or self.max_shard_size == shard_utils.DEFAULT_MAX_SHARD_SIZE:
                 return stock
@@ -159,22 +173,24 @@ def with_honoured_shard_size(download_config: Any) -> Any:
     return copy
 
 
-def shard_ends(download_config: Any, num_examples: int, num_bytes: int) -> list[int]:
+def shard_ends(download_config: Config, num_examples: int, num_bytes: int) -> list[int]:
     from tensorflow_datasets.core.utils import shard_utils
 
     count = download_config.get_shard_config().get_number_shards(num_bytes, num_examples)
     return shard_utils.get_shard_boundaries(num_examples, count)
 
 
-def filename_template(builder: Any, split: str) -> Any:
+def filename_template(builder: Builder, split: str) -> tfds.core.ShardedFileTemplate:
     return builder._get_filename_template(split)
 
 
-def write_records(builder: Any, path: Path, records: Iterable[tuple[int, bytes]]) -> None:
+def write_records(builder: Builder, path: Path, records: Iterable[tuple[int, bytes]]) -> None:
     builder._example_writer().write(os.fspath(path), records)
 
 
-def generate_splits(builder: Any, folder: Path, dl_manager: Any, download_config: Any) -> list[Any]:
+def generate_splits(
+    builder: Builder, folder: Path, dl_manager: Manager, download_config: Config
+) -> list[tfds.core.SplitInfo]:
     """Runs TFDS's own generation into `folder`. Returns the `SplitInfo`s."""
     with replaced(builder, "_data_dir", os.fspath(folder)):
         return builder._generate_splits(dl_manager, download_config)
@@ -187,7 +203,7 @@ def progress_bars(shown: bool) -> contextlib.AbstractContextManager[None]:
     return replaced(tqdm_utils, "_active", shown and tqdm_utils._active)
 
 
-def example_serializer(features: Any) -> Any:
+def example_serializer(features: tfds.features.FeaturesDict) -> ExampleSerializer:
     return features._example_serializer
 
 
@@ -201,7 +217,9 @@ def no_read_buffer() -> int:
     return Zero()
 
 
-def read_records(instructions: Sequence[Any], read_config: Any, **options: bool) -> Any:
+def read_records(
+    instructions: Sequence[FileInstruction], read_config: tfds.ReadConfig, **options: bool
+) -> tf.data.Dataset:
     """The serialized records of some file instructions, in the order `tfds.load` gives them."""
     from tensorflow_datasets.core import file_adapters, reader
 
@@ -211,7 +229,7 @@ def read_records(instructions: Sequence[Any], read_config: Any, **options: bool)
 
 
 @contextlib.contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     """Sets an instance attribute for a while."""
     absent = object()
     before = vars(owner).get(name, absent)

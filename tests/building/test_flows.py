@@ -65,8 +65,9 @@ def test_the_encoder_writes_the_protos_that_tfds_writes(schema):
     encoder = Encoder(features)
     records = encoder.encode([[e[leaf.name] for e in examples] for leaf in encoder.leaves])
     compressed = [leaf.name for leaf in encoder.leaves if leaf.storage == "zlib"]
-    for pieces, given_example in zip(records, examples, strict=True):
-        whole = pieces if isinstance(pieces, bytes) else b"".join(pieces)
+    for pieces, size, given_example in zip(records, records.sizes, examples, strict=True):
+        whole = b"".join(pieces)
+        assert len(whole) == size
         both = whole, features.serialize_example(given_example)
         assert compressed or len(both[0]) == len(both[1])
         protos = [tf.train.Example.FromString(record) for record in both]
