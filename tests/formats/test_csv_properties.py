@@ -22,9 +22,9 @@ def path(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def layout(path):
+def file(path):
     path.write_text("a,b\n1,2\n")
-    return open_csv([path])[0].layout
+    return open_csv([path])[0].file
 
 
 CELLS = st.sampled_from(
@@ -38,15 +38,15 @@ CELLS = st.sampled_from(
     st.sampled_from(",\t "),
     st.booleans(),
 )
-def test_arrow_agrees_with_the_plain_parser(layout, rows, delimiter, quotes):
-    layout = dataclasses.replace(layout, dialect=Dialect(delimiter, quotes, width=2))
+def test_arrow_agrees_with_the_plain_parser(file, rows, delimiter, quotes):
+    file = dataclasses.replace(file, dialect=Dialect(delimiter, quotes, width=2))
     data = "".join(a + delimiter + b + end for a, b, end in rows).encode()
 
     def filled(chunk):
         return list(filter(any, zip(*(c.to_pylist() for c in chunk.columns), strict=True)))
 
-    if fast := chunks.parse_fast(layout, data):
-        assert filled(fast) == filled(chunks.parse_plain(layout, data, 1, final=True))
+    if fast := chunks.parse_fast(file, data):
+        assert filled(fast) == filled(chunks.parse_plain(file, data, 1, final=True))
 
 
 WORDS = st.text(' ,;"\t\n\r#é日x', max_size=6).map(lambda middle: f"w{middle}w")

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from scitfds.errors import SourceError
-from scitfds.formats.csv.layout import MAX_ROW_BYTES, Layout, without_last_lines
+from scitfds.formats.csv import records
 from scitfds.formats.csv.options import WHITESPACE
-from scitfds.formats.csv.records import (
-    PADDING,
-    QuoteError,
-    Record,
-    count_lines,
-    filled_width,
-    unclosed_quote,
-)
+from scitfds.formats.csv.records import PADDING, QuoteError, Record
+from scitfds.formats.csv.sniffing import MAX_ROW_BYTES, CsvFile
 
 CHUNK_BYTES = 2 << 20
 # Each column of each chunk costs some calls, so a wide table needs larger chunks.
@@ -29,7 +22,7 @@ _BYTES_PER_COLUMN = 4 << 10
 
 @dataclasses.dataclass
 class Chunk:
-    columns: list[Any]  # Arrow arrays of strings
+    columns: list[pa.StringArray]
     size: int  # the bytes that it was made from
     comments: int = 0
     empty_rows: int = 0
@@ -38,32 +31,31 @@ class Chunk:
 
 
 def read_chunks(
-    layout: Layout, start: int, line: int, stop: int | None = None, skip_footer: int = 0
+    file: CsvFile, start: int, line: int, stop: int | None = None, skip_footer: int = 0
 ) -> Iterator[Chunk]:
     """`start` and `stop` are offsets at which a row begins."""
-    wanted = size = max(CHUNK_BYTES, min(_BYTES_PER_COLUMN * layout.dialect.width, 32 << 20))
-    pieces, pending, final = layout.text.pieces(start, stop), bytearray(), False
+    wanted = size = max(CHUNK_BYTES, min(_BYTES_PER_COLUMN * file.dialect.width, 32 << 20))
+    pieces, pending, final = file.text.pieces(start, stop), bytearray(), False
     while not final:
         while len(pending) < wanted and not final:
             piece = next(pieces, b"")
             pending += piece
             final = not piece
-        # A "\r" at the very end may be half of "\r\n".
-        end = None if final else max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1
-        data = without_last_lines(bytes(pending[:end]), skip_footer)
-        chunk = parse_fast(layout, data) or parse_plain(layout, data, line, final)
-        chunk.lines = count_lines(data[: chunk.size])
+        end = None if final else records.whole_lines_end(pending)
+        data = records.without_last_lines(bytes(pending[:end]), skip_footer)
+        chunk = parse_fast(file, data) or parse_plain(file, data, line, final)
+        chunk.lines = records.count_lines(data[: chunk.size])
         del pending[: chunk.size]
         if len(pending) > MAX_ROW_BYTES:
             cause = f"the row at line {line + chunk.lines:,} is over {MAX_ROW_BYTES >> 20} MiB long"
-            raise SourceError(layout.text.path, cause, "Close its quote, or give --no_quotes.")
+            raise SourceError(file.text.path, cause, "Close its quote, or give --no_quotes.")
         line, wanted = line + chunk.lines, max(size, 2 * len(pending))
-        yield _without_fillers(chunk, layout)
+        yield _without_fillers(chunk, file)
 
 
-def parse_fast(layout: Layout, data: bytes) -> Chunk | None:
+def parse_fast(file: CsvFile, data: bytes) -> Chunk | None:
     """Equal to `parse_plain`, or None for text that has anything irregular in it."""
-    dialect, size = layout.dialect, len(data)
+    dialect, size = file.dialect, len(data)
     quoted = dialect.quotes and b'"' in data
     if quoted and not _has_regular_quotes(data, dialect.delimiter):
         return None
@@ -107,56 +99,55 @@ def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
     )
 
 
-def parse_plain(layout: Layout, data: bytes, line: int, final: bool) -> Chunk:
-    text, width = layout.text.decode(data, line), layout.dialect.width
+def parse_plain(file: CsvFile, data: bytes, line: int, final: bool) -> Chunk:
+    text, width = file.text.decode(data, line), file.dialect.width
     rows, comments, blanks, end = [], 0, 0, 0
     try:
-        for record in layout.dialect.records(text, line):
+        for record in file.dialect.records(text, line):
             if len(record.cells) == width:
                 rows.append(record.cells)
             elif record.cells:
-                rows.append(_fitted(layout, record))
+                rows.append(_fitted(file, record))
             comments += record.is_comment
             blanks += not record.cells and not record.is_comment
             end = record.stop
     except QuoteError as error:
         if final or not error.unfinished:
-            raise unclosed_quote(layout.text.path, error.line) from None
+            raise records.unclosed_quote(file.text.path, error.line) from error
     columns = zip(*rows, strict=True) if rows else [()] * width
     arrays = [pa.array(column, pa.string()) for column in columns]
     # In a table of one column, a blank line may have been meant as a value.
     return Chunk(arrays, len(text[:end].encode()), comments, blanks if width == 1 else 0)
 
 
-def _fitted(layout: Layout, record: Record) -> list[str]:
+def _fitted(file: CsvFile, record: Record) -> list[str]:
     """A row that differs from the others only in empty cells at its end."""
-    cells, width = record.cells, layout.dialect.width
-    if any(cells) and (len(cells) < layout.min_width or filled_width(cells) > width):
+    cells, width = record.cells, file.dialect.width
+    if any(cells) and (len(cells) < file.min_width or records.filled_width(cells) > width):
         raise SourceError(
-            layout.text.path,
+            file.text.path,
             f"line {record.line:,} has {len(cells)} cell(s) where the table has {width}, "
             f"starting with {cells[0][:40]!r}",
             "Mend the line. If it lies above or below the table, give --skip_lines or "
             "--skip_footer; if cells are split wrongly, give --delimiter.",
         )
-    return (cells + [""] * width)[:width]
+    return records.padded(cells, width)
 
 
-def _without_fillers(chunk: Chunk, layout: Layout) -> Chunk:
+def _without_fillers(chunk: Chunk, file: CsvFile) -> Chunk:
     """Drops rows of bare delimiters, and the headers that joining files leaves behind."""
-    if layout.dialect.width > 1:
-        chunk.empty_rows = _drop(chunk, [""] * layout.dialect.width)
-        if layout.has_header and not any(name[:1].isdigit() for name in layout.names[:2]):
-            chunk.repeated_headers = _drop(chunk, layout.names)
+    if file.dialect.width > 1:
+        chunk.empty_rows = _drop(chunk, [""] * file.dialect.width)
+        if any(file.names) and not any(name[:1].isdigit() for name in file.names[:2]):
+            chunk.repeated_headers = _drop(chunk, file.names)
     return chunk
 
 
 def _drop(chunk: Chunk, cells: list[str]) -> int:
-    same = None
+    same = pa.scalar(True)
     for column, cell in zip(chunk.columns, cells, strict=True):
-        same = pc.equal(column, cell) if same is None else pc.and_(same, pc.equal(column, cell))
+        same = pc.and_(same, pc.equal(column, cell))
         if not same.true_count:
             return 0
     chunk.columns = [column.filter(pc.invert(same)) for column in chunk.columns]
-    assert same is not None
     return int(same.true_count)

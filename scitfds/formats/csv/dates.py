@@ -1,7 +1,7 @@
 """Strings to dates and times."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -55,12 +55,12 @@ def summary(parsed: Parsed) -> Dates:
     )
 
 
-def parse(cells: Any, order: str) -> Parsed:
+def parse(cells: pa.Array, order: str) -> Parsed:
     """`order` applies to the spellings that leave it open."""
     return parse_iso(cells) or parse_any(cells, order)
 
 
-def parse_iso(cells: Any) -> Parsed | None:
+def parse_iso(cells: pa.Array) -> Parsed | None:
     """Equal to `parse_any`, or None unless all cells are ISO 8601 without a zone."""
     bounds = pc.min_max(cells).as_py()
     if not len(cells) or not "1700" <= bounds["min"] <= bounds["max"] <= "2200":
@@ -75,7 +75,7 @@ def parse_iso(cells: Any) -> Parsed | None:
     return Parsed(counts // 10**9, counts % 10**9, ~valid, valid)
 
 
-def parse_any(cells: Any, order: str) -> Parsed:
+def parse_any(cells: pa.Array, order: str) -> Parsed:
     zeros = np.zeros(len(cells), np.int64)
     result = Parsed(zeros, zeros.copy(), zeros.astype(bool), zeros.astype(bool))
     places = np.arange(len(cells))
@@ -92,7 +92,7 @@ def parse_any(cells: Any, order: str) -> Parsed:
     return result
 
 
-def _each(strings: Any, convert: Any) -> np.ndarray:
+def _each(strings: pa.Array, convert: Callable[[str], int]) -> np.ndarray:
     """Applies `convert` once to each distinct string."""
     coded = strings.dictionary_encode()
     values = np.array([convert(text) for text in coded.dictionary.to_pylist()], np.int64)
@@ -109,7 +109,7 @@ def _offset(zone: str) -> int:
     return (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (-1 if "-" in zone else 1)
 
 
-def _fill(result: Parsed, places: np.ndarray, groups: Any, order: str) -> None:
+def _fill(result: Parsed, places: np.ndarray, groups: pa.StructArray, order: str) -> None:
     written = {part: groups.field(group) for part, group in zip(order, "abc", strict=True)}
     year, month, day = (_each(written[part], _number) for part in "ymd")
     hour, minute, second = (_each(groups.field(n), _number) for n in ("hour", "minute", "second"))

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +43,7 @@ class Numbers:
         )
 
 
-def matching(cells: Any, pattern: str) -> np.ndarray:
+def matching(cells: pa.Array, pattern: str) -> np.ndarray:
     """Arrow compiles the pattern on every call, which would dominate in a wide table."""
     if len(cells) > _FEW_CELLS:
         return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
@@ -52,22 +51,22 @@ def matching(cells: Any, pattern: str) -> np.ndarray:
     return np.array([search(cell) is not None for cell in cells.to_pylist()], bool)
 
 
-def _where(cells: Any, mask: np.ndarray) -> Any:
+def _where(cells: pa.Array, mask: np.ndarray) -> pa.Array:
     return cells if mask.all() else cells.filter(mask) if mask.any() else cells[:0]
 
 
-def spelled_as_numbers(cells: Any, decimal: str) -> np.ndarray:
+def spelled_as_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
     return matching(_narrow(cells), number_pattern(decimal))
 
 
-def _narrow(cells: Any) -> Any:
+def _narrow(cells: pa.Array) -> pa.Array:
     """Full-width digits as ASCII."""
     if pc.string_is_ascii(cells).false_count and matching(cells, "[\uff0b-\uff19]").any():
         return pa.array([unicodedata.normalize("NFKC", cell) for cell in cells.to_pylist()])
     return cells
 
 
-def _standard(cells: Any, decimal: str) -> tuple[Any, np.ndarray, bool] | None:
+def _standard(cells: pa.Array, decimal: str) -> tuple[pa.Array, np.ndarray, bool] | None:
     """The cells as Python spells them, their values, and whether that took more than the mark.
 
     None unless all are numbers.
@@ -91,7 +90,7 @@ def _standard(cells: Any, decimal: str) -> tuple[Any, np.ndarray, bool] | None:
     return cells, pc.cast(cells, pa.float64()).to_numpy(), True
 
 
-def survey(cells: Any, decimal: str) -> Numbers | None:
+def summary(cells: pa.Array, decimal: str) -> Numbers | None:
     standard = _standard(cells, decimal)
     if standard is None:
         return None
@@ -119,7 +118,7 @@ def survey(cells: Any, decimal: str) -> Numbers | None:
     )
 
 
-def parse(cells: Any, decimal: str, dtype: np.dtype) -> np.ndarray:
+def parse(cells: pa.Array, decimal: str, dtype: np.dtype) -> np.ndarray:
     standard = _standard(cells, decimal)
     if standard is None:
         raise ValueError("a cell is not a number")

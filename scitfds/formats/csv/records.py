@@ -124,6 +124,23 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + lone_returns
 
 
+def whole_lines_end(data: bytes | bytearray) -> int:
+    """Where the last whole line ends. A carriage return at the very end may await its line feed."""
+    return max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+
+
+def without_last_lines(data: bytes, count: int) -> bytes:
+    """Blank lines do not count."""
+    for _ in range(min(count, len(data))):
+        data = data.rstrip()
+        data = data[: whole_lines_end(data)]
+    return data
+
+
+def padded(cells: list[str], width: int) -> list[str]:
+    return cells[:width] + [""] * (width - len(cells))
+
+
 def filled_width(cells: list[str]) -> int:
     """The number of cells, less the empty ones at the end."""
     width = len(cells)

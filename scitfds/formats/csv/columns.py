@@ -3,7 +3,6 @@
 import collections
 import functools
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,28 +10,31 @@ import pyarrow.compute as pc
 
 from scitfds.formats.csv import dates, numbers
 from scitfds.formats.csv.options import DATE_ORDERS, CsvOptions
+from scitfds.formats.csv.sniffing import CsvFile
 from scitfds.formats.csv.spellings import BOOLS, MISSING, is_date, is_value, number_pattern
 
 _SAMPLE = 50
 _QUANTITY = re.compile(r"-?[\d.,]+(?: ?[%°$€£]| [^\s\d])\S{0,7}|-?[$€£¥] ?-?[\d.,]+")
 
 
-def split_missing(cells: Any, more: tuple[str, ...]) -> tuple[Any, Any]:
+def split_missing(cells: pa.Array, more: tuple[str, ...]) -> tuple[pa.Array, pa.Array]:
     """The cells that hold something, and a mask of those that do not."""
     missing = pc.is_in(cells, _missing_spellings(more))
     return (cells.filter(pc.invert(missing)) if missing.true_count else cells), missing
 
 
 @functools.lru_cache(maxsize=8)
-def _missing_spellings(more: tuple[str, ...]) -> Any:
+def _missing_spellings(more: tuple[str, ...]) -> pa.Array:
     return pa.array(MISSING + more)
 
 
-class Survey:
-    """Each dict holds the readings that every cell so far allows."""
+class Column:
+    """`numbers` and `dates` hold the readings that every cell so far allows."""
 
-    def __init__(self, options: CsvOptions, is_text: bool) -> None:
+    def __init__(self, file: CsvFile, place: int, name: str, options: CsvOptions) -> None:
+        self.file, self.place, self.name = file, place, name
         self._missing_values = options.missing_values
+        is_text = name in options.text_columns
         marks = "" if is_text else options.decimal or ".,"
         orders = () if is_text else (options.date_order,) if options.date_order else DATE_ORDERS
         self.numbers = dict.fromkeys(marks, numbers.Numbers())
@@ -46,12 +48,18 @@ class Survey:
         self.misfit: str | None = None
         # The first cell of a column that starts as numbers with units, such as "12 mm".
         self.quantity: str | None = None
+        # The decimal mark, or the order of day, month and year, once all files are read.
+        self.spelling = "."
 
     @property
     def is_text(self) -> bool:
         return not (self.numbers or self.dates or self.bools)
 
-    def add(self, cells: Any) -> None:
+    @property
+    def is_named(self) -> bool:
+        return bool(self.file.names[self.place])
+
+    def add(self, cells: pa.Array) -> None:
         if self.is_text:
             self.count += len(cells)
             return
@@ -76,12 +84,12 @@ class Survey:
                 self.quantity = first
         self.count += len(present)
 
-    def _add_numbers(self, cells: Any) -> None:
+    def _add_numbers(self, cells: pa.Array) -> None:
         marked = np.flatnonzero(numbers.matching(cells, "[.,]") if len(self.numbers) > 1 else [])
         found = None
         for place, (mark, before) in enumerate(list(self.numbers.items())):
             if not place or len(marked):  # without a mark, both readings agree
-                found = numbers.survey(cells, mark)
+                found = numbers.summary(cells, mark)
             if found is None:
                 del self.numbers[mark]
             else:
@@ -89,7 +97,7 @@ class Survey:
         if len(self.numbers) > 1 and len(marked):
             self.doubtful = self.doubtful or cells[marked[0]].as_py()
 
-    def _add_dates(self, cells: Any) -> None:
+    def _add_dates(self, cells: pa.Array) -> None:
         parsed = first = None
         for order, before in list(self.dates.items()):
             if parsed is None or parsed.needs_order or not parsed.valid.all():
@@ -102,7 +110,7 @@ class Survey:
             for place in np.flatnonzero(first.seconds != parsed.seconds)[:1]:
                 self.doubtful = self.doubtful or cells[place].as_py()
 
-    def _find_misfit(self, cells: Any, marks: list[str], orders: list[str]) -> str | None:
+    def _find_misfit(self, cells: pa.Array, marks: list[str], orders: list[str]) -> str | None:
         sample = cells[:_SAMPLE].to_pylist()
         if not self.count and 2 * sum(map(is_value, sample)) < len(sample):
             return None
@@ -113,5 +121,5 @@ class Survey:
         return cells[int(best.argmin())].as_py() if self.count or best.any() else None
 
 
-def _are_bools(cells: Any) -> np.ndarray:
+def _are_bools(cells: pa.Array) -> np.ndarray:
     return pc.is_in(pc.ascii_lower(cells), pa.array(BOOLS)).to_numpy(zero_copy_only=False)
