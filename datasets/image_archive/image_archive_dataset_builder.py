@@ -1,27 +1,34 @@
 """Labelled images from class folders, zips, tars and HDF5 files."""
 
 import collections
-import dataclasses
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan
-from scitfds.datasets.image_archive import image_batches, image_hdf5, images
-from scitfds.datasets.image_archive.image_folders import printable
-from scitfds.datasets.image_archive.members import is_archive
-from scitfds.errors import SourceError, UsageError
+
+# Not relative: `tfds build` imports this file under a name that cluster workers do not know.
+from scitfds.datasets.image_archive import (
+    checking,
+    containers,
+    encoded,
+    from_hdf5,
+    imagenet,
+    images,
+)
+from scitfds.datasets.image_archive.config import Config, encoded_image, features
+from scitfds.datasets.image_archive.folders import FolderLabels
+from scitfds.datasets.image_archive.nested_archives import is_archive
+from scitfds.datasets.image_archive.stacks import Stack, find_stacks
+from scitfds.errors import SourceError
 from scitfds.formats import archives
 from scitfds.formats.discovery import find_files
-from scitfds.formats.parts import Block, Key, Rows, Sources
+from scitfds.formats.parts import Key, Sources
 from scitfds.support.console import notice
 from scitfds.tf import tfds_private
-
-from . import imagenet, labels, planning, survey
 
 _DESCRIPTION = """
 Images with one class each, from class folders, zip and tar archives, or HDF5 files. Classes are
@@ -29,39 +36,6 @@ numbered from 0 in the order of their names, and agree across splits. JPEG and P
 as they are wherever TensorFlow decodes them correctly.
 """
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
-
-
-@dataclasses.dataclass(eq=False)
-class Config(tfds.core.BuilderConfig):
-    """Options.
-
-    Attributes:
-        skip_corrupt: Leave out corrupt and oversized images, and list them in the manifest.
-        bit_depth: 8 or 16, for encoded images. Default: 16 only if every image has 16 bits.
-        apply_exif: Turn images upright. False keeps their bytes and ignores the orientation.
-        image_key, label_key, channels_first: For HDF5 files, in place of the guess.
-    """
-
-    skip_corrupt: bool = False
-    bit_depth: int | None = None
-    apply_exif: bool = True
-    image_key: str | None = None
-    label_key: str | None = None
-    channels_first: bool | None = None
-
-    def __post_init__(self) -> None:
-        flag, key = "true or false", "the name of an HDF5 array"
-        rules = {
-            "skip_corrupt": (isinstance(self.skip_corrupt, bool), flag),
-            "bit_depth": (self.bit_depth in (None, 8, 16), "8 or 16"),
-            "apply_exif": (isinstance(self.apply_exif, bool), flag),
-            "image_key": (isinstance(self.image_key, str | None), key),
-            "label_key": (isinstance(self.label_key, str | None), key),
-            "channels_first": (isinstance(self.channels_first, bool | None), flag),
-        }
-        for option, (valid, wanted) in rules.items():
-            if not valid:
-                raise UsageError(f"{option} must be {wanted}, not {getattr(self, option)!r}.")
 
 
 class Builder(PartsBuilder, skip_registration=True):
@@ -81,11 +55,11 @@ class Builder(PartsBuilder, skip_registration=True):
         return tfds.core.DatasetInfo(
             builder=self,
             description=_DESCRIPTION,
-            features=planning.features(planning.encoded_image(self.builder_config.bit_depth), 0),
+            features=features(encoded_image(self.builder_config.bit_depth), 0),
             supervised_keys=("image", "label"),
         )
 
-    def _find_sources(self, dl_manager: Any) -> Sources:
+    def _find_sources(self, dl_manager: tfds.download.DownloadManager) -> Sources:
         root = tfds_private.manual_dir(dl_manager)
         if not root.exists():
             raise SourceError(root, "no such folder", self.MANUAL_DOWNLOAD_INSTRUCTIONS)
@@ -95,7 +69,7 @@ class Builder(PartsBuilder, skip_registration=True):
             if is_archive(path.name) or _is_hdf5(path) or _is_image(path):
                 files.append(path)
             elif path.name not in imagenet.LABEL_LISTS:
-                self._other_files[image_batches.kind_of_other(path.name)] += 1
+                self._other_files[containers.kind_of_other(path.name)] += 1
         if not files:
             raise self._no_images(root, self._other_files)
         lists = [folder / name for name in imagenet.LABEL_LISTS if (folder / name).is_file()]
@@ -110,7 +84,7 @@ class Builder(PartsBuilder, skip_registration=True):
         files = [f for f in sources.files if not _is_hdf5(f) and f.name not in imagenet.LABEL_LISTS]
         stacks = self._find_stacks(sources, files, others)
         if stacks:
-            plan = planning.plan_hdf5(sources, stacks, self.builder_config)
+            plan = from_hdf5.plan(sources, stacks, self.builder_config)
         else:
             plan = self._plan_files(sources, files, others)
         if not plan.splits:
@@ -119,17 +93,17 @@ class Builder(PartsBuilder, skip_registration=True):
             raise self._no_images(sources.root, others)
         if others:
             notice(f"Passed over {others.total():,} of the files as not images: {_tally(others)}.")
-            plan.notes["passed_over"] = {printable(kind): n for kind, n in others.most_common()}
+            plan.notes["passed_over"] = {
+                containers.printable(kind): n for kind, n in others.most_common()
+            }
         return plan
 
     def _find_stacks(
         self, sources: Sources, files: Sequence[Path], others: collections.Counter[str]
-    ) -> list[image_hdf5.Stack]:
-        config, stacks = self.builder_config, []
+    ) -> list[Stack]:
+        stacks = []
         for path in filter(_is_hdf5, sources.files):
-            found = image_hdf5.find_stacks(
-                path, config.image_key, config.label_key, config.channels_first
-            )
+            found = find_stacks(sources, path, self.builder_config)
             if found and files:
                 cause = f"it holds images, and so may {files[0]}"
                 raise SourceError(path, cause, "Keep HDF5 files apart from images and archives.")
@@ -152,44 +126,23 @@ class Builder(PartsBuilder, skip_registration=True):
             if not is_archive(path.name)
         )
         batches = itertools.chain(
-            image_batches.in_folder(sources.root, loose),
-            *(image_batches.in_archive(path, others) for path in packed),
+            containers.in_folder(sources.root, loose),
+            *(containers.in_archive(path, others) for path in packed),
         )
-        found = survey.examine_all(batches, sum(sizes), self.builder_config)
+        found = checking.Findings(batches, sum(sizes), self.builder_config)
         label_list = next((f for f in sources.files[-1:] if f.name in imagenet.LABEL_LISTS), None)
-        labelling = labels.from_folders(sources, found, label_list)
-        if isinstance(labelling.classes, list) and labelling.classes:
-            notice(f"Classes ({len(labelling.classes):,}): {survey.some(labelling.classes, 8)}.")
-        plan = planning.plan_encoded(sources, found, labelling, self.builder_config)
+        labels = FolderLabels(sources, found, label_list)
+        if labels.classes:
+            notice(f"Classes ({len(labels.classes):,}): {checking.some(labels.classes, 8)}.")
+        plan = encoded.plan(
+            sources, found, labels.classes, labels.of, self.builder_config.bit_depth
+        )
         if not plan.synthetic:
-            plan.notes.update(imagenet.check_tars(sources.root, packed, self.url_infos))
+            plan.notes.update(imagenet.check_tars(sources.root, packed, self.url_infos or {}))
         return plan
 
-    def _generate_examples(self, part: Part) -> Iterable[tuple[Key, dict[str, Any]]]:
-        if part.stop is None:
-            return _encoded_examples(part)
-        key, channels_first, name, numbers = part.detail
-        pixels = image_hdf5.read_pixels(
-            part.path, key, channels_first, slice(part.start, part.stop)
-        )
-        names = [f"{name}:{row}" for row in range(part.start, part.stop)]
-        return Rows([Block(names, {"image": pixels, "label": numbers, "filename": names})])
-
-
-def _encoded_examples(part: Part) -> Iterator[tuple[Key, dict[str, Any]]]:
-    contents = image_batches.read([batch for _, batch, _, _ in part.detail])
-    for container, batch, numbers, traits in part.detail:
-        rows = zip(batch.names, numbers.tolist(), traits.tolist(), contents, strict=False)
-        for name, label, trait, content in rows:
-            try:
-                if isinstance(content, images.UnusableImage):
-                    raise content
-                if trait & images.NEEDS_CONVERSION:
-                    content = images.to_png(content, images.Trait(trait))
-            except images.UnusableImage as error:
-                raise SourceError(batch.shown(name), str(error), "Fix or remove it.") from None
-            key = f"{container}/{printable(name)}"
-            yield key, {"image": content, "label": label, "filename": name}
+    def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, object]]]:
+        return encoded.examples(part) if part.stop is None else from_hdf5.pixel_examples(part)
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -212,9 +165,7 @@ def _count_hidden(root: Path) -> collections.Counter[str]:
     for folder, _, names in os.walk(root):
         above = Path(folder).relative_to(root).parts
         paths = ((*above, name) for name in names)
-        hidden.update(
-            image_batches.kind_of_other("/".join(p)) for p in paths if archives.is_hidden(p)
-        )
+        hidden.update(containers.kind_of_other("/".join(p)) for p in paths if archives.is_hidden(p))
     return hidden
 
 

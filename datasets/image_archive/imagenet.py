@@ -1,14 +1,15 @@
-"""ImageNet's flat validation set, whose labels are in a list and not in folders."""
+"""ImageNet's tars, and its flat validation set, whose labels are in a list and not in folders."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.download.checksums import UrlInfo
 
 from scitfds.building import checksums
 from scitfds.errors import SourceError
+from scitfds.support.types import Json
 
 LABEL_LISTS = ("synset_labels.txt", "validation_labels.txt")
 _NUM_VALIDATION = 50_000
@@ -34,9 +35,11 @@ def validation_classes(names: Sequence[str], own_list: Path | None) -> dict[str,
     return {name: classes[number - 1] for name, number in numbers.items()}
 
 
-def check_tars(root: Path, archives: Sequence[Path], url_infos: Any) -> dict[str, Any]:
+def check_tars(
+    root: Path, archives: Sequence[Path], url_infos: Mapping[str, UrlInfo]
+) -> Mapping[str, Json]:
     """Marks a tar that has an official name and other contents."""
-    known = {info.filename: info for info in (url_infos or {}).values()}
+    known = {info.filename: info for info in url_infos.values()}
     named = (path for path in archives if path.name in known)
     differing = [path.name for path in named if not checksums.matches(path, [known[path.name]])]
     return checksums.mark_mismatches(root, differing)

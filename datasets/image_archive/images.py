@@ -3,12 +3,12 @@
 import contextlib
 import enum
 import io
+import re
 import struct
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PpmImagePlugin, TiffImagePlugin
 
 from scitfds.support.console import format_bytes
 
@@ -18,8 +18,7 @@ MAX_FILE_BYTES = 512 << 20
 SYNTHETIC_COMMENT = "scitfds: synthetic"
 HEAD_BYTES = 8
 
-_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_SUFFIXES += (".pbm", ".pgm", ".ppm")  # type: ignore[assignment]
+_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgp]m)\Z")
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 _JPEG_END = b"\xff\xd9"
@@ -46,7 +45,7 @@ NEEDS_CONVERSION = Trait.CMYK | Trait.ROTATED | Trait.OTHER_FORMAT
 
 
 def has_image_suffix(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    return bool(_SUFFIX.search(name.lower()))
 
 
 def starts_like_image(head: bytes) -> bool:
@@ -57,14 +56,15 @@ def is_jpeg(data: bytes) -> bool:
     return data.startswith(_JPEG)
 
 
-def check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        limit = format_bytes(MAX_FILE_BYTES)
-        raise UnusableImage(f"the image takes {format_bytes(size)}, over the limit of {limit}")
+def oversized(size: int) -> UnusableImage | None:
+    if size <= MAX_FILE_BYTES:
+        return None
+    limit = format_bytes(MAX_FILE_BYTES)
+    return UnusableImage(f"the image takes {format_bytes(size)}, over the limit of {limit}")
 
 
 @contextlib.contextmanager
-def _opened(data: bytes) -> Iterator[Any]:
+def _opened(data: bytes) -> Iterator[Image.Image]:
     too_large = f"over the limit of {MAX_PIXELS:,} pixels"
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
@@ -73,13 +73,13 @@ def _opened(data: bytes) -> Iterator[Any]:
             yield image
     except UnusableImage:
         raise
-    except Image.DecompressionBombError:
-        raise UnusableImage(f"the image is too large, {too_large}") from None
-    except Image.UnidentifiedImageError:
+    except Image.DecompressionBombError as error:
+        raise UnusableImage(f"the image is too large, {too_large}") from error
+    except Image.UnidentifiedImageError as error:
         cause = "not an image, or one with a corrupt header" if data else "the file is empty"
-        raise UnusableImage(cause) from None
+        raise UnusableImage(cause) from error
     except Exception as error:  # Pillow's parsers raise all kinds on damaged files
-        raise UnusableImage(f"the image is corrupt ({error})") from None
+        raise UnusableImage(f"the image is corrupt ({error})") from error
 
 
 def examine(data: bytes, apply_exif: bool) -> Trait:
@@ -98,7 +98,7 @@ def examine(data: bytes, apply_exif: bool) -> Trait:
     return traits
 
 
-def _traits(image: Any, data: bytes, apply_exif: bool) -> Trait:
+def _traits(image: Image.Image, data: bytes, apply_exif: bool) -> Trait:
     comment = image.info.get("comment")
     found = {
         Trait.CMYK: image.mode == "CMYK",
@@ -113,20 +113,20 @@ def _traits(image: Any, data: bytes, apply_exif: bool) -> Trait:
     return Trait(sum(trait for trait, has in found.items() if has))
 
 
-def _bits(image: Any, data: bytes) -> int:
+def _bits(image: Image.Image, data: bytes) -> int:
     """Of one stored value. Pillow's mode hides it: colour always comes out in 8 bits."""
     if image.format == "PNG":
         return data[_PNG_DEPTH_AT]
-    if image.format == "TIFF":
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
         return int(np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 1)))
-    if image.format == "PPM":
+    if isinstance(image, PpmImagePlugin.PpmImageFile):
         arguments = image.tile[0][3]
         largest = arguments[1] if isinstance(arguments, tuple) else 0
         return 32 if image.mode == "F" else 16 if image.mode == "I" or largest > 255 else 8
     return 8
 
 
-def _is_rotated(image: Any, data: bytes) -> bool:
+def _is_rotated(image: Image.Image, data: bytes) -> bool:
     # To look for EXIF in a PNG, Pillow decodes it.
     if image.format == "PNG" and not any(mark in data for mark in (b"eXIf", b"exif", b"XML:com")):
         return False
@@ -136,7 +136,7 @@ def _is_rotated(image: Any, data: bytes) -> bool:
         return False
 
 
-def _check_convertible(image: Any, traits: Trait) -> None:
+def _check_convertible(image: Image.Image, traits: Trait) -> None:
     grey = image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF")
     if Trait.SIXTEEN_BIT in traits and not grey:
         raise UnusableImage(
@@ -161,7 +161,7 @@ def to_png(data: bytes, traits: Trait) -> bytes:
         return out.getvalue()
 
 
-def _upright(image: Any) -> Any:
+def _upright(image: Image.Image) -> Image.Image:
     # Pillow turns a TIFF as it loads it. On a bare copy, it need not rewrite the other EXIF tags.
     image.load()
     orientation = image.getexif().get(_ORIENTATION, 1)

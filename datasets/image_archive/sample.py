@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from scitfds.datasets.image_archive.images import SYNTHETIC_COMMENT
 from scitfds.errors import UsageError
 from scitfds.support.console import progress
+
+from .images import SYNTHETIC_COMMENT
 
 _CANVAS = (400, 300)
 _MAX_SIZE = 8192
@@ -20,27 +20,27 @@ Colour = tuple[int, ...]
 Placer = Callable[..., list[float]]
 
 
-def _balloon(pen: Any, at: Placer, colour: Colour) -> None:
+def _balloon(pen: ImageDraw.ImageDraw, at: Placer, colour: Colour) -> None:
     pen.line(at(-0.25, 0.75, -0.07, 0.36, 0.07, 0.36, 0.25, 0.75), _BROWN, 2)
     pen.ellipse(at(-0.32, 1.25, 0.32, 0.55), colour)
     pen.ellipse(at(-0.12, 1.25, 0.12, 0.55), _WHITE)
     pen.rectangle(at(-0.08, 0.38, 0.08, 0.26), _BROWN)
 
 
-def _house(pen: Any, at: Placer, colour: Colour) -> None:
+def _house(pen: ImageDraw.ImageDraw, at: Placer, colour: Colour) -> None:
     pen.rectangle(at(-0.45, 0.55, 0.45, 0), colour)
     pen.polygon(at(-0.55, 0.55, 0, 0.95, 0.55, 0.55), (150, 55, 45))
     pen.rectangle(at(-0.3, 0.38, -0.1, 0), _BROWN)
     pen.rectangle(at(0.08, 0.42, 0.32, 0.2), _WHITE)
 
 
-def _sailboat(pen: Any, at: Placer, colour: Colour) -> None:
+def _sailboat(pen: ImageDraw.ImageDraw, at: Placer, colour: Colour) -> None:
     pen.polygon(at(-0.5, 0.16, 0.5, 0.16, 0.33, 0, -0.33, 0), _BROWN)
     pen.polygon(at(0.02, 1, 0.45, 0.22, 0.02, 0.22), _WHITE)
     pen.polygon(at(-0.03, 0.88, -0.4, 0.22, -0.03, 0.22), colour)
 
 
-def _tree(pen: Any, at: Placer, colour: Colour) -> None:
+def _tree(pen: ImageDraw.ImageDraw, at: Placer, colour: Colour) -> None:
     pen.rectangle(at(-0.06, 0.25, 0.06, 0), _BROWN)
     for tier in range(3):
         half, base = 0.42 - 0.1 * tier, 0.2 + 0.25 * tier

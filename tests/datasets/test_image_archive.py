@@ -15,7 +15,7 @@ import tensorflow_datasets as tfds
 from PIL import Image, ImageOps
 
 from scitfds import ScitfdsError, ScitfdsWarning
-from scitfds.datasets.image_archive import image_batches, images
+from scitfds.datasets.image_archive import containers, images
 from tests.datasets import helpers
 from tests.datasets.helpers import notes, shards, write_h5
 from tests.support import assert_same_bits, stock_examples
@@ -127,7 +127,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_container_gives_the_same_untouched_images(source, monkeypatch, container):
-    monkeypatch.setattr(image_batches, "_BATCH_IMAGES", 3)
+    monkeypatch.setattr(containers, "_BATCH_IMAGES", 3)
     root = source(CONTAINERS[container](TREE | LITTER))
     builder = build(root)
     assert builder.info.features["label"].names == ["Zèbre", "cat", "dog"]
@@ -187,8 +187,8 @@ def test_imagenet_tars(source):
     }
     assert len(notes(builder)["checksum_mismatches"]) == 2
     assert all(
-        found.batch.kind == "direct"
-        for found in image_batches.in_archive(root / "ILSVRC2012_img_train.tar", {})
+        batch.kind == "direct"
+        for batch in containers.in_archive(root / "ILSVRC2012_img_train.tar", {})
     )
 
 

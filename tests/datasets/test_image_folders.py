@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scitfds import ScitfdsError
-from scitfds.datasets.image_archive.image_folders import Meaning, interpret
+from scitfds.datasets.image_archive.folders import Meaning, interpret
 
 
 def meanings(*folders):

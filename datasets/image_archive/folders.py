@@ -1,16 +1,24 @@
 """Which split and class the folders above an image stand for. An archive counts as a folder."""
 
 import dataclasses
+import itertools
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from scitfds.datasets.image_archive.members import archive_stem, is_archive
 from scitfds.errors import SourceError
-from scitfds.planning import split_names
-from scitfds.planning.split_names import split_named
+from scitfds.formats.parts import Sources
+from scitfds.planning.split_names import split_in, split_named
+
+from . import imagenet
+from .checking import Findings
+from .config import UNLABELLED
+from .containers import ImageBatch, printable
+from .nested_archives import archive_stem, is_archive
 
 Folder = tuple[str, ...]
+Placement = tuple[str | None, int]  # the split, or None to leave the image out, and the label
 MAX_FOLDER_DEPTH = 64
 
 
@@ -20,13 +28,61 @@ class Meaning:
     class_name: str | None
 
 
-def split_in(name: str) -> str | None:
-    """A name here may be a class, such as `FreightTrain`, so only whole words mark a split."""
-    return split_names.split_in(name, whole_words=True)
+class FolderLabels:
+    """The split and the label of every image."""
+
+    def __init__(self, sources: Sources, found: Findings, label_list: Path | None) -> None:
+        def every_path() -> Iterator[str]:
+            return (path for examined in found.usable for path in self._paths(examined.batch))
+
+        self._sources = sources
+        # A class keeps its number even if all its images are skipped.
+        lost = [sources.relative(path) for path in found.skipped]
+        folders = set(map(_folder, itertools.chain(every_path(), lost)))
+        self._meanings = interpret(sources.root, folders)
+        numbered = {_folder(path) for path in every_path() if imagenet.validation_number(path)}
+        flat = _flat_validation(self._meanings, numbered, label_list is not None)
+        self._listed = {}
+        if flat:
+            names = [path for path in itertools.chain(every_path(), lost) if _folder(path) in flat]
+            self._listed = imagenet.validation_classes(names, label_list)
+        named = [meaning for folder, meaning in self._meanings.items() if folder not in flat]
+        self.classes = sorted(
+            {m.class_name for m in named if m.class_name} | {*self._listed.values()}
+        )
+        self._numbers = {name: number for number, name in enumerate(self.classes)}
+        self._labelled = {meaning.split for meaning in named if meaning.class_name}
+
+    def of(self, batch: ImageBatch) -> list[Placement]:
+        return list(map(self._placement, self._paths(batch)))
+
+    def _paths(self, batch: ImageBatch) -> list[str]:
+        """Of the batch's images, below the source folder and through any archives."""
+        prefix = "" if batch.kind == "files" else f"{self._sources.relative(batch.path)}/"
+        return [prefix + name for name in batch.names]
+
+    def _placement(self, path: str) -> Placement:
+        if path in self._listed:
+            return "validation", self._numbers[self._listed[path]]
+        meaning = self._meanings[_folder(path)]
+        if meaning.class_name:
+            return meaning.split, self._numbers[meaning.class_name]
+        return None if meaning.split in self._labelled else meaning.split, UNLABELLED
 
 
-def printable(name: str) -> str:
-    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+def _folder(path: str) -> Folder:
+    return tuple(path.split("/")[:-1])
+
+
+def _flat_validation(
+    meanings: Mapping[Folder, Meaning], numbered: set[Folder], has_list: bool
+) -> set[Folder]:
+    """The folders whose images take their labels from a list."""
+    names = {meanings[folder].class_name or "" for folder in numbered}
+    if len(names) == 1 and not re.fullmatch(r"n\d{8}", names.pop()):
+        return numbered
+    loose = Meaning("validation", None)
+    return {folder for folder, meaning in meanings.items() if has_list and meaning == loose}
 
 
 def interpret(root: Path, folders: Iterable[Folder]) -> dict[Folder, Meaning]:
@@ -74,7 +130,7 @@ def _place(
 
 def _split_folders(root: Path, children: dict[str, list[Folder]], depth: int) -> dict[str, str]:
     """Siblings are all splits, or none is: `train` beside `bus` is a class."""
-    splits = {name: split for name in children if (split := split_in(name))}
+    splits = {name: split for name in children if (split := split_in(name, whole_words=True))}
     flat = [name for name in splits if all(len(f) == depth + 1 for f in children[name])]
     if len(splits) == len(children):
         lookalikes = len(flat) == len(splits) > 1 and len(set(splits.values())) == 1

@@ -1,18 +1,15 @@
 """Walking through zips and tars in place, nested ones too. Nothing is unpacked to disk."""
 
-import bz2
 import dataclasses
 import functools
-import gzip
 import io
-import lzma
 import re
 import struct
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple, cast
 
 from scitfds.errors import SourceError
 from scitfds.formats import archives
@@ -22,11 +19,6 @@ MAX_DEPTH = 3
 MAX_INNER_ZIP_BYTES = 1 << 30  # a zip can only be read whole, so one in an archive goes to memory
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
-_DECOMPRESSORS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
 _ZIP_HEADER = struct.Struct("<26xHH")
 _ZIP_ENTRY_MARK = b"PK\x01\x02"
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
@@ -51,8 +43,9 @@ class Member:
 
     name: str  # through any inner archives, as in "n01.tar/n01_7.JPEG"
     size: int
-    open: Callable[[], IO[bytes]] | None  # None for a link
-    place: Place | None  # None where only a stream reaches it
+    open: Callable[[], IO[bytes]] = io.BytesIO
+    place: Place | None = None  # None where only a stream reaches it
+    is_link: bool = False
 
 
 def is_archive(name: str) -> bool:
@@ -94,12 +87,12 @@ def _descend(path: Path, prefix: str, members: Iterator[Member], depth: int) -> 
         steps = member.name.partition("\0")[0].split("/")
         name = prefix + "/".join(step for step in steps if step not in ("", "."))
         if not is_archive(name) or archives.is_hidden(name.split("/")):
-            yield Member(name, member.size, member.open, member.place)
+            yield dataclasses.replace(member, name=name)
             continue
         shown = f"{path}/{name}"
         if depth >= MAX_DEPTH:
             raise SourceError(shown, f"archives are nested deeper than {MAX_DEPTH}", _UNPACK)
-        if member.open is None:
+        if member.is_link:
             raise SourceError(shown, "it is a link, not an archive", _UNPACK)
         with archives.reading(shown), member.open() as file:
             yield from _descend(path, f"{name}/", _inner_members(member, file, shown), depth + 1)
@@ -143,33 +136,31 @@ class _StrictHeader(tarfile.TarInfo):
     """`tarfile` takes a cut or damaged header for the end of the archive."""
 
     @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+    def fromtarfile(cls, archive: tarfile.TarFile) -> "_StrictHeader":
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
             if type(error).__name__ == "EOFHeaderError":
                 raise
-            raise tarfile.ReadError(f"{error} at byte {archive.offset}") from None
+            raise tarfile.ReadError(f"{error} at byte {archive.offset}") from error
 
 
-def _tar_members(file: Any, start: int | None) -> Iterator[Member]:
+def _tar_members(file: IO[bytes], start: int | None) -> Iterator[Member]:
     """`start` is where the tar lies in the outermost file, if it lies there as it is."""
-    head = file.peek(8)
-    for magic, decompress in _DECOMPRESSORS.items():
-        if head.startswith(magic):
-            file, start = decompress(file), None
+    stream = archives.decompressed(cast(io.BufferedReader, file))  # members can `peek` too
+    start = start if stream is file else None
     # This only ever seeks forward, which a decompressor can do.
-    with tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader, encoding="utf-8") as archive:
+    with tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader, encoding="utf-8") as archive:
         while (info := archive.next()) is not None:
             archive.members.clear()  # type: ignore[attr-defined]
             if info.isreg():
                 direct = start is not None and not info.issparse()
                 place = Place((start or 0) + info.offset_data, info.size) if direct else None
-                opener: Any = functools.partial(archive.extractfile, info)
+                opener = functools.partial(archive.fileobject, archive, info)
                 yield Member(info.name, info.size, opener, place)
             elif not info.isdir():
-                yield Member(info.name, 0, None, None)
+                yield Member(info.name, 0, is_link=True)
     # Reading to the end checks a compressor's CRC, and finds tars joined with `cat`.
-    while piece := file.read(_PIECE_BYTES):
+    while piece := stream.read(_PIECE_BYTES):
         if piece.strip(b"\0"):
             raise tarfile.ReadError("there is data after its end mark")

@@ -9,14 +9,16 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from scitfds.datasets.image_archive import images
-from scitfds.datasets.image_archive.image_batches import row_bytes
-from scitfds.datasets.image_archive.image_folders import split_in
 from scitfds.errors import SourceError
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
-from scitfds.planning.split_names import split_named
+from scitfds.formats.parts import Sources
+from scitfds.planning.split_names import split_in, split_named
+
+from . import images
+from .config import UNLABELLED, Classes, Config
+from .containers import printable, row_bytes
 
 MAX_CLASSES = 1_000_000
 
@@ -26,12 +28,14 @@ _NAME_LISTS = ("class_names", "label_names", "list_classes")
 _ROWS_TO_SNIFF = 8
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Stack:
     """One array of images."""
 
     path: Path
     key: str
+    name: str  # in the names of its images
+    split: str
     count: int
     label_key: str | None
     class_names: tuple[str, ...] | None
@@ -42,14 +46,16 @@ class Stack:
     channels_first: bool = False
     blocks: Sequence[tuple[int, int]] = ()
 
+    @property
+    def holds(self) -> str:
+        return f"{self.shape[-1]}-channel {self.dtype} pixels" if self.shape else "encoded images"
 
-def find_stacks(
-    path: Path, image_key: str | None, label_key: str | None, channels_first: bool | None
-) -> list[Stack]:
+
+def find_stacks(sources: Sources, path: Path, config: Config) -> list[Stack]:
     with hdf5.open_file(path) as file:
         arrays = _arrays(file)
-        if image_key:
-            keys = [image_key.strip("/")]
+        if config.image_key:
+            keys = [config.image_key.strip("/")]
             if not _holds_images(hdf5.require(file, keys[0])):
                 cause = f"'{keys[0]}' holds neither pixels nor encoded images"
                 raise SourceError(path, cause, "Check the option image_key.")
@@ -58,30 +64,39 @@ def find_stacks(
             homes = dict.fromkeys(map(_home, candidates))
             groups = ([key for key in candidates if _home(key) == home] for home in homes)
             keys = [_choose(path, group, _IMAGE_WORDS, "image_key") for group in groups]
-        return [
-            _stack(file, key, label_key or _label_key(path, arrays, key), channels_first)
-            for key in keys
-        ]
+        relative, stacks = sources.relative(path), []
+        for key in keys:
+            name = printable(relative if len(keys) == 1 else f"{relative}:{key}")
+            marks = (
+                split_in(step, whole_words=True) for step in f"{relative}/{key}".split("/")[::-1]
+            )
+            split, count = next(filter(None, marks), "train"), len(hdf5.require(file, key))
+            label_key = config.label_key or _label_key(path, arrays, key)
+            if label_key:
+                flat = hdf5.require(file, label_key).ndim == 1
+                hdf5.require(file, label_key, (count,) if flat else (count, 1), "biufSO")
+            classes, synthetic = _class_names(file, posixpath.dirname(key)), hdf5.is_synthetic(file)
+            stack = Stack(path, key, name, split, count, label_key, classes, synthetic)
+            stacks.append(_with_pixels(stack, file[key], config.channels_first))
+        return stacks
 
 
-def _arrays(group: h5py.Group) -> dict[str, h5py.Dataset]:
+def _arrays(file: h5py.File) -> dict[str, h5py.Dataset]:
     keys: list[str] = []
     try:
-        group.visit_links(keys.append)
-        found = {key: group.get(key) for key in keys}
+        file.visit_links(keys.append)
+        found = {key: file.get(key) for key in keys}
     except (OSError, RuntimeError) as error:
-        raise SourceError(
-            group.file.filename, f"it is damaged ({error})", hdf5.REPLACE_IT
-        ) from None
-    return {
-        key: item for key, item in found.items() if isinstance(item, h5py.Dataset) and item.shape
-    }
+        raise SourceError(file.filename, f"it is damaged ({error})", hdf5.REPLACE_IT) from error
+    return {key: a for key, a in found.items() if isinstance(a, h5py.Dataset) and a.shape}
 
 
 def _home(key: str) -> tuple[str, str | None]:
     """Images and labels belong together if they share a group, and a split in their names."""
     group, name = posixpath.split(key)
-    return posixpath.dirname(group) if split_named(name) else group, split_in(name)
+    return posixpath.dirname(group) if split_named(name) else group, split_in(
+        name, whole_words=True
+    )
 
 
 def _is_pixels(array: h5py.Dataset) -> bool:
@@ -135,13 +150,7 @@ def _label_key(path: Path, arrays: dict[str, h5py.Dataset], image_key: str) -> s
     return _choose(path, keys, _LABEL_WORDS, "label_key") if keys else None
 
 
-def _stack(file: h5py.File, key: str, label_key: str | None, channels_first: bool | None) -> Stack:
-    array = hdf5.require(file, key)
-    if label_key:
-        flat = hdf5.require(file, label_key).ndim == 1
-        hdf5.require(file, label_key, (len(array),) if flat else (len(array), 1), "biufSO")
-    names = _class_names(file, posixpath.dirname(key))
-    stack = Stack(Path(file.filename), key, len(array), label_key, names, hdf5.is_synthetic(file))
+def _with_pixels(stack: Stack, array: h5py.Dataset, channels_first: bool | None) -> Stack:
     if not _is_pixels(array):
         return stack
     axes = array.shape[1:] if array.ndim == 4 else (*array.shape[1:], 1)
@@ -173,10 +182,26 @@ def _texts(values: np.ndarray) -> list[str]:
     return [value.decode("utf-8", "backslashreplace") for value in values]
 
 
-def read_labels(stack: Stack) -> np.ndarray | None:
+def read_labels(stacks: Sequence[Stack]) -> tuple[Classes, list[np.ndarray]]:
+    """The classes of all the stacks, and the labels of each."""
+    columns = {stack: _read_labels(stack) for stack in stacks if stack.label_key}
+    classes: Classes = 0
+    if first := next(iter(columns), None):
+        for stack, column in columns.items():
+            if (column.dtype, stack.class_names) != (columns[first].dtype, first.class_names):
+                cause = f"its labels or class names are not of the same kind as in {first.path}"
+                raise SourceError(stack.path, cause, "Build the files apart.")
+        if columns[first].dtype == object:
+            names = np.unique(np.concatenate(list(columns.values())))
+            columns = {stack: np.searchsorted(names, column) for stack, column in columns.items()}
+            classes = names.tolist() or 0
+        else:
+            classes = first.class_names or max(int(c.max(initial=-1)) + 1 for c in columns.values())
+    return classes, [columns.get(stack, np.full(stack.count, UNLABELLED)) for stack in stacks]
+
+
+def _read_labels(stack: Stack) -> np.ndarray:
     """Class numbers, or class names as text."""
-    if not stack.label_key:
-        return None
     with hdf5.open_file(stack.path) as file:
         array = file[stack.label_key]
         values = hdf5_blocks.read(array, slice(0, stack.count)).reshape(-1)
@@ -187,18 +212,9 @@ def read_labels(stack: Stack) -> np.ndarray | None:
         numbers = cast_exactly(values, np.int64)
     except InexactError as error:
         cause = f"'{stack.label_key}' does not hold class numbers: {error}"
-        raise SourceError(stack.path, cause, remedy) from None
+        raise SourceError(stack.path, cause, remedy) from error
     limit = len(stack.class_names) if stack.class_names else MAX_CLASSES
     for row in np.flatnonzero((numbers < -1) | (numbers >= limit)):
         cause = f"'{stack.label_key}' is {numbers[row]} in row {row}, outside 0 to {limit - 1}"
         raise SourceError(stack.path, cause, remedy)
     return numbers
-
-
-def read_pixels(path: str | Path, key: str, channels_first: bool, rows: slice) -> np.ndarray:
-    """With channels last."""
-    with hdf5.open_file(path) as file:
-        pixels = hdf5_blocks.read(file[key], rows)
-    if pixels.ndim == 3:
-        return pixels[..., None]
-    return np.ascontiguousarray(np.moveaxis(pixels, 1, -1)) if channels_first else pixels

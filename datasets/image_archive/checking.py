@@ -7,19 +7,21 @@ import collections
 import concurrent.futures
 import dataclasses
 import hashlib
+import itertools
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from scitfds.datasets.image_archive import image_batches, images
-from scitfds.datasets.image_archive.image_batches import Batch, Content, Found
-from scitfds.datasets.image_archive.image_folders import printable
-from scitfds.datasets.image_archive.images import Trait, UnusableImage
 from scitfds.errors import SourceError
 from scitfds.support.console import notice, progress, warn
 from scitfds.support.machine import usable_cores
+from scitfds.support.types import Json
+
+from . import containers, images
+from .config import Config
+from .containers import Content, ImageBatch, printable
+from .images import Trait, UnusableImage
 
 _MAX_THREADS = 16
 _MAX_LISTED = 1000
@@ -34,56 +36,47 @@ _SKIP_THEM = (
 class Examined:
     """The usable images of a batch."""
 
-    batch: Batch
+    batch: ImageBatch
     traits: np.ndarray
     fingerprints: np.ndarray  # of base name and content, to notice an archive beside its copy
 
 
-@dataclasses.dataclass(frozen=True)
-class Survey:
-    batches: list[Examined]
-    skipped: dict[str, str]  # the cause by name
+class Findings:
+    """What examining `batches` finds."""
+
+    def __init__(self, batches: Iterable[ImageBatch], total_bytes: int, config: Config) -> None:
+        self.usable: list[Examined] = []
+        self.skipped: dict[str, str] = {}  # the cause by name
+        total, done = total_bytes >> 20, 0
+        with warnings.catch_warnings(), progress("Checking images", total, "MiB") as bar:
+            warnings.filterwarnings("ignore", module="PIL")  # on size and EXIF, which are handled
+            for examined, skipped in _in_parallel(batches, config):
+                self.skipped.update(skipped)
+                if len(examined.traits):
+                    self.usable.append(examined)
+                    done += int(examined.batch.places[:, 1].sum())
+                    bar.update(min(done >> 20, total) - bar.n)
+            bar.update(total - bar.n)
 
     def count(self, trait: Trait = Trait.PLAIN) -> int:
-        return sum(int(np.sum(e.traits & int(trait) == int(trait))) for e in self.batches)
+        return sum(int(np.sum(e.traits & int(trait) == int(trait))) for e in self.usable)
 
-    def having(self, trait: Trait) -> dict[str, Any]:
-        names: list[str] = []
-        for examined in self.batches:
-            rows = np.flatnonzero(examined.traits & int(trait))[: _MAX_LISTED - len(names)]
-            names += map(examined.batch.names.__getitem__, rows) if rows.size else ()
-        return {"count": self.count(trait), "files": list(map(printable, names))}
-
-
-def examine_all(found: Iterable[Found], total_bytes: int, config: Any) -> Survey:
-    survey = Survey([], {})
-    total = total_bytes >> 20
-    with (
-        warnings.catch_warnings(),
-        progress("Checking images", total, "MiB", shown=total > 0) as bar,
-    ):
-        warnings.filterwarnings("ignore", module="PIL")  # on size and EXIF, which are handled
-        done = 0
-        for examined, skipped in _in_parallel(found, config):
-            survey.skipped.update(skipped)
-            if examined:
-                survey.batches.append(examined)
-                done += int(examined.batch.places[:, 1].sum())
-                bar.update(min(done >> 20, total) - bar.n)
-        bar.update(total - bar.n)
-    return survey
+    def names_with(self, trait: Trait) -> Iterator[str]:
+        for examined in self.usable:
+            if (marked := examined.traits & int(trait)).any():
+                yield from map(printable, itertools.compress(examined.batch.names, marked))
 
 
 def _in_parallel(
-    found: Iterable[Found], config: Any
-) -> Iterator[tuple[Examined | None, dict[str, str]]]:
+    batches: Iterable[ImageBatch], config: Config
+) -> Iterator[tuple[Examined, dict[str, str]]]:
     """In order, and with few batches in memory."""
     threads = min(usable_cores(), _MAX_THREADS)
     pool = concurrent.futures.ThreadPoolExecutor(threads)
     running: collections.deque[concurrent.futures.Future] = collections.deque()
     try:
-        for one in found:
-            running.append(pool.submit(_examine_batch, one, config))
+        for batch in batches:
+            running.append(pool.submit(_examine_batch, batch, config))
             if len(running) > threads + 1:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
@@ -91,20 +84,18 @@ def _in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def _examine_batch(found: Found, config: Any) -> tuple[Examined | None, dict[str, str]]:
-    batch, kept, skipped = found.batch, [], {}
-    contents = found.contents or image_batches.read([batch])
+def _examine_batch(batch: ImageBatch, config: Config) -> tuple[Examined, dict[str, str]]:
+    kept, skipped = [], {}
+    contents = batch.contents or containers.read([batch])
     for row, (name, content) in enumerate(zip(batch.names, contents, strict=True)):
         try:
             kept.append((row, *_examine(name, content, config.apply_exif)))
         except UnusableImage as error:
             shown = printable(batch.shown(name))
             if not config.skip_corrupt:
-                raise SourceError(shown, str(error), _SKIP_THEM) from None
+                raise SourceError(shown, str(error), _SKIP_THEM) from error
             skipped[shown] = str(error)
-    if not kept:
-        return None, skipped
-    rows, traits, fingerprints = np.array(kept, np.int64).T
+    rows, traits, fingerprints = np.array(kept, np.int64).reshape(-1, 3).T
     return Examined(batch.take(rows), traits.astype(np.uint8), fingerprints.copy()), skipped
 
 
@@ -133,17 +124,17 @@ def _check_tensorflow_decodes(data: bytes) -> None:
                 tf.io.decode_jpeg(data, channels=3, ratio=8)
             else:
                 tf.io.decode_png(data, channels=3)
-    except tf.errors.OpError:
-        raise UnusableImage("the image is corrupt: TensorFlow cannot decode it") from None
+    except tf.errors.OpError as error:
+        raise UnusableImage("the image is corrupt: TensorFlow cannot decode it") from error
 
 
-def report(survey: Survey, bit_depth: int) -> dict[str, Any]:
+def report(found: Findings, bit_depth: int) -> dict[str, Json]:
     """Tells the user what became of unusual images. Returns the same for the manifest."""
     eight = (
         "have 16 bits, and load as their upper 8. "
         """To keep all, build with --config '{"name": "deep", "bit_depth": 16}'"""
     )
-    findings = [
+    fates = [
         ("cmyk", Trait.CMYK, notice, "are CMYK, and are stored as RGB PNG"),
         ("exif_rotated", Trait.ROTATED, notice, "are turned upright by EXIF, and stored as PNG"),
         ("other_format", Trait.OTHER_FORMAT, notice, "are neither JPEG nor PNG, and become PNG"),
@@ -151,15 +142,16 @@ def report(survey: Survey, bit_depth: int) -> dict[str, Any]:
         ("first_frame_only", Trait.SEVERAL_FRAMES, warn, "have several frames; the first is used"),
         *[("reduced_to_8_bit", Trait.SIXTEEN_BIT, warn, eight)] * (bit_depth == 8),
     ]
-    notes: dict[str, Any] = {}
-    for key, trait, tell, fate in findings:
-        if (found := survey.having(trait))["count"]:
-            tell(f"{found['count']:,} of the images ({some(found['files'])}) {fate}.")
-            notes[key] = found
-    if survey.skipped:
-        names = list(survey.skipped)
+    notes: dict[str, Json] = {}
+    for key, trait, tell, fate in fates:
+        if names := list(itertools.islice(found.names_with(trait), _MAX_LISTED)):
+            count = found.count(trait)
+            tell(f"{count:,} of the images ({some(names)}) {fate}.")
+            notes[key] = {"count": count, "files": names}
+    if found.skipped:
+        names = list(found.skipped)
         warn(f"Skipped {len(names):,} of the images ({some(names)}). The manifest lists them.")
-        notes["skipped"] = survey.skipped
+        notes["skipped"] = found.skipped
     return notes
 
 

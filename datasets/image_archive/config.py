@@ -1,0 +1,58 @@
+"""The options of the dataset, and the features that every kind of source gives."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds.errors import UsageError
+
+UNLABELLED = -1
+Classes = Sequence[str] | int  # their names, or only their number
+
+
+@dataclasses.dataclass(eq=False)
+class Config(tfds.core.BuilderConfig):
+    """Options.
+
+    Attributes:
+        skip_corrupt: Leave out corrupt and oversized images, and list them in the manifest.
+        bit_depth: 8 or 16, for encoded images. Default: 16 only if every image has 16 bits.
+        apply_exif: Turn images upright. False keeps their bytes and ignores the orientation.
+        image_key, label_key, channels_first: For HDF5 files, in place of the guess.
+    """
+
+    skip_corrupt: bool = False
+    bit_depth: int | None = None
+    apply_exif: bool = True
+    image_key: str | None = None
+    label_key: str | None = None
+    channels_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        flag, key = "true or false", "the name of an HDF5 array"
+        rules = {
+            "skip_corrupt": (isinstance(self.skip_corrupt, bool), flag),
+            "bit_depth": (self.bit_depth in (None, 8, 16), "8 or 16"),
+            "apply_exif": (isinstance(self.apply_exif, bool), flag),
+            "image_key": (isinstance(self.image_key, str | None), key),
+            "label_key": (isinstance(self.label_key, str | None), key),
+            "channels_first": (isinstance(self.channels_first, bool | None), flag),
+        }
+        for option, (valid, wanted) in rules.items():
+            if not valid:
+                raise UsageError(f"{option} must be {wanted}, not {getattr(self, option)!r}.")
+
+
+def encoded_image(bit_depth: int | None) -> tfds.features.Image:
+    if bit_depth == 16:
+        return tfds.features.Image(dtype=np.uint16, encoding_format="png", doc="RGB, 16 bits.")
+    return tfds.features.Image(doc="RGB.")
+
+
+def features(image: tfds.features.FeatureConnector, classes: Classes) -> tfds.features.FeaturesDict:
+    how = {"num_classes": classes} if isinstance(classes, int) else {"names": classes}
+    label = tfds.features.ClassLabel(**how, doc="-1 where the source has none.")
+    filename = tfds.features.Text(doc="The path in the folder or archive, or FILE:ROW.")
+    return tfds.features.FeaturesDict({"image": image, "label": label, "filename": filename})
