@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -102,6 +101,6 @@ class Builder(PartsBuilder, skip_registration=True):
         return Rows([Block(range(first_key, first_key + len(rows)), columns)])
 
 
-def _features(devices: Sequence[str]) -> Any:
+def _features(devices: Sequence[str]) -> tfds.features.FeaturesDict:
     time = Field(np.dtype("int64"), doc="The start of the period, in nanoseconds of Unix time.")
     return features_for({"time": time, **dict.fromkeys(devices, Field(np.dtype("float64")))})

@@ -38,7 +38,7 @@ class Stream:
             try:
                 values = [cast_exactly(block[name], float) for name in self.columns.values()]
             except InexactError as error:
-                raise SourceError(self.table.path, f"a reading of {error}", _MOVE_IT) from None
+                raise SourceError(self.table.path, f"a reading of {error}", _MOVE_IT) from error
             yield self._nanoseconds(block[self.time]), np.column_stack(values)
 
     def _nanoseconds(self, times: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import datetime
 import pickle
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -83,7 +82,7 @@ def _write_frame(group: h5py.Group, seconds: np.ndarray, values: np.ndarray) -> 
     )
 
 
-def _describe(node: h5py.HLObject, **attributes: Any) -> None:
+def _describe(node: h5py.HLObject, **attributes: object) -> None:
     """PyTables stores text as fixed-length UTF-8, and pickles all else but numbers."""
     for name, value in attributes.items():
         if isinstance(value, str):

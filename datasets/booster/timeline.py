@@ -5,18 +5,17 @@ import dataclasses
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Part, Sources
 from scitfds.formats.tables import listed
+from scitfds.planning.split_names import SPLITS
 from scitfds.support.console import notice, progress
 
 from . import clock, files
 
 DEFAULT_PERIOD = 66_000_000  # nanoseconds
 _PART_ROWS = 1 << 15
-_SPLITS = ("train", "validation", "test")
 
 
 @dataclasses.dataclass
@@ -32,7 +31,9 @@ class Piece:
 class Timeline:
     def __init__(self, sources: Sources, wanted: Sequence[str] | None) -> None:
         self._sources = sources
-        self.notes: dict[str, Any] = {"passed_over": {}, "dropped": {}}
+        self.passed_over: dict[str, str] = {}  # the reason by file
+        self.dropped: dict[str, dict[str, int]] = {}  # by file, the counts by reason
+        self.notes = {"passed_over": self.passed_over, "dropped": self.dropped}
         days = self._open_days()
         self.devices = files.choose_devices(days, wanted)
         self.days = []
@@ -61,7 +62,7 @@ class Timeline:
 
     def _pass_over(self, path: Path, reason: str) -> None:
         name = self._sources.relative(path)
-        self.notes["passed_over"][name] = reason
+        self.passed_over[name] = reason
         notice(f"Passing over {name}: {reason}.")
 
     def align(self, period: int | None, scratch: Path) -> None:
@@ -97,7 +98,7 @@ class Timeline:
         }
         if dropped := {key: count for key, (count, _) in counts.items() if count}:
             name = self._sources.relative(piece.source)
-            self.notes["dropped"][name] = dropped
+            self.dropped[name] = dropped
             what = "; ".join(f"{count:,} {label}" for count, label in counts.values() if count)
             notice(f"{name}: kept {aligned.num_rows - piece.start:,} rows, and dropped {what}.")
 
@@ -111,10 +112,8 @@ class Timeline:
         for piece in self.pieces:
             steps += {piece.period: piece.aligned.num_rows} if piece.period else piece.aligned.steps
         step = steps.most_common(1)[0][0] if steps else DEFAULT_PERIOD
-        if (
-            10 * sum(n for other, n in steps.items() if abs(other - step) >= step / 2)
-            > steps.total()
-        ):
+        uneven = sum(rows for other, rows in steps.items() if abs(other - step) >= step / 2)
+        if 10 * uneven > steps.total():
             notice(
                 f"The rows are not evenly spaced, and windows break wherever two are not about "
                 f"{step / 1e6:g} ms apart. The option `period_ms` puts them on one clock."
@@ -128,7 +127,7 @@ class Timeline:
         bounds = itertools.pairwise([0, *ends[:last], self.num_rows])
         return {
             name: self._parts(*rows)
-            for name, share, rows in zip(_SPLITS, fractions, bounds, strict=False)
+            for name, share, rows in zip(SPLITS, fractions, bounds, strict=False)
             if share
         }
 

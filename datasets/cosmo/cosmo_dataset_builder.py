@@ -92,19 +92,15 @@ class Builder(PartsBuilder, skip_registration=True):
         config = self.builder_config
         headers = universes.read_headers(sources.files, config.cube_size)
         names = [sources.relative(path) for path in sources.files]
-        parts: dict[str, list[Part]] = {}
-        for split, members in splits.assign(names, config.split_fractions, sources.root).items():
-            parts[split] = [
-                part
-                for n in members
-                for part in universes.slabs(
-                    sources.files[n], names[n], headers[n], config.cube_size
-                )
-            ]
+        slabs = [
+            list(universes.slabs(path, name, header, config.cube_size))
+            for path, name, header in zip(sources.files, names, headers, strict=True)
+        ]
+        chosen = splits.assign(names, config.split_fractions, sources.root)
         first = headers[0]
         parameters = list(first.parameter_names)
         return Plan(
-            splits=parts,
+            splits={split: [part for n in chosen[split] for part in slabs[n]] for split in chosen},
             synthetic=any(header.synthetic for header in headers),
             metadata={
                 "parameter_names": parameters,
@@ -120,14 +116,12 @@ class Builder(PartsBuilder, skip_registration=True):
     def _generate_examples(self, part: Part) -> Iterator[tuple[Key, dict[str, object]]]:
         physical, unit = universes.read_parameters(part.path)
         for index, cube in universes.read_cubes(part, self.builder_config.cube_size):
-            yield (
-                f"{part.detail}:{index}",
-                {
-                    "cube": cube,
-                    # The one cast that may round: MLPerf trains on float32 targets.
-                    "unit_params": unit.astype(np.float32),
-                    "physical_params": physical,
-                    "universe": part.detail,
-                    "cube_index": index,
-                },
-            )
+            example = {
+                "cube": cube,
+                # The one cast that may round: MLPerf trains on float32 targets.
+                "unit_params": unit.astype(np.float32),
+                "physical_params": physical,
+                "universe": part.detail,
+                "cube_index": index,
+            }
+            yield f"{part.detail}:{index}", example

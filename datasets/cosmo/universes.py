@@ -1,4 +1,4 @@
-"""The layout of a CosmoFlow file: checking it, and reading it a few cubes at a time."""
+"""A CosmoFlow file: checking it, and reading it a few cubes at a time."""
 
 import dataclasses
 import itertools

@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.datasets.pointnet.arrays import Array
-from scitfds.datasets.pointnet.builder import PointNetBuilder, instructions
+from scitfds.datasets.pointnet.builder import PointNetBuilder
 from scitfds.formats.parts import Field
 
-from .layout import CLASSES, LAYOUT, NUM_POINTS
+from .contents import ARCHIVE, CLASSES, NUM_POINTS
 
 _DESCRIPTION = """
 CAD models of 40 kinds of object (ModelNet40), as PointNet prepared them: 2048 points from the
@@ -17,11 +17,12 @@ the object. The splits are the official ones.
 _FLOAT = np.dtype("float32")
 
 
-class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg]
+class Builder(PointNetBuilder, skip_registration=True):
     name = "modelnet40"
     VERSION = tfds.core.Version("1.0.0")
-    MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, LAYOUT)
-    LAYOUT = LAYOUT
+    DESCRIPTION = _DESCRIPTION
+    LICENSE = "Academic research only. The copyright stays with the authors of the models."
+    ARCHIVE = ARCHIVE
     ARRAYS = {
         "points": Array("data", Field(_FLOAT, (NUM_POINTS, 3), doc="Positions."), ("x", "y", "z")),
         "normals": Array(
@@ -32,10 +33,3 @@ class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg
         ),
         "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
     }
-
-    def _info(self) -> tfds.core.DatasetInfo:
-        return self._describe(
-            description=_DESCRIPTION,
-            supervised_keys=("points", "label"),
-            license="Academic research only. The copyright stays with the authors of the models.",
-        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from scitfds.datasets.pointnet.samples import shape, write_lines, write_splits
 
-from .layout import CLASSES, LAYOUT, NUM_POINTS
+from .contents import ARCHIVE, CLASSES, NUM_POINTS
 
 
 def write_sample(out: Path, *, count: int = 72, seed: int = 0) -> None:
@@ -17,4 +17,4 @@ def write_sample(out: Path, *, count: int = 72, seed: int = 0) -> None:
         label = np.array([CLASSES.index(name)], np.uint8)
         return {"data": points, "normal": normals, "label": label}
 
-    write_lines(write_splits(out, LAYOUT, count, example) / LAYOUT.class_list, CLASSES)
+    write_lines(write_splits(out, ARCHIVE, count, example) / ARCHIVE.class_list, CLASSES)

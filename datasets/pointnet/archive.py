@@ -5,7 +5,7 @@ import concurrent.futures
 import dataclasses
 import shutil
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -20,7 +20,7 @@ _MAX_LIST_BYTES = 64 << 20
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class Archive:
     """What one archive holds.
 
     Attributes:
@@ -45,13 +45,13 @@ class Layout:
         return any(fnmatchcase(name, pattern) for _, pattern in self.lists.values())
 
 
-class Bundle:
+class LocalCopy:
     """The files of an archive by base name, whether `path` is its folder or its zip."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self.path, self.layout, self.zipped = path, layout, not path.is_dir()
+    def __init__(self, path: Path, archive: Archive) -> None:
+        self.path, self.archive, self.zipped = path, archive, not path.is_dir()
         if self.zipped:
-            self._members = _members_of_zip(path, layout)
+            self._members = _members_of_zip(path, archive)
         else:
             self._members = {file.name: file.name for file in path.iterdir()}
 
@@ -75,20 +75,20 @@ class Bundle:
             raise SourceError(self.shown(name), cause, "Restore it from the archive.")
         try:
             return [line.strip() for line in content.decode("utf-8-sig").rstrip().splitlines()]
-        except UnicodeDecodeError:
-            raise SourceError(self.shown(name), "not UTF-8 text", "Restore it.") from None
+        except UnicodeDecodeError as error:
+            raise SourceError(self.shown(name), "not UTF-8 text", "Restore it.") from error
 
     def class_names(self) -> tuple[str, ...]:
-        lines = self.lines(self.layout.class_list)
+        lines = self.lines(self.archive.class_list)
         names = tuple(line.split()[0].lower() for line in lines if line)
         if not names or len(set(names)) != len(lines):
             cause = "it should have one class on each line, and none twice"
-            raise SourceError(self.shown(self.layout.class_list), cause, "Restore it.")
+            raise SourceError(self.shown(self.archive.class_list), cause, "Restore it.")
         return names
 
     def groups(self) -> dict[str, list[str]]:
         """The HDF5 files of each group, in the order of its list."""
-        groups = {group: self._listed(*entry) for group, entry in self.layout.lists.items()}
+        groups = {group: self._listed(*entry) for group, entry in self.archive.lists.items()}
         counts = collections.Counter(name for names in groups.values() for name in names)
         for name in (name for name, count in counts.items() if count > 1):
             raise SourceError(self.shown(name), "it is listed twice", "Fix the list files.")
@@ -107,14 +107,14 @@ class Bundle:
         return names
 
     def unlisted(self, listed: Sequence[str]) -> list[str]:
-        names = filter(self.layout.names_data, self._members.keys() - listed)
+        names = filter(self.archive.names_data, self._members.keys() - listed)
         return sorted(names, key=natural_key)
 
     def source_files(self) -> list[Path]:
         if self.zipped:
             return [self.path]
         data = [name for names in self.groups().values() for name in names]
-        return [self.path / name for name in (*self.layout.text_files, *data) if name in self]
+        return [self.path / name for name in (*self.archive.text_files, *data) if name in self]
 
     def on_disk(self, names: Sequence[str], scratch: Path) -> dict[str, Path]:
         """Where HDF5 can open each file. Members of a zip are unpacked under numbered names."""
@@ -122,7 +122,7 @@ class Bundle:
             return {name: self.path / name for name in names}
         paths = {name: scratch / f"{number}.h5" for number, name in enumerate(names)}
         with archives.open_zip(self.path) as file:
-            _check_room((file.getinfo(self._members[n]) for n in names), scratch)
+            _check_room(sum(file.getinfo(self._members[n]).file_size for n in names), scratch)
 
             def unpack(name: str) -> None:
                 with open(paths[name], "wb") as out:
@@ -138,29 +138,28 @@ class Bundle:
         return paths
 
 
-def _check_room(members: Iterable[zipfile.ZipInfo], scratch: Path) -> None:
-    needed, free = sum(member.file_size for member in members), shutil.disk_usage(scratch).free
-    if needed > free:
+def _check_room(needed: int, scratch: Path) -> None:
+    if needed > (free := shutil.disk_usage(scratch).free):
         cause = f"unpacking the zip takes {format_bytes(needed)}, and {format_bytes(free)} is free"
         raise DatasetError(scratch, cause, "Free some space, or choose another --data_dir.")
 
 
-def _members_of_zip(path: Path, layout: Layout) -> dict[str, str]:
+def _members_of_zip(path: Path, archive: Archive) -> dict[str, str]:
     folders: dict[PurePosixPath, dict[str, str]] = collections.defaultdict(dict)
     with archives.open_zip(path) as file:
         for name in file.namelist():
             member = PurePosixPath(name.replace("\\", "/"))
             if not archives.is_hidden(member.parts):
                 folders[member.parent][member.name] = name
-    listed = [names for names in folders.values() if names.keys() & layout.text_files]
-    found = listed or [names for names in folders.values() if any(map(layout.names_data, names))]
+    listed = [names for names in folders.values() if names.keys() & archive.text_files]
+    found = listed or [names for names in folders.values() if any(map(archive.names_data, names))]
     if len(found) != 1:
-        cause = f"it holds {len(found) or 'no'} folders like {layout.folder}/"
-        raise SourceError(path, cause, f"Use {layout.zip_name}, or its unpacked folder.")
+        cause = f"it holds {len(found) or 'no'} folders like {archive.folder}/"
+        raise SourceError(path, cause, f"Use {archive.zip_name}, or its unpacked folder.")
     return found[0]
 
 
-def locate(root: Path, layout: Layout) -> Path | None:
+def locate(root: Path, archive: Archive) -> Path | None:
     """The archive's folder or zip at or below `root`. The nearest wins, and a folder over a zip."""
     if not root.is_dir():
         return root if root.exists() else None
@@ -168,9 +167,9 @@ def locate(root: Path, layout: Layout) -> Path | None:
     # Two of the archives use the same file names, so bare files count only where pointed at.
     for belongs in (_has_lists, _is_named_zip, _has_data, _is_renamed_zip):
         for depth, paths in enumerate(levels):
-            found = [path for path in paths if belongs(path, layout)]
+            found = [path for path in paths if belongs(path, archive)]
             if belongs is _has_data and depth:
-                found = [path for path in found if path.name == layout.folder]
+                found = [path for path in found if path.name == archive.folder]
             if len(found) > 1:
                 cause = f"it holds several copies of the data ({', '.join(map(str, found[:3]))})"
                 raise SourceError(root, cause, "Point --manual_dir at one of them.")
@@ -195,24 +194,23 @@ def _children(folder: Path) -> list[Path]:
         return []
 
 
-def _has_lists(path: Path, layout: Layout) -> bool:
+def _has_lists(path: Path, archive: Archive) -> bool:
     names = [child.name for child in _children(path)]
-    return any(name in layout.text_files for name in names) and any(
-        name.endswith((".h5", ".hdf5")) for name in names
-    )
+    has_hdf5 = any(name.endswith((".h5", ".hdf5")) for name in names)
+    return has_hdf5 and any(name in archive.text_files for name in names)
 
 
-def _is_named_zip(path: Path, layout: Layout) -> bool:
-    return path.name == layout.zip_name and not path.is_dir()
+def _is_named_zip(path: Path, archive: Archive) -> bool:
+    return path.name == archive.zip_name and not path.is_dir()
 
 
-def _has_data(path: Path, layout: Layout) -> bool:
-    return any(layout.names_data(child.name) for child in _children(path))
+def _has_data(path: Path, archive: Archive) -> bool:
+    return any(archive.names_data(child.name) for child in _children(path))
 
 
-def _is_renamed_zip(path: Path, layout: Layout) -> bool:
+def _is_renamed_zip(path: Path, archive: Archive) -> bool:
     try:
         with zipfile.ZipFile(path) as file:
-            return any(name.split("/")[-1] in layout.text_files for name in file.namelist())
+            return any(name.split("/")[-1] in archive.text_files for name in file.namelist())
     except (OSError, *archives.DAMAGE):
         return False

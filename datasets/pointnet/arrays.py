@@ -13,6 +13,7 @@ from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.parts import Field
 from scitfds.support.console import notice
+from scitfds.support.types import Shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +43,19 @@ class DataFile:
                 yield file
         except SourceError as error:
             path, cause, remedy = error.args
-            raise SourceError(
-                self.shown if Path(path) == self.path else path, cause, remedy
-            ) from None
+            shown = self.shown if Path(path) == self.path else path
+            raise SourceError(shown, cause, remedy) from error
+
+    def holds(self, key: str) -> bool:
+        with self.opened() as file:
+            return key in file
+
+    def read(self, arrays: Mapping[str, Array], rows: slice) -> dict[str, np.ndarray]:
+        with self.opened() as file:
+            return {
+                feature: hdf5_blocks.read(file[array.key], rows).reshape(-1, *array.field.shape)
+                for feature, array in arrays.items()
+            }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,14 +68,9 @@ class Header:
 
 def without_absent(files: Sequence[DataFile], arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Leaves out the optional arrays that no file has."""
-
-    def holds(data: DataFile, key: str) -> bool:
-        with data.opened() as file:
-            return key in file
-
     kept = {}
     for feature, array in arrays.items():
-        if not array.optional or any(holds(data, array.key) for data in files):
+        if not array.optional or any(data.holds(array.key) for data in files):
             kept[feature] = array
         else:
             notice(f"No file has an array '{array.key}', so the feature '{feature}' is left out.")
@@ -85,7 +91,7 @@ def read_header(data: DataFile, arrays: Mapping[str, Array]) -> Header:
 
 
 def _require(file: h5py.File, array: Array) -> h5py.Dataset:
-    shape: tuple[int | None, ...] = (None, *array.field.shape)
+    shape: Shape = (None, *array.field.shape)
     if not array.field.shape and hdf5.require(file, array.key).ndim != 1:
         shape = (None, 1)
     return hdf5.require(file, array.key, shape, "iu" if array.num_classes else "f")
@@ -105,15 +111,3 @@ def check_labels(data: DataFile, arrays: Mapping[str, Array]) -> None:
                         f"for {array.num_classes} classes",
                         "Fix the file; `scitfds convert` takes other labels.",
                     )
-
-
-def read_rows(
-    data: DataFile, arrays: Mapping[str, Array], start: int, stop: int
-) -> dict[str, np.ndarray]:
-    with data.opened() as file:
-        return {
-            feature: hdf5_blocks.read(file[array.key], slice(start, stop)).reshape(
-                stop - start, *array.field.shape
-            )
-            for feature, array in arrays.items()
-        }

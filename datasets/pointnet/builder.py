@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import tensorflow_datasets as tfds
 
@@ -14,21 +13,13 @@ from scitfds.building.features import features_for
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Block, Field, Part, Rows, Sources
 from scitfds.support.console import notice
+from scitfds.support.types import Json
 from scitfds.tf import tfds_private
 
-from . import arrays as pointnet_arrays
-from .archive import Bundle, Layout, locate
-from .arrays import Array, DataFile, Header
+from .archive import Archive, LocalCopy, locate
+from .arrays import Array, DataFile, Header, check_labels, read_header, without_absent
 
 OFFICIAL_HOST = "https://shapenet.cs.stanford.edu/media/"
-
-
-def instructions(name: str, layout: Layout) -> str:
-    return (
-        f"Get {OFFICIAL_HOST}{layout.zip_name} (the host is often down; any copy will do) and "
-        "point --manual_dir at the zip or its unpacked folder, or write a small synthetic one "
-        f"with `scitfds sample {name} --out DIR`."
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +28,7 @@ class Selection:
 
     file: DataFile
     rows: Sequence[int]
-    columns: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
     def as_part(self) -> Part:
         start, stop = self.rows[0], self.rows[-1] + 1
@@ -45,66 +36,93 @@ class Selection:
 
 
 class PointNetBuilder(PartsBuilder, skip_registration=True):
-    """A subclass describes its archive in the attributes below, and writes `_info`."""
+    """A subclass describes its archive in the attributes below."""
 
-    LAYOUT: Layout
+    ARCHIVE: Archive
     ARRAYS: Mapping[str, Array]  # by feature
     LISTED_FIELDS: Mapping[str, Field] = {}  # features whose values come from the text files
+    DESCRIPTION: str
+    LICENSE: str | None = None
+    TARGET = "label"
+    ATTRIBUTES: Mapping[str, Json] = {}  # for the metadata, which has the options there too
 
     _download: Download | None = None
 
-    def _features(self, arrays: Mapping[str, Array]) -> Any:
+    @tfds.core.utils.classproperty
+    @classmethod
+    def MANUAL_DOWNLOAD_INSTRUCTIONS(cls) -> str:
+        return (
+            f"Get {OFFICIAL_HOST}{cls.ARCHIVE.zip_name} (the host is often down; any copy will do) "
+            "and point --manual_dir at the zip or its unpacked folder, or write a small synthetic "
+            f"one with `scitfds sample {cls.name} --out DIR`."
+        )
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        metadata = tfds.core.MetadataDict(self._metadata(self.ARRAYS))
+        if attributes := {**self.ATTRIBUTES, **self._options()}:
+            metadata["attributes"] = attributes
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.DESCRIPTION,
+            features=self._features(self.ARRAYS),
+            supervised_keys=("points", self.TARGET),
+            metadata=metadata,
+            homepage="https://github.com/charlesq34/pointnet",
+            license=self.LICENSE,
+        )
+
+    def _features(self, arrays: Mapping[str, Array]) -> tfds.features.FeaturesDict:
         fields = {feature: array.field for feature, array in arrays.items()}
         return features_for({**fields, **self.LISTED_FIELDS})
 
-    def _find_sources(self, dl_manager: Any) -> Sources:
+    def _find_sources(self, dl_manager: tfds.download.DownloadManager) -> Sources:
         self._download = None
         root = tfds_private.manual_dir(dl_manager)
-        path = locate(root, self.LAYOUT)
+        path = locate(root, self.ARCHIVE)
         if path is None:
             self._download = self._fetch(dl_manager, root)
             return Sources(self._download.path.parent, (self._download.path,))
-        bundle = Bundle(path, self.LAYOUT)
-        return Sources(path.parent if bundle.zipped else path, tuple(bundle.source_files()))
+        copy = LocalCopy(path, self.ARCHIVE)
+        return Sources(path.parent if copy.zipped else path, tuple(copy.source_files()))
 
-    def _fetch(self, dl_manager: Any, root: Path) -> Download:
-        manual_route = instructions(self.name, self.LAYOUT)
-        mirror = mirror_url(self.LAYOUT.zip_name)
+    def _fetch(self, dl_manager: tfds.download.DownloadManager, root: Path) -> Download:
+        manual_route = self.MANUAL_DOWNLOAD_INSTRUCTIONS
+        mirror = mirror_url(self.ARCHIVE.zip_name)
         # Whoever names a folder expects the data in it, not a download of a gigabyte.
         if mirror is None and root != Path(dl_manager.download_dir, "manual").absolute():
-            cause = f"it holds neither {self.LAYOUT.zip_name} nor {self.LAYOUT.folder}/"
+            cause = f"it holds neither {self.ARCHIVE.zip_name} nor {self.ARCHIVE.folder}/"
             remedy = f"{manual_route} Without --manual_dir, the build tries to download it."
             raise SourceError(root, cause if root.exists() else "no such folder", remedy)
-        url = mirror or OFFICIAL_HOST + self.LAYOUT.zip_name
+        url = mirror or OFFICIAL_HOST + self.ARCHIVE.zip_name
         return Download(self, dl_manager, url, manual_route)
 
     def _plan(self, sources: Sources) -> Plan:
         only = sources.files[0]
-        zipped = len(sources.files) == 1 and not self.LAYOUT.names_data(only.name)
+        zipped = len(sources.files) == 1 and not self.ARCHIVE.names_data(only.name)
         try:
-            return self._plan_bundle(only if zipped else sources.root)
+            return self._plan_copy(only if zipped else sources.root)
         except SourceError as error:
             if self._download is None:
                 raise
             path, cause, _ = error.args
             member = path.removeprefix(str(only)).lstrip("/")
-            raise self._download.refusal(f"{member}: {cause}" if member else cause) from None
+            raise self._download.refusal(f"{member}: {cause}" if member else cause) from error
 
-    def _plan_bundle(self, path: Path) -> Plan:
+    def _plan_copy(self, path: Path) -> Plan:
         zip_matches = self._check_zip(path)
-        bundle = Bundle(path, self.LAYOUT)
-        groups = bundle.groups()
+        copy = LocalCopy(path, self.ARCHIVE)
+        groups = copy.groups()
         names = [name for members in groups.values() for name in members]
-        paths = bundle.on_disk(names, self._scratch_dir)
-        files = [DataFile(name, paths[name], bundle.shown(name)) for name in names]
-        arrays = pointnet_arrays.without_absent(files, self._arrays(bundle))
-        headers = {file.name: pointnet_arrays.read_header(file, arrays) for file in files}
-        splits = self._splits(bundle, {g: [headers[n] for n in groups[g]] for g in groups})
+        paths = copy.on_disk(names, self._scratch_dir)
+        files = [DataFile(name, paths[name], copy.shown(name)) for name in names]
+        arrays = without_absent(files, self._arrays(copy))
+        headers = {file.name: read_header(file, arrays) for file in files}
+        splits = self._splits(copy, {g: [headers[n] for n in groups[g]] for g in groups})
         for file in files:
-            pointnet_arrays.check_labels(file, arrays)
+            check_labels(file, arrays)
         synthetic = any(header.synthetic for header in headers.values())
-        notes = {} if synthetic else self._check_members(path, paths, zip_matches)
-        if unlisted := bundle.unlisted(names):
+        notes = {} if synthetic else dict(self._check_members(path, paths, zip_matches))
+        if unlisted := copy.unlisted(names):
             notice(f"Passing over {', '.join(unlisted)} in {path}: no list file names them.")
             notes["unlisted_files"] = unlisted
         if self._download:
@@ -128,22 +146,22 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
 
     def _check_members(
         self, path: Path, members: Mapping[str, Path], zip_matches: bool | None
-    ) -> dict[str, Any]:
+    ) -> Mapping[str, Json]:
         differing = checksums.differing_members(self._checksums_path, members)
         if differing and self._download and not (zip_matches or self._download.registering):
             raise SourceError(path, checksums.describe(differing), "")
         return checksums.mark_mismatches(path, [path.name] * (zip_matches is False) + differing)
 
-    def _arrays(self, bundle: Bundle) -> Mapping[str, Array]:
+    def _arrays(self, copy: LocalCopy) -> Mapping[str, Array]:
         """`ARRAYS`, under the archive's own class names where it has a list of them."""
-        if self.LAYOUT.class_list not in bundle:
+        if self.ARCHIVE.class_list not in copy:
             return self.ARRAYS
-        names = bundle.class_names()
+        names = copy.class_names()
         label = self.ARRAYS["label"]
         field = dataclasses.replace(label.field, class_names=names)
         return {**self.ARRAYS, "label": dataclasses.replace(label, field=field)}
 
-    def _metadata(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
+    def _metadata(self, arrays: Mapping[str, Array]) -> dict[str, Json]:
         return {
             "columns": {name: list(a.columns) for name, a in arrays.items() if a.columns},
             "class_names": {
@@ -153,18 +171,7 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
             },
         }
 
-    def _describe(self, **details: Any) -> tfds.core.DatasetInfo:
-        """The body of `_info`."""
-        metadata = {**self._metadata(self.ARRAYS), **details.pop("metadata", {})}
-        return tfds.core.DatasetInfo(
-            builder=self,
-            features=self._features(self.ARRAYS),
-            metadata=tfds.core.MetadataDict(metadata),
-            homepage="https://github.com/charlesq34/pointnet",
-            **details,
-        )
-
-    def _splits(self, bundle: Bundle, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
+    def _splits(self, copy: LocalCopy, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
         """Each group of files is a split, unless a builder knows better."""
         return {
             split: [
@@ -177,9 +184,8 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
 
     def _generate_examples(self, part: Part) -> Rows:
         chosen: Selection = part.detail
-        stop = chosen.rows[-1] + 1
-        arrays = pointnet_arrays.read_rows(chosen.file, self._shared, part.start, stop)
-        if len(chosen.rows) < stop - part.start:
+        arrays = chosen.file.read(self._shared, slice(part.start, part.stop))
+        if len(chosen.rows) <= chosen.rows[-1] - part.start:
             places = [row - part.start for row in chosen.rows]
             arrays = {feature: values[places] for feature, values in arrays.items()}
         keys = [f"{chosen.file.name}:{row}" for row in chosen.rows]

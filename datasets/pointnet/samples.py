@@ -6,13 +6,16 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import numpy.typing as npt
 
 from scitfds.formats.hdf5.files import SYNTHETIC_ATTRIBUTE
 
-from .archive import Layout
+from .archive import Archive
 
 _SHAPES_PER_FILE = 2048
+
+Triple = tuple[float, float, float]
+# "box", "ball", "tube" or "cone", then the centre and the extent. y is up, as in the archives.
+Solid = tuple[str, Triple, Triple]
 
 
 def write_file(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -36,26 +39,27 @@ def fresh_folder(path: Path) -> Path:
     return path
 
 
-def box_area(size: npt.ArrayLike) -> np.ndarray:
+def _box_area(size: Triple) -> np.ndarray:
     """The areas of a box's faces across x, y and z."""
-    x, y, z = np.asarray(size)
+    x, y, z = size
     return np.array([y * z, x * z, x * y])
 
 
+def share_by_area(rng: np.random.Generator, count: int, solids: Sequence[Solid]) -> np.ndarray:
+    """How many of `count` points fall on each solid."""
+    areas = np.array([_box_area(size).sum() for _, _, size in solids])
+    return rng.multinomial(count, areas / areas.sum())
+
+
 def on_box(
-    rng: np.random.Generator, count: int, centre: npt.ArrayLike, size: npt.ArrayLike
+    rng: np.random.Generator, count: int, centre: Triple, size: Triple
 ) -> tuple[np.ndarray, np.ndarray]:
     """Points spread evenly over the faces of a box, and their normals."""
-    areas = box_area(size)
+    areas = _box_area(size)
     normals = np.eye(3)[rng.choice(3, count, p=areas / areas.sum())]
     normals *= rng.choice([-1, 1], (count, 1))
     unit = np.where(normals != 0, normals, rng.uniform(-1, 1, (count, 3)))
     return np.asarray(centre) + unit * np.asarray(size) / 2, normals
-
-
-Triple = tuple[float, float, float]
-# "box", "ball", "tube" or "cone", then the centre and the extent. y is up, as in the archives.
-Solid = tuple[str, Triple, Triple]
 
 
 def _on_round(rng: np.random.Generator, count: int, solid: Solid) -> tuple[np.ndarray, np.ndarray]:
@@ -72,25 +76,6 @@ def _on_round(rng: np.random.Generator, count: int, solid: Solid) -> tuple[np.nd
     unit = np.stack([radius * np.cos(angle), height, radius * np.sin(angle)], axis=1)
     normals = np.stack([np.cos(angle), slope, np.sin(angle)], axis=1) / size
     return centre + unit * size / 2, normals
-
-
-def on_solids(
-    rng: np.random.Generator, count: int, solids: Sequence[Solid]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A randomly stretched shape, centred in the unit sphere: points, normals, solid numbers."""
-    areas = np.array([box_area(size).sum() for _, _, size in solids])
-    counts = rng.multinomial(count, areas / areas.sum())
-    surfaces = [
-        on_box(rng, some, *solid[1:]) if solid[0] == "box" else _on_round(rng, some, solid)
-        for some, solid in zip(counts, solids, strict=True)
-    ]
-    stretch, order = rng.uniform(0.8, 1.25, 3), rng.permutation(count)
-    points, normals = (np.concatenate(arrays)[order] for arrays in zip(*surfaces, strict=True))
-    points, normals = (points - points.mean(axis=0)) * stretch, normals / stretch
-    points /= np.linalg.norm(points, axis=1).max()
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    numbers = np.repeat(np.arange(len(solids)), counts)[order]
-    return points.astype(np.float32), normals.astype(np.float32), numbers
 
 
 def _legs(x: float, z: float, height: float) -> list[Solid]:
@@ -136,25 +121,36 @@ SHAPES: dict[str, list[list[Solid]]] = {
 
 
 def shape(seed: int, number: int, count: int) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-    """One of `SHAPES` in turn: its class, points, normals, and parts numbered from 0."""
-    name = list(SHAPES)[number % len(SHAPES)]
-    parts, solids = zip(
-        *((part, solid) for part, some in enumerate(SHAPES[name]) for solid in some), strict=True
-    )
-    points, normals, numbers = on_solids(np.random.default_rng([seed, number]), count, solids)
-    return name, points, normals, np.array(parts)[numbers]
+    """One of `SHAPES` in turn: its class, points, normals, and parts numbered from 0.
+
+    It is randomly stretched, and centred in the unit sphere.
+    """
+    name, rng = list(SHAPES)[number % len(SHAPES)], np.random.default_rng([seed, number])
+    solids = [solid for part in SHAPES[name] for solid in part]
+    parts = [part for part, some in enumerate(SHAPES[name]) for _ in some]
+    counts = share_by_area(rng, count, solids)
+    surfaces = [
+        on_box(rng, some, *solid[1:]) if solid[0] == "box" else _on_round(rng, some, solid)
+        for some, solid in zip(counts, solids, strict=True)
+    ]
+    stretch, order = rng.uniform(0.8, 1.25, 3), rng.permutation(count)
+    points, normals = (np.concatenate(arrays)[order] for arrays in zip(*surfaces, strict=True))
+    points, normals = (points - points.mean(axis=0)) * stretch, normals / stretch
+    points /= np.linalg.norm(points, axis=1).max()
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    return name, points.astype("f4"), normals.astype("f4"), np.repeat(parts, counts)[order]
 
 
 def write_splits(
-    out: Path, layout: Layout, count: int, example: Callable[[int], Mapping[str, np.ndarray]]
+    out: Path, archive: Archive, count: int, example: Callable[[int], Mapping[str, np.ndarray]]
 ) -> Path:
     """Writes `count` examples and their lists. Each held-out split takes a sixth."""
-    folder = fresh_folder(out / layout.folder)
-    held_out = max(count // 6, count >= len(layout.lists))
+    folder = fresh_folder(out / archive.folder)
+    held_out = max(count // 6, count >= len(archive.lists))
     first = 0
-    for split, (list_name, pattern) in layout.lists.items():
+    for split, (list_name, pattern) in archive.lists.items():
         stop = first + (
-            count - held_out * (len(layout.lists) - 1) if split == "train" else held_out
+            count - held_out * (len(archive.lists) - 1) if split == "train" else held_out
         )
         names: list[str] = []
         for start in range(first, stop, _SHAPES_PER_FILE):

@@ -8,13 +8,13 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part
-from scitfds.datasets.pointnet.archive import Bundle
+from scitfds.datasets.pointnet.archive import LocalCopy
 from scitfds.datasets.pointnet.arrays import Array, Header
-from scitfds.datasets.pointnet.builder import PointNetBuilder, Selection, instructions
+from scitfds.datasets.pointnet.builder import PointNetBuilder, Selection
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Field
 
-from . import layout
+from . import contents
 
 _DESCRIPTION = """
 Scans of rooms in six indoor areas (S3DIS), as PointNet prepared them: blocks of 1 m by 1 m with
@@ -35,38 +35,33 @@ class Config(tfds.core.BuilderConfig):
     test_area: int = 6
 
     def __post_init__(self) -> None:
-        if type(self.test_area) is not int or not 1 <= self.test_area <= layout.NUM_AREAS:
+        if type(self.test_area) is not int or not 1 <= self.test_area <= contents.NUM_AREAS:
             raise UsageError(f"test_area must be a number from 1 to 6, not {self.test_area!r}.")
 
 
-class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg]
+class Builder(PointNetBuilder, skip_registration=True):
     name = "s3dis"
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = [Config(name="default", description="Area 6 is held out.")]
-    MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, layout.LAYOUT)
-    LAYOUT = layout.LAYOUT
+    DESCRIPTION = _DESCRIPTION
+    ARCHIVE = contents.ARCHIVE
     ARRAYS = {
         "points": Array(
             "data",
-            Field(np.dtype("float32"), (layout.NUM_POINTS, 9), doc="Position, colour, place."),
-            layout.COLUMNS,
+            Field(np.dtype("float32"), (contents.NUM_POINTS, 9), doc="Position, colour, place."),
+            contents.COLUMNS,
         ),
         "label": Array(
             "label",
-            Field(np.dtype("uint8"), (layout.NUM_POINTS,), layout.CLASSES, "Each point's class."),
+            Field(
+                np.dtype("uint8"), (contents.NUM_POINTS,), contents.CLASSES, "Each point's class."
+            ),
         ),
     }
     LISTED_FIELDS = {"room": Field(np.dtype(object), doc="Such as Area_1_office_3.")}
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        return self._describe(
-            description=_DESCRIPTION,
-            supervised_keys=("points", "label"),
-            metadata={"attributes": {"test_area": self.builder_config.test_area}},
-        )
-
-    def _splits(self, bundle: Bundle, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
-        rooms, areas = _read_rooms(bundle, sum(header.rows for header in groups["all"]))
+    def _splits(self, copy: LocalCopy, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
+        rooms, areas = _read_rooms(copy, sum(header.rows for header in groups["all"]))
         held_out = np.equal(areas, self.builder_config.test_area)
         splits: dict[str, list[Part]] = {"train": [], "test": []}
         first = 0
@@ -81,13 +76,13 @@ class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg
         return splits
 
 
-def _read_rooms(bundle: Bundle, num_rows: int) -> tuple[list[str], list[int]]:
+def _read_rooms(copy: LocalCopy, num_rows: int) -> tuple[list[str], list[int]]:
     """The room and the area of every row."""
-    path = bundle.shown(layout.ROOM_LIST)
+    path = copy.shown(contents.ROOM_LIST)
     remedy = "It needs one line for each row of the files in all_files.txt, in that order."
-    if layout.ROOM_LIST not in bundle:
+    if contents.ROOM_LIST not in copy:
         raise SourceError(path, "the room list is missing", remedy)
-    rooms, areas = bundle.lines(layout.ROOM_LIST), []
+    rooms, areas = copy.lines(contents.ROOM_LIST), []
     for number, room in enumerate(rooms, 1):
         match = re.search(r"(?:^|[/\\])Area_([1-6])_", room)
         if not match:

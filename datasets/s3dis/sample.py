@@ -4,23 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.datasets.pointnet.samples import (
-    box_area,
-    fresh_folder,
-    on_box,
-    write_file,
-    write_lines,
-)
+from scitfds.datasets.pointnet import samples
 from scitfds.support.console import progress
 
-from . import layout
+from . import contents
 
 _ROWS_PER_FILE = 1000
 _BLOCKS_PER_ROOM = 4
 _ROOM = np.array([4.0, 4.0, 2.6])
 _ROOM_KINDS = ("office", "conferenceRoom", "lounge")
 
-Box = tuple[str, tuple[float, float, float], tuple[float, float, float]]  # class, centre, size
+Box = tuple[str, samples.Triple, samples.Triple]  # class, centre, size
 
 
 def _legs(name: str, x: float, y: float, height: float) -> list[Box]:
@@ -63,22 +57,26 @@ _COLOURS = np.array(
 
 def write_sample(out: Path, *, count: int = 48, seed: int = 0) -> None:
     """Writes `count` blocks, shared evenly among the six areas."""
-    folder = fresh_folder(out / layout.LAYOUT.folder)
+    folder = samples.fresh_folder(out / contents.ARCHIVE.folder)
     names: list[str] = []
     with progress("Furnishing", count, "blocks") as bar:
         for first in range(0, count, _ROWS_PER_FILE):
             rows = range(first, min(count, first + _ROWS_PER_FILE))
             data, label = zip(*(_block(row, seed) for row in rows), strict=True)
             names.append(f"ply_data_all_{len(names)}.h5")
-            write_file(folder / names[-1], {"data": np.stack(data), "label": np.stack(label)})
+            samples.write_file(
+                folder / names[-1], {"data": np.stack(data), "label": np.stack(label)}
+            )
             bar.update(len(rows))
-    write_lines(folder / "all_files.txt", (f"{folder.name}/{name}" for name in names))
-    write_lines(folder / layout.ROOM_LIST, (_room(row, count) for row in range(count)))
+    samples.write_lines(folder / "all_files.txt", (f"{folder.name}/{name}" for name in names))
+    samples.write_lines(folder / contents.ROOM_LIST, (_room(row, count) for row in range(count)))
 
 
 def _room(row: int, count: int) -> str:
     # However few rows there are, the first is in area 1 and the last in area 6.
-    area = 1 + row * layout.NUM_AREAS // count if row < count - 1 or not row else layout.NUM_AREAS
+    area = (
+        1 + row * contents.NUM_AREAS // count if row < count - 1 or not row else contents.NUM_AREAS
+    )
     room = row // _BLOCKS_PER_ROOM
     return f"Area_{area}_{_ROOM_KINDS[room % len(_ROOM_KINDS)]}_{room + 1}"
 
@@ -88,18 +86,16 @@ def _block(row: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     boxes = [*_SHELL, *_FURNITURE[row % len(_FURNITURE)]]
     if rng.random() < 0.75:
         boxes += [_WALL, _ON_WALL[rng.integers(len(_ON_WALL))]]
-    areas = np.array([box_area(size).sum() for _, _, size in boxes])
-    counts = rng.multinomial(layout.NUM_POINTS, areas / areas.sum())
-    xyz = np.concatenate(
-        [on_box(rng, n, *box[1:])[0] for n, box in zip(counts, boxes, strict=True)]
-    )
-    label = np.repeat([layout.CLASSES.index(name) for name, _, _ in boxes], counts)
+    counts = samples.share_by_area(rng, contents.NUM_POINTS, boxes)
+    faces = [samples.on_box(rng, n, *box[1:])[0] for n, box in zip(counts, boxes, strict=True)]
+    xyz = np.concatenate(faces)
+    label = np.repeat([contents.CLASSES.index(name) for name, _, _ in boxes], counts)
     for _ in range(rng.integers(4)):
         xyz[:, :2] = xyz[:, 1::-1] * (-1, 1)
     # The scans are in whole millimetres and 8-bit colours, which is why they compress.
     xyz = np.clip(xyz + rng.normal(0, 0.003, xyz.shape), (-0.5, -0.5, 0), (0.5, 0.5, 2.6)).round(3)
     colour = np.clip(_COLOURS[label] + rng.normal(0, 6, xyz.shape), 0, 255).round() / 255
     in_room = (xyz + np.append(rng.integers(4, size=2) + 0.5, 0)) / _ROOM
-    order = rng.permutation(layout.NUM_POINTS)
+    order = rng.permutation(contents.NUM_POINTS)
     data = np.hstack([xyz, colour, in_room])
     return data[order].astype(np.float32), label[order].astype(np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scitfds.datasets.pointnet.samples import shape, write_lines, write_splits
 
-from .layout import CLASSES, LAYOUT, NUM_POINTS, PARTS_OF_CLASS
+from .contents import ARCHIVE, CLASSES, NUM_POINTS, PARTS_OF_CLASS
 
 
 def write_sample(out: Path, *, count: int = 72, seed: int = 0) -> None:
@@ -20,6 +20,6 @@ def write_sample(out: Path, *, count: int = 72, seed: int = 0) -> None:
             "pid": np.array(PARTS_OF_CLASS[name], np.uint8)[parts],
         }
 
-    folder = write_splits(out, LAYOUT, count, example)
+    folder = write_splits(out, ARCHIVE, count, example)
     # The second column of the real list is a WordNet number, which made-up shapes do not have.
-    write_lines(folder / LAYOUT.class_list, (f"{name.title()}\tsynthetic" for name in CLASSES))
+    write_lines(folder / ARCHIVE.class_list, (f"{name.title()}\tsynthetic" for name in CLASSES))

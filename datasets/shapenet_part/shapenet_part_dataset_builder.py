@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.datasets.pointnet.arrays import Array
-from scitfds.datasets.pointnet.builder import PointNetBuilder, instructions
+from scitfds.datasets.pointnet.builder import PointNetBuilder
 from scitfds.formats.parts import Field
 
-from .layout import CLASSES, LAYOUT, NUM_POINTS, PARTS, PARTS_OF_CLASS
+from .contents import ARCHIVE, CLASSES, NUM_POINTS, PARTS, PARTS_OF_CLASS
 
 _DESCRIPTION = """
 Objects of 16 kinds from ShapeNet, as PointNet prepared them: 2048 points from each, and for every
@@ -16,11 +16,13 @@ every point. The splits are the official ones.
 """
 
 
-class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg]
+class Builder(PointNetBuilder, skip_registration=True):
     name = "shapenet_part"
     VERSION = tfds.core.Version("1.0.0")
-    MANUAL_DOWNLOAD_INSTRUCTIONS = instructions(name, LAYOUT)
-    LAYOUT = LAYOUT
+    DESCRIPTION = _DESCRIPTION
+    LICENSE = "Non-commercial research and education only."
+    TARGET = "part"
+    ARCHIVE = ARCHIVE
     ARRAYS = {
         "points": Array(
             "data", Field(np.dtype("float32"), (NUM_POINTS, 3), doc="Positions."), ("x", "y", "z")
@@ -28,11 +30,4 @@ class Builder(PointNetBuilder, skip_registration=True):  # type: ignore[call-arg
         "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
         "part": Array("pid", Field(np.dtype("uint8"), (NUM_POINTS,), PARTS, "Each point's part.")),
     }
-
-    def _info(self) -> tfds.core.DatasetInfo:
-        return self._describe(
-            description=_DESCRIPTION,
-            supervised_keys=("points", "part"),
-            license="Non-commercial research and education only.",
-            metadata={"attributes": {"parts_of_class": PARTS_OF_CLASS}},
-        )
+    ATTRIBUTES = {"parts_of_class": PARTS_OF_CLASS}

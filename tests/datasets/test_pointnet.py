@@ -194,7 +194,7 @@ def test_shapes_equal_their_files(tmp_path, samples, name, folder, keys, files):
                 assert row["label"] == file["label"][number, 0]
                 for feature, key in keys.items():
                     assert_same_bits(row[feature], file[key][number])
-    archive = zip_folder(samples / folder, tmp_path / "zips" / builder.LAYOUT.zip_name)
+    archive = zip_folder(samples / folder, tmp_path / "zips" / builder.ARCHIVE.zip_name)
     assert shards(build(name, archive.parent, tmp_path / "zipped")) == shards(builder)
     assert pickle.loads(pickle.dumps(builder))._shared == builder._shared
 
@@ -218,7 +218,7 @@ def test_the_s3dis_sample_loads_as_supervised(tmp_path, samples):
 
 def test_one_archive_is_not_taken_for_another(tmp_path, samples):
     shutil.copytree(samples / "hdf5_data", tmp_path / "a" / "hdf5_data")
-    assert locate(tmp_path, registry.packaged_builder("modelnet40").LAYOUT) is None
+    assert locate(tmp_path, registry.packaged_builder("modelnet40").ARCHIVE) is None
     shutil.copytree(samples / "hdf5_data", tmp_path / "b" / "hdf5_data")
     assert "several copies" in refusal("shapenet_part", tmp_path, tmp_path / "data")
 

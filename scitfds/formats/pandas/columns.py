@@ -15,6 +15,7 @@ from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.pickles import Opaque, PickleError
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import NOT_A_TIME
+from scitfds.support.types import Json
 
 # A pickled block is one piece, so it is the one thing here that is read whole.
 MAX_PICKLED_CELLS = 10_000_000
@@ -43,11 +44,11 @@ class Column:
     levels: "Column | None" = None
     by_column: bool = False
     units: str | None = None
-    attributes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    attributes: dict[str, Json] = dataclasses.field(default_factory=dict)
     problem: str | None = None  # why it cannot be a feature
 
 
-def attribute(node: h5py.HLObject, name: str, default: Any = None) -> Any:
+def attribute(node: h5py.HLObject, name: str, default: object = None) -> Any:
     """An attribute as PyTables means it: it pickles what is not a number or a string."""
     if name not in node.attrs:
         return default
@@ -130,7 +131,7 @@ def _decode(values: np.ndarray, encoding: str, missing: str | None) -> np.ndarra
     return np.array(list(map(decode, values.tolist())), object)
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     if isinstance(value, Opaque):
         return value.name in ("NA", "_nat_unpickle", "__nat_unpickle")
     return value is None or (isinstance(value, float) and value != value)

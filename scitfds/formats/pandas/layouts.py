@@ -2,9 +2,9 @@
 
 import codecs
 import dataclasses
+import functools
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import h5py
 import numpy as np
@@ -34,14 +34,14 @@ Named = list[tuple[Label, Column]]
 
 
 @dataclasses.dataclass
-class Layout:
+class StoredFrame:
     num_rows: int
     index: Named
     columns: Named
     level_names: list[Label]
 
 
-def label_of(name: Any, nested: bool = True) -> Label:
+def label_of(name: object, nested: bool = True) -> Label:
     if isinstance(name, tuple) and nested:
         return tuple("".join(label_of(level, nested=False)) for level in name)
     if isinstance(name, Opaque) and name.name == "_unpickle_timestamp":
@@ -53,8 +53,8 @@ def label_of(name: Any, nested: bool = True) -> Label:
         return ()
 
 
-def _date_label(count: int, unit: Any) -> str:
-    return str(np.datetime_as_string(np.datetime64(count, unit), unit="auto"))
+def _date_label(count: int, unit: str) -> str:
+    return str(np.datetime_as_string(np.array(count, f"M8[{unit}]"), unit="auto"))
 
 
 def _labels(file: h5py.File, column: Column, count: int) -> list[str]:
@@ -93,48 +93,46 @@ def _encoding(group: h5py.Group) -> str:
     return codecs.lookup(attribute(group, "encoding") or "utf-8").name
 
 
-def _typed(column: Column, kind: str, zone: Any = None) -> Column:
+def _typed(column: Column, kind: str, zone: object = None) -> Column:
     """Applies the name that pandas gives a column's type to the type that is stored."""
     dtype = column.field.dtype.newbyteorder("=")
-    changes: dict[str, Any] = {}
+    typed = functools.partial(dataclasses.replace, column, field=Field(dtype))
     if match := re.fullmatch(r"(datetime|timedelta)64(?:\[(\w+)(?:, (.+))?\])?", kind):
         unit, zone = match[2] or "ns", match[3] if zone is None else zone
-        is_date = match[1] == "datetime"
-        changes["units"] = time_units(unit, zone is not None) if is_date else unit
-        changes["attributes"] = {} if zone is None else {"time_zone": _zone_name(zone)}
-    elif kind.startswith("period"):
-        changes["units"] = f"{kind} ordinals of pandas"
-    elif kind == "date":
-        dtype, changes = np.dtype("i8"), {"coding": "ordinal", "units": time_units("days", False)}
-    elif kind == "bool":
-        dtype = np.dtype(bool)
-    elif dtype.kind == "S":
-        dtype, changes = np.dtype(object), {"coding": "text"}
-    elif dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
-        changes["problem"] = f"TensorFlow has no type for {dtype}"
-    return dataclasses.replace(column, field=Field(dtype), **changes)
+        return typed(
+            units=time_units(unit, zone is not None) if match[1] == "datetime" else unit,
+            attributes={} if zone is None else {"time_zone": _zone_name(zone)},
+        )
+    if kind.startswith("period"):
+        return typed(units=f"{kind} ordinals of pandas")
+    if kind == "date":
+        return typed(field=Field(np.dtype("i8")), coding="ordinal", units=time_units("days", False))
+    if kind == "bool":
+        return typed(field=Field(np.dtype(bool)))
+    if dtype.kind == "S":
+        return typed(field=Field(np.dtype(object)), coding="text")
+    fits = dtype.kind in "biufc" and dtype.itemsize <= (16 if dtype.kind == "c" else 8)
+    return typed(problem=None if fits else f"TensorFlow has no type for {dtype}")
 
 
-def _zone_name(zone: Any) -> str:
+def _zone_name(zone: object) -> str:
     if not isinstance(zone, Opaque):
         return "".join(label_of(zone))
     first = zone.args[0] if zone.args else None
     if isinstance(first, Opaque) and first.name == "timedelta":
         minutes = (int(first.args[0]) * 86400 + int(first.args[1])) // 60
-        return f"UTC{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}".removesuffix(
-            "+00:00"
-        )
+        offset = f"{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+        return f"UTC{offset}" if minutes else "UTC"
     return first if isinstance(first, str) else "UTC" if "utc" in zone.name.lower() else "unknown"
 
 
-def _period(frequency: Any) -> str:
+def _period(frequency: object) -> str:
     return f"period[{getattr(frequency, 'name', 'unknown')}]"
 
 
 def _coded(file: h5py.File, codes: Column, levels: Column) -> Column:
     """The values that `codes` point at. A code of -1 is a missing value."""
-    field, problem = levels.field, levels.problem
-    dataset = file[codes.key]
+    field, dataset = levels.field, file[codes.key]
     if field.dtype.kind in "biu" and not levels.units and _length(dataset):
         blocks = (Reader(file, *rows).stored(codes) for rows in hdf5_blocks.row_ranges(dataset))
         if any(block.min() < 0 for block in blocks):
@@ -145,11 +143,11 @@ def _coded(file: h5py.File, codes: Column, levels: Column) -> Column:
         levels=levels,
         units=levels.units,
         attributes=levels.attributes,
-        problem=problem,
+        problem=levels.problem,
     )
 
 
-def _categorical(file: h5py.File, codes: Column, levels: Column, ordered: Any) -> Column:
+def _categorical(file: h5py.File, codes: Column, levels: Column, ordered: object) -> Column:
     count = _length(file[levels.key])
     if not 0 < count <= _MAX_CLASSES:
         return _coded(file, codes, levels)
@@ -158,20 +156,22 @@ def _categorical(file: h5py.File, codes: Column, levels: Column, ordered: Any) -
     return dataclasses.replace(codes, field=field, attributes={"ordered": True} if ordered else {})
 
 
-def fixed_layout(group: h5py.Group) -> Layout:
+def fixed_layout(group: h5py.Group) -> StoredFrame:
     is_series = attribute(group, "pandas_type") == "series"
     num_rows, index = _fixed_axis(group, "index" if is_series else "axis1")
     if is_series:
         name = label_of(attribute(group, "name")) or ("values",)
         (values,) = _fixed_block(group, "values", num_rows, 1)
-        return Layout(num_rows, index, [(name, values)], [])
+        return StoredFrame(num_rows, index, [(name, values)], [])
     columns: Named = []
     for number in range(attribute(group, "nblocks")):
         labels = _axis_labels(group, f"block{number}_items")
         block = _fixed_block(group, f"block{number}_values", num_rows, len(labels))
         columns += zip(labels, block, strict=True)
     level_names = [name for name, _ in _fixed_axis(group, "axis0")[1]]
-    return Layout(num_rows, index, _in_order(columns, _axis_labels(group, "axis0")), level_names)
+    return StoredFrame(
+        num_rows, index, _in_order(columns, _axis_labels(group, "axis0")), level_names
+    )
 
 
 def _in_order(columns: Named, order: list[Label]) -> Named:
@@ -257,7 +257,7 @@ def _pickled(dataset: h5py.Dataset, column: Column, num_rows: int, width: int) -
         return dataclasses.replace(column, problem=str(error))
 
 
-def table_layout(group: h5py.Group) -> Layout:
+def table_layout(group: h5py.Group) -> StoredFrame:
     table, info = _array(group, "table"), attribute(group, "info", {})
     if [axis for axis, _ in attribute(group, "index_cols")] != [0]:
         raise ValueError("it was saved with its columns as the indexed axis")
@@ -281,10 +281,10 @@ def table_layout(group: h5py.Group) -> Layout:
     else:
         details = info.get("index", {})
         index = [(label_of(details.get("index_name")), _table_member(group, "index", details))]
-    return Layout(len(table), index, columns, level_names)
+    return StoredFrame(len(table), index, columns, level_names)
 
 
-def _table_member(group: h5py.Group, member: str, details: dict[str, Any]) -> Column:
+def _table_member(group: h5py.Group, member: str, details: Mapping[str, object]) -> Column:
     table = group["table"]
     kind = attribute(table, "index_kind" if member == "index" else f"{member}_dtype", "")
     if kind == "integer" and details.get("freq") is not None:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from scitfds.support.types import Json
+
 _MAX_DEPTH = 16
 _MAX_JSON_BYTES = 256 << 10
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
@@ -29,7 +31,7 @@ class Opaque:
 
     name: str
     args: tuple[Any, ...] = ()
-    state: Any = None
+    state: object = None
 
 
 def loads(data: bytes) -> Any:
@@ -41,32 +43,33 @@ def loads(data: bytes) -> Any:
         return machine.stack.pop()
     except PickleError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
-        raise PickleError("its pickle is damaged") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise PickleError("its pickle is damaged") from error
 
 
-def _operations(data: bytes) -> Iterator[tuple[str, Any]]:
+def _operations(data: bytes) -> Iterator[tuple[str, object]]:
     """Like `pickletools.genops`, which fails on Python 2 strings that are not ASCII."""
     stream = io.BytesIO(data)
     while (opcode := _OPCODES[stream.read(1)]).name != "STOP":
         if opcode.name == "STRING":
-            argument: Any = codecs.escape_decode(stream.readline()[1:-2])[0]
+            raw = codecs.escape_decode(stream.readline()[1:-2])[0]
+            yield opcode.name, raw.decode("utf-8", "surrogateescape")
+        elif opcode.arg is None:
+            yield opcode.name, None
+        elif opcode.name.endswith("BINSTRING"):
+            raw = opcode.arg.reader(stream).encode("latin-1")
+            yield opcode.name, raw.decode("utf-8", "surrogateescape")
         else:
-            argument = opcode.arg and opcode.arg.reader(stream)
-            if opcode.name.endswith("BINSTRING"):
-                argument = argument.encode("latin-1")
-        if opcode.name.endswith("STRING"):
-            argument = argument.decode("utf-8", "surrogateescape")
-        yield opcode.name, argument
+            yield opcode.name, opcode.arg.reader(stream)
 
 
 class _Machine:
     def __init__(self) -> None:
         self.stack: list[Any] = []
-        self.outer: list[list[Any]] = []
-        self.memo: dict[int, Any] = {}
+        self.outer: list[list[object]] = []
+        self.memo: dict[object, object] = {}
 
-    def step(self, name: str, argument: Any) -> None:
+    def step(self, name: str, argument: object) -> None:
         stack = self.stack
         if name in _LITERALS:
             stack.append(argument)
@@ -94,7 +97,7 @@ class _Machine:
     def _pop(self, count: int) -> list[Any]:
         return [self.stack.pop() for _ in range(count)][::-1]
 
-    def _collect(self, name: str, items: list[Any]) -> None:
+    def _collect(self, name: str, items: list[object]) -> None:
         if name in ("LIST", "TUPLE"):
             self.stack.append(items if name == "LIST" else tuple(items))
         elif name == "APPENDS":
@@ -107,9 +110,9 @@ class _Machine:
                 self.stack.append({})
             self.stack[-1].update(zip(items[::2], items[1::2], strict=True))
 
-    def _refer(self, name: str, argument: Any) -> None:
+    def _refer(self, name: str, argument: object) -> None:
         if name == "GLOBAL":
-            self.stack.append(Opaque(argument.rpartition(" ")[2]))
+            self.stack.append(Opaque(str(argument).rpartition(" ")[2]))
         elif name == "STACK_GLOBAL":
             self.stack.append(Opaque(self._pop(2)[1].strip()))
         elif name in ("REDUCE", "NEWOBJ"):
@@ -122,7 +125,7 @@ class _Machine:
             raise PickleError(f"its pickle uses {name}, which plain data does not need")
 
 
-def _result(name: str, args: tuple[Any, ...]) -> Any:
+def _result(name: str, args: tuple[Any, ...]) -> object:
     """The value of the few calls that only spell a number or a string."""
     if type(args) is not tuple:
         raise TypeError
@@ -145,15 +148,15 @@ def object_array(data: bytes) -> np.ndarray:
             raise TypeError
         # NumPy lists objects in C order, whatever the array's own order.
         return np.fromiter(items, object, len(items)).reshape(shape)
-    except (AttributeError, TypeError, ValueError):
-        raise PickleError("it is a pickled Python object, not an array") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise PickleError("it is a pickled Python object, not an array") from error
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: object) -> Json:
     """`value` as JSON of bounded size, or `PickleError`."""
     budget = _MAX_JSON_BYTES
 
-    def convert(item: Any, depth: int) -> Any:
+    def convert(item: object, depth: int) -> Json:
         nonlocal budget
         budget -= 16 + (len(item) if isinstance(item, bytes | str) else 0)
         if budget < 0 or depth > _MAX_DEPTH:

@@ -2,11 +2,9 @@
 
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -16,9 +14,11 @@ from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.columns import Column, Reader, attribute
-from scitfds.formats.pandas.layouts import Label, Layout, fixed_layout, table_layout
+from scitfds.formats.pandas.layouts import Label, StoredFrame, fixed_layout, table_layout
+from scitfds.formats.parts import Field
 from scitfds.formats.tables import distinct_names, listed
 from scitfds.support import nests
+from scitfds.support.types import Json, PathLike
 
 _LAYOUTS = {
     "frame": fixed_layout,
@@ -41,22 +41,24 @@ class Frame:
     num_rows: int
     block_rows: int
     columns: dict[nests.KeyPath, Column]
-    fields: dict[str, Any]
-    metadata: dict[str, Any]
+    fields: "dict[str, Field | nests.Tree[Field]]"
+    metadata: dict[str, Json]
     notices: list[str]
     skipped: dict[str, str]
 
     def ranges(self) -> list[tuple[int, int]]:
         return _cut(0, self.num_rows, self.block_rows)
 
-    def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
+    def read(
+        self, start: int, stop: int
+    ) -> "Iterator[dict[str, np.ndarray | nests.Tree[np.ndarray]]]":
         with hdf5.open_file(self.path) as file:
             for rows in _cut(start, min(stop, self.num_rows), self.block_rows):
                 reader = Reader(file, *rows)
                 try:
                     block = {name: reader(column) for name, column in self.columns.items()}
                 except (ValueError, LookupError) as error:
-                    raise _unreadable(self.path, self.key, error) from None
+                    raise _unreadable(self.path, self.key, error) from error
                 yield nests.nest(block)
 
 
@@ -69,7 +71,7 @@ def frame_keys(file: h5py.File) -> list[str]:
     """The groups that hold a frame or a series, without a leading slash."""
     keys: list[str] = ["/"] if _is_frame(file) else []
 
-    def visit(raw: bytes, info: Any) -> None:
+    def visit(raw: bytes, info: h5py.h5o.ObjInfo) -> None:
         name = raw.decode(errors="surrogateescape")
         # A frame keeps the categories of a column as a series of its own.
         owner = re.fullmatch(r"(.*?)/?meta/[^/]+/meta", name)
@@ -86,7 +88,7 @@ def _is_frame(group: h5py.Group) -> bool:
     return isinstance(kind, str) and kind in _LAYOUTS
 
 
-def open_frame(path: str | os.PathLike[str], key: str, *, keep_index: bool = False) -> Frame:
+def open_frame(path: PathLike, key: str, *, keep_index: bool = False) -> Frame:
     """Reads the layout of one frame or series.
 
     Args:
@@ -102,7 +104,7 @@ def open_frame(path: str | os.PathLike[str], key: str, *, keep_index: bool = Fal
             return _frame(Path(path), key, group, layout, keep_index)
         # The attributes are whatever the file says they are.
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-            raise _unreadable(Path(path), key, error) from None
+            raise _unreadable(Path(path), key, error) from error
 
 
 def _unreadable(path: Path, key: str, error: Exception) -> SourceError:
@@ -110,7 +112,7 @@ def _unreadable(path: Path, key: str, error: Exception) -> SourceError:
     return SourceError(path, cause, "Read it with pandas and save it again with `to_hdf`.")
 
 
-def _frame(path: Path, key: str, group: h5py.Group, layout: Layout, keep_index: bool) -> Frame:
+def _frame(path: Path, key: str, group: h5py.Group, layout: StoredFrame, keep_index: bool) -> Frame:
     attributes, notices = _own_attributes(group)
     index = layout.index
     first = None if keep_index else _first_row_number(group.file, layout)
@@ -159,7 +161,7 @@ def _block_rows(file: h5py.File, columns: list[Column]) -> int:
     return hdf5_blocks.row_ranges(*arrays, stop=hdf5_blocks.MAX_BLOCK_ROWS * 32)[0][1]
 
 
-def _first_row_number(file: h5py.File, layout: Layout) -> int | None:
+def _first_row_number(file: h5py.File, layout: StoredFrame) -> int | None:
     """Where the index starts, if it has no name and only counts the rows."""
     (label, column), *others = layout.index
     if label or others or not layout.columns or column.field.dtype.kind != "i":
@@ -173,7 +175,7 @@ def _first_row_number(file: h5py.File, layout: Layout) -> int | None:
     return first
 
 
-def _own_attributes(group: h5py.Group) -> tuple[dict[str, Any], list[str]]:
+def _own_attributes(group: h5py.Group) -> tuple[dict[str, Json], list[str]]:
     """What the writer attached to the frame."""
     attributes, notices = {}, []
     for name in group.attrs:

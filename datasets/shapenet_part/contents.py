@@ -1,8 +1,8 @@
 """The files, classes and parts of PointNet's ShapeNet archive."""
 
-from scitfds.datasets.pointnet.archive import Layout
+from scitfds.datasets.pointnet.archive import Archive
 
-LAYOUT = Layout(
+ARCHIVE = Archive(
     zip_name="shapenet_part_seg_hdf5_data.zip",
     folder="hdf5_data",
     lists={

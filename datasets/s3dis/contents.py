@@ -1,9 +1,9 @@
 """The files, columns and classes of PointNet's S3DIS archive."""
 
-from scitfds.datasets.pointnet.archive import Layout
+from scitfds.datasets.pointnet.archive import Archive
 
 ROOM_LIST = "room_filelist.txt"
-LAYOUT = Layout(
+ARCHIVE = Archive(
     zip_name="indoor3d_sem_seg_hdf5_data.zip",
     folder="indoor3d_sem_seg_hdf5_data",
     lists={"all": ("all_files.txt", "ply_data_all_*.h5")},

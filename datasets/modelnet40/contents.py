@@ -1,8 +1,8 @@
 """The files and classes of PointNet's ModelNet40 archive."""
 
-from scitfds.datasets.pointnet.archive import Layout
+from scitfds.datasets.pointnet.archive import Archive
 
-LAYOUT = Layout(
+ARCHIVE = Archive(
     zip_name="modelnet40_ply_hdf5_2048.zip",
     folder="modelnet40_ply_hdf5_2048",
     lists={
