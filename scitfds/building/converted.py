@@ -1,8 +1,9 @@
-"""`scitfds.convert`: the builder for a layout that was inferred from the user's files."""
+"""`scitfds.convert`: the builder for a conversion that was planned from the user's files."""
 
-import dataclasses
+import contextlib
+import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,15 @@ from scitfds.building.staleness import stat_sources
 from scitfds.errors import DatasetError
 from scitfds.formats.discovery import natural_key
 from scitfds.formats.parts import Part, Rows, Sources
-from scitfds.planning import files, plan_file, report
-from scitfds.planning.asking import lay_out_or_ask
+from scitfds.formats.registry import format_of
+from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Choices
-from scitfds.planning.planning import Layout, read_part
-from scitfds.planning.source import Source
+from scitfds.planning.decide import Conversion, decide
+from scitfds.planning.read.parts import read_part
+from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console
-
-PathLike = str | os.PathLike[str]
+from scitfds.support.types import PathLike
 
 
 class Converted(PartsBuilder, skip_registration=True):
@@ -31,92 +32,79 @@ class Converted(PartsBuilder, skip_registration=True):
     USES_MANUAL_DIR = False
 
     def __init__(
-        self, name: str, found: files.Files, choices: Choices, command: Sequence[str], data_dir: Any
+        self,
+        name: str,
+        files: SourceFiles,
+        choices: Choices,
+        command: Sequence[str],
+        data_dir: PathLike | None,
     ) -> None:
         """`command` is how the command line for this conversion starts, for questions."""
-        self.name = name
-        self._source, self._choices, self._command = Source(found), choices, command
-        self._layout: Layout | None = None
+        self.name, self._files, self._choices, self._command = name, files, choices, command
         super().__init__(data_dir=data_dir)
 
-    @property
-    def layout(self) -> Layout:
-        if self._layout is None:
-            # With --overwrite, a user can try one answer to a question after another.
-            command = [*self._command, "--overwrite"]
-            self._layout = lay_out_or_ask(self._source, self._choices, lambda _: command)
-        return self._layout
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._files, self._choices)
 
-    def _info(self) -> Any:
+    @functools.cached_property
+    def conversion(self) -> Conversion:
+        # With --overwrite, a user can try one answer to a question after another.
+        return decide(self._survey, self._choices, lambda _: [*self._command, "--overwrite"])
+
+    def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(builder=self)
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> Mapping[str, object]:
         options = {"converted": True, **self._choices.given()}
         if self._choices.splits:  # their order decides the rows, and a mapping's is not compared
             options["splits"] = list(self._choices.splits.items())
-        order = [*map(self._source.files.relative, self._source.files.paths)]
+        order = [*map(self._files.relative, self._files.paths)]
         return options if order == sorted(order, key=natural_key) else {**options, "order": order}
 
-    def _find_sources(self, dl_manager: Any) -> Sources:
-        found = self._source.files
-        recorded = self._recorded_sources()
-        return recorded or Sources(
-            found.root, tuple(dict.fromkeys((*found.paths, *self._source.linked)))
-        )
-
-    def _recorded_sources(self) -> Sources | None:
-        """If no file of the last build has changed, neither have its links: no survey is needed."""
-        found = self._source.files
-        try:
+    def _find_sources(self, dl_manager: tfds.download.DownloadManager) -> Sources:
+        root, paths = self._files.root, self._files.paths
+        # If no file of the last build has changed, neither have its links: no survey is needed.
+        with contextlib.suppress(DatasetError, OSError):
             if stored := read_manifest(self.data_dir):
-                linked = (found.root / name for name in stored.notes.get("linked", ()))
-                sources = Sources(found.root, (*found.paths, *linked))
-                return sources if stat_sources(sources) == stored.sources else None
-        except (DatasetError, OSError):
-            pass
-        return None
+                linked = (root / name for name in stored.notes.get("linked", ()))
+                if stat_sources(sources := Sources(root, (*paths, *linked))) == stored.sources:
+                    return sources
+        return Sources(root, tuple(dict.fromkeys((*paths, *self._survey.linked))))
 
     def _plan(self, sources: Sources) -> Plan:
-        layout, found = self.layout, self._source.files
-        for line in report.build_notices(layout):
+        conversion, files = self.conversion, self._files
+        for line in report.build_notices(conversion):
             console.notice(report.printable(line))
-        count = len(found.paths)
-        what = found.paths[0].name if count == 1 else f"{count:,} {found.kind} files"
+        count = len(files.paths)
+        what = files.paths[0].name if count == 1 else f"{count:,} {files.format.name} files"
         notes = {
             "linked": [sources.relative(path) for path in sources.files[count:]],
-            "passed_over": [*map(found.relative, found.passed_over)],
+            "passed_over": [*map(files.relative, files.passed_over)],
         }
+        description = f"Converted from {what}. One example is {conversion.example}."
         return Plan(
-            splits=layout.parts,
-            features=features_for(layout.fields, zlib=self._choices.zlib),
-            supervised_keys=layout.supervised_keys,
-            description=report.printable(
-                f"Converted from {what}. One example is {layout.example}."
-            ),
+            splits=conversion.parts,
+            features=features_for(conversion.fields, zlib=self._choices.zlib),
+            supervised_keys=conversion.supervised_keys,
+            description=report.printable(description),
             ordered=self._choices.keep_order,
-            metadata=layout.metadata,
-            synthetic=self._source.synthetic,
+            metadata=conversion.metadata,
+            synthetic=self._survey.synthetic,
             notes=notes,
-            shared=layout.tables,
+            shared=conversion.tables,
         )
 
     def _generate_examples(self, part: Part) -> Rows:
         return Rows(read_part(self._shared, part))
 
     def __getstate__(self) -> dict[str, Any]:
-        own = self.name, self._source.files, self._choices, self._command
+        own = self.name, self._files, self._choices, self._command
         return {**super().__getstate__(), "converted": own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.name, found, self._choices, self._command = state["converted"]
-        self._source, self._layout = Source(found), None
+        self.name, self._files, self._choices, self._command = state["converted"]
         super().__setstate__(state)
-
-
-def command_for(request: plan_file.Request, data_dir: PathLike | None) -> list[str]:
-    where = ["--data_dir", files.as_word(os.fspath(data_dir))] if data_dir else []
-    sources = map(files.as_word, request.sources)
-    return ["scitfds", "convert", *sources, "--name", str(request.name), *where]
 
 
 def convert(
@@ -128,8 +116,8 @@ def convert(
     workers: int | None = None,
     scheduler: str | None = None,
     plan: PathLike | None = None,
-    **options: Any,
-) -> Any:
+    **options: object,
+) -> Converted:
     """Turns HDF5, CSV or TFRecord files into a TFDS dataset, and returns its prepared builder.
 
     Where a source can be read in several ways, the error lists the options for each.
@@ -146,11 +134,10 @@ def convert(
     """
     given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
     request = plan_file.request([os.fspath(path) for path in given], name, options, plan)
-    name, found = check_name(request.name), files.find_sources(request.sources)
-    builder = Converted(name, found, request.choices, command_for(request, data_dir), data_dir)
-    config = tfds.download.DownloadConfig()
-    if overwrite:
-        config = dataclasses.replace(config, download_mode=tfds.GenerateMode.REUSE_CACHE_IF_EXISTS)
+    name, files = check_name(request.name), find_sources(request.sources)
+    builder = Converted(name, files, request.choices, request.command(name, data_dir), data_dir)
+    mode = {"download_mode": tfds.GenerateMode.REUSE_CACHE_IF_EXISTS} if overwrite else {}
+    config = tfds.download.DownloadConfig(**mode)
     builder.download_and_prepare(download_config=config, workers=workers, scheduler=scheduler)
     return builder
 
@@ -161,9 +148,7 @@ def builder_from_manifest(
     """The builder that made a converted dataset. `source_root` is where its files are now."""
     root = Path(source_root or manifest.source_root).expanduser().absolute()
     root = root.parent if root.is_file() else root
-    linked = manifest.notes.get("linked", ())
-    paths = tuple(root / source.path for source in manifest.sources if source.path not in linked)
-    choices = Choices.from_stored(manifest.options)
-    found = files.Files(files.kind_of(paths[0]), root, paths)
-    command = ["scitfds", "convert", *map(str, paths), "--name", manifest.name]
-    return Converted(manifest.name, found, choices, command, data_dir)
+    request, name = plan_file.stored_request(manifest, root), manifest.name
+    paths = tuple(map(Path, request.sources))
+    files = SourceFiles(format_of(paths[0]), root, paths)
+    return Converted(name, files, request.choices, request.command(name), data_dir)

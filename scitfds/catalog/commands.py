@@ -1,19 +1,29 @@
 """The lines that load a dataset, and that build it again."""
 
+from __future__ import annotations
+
+import contextlib
 import dataclasses
 import json
 import os
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scitfds.catalog.sampling import is_tfrecord
 from scitfds.errors import ScitfdsError
-from scitfds.planning import files
 from scitfds.planning.choices import Choices
+from scitfds.planning.names import as_word
+from scitfds.planning.plan_file import stored_request
+from scitfds.planning.survey import find_sources
 from scitfds.storage.manifest import Manifest
+from scitfds.support.types import Json
 from scitfds.tf import registry
 from scitfds.tf.stored import Stored
+
+if TYPE_CHECKING:
+    import tensorflow_datasets as tfds
 
 _BATCH_BYTES = 64 << 20
 _LISTED_SOURCES = 6
@@ -28,7 +38,7 @@ class Snippet:
     note: str = ""
 
 
-def pinned_name(info: Any) -> str:
+def pinned_name(info: tfds.core.DatasetInfo) -> str:
     return "/".join(filter(None, (info.name, info.config_name))) + f":{info.version}"
 
 
@@ -51,15 +61,16 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
     if manifest is None:
         return None
     flags, unsaid = _tfds_flags(manifest.tfds_options)
-    tail = [*(["--data_dir", files.as_word(data_dir)] if data_dir else []), *flags, "--overwrite"]
+    tail = [*(["--data_dir", as_word(data_dir)] if data_dir else []), *flags, "--overwrite"]
     note = ""
     if not manifest.options.get("converted"):
         words = _build_words(manifest, stored.info.config_name)
         if manifest.name not in registry.FOLDER_BY_NAME:
             note = "BUILDER stands for the folder or file of this dataset's own builder. "
     else:
-        choices = Choices.from_stored(manifest.options)
-        sources = _converted_sources(manifest)
+        root = Path(manifest.source_root)
+        request = stored_request(manifest, root)
+        choices, sources = request.choices, _shortest(request.sources, root)
         if not _fits_flags(choices):
             code = _convert_call(sources, manifest.name, data_dir, choices)
             return Snippet("Rebuild", "python", code, _unsaid(manifest.tfds_options))
@@ -67,16 +78,17 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
     return Snippet("Rebuild", "sh", shlex.join([*words, *tail]), (note + _unsaid(unsaid)).strip())
 
 
-def _unsaid(options: dict[str, Any]) -> str:
+def _unsaid(options: Mapping[str, Json]) -> str:
     return f"This leaves out these TFDS options: {json.dumps(options)}." if options else ""
 
 
-def _tfds_flags(options: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
+def _tfds_flags(options: Mapping[str, Json]) -> tuple[list[str], dict[str, Json]]:
     """The flags for some options, and the options that have none."""
     rest = dict(options)
     words = [w for name in _PLAIN_FLAGS if name in rest for w in (f"--{name}", str(rest.pop(name)))]
-    if (rest.get("max_shard_size") or 1) % (1 << 20) == 0:
-        words += ["--max_shard_size_mb", str(rest.pop("max_shard_size") >> 20)]
+    if isinstance(size := rest.get("max_shard_size"), int) and size and size % (1 << 20) == 0:
+        words += ["--max_shard_size_mb", str(size >> 20)]
+        del rest["max_shard_size"]
     return words, rest
 
 
@@ -87,31 +99,28 @@ def _build_words(manifest: Manifest, config_name: str | None) -> list[str]:
         # A file that was named on its own may lie among others.
         only = manifest.sources[0].path if len(manifest.sources) == 1 else "/"
         source = manifest.source_root if "/" in only else os.path.join(manifest.source_root, only)
-        words += ["--manual_dir", files.as_word(source)]
+        words += ["--manual_dir", as_word(source)]
     if config_name and config_name != "default":
         words += ["--config", json.dumps({"name": config_name, **manifest.options})]
     return words
 
 
-def _converted_sources(manifest: Manifest) -> list[str]:
+def _shortest(sources: list[str], root: Path) -> list[str]:
     """The source folder, where that is shorter or keeps the files' names, or else each file."""
-    root, linked = Path(manifest.source_root), manifest.notes.get("linked", ())
-    paths = tuple(root / source.path for source in manifest.sources if source.path not in linked)
+    paths = tuple(map(Path, sources))
     common = Path(os.path.commonpath([path.parent for path in paths]))
-    try:
+    with contextlib.suppress(ScitfdsError, OSError):
         worth_looking = len(paths) > _LISTED_SOURCES or common != root
-        if worth_looking and files.find_sources([str(root)]).paths == paths:
+        if worth_looking and find_sources([str(root)]).paths == paths:
             return [str(root)]
-    except (ScitfdsError, OSError):
-        pass
-    return list(map(str, paths))
+    return sources
 
 
 def _fits_flags(choices: Choices) -> bool:
-    names = [*choices.arrays, *choices.skip, *(name for tie in choices.ragged for name in tie)]
+    names = [*choices.arrays, *choices.skip, *(name for some in choices.ragged for name in some)]
     names += filter(None, (choices.rows_of, choices.groups, choices.label))
     like_flags = any(name.startswith("-") for name in names)
-    return not (choices.rename or choices.csv or choices.records or like_flags)
+    return not (choices.rename or choices.format_options or like_flags)
 
 
 def _convert_call(sources: list[str], name: str, data_dir: str | None, choices: Choices) -> str:

@@ -1,1 +1,4 @@
-"""Files to NumPy."""
+"""A file to what it holds, and its rows to NumPy.
+
+`base.Format` is what each kind of file implements, and `registry.FORMATS` lists them.
+"""

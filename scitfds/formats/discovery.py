@@ -8,21 +8,6 @@ from pathlib import Path
 
 from scitfds.errors import SourceError
 
-_SPLIT_BY_MARKER = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
-
-
-def split_named(marker: str) -> str | None:
-    """The split that a folder name or word stands for, if any."""
-    return _SPLIT_BY_MARKER.get(marker.lower())
-
 
 def natural_key(path: str | Path) -> list[str | int]:
     """Sorts `file_2` before `file_10`."""

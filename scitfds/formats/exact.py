@@ -1,7 +1,6 @@
 """Casts that never change a value."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,7 +10,7 @@ class InexactError(ValueError):
     """Callers turn this into an error that names the file."""
 
 
-def cast_exactly(values: Any, dtype: npt.DTypeLike) -> np.ndarray:
+def cast_exactly(values: npt.ArrayLike, dtype: npt.DTypeLike) -> np.ndarray:
     """`values` as `dtype` in native byte order, or `InexactError` if any would change."""
     target = np.dtype(dtype)
     array = _as_array(values)
@@ -27,7 +26,7 @@ def cast_exactly(values: Any, dtype: npt.DTypeLike) -> np.ndarray:
             result = array.astype(target)
             returned = result.astype(array.dtype)
     except (OverflowError, TypeError, ValueError) as error:
-        raise InexactError(f"the values do not fit {target} ({error})") from None
+        raise InexactError(f"the values do not fit {target} ({error})") from error
     # A round trip alone misses wrap-around between signed and unsigned; a direct comparison
     # alone misses large integers, which it rounds to float64.
     same = (returned == array) & (result == array)
@@ -38,11 +37,11 @@ def cast_exactly(values: Any, dtype: npt.DTypeLike) -> np.ndarray:
     return result
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: npt.ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(values)
-    except ValueError:
-        raise InexactError("the values differ in shape") from None
+    except ValueError as error:
+        raise InexactError("the values differ in shape") from error
     # NumPy turns a list that mixes large integers with other numbers into rounded floats.
     mixed = isinstance(values, list | tuple) and array.dtype == np.float64
     if mixed and np.any(np.abs(array) >= 2**53):

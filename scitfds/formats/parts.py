@@ -3,13 +3,16 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from scitfds.support import nests
+from scitfds.support.types import Shape
 
 Key = str | int
+# One feature of several examples.
+Values: TypeAlias = np.ndarray | Sequence[np.ndarray | np.generic | str | bytes | float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Field:
     """
 
     dtype: np.dtype
-    shape: tuple[int | None, ...] = ()
+    shape: Shape = ()
     class_names: tuple[str, ...] | None = None
     doc: str = ""
 

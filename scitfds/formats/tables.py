@@ -1,7 +1,7 @@
-"""What the readers of tables (CSV files, pandas stores) have in common."""
+"""`Table`, which gives rows as NumPy, and what its implementations share."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,27 +12,32 @@ NOT_A_TIME = -(2**63)
 
 
 class Table(Protocol):
-    """Rows with one schema, in one file. Small and picklable: it holds no open file.
-
-    Attributes:
-        fields: A nested dict of `Field`s, in the order of the source's columns.
-        metadata: JSON for `info.metadata`: `units`, `class_names` and `attributes`.
-        notices: What the reader decided or passed over, for the user.
-        skipped: The reason for each column that cannot be a feature.
-    """
+    """Rows with one schema, in one file. Small and picklable: it holds no open file."""
 
     path: Path
-    fields: dict[str, Any]
     num_rows: int
-    metadata: dict[str, Any]
-    notices: list[str]
-    skipped: dict[str, str]
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """Nested `Field`s, in the order of the source's columns."""
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """JSON for `info.metadata`: `units`, `class_names` and `attributes`."""
+
+    @property
+    def notices(self) -> Sequence[str]:
+        """What the reader decided or passed over, for the user."""
+
+    @property
+    def skipped(self) -> Mapping[str, str]:
+        """The reason for each column that cannot be a feature."""
 
     def ranges(self) -> list[tuple[int, int]]:
         """`(start, stop)` for rows that are cheap to read on their own. They cover the table."""
 
-    def read(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
-        """Any range of rows, as blocks of bounded size: arrays, nested like `fields`."""
+    def read(self, start: int, stop: int) -> Iterator[Mapping[str, Any]]:
+        """Any range of rows, as blocks of bounded size: `Values`, nested like `fields`."""
 
 
 def time_units(unit: str, utc: bool) -> str:

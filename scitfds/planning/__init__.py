@@ -1,4 +1,7 @@
-"""Works out what one example is in any source, and presents the source as tables.
+"""Works out what one example is in any source, in four stages.
 
-files -> survey (the tree) -> members, rows, ties (what an example is) -> tables -> planning
+1. `survey`: which files there are, and what they hold.
+2. `propose`: the one plausible reading of them, or an `Ambiguity` that lists several.
+3. `decide`: applies the user's `Choices` and gives a `Conversion`, or prints commands to pick from.
+4. `read`: the rows of a conversion, as NumPy.
 """

@@ -1,16 +1,19 @@
-"""Names in a source: patterns that pick them, and the split markers in them."""
+"""Names in a source: patterns that pick them, and the markers and numbers in them."""
 
 import functools
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from scitfds.formats import tables
-from scitfds.formats.discovery import split_named
-from scitfds.support import nests
+from scitfds.formats.contents import Array, absolute
+from scitfds.planning.split_names import marker_in
+from scitfds.support.nests import KeyPath, joined
 
+# New names for features. One that maps to None is left out; one that is not mentioned is kept.
+Renaming = Mapping[KeyPath, KeyPath | None]
 # A name that nothing is left of, once its marker or number is stripped.
 UNNAMED = "data"
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SEPARATORS = "_-. "
 
 
@@ -22,49 +25,26 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(("^" if pattern.startswith("/") else "(?:^|/)") + body + r"(?:/|\Z)")
 
 
-def matches(pattern: str, path: nests.KeyPath) -> bool:
+def matches(pattern: str, path: KeyPath) -> bool:
     """Whether `pattern` names `path` or a group above it. A leading / anchors it at the root."""
-    return _compiled(pattern).search(nests.joined(path)) is not None
+    return _compiled(pattern).search(joined(path)) is not None
 
 
-def absolute(path: nests.KeyPath) -> str:
-    """A pattern for `path` that can be printed and typed."""
-    return "/" + "".join(c if c.isprintable() else "?" for c in nests.joined(path))
+def picks(pattern: str, array: Array) -> bool:
+    return matches(pattern, array.path) or matches(pattern, array.name)
 
 
-def anywhere(path: nests.KeyPath) -> str:
-    """Like `absolute`, at any depth. A leading - would make it a flag."""
+def anywhere(path: KeyPath) -> str:
+    """A pattern for `path` at any depth. A leading - would make it a flag."""
     return re.sub("^-", "?", absolute(path)[1:])
 
 
-def common_group(paths: Iterable[nests.KeyPath]) -> nests.KeyPath:
+def common_group(paths: Iterable[KeyPath]) -> KeyPath:
     groups = zip(*(path[:-1] for path in paths), strict=False)
-    common = []
-    for names in groups:
-        if len(set(names)) > 1:
-            break
-        common.append(names[0])
-    return tuple(common)
+    return tuple(names[0] for names in itertools.takewhile(lambda n: len(set(n)) == 1, groups))
 
 
-def marker_in(name: str) -> tuple[str, str] | None:
-    """The one split that `name` mentions, and what is left of the name without it."""
-    found = []
-    for word in _WORD.finditer(name):
-        start, stop = word.span()
-        # Besides the whole word, `Xtrain` and `trainy`.
-        spans = [(start, stop)]
-        spans += [(start + 1, stop)] if word[0][0] in "xyXY" else []
-        spans += [(start, stop - 1)] if word[0][-1] in "xyXY" else []
-        found += [(split, a, b) for a, b in spans if (split := split_named(name[a:b]))]
-    if len({split for split, _, _ in found}) != 1:
-        return None
-    split, start, stop = found[0]
-    before, after = name[:start].rstrip(_SEPARATORS), name[stop:]
-    return split, before + (after if before else after.lstrip(_SEPARATORS))
-
-
-def without_marker(path: nests.KeyPath) -> tuple[str | None, nests.KeyPath]:
+def without_marker(path: KeyPath) -> tuple[str | None, KeyPath]:
     for place, name in enumerate(path):
         if marked := marker_in(name):
             split, rest = marked
@@ -88,6 +68,11 @@ def unused(name: str, taken: Iterable[str]) -> str:
     return name
 
 
-def listed(names: Iterable[str | nests.KeyPath]) -> str:
+def as_word(path: str) -> str:
+    """A path as an argument that cannot be taken for a flag."""
+    return f"./{path}" if path.startswith("-") else path
+
+
+def listed(names: Iterable[str | KeyPath]) -> str:
     """The first few names or paths, for a message."""
-    return tables.listed([n if isinstance(n, str) else nests.joined(n) for n in names], limit=6)
+    return tables.listed([n if isinstance(n, str) else joined(n) for n in names], limit=6)

@@ -1,15 +1,17 @@
-"""A plan as a small JSON file that a person can edit and run again."""
+"""A request for a conversion, and the small JSON file that saves one to edit and run again."""
 
 import dataclasses
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.planning.choices import Choices
-from scitfds.planning.planning import Layout
+from scitfds.planning.decide import Conversion
+from scitfds.planning.names import as_word
+from scitfds.storage.manifest import Manifest
+from scitfds.support.types import PathLike
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 64 << 20
@@ -18,6 +20,8 @@ _HELP = (
     "inferred. Give a feature a new name, or null to leave it out. 'outcome' is only for reading."
 )
 _SAVE_AGAIN = "Mend it, or save a new one with --save_plan."
+_TYPES = {"name": str, "sources": list, "options": dict, "features": dict}
+_ANY_TYPE = ("scitfds_plan", "help", "outcome")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,77 +30,85 @@ class Request:
     name: str | None
     choices: Choices
 
+    def command(self, name: str, data_dir: PathLike | None = None) -> list[str]:
+        """How its command line starts."""
+        where = ["--data_dir", as_word(os.fspath(data_dir))] if data_dir else []
+        return ["scitfds", "convert", *map(as_word, self.sources), "--name", name, *where]
+
 
 def request(
-    sources: list[str],
-    name: str | None,
-    options: Mapping[str, Any],
-    plan: str | os.PathLike[str] | None,
+    sources: list[str], name: str | None, options: Mapping[str, object], plan: PathLike | None
 ) -> Request:
     """What the user gave, with a saved plan supplying the rest."""
-    saved = Request([], None, Choices()) if plan is None else read_plan(plan)
+    saved = Request([], None, Choices()) if plan is None else _read_plan(Path(plan).expanduser())
     given = {key: value for key, value in options.items() if value is not None}
     choices = Choices.parse({**saved.choices.given(), **given})
     return Request(sources or saved.sources, saved.name if name is None else name, choices)
 
 
-def save_plan(
-    path: str | os.PathLike[str],
-    sources: Sequence[str],
-    name: str,
-    choices: Choices,
-    layout: Layout,
-) -> None:
-    options = {key: value for key, value in vars(choices).items() if key != "rename"}
+def stored_request(manifest: Manifest, root: Path) -> Request:
+    """The request that made a converted dataset, whose files are now in `root`."""
+    linked = manifest.notes.get("linked", ())
+    sources = [str(root / source.path) for source in manifest.sources if source.path not in linked]
+    options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
+    choices = Choices.parse({**options, "splits": dict(options.get("splits", ()))})
+    return Request(sources, manifest.name, choices)
+
+
+def save_plan(path: PathLike, request: Request, name: str, conversion: Conversion) -> None:
+    file, rename = Path(path).expanduser(), request.choices.rename
+    if file.exists() and file.stat().st_size and not _is_plan(file):
+        raise SourceError(file, "it exists, and is not a plan", "Save the plan under another name.")
+    outcome = {
+        "example": conversion.example,
+        "splits": conversion.counts,
+        "skipped": conversion.skipped,
+    }
     content = {
         "scitfds_plan": FORMAT_VERSION,
         "help": _HELP,
         "name": name,
-        "sources": [os.path.abspath(os.path.expanduser(source)) for source in sources],
-        "options": options,
-        "features": {feature: choices.rename.get(feature, feature) for feature in layout.inferred},
-        "outcome": {"example": layout.example, "splits": layout.counts, "skipped": layout.skipped},
+        "sources": [os.path.abspath(os.path.expanduser(source)) for source in request.sources],
+        "options": {k: value for k, value in request.choices.as_json().items() if k != "rename"},
+        "features": {feature: rename.get(feature, feature) for feature in conversion.inferred},
+        "outcome": outcome,
     }
-    file = Path(path).expanduser()
-    if file.exists() and file.stat().st_size and "scitfds_plan" not in _content(file, quietly=True):
-        raise SourceError(file, "it exists, and is not a plan", "Save the plan under another name.")
     text = json.dumps(content, indent=2, ensure_ascii=False)
     file.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
-def _content(file: Path, quietly: bool = False) -> dict[str, Any]:
+def _start_of(file: Path) -> bytes:
     try:
         with open(file, "rb") as opened:
-            content = json.loads(opened.read(_MAX_BYTES))
+            return opened.read(_MAX_BYTES)
     except OSError as error:
-        raise SourceError(file, str(error.strerror), "Check the path.") from None
-    except (ValueError, RecursionError) as error:
-        if quietly:
-            return {}
-        raise SourceError(file, f"the plan is not valid JSON ({error})", _SAVE_AGAIN) from None
-    return content if isinstance(content, dict) else {}
+        raise SourceError(file, str(error.strerror), "Check the path.") from error
 
 
-def read_plan(path: str | os.PathLike[str]) -> Request:
+def _is_plan(file: Path) -> bool:
+    try:
+        content = json.loads(_start_of(file))
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(content, dict) and "scitfds_plan" in content
+
+
+def _read_plan(file: Path) -> Request:
     """Relative sources are taken from the plan's own folder."""
-    file = Path(path).expanduser()
-    content = _content(file)
-    if content.get("scitfds_plan") != FORMAT_VERSION:
-        raise SourceError(
-            file, f"it is not a scitfds plan of version {FORMAT_VERSION}", _SAVE_AGAIN
-        )
-    known = {"name": str, "sources": list, "options": dict, "features": dict}
+    try:
+        content = json.loads(_start_of(file))
+    except (ValueError, RecursionError) as error:
+        raise SourceError(file, f"the plan is not valid JSON ({error})", _SAVE_AGAIN) from error
+    if not isinstance(content, dict) or content.get("scitfds_plan") != FORMAT_VERSION:
+        cause = f"it is not a scitfds plan of version {FORMAT_VERSION}"
+        raise SourceError(file, cause, _SAVE_AGAIN)
     for key, value in content.items():
-        if key not in ("scitfds_plan", "help", "outcome") and not isinstance(
-            value, known.get(key, ())
-        ):
+        if key not in _ANY_TYPE and not isinstance(value, _TYPES.get(key, ())):
             raise SourceError(file, f"its '{key}' is unknown, or of the wrong type", _SAVE_AGAIN)
     rename = {old: new for old, new in content.get("features", {}).items() if new != old}
     try:
         choices = Choices.parse({**content.get("options", {}), "rename": rename})
     except UsageError as error:
-        raise SourceError(file, str(error), _SAVE_AGAIN) from None
-    sources = [
-        str(file.parent / os.path.expanduser(str(one))) for one in content.get("sources", [])
-    ]
-    return Request(sources, content.get("name"), choices)
+        raise SourceError(file, str(error), _SAVE_AGAIN) from error
+    sources = (os.path.expanduser(str(source)) for source in content.get("sources", []))
+    return Request([str(file.parent / source) for source in sources], content.get("name"), choices)

@@ -1,11 +1,12 @@
-"""What `scitfds inspect` shows."""
+"""What `scitfds inspect` shows, and what `convert` says before it builds."""
 
 from collections.abc import Iterable, Iterator
 
-from scitfds.planning import metadata, names, schema
-from scitfds.planning.planning import Layout
-from scitfds.planning.source import Source
-from scitfds.planning.survey import Tree
+from scitfds.formats.contents import Contents
+from scitfds.planning import names, schema
+from scitfds.planning.decide import Conversion
+from scitfds.planning.propose import metadata
+from scitfds.planning.survey import Survey
 from scitfds.support import nests
 
 _MOST_TREE_LINES = 300
@@ -24,22 +25,20 @@ def _columns(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     return (f"  {name:<{width}}  {text}".rstrip() for name, text in rows)
 
 
-def tree_lines(source: Source) -> Iterator[str]:
-    found = source.files
-    count = len(found.paths)
-    yield f"{found.paths[0]}: {found.kind}" + f", the first of {count:,} files" * (count > 1)
-    if source.trees:
-        rows = list(_tree_rows(next(iter(source.trees.values()))))
-        yield from _columns(rows[:_MOST_TREE_LINES])
-        if len(rows) > _MOST_TREE_LINES:
-            yield f"  ... and {len(rows) - _MOST_TREE_LINES:,} more"
+def tree_lines(survey: Survey) -> Iterator[str]:
+    paths, name = survey.files.paths, survey.files.format.name
+    yield f"{paths[0]}: {name}" + f", the first of {len(paths):,} files" * (len(paths) > 1)
+    rows = list(_tree_rows(next(iter(survey.contents.values()))))
+    yield from _columns(rows[:_MOST_TREE_LINES])
+    if len(rows) > _MOST_TREE_LINES:
+        yield f"  ... and {len(rows) - _MOST_TREE_LINES:,} more"
 
 
-def _tree_rows(tree: Tree) -> Iterator[tuple[str, str]]:
+def _tree_rows(contents: Contents) -> Iterator[tuple[str, str]]:
     entries = {
-        **dict.fromkeys([*tree.skipped, *tree.problems], "unreadable"),
-        **{array.path: array.summary for array in tree.arrays},
-        **dict.fromkeys(tree.frames, "pandas"),
+        **dict.fromkeys([*contents.skipped, *contents.problems], "unreadable"),
+        **{array.path: array.summary for array in contents.arrays},
+        **dict.fromkeys(contents.frames, "pandas"),
     }
     root: dict[str, dict] = {}
     for path in sorted(entries):
@@ -48,9 +47,8 @@ def _tree_rows(tree: Tree) -> Iterator[tuple[str, str]]:
             branch = branch.setdefault(name, {})
 
     def rows(branch: dict[str, dict], path: nests.KeyPath) -> Iterator[tuple[str, str]]:
-        alike = [
-            name for name, below in branch.items() if below and below == next(iter(branch.values()))
-        ]
+        first = next(iter(branch.values()), None)
+        alike = [name for name, below in branch.items() if below and below == first]
         folded = set(alike[1:]) if len(alike) > _MOST_SIBLINGS else set()
         for name, below in branch.items():
             if name not in folded:
@@ -62,43 +60,42 @@ def _tree_rows(tree: Tree) -> Iterator[tuple[str, str]]:
     return rows(root, ())
 
 
-def summary(layout: Layout) -> str:
-    counts = ", ".join(f"{name} {count:,}" for name, count in layout.counts.items())
-    return f"One example is {layout.example}: {sum(layout.counts.values()):,} in all ({counts})."
+def _summary(conversion: Conversion) -> str:
+    counts = conversion.counts
+    each = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    return f"One example is {conversion.example}: {sum(counts.values()):,} in all ({each})."
 
 
-def short_arrays(layout: Layout) -> list[str]:
-    sides = [layout.metadata, *layout.metadata.get(metadata.BY_SOURCE, {}).values()]
-    return list(dict.fromkeys(name for side in sides for name in side.get("arrays", {})))
+def _short_arrays(conversion: Conversion) -> list[str]:
+    each = metadata.entries(conversion.metadata, "arrays")
+    return list(dict.fromkeys(name for arrays in each for name in arrays))
 
 
-def plan_lines(layout: Layout) -> Iterator[str]:
-    yield summary(layout)
-    label = layout.supervised_keys[1] if layout.supervised_keys else None
+def plan_lines(conversion: Conversion) -> Iterator[str]:
+    yield _summary(conversion)
+    label = conversion.supervised_keys[1] if conversion.supervised_keys else None
     features = [
         (nests.joined(name), schema.describe(field) + " (the label)" * (name == (label,)))
-        for name, field in nests.flatten(layout.fields).items()
+        for name, field in nests.flatten(conversion.fields).items()
     ]
-    kept = [(name, "array") for name in short_arrays(layout)]
-    for key in ("units", "class_names", "columns", "attributes"):
-        kept += (
-            [(key, f"of {names.listed(layout.metadata[key])}")] if key in layout.metadata else []
-        )
-    skipped = [*layout.skipped.items(), *((name, "not chosen") for name in layout.left_out)]
+    kept = [(name, "array") for name in _short_arrays(conversion)]
+    for key in (key for key in metadata.BY_FEATURE if key in conversion.metadata):
+        kept.append((key, f"of {names.listed(metadata.section(conversion.metadata, key))}"))
+    skipped = [*conversion.skipped.items(), *((n, "not chosen") for n in conversion.left_out)]
     for title, rows in (("Features", features), ("Metadata", kept), ("Skipped", skipped)):
         if rows:
             yield from ("", f"{title}:", *_columns(rows))
-    if layout.notices:
-        yield from ("", *layout.notices)
+    if conversion.notices:
+        yield from ("", *conversion.notices)
 
 
-def build_notices(layout: Layout) -> Iterator[str]:
-    yield summary(layout)
-    if arrays := short_arrays(layout):
+def build_notices(conversion: Conversion) -> Iterator[str]:
+    yield _summary(conversion)
+    if arrays := _short_arrays(conversion):
         yield f"Kept as metadata, not as features: {names.listed(arrays)}."
     by_reason: dict[str, list[str]] = {}
-    for name, reason in layout.skipped.items():
+    for name, reason in conversion.skipped.items():
         by_reason.setdefault(reason, []).append(name)
     for reason, some in by_reason.items():
         yield f"Skipped {names.listed(some)}: {reason}."
-    yield from layout.notices
+    yield from conversion.notices

@@ -1,10 +1,11 @@
 """Checks on the fields of tables, and one schema for several."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Field
@@ -13,16 +14,17 @@ from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
 from scitfds.support import nests
 from scitfds.support.console import format_bytes
 
+Fields = Mapping[nests.KeyPath, Field]
 
-def nested_fields(path: Path, fields: Sequence[tuple[nests.KeyPath, Field]]) -> dict[str, Any]:
+
+def nested_fields(path: Path, fields: Sequence[tuple[nests.KeyPath, Field]]) -> nests.Tree[Field]:
     """Refuses two features that a record could not tell apart."""
     taken = {nests.joined(name[:depth]) for name, _ in fields for depth in range(1, len(name))}
     groups = set(taken)
     for name, _ in fields:
         text = nests.joined(name)
-        if text in taken and (
-            text not in groups or any(n[: len(name)] == name != n for n, _ in fields)
-        ):
+        holds_others = text in groups and any(n[: len(name)] == name != n for n, _ in fields)
+        if holds_others or (text in taken and text not in groups):
             cause = f"two features would both be named '{text}'"
             raise SourceError(path, cause, "Leave one out with --skip, or rename it.")
         taken.add(text)
@@ -36,13 +38,10 @@ def check_example_size(path: Path, nbytes: int) -> None:
         raise SourceError(path, cause, "Make smaller examples with --per row, --axis or --window.")
 
 
-def least_bytes(fields: dict[str, Any]) -> int:
+def least_bytes(fields: Fields) -> int:
     """Of one example."""
-    return sum(
-        math.prod(n or 0 for n in field.shape)
-        * (not field.dtype.hasobject and field.dtype.itemsize)
-        for field in nests.flatten(fields).values()
-    )
+    numbers = (field for field in fields.values() if not field.dtype.hasobject)
+    return sum(math.prod(n or 0 for n in field.shape) * field.dtype.itemsize for field in numbers)
 
 
 def describe(field: Field | None) -> str:
@@ -53,7 +52,7 @@ def describe(field: Field | None) -> str:
     return f"{kind} {field.shape}" if field.shape else kind
 
 
-def common_fields(tables: Sequence[tuple[str, Table]]) -> dict[str, Any]:
+def common_fields(tables: Sequence[tuple[str, Table]]) -> Fields:
     """The schema of some labelled tables, or an error that names the first difference."""
     first_label, first = tables[0]
     common = nests.flatten(first.fields)
@@ -72,15 +71,11 @@ def common_fields(tables: Sequence[tuple[str, Table]]) -> dict[str, Any]:
                     "example, add --per file.",
                 )
             common[name] = merged
-    return nests.nest(common)
+    return common
 
 
 def _merged(one: Field | None, other: Field | None) -> Field | None:
-    if (
-        one is None
-        or other is None
-        or (one.dtype, len(one.shape)) != (other.dtype, len(other.shape))
-    ):
+    if not one or not other or (one.dtype, len(one.shape)) != (other.dtype, len(other.shape)):
         return None
     if one.class_names and other.class_names and one.class_names != other.class_names:
         return None

@@ -1,237 +1,116 @@
-"""Lists what an HDF5 file holds, from its headers."""
+"""The first stage: from files, folders and globs to what each file holds."""
 
 import dataclasses
+import functools
+import glob
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import h5py
+from scitfds.errors import SourceError, UsageError
+from scitfds.formats import registry
+from scitfds.formats.base import Format
+from scitfds.formats.contents import Contents
+from scitfds.formats.discovery import find_files, natural_key
+from scitfds.planning import names
+from scitfds.planning.choices import Choices
 
-from scitfds.errors import SourceError
-from scitfds.formats.hdf5 import files as hdf5
-from scitfds.formats.pandas.store import frame_keys
-from scitfds.planning import matlab
-from scitfds.planning.arrays import Array
-from scitfds.planning.attributes import read_attributes, text, users_attributes
-from scitfds.planning.elements import elements_of
-from scitfds.planning.names import absolute
-from scitfds.support import nests
-from scitfds.support.console import format_bytes
-
-MAX_DEPTH = 64
-# A header can claim any size, and the list of parts would grow with it.
-MAX_LENGTH = 10**11
-MAX_BYTES = 64 << 40
-# Groups that link to each other can make a small file unfold into billions of paths.
-MAX_REPEATED_GROUPS = 20_000
-_NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
-_NETCDF_RENAMED = "_nc4_non_coord_"
+_SYNTHETIC_NOTE = "SYNTHETIC.txt"
 
 
-@dataclasses.dataclass
-class Tree:
-    """
-    Attributes:
-        attributes: By the path of their group or array.
-        frames: The keys of pandas objects, which are not among `arrays`.
-        skipped: What cannot be a feature, with the reason.
-        problems: What stops the conversion unless the user leaves it out.
-        linked: Other files that hold some of its values.
-    """
+@dataclasses.dataclass(frozen=True)
+class SourceFiles:
+    format: Format
+    root: Path
+    paths: tuple[Path, ...]
+    passed_over: tuple[Path, ...] = ()  # files in the given folders that are of another format
 
-    path: Path
-    arrays: list[Array] = dataclasses.field(default_factory=list)
-    attributes: dict[nests.KeyPath, dict[str, Any]] = dataclasses.field(default_factory=dict)
-    frames: list[nests.KeyPath] = dataclasses.field(default_factory=list)
-    skipped: dict[nests.KeyPath, str] = dataclasses.field(default_factory=dict)
-    problems: dict[nests.KeyPath, SourceError] = dataclasses.field(default_factory=dict)
-    linked: dict[Path, None] = dataclasses.field(default_factory=dict)
-    synthetic: bool = False
-
-    def attribute(self, path: nests.KeyPath, name: str) -> Any:
-        return self.attributes.get(path, {}).get(name)
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.root)).as_posix()
 
 
-def survey(path: Path) -> Tree:
-    with hdf5.open_file(path) as file:
-        walker = _Walker(Tree(path))
-        try:
-            walker.tree.synthetic = hdf5.is_synthetic(file)
-            walker.visit_group(file["/"], b"", (), ())
-            if walker.tree.frames:  # one may lie within another
-                keys = (tuple(filter(None, key.split("/"))) for key in frame_keys(file))
-                walker.tree.frames = sorted({*walker.tree.frames, *keys})
-        except (OSError, RuntimeError, KeyError, ValueError) as error:
-            raise SourceError(path, f"the file is damaged ({error})", hdf5.REPLACE_IT) from None
-    return walker.tree
+class Survey:
+    """Reads the headers once, when first asked, however many readings are tried on them."""
+
+    def __init__(self, files: SourceFiles, choices: Choices) -> None:
+        self.files = files
+        options = files.format.options
+        self._options = choices.format_options.get(options.key, {}) if options else {}
+
+    @functools.cached_property
+    def _described(self) -> list[Contents]:
+        return self.files.format.describe(self.files.paths, self._options)
+
+    @functools.cached_property
+    def linked(self) -> list[Path]:
+        """The files that hold values for the given ones, through links or virtual datasets."""
+        return list(dict.fromkeys(path for file in self._described for path in file.linked))
+
+    @functools.cached_property
+    def contents(self) -> dict[str, Contents]:
+        """By relative name. A file that is read through another's links is not read twice."""
+        reached = {path.resolve() for path in self.linked}
+        own = [file for file in self._described if file.path.resolve() not in reached]
+        return {self.files.relative(file.path): file for file in own or self._described}
+
+    @property
+    def synthetic(self) -> bool:
+        folders = {self.files.root, *(path.parent for path in self.files.paths)}
+        noted = any((folder / _SYNTHETIC_NOTE).exists() for folder in folders)
+        return noted or any(file.synthetic for file in self._described)
+
+    @property
+    def notices(self) -> list[str]:
+        files, notices = self.files, []
+        if others := names.listed(map(files.relative, files.passed_over)):
+            notices.append(f"Took the {files.format.name} files, and passed over {others}.")
+        if reached := [n for n in map(files.relative, files.paths) if n not in self.contents]:
+            notices.append(f"Reading {names.listed(reached)} only through the links to them.")
+        return notices
 
 
-class _Walker:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self._groups: set[Any] = set()
-        self._repeats = 0
-        self._dimensions: dict[Any, str] = {}
-
-    def visit_group(
-        self, group: h5py.Group, key: bytes, path: nests.KeyPath, above: tuple[Any, ...]
-    ) -> None:
-        identity = _identity(group)
-        if identity in above:
-            target = absolute(path[: above.index(identity)])
-            return self._refuse(path, f"leads back to '{target}', which makes a link cycle")
-        if len(path) > MAX_DEPTH:
-            cause = f"its groups are nested deeper than {MAX_DEPTH}"
-            raise SourceError(self.tree.path, cause, "Copy the arrays into a flatter file.")
-        self._count_visit(identity)
-        attributes = read_attributes(group)
-        if text(attributes.get("CLASS")) == "TINDEX":
-            return
-        if "pandas_type" in attributes:
-            return self.tree.frames.append(path)
-        self._note_attributes(path, attributes)
-        self._visit_children(group, key, path, (*above, identity), "MATLAB_class" in attributes)
-
-    def _count_visit(self, identity: Any) -> None:
-        self._repeats += identity in self._groups
-        self._groups.add(identity)
-        if self._repeats > MAX_REPEATED_GROUPS:
-            cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
-            raise SourceError(self.tree.path, cause, "Copy the arrays into a file without them.")
-
-    def _visit_children(
-        self,
-        group: h5py.Group,
-        key: bytes,
-        path: nests.KeyPath,
-        above: tuple[Any, ...],
-        in_struct: bool,
-    ) -> None:
-        links = [(name, group.id.links.get_info(name).type) for name in group.id]
-        siblings: dict[Any, str] = {}
-        # Hard links first, so that a soft link is the one taken for a second name.
-        for name, kind in sorted(links, key=lambda link: link[1] != h5py.h5l.TYPE_HARD):
-            below = (*path, text(name))
-            node = None if below[-1] in matlab.HIDDEN else self._follow(group, name, kind, below)
-            if isinstance(node, h5py.Dataset):
-                self._visit_array(node, key + b"/" + name, below, in_struct)
-            elif isinstance(node, h5py.Group):
-                first = siblings.setdefault(_identity(node), below[-1])
-                if first == below[-1]:
-                    self.visit_group(node, key + b"/" + name, below, above)
-                else:
-                    self.tree.skipped[below] = f"it is another name for '{first}'"
-
-    def _follow(self, group: h5py.Group, name: bytes, kind: int, path: nests.KeyPath) -> Any:
-        try:
-            node = group[name]
-        except (KeyError, OSError, RuntimeError) as error:
-            if kind == h5py.h5l.TYPE_HARD:
-                raise
-            self._note_broken_link(group.id.links.get_val(name), str(error), path)
-            return None
-        if kind != h5py.h5l.TYPE_HARD:
-            self._note_linked([Path(node.file.filename)])
-        return node
-
-    def _note_broken_link(self, target: Any, error: str, path: nests.KeyPath) -> None:
-        if "too many links" in error:
-            self._refuse(path, "is part of a link cycle")
-        elif isinstance(target, tuple):
-            file, key = map(text, target)
-            self._refuse(path, f"is a broken external link to '{key}' in {file}")
-        elif "external" in error or "unable to open file" in error:
-            self._refuse(path, f"leads to '{text(target)}', through a broken external link")
-        else:
-            self.tree.skipped[path] = f"it is a soft link to '{text(target)}', which is not there"
-
-    def _refuse(self, path: nests.KeyPath, cause: str) -> None:
-        remedy = "Mend the link, or leave it out with --skip."
-        self.tree.problems[path] = SourceError(
-            self.tree.path, f"'{absolute(path)}' {cause}", remedy
-        )
-
-    def _note_linked(self, files: list[Path]) -> None:
-        others = (file.absolute() for file in files if not file.samefile(self.tree.path))
-        self.tree.linked.update(dict.fromkeys(others))
-
-    def _note_attributes(self, path: nests.KeyPath, attributes: dict[str, Any]) -> None:
-        if kept := users_attributes(attributes):
-            self.tree.attributes[path] = kept
-
-    def _visit_array(
-        self, dataset: h5py.Dataset, key: bytes, path: nests.KeyPath, in_struct: bool
-    ) -> None:
-        attributes = read_attributes(dataset)
-        if text(attributes.get("NAME")).startswith(_NETCDF_DIMENSION):
-            return
-        path = (*path[:-1], path[-1].removeprefix(_NETCDF_RENAMED))
-        self._note_attributes(path, attributes)
-        if dataset.shape is None:
-            self.tree.skipped[path] = "it holds no values"
-            return
-        try:
-            self._note_linked(hdf5.check_readable(dataset))
-        except SourceError as error:
-            self.tree.problems[path] = error
-            return
-        array = self._describe(dataset, key, path, attributes, in_struct)
-        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
-            cause = f"'{absolute(path)}' is {array.summary}, past the limits of {MAX_LENGTH:,} "
-            cause += f"along an axis and {format_bytes(MAX_BYTES)} an array"
-            self.tree.problems[path] = SourceError(
-                self.tree.path, cause, "Leave it out with --skip."
-            )
-            return
-        for element in array.elements:
-            if element.unusable:
-                self.tree.skipped[(*path, *element.path)] = element.unusable
-        if usable := tuple(element for element in array.elements if not element.unusable):
-            whole = len(usable) == len(array.elements)
-            self.tree.arrays.append(array if whole else dataclasses.replace(array, elements=usable))
-
-    def _describe(
-        self,
-        dataset: h5py.Dataset,
-        key: bytes,
-        path: nests.KeyPath,
-        attributes: dict[str, Any],
-        in_struct: bool,
-    ) -> Array:
-        identity, chunks = _identity(dataset), dataset.chunks
-        if (in_struct or "MATLAB_class" in attributes) and (
-            name := matlab.class_of(dataset, in_struct)
-        ):
-            shape, elements = matlab.describe(dataset, name)
-            chunks = chunks[::-1] if chunks and name != "char" else None
-            return Array(key, path, path, shape, elements, chunks, matlab=name, identity=identity)
-        is_scale = text(attributes.get("CLASS")) == "DIMENSION_SCALE"
-        dims = self._dims(dataset, attributes.get("DIMENSION_LIST"))
-        if is_scale and not dims and dataset.shape:
-            dims = (path[-1], *[""] * (dataset.ndim - 1))
-        growing = enumerate(dataset.maxshape) if chunks else ()
-        unlimited = tuple(axis for axis, most in growing if most is None)
-        elements = elements_of(dataset.id.get_type())[1]
-        shape = dataset.shape
-        return Array(
-            key, path, path, shape, elements, chunks, dims, unlimited, is_scale, "", identity
-        )
-
-    def _dims(self, dataset: h5py.Dataset, scales: Any) -> tuple[str, ...]:
-        """The names of the dimension scales on each axis."""
-        try:
-            found = [dataset.file[axis[0]] if len(axis) else None for axis in scales]
-        except (TypeError, ValueError, KeyError, IndexError):  # none, or copied from another file
-            return ()
-        names = tuple("" if scale is None else self._dimension_name(scale) for scale in found)
-        return names if len(names) == dataset.ndim else ()
-
-    def _dimension_name(self, scale: h5py.Dataset) -> str:
-        # HDF5 searches the whole file for the name behind a reference.
-        identity = _identity(scale)
-        if identity not in self._dimensions:
-            self._dimensions[identity] = text(scale.name).rpartition("/")[2]
-        return self._dimensions[identity]
+def find_sources(given: Sequence[str]) -> SourceFiles:
+    matches = [Path(os.path.abspath(path)) for one in given for path in _expanded(one)]
+    if not matches:
+        raise UsageError("No source is given. Name a file, a folder or a glob.")
+    if matches == sorted(matches):  # a shell's order, which has 10 before 2
+        matches.sort(key=natural_key)
+    formats: dict[Path, Format] = {}
+    passed_over = []
+    for match in matches:
+        found, others = _in_folder(match) if match.is_dir() else ([match], [])
+        formats.update({path: registry.format_of(path) for path in found})
+        passed_over += others
+    # Two names for one file would give every example twice.
+    paths = tuple({path.resolve(): path for path in reversed(formats)}.values())[::-1]
+    format = formats[paths[0]]
+    for path in paths:
+        if formats[path] is not format:
+            cause = f"it is {formats[path].name}, but {paths[0]} is {format.name}"
+            raise SourceError(path, cause, "Convert one kind of file at a time.")
+    root = os.path.commonpath([match if match.is_dir() else match.parent for match in matches])
+    return SourceFiles(format, Path(root), paths, tuple(passed_over))
 
 
-def _identity(node: h5py.HLObject) -> tuple[bytes, int]:
-    return h5py.h5f.get_name(node.id), h5py.h5g.get_objinfo(node.id).objno[0]
+def _expanded(given: str) -> list[str]:
+    if "://" in given:
+        raise SourceError(given, "sources must be local files", "Download or mount it first.")
+    path = os.path.expanduser(given)
+    found = [path] if os.path.lexists(path) else sorted(glob.glob(path, recursive=True))
+    if not found:
+        cause = "nothing matches it" if glob.has_magic(path) else "no such file or folder"
+        raise SourceError(given, cause, "Check the path.")
+    return found
+
+
+def _in_folder(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The sources in a folder, and the other files. Built datasets in it are neither."""
+    every = find_files(folder, ["*"])
+    built = {path.parent for path in every if path.name == "dataset_info.json"} - {folder}
+    every = [path for path in every if path.parent not in built and path.name != _SYNTHETIC_NOTE]
+    every = [path for path in every if path.is_file() or not path.exists()]
+    if found := dict.fromkeys(registry.sources_among(every)):
+        return list(found), [path for path in every if path not in found]
+    held = names.listed(path.name for path in every) or "nothing"
+    cause = f"it holds no {registry.all_names()} files, but {held}"
+    raise SourceError(folder, cause, "Check the path. For pictures, build image_archive.")

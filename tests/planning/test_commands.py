@@ -16,10 +16,11 @@ import scitfds
 from scitfds.building.converted import builder_from_manifest
 from scitfds.errors import DatasetError
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
-from scitfds.planning import source as source_module
+from scitfds.formats.hdf5.format import Hdf5
 from scitfds.planning.choices import Choices
-from scitfds.planning.files import find_sources
-from scitfds.planning.planning import lay_out, read_part
+from scitfds.planning.decide import decide
+from scitfds.planning.read.parts import read_part
+from scitfds.planning.survey import Survey, find_sources
 from scitfds.storage.manifest import read_manifest
 from tests.planning.helpers import Stored, commands_in, numbers, write
 from tests.support import ROOT, run_python
@@ -82,7 +83,7 @@ def test_a_repeat_is_reused_without_a_survey_and_changes_are_noticed(tmp_path, m
     options = {"name": "again", "data_dir": tmp_path / "in", "splits": {"a": 0.5, "b": 0.5}}
     scitfds.convert(path.parent, **options)
     with monkeypatch.context() as patch:
-        patch.delattr(source_module, "survey")
+        patch.delattr(Hdf5, "describe")
         assert scitfds.convert(path.parent, **options).info.splits["a"].num_examples == 3
     assert "Reusing" in capsys.readouterr().err
     with pytest.raises(DatasetError, match="option splits has changed"):
@@ -140,21 +141,9 @@ def test_the_wrapper_script_takes_a_folders_own_files(path, tmp_path, capsys):
         write(path.parent / other, ARRAYS)
     assert main(["--input-file-path", str(path)]) == 0
     assert tfds.builder_from_directory(path.parent / "a/1.0.0").info.splits.total_num_examples == 6
-    assert (
-        main(
-            [
-                "--input-file-path",
-                str(path.parent),
-                "-r",
-                "--output-file-path",
-                str(tmp_path / "out"),
-            ]
-        )
-        == 0
-    )
-    assert (
-        tfds.builder_from_directory(tmp_path / "out/in/1.0.0").info.splits.total_num_examples == 12
-    )
+    out = tmp_path / "out"
+    assert main(["--input-file-path", str(path.parent), "-r", "--output-file-path", str(out)]) == 0
+    assert tfds.builder_from_directory(out / "in/1.0.0").info.splits.total_num_examples == 12
     with pytest.raises(SystemExit):
         main(["--input-file-path", str(path.parent)])
     assert "Add -r" in capsys.readouterr().err
@@ -173,8 +162,9 @@ def test_reading_takes_no_more_memory_at_ten_times_the_size(kind, tmp_path, monk
                 file["x"] = values.reshape(-1) if kind == "ragged" else values
         choices = Choices(ragged=[["x", "n"]] if kind == "ragged" else [])
         tracemalloc.start()
-        layout = lay_out(source_module.Source(find_sources([str(tmp_path / "a.h5")])), choices)
-        blocks = (b for part in layout.parts["train"] for b in read_part(layout.tables, part))
+        survey = Survey(find_sources([str(tmp_path / "a.h5")]), choices)
+        decided = decide(survey, choices, lambda _: [])
+        blocks = (b for part in decided.parts["train"] for b in read_part(decided.tables, part))
         # h5py allocates sequences where tracemalloc does not see them.
         sizes = [sum(row.nbytes for row in block.columns["x"]) for block in blocks]
         most = tracemalloc.get_traced_memory()[1]

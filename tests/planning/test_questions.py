@@ -6,7 +6,7 @@ import pytest
 import scitfds
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
-from scitfds.planning import ties
+from scitfds.planning.read import indexes
 from tests.planning.helpers import numbers, texts, write
 
 COUNTS = np.array([3, 0, 4, 1, 0, 5, 7])
@@ -28,7 +28,7 @@ INDEXES = {
 @pytest.mark.parametrize("form", INDEXES)
 def test_ragged_rows_by_every_kind_of_index(form, tmp_path, answers, monkeypatch):
     monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(ties, "_STEP", 3)
+    monkeypatch.setattr(indexes, "_STEP", 3)
     arrays = {"hits/xyz": HITS, "energy": numbers(7), **INDEXES[form]}
     events, hits, *_, whole = answers(write(tmp_path / "a.h5", arrays), cause="tie")
     events.assert_holds("hits/xyz", np.split(HITS, BOUNDS[1:-1]))

@@ -6,7 +6,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from scitfds.building.tfds_names import CATALOG
-from scitfds.planning import survey
+from scitfds.formats.hdf5 import tree
 from tests.planning.helpers import numbers, write
 
 
@@ -113,7 +113,7 @@ def test_limits_on_nesting_and_on_links_that_multiply(tmp_path, refusal, monkeyp
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (10**15,), "u1", chunks=True)
     assert "past the limits" in refusal(tmp_path / "a.h5")
-    monkeypatch.setattr(survey, "MAX_REPEATED_GROUPS", 50)
+    monkeypatch.setattr(tree, "MAX_REPEATED_GROUPS", 50)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         group = file.create_group("0")
         for level in range(1, 30):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
-from scitfds.planning import names
+from scitfds.planning.split_names import marker_in
 from tests.planning.helpers import numbers, texts, write
 
 
@@ -68,7 +68,7 @@ def test_files_join_in_natural_order_across_many_blocks(tmp_path, convert, monke
     ],
 )
 def test_split_markers(name, expected):
-    assert names.marker_in(name) == expected
+    assert marker_in(name) == expected
 
 
 @pytest.mark.parametrize("spelling", ["{split}/{name}", "{name}_{split}", "d/{split}_{name}"])

@@ -39,7 +39,7 @@ def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
         return dataset[ranges] if block is None else block
     except OSError as error:
         cause = f"'{dataset.name}' is damaged and cannot be read ({error})"
-        raise SourceError(dataset.file.filename, cause, REPLACE_IT) from None
+        raise SourceError(dataset.file.filename, cause, REPLACE_IT) from error
 
 
 def row_ranges(
@@ -49,19 +49,20 @@ def row_ranges(
 
     Cuts fall on the chunk boundaries of the largest array, within the memory budget.
     """
-    stop = datasets[0].shape[axis] if stop is None else stop
-    step = _rows_per_block(datasets, axis)
-    firsts = range(start - start % step, stop, step) if start < stop else ()
-    return [(max(first, start), min(first + step, stop)) for first in firsts]
 
-
-def _rows_per_block(datasets: Sequence[h5py.Dataset], axis: int) -> int:
     def row_bytes(dataset: h5py.Dataset) -> int:
         others = (length for place, length in enumerate(dataset.shape) if place != axis)
         return math.prod(others) * dataset.dtype.itemsize
 
-    per_row = max(1, sum(map(row_bytes, datasets)))
-    chunks = max(datasets, key=row_bytes).chunks
-    chunk_rows = min(chunks[axis], max(1, MAX_BLOCK_BYTES // per_row)) if chunks else 1
-    wanted = min(BLOCK_BYTES // per_row, MAX_BLOCK_ROWS)
-    return max(1, wanted // chunk_rows) * chunk_rows
+    sizes = [(row_bytes(d), d.chunks[axis] if d.chunks else 1) for d in datasets]
+    return block_ranges(sizes, start, datasets[0].shape[axis] if stop is None else stop)
+
+
+def block_ranges(sizes: Sequence[tuple[int, int]], start: int, stop: int) -> list[tuple[int, int]]:
+    """`row_ranges` for arrays given as the bytes in a row and the rows in a chunk."""
+    per_row = max(1, sum(row_bytes for row_bytes, _ in sizes))
+    _, chunk_rows = max(sizes, key=lambda size: size[0])
+    chunk_rows = min(chunk_rows, max(1, MAX_BLOCK_BYTES // per_row))
+    step = max(1, min(BLOCK_BYTES // per_row, MAX_BLOCK_ROWS) // chunk_rows) * chunk_rows
+    firsts = range(start - start % step, stop, step) if start < stop else ()
+    return [(max(first, start), min(first + step, stop)) for first in firsts]

@@ -10,6 +10,7 @@ import hdf5plugin  # noqa: F401  (registers Blosc, Zstandard, LZ4 and others wit
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.support.types import PathLike
 
 SYNTHETIC_ATTRIBUTE = "synthetic"
 REPLACE_IT = "Copy or download the file again, or move it out of the source folder."
@@ -18,12 +19,12 @@ _KIND_NAMES = {"b": "bool", "i": "integer", "u": "integer", "f": "float", "S": "
 
 
 @contextlib.contextmanager
-def open_file(path: str | os.PathLike[str]) -> Iterator[h5py.File]:
+def open_file(path: PathLike) -> Iterator[h5py.File]:
     """Opens a file for reading without locking it, which many cluster file systems forbid."""
     try:
         file = _open(os.fspath(path))
     except OSError as error:
-        raise _explain(Path(path), error) from None
+        raise _explain(Path(path), error) from error
     with file:
         yield file
 
@@ -74,7 +75,7 @@ def require(
             found = ", ".join(list(file)[:12]) or "nothing"
             raise SourceError(file.filename, f"no array '{key}' (it holds: {found})", remedy)
     except (OSError, RuntimeError) as error:
-        raise SourceError(file.filename, f"'{key}' is damaged ({error})", REPLACE_IT) from None
+        raise SourceError(file.filename, f"'{key}' is damaged ({error})", REPLACE_IT) from error
     if shape is not None and not _fits(dataset.shape, shape):
         wanted = ", ".join("N" if length is None else str(length) for length in shape)
         cause = f"'{key}' has shape {dataset.shape}, not ({wanted})"

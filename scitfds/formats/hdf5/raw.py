@@ -12,6 +12,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import deflate
 import h5py
@@ -19,6 +20,7 @@ import numpy as np
 
 from scitfds.support.machine import usable_cores
 
+T = TypeVar("T")
 Region = Sequence[tuple[int, int]]
 
 _SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
@@ -179,8 +181,8 @@ def _chunk_table(dataset: h5py.Dataset, fd: int) -> np.ndarray:
 
             try:
                 dataset.id.chunk_iter(note)
-            except (IndexError, RuntimeError):
-                raise _Unhandled from None
+            except (IndexError, RuntimeError) as error:
+                raise _Unhandled from error
             _tables[key] = table
             while len(_tables) > 1024 or sum(t.size for t in _tables.values()) > table.size + 2**22:
                 _tables.popitem(last=False)
@@ -194,10 +196,10 @@ def _pool(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(usable_cores(), thread_name_prefix="scitfds-inflate")
 
 
-def _for_each(job: Callable[..., None], items: Sequence[object], share: bool) -> None:
+def _for_each(job: Callable[[T], None], items: Sequence[T], share: bool) -> None:
     """Runs `job` on every item, on as many cores as other readers leave idle."""
 
-    def run(some: Sequence[object]) -> None:
+    def run(some: Sequence[T]) -> None:
         for item in some:
             job(item)
 

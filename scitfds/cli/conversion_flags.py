@@ -1,0 +1,76 @@
+"""The flags that `inspect` and `convert` share: the sources, and what one example is."""
+
+import argparse
+from typing import Any
+
+from scitfds.cli import common
+from scitfds.errors import UsageError
+from scitfds.formats import registry
+from scitfds.planning import plan_file
+from scitfds.planning.choices import FORMS, PER, Choices
+
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+# None unless it is given, so that a saved plan can supply it.
+_SWITCH: dict[str, Any] = {"action": "store_const", "const": True}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="*", metavar="SOURCE", help="files, folders or globs")
+    add("--name", help="what tfds.load will know the dataset by")
+    add("--plan", metavar="FILE", help="take what is not given here from a saved plan")
+    add("--save_plan", metavar="FILE", help="save the plan as JSON, to edit and run again")
+
+    add = parser.add_argument_group(
+        "what one example is", "Names may hold * and ?. A leading / starts at the file's root."
+    ).add_argument
+    add("--arrays", metavar="NAME", help="use only these arrays, groups, keys or columns", **_MANY)
+    add("--skip", metavar="NAME", help="leave these out", **_MANY)
+    add("--per", choices=PER, help="one example for each")
+    add("--rows_of", metavar="ARRAY", help="take this array's rows, where lengths differ")
+    add("--axis", type=_axis, help="the axis of examples: a number, or a dimension's name")
+    add("--groups", metavar="PATTERN", help="the groups that are examples, such as 'data/*'")
+    add("--window", type=common.positive_int, metavar="N", help="one example for each N rows")
+    add(
+        "--ragged",
+        nargs="+",
+        action="append",
+        metavar=("ARRAYS INDEX", "FORM"),
+        help=f"cut ARRAYS into runs by INDEX, which holds {', '.join(FORMS)}; may be repeated",
+    )
+    add("--stack", help="use the rows of groups, arrays or pandas keys, end to end", **_SWITCH)
+    add("--join", help="put pandas keys with one index side by side", **_SWITCH)
+
+    add = parser.add_argument_group("the dataset").add_argument
+    add("--label", metavar="FEATURE", help="the target, for as_supervised=True")
+    add("--splits", metavar="NAME=SHARE", help="such as train=0.8 test=0.2", **_MANY)
+    add("--no_splits", help="do not take train or test in a name for a split", **_SWITCH)
+    add("--keep_order", help="store in source order, and divide --splits by position", **_SWITCH)
+    add("--zlib", help="compress the arrays", **_SWITCH)
+    for options in registry.all_options():
+        options.add_flags(parser)
+
+
+def _axis(text: str) -> int | str:
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def _fractions(words: list[str]) -> dict[str, float]:
+    pairs = [pair.partition("=") for word in words for pair in word.split(",")]
+    try:
+        return {name: float(share) for name, _, share in pairs}
+    except ValueError as error:
+        message = f"--splits takes NAME=SHARE, such as train=0.8 test=0.2, not {' '.join(words)}."
+        raise UsageError(message) from error
+
+
+def request(args: argparse.Namespace) -> plan_file.Request:
+    options = {name: getattr(args, name, None) for name in Choices().as_json()}
+    options["splits"] = args.splits and _fractions(args.splits)
+    options.update({own.key: own.given_in(args) or None for own in registry.all_options()})
+    return plan_file.request(args.sources, args.name, options, args.plan)
+
+
+def plan_words(args: argparse.Namespace) -> list[str]:
+    """For the commands that a question prints: a plan may hold what no flag can say."""
+    return [f"--plan={args.plan}"] if args.plan else []

@@ -1,0 +1,100 @@
+"""What a format must answer: is this file yours, and what does it hold."""
+
+import argparse
+import dataclasses
+import enum
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+from scitfds.errors import UsageError
+from scitfds.formats.contents import Contents
+from scitfds.formats.tables import Table
+from scitfds.support.types import Json
+
+T = TypeVar("T", covariant=True)
+
+
+class Claim(enum.IntEnum):
+    """The strongest claim to a file wins. Among equals, the format that is registered first."""
+
+    NONE = 0
+    WEAK = 1  # as CSV's to any text
+    STRONG = 2
+
+    @classmethod
+    def of(cls, *, strong: bool = False, weak: bool = False) -> "Claim":
+        return cls.STRONG if strong else cls.WEAK if weak else cls.NONE
+
+
+@dataclasses.dataclass(frozen=True)
+class FormatOptions(Generic[T]):
+    """The options that only one format has.
+
+    Attributes:
+        key: Their keyword in `scitfds.convert`, and their key in a plan file and a manifest.
+        create: A dataclass that checks them, with a default for each.
+    """
+
+    key: str
+    create: Callable[..., T]
+    add_flags: Callable[[argparse.ArgumentParser], None]
+    from_flags: Callable[[argparse.Namespace], T]
+
+    def parse(self, given: Mapping[str, Json]) -> T:
+        known = vars(self.create())
+        for name in given.keys() - known.keys():
+            choices = ", ".join(known)
+            raise UsageError(f"There is no {self.key} option '{name}'. Choose from {choices}.")
+        return self.create(**given)
+
+    def given_in(self, args: argparse.Namespace) -> dict[str, Json]:
+        defaults = vars(self.create())
+        return {
+            k: value for k, value in vars(self.from_flags(args)).items() if value != defaults[k]
+        }
+
+
+class Format(Protocol):
+    """A kind of source file. It holds no state, and travels to cluster workers."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def options(self) -> FormatOptions[object] | None: ...
+
+    def claim(self, path: Path) -> Claim:
+        """Whether a readable source is of this format. It may refuse a look-alike by name."""
+
+    def claim_in_folder(self, path: Path) -> Claim:
+        """Whether to take a file unasked. Take a damaged one too, so that it gets refused."""
+
+    def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
+        """What each file holds, from its headers."""
+
+
+def one_table_each(
+    paths: Sequence[Path], open_all: Callable[[], Sequence[Table]]
+) -> list[Contents]:
+    """For files that are each a table, whose common schema may take a pass over all of them."""
+    tables = functools.cache(open_all)
+
+    def table(place: int) -> Table:
+        return tables()[place]
+
+    return [Contents(path, table=functools.partial(table, n)) for n, path in enumerate(paths)]
+
+
+def suffix(path: Path) -> str:
+    """In lower case, and without `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def first_bytes(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(32)
+    except OSError:
+        return b""

@@ -1,0 +1,66 @@
+"""What netCDF, NeXus, MATLAB, PyTables and Keras say in the attributes of an HDF5 file."""
+
+import re
+
+import numpy as np
+
+from scitfds.formats.attributes import Attribute, Attributes, text
+from scitfds.formats.contents import Contents, Marks
+from scitfds.support.nests import KeyPath
+
+NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+NETCDF_RENAMED = "_nc4_non_coord_"
+_DIMENSION_SCALES = ("DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS")
+_NETCDF = ("_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict")
+_MATLAB = ("MATLAB_class", "MATLAB_int_decode", "MATLAB_fields", "MATLAB_empty", "H5PATH")
+_PYTABLES = ("CLASS", "VERSION", "FLAVOR", "FILTERS", "NROWS", "EXTDIM", "PYTABLES_FORMAT_VERSION")
+
+
+def users_attributes(attributes: Attributes) -> Attributes:
+    """Without what HDF5, netCDF, MATLAB and PyTables keep for themselves."""
+    hidden = [*_DIMENSION_SCALES, *_NETCDF, *_MATLAB]
+    if text(attributes.get("CLASS")) == "DIMENSION_SCALE":
+        hidden += ["CLASS", "NAME"]
+    elif "CLASS" in attributes and "VERSION" in attributes:
+        hidden += [*_PYTABLES, *(name for name in attributes if name.startswith("FIELD_"))]
+        hidden += [] if text(attributes.get("TITLE")) else ["TITLE"]
+    return {name: value for name, value in attributes.items() if name not in hidden}
+
+
+def marks_in(contents: Contents) -> Marks:
+    paths = [array.path for array in contents.arrays]
+    marks = Marks(signals={p: _axes(contents, p) for p in paths if _is_signal(contents, p)})
+    while step := text(contents.attribute(marks.default_group, "default")):
+        marks.default_group += (step,)
+    for path, attributes in contents.attributes.items():
+        if axis := text(attributes.get("axis")):
+            marks.axes[path] = axis.upper()
+        if {text(attributes.get(k)) for k in ("interpretation", "IMAGE_VERSION")} & {
+            "image",
+            "1.2",
+        }:
+            marks.images.add(path)
+    keras = {"keras_version", "layer_names", "model_config"} & contents.attributes.get(
+        (), {}
+    ).keys()
+    marks.is_model = bool(keras) or {path[-2:-1] for path in paths} == {("vars",)}
+    return marks
+
+
+def _is_signal(contents: Contents, path: KeyPath) -> bool:
+    if text(contents.attribute(path[:-1], "NX_class")) != "NXdata":
+        return False
+    old_mark = contents.attribute(path, "signal")
+    named = text(contents.attribute(path[:-1], "signal")) == path[-1]
+    return named or "1" in (text(old_mark), *map(str, _items(old_mark)))
+
+
+def _axes(contents: Contents, signal: KeyPath) -> tuple[str, ...]:
+    listed = contents.attribute(signal[:-1], "axes")
+    listed = contents.attribute(signal, "axes") if listed is None else listed
+    axes = [name for item in _items(listed) for name in re.split("[:,]", text(item))]
+    return tuple(f"axis {place}" if name == "." else name for place, name in enumerate(axes))
+
+
+def _items(value: Attribute) -> np.ndarray:
+    return np.asarray(value).ravel()

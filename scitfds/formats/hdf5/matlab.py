@@ -1,0 +1,106 @@
+"""MATLAB 7.3 files: reversed axes, text as 16-bit codes, and cells as references."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import h5py
+import numpy as np
+
+from scitfds.formats.attributes import text
+from scitfds.formats.contents import TEXT, Array, Element
+from scitfds.formats.hdf5.elements import elements_of, extract
+
+HIDDEN = ("#refs#", "#subsystem#")
+_NUMBERS = (
+    "double",
+    "single",
+    "logical",
+    *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
+)
+ReadStored = Callable[[h5py.Dataset, Sequence[slice]], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class MatlabArray(Array):
+    matlab_class: str = ""
+
+
+def class_of(dataset: h5py.Dataset, in_struct: bool = False) -> str:
+    """The fields of an array of structs have no class, and are stored as cells are."""
+    name = text(dataset.attrs.get("MATLAB_class"))
+    return name or ("cell" if in_struct and h5py.check_ref_dtype(dataset.dtype) else "")
+
+
+def describe(dataset: h5py.Dataset, name: str) -> tuple[tuple[int, ...], tuple[Element, ...]]:
+    """The shape that MATLAB shows, and the elements."""
+    shape, elements = dataset.shape[::-1], elements_of(dataset.id.get_type())[1]
+    if "MATLAB_empty" in dataset.attrs:  # it holds its own shape in place of values
+        return shape, (Element((), TEXT, unusable="it is empty"),)
+    if name == "char":
+        rows = (*shape[:1], *shape[2:])
+        return (() if rows == (1,) else rows), (Element((), TEXT),)
+    if name == "cell":
+        return shape, (_cell_element(dataset),)
+    if name == "logical":
+        return shape, (Element((), np.dtype(bool)),)
+    if name not in _NUMBERS:
+        return shape, (Element((), TEXT, unusable=f"it is a MATLAB {name} object"),)
+    if dataset.dtype.names == ("real", "imag") and elements[0].dtype.kind == "f":
+        return shape, (Element((), np.dtype(f"c{2 * elements[0].dtype.itemsize}")),)
+    return shape, elements
+
+
+def _cell_element(dataset: h5py.Dataset) -> Element:
+    """Cells that all hold one kind of array are like variable-length rows."""
+    mixed = Element((), TEXT, unusable="its MATLAB cells are nested, empty or of several types")
+    first, has_empty = None, False
+    lengths: list[int | None] = []
+    for reference in dataset[...].flat:
+        cell = dataset.file[reference]
+        name = class_of(cell) if isinstance(cell, h5py.Dataset) else "cell"
+        if name in ("cell", ""):
+            return mixed
+        if "MATLAB_empty" in cell.attrs:
+            has_empty = True
+            continue
+        shape, (element, *others) = describe(cell, name)
+        if first is None:
+            first, lengths = element, list(shape)
+        if others or element.unusable or element != first or len(shape) != len(lengths):
+            return mixed
+        lengths = [a if a == b else None for a, b in zip(lengths, shape, strict=True)]
+    if first is None or (first.dtype == TEXT and lengths):
+        return mixed
+    sequence = (None,) * len(lengths) if has_empty else tuple(lengths)
+    return dataclasses.replace(first, steps=(None,), sequence=sequence) if lengths else first
+
+
+def read(
+    dataset: h5py.Dataset, name: str, ranges: Sequence[slice], element: Element, stored: ReadStored
+) -> np.ndarray:
+    """`ranges` of the array that `describe` describes."""
+    if name == "char":
+        rows = [*ranges] or [slice(None)]
+        codes = np.moveaxis(stored(dataset, [rows[0], slice(None), *rows[1:]][::-1]).T, 1, -1)
+        texts = np.empty(codes.shape[:-1], object)
+        for place in np.ndindex(texts.shape):
+            utf16 = codes[place].astype("<u2").tobytes()
+            texts[place] = utf16.decode("utf-16-le", "surrogatepass").encode(errors="surrogatepass")
+        return texts if ranges else texts.reshape(())
+    values = stored(dataset, ranges[::-1]).T
+    if name != "cell":
+        return values
+    cells = np.empty(values.shape, object)
+    for place in np.ndindex(values.shape):
+        cells[place] = _read_cell(dataset.file[values[place]], element, stored)
+    return cells
+
+
+def _read_cell(
+    cell: h5py.Dataset, element: Element, stored: ReadStored
+) -> np.ndarray | bytes | None:
+    if "MATLAB_empty" in cell.attrs:
+        return None if element.sequence else b""
+    ranges = [slice(None)] * len(element.sequence or ())
+    values = read(cell, class_of(cell), ranges, element, stored)
+    return extract(values, Element((), element.dtype))[()]

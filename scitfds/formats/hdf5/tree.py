@@ -1,0 +1,248 @@
+"""Lists what an HDF5 file holds, from its headers."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from scitfds.errors import SourceError
+from scitfds.formats.attributes import Attribute, Attributes, text
+from scitfds.formats.contents import Array, Contents, absolute
+from scitfds.formats.hdf5 import conventions, matlab
+from scitfds.formats.hdf5 import files as hdf5
+from scitfds.formats.hdf5.elements import elements_of
+from scitfds.formats.hdf5.reader import open_reader
+from scitfds.formats.pandas.format import frames_in
+from scitfds.support.console import format_bytes
+from scitfds.support.nests import KeyPath
+
+MAX_DEPTH = 64
+# A header can claim any size, and the list of parts would grow with it.
+MAX_LENGTH = 10**11
+MAX_BYTES = 64 << 40
+# Groups that link to each other can make a small file unfold into billions of paths.
+MAX_REPEATED_GROUPS = 20_000
+
+# An object's file, and its address there.
+Identity = tuple[bytes, int]
+
+
+def read_tree(path: Path) -> Contents:
+    contents = Contents(path, open=functools.partial(open_reader, path))
+    walker = _Walker(contents)
+    with hdf5.open_file(path) as file:
+        try:
+            contents.synthetic = hdf5.is_synthetic(file)
+            walker.visit_group(file["/"], b"", (), ())
+            contents.frames = frames_in(path, file, walker.pandas_groups)
+        except (OSError, RuntimeError, KeyError, ValueError) as error:
+            raise SourceError(path, f"the file is damaged ({error})", hdf5.REPLACE_IT) from error
+    contents.marks = conventions.marks_in(contents)
+    return contents
+
+
+class _Walker:
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self.pandas_groups: list[KeyPath] = []
+        self._groups: set[Identity] = set()
+        self._repeats = 0
+        self._dimensions: dict[Identity, str] = {}
+
+    def visit_group(
+        self, group: h5py.Group, key: bytes, path: KeyPath, above: tuple[Identity, ...]
+    ) -> None:
+        identity = _identity(group)
+        if identity in above:
+            target = absolute(path[: above.index(identity)])
+            return self._refuse(path, f"leads back to '{target}', which makes a link cycle")
+        if len(path) > MAX_DEPTH:
+            cause = f"its groups are nested deeper than {MAX_DEPTH}"
+            raise SourceError(self.contents.path, cause, "Copy the arrays into a flatter file.")
+        self._count_visit(identity)
+        attributes = _attributes(group)
+        if text(attributes.get("CLASS")) == "TINDEX":
+            return
+        if "pandas_type" in attributes:
+            return self.pandas_groups.append(path)
+        self._note_attributes(path, attributes)
+        self._visit_children(group, key, path, (*above, identity), "MATLAB_class" in attributes)
+
+    def _count_visit(self, identity: Identity) -> None:
+        self._repeats += identity in self._groups
+        self._groups.add(identity)
+        if self._repeats > MAX_REPEATED_GROUPS:
+            cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
+            raise SourceError(
+                self.contents.path, cause, "Copy the arrays into a file without them."
+            )
+
+    def _visit_children(
+        self,
+        group: h5py.Group,
+        key: bytes,
+        path: KeyPath,
+        above: tuple[Identity, ...],
+        in_struct: bool,
+    ) -> None:
+        links = [(name, group.id.links.get_info(name).type) for name in group.id]
+        siblings: dict[Identity, str] = {}
+        # Hard links first, so that a soft link is the one taken for a second name.
+        for name, kind in sorted(links, key=lambda link: link[1] != h5py.h5l.TYPE_HARD):
+            below = (*path, text(name))
+            node = None if below[-1] in matlab.HIDDEN else self._follow(group, name, kind, below)
+            if isinstance(node, h5py.Dataset):
+                self._visit_array(node, key + b"/" + name, below, in_struct)
+            elif isinstance(node, h5py.Group):
+                first = siblings.setdefault(_identity(node), below[-1])
+                if first == below[-1]:
+                    self.visit_group(node, key + b"/" + name, below, above)
+                else:
+                    self.contents.skipped[below] = f"it is another name for '{first}'"
+
+    def _follow(
+        self, group: h5py.Group, name: bytes, kind: int, path: KeyPath
+    ) -> h5py.HLObject | None:
+        try:
+            node = group[name]
+        except (KeyError, OSError, RuntimeError) as error:
+            if kind == h5py.h5l.TYPE_HARD:
+                raise
+            self._note_broken_link(group.id.links.get_val(name), str(error), path)
+            return None
+        if kind != h5py.h5l.TYPE_HARD:
+            self._note_linked([Path(node.file.filename)])
+        return node
+
+    def _note_broken_link(
+        self, target: bytes | tuple[bytes, bytes], error: str, path: KeyPath
+    ) -> None:
+        if "too many links" in error:
+            self._refuse(path, "is part of a link cycle")
+        elif isinstance(target, tuple):
+            file, key = map(text, target)
+            self._refuse(path, f"is a broken external link to '{key}' in {file}")
+        elif "external" in error or "unable to open file" in error:
+            self._refuse(path, f"leads to '{text(target)}', through a broken external link")
+        else:
+            self.contents.skipped[path] = (
+                f"it is a soft link to '{text(target)}', which is not there"
+            )
+
+    def _refuse(self, path: KeyPath, cause: str) -> None:
+        remedy = "Mend the link, or leave it out with --skip."
+        self.contents.problems[path] = SourceError(
+            self.contents.path, f"'{absolute(path)}' {cause}", remedy
+        )
+
+    def _note_linked(self, files: list[Path]) -> None:
+        others = (file.absolute() for file in files if not file.samefile(self.contents.path))
+        self.contents.linked.update(dict.fromkeys(others))
+
+    def _note_attributes(self, path: KeyPath, attributes: Attributes) -> None:
+        if kept := conventions.users_attributes(attributes):
+            self.contents.attributes[path] = kept
+
+    def _visit_array(
+        self, dataset: h5py.Dataset, key: bytes, path: KeyPath, in_struct: bool
+    ) -> None:
+        attributes = _attributes(dataset)
+        if text(attributes.get("NAME")).startswith(conventions.NETCDF_DIMENSION):
+            return
+        path = (*path[:-1], path[-1].removeprefix(conventions.NETCDF_RENAMED))
+        self._note_attributes(path, attributes)
+        if dataset.shape is None:
+            self.contents.skipped[path] = "it holds no values"
+            return
+        try:
+            self._note_linked(hdf5.check_readable(dataset))
+        except SourceError as error:
+            self.contents.problems[path] = error
+            return
+        array = self._describe(dataset, key, path, attributes, in_struct)
+        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
+            cause = f"'{absolute(path)}' is {array.summary}, past the limits of {MAX_LENGTH:,} "
+            cause += f"along an axis and {format_bytes(MAX_BYTES)} an array"
+            remedy = "Leave it out with --skip."
+            self.contents.problems[path] = SourceError(self.contents.path, cause, remedy)
+            return
+        for element in array.elements:
+            if element.unusable:
+                self.contents.skipped[(*path, *element.path)] = element.unusable
+        if usable := tuple(element for element in array.elements if not element.unusable):
+            whole = len(usable) == len(array.elements)
+            self.contents.arrays.append(
+                array if whole else dataclasses.replace(array, elements=usable)
+            )
+
+    def _describe(
+        self,
+        dataset: h5py.Dataset,
+        key: bytes,
+        path: KeyPath,
+        attributes: Attributes,
+        in_struct: bool,
+    ) -> Array:
+        identity, chunks = _identity(dataset), dataset.chunks
+        if (in_struct or "MATLAB_class" in attributes) and (
+            name := matlab.class_of(dataset, in_struct)
+        ):
+            shape, elements = matlab.describe(dataset, name)
+            chunks = chunks[::-1] if chunks and name != "char" else None
+            return matlab.MatlabArray(
+                key,
+                path,
+                path,
+                identity,
+                shape,
+                elements,
+                chunks,
+                column_major=True,
+                matlab_class=name,
+            )
+        is_scale = text(attributes.get("CLASS")) == "DIMENSION_SCALE"
+        dims = self._dims(dataset, attributes.get("DIMENSION_LIST"))
+        if is_scale and not dims and dataset.shape:
+            dims = (path[-1], *[""] * (dataset.ndim - 1))
+        growing = enumerate(dataset.maxshape) if chunks else ()
+        unlimited = tuple(axis for axis, most in growing if most is None)
+        elements = elements_of(dataset.id.get_type())[1]
+        return Array(
+            key, path, path, identity, dataset.shape, elements, chunks, dims, unlimited, is_scale
+        )
+
+    def _dims(self, dataset: h5py.Dataset, scales: Attribute) -> tuple[str, ...]:
+        """The names of the dimension scales on each axis."""
+        if not isinstance(scales, np.ndarray):
+            return ()
+        try:
+            found = [dataset.file[axis[0]] if len(axis) else None for axis in scales]
+        except (TypeError, ValueError, KeyError, IndexError):  # copied from another file
+            return ()
+        names = tuple("" if scale is None else self._dimension_name(scale) for scale in found)
+        return names if len(names) == dataset.ndim else ()
+
+    def _dimension_name(self, scale: h5py.Dataset) -> str:
+        # HDF5 searches the whole file for the name behind a reference.
+        identity = _identity(scale)
+        if identity not in self._dimensions:
+            self._dimensions[identity] = text(scale.name).rpartition("/")[2]
+        return self._dimensions[identity]
+
+
+def _identity(node: h5py.HLObject) -> Identity:
+    return h5py.h5f.get_name(node.id), h5py.h5g.get_objinfo(node.id).objno[0]
+
+
+def _attributes(node: h5py.HLObject) -> Attributes:
+    """None for those that are empty, or that h5py cannot read."""
+    found: Attributes = {}
+    for name in node.attrs if h5py.h5a.get_num_attrs(node.id) else ():
+        try:
+            value = node.attrs[name]
+        except (OSError, TypeError, ValueError, KeyError):
+            value = None
+        found[text(name)] = None if isinstance(value, h5py.Empty) else value
+    return found

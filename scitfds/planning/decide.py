@@ -1,0 +1,191 @@
+"""The third stage: from a proposal and the user's choices to a `Conversion`, or to a question."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from scitfds.errors import ScitfdsError, SourceError, UsageError
+from scitfds.formats.parts import Field, Part
+from scitfds.formats.tables import Table
+from scitfds.planning import names, schema
+from scitfds.planning.choices import Choices
+from scitfds.planning.propose import metadata, propose, splits
+from scitfds.planning.propose.proposal import Alternative, Ambiguity, SourceTable
+from scitfds.planning.read.parts import divided, parts_of
+from scitfds.planning.read.tables import renamed
+from scitfds.planning.survey import Survey
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath, joined
+
+# The words that come before the options, for the nth command.
+Command = Callable[[int], Sequence[str]]
+_MOST_FOLLOW_UPS = 2
+_MOST_COMMANDS = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversion:
+    """All that a build needs to know.
+
+    Attributes:
+        example: What one example is, in words.
+        inferred: The features' names before the user's `rename`.
+        parts: By split. `read.parts.read_part` reads one from `tables`.
+        skipped, left_out: As in `Proposal`.
+    """
+
+    example: str
+    fields: nests.Tree[Field]
+    inferred: list[str]
+    tables: list[Table]
+    parts: dict[str, list[Part]]
+    supervised_keys: tuple[str | dict[str, str], str] | None
+    metadata: metadata.Metadata
+    notices: list[str]
+    skipped: dict[str, str]
+    left_out: list[str]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {k: sum(p.expected_examples or 0 for p in some) for k, some in self.parts.items()}
+
+
+def decide(survey: Survey, choices: Choices, command: Command) -> Conversion:
+    """An `Ambiguity` gets a command for each alternative that works as far as its conversion."""
+    failures: list[SourceError] = []
+
+    def working(
+        tried: Choices, alternatives: Sequence[Alternative], meanings: tuple[str, ...] = ()
+    ) -> Iterator[tuple[str, Choices, int]]:
+        for meaning, changes in alternatives:
+            try:
+                if (settled := tried.changed(changes)) != tried:
+                    count = sum(_conversion(survey, settled).counts.values())
+                    yield "; ".join((*meanings, meaning)), settled, count
+            except Ambiguity as follow_up:
+                if len(meanings) < _MOST_FOLLOW_UPS:
+                    yield from working(settled, follow_up.alternatives, (*meanings, meaning))
+            except ScitfdsError as error:
+                failures.extend([error] if isinstance(error, SourceError) else [])
+
+    try:
+        return _conversion(survey, choices)
+    except Ambiguity as error:
+        ambiguity = error
+    lines = ["Run the command for what you want:", ""]
+    offered = list(itertools.islice(working(choices, ambiguity.alternatives), _MOST_COMMANDS))
+    for number, (meaning, settled, count) in enumerate(offered):
+        words = shlex.join([*command(number), *settled.as_flags()])
+        lines.append(f"  {count:,} example{'s' * (count != 1)}: {meaning}\n    {words}")
+    path, cause, _ = ambiguity.args
+    if offered:
+        raise type(ambiguity)(path, cause, "\n".join(lines))
+    raise failures[0] if failures else SourceError(path, cause, "Convert them apart.")
+
+
+def _conversion(survey: Survey, choices: Choices) -> Conversion:
+    proposal = propose(survey, choices)
+    path = proposal.tables[0].table.path
+    inferred = schema.common_fields([(source.label, source.table) for source in proposal.tables])
+    schema.check_example_size(path, schema.least_bytes(inferred))
+    new_names, label = _new_names(list(inferred), choices)
+    tables = [renamed(source.table, new_names) for source in proposal.tables]
+    fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
+    if not any(table.num_rows for table in tables):
+        raise SourceError(path, "it holds no examples", "Point at other files.")
+    merged = metadata.merged(
+        {k: metadata.renamed(m, new_names) for k, m in proposal.metadata.items()}
+    )
+    origin = new_names.get(proposal.origin, proposal.origin)
+    return Conversion(
+        example=proposal.example,
+        fields=nests.nest(fields),
+        inferred=[*map(joined, inferred)],
+        tables=tables,
+        parts=_parts(proposal.tables, choices),
+        supervised_keys=_supervised_keys(fields, label, origin) if label else None,
+        metadata={**merged, "skipped": proposal.skipped} if proposal.skipped else merged,
+        notices=list(dict.fromkeys([*proposal.notices, *_notices(fields, merged, choices)])),
+        skipped=proposal.skipped,
+        left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
+    )
+
+
+def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:
+    """The features that are renamed or left out, and the name of the label."""
+    by_text = {joined(name): name for name in features}
+    for unknown in choices.rename.keys() - by_text.keys():
+        known = names.listed(by_text)
+        raise UsageError(f"There is no feature '{unknown}' to rename. Choose from {known}.")
+    new = {by_text[old]: tuple(to.split("/")) if to else None for old, to in choices.rename.items()}
+    kept = {old: name for old in features if (name := new.get(old, old))}
+    if not kept:
+        raise UsageError("Every feature is left out. Keep at least one.")
+    if choices.label is None:
+        return new, None
+    label = _label(kept, choices.label)
+    # TFDS looks for supervised keys at the top level. The name in a record stays the same.
+    if len(kept[label]) > 1:
+        new[label] = (joined(kept[label]),)
+    return new, joined(kept[label])
+
+
+def _label(features: Mapping[KeyPath, KeyPath], given: str) -> KeyPath:
+    """The feature of this name; or else the one whose name ends so, or whose array has it."""
+    texts = {old: "/" + joined(name) for old, name in features.items()}
+    wanted = "/" + given.strip("/")
+    unmarked = "/" + joined(names.without_marker(tuple(wanted[1:].split("/")))[1])
+    for fits in (
+        lambda text: text in (wanted, "/" + given),
+        lambda text: text.endswith(wanted),
+        lambda text: wanted.endswith(text) or unmarked.endswith(text),
+    ):
+        if len(found := [old for old, text in texts.items() if fits(text)]) == 1:
+            return found[0]
+    known = names.listed(features.values())
+    raise UsageError(f"--label '{given}' does not name one feature. Choose from {known}.")
+
+
+def _supervised_keys(
+    fields: schema.Fields, label: str, origin: KeyPath | None
+) -> tuple[str | dict[str, str], str]:
+    inputs = {name[0]: name[0] for name in fields if name[0] != label and name[:1] != origin}
+    if not inputs:
+        raise UsageError(f"--label '{label}' leaves no feature to learn from. Drop it.")
+    return next(iter(inputs)) if len(inputs) == 1 else inputs, label
+
+
+def _notices(fields: schema.Fields, merged: metadata.Metadata, choices: Choices) -> Iterator[str]:
+    in_order = nests.flatten(nests.nest(fields))
+    if packed := metadata.packed_features(merged, map(joined, in_order)):
+        yield (
+            f"{names.listed(packed)} keep their stored values. To unpack them, apply "
+            "scale_factor, add_offset and _Unsigned from info.metadata['attributes']."
+        )
+    if metadata.BY_SOURCE in merged:
+        yield f"Metadata that differs between sources is in info.metadata['{metadata.BY_SOURCE}']."
+    if choices.window and any(None in field.shape for field in fields.values()):
+        yield "A last window keeps the rows that are left, so windows may vary in length."
+
+
+def _parts(sources: Sequence[SourceTable], choices: Choices) -> dict[str, list[Part]]:
+    parts: dict[str, list[Part]] = {}
+    totals: dict[str, int] = {}
+    for place, source in enumerate(sources):
+        table, first_key = source.table, totals.get(source.split, 0)
+        # In a dataset kept in order, windows end wherever the parts' path changes.
+        path = table.path / source.series if choices.keep_order else table.path
+        parts.setdefault(source.split, []).extend(parts_of(table, path, place, first_key))
+        totals[source.split] = first_key + table.num_rows
+    if not choices.splits:
+        return parts
+    split = splits.DEFAULT if len(parts) > 1 else next(iter(parts))
+    if split not in parts or choices.splits.keys() & parts.keys() - {split}:
+        raise UsageError(
+            f"The source has the splits {names.listed(parts)}, and --splits divides 'train' into "
+            "new ones. Choose other names, or add --no_splits to divide everything."
+        )
+    return {**divided(parts.pop(split), totals[split], choices.splits, choices.keep_order), **parts}

@@ -1,0 +1,250 @@
+"""The cases in which rows along one axis are not clearly what the user wants."""
+
+import collections
+import dataclasses
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from scitfds.formats.contents import Array, Contents, absolute, largest, total_bytes
+from scitfds.planning import names
+from scitfds.planning.choices import Choices
+from scitfds.planning.propose import ragged
+from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
+from scitfds.planning.propose.proposal import (
+    EACH_ARRAY,
+    STACKED,
+    WHOLE_FILE,
+    Alternative,
+    Ambiguity,
+)
+from scitfds.support.nests import joined
+
+_LONG_SIGNAL = 1024
+_FRAME_SIDE = 64
+_FRAME_ASPECT = 4
+_MOST_CHANNELS = 256
+_MOST_LENGTHS_OFFERED = 4
+_MOST_ARRAYS_NAMED = 3
+
+RECORD_AXIS = re.compile(
+    r"t|(.*_)?n?(time|date|day|month|year|step|frame|sample|example|record|event|obs|observation"
+    r"|station|profile|trajectory|batch|index)s?(_.*|[0-9]*)",
+    re.IGNORECASE,
+)
+_SPACE_AXIS = re.compile(
+    r"(.*_)?n?([xyzijk]|r?lat|latitude|r?lon|longitude|p?lev|level|depth|height|altitude|row|col"
+    r"|column|line|scanline|scan|pixel|band|north|east)s?(_.*|[0-9]*)",
+    re.IGNORECASE,
+)
+_RATE = re.compile(r"(sampl(e|ing)_?)(rate|freq|frequency)|fs|sfreq|rate", re.I)
+_SPACING = re.compile(r"xspacing|dt|delta_?t|sampl(e|ing)_?(interval|period)", re.I)
+
+
+@dataclasses.dataclass
+class Candidate:
+    """Rows along `axis` of `main`, which would make `features` of some of `arrays`."""
+
+    contents: Contents
+    arrays: Sequence[Array]
+    main: Array
+    axis: int
+    features: Sequence[Array]
+
+    def __post_init__(self) -> None:
+        main, taken = self.main, {array.identity for array in self.features}
+        self._length, self._dim = main.shape[self.axis], main.dim(self.axis)
+        self._rest = [array for array in self.arrays if array.identity not in taken]
+        self._subject = f"'{joined(main.name)}' {main.shape}"
+        # Nothing of another shape, such as a label, confirms that the rows are examples.
+        self._is_alone = all(a.is_coordinate or a.shape == main.shape for a in self.features)
+
+    def describe(self, window: int | None) -> str:
+        dim, axis = self._dim, self.axis
+        along = f"along '{dim}' in" if dim else f"along axis {axis} of" if axis else "of"
+        unit = "row" if along == "of" else "step"
+        if window:
+            return f"a window of {window:,} {unit}s {along} {_called([self.main])}"
+        return f"one {unit} {along} {_called(self.features)}"
+
+    def _ambiguity(self, cause: str, *alternatives: Alternative) -> Ambiguity:
+        return Ambiguity(self.contents.path, cause, alternatives)
+
+    def check_lengths(self, choices: Choices) -> None:
+        """Stops at arrays of another length that an index links in, or that are no metadata."""
+        competing, indexed = self._competing(), []
+        if self._rest and not choices.window:
+            indexed = ragged.alternatives(self.contents, self.arrays, [*self.features, *competing])
+        if not indexed and not competing:
+            return
+        windows = [] if indexed or choices.per or choices.window else self._windows(competing)
+        by_length = collections.defaultdict(list)
+        for array in competing:
+            by_length[array.length].append(array)
+        ranked = sorted(by_length.values(), key=total_bytes, reverse=True)
+        offered = [self.main, *map(largest, ranked)][:_MOST_LENGTHS_OFFERED]
+        lengths = ", ".join(f"{array.length:,} in '{joined(array.name)}'" for array in offered)
+        cause = f"its arrays have different numbers of rows ({lengths})"
+        if indexed:
+            cause = "offsets, counts or ids tie arrays of different lengths together"
+        ways = [*indexed, *windows, *self._other_axes()]
+        for array in offered:
+            alike = _called([other for other in self.arrays if other.length == array.length])
+            meaning = (
+                f"each {'window' if choices.window else 'row'} of {alike}, without the arrays "
+            )
+            ways.append(
+                Alternative(meaning + "of other lengths", {"rows_of": absolute(array.name)})
+            )
+        one_schema = len({array.schema for array in (*self.features, *competing)}) == 1
+        ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or choices.per == "row")
+        raise self._ambiguity(cause, *ways, WHOLE_FILE)
+
+    def _competing(self) -> list[Array]:
+        """The arrays of other lengths whose rows might be the examples."""
+        main_bytes, rows = total_bytes(self.features), self._length
+        shapes = {
+            tuple(n for place, n in enumerate(array.shape) if n != 1 and (n != rows or place))
+            for array in self.features
+        }
+        # Arrays of these shapes describe an example's axes: wavelengths, a mask, a mean.
+        inner = {s[a:b] for s in shapes for a in range(len(s)) for b in range(a + 1, len(s) + 1)}
+
+        def competes(array: Array) -> bool:
+            shape, length = tuple(n for n in array.shape if n != 1), array.length
+            if (
+                array.is_coordinate
+                or not (array.size and shape)
+                or shape in inner
+                or is_name_list(array)
+            ):
+                return False
+            near = length > TINY // 2 and 0.8 <= length / max(rows, 1) <= 1.25
+            is_labels = not array.is_text and LABEL.fullmatch(array.name[-1]) and length > TINY
+            is_long = length > max(SHORT, rows // 10)
+            return bool(near or is_labels or is_long or not is_minor(array, main_bytes))
+
+        return list(filter(competes, self._rest))
+
+    def check_shape(self) -> str:
+        """Stops at a frame, a scene, a long signal or another axis. Returns a notice, if any."""
+        main, subject, dim = self.main, self._subject, self._dim
+        rows = Alternative(f"each of its {self._length:,} rows", {"per": "row"})
+        if self._is_space_axis() and main.ndim > 1:
+            raise self._ambiguity(
+                f"{subject} is one scene: '{dim}' is an axis of space", WHOLE_FILE, rows
+            )
+        if dim and (self.axis in main.unlimited or RECORD_AXIS.fullmatch(dim)):
+            return ""
+        if {array.name[-1] for array in self.features} >= {"row", "col", "data"}:
+            cause = "it holds a sparse matrix, as rows, columns and values"
+            raise self._ambiguity(
+                cause, WHOLE_FILE, Alternative("each stored entry", {"per": "row"})
+            )
+        if not self._is_alone or not main.is_numbers:
+            return ""
+        if along := list(self._other_axes()):
+            cause = f"other arrays are as long as axis {along[0].changes['axis']} of {subject}"
+            raise self._ambiguity(cause, *along, rows, WHOLE_FILE)
+        self._check_signal(rows)
+        if self._is_frame():
+            raise self._ambiguity(f"{subject} may be one frame, or a table", WHOLE_FILE, rows)
+        if main.ndim == 1:
+            return ""
+        return (
+            f"Took each of the {self._length:,} slices of {subject} as one example. If the whole "
+            "file is one example, add --per file; for another axis, --axis N."
+        )
+
+    def _is_space_axis(self) -> bool:
+        dim, path, marks = self._dim, self.main.path, self.contents.marks
+        marked = marks.axes.get((*path[:-1], dim))
+        # In NeXus, a first axis called x is the motor of a scan.
+        if not dim or marked == "T" or RECORD_AXIS.fullmatch(dim) or path in marks.signals:
+            return False
+        return marked in ("X", "Y", "Z") or bool(_SPACE_AXIS.fullmatch(dim))
+
+    def _other_axes(self) -> Iterator[Alternative]:
+        """Axes of `main` that labels, or other arrays with examples last, are as long as."""
+        shape, axes = self.main.shape, set()
+        for array in self._rest if self._is_alone else ():
+            is_labels, count = LABEL.fullmatch(array.name[-1]), math.prod(array.shape)
+            length = max(array.shape) if count in array.shape else array.shape[-1]
+            stands_out = is_labels or length > max(shape[:-1], default=0)
+            if length == count and (is_labels or array.elements[0].is_integer):
+                axes |= {
+                    k for k, n in enumerate(shape) if n == length > 2 and not array.is_coordinate
+                }
+            elif array.ndim > 1 and length == shape[-1] and stands_out:
+                axes.add(len(shape) - 1)
+        for axis in sorted(axes - {self.axis}):
+            yield Alternative(f"each step along axis {axis}", {"axis": axis})
+
+    def _check_signal(self, rows: Alternative) -> None:
+        shape, length, rate = self.main.shape, self._length, self._sampling_rate()
+        channels = sum(not array.is_coordinate for array in self.features)
+        if math.prod(shape) == length >= _LONG_SIGNAL and (channels == 1 or rate):
+            slower = [array for array in self._rest if is_slower_signal(array, length)]
+            windows = self._windows(slower) or [_window(rate, length)]
+            # Single samples are no examples of a signal whose sampling the file describes.
+            singly = [] if slower or rate else [rows]
+            raise self._ambiguity(
+                f"{self._subject} is one long signal", *windows, WHOLE_FILE, *singly
+            )
+        wide = len(shape) == 2 and not self.axis and shape[1] >= _LONG_SIGNAL * max(shape[0], 8)
+        if wide and shape[0] <= _MOST_CHANNELS:
+            meaning, changes = _window(rate, shape[1])
+            across = Alternative(f"{meaning} of all rows", {"axis": 1, **changes})
+            cause = f"{self._subject} may be the channels of one long signal"
+            raise self._ambiguity(cause, across, rows, WHOLE_FILE)
+
+    def _windows(self, others: Sequence[Array]) -> list[Alternative]:
+        """One window for each sample of the slowest signal among `others`."""
+        slower = {array.length: array for array in others if is_slower_signal(array, self._length)}
+        if not slower or self.main.ndim != 1 or self._length < _LONG_SIGNAL:
+            return []
+        size, name = self._length // min(slower), joined(slower[min(slower)].name)
+        return [
+            Alternative(f"each window of {size:,} samples, with its '{name}'", {"window": size})
+        ]
+
+    def _sampling_rate(self) -> float:
+        """Samples a second, by the attributes of `main` or a group above it; 0 if unknown."""
+        path = self.main.path
+        for depth in range(len(path), -1, -1):
+            for name, value in self.contents.attributes.get(path[:depth], {}).items():
+                number = np.asarray(value).ravel()
+                if number.shape == (1,) and number.dtype.kind in "iuf" and 0 < number[0] < np.inf:
+                    if _RATE.fullmatch(name):
+                        return float(number[0])
+                    if _SPACING.fullmatch(name):
+                        return 1 / float(number[0])
+        return 0
+
+    def _is_frame(self) -> bool:
+        shape = self.main.shape
+        if len(shape) == 3 and shape[2] in (3, 4) and self.main.elements[0].dtype == np.uint8:
+            shape = shape[:2]  # one colour picture
+        like_a_frame = min(shape) >= _FRAME_SIDE and max(shape) <= _FRAME_ASPECT * min(shape)
+        return len(shape) == 2 and (like_a_frame or self.main.path in self.contents.marks.images)
+
+
+def is_slower_signal(array: Array, length: int) -> bool:
+    fits = TINY // 2 <= array.length < length and length % array.length == 0
+    return fits and array.is_numbers and math.prod(array.shape) == array.length
+
+
+def _window(rate: float, length: int) -> Alternative:
+    """A second's worth, or else a size near 1,024 that divides the signal if one does."""
+    dividing = (size for size in range(_LONG_SIGNAL, _FRAME_SIDE, -1) if length % size == 0)
+    size = round(rate) if 2 <= rate <= length / 2 else next(dividing, _LONG_SIGNAL)
+    return Alternative(f"each window of {size:,} samples", {"window": size})
+
+
+def _called(arrays: Sequence[Array]) -> str:
+    if len(arrays) <= _MOST_ARRAYS_NAMED:
+        return names.listed(array.name for array in arrays)
+    group = joined(names.common_group(array.name for array in arrays))
+    return f"{len(arrays):,} arrays" + f" in '{group}'" * bool(group)

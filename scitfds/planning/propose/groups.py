@@ -1,0 +1,176 @@
+"""Finds the records in a file: sibling groups or numbered arrays that are alike."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Hashable, Iterable, Sequence
+
+from scitfds.formats.contents import Array, absolute, total_bytes
+from scitfds.formats.discovery import natural_key
+from scitfds.planning import names
+from scitfds.planning.read.records import Record
+from scitfds.support.nests import KeyPath, joined
+
+_MANY_ARRAYS = 8
+_COLUMN_STEM = re.compile(r"[a-z]|col|column|feat|feature|field|var|attr|ch|chan|channel", re.I)
+
+
+@dataclasses.dataclass(frozen=True)
+class SiblingGroups:
+    """Each group that matches `pattern`, and holds half or more of `expected`, is a record."""
+
+    pattern: str
+    expected: frozenset[KeyPath] = frozenset()
+
+    noun = "group"
+
+    @property
+    def wanted(self) -> str:
+        return f"group matches '{self.pattern}'"
+
+    def records(self, arrays: Sequence[Array]) -> list[Record]:
+        given = tuple(self.pattern.strip("/").split("/"))
+        # The arrays' names have lost their split markers.
+        unmarked = names.without_marker(given)[1]
+        return self._matching(arrays, given) or self._matching(arrays, unmarked)
+
+    def _matching(self, arrays: Sequence[Array], pattern: KeyPath) -> list[Record]:
+        depth, anchored = len(pattern), absolute(pattern)
+        found = []
+        for name, some in _by_group(arrays, depth).items():
+            group = some[0].path[: len(some[0].path) - len(some[0].name) + depth]
+            inside = [array.named(array.name[depth:]) for array in some]
+            shared = self.expected.intersection(array.name for array in inside)
+            if names.matches(anchored, name) and 2 * len(shared) >= len(self.expected):
+                found.append(Record(joined(group), inside, group))
+        return _in_order(found)
+
+
+@dataclasses.dataclass(frozen=True)
+class NumberedArrays:
+    """Arrays with the same number in their names are a record. With no `stems`, each array is."""
+
+    stems: frozenset[KeyPath] = frozenset()
+
+    noun, wanted = "array", "array fits"
+
+    def records(self, arrays: Sequence[Array]) -> list[Record]:
+        if not self.stems:
+            unnamed = (array.named((names.UNNAMED,)) for array in arrays if array.ndim)
+            return _in_order(Record(joined(array.path), [array]) for array in unnamed)
+        by_number = collections.defaultdict(list)
+        for array in arrays:
+            stem, number = _stem(array)
+            if stem in self.stems:
+                by_number[number].append(array.named(stem))
+        return _in_order(
+            Record(number if len(self.stems) > 1 else joined(some[0].path), some)
+            for number, some in by_number.items()
+        )
+
+
+def _in_order(records: Iterable[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: natural_key(record.label))
+
+
+def _by_group(arrays: Sequence[Array], depth: int) -> dict[KeyPath, list[Array]]:
+    groups = collections.defaultdict(list)
+    for array in arrays:
+        if len(array.name) > depth:
+            groups[array.name[:depth]].append(array)
+    return groups
+
+
+def _stem(array: Array) -> tuple[KeyPath | None, str]:
+    numbered = names.without_number(array.name[-1])
+    if numbered is None:
+        return None, ""
+    stem, number = numbered
+    return ((*array.name[:-1], stem) if stem else array.name[:-1] or (names.UNNAMED,)), number
+
+
+def find_groups(arrays: Sequence[Array], insist: bool) -> SiblingGroups | None:
+    """The outermost sibling groups that share a schema and hold most of the bytes.
+
+    With `insist`, one group is enough, and other arrays are no reason to think otherwise.
+    """
+    half = total_bytes(arrays) // 2
+    for least in (2, 1) if insist else (2,):
+        for depth in range(1, max(len(array.name) for array in arrays)):
+            groups = _groups_at(arrays, depth, least, 0 if insist else half)
+            records = groups.records(arrays) if groups else []
+            held = [array for record in records for array in record.arrays]
+            enough = len(records) >= least and total_bytes(held) > half
+            if enough and (insist or not _are_columns(records, held, arrays)):
+                return groups
+    return None
+
+
+def _groups_at(
+    arrays: Sequence[Array], depth: int, least: int, nbytes: int
+) -> SiblingGroups | None:
+    """Needs `least` groups that are alike, and hold over `nbytes` together."""
+    groups = _by_group(arrays, depth)
+    alike: dict[Hashable, list[KeyPath]] = collections.defaultdict(list)
+    # An empty array, whose type is often NumPy's default, takes that of its namesakes.
+    types = {array.name[depth:]: array.schema for array in arrays if array.size}
+    for name, some in groups.items():
+        schema = {a.name[depth:]: a.schema if a.size else types.get(a.name[depth:]) for a in some}
+        numbered = names.without_number(name[-1])
+        # SiblingGroups that are numbered alike belong together even if their schemas have drifted.
+        alike[numbered[0] if numbered else None, depth].append(name)
+        alike[frozenset(schema.items())].append(name)
+    alike.pop((None, depth), None)
+    candidates = (some for some in alike.values() if len(some) >= least)
+    sized = ((sum(total_bytes(groups[name]) for name in some), some) for some in candidates)
+    held, best = max(sized, default=(0, []))
+    if held <= nbytes:
+        return None
+    schemas = collections.Counter(frozenset(a.name[depth:] for a in groups[name]) for name in best)
+    parents = names.common_group(best)
+    pattern = absolute((*parents, *["*"] * (depth - len(parents))))
+    return SiblingGroups(pattern, schemas.most_common(1)[0][0])
+
+
+def _are_columns(records: Sequence[Record], held: Sequence[Array], arrays: Sequence[Array]) -> bool:
+    """`obs/*` and `next_obs/*` beside `actions` of the same length are parts of the same rows."""
+    lengths = {array.shape[:1] for array in held}
+    keys = {array.key for array in held}
+    numbered = all(names.without_number(record.label) for record in records)
+    outside = (a for a in arrays if a.key not in keys and a.ndim and not a.is_coordinate)
+    same_rows = [array for array in outside if {array.shape[:1]} == lengths]
+    return bool(same_rows) and not (numbered and len(records) >= _MANY_ARRAYS)
+
+
+def find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | None:
+    """Arrays of one type, numbered or many, that hold most of the bytes."""
+    arrays = [array for array in arrays if array.ndim or insist]
+    by_stem = collections.defaultdict(list)
+    for array in arrays:
+        by_stem[_stem(array)[0]].append(array)
+    series = {
+        stem: some
+        for stem, some in by_stem.items()
+        if stem and len(some) > 1 and len({array.schema for array in some if array.size}) == 1
+    }
+    numbers = {frozenset(_stem(array)[1] for array in some) for some in series.values()}
+    held = [array for some in series.values() for array in some]
+    if len(numbers) == 1 and 2 * total_bytes(held) > total_bytes(arrays):
+        stems = frozenset(series)
+        return NumberedArrays(stems) if insist or not _are_features(stems, held, arrays) else None
+    shapes = {array.shape for array in arrays}
+    many = len(arrays) >= _MANY_ARRAYS and len({(a.schema, a.name[:-1]) for a in arrays}) == 1
+    varied = many and (len(shapes) > 2 or (arrays[0].ndim > 1 and len(arrays) >= 2 * _MANY_ARRAYS))
+    return NumberedArrays() if insist or (varied and not any(any(a.dims) for a in arrays)) else None
+
+
+def _are_features(
+    stems: frozenset[KeyPath], held: Sequence[Array], arrays: Sequence[Array]
+) -> bool:
+    """`x1` and `x2` are columns if they are called so, or share their rows with a `y`."""
+    lengths = {array.shape[0] for array in held}
+    if len(lengths) > 1:
+        return False
+    called_columns = all(_COLUMN_STEM.fullmatch(stem[-1]) for stem in stems)
+    same_rows = sum(array.shape[0] in lengths for array in arrays) > len(held)
+    return same_rows or (called_columns and all(a.ndim == 1 for a in held)) or any(held[0].dims)

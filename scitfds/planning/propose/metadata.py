@@ -1,0 +1,218 @@
+"""What is no feature, as `info.metadata`: attributes, and arrays that are small enough."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from scitfds.formats.attributes import Attributes, as_json, attribute_as_json
+from scitfds.formats.contents import Array, ArrayReader, Contents
+from scitfds.planning.names import Renaming
+from scitfds.planning.read.features import Feature
+from scitfds.support.nests import KeyPath, joined, nest
+from scitfds.support.types import Json
+
+Metadata = dict[str, Json]
+BY_SOURCE = "by_source"
+BY_FEATURE = ("units", "class_names", "columns", "attributes")
+# Lengths of arrays.
+TINY, SHORT = 16, 256
+_MAX_VALUES = 1 << 18
+_MAX_BYTES = 16 << 20
+# For all files together, so that many files with large metadata do not fill the memory.
+_MAX_VALUES_IN_ALL = 1 << 22
+
+LABEL = re.compile(r"y|(.*_)?(label|target|class)(s|es)?|.*_y|y_.*", re.I)
+_CLASS_LIST = re.compile(r"(list_)?(classes|categories)|(class|label|target|category)_?names", re.I)
+_COLUMN_LIST = re.compile(r"columns|(col|column|feature|channel|variable|field)_?names", re.I)
+_UNITS = re.compile(r"y?units?", re.I)
+_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+
+
+def is_name_list(array: Array, strictly: bool = False) -> bool:
+    """A short list of strings. `strictly`: one that is called a list of classes or columns."""
+    if not array.is_text or not array.ndim or array.size > _MAX_VALUES:
+        return False
+    called = _CLASS_LIST.fullmatch(array.name[-1]) or _COLUMN_LIST.fullmatch(array.name[-1])
+    # One called `classes` may be each row's class, and ends up a feature if it is as long as them.
+    if strictly:
+        return bool(called) and array.name[-1].lower() not in ("classes", "categories")
+    return bool(called) or (not array.is_variable_length and array.size <= TINY)
+
+
+def is_minor(array: Array, main_bytes: int) -> bool:
+    """Small enough beside the examples to be metadata without asking."""
+    if not array.ndim or array.size <= 1 or is_name_list(array):
+        return True
+    if array.size > _MAX_VALUES:
+        return False
+    is_tiny = array.size <= TINY and math.prod(array.shape) in array.shape
+    if is_tiny or (array.is_text and array.size <= SHORT):
+        return array.is_text or 2 * array.nbytes <= main_bytes
+    return 10 * array.nbytes < main_bytes
+
+
+def too_large(arrays: Iterable[Array], main_bytes: int) -> list[KeyPath]:
+    return [array.path for array in arrays if not is_minor(array, main_bytes)]
+
+
+class ShortArrays:
+    """Reads each array once, as JSON. Those that are too large go into `skipped`."""
+
+    def __init__(self, skipped: dict[str, str]) -> None:
+        self._skipped, self._room = skipped, _MAX_VALUES_IN_ALL
+        self._values: dict[Array, Json] = {}
+
+    def read(self, contents: Contents, arrays: Sequence[Array]) -> dict[KeyPath, Json]:
+        if new := [array for array in arrays if array not in self._values]:
+            with contents.open() as reader:
+                self._values.update({array: self._read(reader, array) for array in new})
+        return {a.name: self._values[a] for a in arrays if self._values[a] is not None}
+
+    def _read(self, reader: ArrayReader, array: Array) -> Json:
+        if array.size > min(_MAX_VALUES, self._room) or array.nbytes > _MAX_BYTES:
+            reason = f"{array.summary} is no part of an example, and too large for metadata"
+            self._skipped[joined(array.path)] = reason
+            return None
+        self._room -= array.size
+        read = zip(array.elements, reader.read(array), strict=True)
+        values = {element.path: as_json(np.asarray(some)) for element, some in read}
+        return values[()] if () in values else nest(values)
+
+
+def attributes_of(
+    contents: Contents, arrays: Iterable[Array], below: KeyPath = ()
+) -> dict[KeyPath, Attributes]:
+    """The attributes of `arrays` by their names, and of the groups from `below` down to them."""
+    found = {}
+    for array in arrays:
+        for depth in range(len(below), len(array.path)):
+            if array.path[:depth] in contents.attributes:
+                found[array.path[len(below) : depth]] = contents.attributes[array.path[:depth]]
+        if array.path in contents.attributes:
+            found[array.name] = contents.attributes[array.path]
+    return found
+
+
+def other_attributes(contents: Contents) -> dict[KeyPath, Attributes]:
+    """The attributes of groups that hold no arrays, such as a `/metadata` or `/config`."""
+    paths = [*(array.path for array in contents.arrays), *contents.skipped, *contents.problems]
+    used = {path[:depth] for path in paths for depth in range(len(path) + 1)}
+    return {path: some for path, some in contents.attributes.items() if path not in used}
+
+
+def describe(
+    features: Mapping[Array, Sequence[Feature]],
+    attributes: Mapping[KeyPath, Attributes],
+    short: Mapping[KeyPath, Json],
+) -> Metadata:
+    """The metadata of one table. `attributes` and `short` arrays are by `Array.name`."""
+    found: dict[str, Metadata] = {key: {} for key in BY_FEATURE}
+    unclaimed = {
+        owner: {name: attribute_as_json(value) for name, value in some.items()}
+        for owner, some in attributes.items()
+        if some
+    }
+    every = [(array, feature) for array, some in features.items() for feature in some]
+    for array, feature in every:
+        _describe_feature(
+            found, feature, {} if feature.element.path else unclaimed.pop(array.name, {})
+        )
+    found["attributes"].update({"/" + joined(name): some for name, some in unclaimed.items()})
+    found["arrays"] = {joined(name): values for name, values in short.items()}
+    # A list of class or column names goes to the one feature that it can belong to.
+    for name, values in short.items():
+        if _CLASS_LIST.fullmatch(name[-1]) and _is_names(values):
+            codes = [feature for array, feature in every if array.name == (*name[:-1], "codes")]
+            labels = [f for _, f in every if LABEL.fullmatch(f.name[-1]) and f.element.is_integer]
+            key, owners = "class_names", codes or labels
+        elif _COLUMN_LIST.fullmatch(name[-1]):
+            key, owners = "columns", [feature for _, feature in every if _is_names(values, feature)]
+        else:
+            continue
+        if len(owners) == 1:
+            found[key].setdefault(joined(owners[0].name), values)
+    return {key: some for key, some in found.items() if some}
+
+
+def _describe_feature(found: dict[str, Metadata], feature: Feature, attributes: Metadata) -> None:
+    name, element = joined(feature.name), feature.element
+    if attributes or element.enum:
+        found["attributes"][name] = attributes | (
+            {"enum": dict(element.enum)} if element.enum else {}
+        )
+    if element.units:
+        found["units"][name] = element.units
+    meanings = str(attributes.get("flag_meanings")).split()
+    counted = attributes.get("flag_values") == list(range(len(meanings)))
+    if classes := element.class_names or (meanings if counted else []):
+        found["class_names"][name] = list(classes)
+    for key, value in attributes.items():
+        if _UNITS.fullmatch(key) and isinstance(value, str) and value:
+            found["units"][name] = value
+        elif _CLASS_LIST.fullmatch(key) and _is_names(value) and element.is_integer:
+            found["class_names"][name] = value
+        elif _COLUMN_LIST.fullmatch(key) and _is_names(value, feature):
+            found["columns"][name] = value
+
+
+def _is_names(value: Json, along: Feature | None = None) -> bool:
+    if not (isinstance(value, list) and value and all(isinstance(item, str) for item in value)):
+        return False
+    return along is None or along.shape[-1:] == (len(value),)
+
+
+def section(metadata: Mapping[str, Json], key: str) -> Mapping[str, Json]:
+    """Empty if there is no mapping under `key`."""
+    value = metadata.get(key)
+    return value if isinstance(value, Mapping) else {}
+
+
+def entries(merged: Metadata, key: str) -> list[Mapping[str, Json]]:
+    """The section that all sources agree on, and then each source's own."""
+    sources = section(merged, BY_SOURCE)
+    return [section(merged, key), *(section(section(sources, label), key) for label in sources)]
+
+
+def renamed(metadata: Mapping[str, Json], names: Renaming) -> Metadata:
+    texts = {joined(old): joined(new) if new else None for old, new in names.items()}
+    result = dict(metadata)
+    for key in metadata.keys() & BY_FEATURE:
+        pairs = ((texts.get(name, name), value) for name, value in section(metadata, key).items())
+        result[key] = {name: value for name, value in pairs if name is not None}
+    return result
+
+
+def merged(by_label: Mapping[str, Metadata]) -> Metadata:
+    """What all sources agree on, with the rest under `by_source`."""
+    common, own = _agreed(list(by_label.values()), depth=3)
+    differing = {label: some for label, some in zip(by_label, own, strict=True) if some}
+    return {**common, BY_SOURCE: differing} if differing else common
+
+
+def _agreed(sources: Sequence[Metadata], depth: int) -> tuple[Metadata, list[Metadata]]:
+    common: Metadata = {}
+    own: list[Metadata] = [{} for _ in sources]
+    for key in dict.fromkeys(key for source in sources for key in source):
+        holders = [place for place, source in enumerate(sources) if key in source]
+        values: Sequence[Json] = [sources[place][key] for place in holders]
+        sections = [value for value in values if isinstance(value, dict)]
+        # As text, NaN equals NaN.
+        if len(values) == len(sources) and len(set(map(json.dumps, values))) == 1:
+            common[key], values = values[0], []
+        elif depth > 1 and len(sections) == len(sources):
+            shared, values = _agreed(sections, depth - 1)
+            common.update({key: shared} if shared else {})
+        for place, value in zip(holders, values, strict=False):
+            own[place].update({key: value} if value != {} else {})
+    return common, own
+
+
+def packed_features(merged: Metadata, features: Iterable[str]) -> list[str]:
+    """Features whose stored numbers are not yet the physical values."""
+    each = entries(merged, "attributes")
+    return [
+        name for name in features if any(section(some, name).keys() & _PACKING for some in each)
+    ]

@@ -1,0 +1,243 @@
+"""Finds the ragged indexes that a file may hold, and the ones that --ragged names."""
+
+import dataclasses
+import itertools
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scitfds.errors import SourceError
+from scitfds.formats.contents import Array, ArrayReader, Contents, absolute
+from scitfds.planning import names
+from scitfds.planning.propose.proposal import Alternative
+from scitfds.planning.read.indexes import IntVector, RaggedIndex
+from scitfds.support.nests import joined
+
+_BEST_FIRST = ("pairs", "bounds", "counts", "ends", "starts", "ids")
+_HINTS = {
+    "counts": re.compile(r"count|len|size|^n_|^num|^n[A-Z]"),
+    "ends": re.compile(r"end|stop|cum|_index$"),
+    "starts": re.compile(r"start|first|begin|offset|ptr|index|indices", re.IGNORECASE),
+}
+_ID_NAME = re.compile(r"(^|_)(id|idx|index|number|event|row)$|[a-z]I[dD]$")
+# These add up to the number of rows without saying which rows are meant.
+_TALLY_NAME = re.compile(r"shape|dims|class|split|hist|bin", re.IGNORECASE)
+
+
+def alternatives(
+    contents: Contents, arrays: Sequence[Array], targets: Sequence[Array]
+) -> list[Alternative]:
+    """One for each number of rows that an index cuts some of `targets` into."""
+    with contents.open() as reader:
+        return list(_Search(reader, arrays).alternatives(sorted({a.length for a in targets})))
+
+
+def named_indexes(
+    contents: Contents, arrays: Sequence[Array], ragged: Sequence[Sequence[str]]
+) -> dict[Array, RaggedIndex]:
+    """The index of each array that the values of --ragged mean. The first mention counts."""
+    if not ragged:
+        return {}
+    with contents.open() as reader:
+        search = _Search(reader, arrays)
+        found = [search.named(contents.path, *words) for words in ragged]
+    return {array: index for some in reversed(found) for array, index in some.items()}
+
+
+class _Summary:
+    """One pass over a vector, which stops once it neither rises nor can add up to `most`."""
+
+    def __init__(self, reader: ArrayReader, vector: IntVector, most: int) -> None:
+        first, last, rising, countable, sums = None, 0, True, True, [0]
+        for block in vector.blocks(reader):
+            if first is None:
+                first = last = int(block[0])
+            rising = rising and block[0] >= last and bool(np.all(block[1:] >= block[:-1]))
+            last = int(block[-1])
+            sums.append(sums[-1] + int(block.sum()))
+            countable = countable and block.min() >= 0 and block.max() <= most and sums[-1] <= most
+            if not rising and not countable:
+                break
+        self.first, self.last, self.rising = first or 0, last, bool(rising)
+        self.sums = tuple(sums) if countable else ()
+
+    def forms(self, total: int) -> list[str]:
+        """The ways to read the vector that give each of `total` items to exactly one row."""
+        rises_from_zero = self.rising and self.first == 0
+        fits = {
+            "bounds": rises_from_zero and self.last == total,
+            "counts": self.sums[-1:] == (total,),
+            "ends": self.rising and self.first >= 0 and self.last == total,
+            "starts": rises_from_zero and self.last <= total,
+        }
+        return [form for form, fit in fits.items() if fit]
+
+
+class _Search:
+    def __init__(self, reader: ArrayReader, arrays: Sequence[Array]) -> None:
+        self._reader = reader
+        self._vectors = {array: _vectors_in(array) for array in arrays if array.ndim}
+        self._arrays = list(self._vectors)
+        self._lengths = {array.length for array in self._arrays}
+        self._summaries: dict[IntVector, _Summary] = {}
+
+    def alternatives(self, totals: Sequence[int]) -> Iterator[Alternative]:
+        likely = [index for array in self._arrays for index in self._likely(array, totals)]
+        for rows in dict.fromkeys(index.rows for index in likely):
+            indexes = [index for index in likely if index.rows == rows]
+            # Once the rows are known, even short arrays are worth cutting by their ids.
+            done = {rows, *(index.total for index in indexes)}
+            for array in (array for array in self._arrays if array.length not in done):
+                for ids in filter(_is_called_id, self._vectors[array]):
+                    indexes += self._by_id(ids, rows)
+            flags = self._flags(indexes, rows)
+            through = names.listed(dict.fromkeys(index.lstrip("/") for _, index, _ in flags))
+            yield Alternative(f"ragged rows, through {through}", {"ragged": flags})
+
+    def named(
+        self, path: Path, target: str, name: str, form: str | None = None
+    ) -> dict[Array, RaggedIndex]:
+        """What `--ragged target name [form]` means."""
+        holders = {
+            array: [v for v in vectors if names.picks(name, array) or names.matches(name, v.name)]
+            for array, vectors in self._vectors.items()
+        }
+        holder = min(filter(holders.get, holders), key=lambda array: len(array.name), default=None)
+        matched = [array for array in self._arrays if names.picks(target, array)]
+        if holder is None or not matched:
+            cause = f"--ragged names '{target if holder else name}', which is no fitting array here"
+            raise SourceError(path, cause, "See `scitfds inspect`.")
+        if form == "ids":
+            found = self._by_id(holders[holder][0])
+        else:
+            matched = [array for array in matched if array is not holder]
+            found = self._fitting(holders[holder], sorted({array.length for array in matched}))
+            found = (
+                [index for index in found if index.form == form] if form else self._plausible(found)
+            )
+        if not found:
+            cause = f"'{name}' as {form or 'offsets or counts'} does not give every item of "
+            cause += f"'{target}' to exactly one row, in order"
+            raise SourceError(path, cause, "Check both names, and the form.")
+        if len(forms := dict.fromkeys(index.form for index in found)) > 1:
+            cause = f"'{name}' could hold {' or '.join(forms)}"
+            raise SourceError(path, cause, f"Add one: --ragged ARRAYS INDEX {found[0].form}")
+        return {array: found[0] for array in matched if array.length == found[0].total}
+
+    def _summary(self, vector: IntVector) -> _Summary:
+        if vector not in self._summaries:
+            self._summaries[vector] = _Summary(self._reader, vector, max(self._lengths))
+        return self._summaries[vector]
+
+    def _fitting(self, vectors: Sequence[IntVector], totals: Sequence[int]) -> list[RaggedIndex]:
+        """Every reading of one vector, or of a pair, that fits one of the rising `totals`."""
+        each = [
+            [
+                RaggedIndex(form, one, total, self._summary(one).sums if form == "counts" else ())
+                for total in totals
+                for form in self._summary(one).forms(total)
+            ]
+            for one in vectors
+        ]
+        if len(each) != 2:
+            return each[0] if len(each) == 1 else []
+        return [
+            RaggedIndex("pairs", starts.vector, starts.total)
+            for starts, other in itertools.product(*each)
+            if (starts.form, starts.total) == ("starts", other.total)
+            and other.form in ("counts", "ends")
+            and starts.agrees_with(other, self._reader)
+        ]
+
+    def _plausible(self, found: list[RaggedIndex]) -> list[RaggedIndex]:
+        """Narrows the readings of one vector by the other arrays' lengths, and by its name."""
+        if not found:
+            return []
+        # Starts fit any total past the last one, so they count only if nothing fits exactly.
+        total = next((index.total for index in found if index.form != "starts"), found[0].total)
+        found = [index for index in found if index.total == total]
+        vector = found[0].vector
+        lengths = {array.length for array in self._arrays if not self._holds_bounds(array)}
+        one_a_row = len(vector) in lengths and len(vector) - 1 not in lengths
+        if found[0].form == "bounds" and (vector.name[-1] == "indptr" or not one_a_row):
+            return found[:1]
+        found = [index for index in found if index.form != "bounds"]
+        return [index for index in found if _is_hinted(index)][:1] or found
+
+    def _holds_bounds(self, array: Array) -> bool:
+        if len(self._vectors[array]) != 1 or len(array.elements) != 1:
+            return False
+        summary = self._summary(self._vectors[array][0])
+        return summary.last in self._lengths and "bounds" in summary.forms(summary.last)
+
+    def _likely(self, array: Array, totals: Sequence[int]) -> Iterator[RaggedIndex]:
+        vectors, name = self._vectors[array], array.name[-1]
+        others = [total for total in totals if total != array.length]
+        if array.is_coordinate or (_TALLY_NAME.search(name) and not _HINTS["starts"].search(name)):
+            return
+        pairs = self._fitting(vectors, others) if len(vectors) == 2 else []
+        yield from pairs[:1]
+        for vector in vectors if not pairs and len({v.column for v in vectors}) == 1 else ():
+            for index in self._plausible(self._fitting([vector], others)):
+                if index.rows > 1 and (index.form != "starts" or _is_hinted(index)):
+                    yield index
+            if array.length in totals and _is_called_id(vector):
+                yield from self._by_id(vector)
+
+    def _by_id(self, ids: IntVector, rows: int | None = None) -> list[RaggedIndex]:
+        """Items carry their row's id, under the name that the rows give it too. One at most."""
+        every = itertools.chain(*self._vectors.values())
+        namesakes = [v for v in every if v.name[-1] == ids.name[-1] and len(v) != len(ids)]
+        for row_ids in sorted(namesakes, key=len):
+            index = RaggedIndex("ids", ids, len(ids), row_ids=row_ids)
+            is_sorted = rows in (None, len(row_ids)) and self._summary(ids).rising
+            if is_sorted and index.leaves_nothing_out(self._reader):
+                return [index]
+        return []
+
+    def _flags(self, indexes: Sequence[RaggedIndex], rows: int) -> list[list[str]]:
+        """The values of --ragged that give each array the index whose name is most like its own."""
+        cut: dict[RaggedIndex, list[Array]] = {}
+        for array in self._arrays:
+            others = (one for one in indexes if one.row_ids or one.vector.array.key != array.key)
+            if fitting := [index for index in others if index.total == array.length != rows]:
+                cut.setdefault(min(fitting, key=lambda one: _distance(one, array)), []).append(
+                    array
+                )
+        flags = []
+        for index, arrays in cut.items():
+            targets = [array.name for array in arrays]
+            if len(arrays) > 1 and sum(other.total == index.total for other in cut) == 1:
+                targets = [names.common_group(targets)]
+            name = index.vector.array.name if index.form == "pairs" else index.vector.name
+            flags += [[absolute(target), absolute(name), index.form] for target in targets]
+        return flags
+
+
+def _vectors_in(array: Array) -> list[IntVector]:
+    integers = [element for element in array.elements if element.is_integer and not element.shape]
+    axis = 1 if array.ndim == 2 and array.shape[0] == 1 else 0
+    width = 1 if array.ndim == 1 else array.shape[1 - axis] if array.ndim == 2 else 0
+    return [
+        IntVector(dataclasses.replace(array, elements=(element,)), axis, column)
+        for element in integers
+        for column in range(width if width <= 2 and array.size else 0)
+    ]
+
+
+def _is_called_id(vector: IntVector) -> bool:
+    return bool(_ID_NAME.search(vector.name[-1]))
+
+
+def _is_hinted(index: RaggedIndex) -> bool:
+    return index.form in _HINTS and bool(_HINTS[index.form].search(index.vector.name[-1]))
+
+
+def _distance(index: RaggedIndex, array: Array) -> tuple[bool, int, int]:
+    same = itertools.takewhile(
+        bool, map(operator.eq, joined(index.vector.name), joined(array.name))
+    )
+    return index.form == "ids", -sum(same), _BEST_FIRST.index(index.form)

@@ -1,0 +1,118 @@
+"""Examples that are whole records: each group, array or file is one."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json
+from scitfds.formats.contents import TEXT, Array, Contents
+from scitfds.formats.parts import Field, Values
+from scitfds.planning import names
+from scitfds.planning.propose import metadata
+from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
+from scitfds.planning.read.records import (
+    HeaderFeatures,
+    Record,
+    RecordColumn,
+    RecordsTable,
+    record_columns,
+)
+from scitfds.support.nests import KeyPath, joined
+from scitfds.support.types import Json
+
+# By their owner within a record, and their name.
+RecordAttributes = dict[tuple[KeyPath, str], Attribute]
+
+
+def propose_records(
+    proposal: Proposal, held: Sequence[tuple[Partition, list[Record]]], noun: str
+) -> None:
+    every = [(partition.contents, record) for partition, records in held for record in records]
+    holders = [(c.path, f"'{r.label}'", {array.name for array in r.arrays}) for c, r in every]
+    check_same_arrays(holders, f"{noun}s")
+    columns = record_columns(every)
+    features = {column.array: column.features for column in columns}
+    varying, constant, irregular = _sort_attributes(
+        [_attributes(*one, noun) for one in every], columns
+    )
+    proposal.origin = (names.unused(noun, (f.name[0] for c in columns for f in c.features)),)
+    varying[proposal.origin] = Field(TEXT), [record.label for _, record in every]
+    proposal.example = f"one {noun}" + f", such as '{every[0][1].label}'" * (noun != "file")
+    if noun != "file":
+        # Attributes of the groups within a record are told from the file's own by a star.
+        owners = {array.name for array in features}
+        constant = {k if k in owners else ("*", *k): some for k, some in constant.items()}
+    rows = slice(0)
+    for partition, records in held:
+        contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
+        own = {name: (field, values[rows]) for name, (field, values) in varying.items()}
+        table = RecordsTable(contents, records, columns, own)
+        proposal.add(SourceTable(partition.label, partition.split, table))
+        rest = outside(records, (*partition.arrays, *partition.shared))
+        around = {} if noun == "file" else _attributes_around(contents, records[0])
+        attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
+        described = metadata.describe(
+            features, attributes, proposal.short_arrays.read(contents, rest)
+        )
+        if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
+            described["member_attributes"] = odd
+        proposal.metadata[partition.label] = described
+
+
+def outside(records: Iterable[Record], arrays: Iterable[Array]) -> list[Array]:
+    inside = {array.key for record in records for array in record.arrays}
+    return [array for array in arrays if array.key not in inside]
+
+
+def _attributes(contents: Contents, record: Record, noun: str) -> RecordAttributes:
+    if record.group is None:
+        found = {array.name: contents.attributes.get(array.path, {}) for array in record.arrays}
+    else:
+        found = metadata.attributes_of(contents, record.arrays, record.group)
+        found.update(metadata.other_attributes(contents) if noun == "file" else {})
+    return {(owner, name): value for owner, some in found.items() for name, value in some.items()}
+
+
+def _attributes_around(contents: Contents, record: Record) -> dict[KeyPath, Attributes]:
+    path = record.group or record.arrays[0].path
+    above = {path[:depth]: contents.attributes.get(path[:depth], {}) for depth in range(len(path))}
+    return {**above, **metadata.other_attributes(contents)}
+
+
+def _sort_attributes(
+    each: Sequence[RecordAttributes], columns: Sequence[RecordColumn]
+) -> tuple[HeaderFeatures, dict[KeyPath, Attributes], list[dict[str, Json]]]:
+    """Attributes that differ between examples, such as a label, are features where they can be.
+
+    Returns those; the attributes that all share; and for each record, the rest as JSON.
+    """
+    varying: HeaderFeatures = {}
+    constant: dict[KeyPath, Attributes] = {}
+    irregular: list[dict[str, Json]] = [{} for _ in each]
+    features = {c.array.name: c.features[0].name for c in columns if not c.array.elements[0].path}
+    for owner, name in dict.fromkeys(key for some in each for key in some):
+        values = [some.get((owner, name)) for some in each]
+        plain = [*map(attribute_as_json, values)]
+        feature = features.get(owner, owner) or ("",)
+        feature = (*feature[:-1], f"{feature[-1]}@{name}")
+        if len(set(map(json.dumps, plain))) == 1:
+            constant.setdefault(owner, {})[name] = values[0]
+        elif as_feature := _as_feature(values):
+            varying[feature] = as_feature
+        else:
+            for rest, value in zip(irregular, plain, strict=True):
+                rest.update({} if value is None else {joined(feature): value})
+    return varying, constant, irregular
+
+
+def _as_feature(values: Sequence[Attribute]) -> tuple[Field, Values] | None:
+    if len(texts := [value for value in values if isinstance(value, str | bytes)]) == len(values):
+        return Field(TEXT), texts
+    arrays = [np.asarray(value) for value in values]
+    (dtype, _), *others = {(array.dtype.newbyteorder("="), array.ndim) for array in arrays}
+    if others or dtype.kind not in "biufc" or dtype.char in "gG":
+        return None
+    lengths = zip(*(array.shape for array in arrays), strict=True)
+    shape = tuple(some[0] if some[0] and len(set(some)) == 1 else None for some in lengths)
+    return Field(np.dtype(dtype.name), shape), arrays

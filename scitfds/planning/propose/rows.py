@@ -1,0 +1,274 @@
+"""Examples that are rows, windows or ragged runs of arrays: which arrays, and along which axis."""
+
+import collections
+import dataclasses
+import json
+from collections.abc import Hashable, Iterable, Sequence
+
+from scitfds.errors import SourceError
+from scitfds.formats.contents import Array, Contents, largest, total_bytes
+from scitfds.planning import names
+from scitfds.planning.choices import Choices
+from scitfds.planning.propose import ambiguities, metadata, ragged
+from scitfds.planning.propose.metadata import is_name_list
+from scitfds.planning.propose.proposal import (
+    Alternative,
+    Ambiguity,
+    Partition,
+    Proposal,
+    SourceTable,
+    check_same_arrays,
+)
+from scitfds.planning.read.indexes import FixedWindows, RowIndex
+from scitfds.planning.read.slices import SlicedArray, SliceTable
+from scitfds.support.nests import KeyPath, joined
+
+
+@dataclasses.dataclass(frozen=True)
+class Slicing:
+    """How to cut arrays into examples. It is settled on one file, and applied to all by name.
+
+    Attributes:
+        axes: The axis to cut, for each array that is a feature.
+        windows: Items in one example, for the arrays that are cut into windows.
+        aliases: Arrays that are a feature under another name.
+        notice: Says so if it is a guess.
+    """
+
+    example: str
+    axes: dict[KeyPath, int]
+    windows: dict[KeyPath, int] = dataclasses.field(default_factory=dict)
+    aliases: dict[KeyPath, KeyPath] = dataclasses.field(default_factory=dict)
+    notice: str = ""
+
+
+def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str = "") -> None:
+    """`noun` says what the partitions are, if they are stacked records."""
+    choices, first = proposal.choices, partitions[0]
+    # The largest is the least likely to have two lengths that are equal by chance.
+    model = max(partitions, key=lambda partition: total_bytes(partition.arrays))
+    settle = _ragged_slicing if choices.ragged else _slicing
+    slicing = settle(model.contents, [array for array in model.arrays if array.ndim], choices)
+    holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
+    check_same_arrays(
+        holders, f"{noun}s" if noun else "files" if first.label == first.file else "splits"
+    )
+    proposal.example = slicing.example
+    proposal.notices += filter(None, [slicing.notice])
+    for alias, name in slicing.aliases.items():
+        proposal.skipped[joined(alias)] = f"it is another name for '{joined(name)}'"
+    files = {partition.file: partition.contents for partition in partitions}
+    others = {file: metadata.other_attributes(contents) for file, contents in files.items()}
+    for partition in partitions:
+        contents, arrays = partition.contents, partition.arrays
+        table = SliceTable(contents, _sliced(partition, slicing, choices))
+        rest = [a for a in arrays if a.name not in slicing.axes and a.name not in slicing.aliases]
+        indexes = [a for a in rest if any(names.picks(words[1], a) for words in choices.ragged)]
+        proposal.skipped.update({joined(a.path): "it only says where rows end" for a in indexes})
+        rest = [array for array in rest if array not in indexes]
+        proposal.metadata[partition.label] = metadata.describe(
+            table.features,
+            others[partition.file] | metadata.attributes_of(contents, [*arrays, *partition.shared]),
+            proposal.short_arrays.read(contents, [*rest, *partition.shared]),
+        )
+        proposal.add(SourceTable(partition.label, partition.split, table, partition.record), noun)
+    if slicing.notice and not noun and len(files) == len(partitions):
+        _check_parameters(proposal, partitions)
+
+
+def _feature_names(partition: Partition, model: Partition, slicing: Slicing) -> set[KeyPath]:
+    """The arrays that are features, or that would have been if the model had them."""
+    features = [array for array in partition.arrays if array.name in slicing.axes]
+    lengths = {a.shape[slicing.axes[a.name]] for a in features if slicing.axes[a.name] < a.ndim}
+    known, main_bytes = {array.name for array in model.arrays}, total_bytes(features)
+
+    def is_extra(array: Array) -> bool:
+        has_rows = array.ndim and array.shape[0] in lengths and not is_name_list(array)
+        return array.name not in known and bool(
+            has_rows or not metadata.is_minor(array, main_bytes)
+        )
+
+    return {array.name for array in (*features, *filter(is_extra, partition.arrays))}
+
+
+def _sliced(partition: Partition, slicing: Slicing, choices: Choices) -> list[SlicedArray]:
+    indexes = ragged.named_indexes(partition.contents, partition.arrays, choices.ragged)
+    sliced = []
+    for array in (array for array in partition.arrays if array.name in slicing.axes):
+        axis, window = slicing.axes[array.name], slicing.windows.get(array.name)
+        if axis >= array.ndim:
+            cause = (
+                f"'{joined(array.path)}' has shape {array.shape}, with fewer axes than elsewhere"
+            )
+            remedy = "Convert it apart, or leave the array out with --skip."
+            raise SourceError(partition.contents.path, cause, remedy)
+        index: RowIndex | None = (
+            FixedWindows(window, array.shape[axis]) if window else indexes.get(array)
+        )
+        sliced.append(SlicedArray(array, axis, index))
+    return sliced
+
+
+def _check_parameters(proposal: Proposal, files: Sequence[Partition]) -> None:
+    """One volume a file, each with parameters of its own, is more likely one example a file."""
+    short = [metadata.section(proposal.metadata[file.label], "arrays") for file in files]
+    if differing := [
+        name for name in short[0] if len({json.dumps(s.get(name)) for s in short}) > 1
+    ]:
+        cause = f"each file has its own {names.listed(differing)}, so it may be one example"
+        ways = [
+            Alternative("each file", {"per": "file"}),
+            Alternative(proposal.example, {"per": "row"}),
+        ]
+        raise Ambiguity(files[0].contents.path, cause, ways)
+
+
+def _ragged_slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Slicing:
+    indexes = ragged.named_indexes(contents, arrays, choices.ragged)
+    counts = {joined(index.vector.name): index.rows for index in indexes.values()}
+    if len(set(counts.values())) != 1:
+        cause = f"the indexes given to --ragged differ in their numbers of rows: {counts}"
+        raise SourceError(contents.path, cause, "Keep those that describe the same rows.")
+    rows = min(counts.values())
+    axes = {a.name: a.item_axis for a in arrays if a in indexes or _has_one_each(a, rows)}
+    return Slicing(f"one row of {names.listed(counts)}, with the items that belong to it", axes)
+
+
+def _has_one_each(array: Array, rows: int) -> bool:
+    return array.length == rows and not is_name_list(array, strictly=True)
+
+
+def _slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Slicing:
+    """Raises an `Ambiguity` where another reading is as likely."""
+    signal = None if choices.rows_of else main_signal(contents, arrays)
+    if signal:
+        arrays = _with_signal_axes(contents, arrays, signal)
+        main = next(array for array in arrays if array.key == signal.key)
+    else:
+        main = _main_array(contents, arrays, choices)
+    # NeXus puts the points of a scan first, whatever the axes are called.
+    axis = _axis(contents, main, arrays, 0 if signal and choices.axis is None else choices.axis)
+    axes, windows = _sharing_axis(main, axis, arrays), {}
+    if choices.window:
+        count = FixedWindows(choices.window, main.shape[axis]).rows
+        windows = _slower_windows(arrays, main.shape[axis], choices.window)
+        windows.update(dict.fromkeys(axes, choices.window))
+        axes = {a: a.item_axis for a in arrays if a in windows or _has_one_each(a, count)} | axes
+    aliases = _aliases(main, axes)
+    rows = ambiguities.Candidate(
+        contents, arrays, main, axis, [a for a in axes if a.name not in aliases]
+    )
+    if not signal and not choices.rows_of:
+        rows.check_lengths(choices)
+    return Slicing(
+        rows.describe(choices.window),
+        {array.name: axes[array] for array in rows.features},
+        {array.name: size for array, size in windows.items()},
+        aliases,
+        "" if choices.per or choices.row_options else rows.check_shape(),
+    )
+
+
+def main_signal(contents: Contents, arrays: Iterable[Array]) -> Array | None:
+    """The array that the file marks as its data: the default one, or else the largest."""
+    signals = [array for array in arrays if array.ndim and array.path in contents.marks.signals]
+    default = contents.marks.default_group
+    signals = [array for array in signals if array.path[: len(default)] == default] or signals
+    return largest(signals) if signals else None
+
+
+def _with_signal_axes(
+    contents: Contents, arrays: Sequence[Array], signal: Array
+) -> Sequence[Array]:
+    """Names the signal's axes, so that one of them is not taken for another as long."""
+    group, dims = signal.path[:-1], contents.marks.signals[signal.path]
+    axes = {a.identity: a.path[-1] for a in arrays if a.path[:-1] == group and a.path[-1] in dims}
+
+    def marked(array: Array) -> Array:
+        if array is signal:
+            return dataclasses.replace(array, dims=dims)
+        if array.identity in axes and array.ndim == 1:
+            return dataclasses.replace(array, dims=(axes[array.identity],), is_coordinate=True)
+        return array
+
+    return [*map(marked, arrays)] if len(dims) == signal.ndim else arrays
+
+
+def _main_array(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Array:
+    """The largest array of the length that holds most of the bytes."""
+    if choices.rows_of:
+        arrays = [array for array in arrays if names.picks(choices.rows_of, array)]
+        if not arrays:
+            cause = f"--rows_of names '{choices.rows_of}', which is no array with rows here"
+            raise SourceError(contents.path, cause, "See the names with `scitfds inspect`.")
+    arrays = [a for a in arrays if not a.is_coordinate and not is_name_list(a)] or arrays
+    if choices.axis is not None or any(array.column_major or any(array.dims) for array in arrays):
+        return largest(arrays)
+    held: dict[int, int] = collections.Counter()
+    for array in arrays:
+        held[array.shape[0]] += array.nbytes
+    length = max(held, key=held.__getitem__)
+    return largest(array for array in arrays if array.shape[0] == length)
+
+
+def _axis(contents: Contents, main: Array, arrays: Sequence[Array], given: int | str | None) -> int:
+    if given is None:
+        return _likeliest_axis(main, arrays)
+    if isinstance(given, str) and given in main.dims:
+        return main.dims.index(given)
+    if isinstance(given, int) and -main.ndim <= given < main.ndim:
+        return given % main.ndim
+    known = names.listed(filter(None, main.dims))
+    cause = f"'{joined(main.name)}' has no axis {given}: its shape is {main.shape}"
+    remedy = "Count from 0, or name another array with --rows_of."
+    raise SourceError(contents.path, cause + (f", along {known}" if known else ""), remedy)
+
+
+def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
+    if any(array.dims):
+        named = (n for n, dim in enumerate(array.dims) if ambiguities.RECORD_AXIS.fullmatch(dim))
+        return next(iter(array.unlimited or named), 0)
+    if not array.column_major or array.item_axis:
+        return array.item_axis
+    # MATLAB users put examples first in a matrix, and last in a stack of images.
+    ends = [(a.shape[0], a.shape[-1]) for a in others if a is not array]
+    first, last = (sum(array.shape[axis] in pair for pair in ends) for axis in (0, -1))
+    longer_last = array.shape[-1] > array.shape[0]
+    prefers_last = last > first or (last == first and longer_last and (last or array.ndim > 2))
+    return array.ndim - 1 if prefers_last and array.shape[-1] > 1 else 0
+
+
+def _sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array, int]:
+    """The arrays that have this axis of `main` too, and where."""
+    length, dim, places = main.shape[axis], main.dim(axis), [0]
+    if axis or main.column_major:
+        places = [-1, axis, 0] if axis == main.ndim - 1 else [axis, 0, -1]
+
+    def shared_axis(array: Array) -> int | None:
+        if array is main:
+            return axis
+        tried = [place % array.ndim for place in places if place < array.ndim]
+        if dim and array.dims:
+            named = [place for place, name in enumerate(array.dims) if name == dim]
+            tried = named or [place for place in tried if not array.dims[place]]
+        fitting = (place for place in tried if array.shape[place] == length)
+        return None if is_name_list(array, strictly=True) else next(fitting, None)
+
+    return {array: place for array in arrays if (place := shared_axis(array)) is not None}
+
+
+def _slower_windows(arrays: Sequence[Array], length: int, size: int) -> dict[Array, int]:
+    """Slower signals get as many items a window as fall in it."""
+    count, left = divmod(length, size)
+    slower = (
+        a for a in arrays if count > 1 and not left and ambiguities.is_slower_signal(a, length)
+    )
+    return {a: a.length // count for a in slower if a.length > count and a.length % count == 0}
+
+
+def _aliases(main: Array, arrays: dict[Array, int]) -> dict[KeyPath, KeyPath]:
+    """Of several links to one array, the one beside `main` is kept."""
+    first: dict[Hashable, KeyPath] = {}
+    for array in sorted(arrays, key=lambda a: (a is not main, a.path[:-1] != main.path[:-1])):
+        first.setdefault(array.identity, array.name)
+    return {a.name: first[a.identity] for a in arrays if first[a.identity] != a.name}

@@ -1,0 +1,206 @@
+"""Examples that are rows of a table: a whole file, or frames that are joined or stacked."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from scitfds.errors import SourceError, UsageError
+from scitfds.formats.contents import Contents, absolute
+from scitfds.formats.parts import Field
+from scitfds.formats.tables import Table
+from scitfds.planning import names
+from scitfds.planning.choices import Choices
+from scitfds.planning.propose import metadata
+from scitfds.planning.propose.proposal import (
+    Alternative,
+    Ambiguity,
+    Partition,
+    Proposal,
+    SourceTable,
+    nothing_usable,
+)
+from scitfds.planning.read.tables import SideBySide, Windowed, read_whole, renamed
+from scitfds.planning.schema import least_bytes
+from scitfds.support.nests import KeyPath, flatten, joined
+from scitfds.support.types import Json
+
+_MOST_KEYS_OFFERED = 6
+Frames = dict[KeyPath, SourceTable]
+
+
+def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: str) -> bool:
+    """False unless the files are tables."""
+    openers = [(file, file.contents.table) for file in files if file.contents.table]
+    if not openers:
+        return False
+    _refuse_array_options(proposal.choices, f"{format_name} files", "stack")
+    proposal.example = "one row"
+    chosen = [_chosen(proposal, SourceTable(f.label, f.split, table())) for f, table in openers]
+    proposal.check_patterns_matched()
+    for file, source in zip(files, chosen, strict=True):
+        if source is None:
+            cause = "no column is left in it"
+            raise SourceError(file.contents.path, cause, "Check --arrays and --skip.")
+        proposal.add(_in_windows(proposal, source))
+    return True
+
+
+def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
+    """False if no frame is chosen."""
+    choices, by_file = proposal.choices, _chosen_frames(proposal, files)
+    if not any(by_file):
+        if choices.join:
+            raise UsageError("--join is for the keys of a pandas store. Drop it.")
+        return False
+    proposal.check_patterns_matched()
+    _refuse_array_options(choices, "a pandas store", "stack", "join")
+    for file, frames in zip(files, by_file, strict=True):
+        _check_arrays_beside(file, frames)
+        attributes = metadata.attributes_of(file.contents, file.arrays)
+        short = proposal.short_arrays.read(file.contents, file.arrays)
+        beside = metadata.describe({}, attributes, short)
+        for key, source in _combined(proposal, file.contents, frames).items():
+            own = proposal.metadata[source.label]
+            own.update(
+                {k: {**metadata.section(beside, k), **metadata.section(own, k)} for k in beside}
+            )
+            source = dataclasses.replace(source, series=joined(key) if choices.stack else "")
+            proposal.add(_in_windows(proposal, source), origin="key" if choices.stack else "")
+    return True
+
+
+def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
+    given = [name for name in choices.row_options if name not in ("window", *allowed)]
+    given += ["groups"] * bool(choices.groups) + [f"per {choices.per}"] * choices.per_record
+    if given:
+        raise UsageError(
+            f"--{given[0]} does not apply to {what}, whose examples are rows. Drop it."
+        )
+
+
+def _chosen(proposal: Proposal, source: SourceTable, key: KeyPath = ()) -> SourceTable | None:
+    """`source` with the chosen columns, if any. The proposal takes what its reader has to say."""
+    table, columns = source.table, flatten(source.table.fields)
+    dropped = {name: None for name in columns if not proposal.keeps((*key, *name))}
+    if columns and len(dropped) == len(columns):
+        proposal.left_out[joined(key) or source.label] = None
+        return None
+    proposal.left_out.update({joined((*key, *name)): None for name in dropped})
+    proposal.notices += table.notices
+    proposal.skipped.update(
+        {k: why for k, why in table.skipped.items() if proposal.keeps((*key, k))}
+    )
+    if not columns:
+        remedy = "Save the values as numbers or as text."
+        raise nothing_usable(table.path, table.skipped.items(), remedy)
+    proposal.metadata[source.label] = metadata.renamed(table.metadata, dropped)
+    return dataclasses.replace(source, table=renamed(table, dropped))
+
+
+def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
+    size, own = proposal.choices.window, proposal.metadata[source.label]
+    if size is None:
+        return source
+    proposal.example = f"a window of {size:,} rows"
+    # A class label is a scalar, so in a window its names go to the metadata.
+    fields = flatten(source.table.fields)
+    if classes := {
+        joined(name): list(f.class_names) for name, f in fields.items() if f.class_names
+    }:
+        own["class_names"] = {**metadata.section(own, "class_names"), **classes}
+    return dataclasses.replace(source, table=Windowed(source.table, size))
+
+
+def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frames]:
+    def open_all(keep_index: bool) -> list[dict[KeyPath, Table]]:
+        each = (file.contents.frames.items() for file in files)
+        return [{k: f.open(keep_index) for k, f in some if not proposal.skips(k)} for some in each]
+
+    opened = open_all(proposal.choices.join)
+    # An index that only counts the rows is no feature, but in another frame it may be one.
+    columns = {tuple(flatten(table.fields)) for tables in opened for table in tables.values()}
+    if len(columns) > 1 and {some[1:] for some in columns} & columns:
+        opened = open_all(True)
+    by_file: list[Frames] = [{} for _ in files]
+    for file, tables, frames in zip(files, opened, by_file, strict=True):
+        for key, table in tables.items():
+            if kept := _chosen(
+                proposal, SourceTable(f"{file.file}/{joined(key)}", file.split, table), key
+            ):
+                frames[key] = kept
+    return by_file
+
+
+def _check_arrays_beside(file: Partition, frames: Frames) -> None:
+    if not frames:
+        cause = "the schemas differ: it lacks the pandas frame that the other files have"
+        raise SourceError(file.contents.path, cause, "Convert it apart.")
+    size = sum(f.table.num_rows * least_bytes(flatten(f.table.fields)) for f in frames.values())
+    if large := metadata.too_large(file.arrays, size):
+        keys = [*map(absolute, frames)]
+        ways = [
+            Alternative("the frames", {"arrays": keys}),
+            Alternative("the arrays", {"skip": keys}),
+        ]
+        cause = f"it holds pandas frames, and also {names.listed(large)}"
+        raise Ambiguity(file.contents.path, cause, ways)
+
+
+def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
+    choices, keys = proposal.choices, names.listed(frames)
+    if choices.join:
+        proposal.example = f"one row of {keys}, joined on their index"
+        return {(): _joined(proposal, contents, frames)}
+    proposal.example = f"one row of the pandas frame {keys}"
+    marked = {
+        key: (None, key) if choices.no_splits else names.without_marker(key) for key in frames
+    }
+    if all(split for split, _ in marked.values()):
+        frames = {k: dataclasses.replace(f, split=marked[k][0] or "") for k, f in frames.items()}
+        if len({name for _, name in marked.values()}) == 1:
+            return frames
+    if len(frames) == 1 or choices.stack:
+        return frames
+    ways = []
+    for key in list(frames)[:_MOST_KEYS_OFFERED]:
+        others = [absolute(other) for other in frames if other != key]
+        changes = {"skip": others} if choices.arrays else {"arrays": [absolute(key)]}
+        ways.append(Alternative(f"only '{joined(key)}'", changes))
+    ways.append(Alternative("all keys side by side, joined on their index", {"join": True}))
+    ways.append(Alternative("the rows of all keys, one key after another", {"stack": True}))
+    raise Ambiguity(contents.path, f"it holds {len(frames)} pandas frames ({keys})", ways)
+
+
+def _joined(proposal: Proposal, contents: Contents, frames: Frames) -> SourceTable:
+    """Each key's columns go under its name. The indexes must be equal, so no row is lost."""
+    group, first, tables = names.common_group(frames), next(iter(frames)), []
+    indexes = {key: contents.frames[key].index() for key in frames}
+    combined: dict[str, dict[str, Json]] = {}
+    for key, source in frames.items():
+        if key != first and not _are_equal(indexes[first], indexes[key]):
+            cause = f"{names.listed([first, key])} have different indexes: a join would drop or "
+            cause += "invent rows"
+            raise SourceError(contents.path, cause, "Choose one key with --arrays, or use --stack.")
+        index, columns = flatten(indexes[key].fields), flatten(source.table.fields)
+        new = {c: (*key[len(group) :], *c) if c not in index else None for c in columns}
+        new.update({c: c for c in index if key == first and c in columns})
+        tables += [renamed(source.table, new)] if any(new.values()) else []
+        features = {joined(name) for name in new.values() if name}
+        own = metadata.renamed(proposal.metadata.pop(source.label), new)
+        for part in own:
+            for name, value in metadata.section(own, part).items():
+                name = name if name in features else f"{absolute(key)}@{name}"
+                combined.setdefault(part, {})[name] = value
+    proposal.metadata[frames[first].label] = {**combined}
+    return dataclasses.replace(frames[first], table=SideBySide(tables))
+
+
+def _are_equal(one: Table, other: Table) -> bool:
+    def types(table: Table) -> list[tuple[Field, Json]]:
+        units = metadata.section(table.metadata, "units")
+        return [(field, units.get(joined(name))) for name, field in flatten(table.fields).items()]
+
+    blocks = ([read_whole(t, *rows).values() for t in (one, other)] for rows in one.ranges())
+    alike = one.num_rows == other.num_rows and types(one) == types(other)
+    return alike and all(all(map(np.array_equal, *pair)) for pair in blocks)

@@ -1,0 +1,136 @@
+"""The base of planning's tables, and the tables that are made of other tables."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scitfds.errors import SourceError
+from scitfds.formats.contents import TEXT
+from scitfds.formats.parts import Field, Values
+from scitfds.formats.tables import Table
+from scitfds.planning.names import Renaming
+from scitfds.planning.schema import check_example_size, least_bytes, nested_fields
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath
+from scitfds.support.types import Json
+
+Columns = Mapping[KeyPath, Values]
+
+
+class BaseTable:
+    """All of a `Table` but `read`. What there is to say about these tables is in a `Proposal`."""
+
+    metadata: Mapping[str, Json] = {}
+    notices: Sequence[str] = ()
+    skipped: Mapping[str, str] = {}
+
+    def __init__(
+        self, path: Path, fields: Iterable[tuple[KeyPath, Field]], ranges: list[tuple[int, int]]
+    ) -> None:
+        self.path, self.fields, self._ranges = path, nested_fields(path, list(fields)), ranges
+        self.num_rows = ranges[-1][1] if ranges else 0
+
+    def ranges(self) -> list[tuple[int, int]]:
+        return self._ranges
+
+    def _ranges_within(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        place = bisect.bisect_right(self._ranges, start, key=lambda rows: rows[1])
+        while place < len(self._ranges) and self._ranges[place][0] < stop:
+            yield max(self._ranges[place][0], start), min(self._ranges[place][1], stop)
+            place += 1
+
+
+class _Renamed(BaseTable):
+    def __init__(self, table: Table, names: Renaming, constants: Mapping[KeyPath, str]) -> None:
+        before = nests.flatten(table.fields)
+        self._table, self._constants = table, constants
+        self._names = {old: new for old in before if (new := names.get(old, old))}
+        fields = [(new, before[old]) for old, new in self._names.items()]
+        fields += [(name, Field(TEXT)) for name in constants]
+        super().__init__(table.path, fields, table.ranges())
+
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+        for block in map(nests.flatten, self._table.read(start, stop)):
+            rows = count_rows(block)
+            constants = {
+                name: np.full(rows, text, object) for name, text in self._constants.items()
+            }
+            yield nests.nest({**{new: block[old] for old, new in self._names.items()}, **constants})
+
+
+def renamed(table: Table, names: Renaming, constants: Mapping[KeyPath, str] | None = None) -> Table:
+    """`constants` are new columns, each with the same text in every row."""
+    return _Renamed(table, names, constants or {}) if names or constants else table
+
+
+class Windowed(BaseTable):
+    """Each `size` rows of a table as one. The last gets what is left."""
+
+    def __init__(self, table: Table, size: int) -> None:
+        self._table, self._size = table, size
+        length, before = None if table.num_rows % size else size, nests.flatten(table.fields)
+        for name, field in before.items():
+            if None in field.shape:
+                cause = f"'{nests.joined(name)}' varies in length, so its rows cannot form a window"
+                raise SourceError(table.path, cause, "Leave it out with --skip.")
+        check_example_size(table.path, least_bytes(before) * min(size, table.num_rows))
+        fields = [(n, Field(f.dtype, (length, *f.shape), doc=f.doc)) for n, f in before.items()]
+        edges = {
+            -(-row // size) for row in (*(start for start, _ in table.ranges()), table.num_rows)
+        }
+        super().__init__(table.path, fields, list(itertools.pairwise(sorted(edges))))
+
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+        held: list[Columns] = []
+        size = self._size
+        for block in self._table.read(start * size, min(stop * size, self._table.num_rows)):
+            held.append(nests.flatten(block))
+            if whole := sum(map(count_rows, held)) // size * size:
+                columns = _concatenated(held)
+                yield self._windows({name: column[:whole] for name, column in columns.items()})
+                held = [{name: column[whole:] for name, column in columns.items()}]
+        if sum(map(count_rows, held)):
+            yield self._windows(_concatenated(held))
+
+    def _windows(self, block: Mapping[KeyPath, np.ndarray]) -> nests.Tree[Values]:
+        count = -(-count_rows(block) // self._size)
+        return nests.nest({k: v.reshape(count, -1, *v.shape[1:]) for k, v in block.items()})
+
+
+class SideBySide(BaseTable):
+    """The columns of several tables with the same rows."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self._tables, rows = tables, tables[0].num_rows
+        fields = [item for table in tables for item in nests.flatten(table.fields).items()]
+        step = max(1, min(t.ranges()[0][1] for t in tables) // len(tables)) if rows else 1
+        super().__init__(
+            tables[0].path, fields, [*itertools.pairwise([*range(0, rows, step), rows])]
+        )
+
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+        for rows in self._ranges_within(start, stop):
+            blocks = [read_whole(table, *rows) for table in self._tables]
+            yield nests.nest({name: column for block in blocks for name, column in block.items()})
+
+
+def count_rows(block: Columns) -> int:
+    return len(next(iter(block.values())))
+
+
+def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]:
+    return _concatenated([*map(nests.flatten, table.read(start, stop))])
+
+
+def _concatenated(blocks: Sequence[Columns]) -> dict[KeyPath, np.ndarray]:
+    def as_array(column: Values) -> np.ndarray:
+        is_text = not isinstance(column, np.ndarray) and isinstance(column[0], str | bytes)
+        return np.array(column, object) if is_text else np.asarray(column)
+
+    blocks = [block for block in blocks if count_rows(block)]
+    return {name: np.concatenate([as_array(block[name]) for block in blocks]) for name in blocks[0]}
