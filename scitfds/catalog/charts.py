@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Panel, Plot
+from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery
 from scitfds.catalog.formatting import counted, number, shorten
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
@@ -34,14 +34,12 @@ def is_smooth(values: np.ndarray) -> bool:
     return bool((np.diff(rows, axis=0).std(0) < 0.8 * rows.std(0)).all())
 
 
-def signal_plot(
-    feature: Feature, examples: list[np.ndarray], captions: Sequence[str]
-) -> Plot | None:
+def signal_plot(feature: Feature, examples: Captioned) -> Gallery | None:
     """A trace of each example, if they have one long axis."""
     if feature.is_label:
         return None
     panels = []
-    for example, caption in zip(examples, captions, strict=False):
+    for example, caption in examples:
         array = example.squeeze()
         if array.ndim not in (1, 2) or not array.size or (feature.columns and array.ndim == 1):
             continue
@@ -49,19 +47,19 @@ def signal_plot(
             array = array.T
         if len(array) >= _MIN_STEPS:
             lines = real(array.reshape(len(array), -1)[:_MAX_STEPS, :_CHANNELS])
-            panels.append(Panel(caption, functools.partial(_signal, lines, feature)))
+            panels.append((caption, functools.partial(_signal, lines, feature)))
     if not panels:
         return None
     caption = "Magnitudes" if feature.dtype.kind == "c" else "Values"
     caption += " along the longest axis"
     caption += f", in up to {_CHANNELS} channels" * (len(feature.shape) > 1)
-    caption += f", for the first {_MAX_STEPS:,} steps" * (max(examples[0].shape) > _MAX_STEPS)
-    return Plot(f"{feature.name}: traces", caption + ".", TRACES, panels[:_SIGNALS])
+    caption += f", for the first {_MAX_STEPS:,} steps" * (max(examples[0][0].shape) > _MAX_STEPS)
+    return Gallery(f"{feature.name}: traces", caption + ".", TRACES, panels[:_SIGNALS])
 
 
 def series_plot(
     features: Sequence[Feature], sample: Sample, clock: Mapping[str, Json]
-) -> Plot | None:
+) -> Gallery | None:
     """Traces across examples, if they have a time, or follow one another smoothly."""
     source = sample.run or sample.columns
     scalars = [f for f in features if not f.shape and not f.is_text and f.name in source]
@@ -88,29 +86,29 @@ def series_plot(
     for place, feature in enumerate(series[:_SERIES]):
         values = np.insert(real(rows[feature.name])[order], gaps, np.nan)
         draw = functools.partial(_series, np.insert(times, gaps, times[gaps]), values, timer, place)
-        panels.append(Panel(_with_units(feature.name, feature), draw))
+        panels.append((_with_units(feature.name, feature), draw))
     caption = f"{'The first ' * bool(sample.run)}{counted(count, 'example')} of {sample.split}, "
     caption += f"by {timer.name}." if timer else "in their stored order."
     caption += f" Showing {_SERIES} of {len(series):,} series." * (len(series) > _SERIES)
-    return Plot("Traces", caption, TRACES, panels)
+    return Gallery("Traces", caption, TRACES, panels)
 
 
-def histogram_plot(numbers: Sequence[Distribution]) -> Plot | None:
+def histogram_plot(numbers: Sequence[Distribution]) -> Gallery | None:
     rows = [row for row in numbers if row.bins and not row.feature.time_unit]
     rows = [row for row in rows if len(row.bins) > 1] or rows
     rows.sort(key=lambda row: np.count_nonzero(row.bins) < _BARS)  # flags and codes last
     panels = [
-        Panel(_with_units(row.name, row.feature), functools.partial(_histogram, row, place))
+        (_with_units(row.name, row.feature), functools.partial(_histogram, row, place))
         for place, row in enumerate(rows[:_HISTOGRAMS])
     ]
     caption = "Finite values."
     caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns." * (len(rows) > _HISTOGRAMS)
-    return Plot("Histograms", caption, CHARTS, panels) if panels else None
+    return Gallery("Histograms", caption, CHARTS, panels) if panels else None
 
 
-def balance_plot(balances: Sequence[Balance]) -> Plot | None:
-    panels = [Panel(b.feature.name, functools.partial(_bars, b)) for b in balances[:_HISTOGRAMS]]
-    return Plot("Counts", "The most frequent values.", CHARTS, panels) if panels else None
+def balance_plot(balances: Sequence[Balance]) -> Gallery | None:
+    panels = [(b.feature.name, functools.partial(_bars, b)) for b in balances[:_HISTOGRAMS]]
+    return Gallery("Counts", "The most frequent values.", CHARTS, panels) if panels else None
 
 
 def _gaps(times: np.ndarray, step: Json) -> np.ndarray:

@@ -10,12 +10,13 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from scitfds.catalog.charts import is_smooth
-from scitfds.catalog.drawing import CLOUDS, COLOURS, Panel, Plot
+from scitfds.catalog.drawing import CLOUDS, COLOURS, Gallery
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.sampling import Columns
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import real
 
+Colours = dict[int, str]  # by label
 _CLOUDS = 6
 _MIN_POINTS = 32
 _MAX_POINTS = 8192
@@ -29,7 +30,7 @@ def cloud_plot(
     columns: Columns,
     captions: Sequence[str],
     naming: Feature | None,
-) -> Plot | None:
+) -> Gallery | None:
     """Points coloured by their labels, or else by height, if the examples are clouds."""
     clouds = columns[feature.name][:_CLOUDS]
     if len(feature.shape) != 2 or feature.dtype.kind != "f" or (feature.shape[1] or 0) < 3:
@@ -47,9 +48,9 @@ def cloud_plot(
         rows = rows[:: max(1, math.ceil(len(rows) / _MAX_POINTS))]
         own = np.broadcast_to(labels[place], len(cloud))[rows] if label else rows[:0]
         draw = functools.partial(_scatter, real(cloud[rows, :3]), own, label, colours)
-        panels.append(Panel(caption, draw))
+        panels.append((caption, draw))
     caption = f"The first three columns, coloured by {label.name if label else 'height'}."
-    return Plot(f"{feature.name}: point clouds", caption, CLOUDS, panels)
+    return Gallery(f"{feature.name}: point clouds", caption, CLOUDS, panels)
 
 
 def _labels_points(feature: Feature, columns: Columns, clouds: list[np.ndarray]) -> bool:
@@ -96,11 +97,7 @@ def _view(points: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _scatter(
-    points: np.ndarray,
-    labels: np.ndarray,
-    label: Feature | None,
-    colours: dict[int, str],
-    axes: Axes,
+    points: np.ndarray, labels: np.ndarray, label: Feature | None, colours: Colours, axes: Axes
 ) -> None:
     axes.set_axis_off()
     if not len(points):
@@ -119,16 +116,10 @@ def _scatter(
     axes.set_aspect("equal", adjustable="datalim")
 
 
-def _legend(axes: Axes, labels: np.ndarray, label: Feature, colours: dict[int, str]) -> None:
+def _legend(axes: Axes, labels: np.ndarray, label: Feature, colours: Colours) -> None:
     values, counts = np.unique(labels, return_counts=True)
     shown = sorted(values[np.argsort(-counts)[:_LEGEND_ENTRIES]].tolist())
-    axes.legend(
-        [Line2D([], [], marker="o", markersize=5, ls="", color=colours[value]) for value in shown],
-        [shorten(label.spell(value), 13) for value in shown],
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        ncols=3,
-        columnspacing=0.6,
-        handletextpad=0,
-        borderpad=0,
-    )
+    dots = [Line2D([], [], marker="o", markersize=5, ls="", color=colours[v]) for v in shown]
+    names = [shorten(label.spell(value), 13) for value in shown]
+    tight = {"columnspacing": 0.6, "handletextpad": 0, "borderpad": 0}
+    axes.legend(dots, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, **tight)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from scitfds.catalog.entry import Entry
-from scitfds.catalog.formatting import visible
 from scitfds.catalog.sampling import is_tfrecord
 from scitfds.catalog.schema import Feature
+from scitfds.support.console import visible
 from scitfds.support.types import Json
 
 _TERMS = (
@@ -41,6 +41,7 @@ def croissant_json(entry: Entry) -> str:
 
 def _dataset(entry: Entry) -> Mapping[str, Json]:
     manifest = entry.stored.manifest
+    examples = _node("RecordSet", "examples", field=list(map(_field, entry.features)))
     mark = ["Synthetic data: built from generated files."] * entry.synthetic
     dataset: dict[str, Json] = {
         "@context": _CONTEXT,
@@ -55,27 +56,22 @@ def _dataset(entry: Entry) -> Mapping[str, Json]:
         "dateCreated": manifest.built_at if manifest else None,
         "keywords": ["synthetic"] * entry.synthetic,
         "distribution": [_shards(entry)],
-        "recordSet": [_examples(entry), *([_splits(entry)] if entry.splits else [])],
+        "recordSet": [examples, *([_splits(entry)] if entry.splits else [])],
     }
     return {key: value for key, value in dataset.items() if value}
+
+
+def _node(kind: str, name: str, **more: Json) -> Mapping[str, Json]:
+    return {"@type": f"cr:{kind}", "@id": name, "name": name.rpartition("/")[2], **more}
 
 
 def _shards(entry: Entry) -> Mapping[str, Json]:
     info, tfrecord = entry.info, is_tfrecord(entry.stored)
     suffix = "tfrecord" if tfrecord else info.file_format.file_suffix
-    return {
-        "@type": "cr:FileSet",
-        "@id": "shards",
-        "name": "shards",
-        "description": "Serialized tf.train.Example records, below a TFDS data directory.",
-        "encodingFormat": _TFRECORD if tfrecord else "application/octet-stream",
-        "includes": f"{info.full_name}/*.{suffix}*",
-    }
-
-
-def _examples(entry: Entry) -> Mapping[str, Json]:
-    fields = list(map(_field, entry.features))
-    return {"@type": "cr:RecordSet", "@id": "examples", "name": "examples", "field": fields}
+    about = "Serialized tf.train.Example records, below a TFDS data directory."
+    encoding = _TFRECORD if tfrecord else "application/octet-stream"
+    files = f"{info.full_name}/*.{suffix}*"
+    return _node("FileSet", "shards", description=about, encodingFormat=encoding, includes=files)
 
 
 def _field(feature: Feature) -> Mapping[str, Json]:
@@ -102,15 +98,7 @@ def _field(feature: Feature) -> Mapping[str, Json]:
 
 def _splits(entry: Entry) -> Mapping[str, Json]:
     types = {"name": "sc:Text", "examples": "sc:Integer"}
-    return {
-        "@type": "cr:RecordSet",
-        "@id": "splits",
-        "name": "splits",
-        "dataType": "cr:Split",
-        "key": {"@id": "splits/name"},
-        "field": [
-            {"@type": "cr:Field", "@id": f"splits/{name}", "name": name, "dataType": data_type}
-            for name, data_type in types.items()
-        ],
-        "data": [{"splits/name": s.name, "splits/examples": s.num_examples} for s in entry.splits],
-    }
+    fields = [_node("Field", f"splits/{name}", dataType=types[name]) for name in types]
+    data = [{"splits/name": s.name, "splits/examples": s.num_examples} for s in entry.splits]
+    key = {"@id": "splits/name"}
+    return _node("RecordSet", "splits", dataType="cr:Split", key=key, field=fields, data=data)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -50,20 +51,8 @@ FIELDS = Arrangement("fields", (2.4, 2.4), 4, (1, 1), raster=True)
 CLOUDS = Arrangement("clouds", (3.0, 3.0), 3, (1, 2))
 TRACES = Arrangement("traces", (4.4, 1.7), 2, (3, 1))
 CHARTS = Arrangement("charts", (3.0, 1.8), 3, (2, 2))
-
-
-@dataclasses.dataclass(frozen=True)
-class Panel:
-    caption: str
-    draw: Callable[[Axes], None]
-
-
-@dataclasses.dataclass(frozen=True)
-class Plot:
-    title: str
-    caption: str
-    layout: Arrangement
-    panels: Sequence[Panel]
+Panel = tuple[str, Callable[[Axes], None]]  # a caption, and what draws the picture
+Captioned = Sequence[tuple[np.ndarray, str]]  # one feature's values in some examples
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,40 +67,42 @@ class Picture:
 class Gallery:
     title: str
     caption: str
-    layout: Arrangement
-    pictures: list[Picture]
+    arrangement: Arrangement
+    panels: Sequence[Panel]
+    pictures: Sequence[Picture] = ()  # in place of the panels, once they are drawn
 
 
-def draw_gallery(plot: Plot) -> Gallery:
+def drawn(gallery: Gallery) -> Gallery:
     pictures = []
-    for panel in plot.panels:
-        with _figure(plot.layout.inches) as figure:
-            if plot.layout.raster:
-                panel.draw(figure.add_axes((0, 0, 1, 1)))
+    for caption, draw in gallery.panels:
+        with _figure(gallery.arrangement.inches) as figure:
+            if raster := gallery.arrangement.raster:
+                draw(figure.add_axes((0, 0, 1, 1)))
             else:
                 figure.set_layout_engine("constrained")
-                panel.draw(figure.add_subplot())
-            pictures.append(_picture(figure, panel.caption, plot.layout))
-    return Gallery(plot.title, plot.caption, plot.layout, pictures)
+                draw(figure.add_subplot())
+            pictures.append(_picture(figure, caption, raster))
+    return dataclasses.replace(gallery, panels=(), pictures=pictures)
 
 
-def draw_thumbnail(plot: Plot) -> Picture:
-    rows, columns = plot.layout.thumbnail
-    if len(plot.panels) < rows * columns:
-        rows, columns = (len(plot.panels), 1) if columns == 1 else (1, min(len(plot.panels), 2))
-    edge = 0 if plot.layout.raster else 0.05
+def draw_thumbnail(gallery: Gallery) -> Picture:
+    panels, raster = gallery.panels, gallery.arrangement.raster
+    rows, columns = gallery.arrangement.thumbnail
+    if len(panels) < rows * columns:
+        rows, columns = (len(panels), 1) if columns == 1 else (1, min(len(panels), 2))
+    edge = 0 if raster else 0.05
     with _figure((3.9, 2.4)) as figure:
         box = {"left": edge, "right": 1 - edge, "bottom": edge, "top": 1 - edge}
         grid = figure.add_gridspec(rows, columns, wspace=0.015 + edge, hspace=0.015 + edge, **box)
-        for place, panel in enumerate(plot.panels[: rows * columns]):
+        for place, (_, draw) in enumerate(panels[: rows * columns]):
             axes = figure.add_subplot(grid[place])
-            panel.draw(axes)
+            draw(axes)
             axes.set_axis_off()
             if legend := axes.get_legend():
                 legend.remove()
-            if plot.layout.raster:
+            if raster:
                 _crop_to_fill(axes)
-        return _picture(figure, plot.title, plot.layout)
+        return _picture(figure, gallery.title, raster)
 
 
 def _crop_to_fill(axes: Axes) -> None:
@@ -131,13 +122,13 @@ def _figure(inches: tuple[float, float]) -> Iterator[Figure]:
         yield Figure(inches, _DPI)
 
 
-def _picture(figure: Figure, caption: str, layout: Arrangement) -> Picture:
+def _picture(figure: Figure, caption: str, raster: bool) -> Picture:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
     image, file = image.convert("RGB"), io.BytesIO()
-    if layout.raster:
+    if raster:
         image.save(file, "jpeg", quality=82)
     else:
         image.quantize(128, Image.Quantize.MAXCOVERAGE).save(file, "png")
-    return Picture(caption, file.getvalue(), "jpeg" if layout.raster else "png", image.size)
+    return Picture(caption, file.getvalue(), "jpeg" if raster else "png", image.size)

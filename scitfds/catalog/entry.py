@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-import tensorflow_datasets as tfds
 
 from scitfds.catalog import commands
 from scitfds.catalog.formatting import counted, shorten
@@ -19,11 +18,14 @@ from scitfds.support.types import Json
 from scitfds.tf.stored import Stored
 
 _SHOWN_WITH_FEATURES = ("columns", "class_names", "units")
+_MARK = "SYNTHETIC DATA"
+_WEB_ADDRESS = re.compile(r"https?://[^\s<>\"'`\\|\x00-\x1f]+", re.IGNORECASE)
+_RANK = {"train": 0, "validation": 1, "test": 2}
 _MAX_ATTRIBUTES = 200
 _MAX_VALUE_LENGTH = 400
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Entry:
     stored: Stored
     features: list[Feature]
@@ -33,67 +35,26 @@ class Entry:
     sampling: str  # which examples the statistics come from
     cautions: list[str]
 
-    @property
-    def info(self) -> tfds.core.DatasetInfo:
-        return self.stored.info
-
-    @property
-    def title(self) -> str:
-        config = self.info.config_name
-        return self.info.name if config in (None, "", "default") else f"{self.info.name}/{config}"
-
-    @property
-    def synthetic(self) -> bool:
-        return (self.info.metadata or {}).get("synthetic") is True
-
-    @property
-    def paragraphs(self) -> list[str]:
-        text = self.info.description
-        if self.info.config_description:
-            text += f"\n\nConfig {self.info.config_name}: {self.info.config_description}"
+    def __post_init__(self) -> None:
+        info = self.info = self.stored.info
+        is_default = info.config_name in (None, "", "default")
+        self.title = info.name if is_default else f"{info.name}/{info.config_name}"
+        self.synthetic = (info.metadata or {}).get("synthetic") is True
+        text = info.description
+        if info.config_description:
+            text += f"\n\nConfig {info.config_name}: {info.config_description}"
         found = [" ".join(part.split()) for part in re.split(r"\n\s*\n", text) if part.strip()]
         # The page has its own mark.
-        return [p for p in found if not (self.synthetic and p.startswith("SYNTHETIC DATA"))]
-
-    @property
-    def summary(self) -> str:
-        """The first sentence."""
-        return re.split(r"(?<=\.) (?=[A-Z])", " ".join(self.paragraphs))[0]
-
-    @property
-    def homepage(self) -> str | None:
+        self.paragraphs = [p for p in found if not (self.synthetic and p.startswith(_MARK))]
+        self.first_sentence = re.split(r"(?<=\.) (?=[A-Z])", " ".join(self.paragraphs))[0]
         # `info.homepage` makes up an address in TFDS's own catalog.
-        return next(iter(self.info.as_proto.location.urls), None)
-
-    @property
-    def link(self) -> str | None:
-        is_web = re.fullmatch(r"https?://[^\s<>\"'`\\|\x00-\x1f]+", self.homepage or "", re.I)
-        return self.homepage if is_web else None
-
-    @property
-    def licence(self) -> str:
-        return self.info.redistribution_info.license.strip()
-
-    @property
-    def citation(self) -> str:
-        return self.info.citation.strip()
-
-    @property
-    def splits(self) -> list[tfds.core.SplitInfo]:
-        rank = {"train": 0, "validation": 1, "test": 2}
-        return sorted(self.info.splits.values(), key=lambda s: (rank.get(s.name, 3), s.name))
-
-    @property
-    def num_examples(self) -> int:
-        return self.info.splits.total_num_examples
-
-    @property
-    def num_bytes(self) -> int:
-        return int(self.info.dataset_size)
-
-    @property
-    def size(self) -> str:
-        return format_bytes(self.num_bytes)
+        self.homepage = next(iter(info.as_proto.location.urls), "")
+        self.link = self.homepage if _WEB_ADDRESS.fullmatch(self.homepage) else None
+        self.licence = info.redistribution_info.license.strip()
+        self.citation = info.citation.strip()
+        self.splits = sorted(info.splits.values(), key=lambda s: (_RANK.get(s.name, 3), s.name))
+        self.num_examples, self.num_bytes = info.splits.total_num_examples, int(info.dataset_size)
+        self.size = format_bytes(self.num_bytes)
 
     @property
     def provenance(self) -> list[tuple[str, str]]:
@@ -118,12 +79,8 @@ class Entry:
 
     @property
     def attributes(self) -> list[tuple[str, str]]:
-        metadata = {
-            key: value
-            for key, value in (self.info.metadata or {}).items()
-            if key != "synthetic"
-            and not (key in _SHOWN_WITH_FEATURES and isinstance(value, Mapping))
-        }
+        hidden = {"synthetic", *(key for key in _SHOWN_WITH_FEATURES if convention(self.info, key))}
+        metadata = {k: v for k, v in (self.info.metadata or {}).items() if k not in hidden}
         rows = list(_flat(metadata, ()))
         left = len(rows) - _MAX_ATTRIBUTES
         return rows[:_MAX_ATTRIBUTES] + [("…", f"{left:,} more in info.metadata")] * (left > 0)
@@ -134,7 +91,7 @@ def describe(
 ) -> Entry:
     """Reads a sample of `split`: by default train, or else the largest."""
     info, budget = stored.info, budget or Budget()
-    features = features_of(info)
+    features = list(features_of(info))
     filled = [s for s in info.splits.values() if s.num_examples]
     if split is None and filled:
         split = max(filled, key=lambda s: (s.name == "train", s.num_examples)).name
@@ -145,21 +102,16 @@ def describe(
     if stored.manifest and (limit := stored.manifest.trial_limit) is not None:
         cautions.append(f"A trial build, cut to {counted(limit, 'example')} in each split.")
     if split is None or stored.is_remote:
-        cautions.append(
-            "Pictures and statistics need a local copy." if split else "It holds no examples."
-        )
-        nothing = Statistics([], [], [])
-        return Entry(stored, features, nothing, Pictures(), snippets, "", cautions)
+        why = "Pictures and statistics need a local copy." if split else "It holds no examples."
+        return Entry(stored, features, Statistics(), Pictures(), snippets, "", [*cautions, why])
     sample = take_sample(stored, split, budget)
     features = with_float_labels(features, sample)
     with np.errstate(all="ignore"):
         statistics = summarise(features, sample)
         pictures = draw_pictures(features, sample, statistics, convention(info, "time"))
     cautions += pictures.failures
-    if sample.undecodable:
-        cautions.append(
-            f"Not previewed, as they could not be decoded: {', '.join(sample.undecodable)}."
-        )
+    if names := ", ".join(sample.undecodable):
+        cautions.append(f"Not previewed, as they could not be decoded: {names}.")
     return Entry(stored, features, statistics, pictures, snippets, _sampling(sample), cautions)
 
 

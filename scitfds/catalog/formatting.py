@@ -6,16 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from scitfds.catalog.statistics import Distribution
+from scitfds.support.console import visible
 
 _BARS = "▁▂▃▄▅▆▇█"
-# Control characters, and those that reorder the text around them.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore between letters or digits starts no emphasis, and names are full of them.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~${}#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
-
-
-def visible(text: object) -> str:
-    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def shorten(text: object, limit: int) -> str:
@@ -39,8 +34,8 @@ def cells(row: Distribution) -> list[str]:
         return [number(None)] * 4
     values = (row.low, row.high, row.mean)
     if unit := row.feature.time_unit:
-        dates = (np.datetime64(int(value), unit) for value in values)  # type: ignore[call-overload]
-        spelled = [str(date.astype("M8[s]")).replace("T", " ") for date in dates]
+        dates = np.array([int(value) for value in values], f"M8[{unit}]").astype("M8[s]")
+        spelled = [str(date).replace("T", " ") for date in dates]
         return [*spelled, f"{number(row.deviation)} {unit}"]
     spread = (row.high - row.low) / (max(abs(row.low), abs(row.high)) or 1)
     digits = 7 if not spread else int(np.clip(3 - np.log10(min(spread, 1)), 4, 17))

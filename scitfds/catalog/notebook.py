@@ -18,7 +18,7 @@ class Preview:
         self._entry = entry
 
     def _repr_html_(self) -> str:
-        return render("preview.html", entry=self._entry, address=_embedded)
+        return render("preview.html", _embedded, entry=self._entry)
 
     def __repr__(self) -> str:
         entry = self._entry

@@ -15,7 +15,15 @@ class Output:
         self._folder, self._format = folder, format
         if folder.exists() and not folder.is_dir():
             raise FileError(folder, "it is a file", "Give --out a folder.")
-        self._record = self._read_record()
+        try:
+            stored = json.loads((folder / _RECORD).read_text())
+            self._record = {format: list(map(str, names)) for format, names in stored.items()}
+        except FileNotFoundError:
+            self._record = {}
+        except (ValueError, AttributeError, TypeError) as error:
+            cause = "the list of the catalog's files is damaged"
+            remedy = "Delete it and the old catalog, or choose another folder for --out."
+            raise FileError(folder / _RECORD, cause, remedy) from error
         self._ours = {name for names in self._record.values() for name in names}
 
     def check(self, name: str) -> None:
@@ -48,16 +56,6 @@ class Output:
         """False for a name that a link, `..` or a root would lead elsewhere."""
         path = self._folder.resolve() / name
         return not Path(name).is_absolute() and path.resolve() == path
-
-    def _read_record(self) -> dict[str, list[str]]:
-        path = self._folder / _RECORD
-        try:
-            return {k: list(map(str, names)) for k, names in json.loads(path.read_text()).items()}
-        except FileNotFoundError:
-            return {}
-        except (ValueError, AttributeError, TypeError) as error:
-            remedy = "Delete it and the old catalog, or choose another folder for --out."
-            raise FileError(path, "the list of the catalog's files is damaged", remedy) from error
 
     def _save_record(self, names: list[str]) -> None:
         record = {**self._record, self._format: sorted(set(names))}

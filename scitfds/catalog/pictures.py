@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from scitfds.catalog import charts, clouds, drawing, rasters
-from scitfds.catalog.drawing import CLOUDS, TRACES, Gallery, Picture, Plot
+from scitfds.catalog.drawing import CLOUDS, TRACES, Gallery, Picture
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.sampling import Columns, Sample
 from scitfds.catalog.schema import Feature
@@ -26,19 +26,6 @@ class Pictures:
 def draw_pictures(
     features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Json]
 ) -> Pictures:
-    galleries, thumbnail, failures = [], None, []
-    for plot in _plots(features, sample, statistics, clock):
-        try:
-            galleries.append(drawing.draw_gallery(plot))
-            thumbnail = thumbnail or drawing.draw_thumbnail(plot)
-        except (ArithmeticError, ValueError) as error:  # such as dates beyond the year 9999
-            failures.append(f"'{plot.title}' could not be drawn: {shorten(error, 200)}")
-    return Pictures(galleries, thumbnail, failures)
-
-
-def _plots(
-    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Json]
-) -> list[Plot]:
     arrays = _array_plots(features, sample)
     series = charts.series_plot(features, sample, clock)
     scalars = [row for row in statistics.numbers if not row.feature.shape]
@@ -46,28 +33,35 @@ def _plots(
     is_table = not arrays or len(scalars) > _FEW_SCALARS
     histograms = charts.histogram_plot(scalars if arrays else statistics.numbers)
     plots = [plot for plot in (*arrays, series, histograms if is_table else None) if plot]
-    return plots or [plot for plot in [charts.balance_plot(statistics.balances)] if plot]
+    galleries, thumbnail, failures = [], None, []
+    for plot in plots or filter(None, [charts.balance_plot(statistics.balances)]):
+        try:
+            galleries.append(drawing.drawn(plot))
+            thumbnail = thumbnail or drawing.draw_thumbnail(plot)
+        except (ArithmeticError, ValueError) as error:  # such as dates beyond the year 9999
+            failures.append(f"'{plot.title}' could not be drawn: {shorten(error, 200)}")
+    return Pictures(galleries, thumbnail, failures)
 
 
-def _array_plots(features: Sequence[Feature], sample: Sample) -> list[Plot]:
+def _array_plots(features: Sequence[Feature], sample: Sample) -> list[Gallery]:
     arrays = [f for f in features if f.shape and not f.is_text and sample.columns.get(f.name)]
     arrays.sort(key=lambda f: (f.is_label, -max(v.size for v in sample.columns[f.name][:8])))
-    columns = _varied_first(features, sample)
-    naming = _naming_feature(features, columns)
+    naming = _naming_feature(features, sample.columns)
+    columns = _varied_first(naming, sample.columns)
     captions = _captions(naming, columns)
-    plots: list[Plot] = []
+    plots: list[Gallery] = []
     for feature in arrays[: 3 * _ARRAY_PLOTS]:
-        examples = columns[feature.name]
+        examples = list(zip(columns[feature.name], captions, strict=False))
         plot = (
-            rasters.volume_plot(feature, examples, captions)
+            rasters.volume_plot(feature, examples)
             or clouds.cloud_plot(feature, features, columns, captions, naming)
-            or rasters.image_plot(feature, examples, captions)
-            or charts.signal_plot(feature, examples, captions)
+            or rasters.image_plot(feature, examples)
+            or charts.signal_plot(feature, examples)
         )
         plots += filter(None, [plot])
     # Beside a cloud, long arrays hold a value for each point, in no order worth tracing.
-    if any(plot.layout is CLOUDS for plot in plots):
-        plots = [plot for plot in plots if plot.layout is not TRACES]
+    if any(plot.arrangement is CLOUDS for plot in plots):
+        plots = [plot for plot in plots if plot.arrangement is not TRACES]
     return plots[:_ARRAY_PLOTS]
 
 
@@ -77,10 +71,10 @@ def _naming_feature(features: Sequence[Feature], columns: Columns) -> Feature | 
     return candidates[0] if candidates else None
 
 
-def _varied_first(features: Sequence[Feature], sample: Sample) -> Columns:
+def _varied_first(naming: Feature | None, columns: Columns) -> Columns:
     """The first examples of the sample, with one of each class before any class repeats."""
-    columns = {name: values[:_CANDIDATES] for name, values in sample.columns.items()}
-    if (naming := _naming_feature(features, columns)) is None:
+    columns = {name: values[:_CANDIDATES] for name, values in columns.items()}
+    if naming is None:
         return columns
     count = min(map(len, columns.values()))
     names = [value.item() for value in columns[naming.name][:count]]

@@ -2,12 +2,11 @@
 
 import functools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from scitfds.catalog.drawing import FIELDS, TILES, Panel, Plot
+from scitfds.catalog.drawing import FIELDS, TILES, Captioned, Gallery
 from scitfds.catalog.formatting import number
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import real
@@ -18,19 +17,16 @@ _MAX_CHANNELS = 8
 _IMAGES = 12
 
 
-def volume_plot(
-    feature: Feature, examples: list[np.ndarray], captions: Sequence[str]
-) -> Plot | None:
+def volume_plot(feature: Feature, examples: Captioned) -> Gallery | None:
     """Projections of each channel, if the examples have three long axes."""
-    volumes = [None if feature.is_image else _as_volume(example) for example in examples[:8]]
-    if volumes[0] is None:
+    if feature.is_image or (first := _as_volume(examples[0][0])) is None:
         return None
-    channels = volumes[0].shape[-1]
+    channels = first.shape[-1]
     shown = min(channels, _MAX_CHANNELS)
     names = feature.columns if len(feature.columns) == channels else ()
     panels, ranges = [], []
-    for volume, caption in zip(volumes[: _MAX_CHANNELS // shown], captions, strict=False):
-        if volume is None:
+    for example, caption in examples[: _MAX_CHANNELS // shown]:
+        if (volume := _as_volume(example)) is None:
             continue
         planes = [_project(volume[..., channel]) for channel in range(min(shown, volume.shape[-1]))]
         low, high = _limits(np.stack(planes))
@@ -38,31 +34,26 @@ def volume_plot(
         for channel, plane in enumerate(planes):
             name = names[channel] if names else f"channel {channel}" * (channels > 1)
             draw = functools.partial(_show, _scaled(plane, low, high), "magma")
-            panels.append(Panel(" · ".join(filter(None, (name, caption))), draw))
+            panels.append((" · ".join(filter(None, (name, caption))), draw))
     scale = "An example's channels share one colour scale" if channels > 1 else "Each is scaled"
     caption = f"Means along the first spatial axis. {scale}, within {number(min(ranges), 3)} to "
     caption += f"{number(max(ranges), 3)}."
     caption += f" The first {shown} of {channels} channels." * (shown < channels)
-    return Plot(f"{feature.name}: projections", caption, FIELDS, panels)
+    return Gallery(f"{feature.name}: projections", caption, FIELDS, panels)
 
 
-def image_plot(
-    feature: Feature, examples: list[np.ndarray], captions: Sequence[str]
-) -> Plot | None:
+def image_plot(feature: Feature, examples: Captioned) -> Gallery | None:
     """A grid, if the examples have two long axes."""
-    images = [_as_image(example, feature.is_image) for example in examples[:_IMAGES]]
-    shown = [(image, c) for image, c in zip(images, captions, strict=False) if image is not None]
+    images = [(_as_image(example, feature.is_image), c) for example, c in examples[:_IMAGES]]
+    shown = [(image, caption) for image, caption in images if image is not None]
     if len(shown) <= len(images) // 2:
         return None
-    panels = [
-        Panel(caption, functools.partial(_show, _pixels(image), _colour_map(image)))
-        for image, caption in shown
-    ]
+    panels = [(caption, functools.partial(_show_image, image)) for image, caption in shown]
     first = shown[0][0]
     caption = "" if _is_photo(first) else "Each is scaled to its own range."
     caption += f" Means of {first.shape[-1]} channels." * (first.shape[-1] not in (1, 3, 4))
     caption += " The first three channels, as RGB." * (first.shape[-1] == 4)
-    return Plot(f"{feature.name}: images", caption.strip(), TILES, panels)
+    return Gallery(f"{feature.name}: images", caption.strip(), TILES, panels)
 
 
 def _as_volume(example: np.ndarray) -> np.ndarray | None:
@@ -111,15 +102,12 @@ def _is_photo(image: np.ndarray) -> bool:
     return image.dtype == np.uint8 and image.shape[-1] in (3, 4)
 
 
-def _colour_map(image: np.ndarray) -> str:
-    return "gray" if image.dtype.kind in "bu" else "viridis"
-
-
-def _pixels(image: np.ndarray) -> np.ndarray:
-    if _is_photo(image):
-        return image[..., :3]
-    values = real(image[..., :3]) if image.shape[-1] in (3, 4) else real(image).mean(-1)
-    return _scaled(values, *_limits(values))
+def _show_image(image: np.ndarray, axes: Axes) -> None:
+    pixels = image[..., :3]
+    if not _is_photo(image):
+        values = real(pixels) if image.shape[-1] in (3, 4) else real(image).mean(-1)
+        pixels = _scaled(values, *_limits(values))
+    _show(pixels, "gray" if image.dtype.kind in "bu" else "viridis", axes)
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:
@@ -137,12 +125,8 @@ def _scaled(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 def _show(pixels: np.ndarray, colour_map: str, axes: Axes) -> None:
     short, long = sorted(pixels.shape[:2])
-    axes.imshow(
-        np.nan_to_num(pixels) if pixels.ndim == 3 else pixels,
-        cmap=colour_map,
-        vmin=0,
-        vmax=1,
-        aspect="equal" if long <= 4 * short else "auto",
-        interpolation="nearest" if long <= 64 else "lanczos",
-    )
+    pixels = np.nan_to_num(pixels) if pixels.ndim == 3 else pixels
+    blending = "nearest" if long <= 64 else "lanczos"
+    axes.imshow(pixels, colour_map, vmin=0, vmax=1, interpolation=blending)
+    axes.set_aspect("equal" if long <= 4 * short else "auto")
     axes.set_axis_off()

@@ -2,20 +2,23 @@
 
 import functools
 import re
+from collections.abc import Callable
 
 import jinja2
 from markupsafe import Markup, escape
 
 from scitfds.catalog import formatting
 from scitfds.catalog.croissant import croissant_json
+from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry
-from scitfds.support.console import format_bytes
+from scitfds.support.console import format_bytes, visible
 
+Address = Callable[[Picture], str]  # where a page finds a picture
 _SEARCHED_NAMES = 2000
 
 
-def render(template: str, **values: object) -> str:
-    return _environment(template.endswith(".html")).get_template(template).render(values)
+def render(name: str, address: Address, **values: object) -> str:
+    return _environment(name.endswith(".html")).get_template(name).render(values, address=address)
 
 
 def _search_text(entry: Entry) -> str:
@@ -28,7 +31,7 @@ def _search_text(entry: Entry) -> str:
 
 def _prose(text: str, html: bool) -> Markup:
     """A description, in which only `code` is markup."""
-    pieces = re.split(r"`([\w./ =-]+)`", formatting.visible(text))
+    pieces = re.split(r"`([\w./ =-]+)`", visible(text))
     plain, code = (escape, "<code>{}</code>") if html else (formatting.markdown_text, "`{}`")
     spelled = [code.format(p) if place % 2 else plain(p) for place, p in enumerate(pieces)]
     return Markup("".join(spelled))
@@ -37,7 +40,7 @@ def _prose(text: str, html: bool) -> Markup:
 @functools.cache
 def _environment(html: bool) -> jinja2.Environment:
     # Markdown is escaped as autoescape does for HTML: everything that is not marked `safe`.
-    spell = formatting.visible if html else formatting.markdown_text
+    spell = visible if html else formatting.markdown_text
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("scitfds.catalog"),
         autoescape=html,
@@ -51,15 +54,11 @@ def _environment(html: bool) -> jinja2.Environment:
     environment.filters |= {
         "block": lambda text, language: Markup(formatting.markdown_block(text, language)),
         "bytes": format_bytes,
-        "cells": formatting.cells,
-        "counted": formatting.counted,
         "croissant": lambda entry: Markup(croissant_json(entry)),
-        "number": formatting.number,
         "percent": lambda share: f"{share:.1%}" if share >= 0.0005 else "<0.1%",
         "prose": functools.partial(_prose, html=html),
         "search_text": _search_text,
-        "shorten": formatting.shorten,
-        "sparkline": formatting.sparkline,
-        "sparkline_path": formatting.sparkline_path,
     }
+    for name in ("cells", "counted", "number", "shorten", "sparkline", "sparkline_path"):
+        environment.filters[name] = getattr(formatting, name)
     return environment

@@ -2,15 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from scitfds.catalog.croissant import croissant_json
-from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
-from scitfds.catalog.rendering import render
+from scitfds.catalog.rendering import Address, render
 from scitfds.errors import DatasetError, ScitfdsError
 from scitfds.support.console import progress, warn
 from scitfds.tf import tfds_private
@@ -59,20 +58,13 @@ def write_site(
             if picture is not None:
                 addresses[id(picture)] = f"pictures/{stem}/{name}.{picture.kind}"
                 files[addresses[id(picture)]] = picture.content
-
-    def address(picture: Picture) -> str:
-        return addresses[id(picture)]
-
-    for stem, entry in pages.items():
-        files |= _render_page(entry, stem, suffix, address)
-    index = render(f"index.{suffix}", pages=pages, failures=failures, address=address)
+        files |= _render_page(entry, stem, suffix, lambda p: addresses[id(p)])
+    index = render(f"index.{suffix}", lambda p: addresses[id(p)], pages=pages, failures=failures)
     Output(out, format).write({**files, f"index.{suffix}": index.encode()})
 
 
-def _render_page(
-    entry: Entry, stem: str, suffix: str, address: Callable[[Picture], str]
-) -> dict[str, bytes]:
-    page = render(f"dataset.{suffix}", entry=entry, stem=stem, address=address)
+def _render_page(entry: Entry, stem: str, suffix: str, address: Address) -> dict[str, bytes]:
+    page = render(f"dataset.{suffix}", address, entry=entry, stem=stem)
     croissant = f"{croissant_json(entry)}\n"
     return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": croissant.encode()}
 

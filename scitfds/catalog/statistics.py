@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -56,15 +57,15 @@ class Texts:
     commonest: str
 
 
-@dataclasses.dataclass(frozen=True)
 class Statistics:
-    numbers: list[Distribution]
-    balances: list[Balance]
-    texts: list[Texts]
+    def __init__(self) -> None:
+        self.numbers: list[Distribution] = []
+        self.balances: list[Balance] = []
+        self.texts: list[Texts] = []
 
 
 def summarise(features: Sequence[Feature], sample: Sample) -> Statistics:
-    result = Statistics([], [], [])
+    result = Statistics()
     for feature in features:
         if not (examples := sample.columns.get(feature.name)):
             continue
@@ -140,24 +141,19 @@ def _numbers(feature: Feature, name: str, values: np.ndarray) -> Distribution:
         values = values if values.dtype.kind == "f" else real(values)
         nan = int(np.isnan(values).sum())
         values = values[np.isfinite(values)]
-    inf = count - nan - len(values)
+    row = functools.partial(Distribution, feature, name, count, nan, count - nan - len(values))
     if not len(values):
-        return Distribution(feature, name, count, nan, inf)
+        return row()
     low, high = values.min().item(), values.max().item()
     if float(low) == float(high):
-        deviation = float((values - values.min()).std())
-        return Distribution(
-            feature, name, count, nan, inf, low, high, low, deviation, (len(values),)
-        )
+        return row(low, high, low, float((values - values.min()).std()), (len(values),))
     # Squares of values near 1e-200 or 1e200 would leave float64's range.
     scale = float(max(abs(low), abs(high)))
-    starts = range(0, len(values), _CHUNK_VALUES)
-    chunks = [values[start : start + _CHUNK_VALUES] for start in starts]
+    chunks = np.split(values, range(_CHUNK_VALUES, len(values), _CHUNK_VALUES))
     mean = math.fsum((real(chunk) / scale).sum() for chunk in chunks) / len(values)
     squares = math.fsum(np.square(real(chunk) / scale - mean).sum() for chunk in chunks)
     deviation = scale * math.sqrt(squares / len(values))
-    bins = _bins(values, low, high, scale)
-    return Distribution(feature, name, count, nan, inf, low, high, mean * scale, deviation, bins)
+    return row(low, high, mean * scale, deviation, _bins(values, low, high, scale))
 
 
 def _bins(values: np.ndarray, low: float, high: float, scale: float) -> tuple[int, ...]:

@@ -9,15 +9,10 @@ from scitfds.cli import common
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_data_dir(parser)
-    parser.add_argument(
-        "--out", metavar="DIR", required=True, help="the site's folder; other files in it are kept"
-    )
-    parser.add_argument(
-        "--format",
-        choices=["html", "markdown"],
-        default="html",
-        help="html (the default) for a browser, or markdown for a repository",
-    )
+    add = parser.add_argument
+    add("--out", metavar="DIR", required=True, help="the site's folder; other files in it are kept")
+    meaning = "html (the default) for a browser, or markdown for a repository"
+    add("--format", choices=["html", "markdown"], default="html", help=meaning)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,13 +4,12 @@ import argparse
 import importlib
 import logging
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
 import scitfds
-from scitfds.support.console import logger
+from scitfds.support.console import logger, visible
 
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
 COMMANDS = {
@@ -27,19 +26,13 @@ COMMANDS = {
 def _respelled(word: str, parser: argparse.ArgumentParser) -> str:
     """Takes `--data-dir` for `--data_dir`, and the reverse."""
     flag, equals, value = word.partition("=")
-    known = (f for f in parser._option_string_actions if _plain(f) == _plain(flag))
-    return next(known, flag) + equals + value if flag.startswith("--") else word
-
-
-def _plain(flag: str) -> str:
-    return flag.replace("_", "-")
+    known = {name.replace("_", "-"): name for name in parser._option_string_actions}
+    return known.get(flag.replace("_", "-"), flag) + equals + value
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        prog="scitfds", description=str(scitfds.__doc__).splitlines()[0]
-    )
+    parser = argparse.ArgumentParser("scitfds", description=str(scitfds.__doc__).splitlines()[0])
     parser.add_argument("--version", action="version", version=f"scitfds {scitfds.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
@@ -57,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             return module.run(args) or 0
     except scitfds.ScitfdsError as error:
-        logger.error(f"scitfds: error: {_printable(str(error))}")
+        logger.error(f"scitfds: error: {visible(error)}")
         return 1
     except KeyboardInterrupt:
         resumable = args.command in ("build", "convert")
@@ -76,9 +69,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    logger.warning(f"scitfds: warning: {_printable(str(message))}")
-
-
-def _printable(text: str) -> str:
-    """Names from users' files must not drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], text)
+    logger.warning(f"scitfds: warning: {visible(message)}")

@@ -13,18 +13,13 @@ _MARKER = "SYNTHETIC.txt"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help=", ".join(registry.FOLDER_BY_NAME))
-    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-    parser.add_argument(
-        "--count",
-        type=common.positive_int,
-        metavar="N",
-        help="how many universes, blocks, shapes, images or days",
-    )
-    parser.add_argument(
-        "--size", type=common.positive_int, metavar="N", help="the side of a universe or image"
-    )
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    add = parser.add_argument
+    add("name", metavar="NAME", help=", ".join(registry.FOLDER_BY_NAME))
+    add("--out", metavar="DIR", required=True, help="a new or empty folder")
+    things = "universes, blocks, shapes, images or days"
+    add("--count", type=common.positive_int, metavar="N", help=f"how many {things}")
+    add("--size", type=common.positive_int, metavar="N", help="the side of a universe or image")
+    add("--seed", type=int, default=0, help="default: 0")
 
 
 def run(args: argparse.Namespace) -> None:

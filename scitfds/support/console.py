@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import sys
 import warnings
 from typing import TYPE_CHECKING
@@ -11,6 +12,9 @@ from scitfds.errors import ScitfdsWarning
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+# Control characters, and those that reorder the text around them.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class _Printer(logging.Handler):
@@ -66,6 +70,11 @@ def progress(description: str, total: int, unit: str, done: int = 0, shown: bool
         mininterval=interval,
         disable=is_quiet() or not (shown and total),
     )
+
+
+def visible(text: object) -> str:
+    """Names from users' files must not drive the terminal, or a page."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def format_bytes(size: float) -> str:

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.support import nests
+from scitfds.support.types import Shape
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,18 +44,23 @@ class Leaf:
         return np.dtype(object) if dtype.kind in "SU" else dtype
 
     @functools.cached_property
-    def shape(self) -> tuple[Any, ...]:
+    def shape(self) -> tuple:
         return tuple(self.feature.shape)
 
     @functools.cached_property
     def count(self) -> int | None:
         """Values in one example, for a simple tensor of fixed shape."""
-        return None if self.storage is None or None in self.shape else math.prod(self.shape)
+        return math.prod(self.shape) if self.storage and None not in self.shape else None
 
     @property
     def nbytes(self) -> int:
         """Bytes of one decoded example, or 0 where that is not fixed."""
         return self.count * self.dtype.itemsize if self.count else 0
+
+    @property
+    def least_stored_bytes(self) -> int:
+        by_storage = {"ints": self.count, "floats": 4 * (self.count or 0), "bytes": self.nbytes}
+        return by_storage.get(self.storage or "") or 0
 
     @functools.cached_property
     def output_paths(self) -> list[nests.KeyPath]:
@@ -75,3 +81,17 @@ def leaves_of(features: tfds.features.FeatureConnector, path: nests.KeyPath = ()
         return [Leaf(path, features)]
     children = sorted(features.items())
     return [leaf for name, child in children for leaf in leaves_of(child, (*path, name))]
+
+
+def tensors_of(
+    feature: tfds.features.FeatureConnector, path: nests.KeyPath = (), outer: Shape = ()
+) -> Iterator[tuple[nests.KeyPath, tfds.features.FeatureConnector, Shape]]:
+    """The innermost features, each with the axes of the sequences around it."""
+    if isinstance(feature, tfds.features.FeaturesDict):
+        for name, child in sorted(feature.items()):
+            yield from tensors_of(child, (*path, name), outer)
+    elif isinstance(feature, tfds.features.Sequence):
+        length = getattr(feature.to_json_content(), "length", -1)  # a video has none
+        yield from tensors_of(feature.feature, path, (*outer, length if length >= 0 else None))
+    elif feature is not None:
+        yield path, feature, outer
