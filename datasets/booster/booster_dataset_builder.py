@@ -58,6 +58,7 @@ class Config(tfds.core.BuilderConfig):
 
 
 class Builder(PartsBuilder, skip_registration=True):
+    _shared: Sequence[str]
     name = "booster_timeseries"
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = [Config(name="default", description="Every device, in means over 66 ms.")]

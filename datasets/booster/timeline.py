@@ -11,6 +11,7 @@ from scitfds.formats.parts import Part, Sources
 from scitfds.formats.tables import listed
 from scitfds.planning.split_names import SPLITS
 from scitfds.support.console import notice, progress
+from scitfds.support.types import Json
 
 from . import clock, files
 
@@ -33,7 +34,7 @@ class Timeline:
         self._sources = sources
         self.passed_over: dict[str, str] = {}  # the reason by file
         self.dropped: dict[str, dict[str, int]] = {}  # by file, the counts by reason
-        self.notes = {"passed_over": self.passed_over, "dropped": self.dropped}
+        self.notes: dict[str, Json] = {"passed_over": self.passed_over, "dropped": self.dropped}
         days = self._open_days()
         self.devices = files.choose_devices(days, wanted)
         self.days = []

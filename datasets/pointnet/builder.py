@@ -38,6 +38,7 @@ class Selection:
 class PointNetBuilder(PartsBuilder, skip_registration=True):
     """A subclass describes its archive in the attributes below."""
 
+    _shared: Mapping[str, Array]
     ARCHIVE: Archive
     ARRAYS: Mapping[str, Array]  # by feature
     LISTED_FIELDS: Mapping[str, Field] = {}  # features whose values come from the text files

@@ -5,11 +5,9 @@ from __future__ import annotations
 import abc
 import dataclasses
 import inspect
-import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import tensorflow_datasets as tfds
 from etils import epath
@@ -18,14 +16,11 @@ from scitfds.building import plain, run
 from scitfds.building.checksums import checksums_file
 from scitfds.building.features import exact_features
 from scitfds.building.generation import Keyed
-from scitfds.errors import SourceError, UsageError
+from scitfds.errors import SourceError
 from scitfds.formats.discovery import find_files
 from scitfds.formats.parts import Part, Sources
 from scitfds.support.types import Json, PathLike
 from scitfds.tf import registry, tfds_private
-
-if TYPE_CHECKING:
-    import tensorflow as tf
 
 SYNTHETIC_MARK = "SYNTHETIC DATA: built from generated files, not from measurements."
 
@@ -47,12 +42,12 @@ class Plan:
 
     splits: Mapping[str, Sequence[Part]]
     features: tfds.features.FeaturesDict | None = None
-    supervised_keys: tfds_private.SupervisedKeys | None = None
+    supervised_keys: tuple[object, ...] | None = None
     description: str | None = None
     ordered: bool = False
     metadata: Mapping[str, Json] = dataclasses.field(default_factory=dict)
     synthetic: bool = False
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    notes: dict[str, Json] = dataclasses.field(default_factory=dict)
     shared: object = None
 
 
@@ -69,7 +64,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     # False if the builder is told its sources in some other way than --manual_dir.
     USES_MANUAL_DIR = True
 
-    _shared: Any = None  # each builder knows what its own plan shares
+    _shared: object = None  # a subclass declares the type of what its plan shares
     _scratch_dir: Path  # for `_plan` to unpack into; workers see it, and it goes with the build
     _current_info: tfds.core.DatasetInfo | None = None
 
@@ -82,7 +77,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         self, *, file_format: str | tfds.core.FileFormat | None = None, **kwargs: object
     ) -> None:
         super().__init__(**kwargs)
-        self._file_format = _format_name(file_format)
+        self._file_format = file_format
         if not self.is_prepared():
             self.info.set_file_format(file_format, override=True)
 
@@ -146,16 +141,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         if config.download_mode == tfds.GenerateMode.UPDATE_DATASET_INFO:
             super().download_and_prepare(download_config=config)
             return
-        request = run.BuildRequest(
-            config=config,
-            download_dir=download_dir,
-            file_format=_format_name(file_format) or self._file_format,
-            workers=_workers_from_environment() if workers is None else workers,
-            scheduler=scheduler or os.environ.get("SCITFDS_SCHEDULER"),
-            plain=os.environ.get("SCITFDS_PLAIN") == "1" if plain is None else plain,
-        )
+        options = download_dir, file_format or self._file_format, workers, scheduler, plain
         try:
-            run.build(self, request)
+            run.Build(self, config, *options).run()
         finally:
             self._current_info = None
             if self.is_prepared():
@@ -198,42 +186,40 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         plan = self._make_plan(self._find_sources(dl_manager), Path(self._scratch.name))
         return plain.split_examples(self, plan.splits, self.info.disable_shuffling)[0]
 
-    def _as_dataset(self, split: str, **options: Any) -> tf.data.Dataset:
+    def _as_dataset(self, split: str, **options: object) -> object:
         from scitfds.tf import tuned
 
-        return tuned.as_dataset(self, super()._as_dataset, split=split, **options)
+        return tuned.as_dataset(self, super()._as_dataset, split=split, **options)  # type: ignore[arg-type]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, tuple]:
         arguments = {**tfds_private.constructor_arguments(self), "file_format": self._file_format}
-        config = arguments.pop("config")
-        if isinstance(config, tfds.core.BuilderConfig):
+        if isinstance(config := arguments["config"], tfds.core.BuilderConfig):
             # By value: `tfds build FOLDER` imports the config's class under a passing name.
-            config = config.name if config in self.BUILDER_CONFIGS else vars(config)
-        return {
-            "arguments": arguments,
-            "config": config,
-            "features": self.info.features,
-            "file_format": self.info.file_format,
-            "shared": self._shared,
-        }
+            arguments["config"] = config.name if config in self.BUILDER_CONFIGS else vars(config)
+        return {"builder": (arguments, self.info.features, self.info.file_format, self._shared)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        config = state["config"]
-        if isinstance(config, dict):
-            config = object.__new__(self.builder_config_cls or tfds.core.BuilderConfig)
-            vars(config).update(state["config"])
-        PartsBuilder.__init__(self, config=config, **state["arguments"])
-        tfds_private.set_features(self.info, state["features"])
-        if state["file_format"]:
-            self.info.as_proto.file_format = state["file_format"].value
-        self._shared = state["shared"]
+    def __setstate__(self, state: dict[str, tuple]) -> None:
+        arguments, features, file_format, self._shared = state["builder"]
+        if isinstance(fields := arguments["config"], dict):
+            arguments["config"] = object.__new__(self.builder_config_cls or tfds.core.BuilderConfig)
+            vars(arguments["config"]).update(fields)
+        PartsBuilder.__init__(self, **arguments)
+        tfds_private.set_features(self.info, features)
+        if file_format:
+            self.info.as_proto.file_format = file_format.value
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _new_builder, (_class_reference(type(self)),), self.__getstate__()
-
-
-# A packaged dataset's name, a file and the name of a class in it, or a class that pickle finds.
-_ClassReference = str | tuple[Path, str] | type[PartsBuilder]
+        """Names the class so that another process can find it, however it was imported."""
+        cls, state = type(self), self.__getstate__()
+        if _is_packaged(cls):
+            return _new_packaged, (cls.name,), state
+        # Both build commands import a builder's file under a name that others do not know.
+        if self.code_path and (
+            cls.__module__.startswith(registry.FILE_PACKAGE_PREFIX)
+            or registry.builder_file(str(self.code_path.parent)) == Path(self.code_path).resolve()
+        ):
+            return _new_from_file, (Path(self.code_path).resolve(), cls.__name__), state
+        return object.__new__, (cls,), state
 
 
 def _is_packaged(cls: type[PartsBuilder]) -> bool:
@@ -241,35 +227,9 @@ def _is_packaged(cls: type[PartsBuilder]) -> bool:
     return cls.__module__.endswith(f"{folder}.{folder}_dataset_builder")
 
 
-def _class_reference(cls: type[PartsBuilder]) -> _ClassReference:
-    """Names a builder class so that another process can find it, however it was imported."""
-    try:
-        file = Path(inspect.getfile(cls))
-    except (OSError, TypeError):
-        return cls
-    if _is_packaged(cls):
-        return cls.name
-    # Both build commands import a builder's file under a name that other processes do not know.
-    by_path = cls.__module__.startswith(registry.FILE_PACKAGE_PREFIX)
-    by_path |= registry.builder_file(str(file.parent)) == file.resolve()
-    return (file.resolve(), cls.__name__) if by_path else cls
+def _new_packaged(name: str) -> PartsBuilder:
+    return object.__new__(registry.packaged_builder(name))
 
 
-def _new_builder(reference: _ClassReference) -> PartsBuilder:
-    if isinstance(reference, str):
-        reference = registry.packaged_builder(reference)
-    elif isinstance(reference, tuple):
-        file, name = reference
-        reference = next(cls for cls in registry.builders_in_file(file) if cls.__name__ == name)
-    return object.__new__(reference)
-
-
-def _workers_from_environment() -> int | None:
-    text = os.environ.get("SCITFDS_WORKERS")
-    if text and not text.isdigit():
-        raise UsageError(f"SCITFDS_WORKERS must be a whole number, not {text!r}.")
-    return int(text) if text else None
-
-
-def _format_name(file_format: str | tfds.core.FileFormat | None) -> str | None:
-    return tfds.core.FileFormat(file_format).value if file_format else None
+def _new_from_file(file: Path, name: str) -> PartsBuilder:
+    return object.__new__(next(c for c in registry.builders_in_file(file) if c.__name__ == name))

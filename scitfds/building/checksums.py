@@ -1,18 +1,14 @@
 """Comparing source files with the published values in checksums/."""
 
-from __future__ import annotations
-
-import concurrent.futures
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from tensorflow_datasets.core.download.checksums import UrlInfo
 
 from scitfds.support.console import progress, warn
 from scitfds.support.machine import usable_cores
-
-if TYPE_CHECKING:
-    from tensorflow_datasets.core.download.checksums import UrlInfo
 
 _PACKAGE = Path(__file__).parents[1]
 _PIECE_BYTES = 4 << 20
@@ -37,7 +33,7 @@ def differing_members(tsv: Path, paths: Mapping[str, Path]) -> list[str]:
     lines = tsv.with_suffix(".md5").read_text().splitlines()
     published = {name: digest for digest, name in map(str.split, lines)}
     names = [name for name in paths if name in published]
-    digests = _digests([paths[name] for name in names], "md5") if names else []
+    digests = _digests([paths[name] for name in names], "md5")
     return [name for name, digest in zip(names, digests, strict=True) if digest != published[name]]
 
 
@@ -51,10 +47,7 @@ def _digests(paths: Sequence[Path], algorithm: str) -> list[str]:
         return state.hexdigest()
 
     total = sum(path.stat().st_size >> 20 for path in paths)
-    with (
-        progress("Checking", total, "MiB") as bar,
-        concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool,
-    ):
+    with progress("Checking", total, "MiB") as bar, ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(digest, paths))
 
 
@@ -68,8 +61,6 @@ def mark_mismatches(where: Path, names: Sequence[str]) -> dict[str, list[str]]:
     """Warns of hand-placed files that differ. Returns the notes for the manifest."""
     if not names:
         return {}
-    warn(
-        f"{where}: {describe(names)}. That is expected of a subset; otherwise, fetch the data "
-        "again. The manifest records it."
-    )
+    advice = "That is expected of a subset; otherwise, fetch the data again."
+    warn(f"{where}: {describe(names)}. {advice} The manifest records it.")
     return {"checksum_mismatches": list(names)}

@@ -5,7 +5,6 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import tensorflow_datasets as tfds
 
@@ -17,6 +16,7 @@ from scitfds.errors import DatasetError
 from scitfds.formats.discovery import natural_key
 from scitfds.formats.parts import Part, Rows, Sources
 from scitfds.formats.registry import format_of
+from scitfds.formats.tables import Table
 from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Choices
 from scitfds.planning.decide import Conversion, decide
@@ -24,12 +24,13 @@ from scitfds.planning.read.parts import read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console
-from scitfds.support.types import PathLike
+from scitfds.support.types import Json, PathLike
 
 
 class Converted(PartsBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
     USES_MANUAL_DIR = False
+    _shared: list[Table]
 
     def __init__(
         self,
@@ -78,7 +79,7 @@ class Converted(PartsBuilder, skip_registration=True):
             console.notice(report.printable(line))
         count = len(files.paths)
         what = files.paths[0].name if count == 1 else f"{count:,} {files.format.name} files"
-        notes = {
+        notes: dict[str, Json] = {
             "linked": [sources.relative(path) for path in sources.files[count:]],
             "passed_over": [*map(files.relative, files.passed_over)],
         }
@@ -98,11 +99,11 @@ class Converted(PartsBuilder, skip_registration=True):
     def _generate_examples(self, part: Part) -> Rows:
         return Rows(read_part(self._shared, part))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, tuple]:
         own = self.name, self._files, self._choices, self._command
         return {**super().__getstate__(), "converted": own}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, tuple]) -> None:
         self.name, self._files, self._choices, self._command = state["converted"]
         super().__setstate__(state)
 

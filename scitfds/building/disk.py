@@ -1,13 +1,16 @@
 """Disk space and the page cache: checking for room first, and giving it back early."""
 
+import contextlib
 import ctypes
 import os
 import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import psutil
 
 from scitfds.errors import DatasetError
+from scitfds.formats.parts import Part
 from scitfds.support.console import format_bytes
 
 MIN_HOLE_BYTES = 128 << 10
@@ -17,14 +20,10 @@ _fallocate = getattr(ctypes.CDLL(None), "fallocate", None)
 
 def punch_hole(path: Path, offset: int, size: int) -> bool:
     """Frees a range inside a file, where the file system can."""
-    if _fallocate is None:
-        return False
-    try:
-        with open(path, "r+b", buffering=0) as file:
-            span = ctypes.c_int64(offset), ctypes.c_int64(size)
-            return _fallocate(file.fileno(), _KEEP_SIZE_AND_PUNCH, *span) == 0
-    except FileNotFoundError:
-        return False
+    with contextlib.suppress(FileNotFoundError), open(path, "r+b", buffering=0) as file:
+        arguments = _KEEP_SIZE_AND_PUNCH, ctypes.c_int64(offset), ctypes.c_int64(size)
+        return _fallocate is not None and _fallocate(file.fileno(), *arguments) == 0
+    return False
 
 
 def crowds_the_cache(size: int) -> bool:
@@ -44,20 +43,21 @@ def used_bytes(folder: Path) -> int:
     return sum(path.stat().st_blocks * 512 for path in folder.rglob("*") if path.is_file())
 
 
-def check_space(work: Path, split_bytes: list[int], record_bytes: int) -> None:
+def check_space(work: Path, splits: Iterable[Sequence[Part]], record_bytes: int) -> None:
     """Refuses a build that cannot fit. The sizes are lower bounds, so one that can never is."""
     probe = work / "probe"
     probe.write_bytes(b"\0")
     frees_early = record_bytes >= MIN_HOLE_BYTES and punch_hole(probe, 0, 1)
     probe.unlink()
-    # Otherwise the split being written is on disk twice.
-    peaks = [sum(split_bytes[: n + 1]) + size for n, size in enumerate(split_bytes)]
-    needed = (sum(split_bytes) if frees_early else max(peaks, default=0)) - used_bytes(work)
+    stored = peak = 0
+    for parts in splits:
+        size = sum(max(part.nbytes, record_bytes * (part.expected_examples or 0)) for part in parts)
+        stored += size
+        # Otherwise the split being written is on disk twice.
+        peak = max(peak, stored if frees_early else stored + size)
+    needed = peak - used_bytes(work)
     free = shutil.disk_usage(work).free
     if needed > free:
-        raise DatasetError(
-            work.parent,
-            f"the build needs at least {format_bytes(needed)} of disk space, "
-            f"and {format_bytes(free)} is free",
-            "Free some, or choose another --data_dir.",
-        )
+        cause = f"the build needs at least {format_bytes(needed)} of disk space"
+        cause += f", and {format_bytes(free)} is free"
+        raise DatasetError(work.parent, cause, "Free some, or choose another --data_dir.")

@@ -6,9 +6,8 @@ import re
 import shutil
 import urllib.parse
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import requests
 import tensorflow_datasets as tfds
@@ -60,21 +59,19 @@ class Download:
         self._remedy = f"Try --mirror URL (or {MIRROR_VARIABLE}), or do it by hand. {manual_route}"
         self._tsv = tfds_private.checksums_path(builder)
         self._registered_before = self._tsv.read_bytes() if self.registering else None
-        self.path = self._fetch(dl_manager, url, Path(dl_manager.download_dir, builder.name))
-        if not zipfile.is_zipfile(self.path):
-            raise self.refusal(why_no_zip(self.path))
-
-    def _fetch(self, dl_manager: tfds.download.DownloadManager, url: str, cache: Path) -> Path:
+        cache = Path(dl_manager.download_dir, builder.name)
         earlier = set(cache.glob("*.tmp.*"))
         try:
             with _impatient_requests(self.url):
-                return Path(dl_manager.download(url))
+                self.path = Path(dl_manager.download(url))
         except Exception as error:  # TFDS passes on whatever requests raises, and adds its own
             left = [file for tmp in set(cache.glob("*.tmp.*")) - earlier for file in tmp.iterdir()]
             raise SourceError(self.url, _explain(error, left), self._remedy) from error
         finally:
             for folder in set(cache.glob("*.tmp.*")) - earlier:
                 shutil.rmtree(folder, ignore_errors=True)
+        if not zipfile.is_zipfile(self.path):
+            raise self.refusal(why_no_zip(self.path))
 
     def refusal(self, cause: str) -> SourceError:
         """Forgets the download, so that the next try starts afresh."""
@@ -106,12 +103,10 @@ def _explain(error: Exception, received: list[Path]) -> str:
 @contextlib.contextmanager
 def _impatient_requests(shown: str) -> Iterator[None]:
     """TFDS sets no timeout and retries ten times, and has a setting for neither."""
-    stock_send = HTTPAdapter.send
+    stock_send: Callable[..., requests.Response] = HTTPAdapter.send
     responses: list[requests.Response] = []
 
-    def send(
-        adapter: HTTPAdapter, request: requests.PreparedRequest, **options: Any
-    ) -> requests.Response:
+    def send(adapter: HTTPAdapter, request: object, **options: object) -> requests.Response:
         if options.get("timeout") is not None:  # not TFDS's
             return stock_send(adapter, request, **options)
         if not responses:

@@ -10,8 +10,9 @@ import deflate
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.checks import Column, MisfitError, conform_column
+from scitfds.building.generation import Column, MisfitError, conform_column
 from scitfds.storage.tfrecord import encoding as wire
+from scitfds.support import nests
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import Leaf, leaves_of
 
@@ -27,11 +28,6 @@ def compress(array: np.ndarray) -> bytes:
 class Encoder:
     def __init__(self, features: tfds.features.FeaturesDict) -> None:
         self.leaves = leaves_of(features)
-        self._stock = {
-            leaf: tfds.features.FeaturesDict({leaf.name: leaf.feature})
-            for leaf in self.leaves
-            if leaf.storage is None
-        }
 
     def encode(self, columns: Sequence[Column]) -> wire.EncodedRecords:
         """One record for each row of `columns`, which are in the order of `self.leaves`."""
@@ -44,7 +40,7 @@ class Encoder:
             elif leaf.storage == "ints" and leaf.count == 1:
                 varying.append(wire.single_int_entries(leaf.name, np.asarray(column)))
             elif leaf.storage is None:
-                varying.append([self._stock_entries(leaf, value) for value in column])
+                varying.append([_stock_entries(leaf, value) for value in column])
             else:
                 varying += zip(*(_entry(leaf, np.asarray(value)) for value in column), strict=True)
         if fixed:
@@ -54,25 +50,19 @@ class Encoder:
         except OverflowError as error:
             raise MisfitError(str(error)) from error
 
-    def _stock_entries(self, leaf: Leaf, value: object) -> bytes:
-        features = self._stock[leaf]
-        try:
-            encoded = features.encode_example({leaf.name: value})
-            example = tfds_private.example_serializer(features).get_tf_example(encoded)
-        except Exception as error:  # TFDS raises whatever its decoders do
-            cause = " ".join(str(error).split())[:300]
-            raise MisfitError(f"feature '{leaf.name}': {cause}") from error
-        return example.features.SerializeToString(deterministic=True)
+
+def _stock_entries(leaf: Leaf, value: object) -> bytes:
+    try:
+        example = tfds_private.as_proto(leaf.alone, nests.nest({leaf.path: value}))
+    except Exception as error:  # TFDS raises whatever its decoders do
+        cause = " ".join(str(error).split())[:300]
+        raise MisfitError(f"feature '{leaf.name}': {cause}") from error
+    return example.features.SerializeToString(deterministic=True)
 
 
 def _entry(leaf: Leaf, value: np.ndarray) -> wire.Entry:
-    match leaf.storage:
-        case "bytes":
-            return wire.bytes_entry(leaf.name, wire.raw_bytes(value))
-        case "zlib":
-            return wire.bytes_entry(leaf.name, compress(value))
-        case "strings":
-            return wire.strings_entry(leaf.name, value.flat)
-        case "floats":
-            return wire.floats_entry(leaf.name, value)
-    return wire.ints_entry(leaf.name, value)
+    if leaf.storage == "zlib":
+        return wire.bytes_entry(leaf.name, compress(value))
+    if leaf.storage == "bytes":
+        return wire.bytes_entry(leaf.name, wire.raw_bytes(value))
+    return wire.list_entry(leaf.name, value)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.proto.feature_generated_pb2 import Feature
 
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Field
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.tf import tfds_private
-
-if TYPE_CHECKING:
-    from tensorflow_datasets.core.proto.feature_pb2 import Feature
+from scitfds.tf.leaves import tensors_of
 
 _LOSSY_AS_LIST = ("float64", "complex64", "complex128")
 _MAX_NAMES_FILE_STEM = 200
@@ -29,19 +27,17 @@ def features_for(fields: nests.Tree[Field], *, zlib: bool = False) -> tfds.featu
 
 
 def _feature_for(field: Field, zlib: bool) -> tfds.features.FeatureConnector:
-    dtype = np.dtype(field.dtype).newbyteorder("=")
-    if field.class_names is not None and not field.shape:
-        return tfds.features.ClassLabel(names=field.class_names, doc=field.doc)
+    dtype, shape, doc = np.dtype(field.dtype).newbyteorder("="), field.shape, field.doc
+    if field.class_names is not None and not shape:
+        return tfds.features.ClassLabel(names=field.class_names, doc=doc)
     if dtype.kind in "OSU":
-        if not field.shape:
-            return tfds.features.Text(doc=field.doc)
-        return tfds.features.Tensor(shape=field.shape, dtype=np.str_, doc=field.doc)
-    if not field.shape and dtype.kind in "biu":
-        return tfds.features.Scalar(dtype.type, doc=field.doc)
-    encoding = "zlib" if zlib and field.shape else "bytes"
-    return tfds.features.Tensor(
-        shape=field.shape, dtype=dtype.type, encoding=encoding, doc=field.doc
-    )
+        if not shape:
+            return tfds.features.Text(doc=doc)
+        return tfds.features.Tensor(shape=shape, dtype=np.str_, doc=doc)
+    if not shape and dtype.kind in "biu":
+        return tfds.features.Scalar(dtype.type, doc=doc)
+    encoding = "zlib" if zlib and shape else "bytes"
+    return tfds.features.Tensor(shape=shape, dtype=dtype.type, encoding=encoding, doc=doc)
 
 
 def exact_features(features: tfds.features.FeatureConnector) -> tfds.features.FeaturesDict:
@@ -99,29 +95,17 @@ def storable_features(
 def class_names(features: tfds.features.FeaturesDict) -> dict[KeyPath, list[str]]:
     return {
         path: list(label.names)
-        for path, label in _class_labels(features)
-        if tfds_private.has_class_names(label)
+        for path, label, _ in tensors_of(features)
+        if isinstance(label, tfds.features.ClassLabel) and tfds_private.has_class_names(label)
     }
 
 
 def _with_names(proto: Feature, names: Mapping[KeyPath, list[str]]) -> tfds.features.FeaturesDict:
     features = tfds.features.FeatureConnector.from_proto(proto)
-    for path, label in _class_labels(features):
+    for path, label, _ in tensors_of(features):
         if path in names:
             label.names = names[path]
     return features
-
-
-def _class_labels(
-    feature: tfds.features.FeatureConnector, path: KeyPath = ()
-) -> Iterator[tuple[KeyPath, tfds.features.ClassLabel]]:
-    if isinstance(feature, tfds.features.ClassLabel):
-        yield path, feature
-    elif isinstance(feature, tfds.features.Sequence):
-        yield from _class_labels(feature.feature, path)
-    elif isinstance(feature, tfds.features.FeaturesDict):
-        for name, child in feature.items():
-            yield from _class_labels(child, (*path, name))
 
 
 def proto_nodes(node: Feature, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Feature]]:

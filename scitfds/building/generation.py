@@ -1,29 +1,37 @@
-"""Runs a builder's `_generate_examples` over parts and hands on blocks of columns."""
+"""What a builder yields for a part, as columns that are checked against its features."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.checks import Column, MisfitError, leaf_values
 from scitfds.errors import SourceError
-from scitfds.formats.exact import InexactError
+from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.parts import Key, Part, Rows
+from scitfds.support import nests
+from scitfds.tf.leaves import Leaf
 
 if TYPE_CHECKING:
     from scitfds.building.builder import PartsBuilder
 
+T = TypeVar("T")
+# One feature's values for several examples. TFDS takes nearly anything as a value.
+Column = np.ndarray | Sequence[object]
 Keyed = tuple[Key, Mapping[str, object]]  # what a builder yields
 Columns = tuple[Sequence[Key], Sequence[Column]]  # keys, and one column for each leaf
 
 _GATHER_ROWS = 1024
 _GATHER_BYTES = 4 << 20
 _SLICE_ROWS = 4096
+
+
+class MisfitError(ValueError):
+    """An example that its features cannot hold. The caller adds the file."""
 
 
 @contextlib.contextmanager
@@ -53,7 +61,7 @@ def columns_of(builder: PartsBuilder, part: Part) -> Iterator[Columns]:
 
 def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[Columns]:
     for block in rows.blocks:
-        columns = leaf_values(features, block.columns)
+        columns = _leaf_values(features, block.columns)
         if any(len(column) != len(block.keys) for column in columns):
             raise MisfitError(f"{len(block.keys)} keys for columns of {list(map(len, columns))}")
         for first in range(0, len(block.keys), _SLICE_ROWS):
@@ -68,17 +76,17 @@ def _gathered(features: tfds.features.FeaturesDict, examples: Iterable[Keyed]) -
     rows: list[list[object]] = []
     size = 0
     for key, example in examples:
-        values = leaf_values(features, example)
+        values = _leaf_values(features, example)
         size += sum(map(_size, values))
         keys.append(key)
         if len(keys) >= _GATHER_ROWS or size >= _GATHER_BYTES:
-            yield keys, _transposed([*rows, values])
+            yield keys, list(map(_stacked, zip(*rows, values, strict=True)))
             keys, rows, size = [], [], 0
         else:
             # A generator may fill the same buffer again for its next example.
             rows.append([_snapshot(value) for value in values])
     if keys:
-        yield keys, _transposed(rows)
+        yield keys, list(map(_stacked, zip(*rows, strict=True)))
 
 
 def _size(value: object) -> int:
@@ -96,11 +104,7 @@ def _snapshot(value: object) -> object:
     return value
 
 
-def _transposed(rows: Sequence[Sequence[object]]) -> list[Column]:
-    return [_stacked(column) for column in zip(*rows, strict=True)]
-
-
-def _stacked(column: Sequence[Any]) -> Column:
+def _stacked(column: tuple) -> Column:
     """An array where every value has one type and shape, so that it is checked in one go."""
     first = column[0]
     if len(column) == 1 or len(set(map(type, column))) > 1:
@@ -111,3 +115,87 @@ def _stacked(column: Sequence[Any]) -> Column:
     small_ints = isinstance(first, int) and min(column) >= -(2**63) and max(column) < 2**63
     are_numbers = small_ints or isinstance(first, float | np.number | np.bool_)
     return np.array(column) if are_numbers else column
+
+
+def _leaf_values(
+    features: tfds.features.FeaturesDict, example: Mapping[str, T], path: nests.KeyPath = ()
+) -> list[T]:
+    """The values of `example` in the order of `leaves_of(features)`."""
+    if not isinstance(example, Mapping) or example.keys() != features.keys():
+        got = _keys(example)
+        where = f"feature '{nests.joined(path)}'" if path else "an example"
+        raise MisfitError(f"{where} should have the keys {sorted(features.keys())}, not {got}")
+    values: list[T] = []
+    for name, feature in sorted(features.items()):
+        if type(feature) is tfds.features.FeaturesDict:
+            values += _leaf_values(feature, example[name], (*path, name))  # type: ignore[arg-type]
+        else:
+            values.append(example[name])
+    return values
+
+
+def _keys(value: object) -> object:
+    return sorted(value) if isinstance(value, Mapping) else type(value).__name__
+
+
+def conform_column(leaf: Leaf, column: Column) -> Column:
+    """The values in exactly the feature's type and shape."""
+    try:
+        is_fixed = leaf.count is not None and leaf.storage != "strings"
+        if not (is_fixed and isinstance(column, np.ndarray) and column.dtype.kind not in "OSU"):
+            # One by one, since stacking values of mixed types could round them.
+            return [_conform(leaf.feature, value) for value in column]
+        array = cast_exactly(column, leaf.dtype)
+        _check_values(leaf.feature, array, array.shape[1:])
+    except (ValueError, TypeError) as error:
+        raise MisfitError(f"feature '{leaf.name}': {error}") from error
+    return array
+
+
+def _conform(feature: tfds.features.FeatureConnector, value: object) -> object:
+    kinds = tfds.features
+    if isinstance(feature, kinds.Sequence):
+        if isinstance(value, Mapping):
+            return {name: _conform(kinds.Sequence(feature[name]), value[name]) for name in value}
+        return [_conform(feature.feature, item) for item in value]  # type: ignore[attr-defined]
+    if type(feature) is kinds.FeaturesDict:
+        if not isinstance(value, Mapping) or value.keys() != feature.keys():
+            raise ValueError(f"the keys should be {sorted(feature.keys())}, not {_keys(value)}")
+        return {name: _conform(feature[name], value[name]) for name in value}
+    if type(feature) not in (kinds.Tensor, kinds.Scalar, kinds.Text, kinds.ClassLabel):
+        return value
+    if value is None and feature.get_tensor_info().optional:
+        return None
+    if isinstance(feature, kinds.ClassLabel) and isinstance(value, str | bytes):
+        try:
+            value = feature.str2int(value.decode() if isinstance(value, bytes) else value)
+        except KeyError as error:
+            raise ValueError(f"{value!r} is not one of the class names") from error
+    dtype = np.dtype(feature.np_dtype)
+    array = (
+        _as_strings(value) if dtype.kind in "OSU" else cast_exactly(cast(np.ndarray, value), dtype)
+    )
+    _check_values(feature, array, array.shape)
+    return array
+
+
+def _as_strings(value: object) -> np.ndarray:
+    array = np.array(value, dtype=object)
+    flat = array.reshape(-1)
+    for place, item in enumerate(flat):
+        if not isinstance(item, str | bytes | bytearray):
+            raise ValueError(f"{item!r} is not text")
+        # Undecodable bytes of a file name come back as the bytes they were.
+        text = item.encode("utf-8", "surrogateescape") if isinstance(item, str) else item
+        flat[place] = bytes(text)
+    return flat.reshape(array.shape)
+
+
+def _check_values(feature: tfds.features.Tensor, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    wanted, axes = feature.shape, zip(shape, feature.shape, strict=True)
+    if len(shape) != len(wanted) or any(want not in (None, got) for got, want in axes):
+        raise ValueError(f"the shape should be {wanted}, not {shape}")
+    if isinstance(feature, tfds.features.ClassLabel):
+        count = feature.num_classes
+        for label in array[(array < -1) | (array >= count)]:
+            raise ValueError(f"label {label} is out of range for {count} classes")

@@ -5,20 +5,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-import inspect
+import itertools
 import json
 import pickle
+import types
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds.building import ordering
-from scitfds.building.offsets import file_starts, write_offsets
+from scitfds.building import ordering, shards
 from scitfds.building.runners import Runner
-from scitfds.building.shards import ShardJob, SpillDamaged, is_intact, write_shard
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
 from scitfds.errors import DatasetError, UsageError
@@ -46,9 +44,10 @@ def plan_jobs(
     own = {str(part.path) for parts in splits.values() for part in parts}
     # Replacing one file redoes only its parts, unless a part may read more than its own file.
     independent = builder.PARTS_READ_ONE_FILE
+    code = builder.code_path  # a notebook has none
     common = _digest(
         scitfds.__version__,
-        _code_of(builder),
+        code.read_bytes() if code and code.exists() else b"",
         builder._options(),
         builder.info.features.to_proto().SerializeToString(deterministic=True),
         builder._shared,
@@ -59,37 +58,28 @@ def plan_jobs(
 
     def job(split: str, parts: Sequence[Part]) -> SpillJob:
         files = [by_path.get(str(part.path), stats) for part in parts]
-        stem = work.spill / _digest(common, split, parts, files)
-        return SpillJob(parts, split, ordered, limit, stem)
+        data = work.spill / f"{_digest(common, split, parts, files)}.data"
+        return SpillJob(parts, split, ordered, limit, data, data.with_suffix(".index"))
 
     jobs = {
         split: [job(split, parts)] if limit is not None else [job(split, [p]) for p in parts]
         for split, parts in splits.items()
     }
-    stems = [job.stem.name for some in jobs.values() for job in some]
+    stems = [job.data_path.stem for some in jobs.values() for job in some]
     sharding = config.get_shard_config(), config.ignore_duplicates, builder.info.file_format.value
     work.keep_only(set(stems), _digest(stems, repr(sharding)))
     return jobs
 
 
-def _code_of(builder: PartsBuilder) -> bytes:
-    try:
-        return Path(inspect.getfile(type(builder))).read_bytes()
-    except (OSError, TypeError):  # defined in a notebook
-        return b""
-
-
 def _digest(*values: object) -> str:
-    class Sink:
-        write = (digest := hashlib.sha256()).update
-
-    pickler = pickle.Pickler(Sink(), protocol=4)
+    digest = hashlib.sha256()
+    pickler = pickle.Pickler(types.SimpleNamespace(write=digest.update), protocol=4)
     pickler.fast = True  # no memo, so equal values give equal bytes
     try:
         pickler.dump(values)
     except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
         raise UsageError(f"Parts must be picklable ({error}). Keep them to plain data.") from error
-    return Sink.digest.hexdigest()[:32]
+    return digest.hexdigest()[:32]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,30 +99,27 @@ class SplitWriter:
             if (split := self._build_or_mend()) is None:
                 return None
             write_receipt(receipt, split)
-        self._discard_spills()
+        for job in self.jobs:
+            job.discard()
         return split
 
     def _is_intact(self, split: Split) -> bool:
         staged, intact = self.work.staged, list[int]()
-        checks = [functools.partial(is_intact, staged / s.name, s) for s in split.shards]
+        checks = [functools.partial(shards.is_intact, staged / s.name, s) for s in split.shards]
         self.run(checks, intact.append)
         return all(intact)
 
-    def _discard_spills(self) -> None:
+    def _build_or_mend(self, last_try: bool = False) -> Split | None:
+        try:
+            return self._build()
+        except shards.SpillDamaged as error:
+            if last_try:
+                cause = "files written during the build read back differently"
+                raise DatasetError(self.work.root, cause, "Check the file system.") from error
+        notice(f"Some of the earlier work on '{self.name}' is unusable. Encoding it again.")
         for job in self.jobs:
             job.discard()
-
-    def _build_or_mend(self) -> Split | None:
-        try:
-            return self._build()
-        except SpillDamaged:
-            notice(f"Some of the earlier work on '{self.name}' is unusable. Encoding it again.")
-            self._discard_spills()
-        try:
-            return self._build()
-        except SpillDamaged as error:
-            cause = "files written during the build read back differently"
-            raise DatasetError(self.work.root, cause, "Check the file system.") from error
+        return self._build_or_mend(last_try=True)
 
     def _build(self) -> Split | None:
         self._spill()
@@ -145,19 +132,19 @@ class SplitWriter:
                 f"Split '{self.name}' has {order.num_examples} examples, too few for "
                 f"--num_shards {self.config.num_shards}. Ask for fewer shards."
             )
-        shards, offsets = self._write_shards(order), None
+        written, offsets = self._write_shards(order), None
         if self.builder.info.file_format.value == "tfrecord":
             entries = ordering.read_entries(path, 0, order.num_examples, ordering.SORT_ENTRIES)
             sizes = (some["size"] for some in entries)
-            offsets = write_offsets(self.work.staged, self.name, order.num_examples, sizes)
-        starts = file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
-        return Split(shards, order.num_bytes, offsets, starts)
+            offsets = shards.write_offsets(self.work.staged, self.name, order.num_examples, sizes)
+        starts = shards.file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
+        return Split(written, order.num_bytes, offsets, starts)
 
     def _spill(self) -> None:
         for job in self.jobs:
-            if job.is_done and job.expected not in (None, job.count()):
+            if job.index_path.exists() and job.expected not in (None, job.count()):
                 job.discard()
-        todo = [job for job in self.jobs if not job.is_done]
+        todo = [job for job in self.jobs if not job.index_path.exists()]
         counted = all(job.expected is not None for job in self.jobs)
         total, left = (
             sum(job.expected or 0 for job in jobs) if counted else len(jobs)
@@ -173,11 +160,10 @@ class SplitWriter:
         spill_names.write_text(json.dumps([str(job.data_path) for job in self.jobs]))
         ends = tfds_private.shard_ends(self.config, order.num_examples, order.num_bytes)
         files = tfds_private.filename_template(self.builder, self.name).sharded_filenames(len(ends))
-        staged, receipts = self.work.staged, self.work.receipts
-        jobs = [
-            ShardJob(order, start, stop, spill_names, staged / file, receipts / f"{file}.json")
-            for start, stop, file in zip([0, *ends[:-1]], ends, files, strict=True)
-        ]
+        places = [(self.work.staged / file, self.work.receipts / f"{file}.json") for file in files]
+        ranges = zip(itertools.pairwise([0, *ends]), places, strict=True)
+        jobs = [shards.ShardJob(order, *rows, spill_names, *place) for rows, place in ranges]
+        tasks = [functools.partial(shards.write_shard, self.builder, job) for job in jobs]
         with progress(f"Writing {self.name}", order.num_examples, "examples") as bar:
-            self.run([functools.partial(write_shard, self.builder, j) for j in jobs], bar.update)
+            self.run(tasks, bar.update)
         return [Shard(**json.loads(job.receipt.read_text())) for job in jobs]

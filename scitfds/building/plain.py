@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.checks import conform_column
 from scitfds.building.encoding import compress
-from scitfds.building.generation import Keyed, blaming, columns_of
-from scitfds.building.offsets import file_starts, write_offsets
+from scitfds.building.generation import Keyed, blaming, columns_of, conform_column
+from scitfds.building.shards import describe_shard, file_starts, write_offsets
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Part
-from scitfds.storage.manifest import Shard, Split
-from scitfds.storage.tfrecord.framing import file_xxh128, record_lengths
+from scitfds.storage.manifest import Split
+from scitfds.storage.tfrecord.framing import record_lengths
 from scitfds.support import nests
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
@@ -66,7 +65,6 @@ def split_examples(
 def build_splits(
     builder: PartsBuilder,
     splits: Mapping[str, Sequence[Part]],
-    dl_manager: tfds.download.DownloadManager,
     config: tfds.download.DownloadConfig,
     folder: Path,
 ) -> dict[str, Split]:
@@ -79,27 +77,16 @@ def build_splits(
             if leaf.storage == "zlib":
                 stack.enter_context(tfds_private.replaced(leaf.feature, "encode_example", compress))
         try:
-            infos = tfds_private.generate_splits(builder, folder, dl_manager, config)
+            infos = tfds_private.generate_splits(builder, folder, config)
         except AssertionError as error:  # duplicate keys, or more shards than examples
             raise UsageError(f"{error} Check the builder's keys and --num_shards.") from error
     described = {}
     for info in infos:
-        counted = zip(splits[info.name], counts[info.name], strict=True)
-        starts = file_starts(counted) if ordered else []
-        described[info.name] = _describe(info, builder.info.file_format.value, folder, starts)
+        name, paths, offsets = info.name, [folder / file for file in info.filenames], None
+        if builder.info.file_format.value == "tfrecord":
+            lengths = (np.fromiter(record_lengths(path), np.int64) for path in paths)
+            offsets = write_offsets(folder, name, info.num_examples, lengths)
+        shards = list(map(describe_shard, paths, info.shard_lengths))
+        starts = file_starts(zip(splits[name], counts[name], strict=True)) if ordered else []
+        described[name] = Split(shards, int(info.num_bytes), offsets, starts)
     return described
-
-
-def _describe(
-    info: tfds.core.SplitInfo, file_format: str, folder: Path, starts: list[int]
-) -> Split:
-    paths = [folder / name for name in info.filenames]
-    shards = [
-        Shard(path.name, count, path.stat().st_size, file_xxh128(path))
-        for path, count in zip(paths, info.shard_lengths, strict=True)
-    ]
-    offsets = None
-    if file_format == "tfrecord":
-        lengths = (np.fromiter(record_lengths(path), np.int64) for path in paths)
-        offsets = write_offsets(folder, info.name, info.num_examples, lengths)
-    return Split(shards, int(info.num_bytes), offsets, starts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -18,9 +19,10 @@ from scitfds.support.machine import usable_cores
 if TYPE_CHECKING:
     import distributed
 
-Task = Callable[[], int]  # returns how much it has done
+Tasks = Sequence[Callable[[], int]]  # each returns how much it has done
+Report = Callable[[int], object]
 # Runs the tasks in any order, and reports each result. It raises the first error.
-Runner = Callable[[Sequence[Task], Callable[[int], object]], None]
+Runner = Callable[[Tasks, Report], None]
 
 _MEMORY_PER_WORKER = 512 << 20
 _CONNECT_SECONDS = 15
@@ -37,18 +39,27 @@ def stop_if_cancelled() -> None:
 
 @contextlib.contextmanager
 def open_runner(workers: int | None, scheduler: str | None) -> Iterator[Runner]:
-    if scheduler:
-        with _connect(scheduler) as client:
-            if not client.nthreads():
-                notice(f"The scheduler at {scheduler} has no workers yet. Waiting for some.")
-            yield lambda tasks, report: _on_cluster(client, tasks, report)
-    else:
+    if not scheduler:
         affordable = psutil.virtual_memory().available // _MEMORY_PER_WORKER
-        count = workers or max(1, min(usable_cores(), affordable))
-        yield lambda tasks, report: _on_threads(count, tasks, report)
+        yield functools.partial(_on_threads, workers or max(1, min(usable_cores(), affordable)))
+        return
+    try:
+        import distributed
+
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ImportError as error:
+        remedy = "Install the `cluster` extra, or run `pip install distributed`."
+        raise UsageError(f"--scheduler needs dask.distributed. {remedy}") from error
+    except (OSError, ValueError) as error:
+        cause = f"No Dask scheduler answers at {scheduler} ({error})"
+        raise UsageError(f"{cause}. Check the address it printed.") from error
+    with client:
+        if not client.nthreads():
+            notice(f"The scheduler at {scheduler} has no workers yet. Waiting for some.")
+        yield functools.partial(_on_cluster, client)
 
 
-def _on_threads(count: int, tasks: Sequence[Task], report: Callable[[int], object]) -> None:
+def _on_threads(count: int, tasks: Tasks, report: Report) -> None:
     waiting, cancelled = iter(tasks), threading.Event()
 
     def work() -> None:
@@ -66,25 +77,7 @@ def _on_threads(count: int, tasks: Sequence[Task], report: Callable[[int], objec
             cancelled.set()
 
 
-def _connect(address: str) -> distributed.Client:
-    try:
-        import distributed
-    except ImportError as error:
-        raise UsageError(
-            "--scheduler needs dask.distributed. Install the `cluster` extra, or run "
-            "`pip install distributed`."
-        ) from error
-    try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"No Dask scheduler answers at {address} ({error}). Check the address it printed."
-        ) from error
-
-
-def _on_cluster(
-    client: distributed.Client, tasks: Sequence[Task], report: Callable[[int], object]
-) -> None:
+def _on_cluster(client: distributed.Client, tasks: Tasks, report: Report) -> None:
     """Tasks name files on the shared file system, and leave their results there."""
     import distributed
 

@@ -7,8 +7,7 @@ import errno
 import io
 import itertools
 import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,7 @@ import numpy as np
 from scitfds.building import disk, runners
 from scitfds.building.ordering import Order, read_entries
 from scitfds.building.workspace import atomic_path, read_receipt, write_receipt
+from scitfds.formats.parts import Part
 from scitfds.storage.manifest import Shard
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
 from scitfds.tf import tfds_private
@@ -44,10 +44,12 @@ class ShardJob:
     receipt: Path
 
 
+def describe_shard(path: Path, count: int, name: str | None = None) -> Shard:
+    return Shard(name or path.name, count, path.stat().st_size, file_xxh128(path))
+
+
 def is_intact(path: Path, shard: Shard) -> bool:
-    return (
-        path.is_file() and path.stat().st_size == shard.size and file_xxh128(path) == shard.xxh128
-    )
+    return path.is_file() and describe_shard(path, shard.num_examples) == shard
 
 
 def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
@@ -63,7 +65,7 @@ def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
     try:
         with atomic_path(job.path, folder=job.receipt.parent) as temporary:
             _write(builder, job, spills, temporary)
-            shard = Shard(job.path.name, count, temporary.stat().st_size, file_xxh128(temporary))
+            shard = describe_shard(temporary, count, job.path.name)
             if disk.crowds_the_cache(job.order.num_bytes):
                 disk.evict(temporary)
     except SpillDamaged:
@@ -86,19 +88,16 @@ def _is_done(job: ShardJob) -> bool:
 def _write(builder: PartsBuilder, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
     import tensorflow as tf
 
-    framed = 0
-
     def records() -> Iterator[tuple[int, bytes]]:
-        nonlocal framed
         for window in _windows(job):
             runners.stop_if_cancelled()
-            framed += int(window["size"].sum(dtype=np.uint64)) + FRAME_BYTES * len(window)
             yield from enumerate(_gather(window, spills))
 
     try:
         tfds_private.write_records(builder, path, records())
     except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
         raise OSError(errno.EIO, getattr(error, "message", str(error))) from error
+    framed = sum(int(w["size"].sum(dtype=np.uint64)) + FRAME_BYTES * len(w) for w in _windows(job))
     if builder.info.file_format.value == "tfrecord" and path.stat().st_size != framed:
         raise OSError(errno.EIO, f"{job.path.name} came out short")
 
@@ -132,9 +131,10 @@ def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
     found: list[bytes] = []
     for number, some in itertools.groupby(stretches, lambda stretch: stretch[0]):
         try:
-            with open(spills[number], "rb", buffering=0) as file:
+            with open(spills[number], "rb") as file:
                 for _, offset, size, count in some:
-                    stretch = io.BytesIO(_read(file.fileno(), size, offset))
+                    file.seek(offset)
+                    stretch = io.BytesIO(file.read(size))
                     found += map(stretch.read, itertools.islice(sizes, count))
         except FileNotFoundError as error:
             raise SpillDamaged from error
@@ -143,8 +143,22 @@ def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
     return list(map(found.__getitem__, np.argsort(places).tolist()))
 
 
-def _read(descriptor: int, size: int, offset: int) -> bytes:
-    data = os.pread(descriptor, size, offset)
-    while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
-        data += more
-    return data
+def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.ndarray]) -> str:
+    """Saves `count + 1` offsets into the split's shards laid end to end. Returns the file name."""
+    name = f"scitfds_offsets-{split}.npy"
+    with open(folder / name, "wb") as file:
+        header = {"descr": "<i8", "fortran_order": False, "shape": (count + 1,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        ends = np.zeros(1, "<i8")
+        file.write(ends.data)
+        for some in lengths:
+            ends = ends[-1] + np.cumsum(some.astype("<i8") + FRAME_BYTES)
+            file.write(ends.data)
+    return name
+
+
+def file_starts(counted_parts: Iterable[tuple[Part, int]]) -> list[int]:
+    """The rows at which another file begins, in a split kept in source order."""
+    filled = [(str(part.path), count) for part, count in counted_parts if count]
+    sizes = [sum(n for _, n in same) for _, same in itertools.groupby(filled, lambda p: p[0])]
+    return list(itertools.accumulate(sizes[:-1]))

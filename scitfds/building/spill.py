@@ -18,9 +18,8 @@ import google_crc32c
 import numpy as np
 
 from scitfds.building import runners
-from scitfds.building.checks import MisfitError
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
-from scitfds.building.generation import blaming, columns_of
+from scitfds.building.generation import MisfitError, blaming, columns_of
 from scitfds.building.workspace import atomic_path
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
@@ -29,16 +28,9 @@ from scitfds.tf import tfds_private
 if TYPE_CHECKING:
     from scitfds.building.builder import PartsBuilder
 
-INDEX = np.dtype(
-    [
-        ("high", "<u8"),  # the two halves of the key's hash
-        ("low", "<u8"),
-        ("offset", "<u8"),
-        ("size", "<u4"),
-        ("crc", "<u4"),
-        ("job", "<u4"),  # filled in when indexes are merged
-    ]
-)
+_HASH = [("high", "<u8"), ("low", "<u8")]
+# A key's hash and its record. The job is filled in when indexes are merged.
+INDEX = np.dtype([*_HASH, ("offset", "<u8"), ("size", "<u4"), ("crc", "<u4"), ("job", "<u4")])
 # Small records are sorted in runs of this size, so that a shard finds its own side by side.
 _RUN_BYTES = 16 << 20
 _RUN_RECORDS = 1 << 16
@@ -51,19 +43,8 @@ class SpillJob:
     split: str
     ordered: bool
     limit: int | None
-    stem: Path
-
-    @property
-    def index_path(self) -> Path:
-        return self.stem.with_suffix(".index")
-
-    @property
-    def data_path(self) -> Path:
-        return self.stem.with_suffix(".data")
-
-    @property
-    def is_done(self) -> bool:
-        return self.index_path.exists()  # it appears last
+    data_path: Path
+    index_path: Path  # it appears last
 
     @property
     def expected(self) -> int | None:
@@ -79,7 +60,7 @@ class SpillJob:
 
 def spill(builder: PartsBuilder, job: SpillJob) -> int:
     """Encodes the job's parts, unless that is done. Returns the number of examples."""
-    if not job.is_done:
+    if not job.index_path.exists():
         with (
             atomic_path(job.index_path) as index_path,
             atomic_path(job.data_path) as data_path,

@@ -33,12 +33,13 @@ def refuse_if_stale(
     given = {**stored.tfds_options, **tfds_options}
     changes = [*_changed(stored.options, options), *_changed(stored.tfds_options, given)]
     if sources is None:
-        changes += (
-            f"{p} has changed" for p in modified_sources(stored.source_root, stored.sources)
-        )
+        modified = modified_sources(stored.source_root, stored.sources)
+        changes += (f"{path} has changed" for path in modified)
     else:
-        changes += changed_files(stored.sources, stat_sources(sources), sources.root)
-    changes += _broken_shards(folder, stored)
+        changes += changed_files(stored.sources, sources)
+    for shard in (shard for split in stored.splits.values() for shard in split.shards):
+        if not (path := folder / shard.name).is_file() or path.stat().st_size != shard.size:
+            changes.append(f"its shard {shard.name} has been cut or removed")
     if changes:
         more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
         cause = f"since this dataset was built, {'; '.join(changes[:_SHOWN])}{more}"
@@ -52,22 +53,9 @@ def _changed(before: Mapping[str, Json], now: Mapping[str, Json]) -> Iterator[st
             yield f"option {name} has changed from {old[:80]} to {new[:80]}"
 
 
-def changed_files(
-    before: Sequence[SourceFile], now: Sequence[SourceFile], root: Path
-) -> Iterator[str]:
-    old, new = ({source.path: source for source in side} for side in (before, now))
+def changed_files(before: Sequence[SourceFile], sources: Sources) -> Iterator[str]:
+    old, new = ({file.path: file for file in side} for side in (before, stat_sources(sources)))
     for name in {**old, **new}:
-        if name not in new:
-            yield f"{root / name} is gone"
-        elif name not in old:
-            yield f"{root / name} is new"
-        elif old[name] != new[name]:
-            yield f"{root / name} has changed"
-
-
-def _broken_shards(folder: Path, stored: Manifest) -> Iterator[str]:
-    for split in stored.splits.values():
-        for shard in split.shards:
-            path = folder / shard.name
-            if not path.is_file() or path.stat().st_size != shard.size:
-                yield f"its shard {shard.name} has been cut or removed"
+        if old.get(name) != new.get(name):
+            fate = "is gone" if name not in new else "has changed" if name in old else "is new"
+            yield f"{sources.root / name} {fate}"

@@ -17,8 +17,7 @@ from scitfds.errors import DatasetError
 from scitfds.storage.manifest import Shard, Split
 from scitfds.support.console import notice, warn
 
-Finished = TypeVar("Finished", Shard, Split)
-
+T = TypeVar("T")
 _TEMPORARY = ".partial"
 
 
@@ -38,7 +37,7 @@ def write_receipt(path: Path, finished: Shard | Split) -> None:
         temporary.write_text(json.dumps(dataclasses.asdict(finished)))
 
 
-def read_receipt(path: Path, parse: Callable[[dict], Finished]) -> Finished | None:
+def read_receipt(path: Path, parse: Callable[[dict], T]) -> T | None:
     try:
         return parse(json.loads(path.read_text()))
     except (FileNotFoundError, ValueError):

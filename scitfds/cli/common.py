@@ -8,13 +8,13 @@ import logging
 import os
 import sys
 import tempfile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from scitfds.errors import UsageError
 from scitfds.support.types import Json
 
 if TYPE_CHECKING:
-    import tensorflow_datasets as tfds
+    from scitfds import PartsBuilder
 
 
 def positive_int(text: str) -> int:
@@ -24,15 +24,12 @@ def positive_int(text: str) -> int:
 
 
 def add_data_dir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data_dir",
-        metavar="DIR",
-        help="where datasets are kept (default: $TFDS_DATA_DIR, or ~/tensorflow_datasets)",
-    )
+    meaning = "where datasets are kept (default: $TFDS_DATA_DIR, or ~/tensorflow_datasets)"
+    parser.add_argument("--data_dir", metavar="DIR", help=meaning)
 
 
 def add_build_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags of `build` and `convert`. `build_arguments` reads them."""
+    """The flags of `build` and `convert`. `prepare` reads them."""
     add_data_dir(parser)
     group = parser.add_argument_group("how to build")
     add = group.add_argument
@@ -47,8 +44,8 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add("--beam_pipeline_options", help=argparse.SUPPRESS)
 
 
-def build_arguments(args: argparse.Namespace, **download_config: object) -> dict[str, Any]:
-    """Keyword arguments for `download_and_prepare`."""
+def prepare(builder: PartsBuilder, args: argparse.Namespace, **download_config: object) -> None:
+    """Builds as the flags say, and prints how to load the result."""
     import tensorflow_datasets as tfds
 
     if args.max_shard_size_mb:
@@ -61,16 +58,18 @@ def build_arguments(args: argparse.Namespace, **download_config: object) -> dict
         beam_options=args.beam_pipeline_options,
         **download_config,
     )
-    return {
-        "download_config": config,
-        "file_format": args.file_format,
-        "workers": args.workers,
-        "scheduler": args.scheduler,
-        "plain": args.plain or None,
-    }
+    builder.download_and_prepare(
+        download_dir=getattr(args, "download_dir", None),
+        download_config=config,
+        file_format=args.file_format,
+        workers=args.workers,
+        scheduler=args.scheduler,
+        plain=args.plain or None,
+    )
+    print(_load_line(builder, args.data_dir))
 
 
-def load_line(builder: tfds.core.DatasetBuilder, data_dir: str | None) -> str:
+def _load_line(builder: PartsBuilder, data_dir: str | None) -> str:
     """The Python that loads a built dataset."""
     config = builder.builder_config
     custom = config is not None and config is not builder.get_default_builder_config()

@@ -29,5 +29,4 @@ def run(args: argparse.Namespace) -> None:
     builder = Converted(name, files, request.choices, command, args.data_dir)
     if args.save_plan:
         plan_file.save_plan(args.save_plan, request, name, builder.conversion)
-    builder.download_and_prepare(**common.build_arguments(args))
-    print(common.load_line(builder, args.data_dir))
+    common.prepare(builder, args)

@@ -1,40 +1,29 @@
 """`scitfds verify`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import scitfds
 from scitfds.cli import common
 from scitfds.errors import DatasetError, UsageError
+from scitfds.storage.manifest import REBUILD, Manifest, read_manifest
 from scitfds.tf import registry
-
-if TYPE_CHECKING:
-    from scitfds import PartsBuilder
-    from scitfds.storage.manifest import Manifest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "name", metavar="NAME", help="NAME[/CONFIG][:VERSION], or the dataset's own folder"
-    )
+    add = parser.add_argument
+    add("name", metavar="NAME", help="NAME[/CONFIG][:VERSION], or the dataset's own folder")
     common.add_data_dir(parser)
-    parser.add_argument(
-        "--manual_dir", metavar="SRC", help="also compare every value with the sources here"
-    )
-    parser.add_argument(
-        "--builder", metavar="DIR", help="with --manual_dir: the folder of your own builder"
-    )
+    add("--manual_dir", metavar="SRC", help="also compare every value with the sources here")
+    add("--builder", metavar="DIR", help="with --manual_dir: the folder of your own builder")
 
 
 def run(args: argparse.Namespace) -> None:
-    from scitfds.building.verify_shards import shard_problems
-    from scitfds.storage.manifest import REBUILD, read_manifest
-    from scitfds.tf.stored import open_stored
-
     if args.manual_dir:
         common.import_tensorflow_quietly()
+    from scitfds.building.verify import shard_problems, value_problems
+    from scitfds.tf.stored import open_stored
+
     name = registry.NAME_BY_FOLDER.get(args.name, args.name)
     stored = open_stored(name, args.data_dir)
     folder = Path(stored.folder)
@@ -47,11 +36,9 @@ def run(args: argparse.Namespace) -> None:
     if stored.manifest is None:
         problems.append(f"{folder / 'dataset_info.json'}: altered (it lists other shards)")
     if args.manual_dir and not problems:
-        from scitfds.building.verify_values import value_problems
-
         source = Path(args.manual_dir).expanduser().absolute()
         builder = _builder(args, stored.info.config_name or None, manifest, source)
-        problems = value_problems(builder, manifest, folder, source)
+        problems = list(value_problems(builder, manifest, folder, source))
     for problem in problems:
         print(problem)
     if problems:
@@ -64,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _builder(
     args: argparse.Namespace, config: str | None, manifest: Manifest, source: Path
-) -> PartsBuilder:
+) -> "scitfds.PartsBuilder":
     """The builder as it was. Code is never imported on a manifest's say-so."""
     if manifest.options.get("converted"):
         from scitfds.building.converted import builder_from_manifest

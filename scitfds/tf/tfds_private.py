@@ -1,6 +1,6 @@
 """Every use of a TFDS name that is not public API. Each function has a test of its own.
 
-TFDS is imported inside the functions, because importing it calls back into this module.
+TFDS is imported on use, because importing it calls back into this module.
 """
 
 from __future__ import annotations
@@ -8,10 +8,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import importlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
 from scitfds.support.types import PathLike
@@ -19,64 +21,55 @@ from scitfds.support.types import PathLike
 if TYPE_CHECKING:
     import tensorflow as tf
     import tensorflow_datasets as tfds
-    from tensorflow_datasets.core.example_serializer import ExampleSerializer
     from tensorflow_datasets.core.registered import DatasetBuilderProvider
     from tensorflow_datasets.core.utils.shard_utils import FileInstruction
 
-    SupervisedKeys: TypeAlias = tfds.core.dataset_info.SupervisedKeysType
     Builder: TypeAlias = tfds.core.DatasetBuilder
     Config: TypeAlias = tfds.download.DownloadConfig
     Manager: TypeAlias = tfds.download.DownloadManager
 
 
-def add_provider(provider: DatasetBuilderProvider) -> None:
-    from tensorflow_datasets.core import registered
+def _core(module: str) -> ModuleType:
+    return importlib.import_module(f"tensorflow_datasets.core.{module}")
 
+
+def add_provider(provider: DatasetBuilderProvider) -> None:
     # First in line: the stock providers import every builder of TFDS's catalog to say no.
-    registered.add_dataset_builder_provider(provider, index=0)
+    _core("registered").add_dataset_builder_provider(provider, index=0)
 
 
 def skip_registration() -> contextlib.AbstractContextManager[None]:
-    from tensorflow_datasets.core import registered
-
-    return registered.skip_registration()
+    return _core("registered").skip_registration()
 
 
 def wrap_reading_from_files(wrapper: Callable[..., tf.data.Dataset]) -> None:
     """Routes datasets opened without their class through `wrapper(builder, stock, **options)`."""
-    from tensorflow_datasets.core.read_only_builder import ReadOnlyBuilder
-
-    stock = ReadOnlyBuilder._as_dataset
+    cls = _core("read_only_builder").ReadOnlyBuilder
+    stock = cls._as_dataset
 
     def as_dataset(self: Builder, split: str, **options: object) -> tf.data.Dataset:
         options = {"decoders": None, "read_config": None, **options}
         return wrapper(self, stock.__get__(self), split=split, **options)
 
-    ReadOnlyBuilder._as_dataset = as_dataset
+    cls._as_dataset = as_dataset
 
 
 def data_dirs(given: str | None) -> list[str]:
     """The folders in which TFDS looks for datasets."""
-    from tensorflow_datasets.core.utils import file_utils
-
-    return [os.path.expanduser(folder) for folder in file_utils.list_data_dirs(given)]
+    return list(map(os.path.expanduser, _core("utils.file_utils").list_data_dirs(given)))
 
 
 def example_proto() -> type[tf.train.Example]:
     """The class of `tf.train.Example`, without importing TensorFlow."""
-    from tensorflow_datasets.proto import tf_example_pb2
-
-    return tf_example_pb2.Example
+    return importlib.import_module("tensorflow_datasets.proto").tf_example_pb2.Example
 
 
 def constructor_arguments(builder: Builder) -> dict[str, object]:
     return dict(builder._original_state)
 
 
-def download_manager(
-    builder: Builder, download_dir: PathLike | None, download_config: Config
-) -> Manager:
-    return _LazyDownloadManager(builder, download_dir, download_config)
+def download_manager(builder: Builder, download_dir: PathLike | None, config: Config) -> Manager:
+    return _LazyDownloadManager(builder, download_dir, config)
 
 
 class _LazyDownloadManager:
@@ -110,13 +103,9 @@ def checksums_path(builder: Builder) -> Path:
 
 
 def save_default_config(builder: Builder) -> None:
-    from tensorflow_datasets.core import dataset_builder
-
     if builder.BUILDER_CONFIGS:
-        dataset_builder._save_default_config_name(
-            builder.data_path.parent.parent,
-            default_config_name=builder.get_default_builder_config().name,
-        )
+        name, folder = builder.get_default_builder_config().name, builder.data_path.parent.parent
+        _core("dataset_builder")._save_default_config_name(folder, default_config_name=name)
 
 
 def set_features(info: tfds.core.DatasetInfo, features: tfds.features.FeaturesDict) -> None:
@@ -127,10 +116,8 @@ def set_metadata(info: tfds.core.DatasetInfo, metadata: tfds.core.Metadata) -> N
     info._metadata = metadata
 
 
-def set_supervised_keys(info: tfds.core.DatasetInfo, keys: SupervisedKeys) -> None:
-    from tensorflow_datasets.core import dataset_info
-
-    info.as_proto.supervised_keys.CopyFrom(dataset_info._supervised_keys_to_proto(keys))
+def set_supervised_keys(info: tfds.core.DatasetInfo, keys: tuple[object, ...]) -> None:
+    info.as_proto.supervised_keys.CopyFrom(_core("dataset_info")._supervised_keys_to_proto(keys))
 
 
 def has_class_names(label: tfds.features.ClassLabel) -> bool:
@@ -140,22 +127,16 @@ def has_class_names(label: tfds.features.ClassLabel) -> bool:
 
 def names_file_stem(path: Sequence[str]) -> str:
     """What TFDS calls the class names file of the feature at `path`."""
-    from tensorflow_datasets.core.features import feature
-
-    stem = None
-    for name in path:
-        stem = feature.convert_feature_name_to_filename(name, stem)
-    return str(stem)
+    convert = _core("features.feature").convert_feature_name_to_filename
+    return functools.reduce(lambda up, name: convert(name, up), path[1:], convert(path[0], None))
 
 
 def key_hasher(split: str) -> Callable[[str | int], int]:
     """The 128-bit hash by which TFDS orders a split."""
-    from tensorflow_datasets.core import hashing
-
-    return hashing.Hasher(split).hash_key
+    return _core("hashing").Hasher(split).hash_key
 
 
-def with_honoured_shard_size(download_config: Config) -> Config:
+def with_honoured_shard_size(config: Config) -> Config:
     """A copy in which `max_shard_size` counts. TFDS takes the setting, then uses its default."""
     from tensorflow_datasets.core.utils import shard_utils
 
@@ -167,17 +148,15 @@ def with_honoured_shard_size(download_config: Config) -> Config:
             average = total_size / num_examples + self.overhead
             return max(stock, math.ceil(num_examples / max(1, self.max_shard_size // average)))
 
-    copy = dataclasses.replace(download_config)
-    honoured = ShardConfig(**dataclasses.asdict(download_config.get_shard_config()))
+    copy = dataclasses.replace(config)
+    honoured = ShardConfig(**dataclasses.asdict(config.get_shard_config()))
     copy.get_shard_config = lambda: honoured
     return copy
 
 
-def shard_ends(download_config: Config, num_examples: int, num_bytes: int) -> list[int]:
-    from tensorflow_datasets.core.utils import shard_utils
-
-    count = download_config.get_shard_config().get_number_shards(num_bytes, num_examples)
-    return shard_utils.get_shard_boundaries(num_examples, count)
+def shard_ends(config: Config, num_examples: int, num_bytes: int) -> list[int]:
+    count = config.get_shard_config().get_number_shards(num_bytes, num_examples)
+    return _core("utils.shard_utils").get_shard_boundaries(num_examples, count)
 
 
 def filename_template(builder: Builder, split: str) -> tfds.core.ShardedFileTemplate:
@@ -188,23 +167,21 @@ def write_records(builder: Builder, path: Path, records: Iterable[tuple[int, byt
     builder._example_writer().write(os.fspath(path), records)
 
 
-def generate_splits(
-    builder: Builder, folder: Path, dl_manager: Manager, download_config: Config
-) -> list[tfds.core.SplitInfo]:
-    """Runs TFDS's own generation into `folder`. Returns the `SplitInfo`s."""
+def generate_splits(builder: Builder, folder: Path, config: Config) -> list[tfds.core.SplitInfo]:
+    """Runs TFDS's own generation into `folder`, for a builder that downloads nothing."""
     with replaced(builder, "_data_dir", os.fspath(folder)):
-        return builder._generate_splits(dl_manager, download_config)
+        return builder._generate_splits(None, config)
 
 
 def progress_bars(shown: bool) -> contextlib.AbstractContextManager[None]:
     """The public switch for TFDS's own bars cannot be put back as it was."""
-    from tensorflow_datasets.core.utils import tqdm_utils
-
+    tqdm_utils = _core("utils.tqdm_utils")
     return replaced(tqdm_utils, "_active", shown and tqdm_utils._active)
 
 
-def example_serializer(features: tfds.features.FeaturesDict) -> ExampleSerializer:
-    return features._example_serializer
+def as_proto(features: tfds.features.FeaturesDict, example: object) -> tf.train.Example:
+    """What `serialize_example` serializes, in no fixed order."""
+    return features._example_serializer.get_tf_example(features.encode_example(example))
 
 
 def no_read_buffer() -> int:
@@ -221,11 +198,8 @@ def read_records(
     instructions: Sequence[FileInstruction], read_config: tfds.ReadConfig, **options: bool
 ) -> tf.data.Dataset:
     """The serialized records of some file instructions, in the order `tfds.load` gives them."""
-    from tensorflow_datasets.core import file_adapters, reader
-
-    return reader._read_files(
-        instructions, read_config, file_format=file_adapters.FileFormat.TFRECORD, **options
-    )
+    tfrecord = _core("file_adapters").FileFormat.TFRECORD
+    return _core("reader")._read_files(instructions, read_config, file_format=tfrecord, **options)
 
 
 @contextlib.contextmanager

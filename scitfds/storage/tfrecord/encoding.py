@@ -6,7 +6,7 @@ the entries of that map for one feature, and `records` puts them together.
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -50,20 +50,16 @@ def bytes_entry(name: str, value: Buffer) -> Entry:
     return _entry_head(name, _BYTES_LIST, len(value)), value
 
 
-def strings_entry(name: str, texts: Iterable[bytes]) -> Entry:
-    values = b"".join(_head(_FIRST_FIELD, len(text)) + text for text in texts)
-    return _entry_head(name, _BYTES_LIST, len(values), framed=False), values
-
-
-def floats_entry(name: str, floats: np.ndarray) -> Entry:
-    values = raw_bytes(floats.astype("<f4"))
-    return _entry_head(name, _FLOAT_LIST, len(values), framed=floats.size > 0), values
-
-
-def ints_entry(name: str, ints: np.ndarray) -> Entry:
-    matrix, lengths = _varints(ints)
-    values = matrix[np.arange(matrix.shape[1]) < lengths[:, None]].tobytes()
-    return _entry_head(name, _INT64_LIST, len(values), framed=ints.size > 0), values
+def list_entry(name: str, array: np.ndarray) -> Entry:
+    """Strings, floats or integers, each in the list of its kind."""
+    if array.dtype.hasobject:
+        kind, values = _BYTES_LIST, b"".join(_head(_FIRST_FIELD, len(s)) + s for s in array.flat)
+    elif array.dtype.kind == "f":
+        kind, values = _FLOAT_LIST, array.astype("<f4").tobytes()
+    else:
+        matrix, lengths = _varints(array)
+        kind, values = _INT64_LIST, matrix[np.arange(matrix.shape[1]) < lengths[:, None]].tobytes()
+    return _entry_head(name, kind, len(values), kind != _BYTES_LIST and array.size > 0), values
 
 
 def bytes_entries(name: str, column: np.ndarray) -> list[np.ndarray]:

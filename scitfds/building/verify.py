@@ -1,0 +1,151 @@
+"""Checks a built dataset: its files against its manifest, and its values against its sources."""
+
+import array
+import hashlib
+import itertools
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from scitfds.building.builder import PartsBuilder
+from scitfds.building.features import proto_nodes
+from scitfds.building.plain import checked_examples
+from scitfds.errors import DatasetError
+from scitfds.formats.hdf5.blocks import plain_reads
+from scitfds.formats.parts import Part
+from scitfds.storage.manifest import Manifest, Shard, Split
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, read_records, record_lengths
+from scitfds.support import nests
+from scitfds.support.console import progress
+from scitfds.support.machine import usable_cores
+from scitfds.tf import tfds_private
+
+_SHOWN = 10
+
+
+def shard_problems(folder: Path, manifest: Manifest) -> list[str]:
+    """One line for each shard that is missing, cut, swapped or altered."""
+    shards = [shard for split in manifest.splits.values() for shard in split.shards]
+    name_by_digest = {shard.xxh128: shard.name for shard in shards}
+    problems = []
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        faults = pool.map(lambda shard: _fault(folder / shard.name, shard, name_by_digest), shards)
+        with progress("Checking", len(shards), "shards") as bar:
+            for shard, fault in zip(shards, faults, strict=True):
+                bar.update()
+                problems += [f"{folder / shard.name}: {fault}"] if fault else []
+    return problems or [p for s in manifest.splits.values() for p in _offset_problems(folder, s)]
+
+
+def _fault(path: Path, shard: Shard, name_by_digest: Mapping[str, str]) -> str | None:
+    try:
+        size, digest = path.stat().st_size, file_xxh128(path)
+    except FileNotFoundError:
+        return "missing"
+    except OSError as error:
+        return f"unreadable ({error.strerror})"
+    if digest == shard.xxh128:
+        return None
+    if digest in name_by_digest:
+        return f"swapped: it holds what belongs in {name_by_digest[digest]}"
+    fault = f"cut: {size} of {shard.size} bytes" if size < shard.size else "altered"
+    if ".tfrecord" not in path.name:
+        return fault
+    try:
+        count = sum(1 for _ in read_records(path))
+    except DatasetError as error:
+        return f"{fault} ({error.args[1]})"
+    if count == shard.num_examples:
+        return "altered (its records are well formed, but not the ones that were written)"
+    return f"{fault} (it holds {count} whole records, not {shard.num_examples})"
+
+
+def _offset_problems(folder: Path, split: Split) -> Iterator[str]:
+    if split.offsets is None or not (path := folder / split.offsets).exists():
+        return  # the loader works without them
+    try:
+        offsets, first = np.load(path, "r", allow_pickle=False), 0
+        for shard in split.shards:
+            recorded = np.diff(offsets[first : first + shard.num_examples + 1]) - FRAME_BYTES
+            if not np.array_equal(recorded, np.fromiter(record_lengths(folder / shard.name), int)):
+                raise ValueError
+            first += shard.num_examples
+    except (OSError, ValueError, EOFError):
+        yield f"{path}: altered (delete it; the loader works without it)"
+
+
+def value_problems(
+    builder: PartsBuilder, manifest: Manifest, folder: Path, manual_dir: Path
+) -> Iterator[str]:
+    """The source side takes no fast path: h5py reads it, and stock TFDS encodes it.
+
+    Each example is reduced to a short digest, so that all of them fit in memory.
+    """
+    with tempfile.TemporaryDirectory() as scratch, plain_reads():
+        config = tfds.download.DownloadConfig(manual_dir=manual_dir)
+        sources = builder._find_sources(tfds_private.download_manager(builder, scratch, config))
+        plan = builder._make_plan(sources, Path(scratch))
+        for name in dict.fromkeys([*manifest.splits, *plan.splits]):
+            yield from _split_problems(builder, manifest, folder, name, plan.splits.get(name, []))
+
+
+def _split_problems(
+    builder: PartsBuilder, manifest: Manifest, folder: Path, name: str, parts: Sequence[Part]
+) -> Iterator[str]:
+    proto, compressed = builder.info.features.to_proto(), set()
+    for path, node in proto_nodes(proto):
+        if node.tensor.encoding == "zlib":
+            node.tensor.encoding = "bytes"
+            compressed |= {nests.joined(path), nests.joined((*path, "value"))}
+    serialize = tfds.features.FeatureConnector.from_proto(proto).serialize_example
+    shards = manifest.splits[name].shards if name in manifest.splits else []
+    count = sum(shard.num_examples for shard in shards)
+
+    hash_key, table = tfds_private.key_hasher(name), array.array("Q")
+    examples = ((n, *e) for n, part in enumerate(parts) for e in checked_examples(builder, part))
+    with progress(f"Comparing {name}", count, "examples") as bar:
+        for number, key, example in itertools.islice(examples, manifest.trial_limit):
+            table.extend((*divmod(hash_key(key), 2**64), _digest(serialize(example)), number))
+            bar.update()
+    rows = np.frombuffer(table, np.uint64).reshape(-1, 4)
+    if not (builder.info.disable_shuffling or manifest.tfds_options.get("nondeterministic_order")):
+        rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+        if manifest.tfds_options.get("ignore_duplicates"):
+            rows = rows[np.unique(rows[:, :2], axis=0, return_index=True)[1]]
+    if len(rows) != count:
+        yield f"split '{name}': the sources hold {len(rows)} examples, the shards {count}"
+        return
+
+    differing = 0
+    for file in (folder / shard.name for shard in shards):
+        stored = np.fromiter((_digest(record, compressed) for record in _records(file)), np.uint64)
+        (*_, expected, origins), rows = rows[: len(stored)].T, rows[len(stored) :]
+        for record in np.flatnonzero(stored != expected).tolist():
+            if (differing := differing + 1) <= _SHOWN:
+                source = parts[origins[record]].path
+                yield f"{file}: record {record} differs from its source {source}"
+    if differing > _SHOWN:
+        yield f"split '{name}': {differing - _SHOWN} more records differ"
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    if ".tfrecord" in path.name:
+        return read_records(path)
+    from array_record.python.array_record_data_source import ArrayRecordDataSource
+
+    source = ArrayRecordDataSource([str(path)])
+    return (source[index] for index in range(len(source)))
+
+
+def _digest(record: bytes, compressed: Iterable[str] = ()) -> int:
+    example = tfds_private.example_proto().FromString(record)
+    for name in set(compressed).intersection(example.features.feature):
+        values = example.features.feature[name].bytes_list.value
+        values[:] = list(map(zlib.decompress, values))
+    canonical = example.SerializeToString(deterministic=True)
+    return int.from_bytes(hashlib.sha256(canonical).digest()[:8], "little")
