@@ -16,6 +16,7 @@ from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5.files import is_synthetic
 from scitfds.formats.pandas.store import frame_keys, open_frame
 from scitfds.formats.tables import NOT_A_TIME, Table, listed
+from scitfds.support.nests import flatten, pick
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _LAST_SECOND = 2**63 // 10**9 - 86400
@@ -34,12 +35,12 @@ class Stream:
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Nanoseconds, and a matrix with a column for each device."""
-        for block in self.table.read(0, self.table.num_rows):
+        for block in map(flatten, self.table.read(0, self.table.num_rows)):
             try:
-                values = [cast_exactly(block[name], float) for name in self.columns.values()]
+                values = [cast_exactly(block[name,], float) for name in self.columns.values()]
             except InexactError as error:
                 raise SourceError(self.table.path, f"a reading of {error}", _MOVE_IT) from error
-            yield self._nanoseconds(block[self.time]), np.column_stack(values)
+            yield self._nanoseconds(block[self.time,]), np.column_stack(values)
 
     def _nanoseconds(self, times: np.ndarray) -> np.ndarray:
         unit = _date_unit(self.table, self.time)
@@ -80,7 +81,7 @@ class Day:
         streams = [stream for stream in kept if stream.columns]
         for stream in streams:
             for name in (stream.time, *stream.columns.values()):
-                if stream.table.fields[name].dtype.kind not in "biuf":
+                if pick(stream.table.fields, (name,)).dtype.kind not in "biuf":
                     why = "".join(
                         f" ({n[:-1]})" for n in stream.table.notices if f"'{name}' is" in n
                     )
@@ -134,7 +135,8 @@ def open_day(path: Path) -> Day | None:
 
 
 def _date_unit(table: Table, name: str) -> str | None:
-    match = re.match(r"([mun]?s) since 1970", table.metadata.get("units", {}).get(name, ""))
+    units = flatten(table.metadata).get(("units", name), "")
+    match = re.match(r"([mun]?s) since 1970", units)
     return match[1] if match else None
 
 

@@ -23,7 +23,7 @@ from scitfds.planning.decide import Conversion, decide
 from scitfds.planning.read.parts import read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
-from scitfds.support import console
+from scitfds.support import console, nests
 from scitfds.support.types import Json, PathLike
 
 
@@ -86,7 +86,7 @@ class Converted(PartsBuilder, skip_registration=True):
         description = f"Converted from {what}. One example is {conversion.example}."
         return Plan(
             splits=conversion.parts,
-            features=features_for(conversion.fields, zlib=self._choices.zlib),
+            features=features_for(nests.nest(conversion.fields), zlib=self._choices.zlib),
             supervised_keys=conversion.supervised_keys,
             description=report.printable(description),
             ordered=self._choices.keep_order,

@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scitfds.cli import common, record_flags
+from scitfds.cli import common
 from scitfds.errors import DatasetError, ScitfdsError, UsageError
+from scitfds.formats.tfrecord.format import OPTIONS
 from scitfds.formats.tfrecord.options import RecordOptions
 from scitfds.support.console import notice
 
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"TensorFlow's {kind}-op threads (default: 0, its own choice)",
         )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    record_flags.add_arguments(parser)
+    OPTIONS.add_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -76,9 +77,9 @@ def _target(args: argparse.Namespace) -> dict[str, Any]:
         stored = open_stored(args.name, args.data_dir)
     except DatasetError:
         if any(mark in args.name for mark in "*?[{") or Path(pattern).exists():
-            return {"pattern": pattern, "records": dataclasses.asdict(record_flags.options(args))}
+            return {"pattern": pattern, "records": dataclasses.asdict(OPTIONS.from_flags(args))}
         raise
-    if record_flags.options(args) != RecordOptions():
+    if OPTIONS.from_flags(args) != RecordOptions():
         raise UsageError(f"'{args.name}' is a built dataset. Drop the flags for TFRecord files.")
     size = sum(piece.take for piece in stored.instructions(args.split))
     if (args.n_samples or 0) > size:

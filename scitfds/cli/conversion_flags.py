@@ -1,17 +1,13 @@
 """The flags that `inspect` and `convert` share: the sources, and what one example is."""
 
 import argparse
-from typing import Any
+from functools import partial
 
 from scitfds.cli import common
 from scitfds.errors import UsageError
 from scitfds.formats import registry
 from scitfds.planning import plan_file
 from scitfds.planning.choices import FORMS, PER, Choices
-
-_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
-# None unless it is given, so that a saved plan can supply it.
-_SWITCH: dict[str, Any] = {"action": "store_const", "const": True}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,32 +17,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plan", metavar="FILE", help="take what is not given here from a saved plan")
     add("--save_plan", metavar="FILE", help="save the plan as JSON, to edit and run again")
 
-    add = parser.add_argument_group(
-        "what one example is", "Names may hold * and ?. A leading / starts at the file's root."
-    ).add_argument
-    add("--arrays", metavar="NAME", help="use only these arrays, groups, keys or columns", **_MANY)
-    add("--skip", metavar="NAME", help="leave these out", **_MANY)
+    names = "Names may hold * and ?. A leading / starts at the file's root."
+    add = parser.add_argument_group("what one example is", names).add_argument
+    # A switch is None unless it is given, so that a saved plan can supply it.
+    switch = partial(add, action="store_true", default=None)
+    many = partial(add, nargs="+", action="extend", metavar="NAME")
+    many("--arrays", help="use only these arrays, groups, keys or columns")
+    many("--skip", help="leave these out")
     add("--per", choices=PER, help="one example for each")
     add("--rows_of", metavar="ARRAY", help="take this array's rows, where lengths differ")
     add("--axis", type=_axis, help="the axis of examples: a number, or a dimension's name")
     add("--groups", metavar="PATTERN", help="the groups that are examples, such as 'data/*'")
     add("--window", type=common.positive_int, metavar="N", help="one example for each N rows")
-    add(
-        "--ragged",
-        nargs="+",
-        action="append",
-        metavar=("ARRAYS INDEX", "FORM"),
-        help=f"cut ARRAYS into runs by INDEX, which holds {', '.join(FORMS)}; may be repeated",
-    )
-    add("--stack", help="use the rows of groups, arrays or pandas keys, end to end", **_SWITCH)
-    add("--join", help="put pandas keys with one index side by side", **_SWITCH)
+    cut = f"cut ARRAYS into runs by INDEX, which holds {', '.join(FORMS)}; may be repeated"
+    many("--ragged", action="append", metavar=("ARRAYS INDEX", "FORM"), help=cut)
+    switch("--stack", help="use the rows of groups, arrays or pandas keys, end to end")
+    switch("--join", help="put pandas keys with one index side by side")
 
     add = parser.add_argument_group("the dataset").add_argument
+    switch = partial(add, action="store_true", default=None)
     add("--label", metavar="FEATURE", help="the target, for as_supervised=True")
-    add("--splits", metavar="NAME=SHARE", help="such as train=0.8 test=0.2", **_MANY)
-    add("--no_splits", help="do not take train or test in a name for a split", **_SWITCH)
-    add("--keep_order", help="store in source order, and divide --splits by position", **_SWITCH)
-    add("--zlib", help="compress the arrays", **_SWITCH)
+    shares = "such as train=0.8 test=0.2"
+    add("--splits", nargs="+", action="extend", metavar="NAME=SHARE", help=shares)
+    switch("--no_splits", help="do not take train or test in a name for a split")
+    switch("--keep_order", help="store in source order, and divide --splits by position")
+    switch("--zlib", help="compress the arrays")
     for options in registry.all_options():
         options.add_flags(parser)
 

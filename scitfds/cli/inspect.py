@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from scitfds.building.naming import check_name, usable_name
 from scitfds.cli import conversion_flags
 from scitfds.planning import plan_file, report
+from scitfds.planning.choices import Ambiguity, SchemaMismatch
 from scitfds.planning.decide import decide
-from scitfds.planning.propose.proposal import Ambiguity, SchemaMismatch
 from scitfds.planning.survey import Survey, find_sources
 
 

@@ -10,10 +10,6 @@ Attribute: TypeAlias = np.ndarray | np.generic | str | bytes | complex | list["A
 Attributes: TypeAlias = dict[str, Attribute]
 
 
-class NotJson(Exception):
-    pass
-
-
 def text(value: Attribute) -> str:
     """A name or an attribute as text; empty if it is anything else."""
     if isinstance(value, np.ndarray) and value.size == 1:
@@ -24,7 +20,7 @@ def text(value: Attribute) -> str:
 
 
 def as_json(value: Attribute) -> Json:
-    """Raises `NotJson` for references, and for floats that Python's would round."""
+    """Raises `TypeError` for references, and for floats that Python's would round."""
     if isinstance(value, str | bytes):
         return text(value)
     if isinstance(value, bool | int | float | None):
@@ -34,7 +30,7 @@ def as_json(value: Attribute) -> Json:
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.char in "gG":
-        raise NotJson
+        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
     array: np.ndarray = np.asarray(value)
     if array.dtype.names:
         return {name: as_json(array[name]) for name in array.dtype.names}
@@ -50,5 +46,5 @@ def attribute_as_json(value: Attribute) -> Json:
         value = value[0]
     try:
         return as_json(value)
-    except NotJson:
+    except TypeError:
         return None

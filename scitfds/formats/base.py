@@ -30,15 +30,10 @@ class Claim(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class FormatOptions(Generic[T]):
-    """The options that only one format has.
+    """The options that only one format has."""
 
-    Attributes:
-        key: Their keyword in `scitfds.convert`, and their key in a plan file and a manifest.
-        create: A dataclass that checks them, with a default for each.
-    """
-
-    key: str
-    create: Callable[..., T]
+    key: str  # their keyword in `scitfds.convert`, and their key in a plan file and a manifest
+    create: Callable[..., T]  # a dataclass that checks them, with a default for each
     add_flags: Callable[[argparse.ArgumentParser], None]
     from_flags: Callable[[argparse.Namespace], T]
 
@@ -50,10 +45,8 @@ class FormatOptions(Generic[T]):
         return self.create(**given)
 
     def given_in(self, args: argparse.Namespace) -> dict[str, Json]:
-        defaults = vars(self.create())
-        return {
-            k: value for k, value in vars(self.from_flags(args)).items() if value != defaults[k]
-        }
+        given, defaults = vars(self.from_flags(args)), vars(self.create())
+        return {name: value for name, value in given.items() if value != defaults[name]}
 
 
 class Format(Protocol):

@@ -1,9 +1,9 @@
 """What a file holds, in the same terms for every format: arrays with attributes, or tables."""
 
-import contextlib
-import dataclasses
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -19,31 +19,19 @@ TEXT = np.dtype(object)
 _TYPICAL_VARIABLE_BYTES = 64
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Element:
-    """One plain number or string in an array's type. A compound type has several.
+    """One plain number or string in an array's type. A compound type has several."""
 
-    Attributes:
-        steps: The way to it from a stored value: field names, and None to enter a sequence.
-        dtype: What it becomes: a native number type, or `object` for strings.
-        shape: Its fixed axes within one stored value.
-        sequence: The shape of each variable-length sequence, if it is in one.
-        width: The bytes of a fixed-length string.
-        swapped: The format's library hands over its bytes in the wrong order.
-        enum: Names and their values.
-        units: For dates and durations.
-        unusable: Why TensorFlow cannot hold it, if so.
-    """
-
-    steps: tuple[str | None, ...]
-    dtype: np.dtype
-    shape: tuple[int, ...] = ()
-    sequence: Shape | None = None
-    width: int = 0
-    swapped: bool = False
+    steps: tuple[str | None, ...]  # the way to it: field names, and None to enter a sequence
+    dtype: np.dtype  # what it becomes: a native number type, or `TEXT`
+    shape: tuple[int, ...] = ()  # its fixed axes within one stored value
+    sequence: Shape | None = None  # the shape of the variable-length sequence that it is in
+    width: int = 0  # the bytes of a fixed-length string
+    swapped: bool = False  # the format's library hands over its bytes in the wrong order
     enum: tuple[tuple[str, int], ...] = ()
-    units: str = ""
-    unusable: str = ""
+    units: str = ""  # of dates and durations
+    unusable: str = ""  # why TensorFlow cannot hold it, if so
 
     @property
     def path(self) -> KeyPath:
@@ -70,32 +58,19 @@ class Element:
         return tuple(name for name, _ in self.enum) if counted else ()
 
 
-@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Array:
-    """
-    Attributes:
-        key: Its path in the file, as the format spells it.
-        path: The same as text.
-        name: `path`, until planning takes out what tells examples or splits apart.
-        identity: Equal for two links to one array.
-        shape, chunks: As its writer saw them.
-        dims: The name of each axis, or "", where the file names any.
-        unlimited: The axes that may grow.
-        is_coordinate: It labels an axis of other arrays.
-        column_major: From a program such as MATLAB, where examples are often the last axis.
-    """
-
-    key: bytes | str
+    key: bytes | str  # its path in the file, as the format spells it
     path: KeyPath
-    name: KeyPath
-    identity: Hashable
-    shape: tuple[int, ...]
+    name: KeyPath  # `path`, until planning takes out what tells examples or splits apart
+    identity: Hashable  # equal for two links to one array
+    shape: tuple[int, ...]  # as its writer saw it, like `chunks`
     elements: tuple[Element, ...]
     chunks: tuple[int, ...] | None = None
-    dims: tuple[str, ...] = ()
-    unlimited: tuple[int, ...] = ()
-    is_coordinate: bool = False
-    column_major: bool = False
+    dims: tuple[str, ...] = ()  # the name of each axis, or "", where the file names any
+    unlimited: tuple[int, ...] = ()  # the axes that may grow
+    is_coordinate: bool = False  # it labels an axis of other arrays
+    column_major: bool = False  # as in MATLAB, where examples are often the last axis
 
     @property
     def ndim(self) -> int:
@@ -151,7 +126,7 @@ class Array:
         return self.dims[axis] if self.dims else ""
 
     def named(self, name: KeyPath) -> "Array":
-        return dataclasses.replace(self, name=name)
+        return replace(self, name=name)
 
 
 class ArrayReader(Protocol):
@@ -164,9 +139,6 @@ class ArrayReader(Protocol):
         """At most this much is in the variable-length values of `arrays`."""
 
 
-OpenArrays = Callable[[], contextlib.AbstractContextManager[ArrayReader]]
-
-
 class IndexedTable(Protocol):
     """A table with an index, under a key of a file that may hold more: a data frame."""
 
@@ -176,50 +148,33 @@ class IndexedTable(Protocol):
     def index(self) -> Table: ...
 
 
-@dataclasses.dataclass
+@dataclass
 class Marks:
-    """What a file says of its own arrays, by a convention such as CF or NeXus.
+    """What a file says of its own arrays, by a convention such as CF or NeXus."""
 
-    Attributes:
-        signals: The arrays that are its main data, with the names of their axes.
-        default_group: Where to look for a signal first.
-        axes: X, Y, Z or T, by the path of a coordinate.
-        is_model: It holds the weights of a model.
-    """
-
-    signals: dict[KeyPath, tuple[str, ...]] = dataclasses.field(default_factory=dict)
-    default_group: KeyPath = ()
-    axes: dict[KeyPath, str] = dataclasses.field(default_factory=dict)
-    images: set[KeyPath] = dataclasses.field(default_factory=set)
-    is_model: bool = False
+    signals: dict[KeyPath, tuple[str, ...]] = field(default_factory=dict)  # main data, with dims
+    default_group: KeyPath = ()  # where to look for a signal first
+    axes: dict[KeyPath, str] = field(default_factory=dict)  # X, Y, Z or T, for a coordinate
+    images: set[KeyPath] = field(default_factory=set)
+    is_model: bool = False  # it holds the weights of a model
 
 
-def _no_arrays() -> contextlib.AbstractContextManager[ArrayReader]:
+def _no_arrays() -> AbstractContextManager[ArrayReader]:
     raise TypeError("A format that lists arrays must give Contents.open")
 
 
-@dataclasses.dataclass
+@dataclass
 class Contents:
-    """
-    Attributes:
-        table: Opens the file as one table, if that is all it is.
-        open: Opens the file to read `arrays`. It must be picklable.
-        attributes: By the path of their group or array.
-        skipped: What cannot be a feature, with the reason.
-        problems: What stops the conversion unless the user leaves it out.
-        linked: Other files that hold some of its values.
-    """
-
     path: Path
-    table: Callable[[], Table] | None = None
-    frames: dict[KeyPath, IndexedTable] = dataclasses.field(default_factory=dict)
-    arrays: list[Array] = dataclasses.field(default_factory=list)
-    open: OpenArrays = _no_arrays
-    attributes: dict[KeyPath, Attributes] = dataclasses.field(default_factory=dict)
-    marks: Marks = dataclasses.field(default_factory=Marks)
-    skipped: dict[KeyPath, str] = dataclasses.field(default_factory=dict)
-    problems: dict[KeyPath, SourceError] = dataclasses.field(default_factory=dict)
-    linked: dict[Path, None] = dataclasses.field(default_factory=dict)
+    table: Callable[[], Table] | None = None  # opens the file, if one table is all it is
+    frames: dict[KeyPath, IndexedTable] = field(default_factory=dict)
+    arrays: list[Array] = field(default_factory=list)
+    open: Callable[[], AbstractContextManager[ArrayReader]] = _no_arrays  # must be picklable
+    attributes: dict[KeyPath, Attributes] = field(default_factory=dict)  # by group or array
+    marks: Marks = field(default_factory=Marks)
+    skipped: dict[KeyPath, str] = field(default_factory=dict)  # why it cannot be a feature
+    problems: dict[KeyPath, SourceError] = field(default_factory=dict)  # raised unless left out
+    linked: dict[Path, None] = field(default_factory=dict)  # files that hold some of its values
     synthetic: bool = False
 
     def attribute(self, path: KeyPath, name: str) -> Attribute:

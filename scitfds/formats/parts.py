@@ -59,18 +59,18 @@ class Part:
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """One feature, described without TFDS.
+    """One feature, described without TFDS."""
 
-    Attributes:
-        dtype: A NumPy number or bool type; `object` for strings (`str` or `bytes`).
-        shape: The shape in one example; None for an axis whose length varies.
-        class_names: For a scalar integer whose values 0, 1, ... stand for these names.
-    """
-
-    dtype: np.dtype
-    shape: Shape = ()
-    class_names: tuple[str, ...] | None = None
+    dtype: np.dtype  # a number or bool type; `object` for strings (`str` or `bytes`)
+    shape: Shape = ()  # in one example; None for an axis whose length varies
+    class_names: tuple[str, ...] | None = None  # what 0, 1, ... stand for, in a scalar integer
     doc: str = ""
+
+    @property
+    def summary(self) -> str:
+        kind = "text" if self.dtype.hasobject else self.dtype.name
+        kind = f"one of {len(self.class_names)} classes" if self.class_names else kind
+        return f"{kind} {self.shape}" if self.shape else kind
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,11 +10,7 @@ from scitfds.formats.csv.format import Csv
 from scitfds.formats.hdf5.format import Hdf5
 from scitfds.formats.tfrecord.format import TfRecord
 
-FORMATS: list[Format] = [
-    Hdf5(),
-    Csv(),
-    TfRecord(),
-]
+FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord()]
 
 
 def all_options() -> list[FormatOptions[object]]:

@@ -1,11 +1,15 @@
 """`Table`, which gives rows as NumPy, and what its implementations share."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from scitfds.support.nests import KeyPath, joined
+from scitfds.formats.parts import Field, Values
+from scitfds.support.nests import KeyPath, Tree, joined
+from scitfds.support.types import Json
 
 # A missing date or duration, as in NumPy and pandas.
 NOT_A_TIME = -(2**63)
@@ -18,11 +22,11 @@ class Table(Protocol):
     num_rows: int
 
     @property
-    def fields(self) -> Mapping[str, Any]:
-        """Nested `Field`s, in the order of the source's columns."""
+    def fields(self) -> Tree[Field]:
+        """In the order of the source's columns."""
 
     @property
-    def metadata(self) -> Mapping[str, Any]:
+    def metadata(self) -> Mapping[str, Json]:
         """JSON for `info.metadata`: `units`, `class_names` and `attributes`."""
 
     @property
@@ -36,8 +40,8 @@ class Table(Protocol):
     def ranges(self) -> list[tuple[int, int]]:
         """`(start, stop)` for rows that are cheap to read on their own. They cover the table."""
 
-    def read(self, start: int, stop: int) -> Iterator[Mapping[str, Any]]:
-        """Any range of rows, as blocks of bounded size: `Values`, nested like `fields`."""
+    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+        """Any range of rows, as blocks of bounded size, nested like `fields`."""
 
 
 def time_units(unit: str, utc: bool) -> str:

@@ -1,14 +1,14 @@
-"""What a user may decide about a conversion."""
+"""What a user may decide about a conversion, and the `Ambiguity` that asks them to."""
 
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from scitfds.errors import UsageError
+from scitfds.errors import SourceError, UsageError
 from scitfds.formats import registry
-from scitfds.support.types import Json
+from scitfds.support.types import Json, PathLike
 
 PER = ("row", "group", "array", "file", "window")
 FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids")
@@ -122,6 +122,31 @@ class Choices:
                 raise UsageError(f"TFDS cannot name a split {name!r}. Use letters, digits and _.")
 
 
+class Alternative(NamedTuple):
+    """One plausible reading: what an example would be, and the options that choose it."""
+
+    meaning: str
+    changes: Mapping[str, Json]
+
+
+WHOLE_FILE = Alternative("the whole file", {"per": "file"})
+EACH_ARRAY = Alternative("each array", {"per": "array"})
+STACKED = Alternative("their rows, end to end", {"stack": True})
+
+
+class Ambiguity(SourceError):
+    """The source can be read in several ways, and none is clearly the one."""
+
+    def __init__(self, path: PathLike, cause: str, ways: Sequence[Alternative] | str) -> None:
+        """`ways` is text once the commands have been written out."""
+        super().__init__(path, cause, ways if isinstance(ways, str) else "Choose a layout.")
+        self.alternatives = [] if isinstance(ways, str) else list(ways)
+
+
+class SchemaMismatch(Ambiguity):
+    """A fault in the source, though leaving something out may get by it."""
+
+
 def is_split_name(name: str) -> bool:
     return bool(re.fullmatch(r"\w+", name, re.ASCII)) and name.lower() != "all"
 
@@ -155,6 +180,8 @@ def _maps_text_to(fits: Callable[[object], bool]) -> Callable[[object], bool]:
     )
 
 
+_is_fractions = _maps_text_to(lambda n: (type(n) is int or type(n) is float) and 0 < n <= 1)
+_is_renaming = _maps_text_to(lambda name: name is None or _is_text(name))
 _SWITCH = ("true or false", lambda value: isinstance(value, bool))
 _FORMAT_OPTIONS = ("a mapping of options", _maps_text_to(lambda _: True))
 _EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
@@ -169,15 +196,9 @@ _EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
     "stack": _SWITCH,
     "join": _SWITCH,
     "label": ("the name of a feature", _is_text),
-    "splits": (
-        "a positive fraction for each split, such as train=0.8 test=0.2",
-        _maps_text_to(lambda n: (type(n) is int or type(n) is float) and 0 < n <= 1),
-    ),
+    "splits": ("a positive fraction for each split, such as train=0.8 test=0.2", _is_fractions),
     "no_splits": _SWITCH,
     "keep_order": _SWITCH,
     "zlib": _SWITCH,
-    "rename": (
-        "a new name or null for each feature",
-        _maps_text_to(lambda v: v is None or _is_text(v)),
-    ),
+    "rename": ("a new name or null for each feature", _is_renaming),
 }

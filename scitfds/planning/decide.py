@@ -1,7 +1,5 @@
 """The third stage: from a proposal and the user's choices to a `Conversion`, or to a question."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import shlex
@@ -10,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from scitfds.errors import ScitfdsError, SourceError, UsageError
 from scitfds.formats.parts import Field, Part
 from scitfds.formats.tables import Table
-from scitfds.planning import names, schema
-from scitfds.planning.choices import Choices
+from scitfds.planning import names
+from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, propose, splits
-from scitfds.planning.propose.proposal import Alternative, Ambiguity, SourceTable
-from scitfds.planning.read.parts import divided, parts_of
-from scitfds.planning.read.tables import renamed
+from scitfds.planning.propose.proposal import SourceTable
+from scitfds.planning.read.parts import PartRows, divided
+from scitfds.planning.read.tables import Fields, check_example_size, least_bytes, renamed
 from scitfds.planning.survey import Survey
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath, joined
@@ -28,20 +26,13 @@ _MOST_COMMANDS = 12
 
 @dataclasses.dataclass(frozen=True)
 class Conversion:
-    """All that a build needs to know.
+    """All that a build needs to know."""
 
-    Attributes:
-        example: What one example is, in words.
-        inferred: The features' names before the user's `rename`.
-        parts: By split. `read.parts.read_part` reads one from `tables`.
-        skipped, left_out: As in `Proposal`.
-    """
-
-    example: str
-    fields: nests.Tree[Field]
-    inferred: list[str]
+    example: str  # what one example is, in words
+    fields: Fields
+    inferred: list[str]  # the features' names before the user's `rename`
     tables: list[Table]
-    parts: dict[str, list[Part]]
+    parts: dict[str, list[Part]]  # by split; `read.parts.read_part` reads one from `tables`
     supervised_keys: tuple[str | dict[str, str], str] | None
     metadata: metadata.Metadata
     notices: list[str]
@@ -89,20 +80,20 @@ def decide(survey: Survey, choices: Choices, command: Command) -> Conversion:
 def _conversion(survey: Survey, choices: Choices) -> Conversion:
     proposal = propose(survey, choices)
     path = proposal.tables[0].table.path
-    inferred = schema.common_fields([(source.label, source.table) for source in proposal.tables])
-    schema.check_example_size(path, schema.least_bytes(inferred))
+    inferred = _common_fields(*proposal.tables)
+    check_example_size(path, least_bytes(inferred))
     new_names, label = _new_names(list(inferred), choices)
     tables = [renamed(source.table, new_names) for source in proposal.tables]
     fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
+    fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
     if not any(table.num_rows for table in tables):
         raise SourceError(path, "it holds no examples", "Point at other files.")
-    merged = metadata.merged(
-        {k: metadata.renamed(m, new_names) for k, m in proposal.metadata.items()}
-    )
+    each = {label: metadata.renamed(own, new_names) for label, own in proposal.metadata.items()}
+    merged = metadata.merged(each)
     origin = new_names.get(proposal.origin, proposal.origin)
     return Conversion(
         example=proposal.example,
-        fields=nests.nest(fields),
+        fields=fields,
         inferred=[*map(joined, inferred)],
         tables=tables,
         parts=_parts(proposal.tables, choices),
@@ -112,6 +103,39 @@ def _conversion(survey: Survey, choices: Choices) -> Conversion:
         skipped=proposal.skipped,
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
     )
+
+
+def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
+    """One schema for all tables, or an error that names the first difference."""
+    common = nests.flatten(first.table.fields)
+    for other in others:
+        fields = nests.flatten(other.table.fields)
+        for name in {**common, **fields}:
+            pair = common.get(name), fields.get(name)
+            if not (merged := _merged(*pair)):
+                there, here = (field.summary if field else "missing" for field in pair)
+                there = "has other classes" if here == there else f"is {there}"
+                raise SourceError(
+                    other.table.path,
+                    f"the schemas differ: '{joined(name)}' is {here} in {other.label}, but {there} "
+                    f"in {first.label}",
+                    "Convert them apart, or leave that out with --skip. If each file is one "
+                    "example, add --per file.",
+                )
+            common[name] = merged
+    return common
+
+
+def _merged(one: Field | None, other: Field | None) -> Field | None:
+    if not one or not other or (one.dtype, len(one.shape)) != (other.dtype, len(other.shape)):
+        return None
+    if one.class_names and other.class_names and one.class_names != other.class_names:
+        return None
+    pairs = list(zip(one.shape, other.shape, strict=True))
+    if any(a != b and None not in (a, b) for a, b in pairs):
+        return None
+    shape = tuple(a if a == b else None for a, b in pairs)
+    return dataclasses.replace(one, shape=shape, class_names=other.class_names and one.class_names)
 
 
 def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:
@@ -150,7 +174,7 @@ def _label(features: Mapping[KeyPath, KeyPath], given: str) -> KeyPath:
 
 
 def _supervised_keys(
-    fields: schema.Fields, label: str, origin: KeyPath | None
+    fields: Fields, label: str, origin: KeyPath | None
 ) -> tuple[str | dict[str, str], str]:
     inputs = {name[0]: name[0] for name in fields if name[0] != label and name[:1] != origin}
     if not inputs:
@@ -158,9 +182,8 @@ def _supervised_keys(
     return next(iter(inputs)) if len(inputs) == 1 else inputs, label
 
 
-def _notices(fields: schema.Fields, merged: metadata.Metadata, choices: Choices) -> Iterator[str]:
-    in_order = nests.flatten(nests.nest(fields))
-    if packed := metadata.packed_features(merged, map(joined, in_order)):
+def _notices(fields: Fields, merged: metadata.Metadata, choices: Choices) -> Iterator[str]:
+    if packed := metadata.packed_features(merged, map(joined, fields)):
         yield (
             f"{names.listed(packed)} keep their stored values. To unpack them, apply "
             "scale_factor, add_offset and _Unsigned from info.metadata['attributes']."
@@ -178,7 +201,8 @@ def _parts(sources: Sequence[SourceTable], choices: Choices) -> dict[str, list[P
         table, first_key = source.table, totals.get(source.split, 0)
         # In a dataset kept in order, windows end wherever the parts' path changes.
         path = table.path / source.series if choices.keep_order else table.path
-        parts.setdefault(source.split, []).extend(parts_of(table, path, place, first_key))
+        own = (Part(path, *rows, PartRows(place, first_key)) for rows in table.ranges())
+        parts.setdefault(source.split, []).extend(own)
         totals[source.split] = first_key + table.num_rows
     if not choices.splits:
         return parts

@@ -1,5 +1,6 @@
 """A request for a conversion, and the small JSON file that saves one to edit and run again."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -59,11 +60,7 @@ def save_plan(path: PathLike, request: Request, name: str, conversion: Conversio
     file, rename = Path(path).expanduser(), request.choices.rename
     if file.exists() and file.stat().st_size and not _is_plan(file):
         raise SourceError(file, "it exists, and is not a plan", "Save the plan under another name.")
-    outcome = {
-        "example": conversion.example,
-        "splits": conversion.counts,
-        "skipped": conversion.skipped,
-    }
+    outcome = {"example": conversion.example, "splits": conversion.counts}
     content = {
         "scitfds_plan": FORMAT_VERSION,
         "help": _HELP,
@@ -71,32 +68,30 @@ def save_plan(path: PathLike, request: Request, name: str, conversion: Conversio
         "sources": [os.path.abspath(os.path.expanduser(source)) for source in request.sources],
         "options": {k: value for k, value in request.choices.as_json().items() if k != "rename"},
         "features": {feature: rename.get(feature, feature) for feature in conversion.inferred},
-        "outcome": outcome,
+        "outcome": {**outcome, "skipped": conversion.skipped},
     }
     text = json.dumps(content, indent=2, ensure_ascii=False)
     file.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
-def _start_of(file: Path) -> bytes:
+def _load(file: Path) -> object:
     try:
         with open(file, "rb") as opened:
-            return opened.read(_MAX_BYTES)
+            return json.loads(opened.read(_MAX_BYTES))
     except OSError as error:
         raise SourceError(file, str(error.strerror), "Check the path.") from error
 
 
 def _is_plan(file: Path) -> bool:
-    try:
-        content = json.loads(_start_of(file))
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(content, dict) and "scitfds_plan" in content
+    with contextlib.suppress(ValueError, RecursionError):
+        return isinstance(content := _load(file), dict) and "scitfds_plan" in content
+    return False
 
 
 def _read_plan(file: Path) -> Request:
     """Relative sources are taken from the plan's own folder."""
     try:
-        content = json.loads(_start_of(file))
+        content = _load(file)
     except (ValueError, RecursionError) as error:
         raise SourceError(file, f"the plan is not valid JSON ({error})", _SAVE_AGAIN) from error
     if not isinstance(content, dict) or content.get("scitfds_plan") != FORMAT_VERSION:

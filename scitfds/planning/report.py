@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from scitfds.formats.contents import Contents
-from scitfds.planning import names, schema
+from scitfds.planning import names
 from scitfds.planning.decide import Conversion
 from scitfds.planning.propose import metadata
 from scitfds.planning.survey import Survey
@@ -75,8 +75,8 @@ def plan_lines(conversion: Conversion) -> Iterator[str]:
     yield _summary(conversion)
     label = conversion.supervised_keys[1] if conversion.supervised_keys else None
     features = [
-        (nests.joined(name), schema.describe(field) + " (the label)" * (name == (label,)))
-        for name, field in nests.flatten(conversion.fields).items()
+        (nests.joined(name), field.summary + " (the label)" * (name == (label,)))
+        for name, field in conversion.fields.items()
     ]
     kept = [(name, "array") for name in _short_arrays(conversion)]
     for key in (key for key in metadata.BY_FEATURE if key in conversion.metadata):

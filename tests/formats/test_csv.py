@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scitfds.cli import csv_flags
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.csv import CsvOptions, chunks, looks_like_text, open_csv, text
+from scitfds.formats.csv.format import Csv
 from tests.formats.reading import spelled, whole
 
 nan, inf, NAT = float("nan"), float("inf"), -(2**63)
@@ -349,9 +349,9 @@ def test_bad_options(read, options):
 
 def test_flags_and_json():
     parser = argparse.ArgumentParser()
-    csv_flags.add_arguments(parser)
-    assert csv_flags.options(parser.parse_args([])) == CsvOptions()
-    given = csv_flags.options(
+    Csv.options.add_flags(parser)
+    assert Csv.options.from_flags(parser.parse_args([])) == CsvOptions()
+    given = Csv.options.from_flags(
         parser.parse_args(["--delimiter", "tab", "--no_header", "--text_columns", "a", "b"])
     )
     assert given == CsvOptions(delimiter="\t", header=False, text_columns=("a", "b"))
@@ -359,7 +359,7 @@ def test_flags_and_json():
 
 
 def test_flags_import_no_parser():
-    code = "import sys, scitfds.cli.csv_flags; sys.exit('pyarrow' in sys.modules)"
+    code = "import sys, scitfds.cli.conversion_flags; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -46,9 +46,8 @@ class Csv:
 
     def claim(self, path: Path) -> Claim:
         plausible = path.suffix.lower() not in HDF5_SUFFIXES or _is_delimited(path)
-        return Claim.of(
-            weak=suffix(path) in _TABLE_SUFFIXES or (plausible and looks_like_text(path))
-        )
+        is_text = suffix(path) in _TABLE_SUFFIXES or (plausible and looks_like_text(path))
+        return Claim.of(weak=is_text)
 
     def claim_in_folder(self, path: Path) -> Claim:
         return Claim.of(strong=suffix(path) in _TABLE_SUFFIXES, weak=suffix(path) in _TEXT_SUFFIXES)

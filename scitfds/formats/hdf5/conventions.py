@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from scitfds.formats.attributes import Attribute, Attributes, text
+from scitfds.formats.attributes import Attributes, text
 from scitfds.formats.contents import Contents, Marks
 from scitfds.support.nests import KeyPath
 
@@ -13,6 +13,7 @@ NETCDF_RENAMED = "_nc4_non_coord_"
 _DIMENSION_SCALES = ("DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS")
 _NETCDF = ("_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict")
 _MATLAB = ("MATLAB_class", "MATLAB_int_decode", "MATLAB_fields", "MATLAB_empty", "H5PATH")
+_KERAS = {"keras_version", "layer_names", "model_config"}
 _PYTABLES = ("CLASS", "VERSION", "FLAVOR", "FILTERS", "NROWS", "EXTDIM", "PYTABLES_FORMAT_VERSION")
 
 
@@ -35,14 +36,10 @@ def marks_in(contents: Contents) -> Marks:
     for path, attributes in contents.attributes.items():
         if axis := text(attributes.get("axis")):
             marks.axes[path] = axis.upper()
-        if {text(attributes.get(k)) for k in ("interpretation", "IMAGE_VERSION")} & {
-            "image",
-            "1.2",
-        }:
+        hints = text(attributes.get("interpretation")), text(attributes.get("IMAGE_VERSION"))
+        if "image" in hints or "1.2" in hints:
             marks.images.add(path)
-    keras = {"keras_version", "layer_names", "model_config"} & contents.attributes.get(
-        (), {}
-    ).keys()
+    keras = _KERAS & contents.attributes.get((), {}).keys()
     marks.is_model = bool(keras) or {path[-2:-1] for path in paths} == {("vars",)}
     return marks
 
@@ -52,15 +49,11 @@ def _is_signal(contents: Contents, path: KeyPath) -> bool:
         return False
     old_mark = contents.attribute(path, "signal")
     named = text(contents.attribute(path[:-1], "signal")) == path[-1]
-    return named or "1" in (text(old_mark), *map(str, _items(old_mark)))
+    return named or "1" in (text(old_mark), *map(str, np.asarray(old_mark).flat))
 
 
 def _axes(contents: Contents, signal: KeyPath) -> tuple[str, ...]:
     listed = contents.attribute(signal[:-1], "axes")
     listed = contents.attribute(signal, "axes") if listed is None else listed
-    axes = [name for item in _items(listed) for name in re.split("[:,]", text(item))]
+    axes = [name for item in np.asarray(listed).flat for name in re.split("[:,]", text(item))]
     return tuple(f"axis {place}" if name == "." else name for place, name in enumerate(axes))
-
-
-def _items(value: Attribute) -> np.ndarray:
-    return np.asarray(value).ravel()

@@ -1,15 +1,24 @@
-"""An HDF5 type as the plain values in it: one `Element` for each number or string."""
+"""An HDF5 type as the plain values in it: an `Element` for each, and how to read them."""
 
 import functools
 import io
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import h5py
 import numpy as np
 
+from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Element
+from scitfds.formats.hdf5 import blocks
+from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.hdf5.raw import Region
 from scitfds.formats.tables import time_units
+from scitfds.support.nests import KeyPath
+
+# For this few, the checks of the fast path cost more than the reading.
+_FEW_VALUES = 1024
 
 
 def elements_of(stored: h5py.h5t.TypeID) -> tuple[np.dtype | None, tuple[Element, ...]]:
@@ -25,9 +34,7 @@ def _decoded(encoded: bytes) -> tuple[np.dtype | None, tuple[Element, ...]]:
     return dtype, (*found, *lost)
 
 
-def _readable(
-    stored: h5py.h5t.TypeID, steps: tuple[str, ...], lost: list[Element]
-) -> np.dtype | None:
+def _readable(stored: h5py.h5t.TypeID, steps: KeyPath, lost: list[Element]) -> np.dtype | None:
     try:
         return stored.dtype
     except (TypeError, ValueError, KeyError):
@@ -99,15 +106,50 @@ def _h5py_swaps_sequences() -> bool:
         return bool(probe[0][0] != 1)
 
 
+def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:
+    """The values, in as much of their type as NumPy has."""
+    dtype, elements = elements_of(dataset.id.get_type())
+    is_plain = not any(element.unusable or element.is_variable_length for element in elements)
+    if is_plain and math.prod(dataset.shape) > _FEW_VALUES:
+        return blocks.read(dataset, *ranges)
+    bounds = [cut.indices(length)[:2] for cut, length in zip(ranges, dataset.shape, strict=False)]
+    bounds += [(0, length) for length in dataset.shape[len(bounds) :]]
+    try:
+        return _read_region(dataset, dtype, bounds)
+    except (OSError, TypeError, ValueError) as error:
+        cause = f"h5py cannot read '{dataset.name}' ({error})"
+        remedy = REPLACE_IT if isinstance(error, OSError) else "Leave it out with --skip."
+        raise SourceError(dataset.file.filename, cause, remedy) from error
+
+
+def _read_region(dataset: h5py.Dataset, dtype: np.dtype | None, bounds: Region) -> np.ndarray:
+    """Unlike indexing, this reads a compound in part, and keeps one sequence in its array."""
+    counts = tuple(stop - start for start, stop in bounds)
+    values = np.zeros(counts, dtype)
+    if not values.size:
+        return values
+    stored, memory = dataset.id.get_space(), h5py.h5s.ALL
+    if counts:
+        stored.select_hyperslab(tuple(start for start, _ in bounds), counts)
+        memory = h5py.h5s.create_simple(counts)
+    try:
+        dataset.id.read(memory, stored, values, h5py.h5t.py_create(dtype))
+    except ValueError as error:
+        if "NULL pointer" not in str(error) or h5py.check_vlen_dtype(dtype) is None:
+            raise
+        # h5py fails on an empty sequence of compounds. Read alone, it becomes None.
+        values = np.empty(counts, object)
+        for place in np.ndindex(counts) if values.size > 1 else ():
+            one = [(low + at, low + at + 1) for (low, _), at in zip(bounds, place, strict=True)]
+            values[place] = _read_region(dataset, dtype, one).flat[0]
+    return values
+
+
 def extract(values: np.ndarray, element: Element) -> np.ndarray:
     """An element's part of some stored values. Sequences come as an array of arrays."""
-    return _follow(values, element, element.steps)
-
-
-def _follow(values: np.ndarray, element: Element, steps: tuple[str | None, ...]) -> np.ndarray:
-    for place, step in enumerate(steps):
+    for place, step in enumerate(element.steps):
         if step is None:
-            return _sequences(values, element, steps[place + 1 :])
+            return _sequences(values, replace(element, steps=element.steps[place + 1 :]))
         values = values[step]
     if element.swapped:
         values = values.byteswap()
@@ -118,9 +160,9 @@ def _follow(values: np.ndarray, element: Element, steps: tuple[str | None, ...])
     return values.astype(element.dtype, copy=False)
 
 
-def _sequences(values: np.ndarray, element: Element, steps: tuple[str | None, ...]) -> np.ndarray:
+def _sequences(values: np.ndarray, element: Element) -> np.ndarray:
     empty = np.empty([length or 0 for length in element.sequence or ()], element.dtype)
     found = np.empty(values.size, object)
     for place, item in enumerate(values.flat):
-        found[place] = empty if item is None or not len(item) else _follow(item, element, steps)
+        found[place] = empty if item is None or not len(item) else extract(item, element)
     return found.reshape(values.shape)

@@ -1,13 +1,19 @@
 """HDF5 as a `Format`. It includes netCDF-4, NeXus, MATLAB 7.3 and pandas stores."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, first_bytes, suffix
-from scitfds.formats.contents import Contents
+from scitfds.formats.contents import Array, Contents
+from scitfds.formats.hdf5 import matlab
+from scitfds.formats.hdf5.elements import extract, read_stored
+from scitfds.formats.hdf5.files import open_file
 from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json
 
@@ -38,4 +44,33 @@ class Hdf5:
         return Claim.of(strong=ours or first_bytes(path).startswith(_NETCDF_3))
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
-        return [read_tree(path) for path in paths]
+        return [read_tree(Contents(p, open=functools.partial(open_reader, p))) for p in paths]
+
+
+class Hdf5Reader:
+    """An `ArrayReader`."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+
+    def read(self, array: Array, axis: int = 0, rows: slice | None = None) -> list[np.ndarray]:
+        dataset = self._file[array.key]
+        ranges = [slice(None)] * array.ndim
+        if rows is not None:
+            ranges[axis] = rows
+        if array.column_major:
+            values = matlab.read(dataset, ranges, array.elements[0])
+        else:
+            values = read_stored(dataset, ranges)
+        return [extract(values, element) for element in array.elements]
+
+    def variable_bytes(self, arrays: Sequence[Array]) -> int:
+        # HDF5 never compresses variable-length values.
+        files = {self._file[array.key].file for array in arrays if array.is_variable_length}
+        return sum(file.id.get_filesize() for file in files)
+
+
+@contextlib.contextmanager
+def open_reader(path: Path) -> Iterator[Hdf5Reader]:
+    with open_file(path) as file:
+        yield Hdf5Reader(file)

@@ -1,34 +1,23 @@
 """MATLAB 7.3 files: reversed axes, text as 16-bit codes, and cells as references."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import h5py
 import numpy as np
 
 from scitfds.formats.attributes import text
-from scitfds.formats.contents import TEXT, Array, Element
-from scitfds.formats.hdf5.elements import elements_of, extract
+from scitfds.formats.contents import TEXT, Element
+from scitfds.formats.hdf5.elements import elements_of, extract, read_stored
 
 HIDDEN = ("#refs#", "#subsystem#")
-_NUMBERS = (
-    "double",
-    "single",
-    "logical",
-    *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
-)
-ReadStored = Callable[[h5py.Dataset, Sequence[slice]], np.ndarray]
+_NUMBERS = ("double", "single", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 
 
-@dataclasses.dataclass(frozen=True, slots=True, eq=False)
-class MatlabArray(Array):
-    matlab_class: str = ""
-
-
-def class_of(dataset: h5py.Dataset, in_struct: bool = False) -> str:
+def class_of(dataset: h5py.Dataset) -> str:
     """The fields of an array of structs have no class, and are stored as cells are."""
     name = text(dataset.attrs.get("MATLAB_class"))
-    return name or ("cell" if in_struct and h5py.check_ref_dtype(dataset.dtype) else "")
+    return name or ("cell" if h5py.check_ref_dtype(dataset.dtype) else "")
 
 
 def describe(dataset: h5py.Dataset, name: str) -> tuple[tuple[int, ...], tuple[Element, ...]]:
@@ -75,32 +64,29 @@ def _cell_element(dataset: h5py.Dataset) -> Element:
     return dataclasses.replace(first, steps=(None,), sequence=sequence) if lengths else first
 
 
-def read(
-    dataset: h5py.Dataset, name: str, ranges: Sequence[slice], element: Element, stored: ReadStored
-) -> np.ndarray:
+def read(dataset: h5py.Dataset, ranges: Sequence[slice], element: Element) -> np.ndarray:
     """`ranges` of the array that `describe` describes."""
+    name = class_of(dataset)
     if name == "char":
         rows = [*ranges] or [slice(None)]
-        codes = np.moveaxis(stored(dataset, [rows[0], slice(None), *rows[1:]][::-1]).T, 1, -1)
+        codes = np.moveaxis(read_stored(dataset, [rows[0], slice(None), *rows[1:]][::-1]).T, 1, -1)
         texts = np.empty(codes.shape[:-1], object)
         for place in np.ndindex(texts.shape):
             utf16 = codes[place].astype("<u2").tobytes()
             texts[place] = utf16.decode("utf-16-le", "surrogatepass").encode(errors="surrogatepass")
         return texts if ranges else texts.reshape(())
-    values = stored(dataset, ranges[::-1]).T
+    values = read_stored(dataset, ranges[::-1]).T
     if name != "cell":
         return values
     cells = np.empty(values.shape, object)
     for place in np.ndindex(values.shape):
-        cells[place] = _read_cell(dataset.file[values[place]], element, stored)
+        cells[place] = _read_cell(dataset.file[values[place]], element)
     return cells
 
 
-def _read_cell(
-    cell: h5py.Dataset, element: Element, stored: ReadStored
-) -> np.ndarray | bytes | None:
+def _read_cell(cell: h5py.Dataset, element: Element) -> np.ndarray | bytes | None:
     if "MATLAB_empty" in cell.attrs:
         return None if element.sequence else b""
     ranges = [slice(None)] * len(element.sequence or ())
-    values = read(cell, class_of(cell), ranges, element, stored)
+    values = read(cell, ranges, element)
     return extract(values, Element((), element.dtype))[()]

@@ -8,6 +8,7 @@ import collections
 import functools
 import itertools
 import math
+import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -174,9 +175,7 @@ def _chunk_table(dataset: h5py.Dataset, fd: int) -> np.ndarray:
             table = np.zeros((*grid, 3), np.int64)
 
             def note(chunk: "h5py.h5d.StoreInfo") -> None:
-                cell = tuple(
-                    at // size for at, size in zip(chunk.chunk_offset, chunks, strict=True)
-                )
+                cell = tuple(map(operator.floordiv, chunk.chunk_offset, chunks))
                 table[cell] = chunk.byte_offset, chunk.size, chunk.filter_mask
 
             try:

@@ -1,8 +1,8 @@
 """Lists what an HDF5 file holds, from its headers."""
 
-import dataclasses
-import functools
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import h5py
 import numpy as np
@@ -13,7 +13,6 @@ from scitfds.formats.contents import Array, Contents, absolute
 from scitfds.formats.hdf5 import conventions, matlab
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.elements import elements_of
-from scitfds.formats.hdf5.reader import open_reader
 from scitfds.formats.pandas.format import frames_in
 from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath
@@ -24,14 +23,16 @@ MAX_LENGTH = 10**11
 MAX_BYTES = 64 << 40
 # Groups that link to each other can make a small file unfold into billions of paths.
 MAX_REPEATED_GROUPS = 20_000
+_MEND_THE_LINK = "Mend the link, or leave it out with --skip."
 
 # An object's file, and its address there.
 Identity = tuple[bytes, int]
+Node: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
 
 
-def read_tree(path: Path) -> Contents:
-    contents = Contents(path, open=functools.partial(open_reader, path))
-    walker = _Walker(contents)
+def read_tree(contents: Contents) -> Contents:
+    """Fills in `contents`, which only names its file so far."""
+    path, walker = contents.path, _Walker(contents)
     with hdf5.open_file(path) as file:
         try:
             contents.synthetic = hdf5.is_synthetic(file)
@@ -54,39 +55,24 @@ class _Walker:
     def visit_group(
         self, group: h5py.Group, key: bytes, path: KeyPath, above: tuple[Identity, ...]
     ) -> None:
-        identity = _identity(group)
+        identity, file = _identity(group), self.contents.path
         if identity in above:
             target = absolute(path[: above.index(identity)])
             return self._refuse(path, f"leads back to '{target}', which makes a link cycle")
         if len(path) > MAX_DEPTH:
             cause = f"its groups are nested deeper than {MAX_DEPTH}"
-            raise SourceError(self.contents.path, cause, "Copy the arrays into a flatter file.")
-        self._count_visit(identity)
+            raise SourceError(file, cause, "Copy the arrays into a flatter file.")
+        self._repeats += identity in self._groups
+        self._groups.add(identity)
+        if self._repeats > MAX_REPEATED_GROUPS:
+            cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
+            raise SourceError(file, cause, "Copy the arrays into a file without them.")
         attributes = _attributes(group)
         if text(attributes.get("CLASS")) == "TINDEX":
             return
         if "pandas_type" in attributes:
             return self.pandas_groups.append(path)
         self._note_attributes(path, attributes)
-        self._visit_children(group, key, path, (*above, identity), "MATLAB_class" in attributes)
-
-    def _count_visit(self, identity: Identity) -> None:
-        self._repeats += identity in self._groups
-        self._groups.add(identity)
-        if self._repeats > MAX_REPEATED_GROUPS:
-            cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
-            raise SourceError(
-                self.contents.path, cause, "Copy the arrays into a file without them."
-            )
-
-    def _visit_children(
-        self,
-        group: h5py.Group,
-        key: bytes,
-        path: KeyPath,
-        above: tuple[Identity, ...],
-        in_struct: bool,
-    ) -> None:
         links = [(name, group.id.links.get_info(name).type) for name in group.id]
         siblings: dict[Identity, str] = {}
         # Hard links first, so that a soft link is the one taken for a second name.
@@ -94,31 +80,27 @@ class _Walker:
             below = (*path, text(name))
             node = None if below[-1] in matlab.HIDDEN else self._follow(group, name, kind, below)
             if isinstance(node, h5py.Dataset):
-                self._visit_array(node, key + b"/" + name, below, in_struct)
+                self._visit_array(node, key + b"/" + name, below, "MATLAB_class" in attributes)
             elif isinstance(node, h5py.Group):
                 first = siblings.setdefault(_identity(node), below[-1])
                 if first == below[-1]:
-                    self.visit_group(node, key + b"/" + name, below, above)
+                    self.visit_group(node, key + b"/" + name, below, (*above, identity))
                 else:
                     self.contents.skipped[below] = f"it is another name for '{first}'"
 
-    def _follow(
-        self, group: h5py.Group, name: bytes, kind: int, path: KeyPath
-    ) -> h5py.HLObject | None:
+    def _follow(self, group: h5py.Group, name: bytes, kind: int, path: KeyPath) -> Node | None:
         try:
             node = group[name]
         except (KeyError, OSError, RuntimeError) as error:
             if kind == h5py.h5l.TYPE_HARD:
                 raise
-            self._note_broken_link(group.id.links.get_val(name), str(error), path)
+            self._note_broken(group.id.links.get_val(name), str(error), path)
             return None
         if kind != h5py.h5l.TYPE_HARD:
             self._note_linked([Path(node.file.filename)])
         return node
 
-    def _note_broken_link(
-        self, target: bytes | tuple[bytes, bytes], error: str, path: KeyPath
-    ) -> None:
+    def _note_broken(self, target: bytes | tuple[bytes, bytes], error: str, path: KeyPath) -> None:
         if "too many links" in error:
             self._refuse(path, "is part of a link cycle")
         elif isinstance(target, tuple):
@@ -127,15 +109,12 @@ class _Walker:
         elif "external" in error or "unable to open file" in error:
             self._refuse(path, f"leads to '{text(target)}', through a broken external link")
         else:
-            self.contents.skipped[path] = (
-                f"it is a soft link to '{text(target)}', which is not there"
-            )
+            reason = f"it is a soft link to '{text(target)}', which is not there"
+            self.contents.skipped[path] = reason
 
-    def _refuse(self, path: KeyPath, cause: str) -> None:
-        remedy = "Mend the link, or leave it out with --skip."
-        self.contents.problems[path] = SourceError(
-            self.contents.path, f"'{absolute(path)}' {cause}", remedy
-        )
+    def _refuse(self, path: KeyPath, cause: str, remedy: str = _MEND_THE_LINK) -> None:
+        error = SourceError(self.contents.path, f"'{absolute(path)}' {cause}", remedy)
+        self.contents.problems[path] = error
 
     def _note_linked(self, files: list[Path]) -> None:
         others = (file.absolute() for file in files if not file.samefile(self.contents.path))
@@ -145,9 +124,7 @@ class _Walker:
         if kept := conventions.users_attributes(attributes):
             self.contents.attributes[path] = kept
 
-    def _visit_array(
-        self, dataset: h5py.Dataset, key: bytes, path: KeyPath, in_struct: bool
-    ) -> None:
+    def _visit_array(self, dataset: h5py.Dataset, key: bytes, path: KeyPath, struct: bool) -> None:
         attributes = _attributes(dataset)
         if text(attributes.get("NAME")).startswith(conventions.NETCDF_DIMENSION):
             return
@@ -161,57 +138,31 @@ class _Walker:
         except SourceError as error:
             self.contents.problems[path] = error
             return
-        array = self._describe(dataset, key, path, attributes, in_struct)
-        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
-            cause = f"'{absolute(path)}' is {array.summary}, past the limits of {MAX_LENGTH:,} "
-            cause += f"along an axis and {format_bytes(MAX_BYTES)} an array"
-            remedy = "Leave it out with --skip."
-            self.contents.problems[path] = SourceError(self.contents.path, cause, remedy)
-            return
-        for element in array.elements:
-            if element.unusable:
-                self.contents.skipped[(*path, *element.path)] = element.unusable
-        if usable := tuple(element for element in array.elements if not element.unusable):
-            whole = len(usable) == len(array.elements)
-            self.contents.arrays.append(
-                array if whole else dataclasses.replace(array, elements=usable)
-            )
-
-    def _describe(
-        self,
-        dataset: h5py.Dataset,
-        key: bytes,
-        path: KeyPath,
-        attributes: Attributes,
-        in_struct: bool,
-    ) -> Array:
-        identity, chunks = _identity(dataset), dataset.chunks
-        if (in_struct or "MATLAB_class" in attributes) and (
-            name := matlab.class_of(dataset, in_struct)
-        ):
+        elements = elements_of(dataset.id.get_type())[1]
+        array = Array(key, path, path, _identity(dataset), dataset.shape, elements, dataset.chunks)
+        if (struct or "MATLAB_class" in attributes) and (name := matlab.class_of(dataset)):
             shape, elements = matlab.describe(dataset, name)
-            chunks = chunks[::-1] if chunks and name != "char" else None
-            return matlab.MatlabArray(
-                key,
-                path,
-                path,
-                identity,
-                shape,
-                elements,
-                chunks,
-                column_major=True,
-                matlab_class=name,
-            )
+            chunks = array.chunks[::-1] if array.chunks and name != "char" else None
+            array = replace(array, shape=shape, elements=elements, chunks=chunks, column_major=True)
+        else:
+            array = self._with_axes(array, dataset, attributes)
+        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
+            cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
+            cause += f"{format_bytes(MAX_BYTES)} an array"
+            return self._refuse(path, cause, "Leave it out with --skip.")
+        self.contents.skipped.update({(*path, *e.path): e.unusable for e in elements if e.unusable})
+        if usable := tuple(element for element in elements if not element.unusable):
+            whole = len(usable) == len(elements)
+            self.contents.arrays.append(array if whole else replace(array, elements=usable))
+
+    def _with_axes(self, array: Array, dataset: h5py.Dataset, attributes: Attributes) -> Array:
         is_scale = text(attributes.get("CLASS")) == "DIMENSION_SCALE"
         dims = self._dims(dataset, attributes.get("DIMENSION_LIST"))
-        if is_scale and not dims and dataset.shape:
-            dims = (path[-1], *[""] * (dataset.ndim - 1))
-        growing = enumerate(dataset.maxshape) if chunks else ()
+        if is_scale and not dims and array.ndim:
+            dims = (array.path[-1], *[""] * (array.ndim - 1))
+        growing = enumerate(dataset.maxshape) if array.chunks else ()
         unlimited = tuple(axis for axis, most in growing if most is None)
-        elements = elements_of(dataset.id.get_type())[1]
-        return Array(
-            key, path, path, identity, dataset.shape, elements, chunks, dims, unlimited, is_scale
-        )
+        return replace(array, dims=dims, unlimited=unlimited, is_coordinate=is_scale)
 
     def _dims(self, dataset: h5py.Dataset, scales: Attribute) -> tuple[str, ...]:
         """The names of the dimension scales on each axis."""
@@ -232,11 +183,11 @@ class _Walker:
         return self._dimensions[identity]
 
 
-def _identity(node: h5py.HLObject) -> Identity:
+def _identity(node: Node) -> Identity:
     return h5py.h5f.get_name(node.id), h5py.h5g.get_objinfo(node.id).objno[0]
 
 
-def _attributes(node: h5py.HLObject) -> Attributes:
+def _attributes(node: Node) -> Attributes:
     """None for those that are empty, or that h5py cannot read."""
     found: Attributes = {}
     for name in node.attrs if h5py.h5a.get_num_attrs(node.id) else ():

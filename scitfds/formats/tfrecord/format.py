@@ -18,13 +18,8 @@ _NAME = re.compile(r"\.tfrecords?(-[0-9]+-of-[0-9]+)?(\.gz)?$", re.IGNORECASE)
 def _add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("TFRecord").add_argument
     add("--layout", choices=LAYOUTS, help="decode the records of a well-known converter")
-    add(
-        "--spec",
-        action="append",
-        default=[],
-        metavar="KEY=TYPE",
-        help="a key's type and shape, such as 'image=uint8[28,28]'; may be repeated",
-    )
+    spec = "a key's type and shape, such as 'image=uint8[28,28]'; may be repeated"
+    add("--spec", action="append", default=[], metavar="KEY=TYPE", help=spec)
     add("--label_offset", type=int, metavar="N", help="imagenet's first stored label (default: 1)")
     add("--scan_all", action="store_true", help="read every record first, however many there are")
 
@@ -39,9 +34,12 @@ def _from_flags(args: argparse.Namespace) -> RecordOptions:
     return RecordOptions(args.layout, spec, args.label_offset, args.scan_all)
 
 
+OPTIONS = FormatOptions("records", RecordOptions, _add_flags, _from_flags)
+
+
 class TfRecord:
     name = "TFRecord"
-    options = FormatOptions("records", RecordOptions, _add_flags, _from_flags)
+    options = OPTIONS
 
     def claim(self, path: Path) -> Claim:
         named = bool(_NAME.search(path.name))

@@ -1,7 +1,6 @@
 """The cases in which rows along one axis are not clearly what the user wants."""
 
 import collections
-import dataclasses
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -10,16 +9,16 @@ import numpy as np
 
 from scitfds.formats.contents import Array, Contents, absolute, largest, total_bytes
 from scitfds.planning import names
-from scitfds.planning.choices import Choices
-from scitfds.planning.propose import ragged
-from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
-from scitfds.planning.propose.proposal import (
+from scitfds.planning.choices import (
     EACH_ARRAY,
     STACKED,
     WHOLE_FILE,
     Alternative,
     Ambiguity,
+    Choices,
 )
+from scitfds.planning.propose import ragged
+from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
 from scitfds.support.nests import joined
 
 _LONG_SIGNAL = 1024
@@ -43,18 +42,15 @@ _RATE = re.compile(r"(sampl(e|ing)_?)(rate|freq|frequency)|fs|sfreq|rate", re.I)
 _SPACING = re.compile(r"xspacing|dt|delta_?t|sampl(e|ing)_?(interval|period)", re.I)
 
 
-@dataclasses.dataclass
 class Candidate:
     """Rows along `axis` of `main`, which would make `features` of some of `arrays`."""
 
-    contents: Contents
-    arrays: Sequence[Array]
-    main: Array
-    axis: int
-    features: Sequence[Array]
-
-    def __post_init__(self) -> None:
-        main, taken = self.main, {array.identity for array in self.features}
+    def __init__(
+        self, contents: Contents, arrays: list[Array], main: Array, axis: int, features: list[Array]
+    ) -> None:
+        self.contents, self.arrays, self.features = contents, arrays, features
+        self.main, self.axis = main, axis
+        taken = {array.identity for array in features}
         self._length, self._dim = main.shape[self.axis], main.dim(self.axis)
         self._rest = [array for array in self.arrays if array.identity not in taken]
         self._subject = f"'{joined(main.name)}' {main.shape}"
@@ -90,14 +86,11 @@ class Candidate:
         if indexed:
             cause = "offsets, counts or ids tie arrays of different lengths together"
         ways = [*indexed, *windows, *self._other_axes()]
+        unit = "window" if choices.window else "row"
         for array in offered:
             alike = _called([other for other in self.arrays if other.length == array.length])
-            meaning = (
-                f"each {'window' if choices.window else 'row'} of {alike}, without the arrays "
-            )
-            ways.append(
-                Alternative(meaning + "of other lengths", {"rows_of": absolute(array.name)})
-            )
+            meaning = f"each {unit} of {alike}, without the arrays of other lengths"
+            ways.append(Alternative(meaning, {"rows_of": absolute(array.name)}))
         one_schema = len({array.schema for array in (*self.features, *competing)}) == 1
         ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or choices.per == "row")
         raise self._ambiguity(cause, *ways, WHOLE_FILE)
@@ -114,12 +107,8 @@ class Candidate:
 
         def competes(array: Array) -> bool:
             shape, length = tuple(n for n in array.shape if n != 1), array.length
-            if (
-                array.is_coordinate
-                or not (array.size and shape)
-                or shape in inner
-                or is_name_list(array)
-            ):
+            describes_axes = array.is_coordinate or shape in inner or is_name_list(array)
+            if describes_axes or not (array.size and shape):
                 return False
             near = length > TINY // 2 and 0.8 <= length / max(rows, 1) <= 1.25
             is_labels = not array.is_text and LABEL.fullmatch(array.name[-1]) and length > TINY
@@ -133,16 +122,13 @@ class Candidate:
         main, subject, dim = self.main, self._subject, self._dim
         rows = Alternative(f"each of its {self._length:,} rows", {"per": "row"})
         if self._is_space_axis() and main.ndim > 1:
-            raise self._ambiguity(
-                f"{subject} is one scene: '{dim}' is an axis of space", WHOLE_FILE, rows
-            )
+            cause = f"{subject} is one scene: '{dim}' is an axis of space"
+            raise self._ambiguity(cause, WHOLE_FILE, rows)
         if dim and (self.axis in main.unlimited or RECORD_AXIS.fullmatch(dim)):
             return ""
         if {array.name[-1] for array in self.features} >= {"row", "col", "data"}:
             cause = "it holds a sparse matrix, as rows, columns and values"
-            raise self._ambiguity(
-                cause, WHOLE_FILE, Alternative("each stored entry", {"per": "row"})
-            )
+            raise self._ambiguity(cause, WHOLE_FILE, rows._replace(meaning="each stored entry"))
         if not self._is_alone or not main.is_numbers:
             return ""
         if along := list(self._other_axes()):
@@ -168,15 +154,14 @@ class Candidate:
 
     def _other_axes(self) -> Iterator[Alternative]:
         """Axes of `main` that labels, or other arrays with examples last, are as long as."""
-        shape, axes = self.main.shape, set()
+        shape, axes = self.main.shape, set[int]()
         for array in self._rest if self._is_alone else ():
             is_labels, count = LABEL.fullmatch(array.name[-1]), math.prod(array.shape)
             length = max(array.shape) if count in array.shape else array.shape[-1]
             stands_out = is_labels or length > max(shape[:-1], default=0)
             if length == count and (is_labels or array.elements[0].is_integer):
-                axes |= {
-                    k for k, n in enumerate(shape) if n == length > 2 and not array.is_coordinate
-                }
+                fitting = (axis for axis, n in enumerate(shape) if n == length > 2)
+                axes.update(() if array.is_coordinate else fitting)
             elif array.ndim > 1 and length == shape[-1] and stands_out:
                 axes.add(len(shape) - 1)
         for axis in sorted(axes - {self.axis}):
@@ -190,9 +175,8 @@ class Candidate:
             windows = self._windows(slower) or [_window(rate, length)]
             # Single samples are no examples of a signal whose sampling the file describes.
             singly = [] if slower or rate else [rows]
-            raise self._ambiguity(
-                f"{self._subject} is one long signal", *windows, WHOLE_FILE, *singly
-            )
+            cause = f"{self._subject} is one long signal"
+            raise self._ambiguity(cause, *windows, WHOLE_FILE, *singly)
         wide = len(shape) == 2 and not self.axis and shape[1] >= _LONG_SIGNAL * max(shape[0], 8)
         if wide and shape[0] <= _MOST_CHANNELS:
             meaning, changes = _window(rate, shape[1])
@@ -206,9 +190,8 @@ class Candidate:
         if not slower or self.main.ndim != 1 or self._length < _LONG_SIGNAL:
             return []
         size, name = self._length // min(slower), joined(slower[min(slower)].name)
-        return [
-            Alternative(f"each window of {size:,} samples, with its '{name}'", {"window": size})
-        ]
+        meaning = f"each window of {size:,} samples, with its '{name}'"
+        return [Alternative(meaning, {"window": size})]
 
     def _sampling_rate(self) -> float:
         """Samples a second, by the attributes of `main` or a group above it; 0 if unknown."""

@@ -1,28 +1,27 @@
 """Examples in files of arrays: chooses between rows and whole records."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import total_bytes
 from scitfds.planning import names
-from scitfds.planning.choices import Choices
-from scitfds.planning.propose import groups, metadata
-from scitfds.planning.propose.groups import NumberedArrays, SiblingGroups
-from scitfds.planning.propose.proposal import (
+from scitfds.planning.choices import (
     EACH_ARRAY,
     STACKED,
     WHOLE_FILE,
     Alternative,
     Ambiguity,
-    Partition,
-    Proposal,
-    nothing_usable,
+    Choices,
 )
+from scitfds.planning.propose import groups, metadata
+from scitfds.planning.propose.groups import NumberedArrays, SiblingGroups
+from scitfds.planning.propose.proposal import Partition, Proposal, nothing_usable
 from scitfds.planning.propose.records import outside, propose_records
 from scitfds.planning.propose.rows import main_signal, propose_rows
 from scitfds.planning.propose.splits import by_split, names_mark_splits
-from scitfds.planning.read.records import Record
+from scitfds.planning.read.arrays import Record
 from scitfds.support.nests import joined
 
 Grouping = SiblingGroups | NumberedArrays
@@ -113,9 +112,8 @@ def _grouping(partition: Partition, choices: Choices) -> Grouping | None:
 def _records(partition: Partition, grouping: Grouping, choices: Choices) -> list[Record]:
     path, records = partition.contents.path, grouping.records(partition.arrays)
     if not records:
-        raise SourceError(
-            path, f"no {grouping.wanted} in it", "See `scitfds inspect` for its names."
-        )
+        remedy = "See `scitfds inspect` for its names."
+        raise SourceError(path, f"no {grouping.wanted} in it", remedy)
     rest = outside(records, partition.arrays)
     large = metadata.too_large(rest, total_bytes(partition.arrays) - total_bytes(rest))
     if large and not (choices.per or choices.groups or choices.stack):
@@ -127,9 +125,5 @@ def _records(partition: Partition, grouping: Grouping, choices: Choices) -> list
 
 def _stacked(whole: Partition, records: Sequence[Record]) -> list[Partition]:
     shared = [*whole.shared, *outside(records, whole.arrays)]
-    return [
-        dataclasses.replace(
-            whole, label=f"{whole.file}/{r.label}", arrays=r.arrays, shared=shared, record=r.label
-        )
-        for r in records
-    ]
+    part = functools.partial(dataclasses.replace, whole, shared=shared)
+    return [part(label=f"{whole.file}/{r.label}", arrays=r.arrays, record=r.label) for r in records]

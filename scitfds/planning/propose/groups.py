@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from scitfds.formats.contents import Array, absolute, total_bytes
 from scitfds.formats.discovery import natural_key
 from scitfds.planning import names
-from scitfds.planning.read.records import Record
+from scitfds.planning.read.arrays import Record
 from scitfds.support.nests import KeyPath, joined
 
 _MANY_ARRAYS = 8
@@ -106,10 +106,8 @@ def find_groups(arrays: Sequence[Array], insist: bool) -> SiblingGroups | None:
     return None
 
 
-def _groups_at(
-    arrays: Sequence[Array], depth: int, least: int, nbytes: int
-) -> SiblingGroups | None:
-    """Needs `least` groups that are alike, and hold over `nbytes` together."""
+def _groups_at(arrays: Sequence[Array], depth: int, least: int, size: int) -> SiblingGroups | None:
+    """Needs `least` groups that are alike, and hold over `size` bytes together."""
     groups = _by_group(arrays, depth)
     alike: dict[Hashable, list[KeyPath]] = collections.defaultdict(list)
     # An empty array, whose type is often NumPy's default, takes that of its namesakes.
@@ -117,14 +115,14 @@ def _groups_at(
     for name, some in groups.items():
         schema = {a.name[depth:]: a.schema if a.size else types.get(a.name[depth:]) for a in some}
         numbered = names.without_number(name[-1])
-        # SiblingGroups that are numbered alike belong together even if their schemas have drifted.
+        # Groups that are numbered alike belong together even if their schemas have drifted.
         alike[numbered[0] if numbered else None, depth].append(name)
         alike[frozenset(schema.items())].append(name)
     alike.pop((None, depth), None)
     candidates = (some for some in alike.values() if len(some) >= least)
     sized = ((sum(total_bytes(groups[name]) for name in some), some) for some in candidates)
     held, best = max(sized, default=(0, []))
-    if held <= nbytes:
+    if held <= size:
         return None
     schemas = collections.Counter(frozenset(a.name[depth:] for a in groups[name]) for name in best)
     parents = names.common_group(best)
@@ -164,9 +162,7 @@ def find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | Non
     return NumberedArrays() if insist or (varied and not any(any(a.dims) for a in arrays)) else None
 
 
-def _are_features(
-    stems: frozenset[KeyPath], held: Sequence[Array], arrays: Sequence[Array]
-) -> bool:
+def _are_features(stems: frozenset[KeyPath], held: list[Array], arrays: Sequence[Array]) -> bool:
     """`x1` and `x2` are columns if they are called so, or share their rows with a `y`."""
     lengths = {array.shape[0] for array in held}
     if len(lengths) > 1:

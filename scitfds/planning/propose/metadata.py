@@ -10,7 +10,7 @@ import numpy as np
 from scitfds.formats.attributes import Attributes, as_json, attribute_as_json
 from scitfds.formats.contents import Array, ArrayReader, Contents
 from scitfds.planning.names import Renaming
-from scitfds.planning.read.features import Feature
+from scitfds.planning.read.arrays import Feature
 from scitfds.support.nests import KeyPath, joined, nest
 from scitfds.support.types import Json
 
@@ -117,9 +117,8 @@ def describe(
     }
     every = [(array, feature) for array, some in features.items() for feature in some]
     for array, feature in every:
-        _describe_feature(
-            found, feature, {} if feature.element.path else unclaimed.pop(array.name, {})
-        )
+        own = {} if feature.element.path else unclaimed.pop(array.name, {})
+        _describe_feature(found, feature, own)
     found["attributes"].update({"/" + joined(name): some for name, some in unclaimed.items()})
     found["arrays"] = {joined(name): values for name, values in short.items()}
     # A list of class or column names goes to the one feature that it can belong to.
@@ -140,9 +139,8 @@ def describe(
 def _describe_feature(found: dict[str, Metadata], feature: Feature, attributes: Metadata) -> None:
     name, element = joined(feature.name), feature.element
     if attributes or element.enum:
-        found["attributes"][name] = attributes | (
-            {"enum": dict(element.enum)} if element.enum else {}
-        )
+        enum = {"enum": dict(element.enum)} if element.enum else {}
+        found["attributes"][name] = {**attributes, **enum}
     if element.units:
         found["units"][name] = element.units
     meanings = str(attributes.get("flag_meanings")).split()
@@ -213,6 +211,4 @@ def _agreed(sources: Sequence[Metadata], depth: int) -> tuple[Metadata, list[Met
 def packed_features(merged: Metadata, features: Iterable[str]) -> list[str]:
     """Features whose stored numbers are not yet the physical values."""
     each = entries(merged, "attributes")
-    return [
-        name for name in features if any(section(some, name).keys() & _PACKING for some in each)
-    ]
+    return [name for name in features if any(section(s, name).keys() & _PACKING for s in each)]

@@ -1,62 +1,30 @@
-"""What proposing gives: a `Proposal`, or an `Ambiguity` with the alternatives that settle it."""
+"""A `Proposal`: one reading of the source, which the other modules fill in."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.contents import Array, Contents
 from scitfds.formats.tables import Table
 from scitfds.planning import names
-from scitfds.planning.choices import Choices
+from scitfds.planning.choices import Alternative, Choices, SchemaMismatch
 from scitfds.planning.propose.metadata import Metadata, ShortArrays
 from scitfds.planning.read.tables import renamed
 from scitfds.support.nests import KeyPath, joined
-from scitfds.support.types import Json
-
-
-class Alternative(NamedTuple):
-    """One plausible reading: what an example would be, and the options that choose it."""
-
-    meaning: str
-    changes: Mapping[str, Json]
-
-
-WHOLE_FILE = Alternative("the whole file", {"per": "file"})
-EACH_ARRAY = Alternative("each array", {"per": "array"})
-STACKED = Alternative("their rows, end to end", {"stack": True})
-
-
-class Ambiguity(SourceError):
-    """The source can be read in several ways, and none is clearly the one."""
-
-    def __init__(self, path: str | Path, cause: str, ways: Sequence[Alternative] | str) -> None:
-        """`ways` is text once the commands have been written out."""
-        super().__init__(path, cause, ways if isinstance(ways, str) else "Choose a layout.")
-        self.alternatives = [] if isinstance(ways, str) else list(ways)
-
-
-class SchemaMismatch(Ambiguity):
-    """A fault in the source, though leaving something out may get by it."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Partition:
-    """The chosen arrays of a file, of one split in it, or of one of its stacked records.
-
-    Attributes:
-        shared: Arrays of the file that belong to no split or record, and describe them all.
-        record: Its label, if it is a record.
-    """
+    """The chosen arrays of a file, of one split in it, or of one of its stacked records."""
 
     contents: Contents
     file: str
     label: str
     split: str
     arrays: list[Array]
-    shared: Sequence[Array] = ()
-    record: str = ""
+    shared: Sequence[Array] = ()  # the file's arrays that belong to no split or record
+    record: str = ""  # its label, if it is a record
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,25 +36,15 @@ class SourceTable:
 
 
 class Proposal:
-    """One reading of the source, filled in step by step.
-
-    Attributes:
-        example: What one example is, in words.
-        metadata: By the label of the table that it describes.
-        skipped: The reason for each array or column that the user did not leave out.
-        left_out: Those that the user did.
-        origin: The feature that only says where an example came from, if any.
-    """
-
     def __init__(self, choices: Choices) -> None:
         self.choices = choices
-        self.example = ""
+        self.example = ""  # what one example is, in words
         self.tables: list[SourceTable] = []
-        self.metadata: dict[str, Metadata] = {}
+        self.metadata: dict[str, Metadata] = {}  # by the label of the table that it describes
         self.notices: list[str] = []
-        self.skipped: dict[str, str] = {}
-        self.left_out: dict[str, None] = {}
-        self.origin: KeyPath = ()
+        self.left_out: dict[str, None] = {}  # the arrays and columns that the user left out
+        self.skipped: dict[str, str] = {}  # the reason for each other one that is not stored
+        self.origin: KeyPath = ()  # the feature that only says where an example came from
         self.short_arrays = ShortArrays(self.skipped)
         # A pattern that never matches is a typing mistake.
         self._unmatched = {*choices.arrays, *choices.skip}
@@ -101,14 +59,14 @@ class Proposal:
             source = dataclasses.replace(source, table=table)
         self.tables.append(source)
 
-    def _matches(self, patterns: Iterable[str], path: KeyPath) -> bool:
-        spellings = {path, names.without_marker(path)[1]}
+    def _matches(self, patterns: Sequence[str], path: KeyPath) -> bool:
+        spellings = {path, names.without_marker(path)[1]} if patterns else ()
         found = {p for p in patterns if any(names.matches(p, one) for one in spellings)}
         self._unmatched -= found
         return bool(found)
 
     def skips(self, path: KeyPath) -> bool:
-        return bool(self.choices.skip) and self._matches(self.choices.skip, path)
+        return self._matches(self.choices.skip, path)
 
     def keeps(self, path: KeyPath) -> bool:
         """By --arrays and --skip."""
@@ -129,9 +87,7 @@ class Proposal:
             if self.keeps(path):
                 raise problem
             self.left_out[joined(path)] = None
-        self.skipped.update(
-            {joined(p): why for p, why in contents.skipped.items() if self.keeps(p)}
-        )
+        self.skipped.update({joined(p): s for p, s in contents.skipped.items() if self.keeps(p)})
         chosen = []
         for array in contents.arrays:
             kept = tuple(e for e in array.elements if self.keeps((*array.path, *e.path)))
@@ -149,11 +105,10 @@ def check_same_arrays(holders: Sequence[tuple[Path, str, set[KeyPath]]], noun: s
     if odd := sorted(set.union(*each) - common):
         has = next(label for _, label, held in holders if odd[0] in held)
         path, lacks = next((path, label) for path, label, held in holders if odd[0] not in held)
-        cause = (
-            f"the schemas of the {noun} differ: {lacks} lacks '{joined(odd[0])}', which {has} has"
-        )
+        cause = f"{lacks} lacks '{joined(odd[0])}', which {has} has"
         without = Alternative(f"without {names.listed(odd)}", {"skip": [*map(names.anywhere, odd)]})
-        raise SchemaMismatch(path, cause, [without] if common else [])
+        ways = [without] if common else []
+        raise SchemaMismatch(path, f"the schemas of the {noun}s differ: {cause}", ways)
 
 
 def nothing_usable(path: Path, skipped: Iterable[tuple[str, str]], remedy: str) -> SourceError:

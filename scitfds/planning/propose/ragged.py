@@ -12,7 +12,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, ArrayReader, Contents, absolute
 from scitfds.planning import names
-from scitfds.planning.propose.proposal import Alternative
+from scitfds.planning.choices import Alternative
 from scitfds.planning.read.indexes import IntVector, RaggedIndex
 from scitfds.support.nests import joined
 
@@ -115,9 +115,7 @@ class _Search:
         else:
             matched = [array for array in matched if array is not holder]
             found = self._fitting(holders[holder], sorted({array.length for array in matched}))
-            found = (
-                [index for index in found if index.form == form] if form else self._plausible(found)
-            )
+            found = [one for one in found if one.form == form] if form else self._plausible(found)
         if not found:
             cause = f"'{name}' as {form or 'offsets or counts'} does not give every item of "
             cause += f"'{target}' to exactly one row, in order"
@@ -204,9 +202,8 @@ class _Search:
         for array in self._arrays:
             others = (one for one in indexes if one.row_ids or one.vector.array.key != array.key)
             if fitting := [index for index in others if index.total == array.length != rows]:
-                cut.setdefault(min(fitting, key=lambda one: _distance(one, array)), []).append(
-                    array
-                )
+                closest = min(fitting, key=lambda index: _distance(index, array))
+                cut.setdefault(closest, []).append(array)
         flags = []
         for index, arrays in cut.items():
             targets = [array.name for array in arrays]
@@ -237,7 +234,5 @@ def _is_hinted(index: RaggedIndex) -> bool:
 
 
 def _distance(index: RaggedIndex, array: Array) -> tuple[bool, int, int]:
-    same = itertools.takewhile(
-        bool, map(operator.eq, joined(index.vector.name), joined(array.name))
-    )
-    return index.form == "ids", -sum(same), _BEST_FIRST.index(index.form)
+    same = map(operator.eq, joined(index.vector.name), joined(array.name))
+    return index.form == "ids", -sum(itertools.takewhile(bool, same)), _BEST_FIRST.index(index.form)

@@ -1,7 +1,7 @@
 """Examples that are whole records: each group, array or file is one."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,13 +11,7 @@ from scitfds.formats.parts import Field, Values
 from scitfds.planning import names
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
-from scitfds.planning.read.records import (
-    HeaderFeatures,
-    Record,
-    RecordColumn,
-    RecordsTable,
-    record_columns,
-)
+from scitfds.planning.read.arrays import Feature, FromHeaders, Record, RecordsTable, columns_of
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json
 
@@ -30,12 +24,11 @@ def propose_records(
 ) -> None:
     every = [(partition.contents, record) for partition, records in held for record in records]
     holders = [(c.path, f"'{r.label}'", {array.name for array in r.arrays}) for c, r in every]
-    check_same_arrays(holders, f"{noun}s")
-    columns = record_columns(every)
+    check_same_arrays(holders, noun)
+    columns = columns_of(every)
     features = {column.array: column.features for column in columns}
-    varying, constant, irregular = _sort_attributes(
-        [_attributes(*one, noun) for one in every], columns
-    )
+    each = [_attributes(*one, noun) for one in every]
+    varying, constant, irregular = _sort_attributes(each, features)
     proposal.origin = (names.unused(noun, (f.name[0] for c in columns for f in c.features)),)
     varying[proposal.origin] = Field(TEXT), [record.label for _, record in every]
     proposal.example = f"one {noun}" + f", such as '{every[0][1].label}'" * (noun != "file")
@@ -52,9 +45,8 @@ def propose_records(
         rest = outside(records, (*partition.arrays, *partition.shared))
         around = {} if noun == "file" else _attributes_around(contents, records[0])
         attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
-        described = metadata.describe(
-            features, attributes, proposal.short_arrays.read(contents, rest)
-        )
+        short = proposal.short_arrays.read(contents, rest)
+        described = metadata.describe(features, attributes, short)
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
             described["member_attributes"] = odd
         proposal.metadata[partition.label] = described
@@ -81,20 +73,20 @@ def _attributes_around(contents: Contents, record: Record) -> dict[KeyPath, Attr
 
 
 def _sort_attributes(
-    each: Sequence[RecordAttributes], columns: Sequence[RecordColumn]
-) -> tuple[HeaderFeatures, dict[KeyPath, Attributes], list[dict[str, Json]]]:
+    each: Sequence[RecordAttributes], features: Mapping[Array, list[Feature]]
+) -> tuple[FromHeaders, dict[KeyPath, Attributes], list[dict[str, Json]]]:
     """Attributes that differ between examples, such as a label, are features where they can be.
 
     Returns those; the attributes that all share; and for each record, the rest as JSON.
     """
-    varying: HeaderFeatures = {}
+    varying: FromHeaders = {}
     constant: dict[KeyPath, Attributes] = {}
     irregular: list[dict[str, Json]] = [{} for _ in each]
-    features = {c.array.name: c.features[0].name for c in columns if not c.array.elements[0].path}
+    renamed = {a.name: some[0].name for a, some in features.items() if not a.elements[0].path}
     for owner, name in dict.fromkeys(key for some in each for key in some):
         values = [some.get((owner, name)) for some in each]
         plain = [*map(attribute_as_json, values)]
-        feature = features.get(owner, owner) or ("",)
+        feature = renamed.get(owner, owner) or ("",)
         feature = (*feature[:-1], f"{feature[-1]}@{name}")
         if len(set(map(json.dumps, plain))) == 1:
             constant.setdefault(owner, {})[name] = values[0]

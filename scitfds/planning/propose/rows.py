@@ -8,38 +8,25 @@ from collections.abc import Hashable, Iterable, Sequence
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents, largest, total_bytes
 from scitfds.planning import names
-from scitfds.planning.choices import Choices
-from scitfds.planning.propose import ambiguities, metadata, ragged
+from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning.propose import metadata, ragged
+from scitfds.planning.propose.ambiguities import RECORD_AXIS, Candidate, is_slower_signal
 from scitfds.planning.propose.metadata import is_name_list
-from scitfds.planning.propose.proposal import (
-    Alternative,
-    Ambiguity,
-    Partition,
-    Proposal,
-    SourceTable,
-    check_same_arrays,
-)
-from scitfds.planning.read.indexes import FixedWindows, RowIndex
-from scitfds.planning.read.slices import SlicedArray, SliceTable
+from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
+from scitfds.planning.read.arrays import SlicedArray, SliceTable
+from scitfds.planning.read.indexes import FixedWindows
 from scitfds.support.nests import KeyPath, joined
 
 
 @dataclasses.dataclass(frozen=True)
 class Slicing:
-    """How to cut arrays into examples. It is settled on one file, and applied to all by name.
-
-    Attributes:
-        axes: The axis to cut, for each array that is a feature.
-        windows: Items in one example, for the arrays that are cut into windows.
-        aliases: Arrays that are a feature under another name.
-        notice: Says so if it is a guess.
-    """
+    """How to cut arrays into examples. It is settled on one file, and applied to all by name."""
 
     example: str
-    axes: dict[KeyPath, int]
-    windows: dict[KeyPath, int] = dataclasses.field(default_factory=dict)
-    aliases: dict[KeyPath, KeyPath] = dataclasses.field(default_factory=dict)
-    notice: str = ""
+    axes: dict[KeyPath, int]  # the axis to cut, for each array that is a feature
+    windows: dict[KeyPath, int]  # the items in one example, for those that are cut into windows
+    aliases: dict[KeyPath, KeyPath]  # the arrays that are a feature under another name
+    notice: str = ""  # says so if it is a guess
 
 
 def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str = "") -> None:
@@ -50,9 +37,7 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     settle = _ragged_slicing if choices.ragged else _slicing
     slicing = settle(model.contents, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
-    check_same_arrays(
-        holders, f"{noun}s" if noun else "files" if first.label == first.file else "splits"
-    )
+    check_same_arrays(holders, noun or ("file" if first.label == first.file else "split"))
     proposal.example = slicing.example
     proposal.notices += filter(None, [slicing.notice])
     for alias, name in slicing.aliases.items():
@@ -83,10 +68,8 @@ def _feature_names(partition: Partition, model: Partition, slicing: Slicing) -> 
     known, main_bytes = {array.name for array in model.arrays}, total_bytes(features)
 
     def is_extra(array: Array) -> bool:
-        has_rows = array.ndim and array.shape[0] in lengths and not is_name_list(array)
-        return array.name not in known and bool(
-            has_rows or not metadata.is_minor(array, main_bytes)
-        )
+        has_rows = array.ndim > 0 and array.shape[0] in lengths and not is_name_list(array)
+        return array.name not in known and (has_rows or not metadata.is_minor(array, main_bytes))
 
     return {array.name for array in (*features, *filter(is_extra, partition.arrays))}
 
@@ -97,14 +80,11 @@ def _sliced(partition: Partition, slicing: Slicing, choices: Choices) -> list[Sl
     for array in (array for array in partition.arrays if array.name in slicing.axes):
         axis, window = slicing.axes[array.name], slicing.windows.get(array.name)
         if axis >= array.ndim:
-            cause = (
-                f"'{joined(array.path)}' has shape {array.shape}, with fewer axes than elsewhere"
-            )
+            name = joined(array.path)
+            cause = f"'{name}' has shape {array.shape}, with fewer axes than elsewhere"
             remedy = "Convert it apart, or leave the array out with --skip."
             raise SourceError(partition.contents.path, cause, remedy)
-        index: RowIndex | None = (
-            FixedWindows(window, array.shape[axis]) if window else indexes.get(array)
-        )
+        index = FixedWindows(window, array.shape[axis]) if window else indexes.get(array)
         sliced.append(SlicedArray(array, axis, index))
     return sliced
 
@@ -112,15 +92,11 @@ def _sliced(partition: Partition, slicing: Slicing, choices: Choices) -> list[Sl
 def _check_parameters(proposal: Proposal, files: Sequence[Partition]) -> None:
     """One volume a file, each with parameters of its own, is more likely one example a file."""
     short = [metadata.section(proposal.metadata[file.label], "arrays") for file in files]
-    if differing := [
-        name for name in short[0] if len({json.dumps(s.get(name)) for s in short}) > 1
-    ]:
+    if differing := [key for key in short[0] if len({json.dumps(s.get(key)) for s in short}) > 1]:
         cause = f"each file has its own {names.listed(differing)}, so it may be one example"
-        ways = [
-            Alternative("each file", {"per": "file"}),
-            Alternative(proposal.example, {"per": "row"}),
-        ]
-        raise Ambiguity(files[0].contents.path, cause, ways)
+        rows = Alternative(proposal.example, {"per": "row"})
+        whole = Alternative("each file", {"per": "file"})
+        raise Ambiguity(files[0].contents.path, cause, [whole, rows])
 
 
 def _ragged_slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Slicing:
@@ -131,14 +107,15 @@ def _ragged_slicing(contents: Contents, arrays: Sequence[Array], choices: Choice
         raise SourceError(contents.path, cause, "Keep those that describe the same rows.")
     rows = min(counts.values())
     axes = {a.name: a.item_axis for a in arrays if a in indexes or _has_one_each(a, rows)}
-    return Slicing(f"one row of {names.listed(counts)}, with the items that belong to it", axes)
+    example = f"one row of {names.listed(counts)}, with the items that belong to it"
+    return Slicing(example, axes, windows={}, aliases={})
 
 
 def _has_one_each(array: Array, rows: int) -> bool:
     return array.length == rows and not is_name_list(array, strictly=True)
 
 
-def _slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Slicing:
+def _slicing(contents: Contents, arrays: list[Array], choices: Choices) -> Slicing:
     """Raises an `Ambiguity` where another reading is as likely."""
     signal = None if choices.rows_of else main_signal(contents, arrays)
     if signal:
@@ -155,14 +132,13 @@ def _slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> S
         windows.update(dict.fromkeys(axes, choices.window))
         axes = {a: a.item_axis for a in arrays if a in windows or _has_one_each(a, count)} | axes
     aliases = _aliases(main, axes)
-    rows = ambiguities.Candidate(
-        contents, arrays, main, axis, [a for a in axes if a.name not in aliases]
-    )
+    features = [array for array in axes if array.name not in aliases]
+    rows = Candidate(contents, arrays, main, axis, features)
     if not signal and not choices.rows_of:
         rows.check_lengths(choices)
     return Slicing(
         rows.describe(choices.window),
-        {array.name: axes[array] for array in rows.features},
+        {array.name: axes[array] for array in features},
         {array.name: size for array, size in windows.items()},
         aliases,
         "" if choices.per or choices.row_options else rows.check_shape(),
@@ -177,9 +153,7 @@ def main_signal(contents: Contents, arrays: Iterable[Array]) -> Array | None:
     return largest(signals) if signals else None
 
 
-def _with_signal_axes(
-    contents: Contents, arrays: Sequence[Array], signal: Array
-) -> Sequence[Array]:
+def _with_signal_axes(contents: Contents, arrays: list[Array], signal: Array) -> list[Array]:
     """Names the signal's axes, so that one of them is not taken for another as long."""
     group, dims = signal.path[:-1], contents.marks.signals[signal.path]
     axes = {a.identity: a.path[-1] for a in arrays if a.path[:-1] == group and a.path[-1] in dims}
@@ -226,7 +200,7 @@ def _axis(contents: Contents, main: Array, arrays: Sequence[Array], given: int |
 
 def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
     if any(array.dims):
-        named = (n for n, dim in enumerate(array.dims) if ambiguities.RECORD_AXIS.fullmatch(dim))
+        named = (n for n, dim in enumerate(array.dims) if RECORD_AXIS.fullmatch(dim))
         return next(iter(array.unlimited or named), 0)
     if not array.column_major or array.item_axis:
         return array.item_axis
@@ -260,9 +234,7 @@ def _sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array
 def _slower_windows(arrays: Sequence[Array], length: int, size: int) -> dict[Array, int]:
     """Slower signals get as many items a window as fall in it."""
     count, left = divmod(length, size)
-    slower = (
-        a for a in arrays if count > 1 and not left and ambiguities.is_slower_signal(a, length)
-    )
+    slower = [a for a in arrays if is_slower_signal(a, length) and count > 1 and not left]
     return {a: a.length // count for a in slower if a.length > count and a.length % count == 0}
 
 

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 
 from scitfds.formats.contents import Array, absolute, total_bytes
 from scitfds.planning import names
-from scitfds.planning.choices import is_split_name
+from scitfds.planning.choices import Alternative, Ambiguity, is_split_name
 from scitfds.planning.propose.metadata import too_large
-from scitfds.planning.propose.proposal import Alternative, Ambiguity, Partition
+from scitfds.planning.propose.proposal import Partition
 from scitfds.planning.split_names import split_in, split_named
 from scitfds.support.nests import KeyPath, joined
 
@@ -65,29 +65,22 @@ def by_split(file: Partition) -> list[Partition]:
     ]
 
 
-def _implied_split(
-    name: KeyPath, stripped: set[KeyPath], by_group: bool
-) -> tuple[str | None, KeyPath]:
+def _implied_split(name: KeyPath, stripped: set[KeyPath], by_group: bool) -> tuple[str, KeyPath]:
     """`x` beside `x_test` is for training, and `extra/x` beside `test/x` is a split too."""
     if name in stripped:
         return DEFAULT, name
     if by_group and name[1:] in stripped and is_split_name(name[0]):
         return name[0], name[1:]
-    return None, name
+    return "", name
 
 
 def _are_splits(found: Mapping[str, list[Array]], rest: Sequence[Array]) -> bool:
     """Not if the names only mention a split, as `test_statistic` or `valid` in a table do."""
     marked = [array for some in found.values() for array in some]
     lengths = {array.shape[0] for array in marked if array.ndim}
-    shared = len(lengths) == 1 and any(
-        a.ndim and not a.is_text and a.shape[0] in lengths for a in rest
-    )
+    shared = len(lengths) == 1 and lengths <= {a.shape[0] for a in rest if a.ndim and not a.is_text}
     each = [{array.name for array in some} for some in found.values()]
-    comparable = (
-        len(each) == 1
-        or bool(set.intersection(*each))
-        or all(len(a.path) > len(a.name) for a in marked)
-    )
+    in_groups = all(len(array.path) > len(array.name) for array in marked)
+    comparable = len(each) == 1 or bool(set.intersection(*each)) or in_groups
     is_a_value = len(each) == 1 and all(a.path[-1].lower() in ("val", "valid") for a in marked)
     return comparable and not shared and not is_a_value and total_bytes(marked) > total_bytes(rest)

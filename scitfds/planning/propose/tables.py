@@ -10,18 +10,10 @@ from scitfds.formats.contents import Contents, absolute
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
 from scitfds.planning import names
-from scitfds.planning.choices import Choices
+from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata
-from scitfds.planning.propose.proposal import (
-    Alternative,
-    Ambiguity,
-    Partition,
-    Proposal,
-    SourceTable,
-    nothing_usable,
-)
-from scitfds.planning.read.tables import SideBySide, Windowed, read_whole, renamed
-from scitfds.planning.schema import least_bytes
+from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, nothing_usable
+from scitfds.planning.read.tables import SideBySide, Windowed, least_bytes, read_whole, renamed
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.types import Json
 
@@ -62,9 +54,8 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
         beside = metadata.describe({}, attributes, short)
         for key, source in _combined(proposal, file.contents, frames).items():
             own = proposal.metadata[source.label]
-            own.update(
-                {k: {**metadata.section(beside, k), **metadata.section(own, k)} for k in beside}
-            )
+            for part in beside:
+                own[part] = {**metadata.section(beside, part), **metadata.section(own, part)}
             source = dataclasses.replace(source, series=joined(key) if choices.stack else "")
             proposal.add(_in_windows(proposal, source), origin="key" if choices.stack else "")
     return True
@@ -73,10 +64,8 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
 def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
     given = [name for name in choices.row_options if name not in ("window", *allowed)]
     given += ["groups"] * bool(choices.groups) + [f"per {choices.per}"] * choices.per_record
-    if given:
-        raise UsageError(
-            f"--{given[0]} does not apply to {what}, whose examples are rows. Drop it."
-        )
+    for flag in given:
+        raise UsageError(f"--{flag} does not apply to {what}, whose examples are rows. Drop it.")
 
 
 def _chosen(proposal: Proposal, source: SourceTable, key: KeyPath = ()) -> SourceTable | None:
@@ -88,9 +77,7 @@ def _chosen(proposal: Proposal, source: SourceTable, key: KeyPath = ()) -> Sourc
         return None
     proposal.left_out.update({joined((*key, *name)): None for name in dropped})
     proposal.notices += table.notices
-    proposal.skipped.update(
-        {k: why for k, why in table.skipped.items() if proposal.keeps((*key, k))}
-    )
+    proposal.skipped.update({k: s for k, s in table.skipped.items() if proposal.keeps((*key, k))})
     if not columns:
         remedy = "Save the values as numbers or as text."
         raise nothing_usable(table.path, table.skipped.items(), remedy)
@@ -105,9 +92,7 @@ def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
     proposal.example = f"a window of {size:,} rows"
     # A class label is a scalar, so in a window its names go to the metadata.
     fields = flatten(source.table.fields)
-    if classes := {
-        joined(name): list(f.class_names) for name, f in fields.items() if f.class_names
-    }:
+    if classes := {joined(k): list(f.class_names) for k, f in fields.items() if f.class_names}:
         own["class_names"] = {**metadata.section(own, "class_names"), **classes}
     return dataclasses.replace(source, table=Windowed(source.table, size))
 
@@ -125,9 +110,8 @@ def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frame
     by_file: list[Frames] = [{} for _ in files]
     for file, tables, frames in zip(files, opened, by_file, strict=True):
         for key, table in tables.items():
-            if kept := _chosen(
-                proposal, SourceTable(f"{file.file}/{joined(key)}", file.split, table), key
-            ):
+            source = SourceTable(f"{file.file}/{joined(key)}", file.split, table)
+            if kept := _chosen(proposal, source, key):
                 frames[key] = kept
     return by_file
 
@@ -139,12 +123,10 @@ def _check_arrays_beside(file: Partition, frames: Frames) -> None:
     size = sum(f.table.num_rows * least_bytes(flatten(f.table.fields)) for f in frames.values())
     if large := metadata.too_large(file.arrays, size):
         keys = [*map(absolute, frames)]
-        ways = [
-            Alternative("the frames", {"arrays": keys}),
-            Alternative("the arrays", {"skip": keys}),
-        ]
+        only = Alternative("the frames", {"arrays": keys})
+        others = Alternative("the arrays", {"skip": keys})
         cause = f"it holds pandas frames, and also {names.listed(large)}"
-        raise Ambiguity(file.contents.path, cause, ways)
+        raise Ambiguity(file.contents.path, cause, [only, others])
 
 
 def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
@@ -153,9 +135,7 @@ def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
         proposal.example = f"one row of {keys}, joined on their index"
         return {(): _joined(proposal, contents, frames)}
     proposal.example = f"one row of the pandas frame {keys}"
-    marked = {
-        key: (None, key) if choices.no_splits else names.without_marker(key) for key in frames
-    }
+    marked = {k: (None, k) if choices.no_splits else names.without_marker(k) for k in frames}
     if all(split for split, _ in marked.values()):
         frames = {k: dataclasses.replace(f, split=marked[k][0] or "") for k, f in frames.items()}
         if len({name for _, name in marked.values()}) == 1:

@@ -39,19 +39,13 @@ class IntVector:
 
 @dataclasses.dataclass(frozen=True)
 class RaggedIndex:
-    """Gives each of `total` items to a row.
+    """Gives each of `total` items to a row."""
 
-    Attributes:
-        form: What `vector` holds: one of `choices.FORMS`.
-        sums: For counts: their running total before each of the vector's blocks.
-        row_ids: For ids: each row's own, in rising order.
-    """
-
-    form: str
+    form: str  # what `vector` holds: one of `choices.FORMS`
     vector: IntVector
     total: int
-    sums: tuple[int, ...] = ()
-    row_ids: IntVector | None = None
+    sums: tuple[int, ...] = ()  # for counts: their running total before each block of the vector
+    row_ids: IntVector | None = None  # for ids: each row's own, in rising order
 
     row_length = None
 

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,10 +44,6 @@ class PartRows:
     subset: RowSubset | None = None
 
 
-def parts_of(table: Table, path: Path, place: int, first_key: int) -> list[Part]:
-    return [Part(path, start, stop, PartRows(place, first_key)) for start, stop in table.ranges()]
-
-
 def divided(
     parts: Sequence[Part], total: int, fractions: Mapping[str, float], in_order: bool
 ) -> dict[str, list[Part]]:
@@ -68,9 +63,8 @@ def _within(parts: Sequence[Part], subset: RowSubset) -> Iterator[Part]:
         kept = np.flatnonzero(subset.holds(part.detail.first_key + part.start, count))
         if kept.size:
             start, stop = part.start + int(kept[0]), part.start + int(kept[-1]) + 1
-            rows = dataclasses.replace(
-                part.detail, subset=subset if kept.size < stop - start else None
-            )
+            has_gaps = kept.size < stop - start
+            rows = dataclasses.replace(part.detail, subset=subset if has_gaps else None)
             yield Part(part.path, start, stop, rows, num_examples=kept.size)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from scitfds.formats.contents import TEXT
 from scitfds.formats.parts import Field, Values
 from scitfds.formats.tables import Table
 from scitfds.planning.names import Renaming
-from scitfds.planning.schema import check_example_size, least_bytes, nested_fields
+from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
 from scitfds.support import nests
+from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
+Fields = Mapping[KeyPath, Field]
 Columns = Mapping[KeyPath, Values]
 
 
@@ -32,7 +35,7 @@ class BaseTable:
     def __init__(
         self, path: Path, fields: Iterable[tuple[KeyPath, Field]], ranges: list[tuple[int, int]]
     ) -> None:
-        self.path, self.fields, self._ranges = path, nested_fields(path, list(fields)), ranges
+        self.path, self.fields, self._ranges = path, _nested(path, list(fields)), ranges
         self.num_rows = ranges[-1][1] if ranges else 0
 
     def ranges(self) -> list[tuple[int, int]]:
@@ -43,6 +46,33 @@ class BaseTable:
         while place < len(self._ranges) and self._ranges[place][0] < stop:
             yield max(self._ranges[place][0], start), min(self._ranges[place][1], stop)
             place += 1
+
+
+def _nested(path: Path, fields: Sequence[tuple[KeyPath, Field]]) -> nests.Tree[Field]:
+    """Refuses two features that a record could not tell apart."""
+    taken = {nests.joined(name[:depth]) for name, _ in fields for depth in range(1, len(name))}
+    groups = set(taken)
+    for name, _ in fields:
+        text = nests.joined(name)
+        holds_others = text in groups and any(n[: len(name)] == name != n for n, _ in fields)
+        if holds_others or (text in taken and text not in groups):
+            cause = f"two features would both be named '{text}'"
+            raise SourceError(path, cause, "Leave one out with --skip, or rename it.")
+        taken.add(text)
+        groups.discard(text)
+    return nests.nest(dict(fields))
+
+
+def check_example_size(path: Path, nbytes: int) -> None:
+    if nbytes >= MAX_RECORD_BYTES:
+        cause = f"one example would take {format_bytes(nbytes)}, over the 2 GiB limit of a record"
+        raise SourceError(path, cause, "Make smaller examples with --per row, --axis or --window.")
+
+
+def least_bytes(fields: Fields) -> int:
+    """Of one example."""
+    numbers = (field for field in fields.values() if not field.dtype.hasobject)
+    return sum(math.prod(n or 0 for n in field.shape) * field.dtype.itemsize for field in numbers)
 
 
 class _Renamed(BaseTable):
@@ -57,9 +87,7 @@ class _Renamed(BaseTable):
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
         for block in map(nests.flatten, self._table.read(start, stop)):
             rows = count_rows(block)
-            constants = {
-                name: np.full(rows, text, object) for name, text in self._constants.items()
-            }
+            constants = {name: np.full(rows, s, object) for name, s in self._constants.items()}
             yield nests.nest({**{new: block[old] for old, new in self._names.items()}, **constants})
 
 
@@ -80,9 +108,7 @@ class Windowed(BaseTable):
                 raise SourceError(table.path, cause, "Leave it out with --skip.")
         check_example_size(table.path, least_bytes(before) * min(size, table.num_rows))
         fields = [(n, Field(f.dtype, (length, *f.shape), doc=f.doc)) for n, f in before.items()]
-        edges = {
-            -(-row // size) for row in (*(start for start, _ in table.ranges()), table.num_rows)
-        }
+        edges = {-(-row // size) for rows in table.ranges() for row in rows}
         super().__init__(table.path, fields, list(itertools.pairwise(sorted(edges))))
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
@@ -109,9 +135,8 @@ class SideBySide(BaseTable):
         self._tables, rows = tables, tables[0].num_rows
         fields = [item for table in tables for item in nests.flatten(table.fields).items()]
         step = max(1, min(t.ranges()[0][1] for t in tables) // len(tables)) if rows else 1
-        super().__init__(
-            tables[0].path, fields, [*itertools.pairwise([*range(0, rows, step), rows])]
-        )
+        edges = [*range(0, rows, step), rows]
+        super().__init__(tables[0].path, fields, list(itertools.pairwise(edges)))
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
         for rows in self._ranges_within(start, stop):
