@@ -2,16 +2,19 @@
 
 import importlib
 import json
+import multiprocessing
 import os
+import signal
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 WARM_UP_SECONDS, READ_SECONDS = 2.0, 4.0
+_ON_TENSORFLOW = ("ours", "script", "stock")
 
 
-def _report_steady_rate(batches: Any, batch_size: int) -> None:
+def _report_steady_rate(batches: Iterable[object], batch_size: int) -> None:
     iterator = iter(batches)
     next(iterator)
     for seconds in (WARM_UP_SECONDS, READ_SECONDS):
@@ -22,7 +25,7 @@ def _report_steady_rate(batches: Any, batch_size: int) -> None:
     _finish({"rate": count / elapsed})
 
 
-def _report_cold_rate(batches: Any, batch_size: int, folder: Path, count: int) -> None:
+def _report_cold_rate(batches: Iterable[object], batch_size: int, folder: Path, count: int) -> None:
     """One epoch, from files that are not in the page cache."""
     os.sync()
     for path in folder.rglob("*tfrecord*"):
@@ -34,14 +37,28 @@ def _report_cold_rate(batches: Any, batch_size: int, folder: Path, count: int) -
     _finish({"rate": count / (time.perf_counter() - start)})
 
 
+def _report_first_batch(batches: Iterable[object], launched: float) -> None:
+    iterator = iter(batches)  # held, so that stopping it is not timed
+    next(iterator)
+    seconds = time.time() - launched
+    _finish({"rate": 1 / seconds, "seconds": seconds})
+
+
 def _finish(result: dict[str, float]) -> None:
+    if "tensorflow" in sys.modules and not any(
+        f"benchmarking.{module}" in sys.modules for module in _ON_TENSORFLOW
+    ):
+        sys.exit("This contestant imported TensorFlow, which it must do without.")
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # PyTorch reports a killed worker as an error
+    for worker in multiprocessing.active_children():
+        worker.kill()  # or it would compete with the next contestant
     print("\n" + json.dumps(result), flush=True)
     os._exit(0)  # freeing an autotuned iterator can block for seconds
 
 
-def main(job: dict[str, Any]) -> None:
+def main(job: dict) -> None:
     module, _, function = job["function"].partition(".")
-    if module not in ("dali", "limit"):
+    if module in _ON_TENSORFLOW:
         importlib.import_module("tensorflow")
         importlib.import_module("tensorflow_datasets")
     call = getattr(importlib.import_module(f"benchmarking.{module}"), function)
@@ -52,6 +69,8 @@ def main(job: dict[str, Any]) -> None:
         seconds = time.perf_counter() - start
         _finish({"rate": count / seconds, "seconds": seconds, "count": count})
     batches = call(*paths, **job["options"])
+    if job.get("first_batch"):
+        _report_first_batch(batches, job["launched"])
     if job.get("cold_count"):
         _report_cold_rate(batches, job["batch_size"], paths[0], job["cold_count"])
     _report_steady_rate(batches, job["batch_size"])

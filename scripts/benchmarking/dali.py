@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from . import files
+from .arrays import blocks
 
 
 def _save(out: Path, number: int, values: np.ndarray, label: np.ndarray) -> None:
@@ -17,25 +17,21 @@ def _save(out: Path, number: int, values: np.ndarray, label: np.ndarray) -> None
 
 def build(source: Path, out: Path, workload: str) -> int:
     count = 0
-    for path in files.hdf5_files(source):
-        if workload == "cubes":
-            full, target = files.whole(path, "full", "unitPar")
-            pairs: Any = ((full[corner], target) for corner in files.corners(len(full)))
-        else:
-            pairs = zip(*files.whole(path, "data", "label"), strict=True)
-        for values, label in pairs:
+    for block in blocks(source, workload):
+        for values, label in zip(*block.values(), strict=True):
             _save(out, count := count + 1, values, label)
     return count
 
 
-def read(built: Path, workload: str) -> Iterator[Any]:
+def read(built: Path, workload: str) -> Iterator[object]:
     from nvidia.dali import fn, pipeline_def, types
+    from nvidia.dali.data_node import DataNode
 
-    def arrays(folder: str) -> Any:
+    def arrays(folder: str) -> DataNode:
         return fn.readers.numpy(file_root=str(built / folder), shuffle_after_epoch=True, seed=1)
 
     @pipeline_def(batch_size=files.BATCH_SIZES[workload], num_threads=files.THREADS, device_id=None)
-    def graph() -> Any:
+    def graph() -> tuple[DataNode, DataNode]:
         if workload == "points":
             return arrays("values"), arrays("labels")
         if workload == "cubes":

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import h5py
-
 CHANNELS = ("x", "y", "z", "norm_x", "norm_y", "norm_z", "r", "g", "b")
 CUBE = 128
 CUBE_SHAPE = (CUBE, CUBE, CUBE, 4)
@@ -22,6 +20,8 @@ def photo_files(source: Path) -> list[Path]:
 
 
 def whole(path: Path, *keys: str) -> list:
+    import h5py  # not at the top, where the time to a first batch would include it
+
     with h5py.File(path) as file:
         return [file[key][:] for key in keys]
 

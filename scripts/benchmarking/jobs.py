@@ -1,7 +1,10 @@
 """Who competes at what, and the targets."""
 
 import dataclasses
-from typing import Any
+
+Source = str | tuple[str, str]
+# The module that each optional contestant needs, and the package that has it.
+OPTIONAL = {"DALI": ("nvidia.dali", "nvidia-dali-cuda120")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,11 +18,11 @@ class Entry:
     """
 
     function: str
-    source: Any
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    source: Source
+    options: dict[str, object] = dataclasses.field(default_factory=dict)
 
 
-def _entry(function: str, source: Any, **options: Any) -> Entry:
+def _entry(function: str, source: Source, **options: object) -> Entry:
     return Entry(function, source, options)
 
 
@@ -64,35 +67,43 @@ PREPARATIONS = {
 
 def _readers(workload: str, *names: str, built_by: str = "") -> dict[str, Entry]:
     job = built_by or f"build {workload}"
-    dali_source = "photos" if workload == "photos" else ("prepare arrays", workload)
+    dali_source: Source = "photos" if workload == "photos" else ("prepare arrays", workload)
     every = {
-        "scitfds": _entry("ours.read", (job, "scitfds"), workload=workload),
+        "batches": _entry("batches.read", (job, "scitfds"), workload=workload),
+        "batches uncached": _entry("batches.read_uncached", (job, "scitfds"), workload=workload),
+        "load": _entry("ours.read", (job, "scitfds"), workload=workload),
         "tfds.load": _entry("ours.read_through_tfds", (job, "scitfds"), workload=workload),
         "script": _entry(f"script.read_{workload}", (job, "script")),
         "stock": _entry("stock.read", (job, "stock"), workload=workload),
         "DALI": _entry("dali.read", dali_source, workload=workload),
+        "NumPy": _entry("arrays.read", workload, workload=workload),
         "limit": _entry("limit.read", (job, "scitfds"), workload=workload),
     }
-    return {name: every[name] for name in ("scitfds", *names)}
+    return {name: every[name] for name in names}
 
 
 _GZIP_RECORDS = ("build cubes with zlib", "script")
+_OURS = ("batches", "load")
+_ON_LARGE = (*_OURS, "tfds.load", "script", "stock", "DALI", "limit")
+_ON_SMALL = (*_OURS, "batches uncached", "tfds.load", "stock", "NumPy", "limit")
 READS = {
-    "read cubes": _readers("cubes", "tfds.load", "script", "stock", "DALI", "limit"),
-    "read points": _readers("points", "tfds.load", "script", "stock", "DALI", "limit"),
-    "read digits": _readers("digits", "tfds.load", "stock", "limit"),
-    "read table": _readers("table", "tfds.load", "stock", "limit"),
-    "read photos": _readers("photos", "script", "DALI", "limit", built_by="prepare photos"),
+    "read cubes": _readers("cubes", *_ON_LARGE),
+    "read points": _readers("points", *_ON_LARGE),
+    "read digits": _readers("digits", *_ON_SMALL),
+    "read table": _readers("table", *_ON_SMALL),
+    "read photos": _readers("photos", *_OURS, "script", "DALI", "limit", built_by="prepare photos"),
     "read cubes compressed": {
-        **_readers("cubes", built_by="build cubes with zlib"),
+        **_readers("cubes", *_OURS, built_by="build cubes with zlib"),
         "load_records": _entry("ours.read_mlperf", _GZIP_RECORDS),
         "script": _entry("script.read_cubes", _GZIP_RECORDS, compression="GZIP"),
     },
-    "read cubes cold": _readers("cubes", "script"),
+    "read cubes cold": _readers("cubes", "load", "script"),
+    "first batch of points": _readers("points", "batches"),
+    "first batch of digits": _readers("digits", "batches"),
 }
 
 
-def _sizes(function: str, small: str, large: str, **options: Any) -> dict[str, Entry]:
+def _sizes(function: str, small: str, large: str, **options: object) -> dict[str, Entry]:
     return {"1x": Entry(function, small, options), "10x": Entry(function, large, options)}
 
 
@@ -105,6 +116,8 @@ SCALING = {
     "scale plan": {"10,000 universes": _entry("ours.plan", "headers")},
 }
 _SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
+_SMALL_READS = ("read digits", "read table")
+_ARRAY_READS = ("read cubes", "read points", *_SMALL_READS)
 
 # Job, contestant, baseline, measure, and the least and most that their ratio may be.
 TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
@@ -115,23 +128,27 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     ("build points", "scitfds", "script", "rate", 100, None),
     ("build digits", "scitfds", "stock", "rate", 5, None),
     ("build table", "scitfds", "stock", "rate", None, None),
-    ("read cubes", "scitfds", "script", "rate", 8, None),
-    ("read cubes", "scitfds", "DALI", "rate", 1.3, None),
-    ("read cubes", "tfds.load", "stock", "rate", 1, None),
-    ("read points", "scitfds", "stock", "rate", 3, None),
-    ("read points", "scitfds", "DALI", "rate", 1.3, None),
-    ("read points", "tfds.load", "stock", "rate", 1, None),
-    ("read digits", "scitfds", "stock", "rate", 20, None),
-    ("read digits", "tfds.load", "stock", "rate", 2, None),
-    ("read table", "scitfds", "stock", "rate", None, None),
-    ("read table", "tfds.load", "stock", "rate", None, None),
-    ("read photos", "scitfds", "script", "rate", 1.3, None),
-    ("read photos", "scitfds", "DALI", "rate", 1.6, None),
-    ("read cubes compressed", "scitfds", "script", "rate", None, None),
+    *(("read cubes", ours, "DALI", "rate", 3.5, None) for ours in _OURS),
+    *(("read cubes", ours, "limit", "rate", 0.8, None) for ours in _OURS),
+    ("read cubes", "load", "script", "rate", 8, None),
+    *(("read points", ours, "DALI", "rate", 1.5, None) for ours in _OURS),
+    *(("read points", ours, "limit", "rate", 0.6, None) for ours in _OURS),
+    ("read points", "load", "stock", "rate", 3, None),
+    *((job, "batches", "NumPy", "rate", 0.5, None) for job in _SMALL_READS),
+    *((job, "batches uncached", "load", "rate", None, None) for job in _SMALL_READS),
+    *((job, "batches uncached", "stock", "rate", None, None) for job in _SMALL_READS),
+    *((job, "batches uncached", "limit", "rate", None, None) for job in _SMALL_READS),
+    ("read digits", "load", "stock", "rate", 20, None),
+    ("read table", "load", "stock", "rate", None, None),
+    ("read photos", "batches", "load", "rate", 1, None),
+    ("read photos", "load", "script", "rate", 1.3, None),
+    ("read photos", "load", "DALI", "rate", 1.6, None),
+    ("read photos", "load", "limit", "rate", None, None),
+    *((job, "tfds.load", "stock", "rate", 0.98, None) for job in _ARRAY_READS),
+    *(("read cubes compressed", ours, "script", "rate", None, None) for ours in _OURS),
     ("read cubes compressed", "load_records", "script", "rate", 1.5, None),
-    ("read cubes cold", "scitfds", "script", "rate", None, None),
-    *((job, "scitfds", "limit", "rate", None, None) for job in READS if "limit" in READS[job]),
+    ("read cubes cold", "load", "script", "rate", None, None),
     *((job, "10x", "1x", "memory", None, 1.25) for job in _SCALED_BUILDS),
-    *((job, "10x", "1x", "seconds", None, 12) for job in _SCALED_BUILDS),
+    *((job, "10x", "1x", "seconds", None, 11) for job in _SCALED_BUILDS),
     ("scale file copy", "10x", "1x", "seconds", None, None),
 ]

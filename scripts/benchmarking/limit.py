@@ -1,55 +1,68 @@
-"""The machine's limit: reading a batch's bytes and writing its output, with no decoding."""
+"""The machine's limit: reading a batch's bytes, their CRC, and writing its output. No decoding."""
 
+import ctypes
 import itertools
 import json
-import os
-import queue
+import multiprocessing
 import shutil
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 
 from . import files
 
+# Small enough that the CRC finds the bytes still in the core's own cache.
 _PIECE_BYTES = 256 << 10
 _OUTPUT_BYTES = {"cubes": 128**3 * 4 * 4, "photos": 224 * 224 * 3 * 4}
-_BATCHES_BYTES = 8 << 20
+_REPORTED_BYTES = 32 << 20
+
+
+def _checked_batches(paths: list[Path], reads: int, writes: int | None) -> Iterator[None]:
+    """Takes `reads` bytes for each batch. They are the batch, unless it has `writes` bytes."""
+    crc = ctypes.CDLL(google_crc32c._crc32c.__file__).crc32c_extend
+    crc.argtypes = ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t
+    step = min(_PIECE_BYTES, max(path.stat().st_size for path in paths))
+    batch, scratch = np.empty(writes or reads, np.uint8), np.empty(step, np.uint8)
+    sizes = {at: min(step, reads - at) for at in range(0, reads, step)}
+    pieces = [scratch[:size] if writes else batch[at : at + size] for at, size in sizes.items()]
+    landings = [(piece.data, piece.ctypes.data) for piece in pieces]
+    shards = itertools.cycle([path.open("rb", buffering=0) for path in paths])
+    shard = next(shards)
+    while True:
+        for piece, address in landings:
+            while shard.readinto(piece) < len(piece):
+                shard.seek(0)
+                shard = next(shards)
+            crc(0, address, len(piece))
+        if writes:
+            batch.fill(1)
+        yield
 
 
 def read(built: Path, workload: str) -> Iterator[None]:
     manifest = next(built.rglob("scitfds_manifest.json"))
     shards = json.loads(manifest.read_text())["splits"]["train"]["shards"]
+    paths = [manifest.with_name(shard["name"]) for shard in shards]
     record = sum(shard["size"] for shard in shards) // sum(s["num_examples"] for s in shards)
     size = files.BATCH_SIZES[workload]
-    reads, writes = size * record, size * _OUTPUT_BYTES.get(workload, record)
+    writes = size * _OUTPUT_BYTES[workload] if workload in _OUTPUT_BYTES else None
     # Small batches are reported in groups, so that the reporting is not what is measured.
-    group = max(1, _BATCHES_BYTES // writes)
-    done: queue.Queue[None] = queue.Queue(files.THREADS)
+    group = max(1, _REPORTED_BYTES // (writes or size * record))
+    context = multiprocessing.get_context("fork")  # processes, which never wait for the GIL
+    done = context.Semaphore(0)
 
-    def work() -> None:
-        piece = np.empty(_PIECE_BYTES, np.uint8)
-        outputs = [np.empty(group * writes, np.uint8) for _ in range(2)]
-        pieces = itertools.cycle(
-            (fd, offset)
-            for shard in np.random.default_rng().permutation(shards)
-            for fd in [os.open(manifest.with_name(shard["name"]), os.O_RDONLY)]
-            for offset in range(0, shard["size"], _PIECE_BYTES)
-        )
-        owed = 0
-        for output in itertools.cycle(outputs):
-            owed += group * reads
-            while owed > 0:
-                fd, offset = next(pieces)
-                owed -= os.preadv(fd, [piece.data], offset)
-            output.fill(1)
-            done.put(None)
+    def work(first: int) -> None:
+        batches = _checked_batches(paths[first:] + paths[:first], size * record, writes)
+        for _ in itertools.islice(batches, group - 1, None, group):
+            done.release()
 
-    for _ in range(files.THREADS):
-        threading.Thread(target=work, daemon=True).start()
-    while True:
-        yield from [done.get()] * group
+    for number in range(files.THREADS):
+        first = number * len(paths) // files.THREADS
+        context.Process(target=work, args=(first,), daemon=True).start()
+    while done.acquire(timeout=60):
+        yield from itertools.repeat(None, group)
 
 
 def copy(source: Path, out: Path) -> int:

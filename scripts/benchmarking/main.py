@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -35,10 +34,10 @@ class Bench:
 
     def build(self, job: str, contestant: str) -> dict[str, float]:
         entry, out = _EVERY_BUILD[job][contestant], self._output(job, contestant)
-        source = self.source(entry.source)
+        source = self.source(str(entry.source))
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
-        _warm(source / entry.options.get("file", ""))
+        _warm(source / str(entry.options.get("file", "")))
         result = _run(entry, [source, out])
         result["bytes"] = sum(path.stat().st_size for path in out.rglob("*tfrecord*"))
         out.with_suffix(".json").write_text(json.dumps(result))
@@ -48,7 +47,8 @@ class Bench:
 
     def read(self, job: str, contestant: str) -> dict[str, float]:
         entry = jobs.READS[job][contestant]
-        extra = {"batch_size": files.BATCH_SIZES[job.split()[1]]}
+        (workload,) = files.BATCH_SIZES.keys() & job.split()
+        extra = {"batch_size": files.BATCH_SIZES[workload], "first_batch": job.startswith("first")}
         if isinstance(entry.source, str):
             folder = self.source(entry.source)
         else:
@@ -58,6 +58,8 @@ class Bench:
             if job.endswith("cold"):
                 extra["cold_count"] = json.loads(folder.with_suffix(".json").read_text())["count"]
         _warm(folder)
+        if extra["first_batch"]:
+            _run(entry, [folder], **extra)  # fills the caches of compiled code
         return _run(entry, [folder], **extra)
 
 
@@ -71,9 +73,10 @@ def _warm(source: Path) -> None:
                 pass
 
 
-def _run(entry: jobs.Entry, paths: list[Path], **extra: Any) -> dict[str, float]:
+def _run(entry: jobs.Entry, paths: list[Path], **extra: object) -> dict[str, float]:
     job = {"function": entry.function, "options": entry.options, "paths": list(map(str, paths))}
-    command = [sys.executable, "-m", "benchmarking.contestant", json.dumps({**job, **extra})]
+    job_text = json.dumps({**job, **extra, "launched": time.time()})
+    command = [sys.executable, "-m", "benchmarking.contestant", job_text]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryFile("w+") as log:
@@ -98,7 +101,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only", default="", metavar="REGEX", help="such as 'read (cubes|points)$'"
     )
-    parser.add_argument("--contestants", default="", metavar="REGEX", help="such as 'scitfds|DALI'")
+    parser.add_argument("--contestants", default="", metavar="REGEX", help="such as 'batches|DALI'")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     parser.add_argument("--work_dir", "--work-dir", type=Path, help="keep inputs here between runs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save every run")
@@ -107,30 +110,33 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _left_out() -> set[str]:
+    """The optional contestants that are not installed."""
+    missing = set()
+    for name, (module, package) in jobs.OPTIONAL.items():
+        if not all(map(importlib.util.find_spec, (module.partition(".")[0], module))):
+            print(f"{name} is left out. To include it: pip install {package}")
+            missing.add(name)
+    return missing
+
+
 def main() -> None:
     args = _arguments()
     real = {name: vars(args)[name].absolute() for name in _REAL_INPUTS if vars(args)[name]}
-    has_dali = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")
-    if not has_dali:
-        print("DALI is left out. To include it: pip install nvidia-dali-cuda120")
+    left_out = _left_out()
     runs: dict[str, dict[str, list[dict[str, float]]]] = {}
     with tempfile.TemporaryDirectory() as temporary:
         bench = Bench((args.work_dir or Path(temporary)).absolute(), real)
         for job, entries in {**jobs.BUILDS, **jobs.READS, **jobs.SCALING}.items():
-            names = [
-                n for n in entries if re.search(args.contestants, n) and (has_dali or n != "DALI")
-            ]
+            names = [n for n in entries if re.search(args.contestants, n) and n not in left_out]
             rounds = 1 if job.endswith(("cold", "plan")) else args.rounds
             for name in names * rounds if re.search(args.only, job) else []:
                 result = (bench.read if job in jobs.READS else bench.build)(job, name)
                 runs.setdefault(job, {}).setdefault(name, []).append(result)
-                print(
-                    f"{job}, {name}: {result['rate']:,.1f}/s, {result['memory'] / 2**30:.2f} GiB",
-                    flush=True,
-                )
+                print(f"{job}, {name}: {report.progress(job, result)}", flush=True)
                 if args.json:
                     args.json.write_text(json.dumps(runs, indent=1))
-    print(f"\n{report.ratios(runs)}\n\n{report.absolutes(runs)}")
+    print(f"\n{report.processor()}\n\n{report.ratios(runs)}\n\n{report.absolutes(runs)}")
 
 
 if __name__ == "__main__":

@@ -1,19 +1,17 @@
 """scitfds, used as the manual says."""
 
 from pathlib import Path
-from typing import Any
 
+import tensorflow as tf
 import tensorflow_datasets as tfds
 
 import scitfds
 
 from . import files, stock
-
-NAMES = {"cubes": "cosmo_universe/benchmark", "points": "s3dis", "photos": "image_archive"}
-CONVERTED = "benchmark_rows"
+from .batches import CONVERTED, NAMES, arguments
 
 
-def _cosmo(out: Path, zlib: bool = False) -> Any:
+def _cosmo(out: Path, zlib: bool = False) -> tfds.core.DatasetBuilder:
     cls = tfds.builder_cls("cosmo_universe")
     config = cls.builder_config_cls(name="benchmark", split_fractions=(1, 0, 0), zlib=zlib)
     return cls(data_dir=out, config=config)
@@ -27,8 +25,12 @@ def build(source: Path, out: Path, workload: str, zlib: bool = False) -> int:
     return builder.info.splits.total_num_examples
 
 
-def convert(source: Path, out: Path, file: str = "", **options: Any) -> int:
-    builder = scitfds.convert(source / file, name=CONVERTED, data_dir=out, **options)
+def convert(
+    source: Path, out: Path, file: str = "", per: str | None = None, keep_order: bool = False
+) -> int:
+    builder = scitfds.convert(
+        source / file, name=CONVERTED, data_dir=out, per=per, keep_order=keep_order
+    )
     return builder.info.splits.total_num_examples
 
 
@@ -48,29 +50,15 @@ def plan(source: Path, out: Path) -> int:
     return sum(part.expected_examples for part in splits["train"])
 
 
-def _transforms(workload: str, cube: str = "cube") -> dict[str, Any]:
-    if workload == "photos":
-        return {"image": scitfds.transforms.ImageNetTrain(224, 224)}
-    return {cube: scitfds.transforms.Log1p()} if workload == "cubes" else {}
+def read(built: Path, workload: str) -> tf.data.Dataset:
+    return scitfds.load(**arguments(built, workload))
 
 
-def read(built: Path, workload: str) -> Any:
-    return scitfds.load(
-        NAMES.get(workload, CONVERTED),
-        data_dir=built,
-        batch_size=files.BATCH_SIZES[workload],
-        shuffle=True,
-        epochs=None,
-        drop_remainder=True,
-        transforms=_transforms(workload),
-    )
-
-
-def read_through_tfds(built: Path, workload: str) -> Any:
+def read_through_tfds(built: Path, workload: str) -> tf.data.Dataset:
     return stock.read(built, workload, NAMES.get(workload, CONVERTED))
 
 
-def read_mlperf(built: Path) -> Any:
+def read_mlperf(built: Path) -> tf.data.Dataset:
     return scitfds.load_records(
         built / "*.tfrecord",
         layout="cosmoflow",
@@ -78,5 +66,5 @@ def read_mlperf(built: Path) -> Any:
         shuffle=True,
         epochs=None,
         drop_remainder=True,
-        transforms=_transforms("cubes", "x"),
+        transforms={"x": scitfds.transforms.Log1p()},
     )

@@ -1,7 +1,11 @@
 """The results as Markdown tables."""
 
+import os
+import platform
+import re
 import statistics
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from .jobs import TARGETS
 
@@ -15,6 +19,21 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def processor() -> str:
+    text = Path("/proc/cpuinfo").read_text()
+    facts = dict(re.findall(r"^(.+?)\t*: (.*)$", text, re.MULTILINE))
+    name = facts.get("model name", platform.machine())
+    if "cpu family" in facts:  # a virtual machine may name no more than the brand
+        name += f" (family {facts['cpu family']}, model {facts['model']})"
+    vectors = [flag for flag in ("avx2", "avx512f") if flag in facts.get("flags", "").split()]
+    return f"Processor: {', '.join([name, f'{len(os.sched_getaffinity(0))} cores', *vectors])}"
+
+
+def progress(job: str, result: Mapping[str, float]) -> str:
+    speed = f"{result['seconds']:.3f} s" if job.startswith("first") else f"{result['rate']:,.1f}/s"
+    return f"{speed}, {result['memory'] / 2**30:.2f} GiB"
 
 
 def ratios(runs: Runs) -> str:
@@ -39,5 +58,6 @@ def absolutes(runs: Runs) -> str:
             rate, memory = (
                 statistics.median(r[key] for r in results) for key in ("rate", "memory")
             )
-            rows.append([job, name, _figure(rate), f"{memory / 2**30:.2f}"])
+            speed = f"after {1 / rate:.2f} s" if job.startswith("first") else _figure(rate)
+            rows.append([job, name, speed, f"{memory / 2**30:.2f}"])
     return _table(["job", "contestant", "examples a second", "peak GiB"], rows)

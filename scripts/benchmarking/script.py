@@ -2,20 +2,23 @@
 
 import functools
 import multiprocessing
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import h5py
+import numpy as np
 import tensorflow as tf
 
 from . import files
 
 # Row by row, the whole input would take minutes, and every row costs the same.
 POINT_ROWS = 256
+Values = bytes | list[int] | np.ndarray
+Pair = tuple[tf.Tensor, tf.Tensor]
 
 
-def _example(**values: Any) -> bytes:
-    def feature(value: Any) -> Any:
+def _example(**values: Values) -> bytes:
+    def feature(value: Values) -> tf.train.Feature:
         if isinstance(value, bytes):
             return tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
         if isinstance(value, list) or value.dtype.kind in "iu":
@@ -61,15 +64,17 @@ def build_photos(source: Path, out: Path) -> int:
     return len(paths)
 
 
-def _batches(built: Path, workload: str, parse: Any, compression: str = "") -> Any:
+def _batches(
+    built: Path, workload: str, parse: Callable[[tf.Tensor], Pair], compression: str = ""
+) -> tf.data.Dataset:
     paths = tf.data.Dataset.list_files(str(built / "*.tfrecord")).repeat()
     records = tf.data.TFRecordDataset(paths, compression)
     examples = records.map(parse, tf.data.AUTOTUNE)
     return examples.batch(files.BATCH_SIZES[workload]).prefetch(tf.data.AUTOTUNE)
 
 
-def read_cubes(built: Path, compression: str = "") -> Any:
-    def parse(record: Any) -> Any:
+def read_cubes(built: Path, compression: str = "") -> tf.data.Dataset:
+    def parse(record: tf.Tensor) -> Pair:
         spec = {
             "x": tf.io.FixedLenFeature((), tf.string),
             "y": tf.io.FixedLenFeature(4, tf.float32),
@@ -81,8 +86,8 @@ def read_cubes(built: Path, compression: str = "") -> Any:
     return _batches(built, "cubes", parse, compression)
 
 
-def read_points(built: Path) -> Any:
-    def parse(record: Any) -> Any:
+def read_points(built: Path) -> tf.data.Dataset:
+    def parse(record: tf.Tensor) -> Pair:
         spec = dict.fromkeys(files.CHANNELS, tf.io.FixedLenFeature(4096, tf.float32))
         spec["label"] = tf.io.FixedLenFeature(4096, tf.int64)
         example = tf.io.parse_single_example(record, spec)
@@ -91,8 +96,8 @@ def read_points(built: Path) -> Any:
     return _batches(built, "points", parse)
 
 
-def read_photos(built: Path) -> Any:
-    def parse(record: Any) -> Any:
+def read_photos(built: Path) -> tf.data.Dataset:
+    def parse(record: tf.Tensor) -> Pair:
         spec = {
             "image/encoded": tf.io.FixedLenFeature((), tf.string),
             "image/class/label": tf.io.FixedLenFeature((), tf.int64),

@@ -1,8 +1,7 @@
 """The baseline of stock TFDS: a plain builder with whole-file reads, and `tfds.load`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -12,13 +11,14 @@ import tensorflow_datasets as tfds
 from . import files
 
 Examples = Callable[[], Iterator[dict[str, np.ndarray]]]
+Keyed = Iterator[tuple[int, dict[str, np.ndarray]]]
 
 
-def _build(examples: Examples, like: dict[str, tuple[Any, Any]], out: Path) -> int:
+def _build(examples: Examples, like: Mapping[str, tuple[tuple[int, ...], type]], out: Path) -> int:
     class Stock(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")
 
-        def _info(self) -> Any:
+        def _info(self) -> tfds.core.DatasetInfo:
             features = {
                 name: tfds.features.Tensor(shape=shape, dtype=dtype, encoding="bytes")
                 for name, (shape, dtype) in like.items()
@@ -27,10 +27,10 @@ def _build(examples: Examples, like: dict[str, tuple[Any, Any]], out: Path) -> i
                 builder=self, features=tfds.features.FeaturesDict(features)
             )
 
-        def _split_generators(self, dl_manager: Any) -> Any:
+        def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Keyed]:
             return {"train": self._generate_examples()}
 
-        def _generate_examples(self) -> Any:
+        def _generate_examples(self) -> Keyed:
             yield from enumerate(examples())
 
     builder = Stock(data_dir=out)
@@ -64,7 +64,7 @@ def build_rows(source: Path, out: Path, limit: int | None = None) -> int:
     return _build(examples, like, out)
 
 
-def read(built: Path, workload: str, name: str = "stock") -> Any:
+def read(built: Path, workload: str, name: str = "stock") -> tf.data.Dataset:
     uncached = tfds.ReadConfig(try_autocache=False)
     examples = tfds.load(
         name,
@@ -79,5 +79,5 @@ def read(built: Path, workload: str, name: str = "stock") -> Any:
     return examples.batch(files.BATCH_SIZES[workload]).prefetch(tf.data.AUTOTUNE)
 
 
-def _log(example: dict[str, Any]) -> dict[str, Any]:
+def _log(example: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     return {**example, "cube": tf.math.log(tf.cast(example["cube"], tf.float32) + 1)}

@@ -1,0 +1,38 @@
+"""The array workloads in NumPy: their examples, and shuffled batches of them from memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from . import files
+
+Batch = dict[str, np.ndarray]
+
+
+def blocks(source: Path, workload: str) -> Iterator[Batch]:
+    """Every example, some at a time."""
+    for path in files.hdf5_files(source):
+        if workload == "cubes":
+            full, target = files.whole(path, "full", "unitPar")
+            for corner in files.corners(len(full)):
+                yield {"cube": full[corner][None], "unit_params": target.astype("f4")[None]}
+        else:
+            with h5py.File(path) as file:
+                names = ("data", "label") if workload == "points" else file
+                yield {name: file[name][:] for name in names}
+
+
+def shuffled(count: int, workload: str) -> Iterator[np.ndarray]:
+    """The rows of each batch, from a new permutation every epoch."""
+    rng, size = np.random.default_rng(0), files.BATCH_SIZES[workload]
+    while True:
+        yield from rng.permutation(count)[: count // size * size].reshape(-1, size)
+
+
+def read(source: Path, workload: str) -> Iterator[Batch]:
+    parts = list(blocks(source, workload))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    for rows in shuffled(len(next(iter(columns.values()))), workload):
+        yield {name: column[rows] for name, column in columns.items()}
