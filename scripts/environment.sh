@@ -9,6 +9,10 @@ use_environment() {
   export PATH="$venv/bin:$PATH"
   if [ ! -e "$stamp" ]; then
     echo "Installing into $venv" >&2
+    # By pip, which can be set up to find a CPU build of PyTorch: the default one is gigabytes.
+    if [[ $1 == *test* ]]; then
+      python -m pip install --quiet --no-compile "$(grep -o 'torch==[0-9.]*' setup.py)"
+    fi
     # uv takes seconds where pip takes minutes, but it does not read pip's configuration.
     { python -m pip install --quiet uv &&
       uv pip install --quiet --compile-bytecode --python "$venv/bin/python" --editable "$1"; } ||

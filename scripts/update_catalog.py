@@ -27,10 +27,10 @@ def sample_entry(name: str, work: Path, *sample_flags: str) -> Entry:
     stored = open_stored(name, data_dir)
     assert stored.manifest is not None
     root = Path(stored.manifest.source_root).relative_to(work).as_posix()
-    manifest = dataclasses.replace(stored.manifest, source_root=root, built_at="")
+    stored.manifest = dataclasses.replace(stored.manifest, source_root=root, built_at="")
     # With no limit on time, a slow machine writes the same pages.
     budget = Budget(seconds=float("inf"))
-    entry = describe(dataclasses.replace(stored, manifest=manifest), None, budget=budget)
+    entry = describe(stored, None, budget=budget)
     origin = (
         f"Counts, pictures and statistics are those of `scitfds sample {name} --out "
         f"samples/{name}`, and not of the real dataset."

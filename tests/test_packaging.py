@@ -1,12 +1,15 @@
 """The main job from an installed wheel, outside the checkout, and from the checkout itself."""
 
+import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support import ROOT, run_python, write_universe
 
@@ -61,3 +64,28 @@ def test_tfds_build_of_a_folder_with_tfds_flags(tmp_path):
     assert built.code == 0, built.err
     assert "num_examples=6, num_shards=2" in built.out
     assert len(list(tmp_path.glob("cosmo_universe/c/1.0.0/*.array_record-*"))) == 2
+
+
+def test_a_readers_install_needs_no_tensorflow(installed, tmp_path):
+    """Python sees only the wheel, and what requirements-reader.txt would install."""
+    wanted = re.findall(r"^\w.*", (ROOT / "requirements-reader.txt").read_text(), re.MULTILINE)
+    while wanted:
+        requirement = Requirement(wanted.pop())
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            package = importlib.metadata.distribution(requirement.name)
+            wanted += package.requires or []
+            for top in {file.parts[0] for file in package.files} - {"..", *os.listdir(tmp_path)}:
+                (tmp_path / top).symlink_to(package.locate_file(top))
+    script = f"""
+import importlib.util, sys
+sys.path += {[str(installed), str(tmp_path)]}
+import scitfds
+assert not any(map(importlib.util.find_spec, ["tensorflow", "tensorflow_datasets", "h5py"]))
+crop = {{"image": scitfds.transforms.ImageNetEval(8, 8)}}
+options = dict(data_dir=sys.argv[1], batch_size=1)
+batch = next(iter(scitfds.batches("image_archive", transforms=crop, dtype="bfloat16", **options)))
+print(batch["image"].shape, batch["image"].dtype)
+print(sorted(scitfds.data_source("events", data_dir=sys.argv[1])[0]))
+"""
+    outcome = run_python("-I", "-S", "-c", script, ROOT / "tests/stored/1_kinds")
+    assert outcome.out == "(1, 8, 8, 3) bfloat16\n['grid', 'group', 'hits']\n", outcome.err

@@ -7,7 +7,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds.loading.records import RecordIndex
+from scitfds.storage.records import RecordIndex
 from tests.stored import sources
 from tests.support import ROOT, assert_same_bits
 
@@ -25,8 +25,9 @@ def test_version_1(version_1, tmp_path, cli, monkeypatch):
     full = np.arange(256, dtype="i2").reshape(4, 4, 4, 4)
     (ours,) = scitfds.load("cosmo_universe/v1", data_dir=tmp_path, batch_size=8, shuffle=True)
     (stock,) = tfds.load("cosmo_universe/v1", data_dir=tmp_path, batch_size=8, split="train")
-    assert ours["cube_index"].numpy().tolist() == [2, 3, 7, 4, 0, 5, 6, 1]
-    for batch in (ours, stock):
+    (core,) = scitfds.batches("cosmo_universe/v1", data_dir=tmp_path, batch_size=8, shuffle=True)
+    assert list(ours["cube_index"]) == list(core["cube_index"]) == [2, 3, 7, 4, 0, 5, 6, 1]
+    for batch in (ours, core, stock):
         for cube, index in zip(batch["cube"], batch["cube_index"], strict=True):
             corner = (slice(2 * at, 2 * at + 2) for at in np.unravel_index(index, (2, 2, 2)))
             assert_same_bits(cube, full[tuple(corner)])
@@ -38,6 +39,11 @@ def by_load(name):
     return [{key: rows[0] for key, rows in batch.items()} for batch in scitfds.as_numpy(batches)]
 
 
+def by_batches(name):
+    batches = scitfds.batches(name, data_dir=KINDS, batch_size=1)
+    return [{key: rows[0] for key, rows in batch.items()} for batch in batches]
+
+
 def by_data_source(name):
     return list(scitfds.data_source(name, data_dir=KINDS))
 
@@ -46,7 +52,7 @@ def by_tfds(name):
     return list(tfds.as_numpy(tfds.load(name, split="train", data_dir=KINDS, download=False)))
 
 
-@pytest.mark.parametrize("read", [by_load, by_data_source, by_tfds])
+@pytest.mark.parametrize("read", [by_load, by_batches, by_data_source, by_tfds])
 def test_version_1_of_every_kind_of_feature(read):
     series = read("series")
     for name, values in sources.SERIES.items():

@@ -68,7 +68,7 @@ class Converted(PartsBuilder, skip_registration=True):
         # If no file of the last build has changed, neither have its links: no survey is needed.
         with contextlib.suppress(DatasetError, OSError):
             if stored := read_manifest(self.data_dir):
-                linked = (root / name for name in stored.notes.get("linked", ()))
+                linked = (root / name for name in stored.linked)
                 if stat_sources(sources := Sources(root, (*paths, *linked))) == stored.sources:
                     return sources
         return Sources(root, tuple(dict.fromkeys((*paths, *self._survey.linked))))

@@ -5,18 +5,20 @@ import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.errors import DatasetError
-from scitfds.loading import records
-from scitfds.loading.plain_decoding import decode_record
+from scitfds.loading.random_access import Value, decode_record
+from scitfds.storage import records
+from scitfds.storage.dataset import Piece
 from scitfds.storage.manifest import REBUILD
+from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import read_records
 from scitfds.support import nests
-from scitfds.tf.leaves import Leaf, leaves_of
+from scitfds.support.types import Values
 from scitfds.tf.stored import Stored
 
 _SMALL_VALUE_BYTES = 4096
@@ -49,11 +51,10 @@ class Sample:
 
 
 def take_sample(stored: Stored, split: str, budget: Budget) -> Sample:
-    pieces = stored.instructions(split)
+    pieces = stored.pieces(split)
     total = sum(piece.take for piece in pieces)
-    leaves = leaves_of(stored.info.features)
-    wanted = min(total, budget.examples, max(1, budget.values // max(1, len(leaves))))
-    read = _random_access(stored, split, pieces, budget)
+    wanted = min(total, budget.examples, max(1, budget.values // max(1, len(stored.features))))
+    read = _random_access(stored, split, total, budget)
     scattered: Iterator[bytes]
     in_order: Iterator[bytes]
     if read is None:
@@ -64,51 +65,48 @@ def take_sample(stored: Stored, split: str, budget: Budget) -> Sample:
         order = np.random.default_rng(0).choice(total, wanted, replace=False)
         scattered, in_order = map(read, order.tolist()), map(read, range(total))
     first = next(scattered)
-    usable = [leaf for leaf in leaves if _decodes(leaf, first)]
+    usable = [feature for feature in stored.features if _decodes(stored, feature, first)]
     columns, count = _decode(
-        itertools.islice(itertools.chain([first], scattered), wanted), usable, budget
+        stored, itertools.islice(itertools.chain([first], scattered), wanted), usable, budget
     )
     run: Columns = {}
-    if stored.info.disable_shuffling:
-        scalars = [leaf for leaf in usable if leaf.count == 1]
+    if stored.in_source_order:
+        scalars = [
+            f for f in usable if f.fixed_shape in ((), (1,)) and f.encoding and not f.sequence
+        ]
         short = dataclasses.replace(budget, read_bytes=_RUN_BYTES, seconds=budget.seconds / 2)
-        run, _ = _decode(itertools.islice(in_order, _RUN_EXAMPLES), scalars, short)
-    undecodable = [leaf.name for leaf in leaves if leaf not in usable]
+        run, _ = _decode(stored, itertools.islice(in_order, _RUN_EXAMPLES), scalars, short)
+    undecodable = [feature.name for feature in stored.features if feature not in usable]
     return Sample(split, total, count, read is not None, columns, run, undecodable)
 
 
 def check_shards(stored: Stored, budget: Budget) -> None:
     """Refuses a missing or cut shard of any split, as far as that needs no long scan."""
-    splits = [split for split in stored.info.splits.values() if split.num_examples]
+    paths = [path for split in stored.splits.values() for path in split.paths]
     is_small = 0 < stored.info.dataset_size <= budget.scan_bytes
     if stored.manifest or (is_small and is_tfrecord(stored)):
-        stored.check_shards([piece for split in splits for piece in split.file_instructions])
+        stored.check_shards(paths)
     elif not stored.is_remote:
-        for path in (path for split in splits for path in split.filepaths if not path.exists()):
+        for path in itertools.filterfalse(os.path.exists, paths):
             raise DatasetError(path, "the shard is missing", REBUILD)
 
 
 def is_tfrecord(stored: Stored) -> bool:
-    return stored.info.file_format in (None, tfds.core.FileFormat.TFRECORD)
+    return stored.file_format == "tfrecord"
 
 
 def _random_access(
-    stored: Stored, split: str, pieces: Sequence[Any], budget: Budget
+    stored: Stored, split: str, total: int, budget: Budget
 ) -> Callable[[int], bytes] | None:
     """A function from an index to a record, unless that would take a scan of large shards."""
     if not is_tfrecord(stored):
         raw = tfds.decode.DeserializeMethod.RAW_BYTES
         builder = tfds.builder_from_directory(stored.folder)
         return builder.as_data_source(split=split, deserialize_method=raw).__getitem__
-    size = stored.record_bytes * sum(piece.examples_in_shard for piece in pieces)
-    if not 0 < size <= budget.scan_bytes and not _has_offsets(stored):
+    if not 0 < stored.record_bytes * total <= budget.scan_bytes and not _has_offsets(stored):
         return None
     selection = records.select(stored, split)
-
-    def read(index: int) -> bytes:
-        return selection.read(np.array([index]), lambda n: np.empty(n, np.uint8)).as_bytes()[0]
-
-    return read
+    return lambda index: selection.read(np.array([index])).as_bytes()[0]
 
 
 def _has_offsets(stored: Stored) -> bool:
@@ -118,11 +116,11 @@ def _has_offsets(stored: Stored) -> bool:
     )
 
 
-def _piece_records(piece: Any) -> Iterator[bytes]:
-    return itertools.islice(read_records(piece.filename), piece.skip, piece.skip + piece.take)
+def _piece_records(piece: Piece) -> Iterator[bytes]:
+    return itertools.islice(read_records(piece.path), piece.skip, piece.skip + piece.take)
 
 
-def _heads(pieces: Sequence[Any]) -> Iterator[bytes]:
+def _heads(pieces: Sequence[Piece]) -> Iterator[bytes]:
     """Records from the start of evenly spaced shards, in turn."""
     readers = [_piece_records(piece) for piece in pieces[:: -(-len(pieces) // _HEAD_SHARDS)]]
     while readers:
@@ -133,30 +131,36 @@ def _heads(pieces: Sequence[Any]) -> Iterator[bytes]:
                 yield record
 
 
-def _decodes(leaf: Leaf, record: bytes) -> bool:
-    if leaf.storage is not None:
+def _decodes(stored: Stored, feature: Feature, record: bytes) -> bool:
+    if feature.encoding not in (None, "image"):
         return True
     try:
-        decode_record([leaf], record)
-    except Exception:  # video and audio may need TensorFlow or other programs
+        decode_record(stored.folder, [feature], record)
+    except Exception:  # a feature's own class may need other programs
         return False
     return True
 
 
-def _as_array(value: Any) -> np.ndarray:
+def _as_array(value: Value) -> np.ndarray:
     """Rows of differing lengths are joined end to end."""
     try:
         return np.asarray(value, object if isinstance(value, bytes | str) else None)
     except ValueError:
-        return np.concatenate([_as_array(row).reshape(-1) for row in value if len(row)])
+        return np.concatenate(
+            [_as_array(row).reshape(-1) for row in cast(list[Values], value) if len(row)]
+        )
 
 
-def _decode(source: Iterable[bytes], leaves: list[Leaf], budget: Budget) -> tuple[Columns, int]:
+def _decode(
+    stored: Stored, source: Iterable[bytes], features: list[Feature], budget: Budget
+) -> tuple[Columns, int]:
     columns: Columns = {}
     count = read_bytes = decoded_bytes = 0
     started = time.monotonic()
     for record in source:
-        values = {p: v for p, v in decode_record(leaves, record).items() if v is not None}
+        values = {
+            p: v for p, v in decode_record(stored.folder, features, record).items() if v is not None
+        }
         large = set()
         for path, value in values.items():
             array = _as_array(value)
@@ -167,7 +171,7 @@ def _decode(source: Iterable[bytes], leaves: list[Leaf], budget: Budget) -> tupl
         count, read_bytes = count + 1, read_bytes + len(record)
         elapsed = time.monotonic() - started
         if large and (decoded_bytes >= budget.decoded_bytes or elapsed > budget.seconds * 0.6):
-            leaves = [leaf for leaf in leaves if large.isdisjoint(leaf.output_paths)]
-        if read_bytes >= budget.read_bytes or elapsed > budget.seconds or not leaves:
+            features = [feature for feature in features if feature.path not in large]
+        if read_bytes >= budget.read_bytes or elapsed > budget.seconds or not features:
             break
     return columns, count

@@ -11,9 +11,10 @@ from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
 from scitfds.catalog.rendering import Address, render
 from scitfds.errors import DatasetError, ScitfdsError
+from scitfds.storage.locating import list_names
 from scitfds.support.console import progress, warn
 from scitfds.tf import tfds_private
-from scitfds.tf.stored import list_names, open_stored
+from scitfds.tf.stored import open_stored
 
 _SUFFIX_BY_FORMAT = {"html": "html", "markdown": "md"}
 

@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
 from scitfds.cli import common
 from scitfds.errors import DatasetError, ScitfdsError, UsageError
@@ -55,9 +54,12 @@ def run(args: argparse.Namespace) -> None:
         except ScitfdsError as error:  # stock TFDS can run out of memory on large examples
             notice(f"Plain tfds.load failed: {error}")
     results["null"] = _measure(job, "null")
+    from scitfds.loading.fast_paths import on_this_machine
+
+    fast_paths = on_this_machine()
     if args.json:
         settings = {name: job[name] for name in ("name", "split", "batch_size", "n_epochs")}
-        print(json.dumps({**settings, "results": results}, indent=1))
+        print(json.dumps({**settings, "results": results, "fast_paths": fast_paths}, indent=1))
         return
     print(f"{'':22}{'samples/s':>12}{'MB/s':>10}{'first batch':>13}{'peak memory':>14}")
     for name, row in results.items():
@@ -65,11 +67,13 @@ def run(args: argparse.Namespace) -> None:
             f"{name:22}{row['samples_per_second']:12,.0f}{row['mb_per_second']:10,.0f}"
             f"{row['time_to_first_batch_seconds']:11.2f} s{row['peak_memory_mb']:11,.0f} MB"
         )
+    taken = (f"{name}: {'yes' if ran else 'no'}" for name, ran in fast_paths.items())
+    print(f"\nFast paths on this machine. {'; '.join(taken)}.")
     rate = results[first]["samples_per_second"]
-    print(f"\nInput is your bottleneck if training could take more than {rate:,.0f} samples/s.")
+    print(f"Input is your bottleneck if training could take more than {rate:,.0f} samples/s.")
 
 
-def _target(args: argparse.Namespace) -> dict[str, Any]:
+def _target(args: argparse.Namespace) -> dict[str, object]:
     from scitfds.tf.stored import open_stored
 
     pattern = os.path.join(args.data_dir or "", args.name)
@@ -81,7 +85,7 @@ def _target(args: argparse.Namespace) -> dict[str, Any]:
         raise
     if OPTIONS.from_flags(args) != RecordOptions():
         raise UsageError(f"'{args.name}' is a built dataset. Drop the flags for TFRecord files.")
-    size = sum(piece.take for piece in stored.instructions(args.split))
+    size = sum(piece.take for piece in stored.pieces(args.split))
     if (args.n_samples or 0) > size:
         raise UsageError(f"--n_samples is {args.n_samples}, and '{args.split}' has only {size}.")
     if args.n_samples and args.split in stored.info.splits.keys():  # noqa: SIM118
@@ -89,7 +93,7 @@ def _target(args: argparse.Namespace) -> dict[str, Any]:
     return {"folder": stored.folder}
 
 
-def _measure(job: dict[str, Any], contestant: str) -> dict[str, float]:
+def _measure(job: dict[str, object], contestant: str) -> dict[str, float]:
     """Each runs in a process of its own, so that its peak memory is its own."""
     notice(f"Timing {contestant}...")
     script = Path(__file__).with_name("bench_process.py")

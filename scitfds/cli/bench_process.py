@@ -6,47 +6,45 @@ import os
 import resource
 import sys
 import time
-from typing import Any
+from argparse import Namespace
 
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
 
-def _scitfds(job: dict[str, Any]) -> Any:
+def _scitfds(job: Namespace) -> tf.data.Dataset:
     import scitfds
 
-    options = {"batch_size": job["batch_size"], "shuffle": True, "threads": job["threads"]}
+    options = {"batch_size": job.batch_size, "shuffle": True, "threads": job.threads}
     if "folder" in job:
-        return scitfds.load(job["folder"], job.get("slice", job["split"]), **options)
-    return scitfds.load_records(job["pattern"], split=job["split"], **job["records"], **options)
+        return scitfds.load(job.folder, getattr(job, "slice", job.split), **options)
+    return scitfds.load_records(job.pattern, split=job.split, **job.records, **options)
 
 
-def _tfds(job: dict[str, Any]) -> Any:
-    builder = tfds.builder_from_directory(job["folder"])
+def _tfds(job: Namespace) -> tf.data.Dataset:
+    builder = tfds.builder_from_directory(job.folder)
     examples = builder.as_dataset(
-        split=job.get("slice", job["split"]),
+        split=getattr(job, "slice", job.split),
         shuffle_files=not builder.info.disable_shuffling,
         read_config=tfds.ReadConfig(try_autocache=False),
     )
-    return examples.ragged_batch(job["batch_size"]).prefetch(tf.data.AUTOTUNE)
+    return examples.ragged_batch(job.batch_size).prefetch(tf.data.AUTOTUNE)
 
 
-def _null(job: dict[str, Any]) -> Any:
+def _null(job: Namespace) -> tf.data.Dataset:
     import scitfds
 
     real = _scitfds(job)
     steps = int(real.cardinality())
-    return scitfds.null_dataset(
-        real, batch_size=job["batch_size"], steps=steps if steps > 0 else 100
-    )
+    return scitfds.null_dataset(real, batch_size=job.batch_size, steps=steps if steps > 0 else 100)
 
 
-def _rows(batch: Any) -> int:
+def _rows(batch: object) -> int:
     first = tf.nest.flatten(batch)[0]
     return int(first.nrows()) if isinstance(first, tf.RaggedTensor) else first.shape[0]
 
 
-def _bytes(batch: Any) -> int:
+def _bytes(batch: object) -> int:
     return sum(
         int(tf.reduce_sum(tf.strings.length(t)))
         if t.dtype == tf.string
@@ -64,18 +62,18 @@ def _peak_memory_bytes() -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def measure(contestant: str, job: dict[str, Any]) -> dict[str, float]:
-    tf.config.threading.set_inter_op_parallelism_threads(job["inter_threads"])
-    tf.config.threading.set_intra_op_parallelism_threads(job["intra_threads"])
+def measure(contestant: str, job: Namespace) -> dict[str, float]:
+    tf.config.threading.set_inter_op_parallelism_threads(job.inter_threads)
+    tf.config.threading.set_intra_op_parallelism_threads(job.intra_threads)
     start = time.perf_counter()
     dataset = {"scitfds": _scitfds, "tfds": _tfds, "null": _null}[contestant](job)
-    if job["n_samples"]:
-        dataset = dataset.take(-(-job["n_samples"] // job["batch_size"]))
+    if job.n_samples:
+        dataset = dataset.take(-(-job.n_samples // job.batch_size))
     for batch in dataset.take(1):
         first_batch = time.perf_counter() - start
         sample_bytes = _bytes(batch) / _rows(batch)
     samples, start = 0, time.perf_counter()
-    for batch in dataset.repeat(job["n_epochs"]):
+    for batch in dataset.repeat(job.n_epochs):
         samples += _rows(batch)
         # Taken here, since freeing an autotuned iterator can block for seconds.
         seconds = time.perf_counter() - start
@@ -90,7 +88,7 @@ def measure(contestant: str, job: dict[str, Any]) -> dict[str, float]:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(measure(sys.argv[2], json.loads(sys.argv[3]))), flush=True)
+        print(json.dumps(measure(sys.argv[2], Namespace(**json.loads(sys.argv[3])))), flush=True)
     except Exception as error:
         lines = str(error).splitlines() or [repr(error)]
         # TensorFlow wraps our message in a traceback.

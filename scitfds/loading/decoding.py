@@ -1,183 +1,275 @@
-"""Reads a batch of records and decodes its simple features straight into NumPy arrays."""
+"""A `BatchSource` of records: reads them and decodes their features straight into the batch."""
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+import zlib
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import deflate
 import numpy as np
 
-from scitfds.loading import lookup_kernels
-from scitfds.loading.records import Records, RecordSource
+from scitfds.loading import plain_decoding
+from scitfds.loading.kernels import direct, lookup
+from scitfds.storage.records import Records, RecordSource
+from scitfds.storage.schema import Feature
+from scitfds.storage.stores import Ranges
 from scitfds.storage.tfrecord import example_kernels as kernels
-from scitfds.support.buffers import BatchBuffers, Scratch
-from scitfds.tf import tfds_private
-from scitfds.tf.leaves import Leaf
-from scitfds.tf.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
+from scitfds.storage.tfrecord import examples
+from scitfds.support.buffers import BatchBuffers, Scratch, address_of
+from scitfds.support.types import Values
+from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
 _GROUP_BYTES = 6 << 20
-# A larger batch is spread over threads, since few of them fit in memory at once.
+# A larger batch is spread over threads, where too few of them fit in memory to keep all busy.
 _SPREAD_BYTES = 24 << 20
+# From here on, an array is worth a read of its own.
+DIRECT_BYTES = 24 << 10
 _KINDS = {"floats": kernels.FLOAT_LIST, "ints": kernels.INT64_LIST}
 
 
-def is_simple(leaf: Leaf) -> bool:
-    return bool(leaf.count) and (leaf.storage != "strings" or not leaf.shape)
+def is_one_span(feature: Feature) -> bool:
+    """Whether the kernels can find it in a record: packed numbers of one count, or one string."""
+    if feature.optional or feature.sequence or feature.encoding in (None, "record"):
+        return False
+    if feature.encoding in _KINDS:
+        return feature.nbytes > 0
+    if feature.encoding == "strings":
+        return not feature.shape
+    return feature.encoding == "image" or feature.shape.count(None) < 2
 
 
-@dataclasses.dataclass
-class _Misfit(Exception):
-    row: int
-    cause: str
+@dataclasses.dataclass(frozen=True)
+class _Column:
+    """How one feature gets from a record into the batch."""
+
+    feature: Feature
+    table: Lookup | None
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype:
+        return self.table.dtype if self.table else self.feature.dtype
+
+    @functools.cached_property
+    def packed_as(self) -> np.dtype | None:
+        """The type that the kernels write, if they can write it."""
+        feature = self.feature
+        if not (is_one_span(feature) and feature.nbytes) or feature.encoding in ("zlib", "image"):
+            return None
+        if self.table and feature.nbytes >= LARGE_EXAMPLE_BYTES:
+            return None  # it is looked up where it lies
+        if feature.encoding == "floats":
+            return feature.dtype if feature.dtype == np.float32 else np.dtype(np.float32)
+        is_flag = feature.encoding == "ints" and feature.dtype.kind == "b"
+        return np.dtype(np.int64) if is_flag else feature.dtype
+
+    @property
+    def count(self) -> int:
+        """Numbers in one example, or 0 where that is not fixed."""
+        return self.feature.nbytes // self.feature.dtype.itemsize
+
+    @functools.cached_property
+    def row_bytes(self) -> int:
+        return 0 if self.packed_as is None else self.count * self.packed_as.itemsize
+
+    @functools.cached_property
+    def entries(self) -> np.ndarray | None:
+        """The table, if it is the same for every example."""
+        table = self.table
+        return lookup.as_entries(table.for_mean(0)) if table and not table.needs_mean else None
+
+    @functools.cached_property
+    def sink(self) -> tuple[int, int, int, int]:
+        """A `direct.SINK` but for its address."""
+        feature = self.feature
+        if feature.encoding in ("bytes", "floats") and self.row_bytes >= DIRECT_BYTES:
+            return self.row_bytes, 0, 1, 1
+        if feature.encoding == "bytes" and self.packed_as is None and self.entries is not None:
+            table = self.entries.ctypes.data
+            return feature.nbytes, table, feature.dtype.itemsize, self.dtype.itemsize
+        return 0, 0, 1, 1
+
+    def put(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Writes stored values as the batch holds them. A varying table takes one example."""
+        if self.table is None:
+            np.copyto(out, values, casting="unsafe")
+            return
+        entries = self.entries
+        if entries is None:
+            mean = lookup.total(values.reshape(-1)) / values.size
+            entries = lookup.as_entries(self.table.for_mean(mean))
+        lookup.look_up(values, entries, out)
 
 
-class BatchReader:
-    """Gives one array for each leaf and then, if asked, the serialized records themselves."""
-
+class Decoder:
     def __init__(
         self,
-        source: RecordSource,
-        leaves: Sequence[Leaf],
-        *,
+        records: RecordSource,
+        features: Sequence[Feature],
         lookups: Mapping[str, Lookup] | None = None,
-        with_records: bool = False,
-        threads: int = 1,
     ) -> None:
-        self._source, self._leaves, self._lookups = source, leaves, lookups or {}
-        self._with_records = with_records
-        names = [leaf.name.encode() for leaf in leaves]
-        self._names = np.frombuffer(bytearray().join(names), np.uint8)
-        self._name_ends = np.cumsum([0, *map(len, names)])
-        kinds = [_KINDS.get(str(leaf.storage), kernels.BYTES_LIST) for leaf in leaves]
-        self._kinds = np.array(kinds, np.int64)
-        self.dtypes = [
-            self._lookups[leaf.name].dtype if leaf.name in self._lookups else leaf.dtype
-            for leaf in leaves
-        ] + [np.dtype(object)] * with_records
-        self.shapes = [leaf.shape for leaf in leaves] + [()] * with_records
-        self.row_bytes = max(1, source.record_bytes, sum(leaf.nbytes for leaf in leaves))
-        self._buffers, self._scratch = BatchBuffers(spare=2 + len(leaves)), Scratch()
-        self._pool = ThreadPoolExecutor(threads, "scitfds-read") if threads > 1 else None
+        self._records = records
+        self.threads = 1  # that one large batch may take
+        self._columns = [_Column(f, (lookups or {}).get(f.name)) for f in features]
+        self._found = [n for n, feature in enumerate(features) if is_one_span(feature)]
+        self._parsed = [n for n in range(len(features)) if not is_one_span(features[n])]
+        found = [self._columns[n] for n in self._found]
+        names = [column.feature.name.encode() for column in found]
+        self._keys = (
+            np.frombuffer(bytearray().join(names), np.uint8),
+            np.cumsum([0, *map(len, names)]),
+            np.array([_KINDS.get(str(c.feature.encoding), kernels.BYTES_LIST) for c in found], int),
+        )
+        self._row_bytes = np.array([column.row_bytes for column in found], np.int64)
+        self._int_bytes = np.array([_int_bytes(column) for column in found], np.int64)
+        self._sinks = np.array([(0, *column.sink) for column in found], direct.SINK)
+        # A record that was read directly has holes, so nothing else may need it whole.
+        self.is_direct = bool(self._sinks["stored"].any()) and not self._parsed
+        self.decoded_bytes = sum(column.count * column.dtype.itemsize for column in self._columns)
+        self.example_bytes = max(1, records.record_bytes, self.decoded_bytes)
+        self._buffers, self._scratch = BatchBuffers(spare=2 + len(features)), Scratch()
 
-    def __call__(self, indices: np.ndarray, recycle: bool = False) -> list[np.ndarray]:
-        """Pass `recycle` for batches of the usual size, whose buffers are worth keeping."""
-        rows = len(indices)
-        outputs = [
-            np.empty(rows, object)
-            if dtype.hasobject
-            else self._buffers.empty((rows, *shape), dtype, recycle)
-            for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def read(self, examples: np.ndarray) -> list[Values]:
+        rows = len(examples)
+        # A feature of varying shape is an array of objects until it is whole.
+        batch = [
+            self._buffers.empty((rows, *shape), column.dtype)
+            if (shape := column.feature.fixed_shape) is not None
+            else np.empty(rows, object)
+            for column in self._columns
         ]
-        step = max(1, _GROUP_BYTES // self.row_bytes)
+        step = max(1, _GROUP_BYTES // self.example_bytes)
+        if rows > step:
+            cuts = [slice(first, first + step) for first in range(0, rows, step)]
+            self._spread(examples, batch, cuts)
+        elif rows:
+            self._fill(examples, batch)
+        return [
+            values.tolist() if column.feature.fixed_shape is None else values
+            for column, values in zip(self._columns, batch, strict=True)
+        ]
 
-        def fill(first: int) -> None:
-            cut = slice(first, first + step)
-            self._fill(indices[cut], [output[cut] for output in outputs])
+    def _spread(self, examples: np.ndarray, batch: list[np.ndarray], cuts: list[slice]) -> None:
+        def fill(cut: slice) -> None:
+            self._fill(examples[cut], [values[cut] for values in batch])
 
-        firsts = range(0, rows, step)
-        done: Iterator[None] = map(fill, firsts)
-        if self._pool is not None and rows * self.row_bytes >= _SPREAD_BYTES:
-            with contextlib.suppress(RuntimeError):  # a pool takes no work once Python is exiting
-                done = self._pool.map(fill, firsts)
-        list(done)
-        return outputs
+        done = map(fill, cuts)
+        with ThreadPoolExecutor(self.threads, "scitfds-read") as pool:
+            if self.threads > 1 and len(examples) * self.example_bytes >= _SPREAD_BYTES:
+                with contextlib.suppress(RuntimeError):  # a pool takes no work while Python exits
+                    done = pool.map(fill, cuts)  # type: ignore[assignment]
+            list(done)
 
-    def _fill(self, indices: np.ndarray, outputs: list[np.ndarray]) -> None:
+    def _fill(self, indices: np.ndarray, batch: list[np.ndarray]) -> None:
+        rows = len(indices)
+        found = [(self._columns[n], batch[n]) for n in self._found]
+        targets = [
+            out
+            if c.packed_as is None or c.packed_as is c.dtype
+            else np.empty(out.shape, c.packed_as)
+            for c, out in found
+        ]
+        addresses = np.array([0 if t.dtype.hasobject else address_of(t) for t in targets], np.int64)
+        spans = np.empty((len(found), rows, 2), np.int64)
+        poured, unusual = np.zeros((len(found), rows), bool), np.zeros(rows, bool)
         with self._scratch.borrow() as scratch:
-            records = self._source.read(indices, scratch)
-            if self._with_records:
-                outputs[-1][:] = records.as_bytes()
-            try:
-                records, spans = self._locate(records)
-                for leaf, some, output in zip(self._leaves, spans, outputs, strict=False):
-                    self._decode(leaf, records.buffer, some, output)
-            except _Misfit as misfit:
-                raise self._source.misfit(int(indices[misfit.row]), misfit.cause) from None
+            reader = functools.partial(self._pour, addresses, poured) if self.is_direct else None
+            records = self._records.read(indices, scratch, reader)
+            buffer = records.buffer
+            if found:
+                kernels.locate(buffer, records.starts, records.lengths, *self._keys, spans, unusual)
+                sizes = self._row_bytes, self._int_bytes
+                kernels.extract(buffer, spans, addresses, *sizes, poured, unusual)
+            for number, (column, out) in enumerate(found):
+                if targets[number] is not out:
+                    with np.errstate(all="ignore"):  # an unusual record's row is not set yet
+                        column.put(targets[number], out)
+                elif column.packed_as is None:
+                    for row in np.flatnonzero(~(unusual | poured[number])).tolist():
+                        start, length = spans[number, row]
+                        unusual[row] = not _unpack(column, buffer[start : start + length], out, row)
+            if self._parsed:
+                self._fill_plainly(indices, range(rows), records, self._parsed, batch)
+        if unusual.any():
+            again = np.flatnonzero(unusual)
+            whole = self._records.read(indices[again])
+            self._fill_plainly(indices, again.tolist(), whole, self._found, batch)
 
-    def _locate(self, records: Records, usual_form: bool = False) -> tuple[Records, np.ndarray]:
-        spans = np.empty((len(self._leaves), len(records.starts), 2), np.int64)
-        if not self._leaves:
-            return records, spans
-        wanted = self._names, self._name_ends, self._kinds
-        bad = kernels.locate(records.buffer, records.starts, records.lengths, *wanted, spans)
-        if bad < 0:
-            return records, spans
-        if usual_form:
-            lacking = ", ".join(
-                leaf.name
-                for leaf, span in zip(self._leaves, spans, strict=True)
-                if span[bad, 0] < 0
-            )
-            raise _Misfit(bad, f"lacks a feature, or has it in another type or size ({lacking})")
-        return self._locate(_rewritten(records), usual_form=True)
+    def _pour(
+        self,
+        addresses: np.ndarray,
+        poured: np.ndarray,
+        fds: np.ndarray,
+        ranges: Ranges,
+        buffer: np.ndarray,
+        faults: np.ndarray,
+        rows: np.ndarray,
+    ) -> None:
+        sinks = self._sinks.copy()
+        sinks["address"] = addresses
+        with self._scratch.borrow() as scratch:
+            piece = scratch(direct.PIECE_BYTES)
+            frames = fds, *ranges[1:], buffer, faults, rows
+            direct.read_frames(*frames, *self._keys, sinks, poured, piece)
 
-    def _decode(self, leaf: Leaf, buffer: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
-        rows = out.reshape(len(out), -1)
-        lookup = self._lookups.get(leaf.name)
-        bad = -1
-        if leaf.storage == "strings":
-            out[:] = Records(buffer, spans[:, 0], spans[:, 1]).as_bytes()
-        elif leaf.storage == "ints":
-            wide = np.empty(rows.shape, np.int64)
-            bad = kernels.decode_varints(buffer, spans, wide)
-            np.copyto(rows, wide, casting="unsafe")
-        elif leaf.storage == "floats" and leaf.dtype != np.float32:
-            stored = np.empty(rows.shape, np.float32)
-            bad = kernels.copy_rows(buffer, spans, stored.view(np.uint8))
-            np.copyto(rows, stored, casting="unsafe")
-        elif leaf.storage == "zlib" or (lookup and leaf.nbytes >= LARGE_EXAMPLE_BYTES):
-            _decode_one_by_one(leaf, buffer, spans, rows, lookup)
-        elif lookup:
-            stored = np.empty(rows.shape, leaf.dtype)
-            bad = kernels.copy_rows(buffer, spans, stored.view(np.uint8))
-            _look_up(lookup, stored.reshape(-1), rows.reshape(-1))
+    def _fill_plainly(
+        self,
+        indices: np.ndarray,
+        rows: Sequence[int],
+        records: Records,
+        numbers: Sequence[int],
+        batch: list[np.ndarray],
+    ) -> None:
+        """Slow, but it takes any feature in any wire form, and says what is wrong."""
+        for row, record in zip(rows, records.as_bytes(), strict=True):
+            lists = None
+            for number in numbers:
+                column, out = self._columns[number], batch[number]
+                if column.feature.encoding == "record":
+                    out[row] = record
+                    continue
+                try:
+                    lists = lists or examples.parse(record)
+                    value = plain_decoding.decode(column.feature, lists)
+                except ValueError as error:
+                    raise self._records.refusal(int(indices[row]), str(error)) from error
+                _set(
+                    column,
+                    out,
+                    row,
+                    plain_decoding.default_of(column.feature) if value is None else value,
+                )
+
+
+def _int_bytes(column: _Column) -> int:
+    packed_as = column.packed_as
+    return packed_as.itemsize if packed_as is not None and column.feature.encoding == "ints" else 0
+
+
+def _set(column: _Column, out: np.ndarray, row: int, value: Values) -> None:
+    if column.feature.fixed_shape is None:
+        out[row] = value
+    else:
+        column.put(np.asarray(value), out[row, ...])
+
+
+def _unpack(column: _Column, raw: np.ndarray, out: np.ndarray, row: int) -> bool:
+    """Decodes one byte string into its row. False if it does not fit."""
+    feature = column.feature
+    try:
+        if feature.encoding == "strings":
+            out[row] = raw.tobytes()
+        elif feature.nbytes and feature.encoding != "image":
+            if feature.encoding == "zlib":
+                raw = np.frombuffer(deflate.zlib_decompress(raw, feature.nbytes), np.uint8)
+            column.put(raw.view(feature.dtype).reshape(out.shape[1:]), out[row, ...])
         else:
-            bad = kernels.copy_rows(buffer, spans, rows.view(np.uint8))
-        if bad >= 0:
-            raise _wrong_size(bad, leaf)
-
-
-def _wrong_size(row: int, leaf: Leaf) -> _Misfit:
-    return _Misfit(row, f"has a '{leaf.name}' that is not {leaf.dtype} of shape {leaf.shape}")
-
-
-def _decode_one_by_one(
-    leaf: Leaf, buffer: np.ndarray, spans: np.ndarray, rows: np.ndarray, lookup: Lookup | None
-) -> None:
-    for row, (start, length) in enumerate(spans.tolist()):
-        raw = buffer[start : start + length]
-        if leaf.storage == "zlib":
-            try:
-                raw = np.frombuffer(deflate.zlib_decompress(raw, leaf.nbytes), np.uint8)
-            except deflate.DeflateError:
-                raise _wrong_size(row, leaf) from None
-        if len(raw) != leaf.nbytes:
-            raise _wrong_size(row, leaf)
-        if lookup:
-            _look_up(lookup, raw.view(leaf.dtype), rows[row])
-        else:
-            rows[row].view(np.uint8)[:] = raw
-
-
-def _look_up(lookup: Lookup, values: np.ndarray, out: np.ndarray) -> None:
-    table = lookup.table(lambda: lookup_kernels.total(values) / len(values))
-    # As plain bits, since Numba has no half-precision types.
-    codes, table, out = (array.view(f"u{array.itemsize}") for array in (values, table, out))
-    lookup_kernels.look_up(codes, table, out)
-
-
-def _rewritten(records: Records) -> Records:
-    """The same examples in the usual wire form. Other writers may order or pack otherwise."""
-    from google.protobuf.message import DecodeError
-
-    rewritten = []
-    for row, record in enumerate(records.as_bytes()):
-        try:
-            example = tfds_private.example_proto().FromString(record)
-        except DecodeError:
-            raise _Misfit(row, "is not a tf.train.Example") from None
-        example.DiscardUnknownFields()
-        rewritten.append(example.SerializeToString())
-    return Records.of(rewritten)
+            _set(column, out, row, plain_decoding.unpack(feature, raw.tobytes(), feature.shape))
+    except (ValueError, zlib.error, deflate.DeflateError):
+        return False
+    return True

@@ -4,7 +4,7 @@
 """
 
 import ctypes
-from typing import Any
+from typing import cast
 
 import deflate
 import numpy as np
@@ -14,7 +14,7 @@ from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, declared
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 
 
-def _library() -> Any:
+def _library() -> ctypes.CDLL | None:
     """The C functions behind `deflate`, whose own ones allocate, and ignore trailing streams."""
     try:
         library = ctypes.CDLL(deflate._deflate.__file__)
@@ -30,26 +30,26 @@ def _library() -> Any:
     return library
 
 
-_LIBRARY = _library()
+LIBRARY = _library()
 
 
 def inflate_frame(data: np.ndarray, compression: str, out: np.ndarray) -> bool:
     """Whether all of `data` inflated to one sound record that fills `out` exactly."""
-    if _LIBRARY is None or not (state := _LIBRARY.libdeflate_alloc_decompressor()):
+    if LIBRARY is None or not (state := LIBRARY.libdeflate_alloc_decompressor()):
         return False
-    function = getattr(_LIBRARY, f"libdeflate_{compression.lower()}_decompress_ex")
+    function = getattr(LIBRARY, f"libdeflate_{compression.lower()}_decompress_ex")
     used = _SIZE()
     try:
         failed = function(
             state, data.ctypes.data, len(data), out.ctypes.data, len(out), ctypes.byref(used), None
         )
     finally:
-        _LIBRARY.libdeflate_free_decompressor(state)
+        LIBRARY.libdeflate_free_decompressor(state)
     return not failed and used.value == len(data) and is_one_frame(out)
 
 
 def is_one_frame(frame: np.ndarray) -> bool:
     if declared_length(frame[:HEADER_BYTES].tobytes()) != len(frame) - FRAME_BYTES:
         return False
-    record: Any = frame[HEADER_BYTES:-4]  # the CRC takes an array without a copy
+    record = cast(bytes, frame[HEADER_BYTES:-4])  # the CRC takes an array without a copy
     return masked_crc(record) == int.from_bytes(frame[-4:].tobytes(), "little")

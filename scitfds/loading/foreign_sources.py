@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,15 @@ from scitfds.errors import DatasetError, SourceError
 from scitfds.formats.tfrecord import files as record_files
 from scitfds.formats.tfrecord.keys import KeyCensus, map_files
 from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
-from scitfds.loading.records import RecordIndex, Records, Selection, Stretch
+from scitfds.storage.records import (
+    DirectReader,
+    RecordIndex,
+    Records,
+    Scratch,
+    Selection,
+    Stretch,
+    fresh,
+)
 from scitfds.storage.tfrecord.example_kernels import FIRST_FIELD, field
 from scitfds.storage.tfrecord.framing import (
     FRAME_BYTES,
@@ -21,7 +29,6 @@ from scitfds.storage.tfrecord.framing import (
 )
 from scitfds.support.jit import kernel
 
-Scratch = Callable[[int], np.ndarray]
 # Enough for the header of the stream, its first Huffman tables and the header of the record.
 _HEAD_BYTES = 4 << 10
 
@@ -32,7 +39,9 @@ class Files(Protocol):
     counts: Sequence[int]
     record_bytes: int
 
-    def read(self, indices: np.ndarray, scratch: Scratch) -> Records: ...
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records: ...
 
     def whereabouts(self, index: int) -> tuple[str, int]:
         """A record's file, and its number there."""
@@ -73,9 +82,11 @@ class PlainFiles(Selection):
         self.counts: Sequence[int] = np.diff(index.firsts).tolist()
         super().__init__([Stretch(index, 0, len(index))])
 
-    def read(self, indices: np.ndarray, scratch: Scratch) -> Records:
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
         try:
-            return super().read(indices, scratch)
+            return super().read(indices, scratch, direct)
         except DatasetError as error:
             raise _as_source_error(error) from error
 
@@ -90,7 +101,9 @@ class OneRecordFiles:
     def whereabouts(self, index: int) -> tuple[str, int]:
         return self._paths[index], 0
 
-    def read(self, indices: np.ndarray, scratch: Scratch) -> Records:
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
         paths = [self._paths[index] for index in indices.tolist()]
         if len(paths) == 1:  # as large records always come
             return _only_record(paths[0], scratch)
@@ -145,7 +158,9 @@ class HeldFiles:
         file = int(self._firsts.searchsorted(index, "right")) - 1
         return self._paths[file], index - int(self._firsts[file])
 
-    def read(self, indices: np.ndarray, scratch: Scratch) -> Records:
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
         return Records(self._held.buffer, self._held.starts[indices], self._held.lengths[indices])
 
 
@@ -167,7 +182,7 @@ class Spans:
     def whereabouts(self, index: int) -> tuple[str, int]:
         return self._files.whereabouts(int(self._rows(np.array([index]))[0]))
 
-    def misfit(self, index: int, cause: str) -> SourceError:
+    def refusal(self, index: int, cause: str) -> SourceError:
         remedy = "Pass scan_all=True to infer the features from every record, or correct the spec."
         return record_files.bad_record(*self.whereabouts(index), cause, remedy)
 
@@ -178,11 +193,14 @@ class Spans:
             found += (firsts[(start < firsts) & (firsts < stop)] - start + first).tolist()
         return found
 
-    def read(self, indices: np.ndarray, scratch: Scratch) -> Records:
-        records = self._files.read(self._rows(indices), scratch)
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
+        records = self._files.read(self._rows(indices), scratch, direct)
         for row in _not_one_field(records.buffer, records.starts, records.lengths).tolist():
-            record = records.buffer[records.starts[row] :][: records.lengths[row]]
-            record_files.parse(*self.whereabouts(int(indices[row])), record.tobytes())
+            # Anew, since a direct read leaves holes.
+            (record,) = self._files.read(self._rows(indices[row : row + 1])).as_bytes()
+            record_files.parse(*self.whereabouts(int(indices[row])), record)
         return records
 
 

@@ -1,27 +1,23 @@
-"""The options that every way of loading shares. `scitfds.load` documents them."""
+"""The options that every way of loading shares. `scitfds.batches` documents them."""
 
 import dataclasses
-import operator
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy.typing as npt
 
 from scitfds.errors import UsageError
+from scitfds.loading.windows import Windows
+from scitfds.support.arguments import whole_number
 from scitfds.support.machine import usable_cores
-
-if TYPE_CHECKING:
-    from scitfds.loading.windows import Windows
+from scitfds.transforms.base import Transform
 
 # Room for eight batches of four CosmoFlow cubes in float32.
 DEFAULT_MEMORY_BUDGET = 1 << 30
 
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    try:
-        if not isinstance(value, bool) and least <= operator.index(value) < 2**63:
-            return operator.index(value)
-    except TypeError:
-        pass
-    raise UsageError(f"{name} must be a whole number from {least} to 2**63 - 1. Got {value!r}.")
+OneTransform: TypeAlias = Transform | Callable[..., npt.ArrayLike]
+Transforms: TypeAlias = Mapping[str, OneTransform | Sequence[OneTransform]]
+FloatTypes: TypeAlias = npt.DTypeLike | Mapping[str, npt.DTypeLike]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,14 +34,21 @@ class Options:
     features: Sequence[str] | None = None
     labels: Sequence[str] | None = None
     as_supervised: bool = False
-    transforms: Mapping[str, Any] | None = None
-    dtype: Any = None
+    transforms: Transforms | None = None
+    dtype: FloatTypes | None = None
     padded: bool = False
-    windows: "Windows | None" = None
+    windows: Windows | None = None
     engine: str = "auto"
     threads: int | None = None
     prefetch: int | None = None
     memory_budget: int = DEFAULT_MEMORY_BUDGET
+    reshuffle_each_iteration: bool = False
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, object]) -> "Options":
+        """From a function's `locals()`."""
+        known = {k: v for k, v in arguments.items() if k in cls.__dataclass_fields__}
+        return cls(**known)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         least = dict.fromkeys(("batch_size", "block_size", "world_size", "memory_budget"), 1)
@@ -60,6 +63,8 @@ class Options:
             raise UsageError(f"engine must be 'auto', 'indexed' or 'graph'. Got {self.engine!r}.")
         if self.as_supervised and self.labels is not None:
             raise UsageError("Give either as_supervised or labels, not both.")
+        if not isinstance(self.windows, Windows | None):
+            raise UsageError(f"windows must be a scitfds.Windows. Got {self.windows!r}.")
         if self.transforms is not None and not isinstance(self.transforms, Mapping):
             raise UsageError("transforms must be a dict from a feature's name to its transform.")
 

@@ -3,8 +3,9 @@
 Runs resume across releases, so the permutation is part of the interface. Do not change it.
 """
 
-import dataclasses
 import hashlib
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,35 +16,34 @@ from scitfds.support.jit import kernel
 _ROUNDS = 8
 # A Feistel network over very few bits favours some permutations.
 _MIN_HALF_BITS = 4
+_CHUNK = 1024
+_NO_END = 1 << 62
 
 
-@dataclasses.dataclass(frozen=True)
+class Draw(NamedTuple):
+    """A worker's examples at some steps, end to end."""
+
+    examples: np.ndarray
+    bounds: list[int]  # of each step among the examples
+    epochs: list[int]  # of each step
+    first_turns: list[int]  # for each step, how many examples all workers drew before its first
+
+
 class Schedule:
     """An epoch is an order of all examples, cut into steps, each dealt out to the workers."""
 
-    size: int
-    options: Options
-
-    def __post_init__(self) -> None:
+    def __init__(self, size: int, options: Options) -> None:
+        self.size, self.options = size, options
+        self.global_batch = options.batch_size * options.world_size
+        full, rest = divmod(size, self.global_batch)
+        self.steps_per_epoch = full + (rest > 0 and not options.drop_remainder)
         if not self.steps_per_epoch:
             raise UsageError(
-                f"The split has {self.size} examples, fewer than one step of {self.global_batch}, "
+                f"The split has {size} examples, fewer than one step of {self.global_batch}, "
                 "so drop_remainder would drop them all. Use a smaller batch_size."
             )
-
-    @property
-    def global_batch(self) -> int:
-        return self.options.batch_size * self.options.world_size
-
-    @property
-    def steps_per_epoch(self) -> int:
-        full, rest = divmod(self.size, self.global_batch)
-        return full + (rest > 0 and not self.options.drop_remainder)
-
-    @property
-    def stop_step(self) -> int | None:
-        epochs = self.options.epochs
-        return None if epochs is None else epochs * self.steps_per_epoch
+        # The steps of one pass, which is `epochs` long.
+        self.stop_step = None if options.epochs is None else options.epochs * self.steps_per_epoch
 
     def share(self, step_in_epoch: int, rank: int) -> range:
         """A worker's positions in the epoch. A short last step is dealt as evenly as can be."""
@@ -52,15 +52,55 @@ class Schedule:
         start = first + rank * each + min(rank, extra)
         return range(start, start + each + (rank < extra))
 
-    def at(self, step: int) -> tuple[np.ndarray, int]:
-        """This worker's examples at a step, and how many all workers drew before the first."""
-        epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
-        share = self.share(step_in_epoch, self.options.rank)
-        examples = np.arange(share.start, share.stop)
-        if self.options.shuffle:
-            keys = epoch_keys(self.options.seed, epoch)
-            permute(examples, self.size, min(self.options.block_size, self.size), keys)
-        return examples, epoch * self.size + share.start
+    def draw(self, steps: range) -> Draw:
+        options = self.options
+        epochs = [step // self.steps_per_epoch for step in steps]
+        shares = [self.share(step % self.steps_per_epoch, options.rank) for step in steps]
+        bounds = list(itertools.accumulate(map(len, shares), initial=0))
+        examples = np.concatenate([np.arange(share.start, share.stop) for share in shares])
+        if options.shuffle:
+            for epoch in set(epochs):
+                first = epochs.index(epoch)
+                some = examples[bounds[first] : bounds[first + epochs.count(epoch)]]
+                block = min(options.block_size, self.size)
+                permute(some, self.size, block, epoch_keys(options.seed, epoch))
+        turns = [e * self.size + share.start for e, share in zip(epochs, shares, strict=True)]
+        return Draw(examples, bounds, epochs, turns)
+
+
+class Passes:
+    """The steps that each loop over the batches takes.
+
+    Attributes:
+        next_start: The first step of the next loop.
+    """
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self.next_start = schedule, schedule.options.start_step
+
+    @property
+    def upcoming(self) -> range:
+        start, length = self.next_start, self._schedule.stop_step
+        if length is None:
+            return range(start, _NO_END)
+        moves_on = self._schedule.options.reshuffle_each_iteration
+        return range(start, _next_multiple(start, length) if moves_on else length)
+
+    def begin(self) -> range:
+        steps = self.upcoming
+        self.next_start = self._schedule.options.start_step
+        self.reach(steps.start)
+        return steps
+
+    def reach(self, step: int) -> None:
+        """Keeps later loops off this step's epochs. A loop without end takes them one by one."""
+        schedule = self._schedule
+        if schedule.options.reshuffle_each_iteration:
+            self.next_start = _next_multiple(step, schedule.stop_step or schedule.steps_per_epoch)
+
+
+def _next_multiple(step: int, length: int) -> int:
+    return (step // length + 1) * length
 
 
 def epoch_keys(seed: int, epoch: int) -> np.ndarray:
@@ -81,15 +121,29 @@ def permute(positions: np.ndarray, size: int, block: int, keys: np.ndarray) -> N
         half += 1
     bits, mask = np.uint64(half), np.uint64((1 << half) - 1)
     rotation = np.int64(keys[_ROUNDS] % np.uint64(size))
-    for n in range(len(positions)):
-        number, within = positions[n] // block, positions[n] % block
-        walking = number < blocks  # the short last block keeps its turn
+    numbers, walkers = np.empty(_CHUNK, np.uint64), np.empty(_CHUNK, np.uint64)
+    left, right = np.empty(_CHUNK, np.uint64), np.empty(_CHUNK, np.uint64)
+    for first in range(0, len(positions), _CHUNK):
+        some, walking = positions[first : first + _CHUNK], 0
+        for n in range(len(some)):
+            numbers[n], walkers[walking] = some[n] if block == 1 else some[n] // block, n
+            walking += numbers[n] < np.uint64(blocks)  # the short last block keeps its turn
+        # A round at a time over all that still walk, so that no step waits for the one before.
         while walking:
-            left, right = np.uint64(number) >> bits, np.uint64(number) & mask
+            for n in range(walking):
+                left[n], right[n] = numbers[walkers[n]] >> bits, numbers[walkers[n]] & mask
             for turn in range(_ROUNDS):
-                mixed = (right ^ keys[turn]) * np.uint64(0xBF58476D1CE4E5B9)
-                mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)
-                left, right = right, left ^ (mixed >> np.uint64(32) & mask)
-            number = np.int64(left << bits | right)
-            walking = number >= blocks
-        positions[n] = (number * block + within + rotation) % size
+                for n in range(walking):
+                    mixed = (right[n] ^ keys[turn]) * np.uint64(0xBF58476D1CE4E5B9)
+                    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)
+                    left[n] ^= mixed >> np.uint64(32) & mask
+                left, right = right, left
+            walked, walking = walking, 0
+            for n in range(walked):
+                number = left[n] << bits | right[n]
+                numbers[walkers[n]], walkers[walking] = number, walkers[n]
+                walking += number >= np.uint64(blocks)
+        for n in range(len(some)):
+            within = 0 if block == 1 else some[n] % block
+            example = np.int64(numbers[n]) * block + within + rotation
+            some[n] = example - size if example >= size else example

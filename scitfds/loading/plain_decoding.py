@@ -1,72 +1,85 @@
-"""One record to NumPy values through the protobuf library, without TensorFlow."""
+"""One record to NumPy values, through the protobuf library. It takes every stock feature."""
 
-import io
+import itertools
 import zlib
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import tensorflow_datasets as tfds
 
-from scitfds.support import nests
-from scitfds.tf import tfds_private
-from scitfds.tf.leaves import Leaf
+from scitfds.storage.schema import Feature
+from scitfds.storage.tfrecord.examples import BYTES, FLOATS, INTS, Lists, as_array
+from scitfds.support.types import Shape, Values
 
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_KINDS = {"ints": INTS, "floats": FLOATS}
 
 
-def decode_record(leaves: Sequence[Leaf], record: bytes) -> dict[nests.KeyPath, Any]:
-    stored = tfds_private.example_proto().FromString(record).features.feature
-    values: dict[nests.KeyPath, Any] = {}
-    for leaf in leaves:
-        if leaf.storage is not None:
-            values[leaf.path] = _tensor(leaf, stored[leaf.name], leaf.storage, leaf.shape)
-        elif type(leaf.feature) is tfds.features.Tensor and leaf.shape.count(None) > 1:
-            shape = tuple(stored[f"{leaf.name}/shape"].int64_list.value)
-            encoding = leaf.feature.to_json_content().encoding
-            values[leaf.path] = _tensor(leaf, stored[f"{leaf.name}/value"], encoding, shape)
-        elif type(leaf.feature) is tfds.features.Image and leaf.dtype.kind == "u":
-            values[leaf.path] = _image(leaf, stored[leaf.name].bytes_list.value[0])
+def decode(feature: Feature, lists: Lists) -> Values | None:
+    """None for an optional feature that is absent. A `ValueError` completes "record 7 ..."."""
+    has_own_shape = feature.encoding != "image" and feature.shape.count(None) > 1
+    key = feature.name + "/value" * has_own_shape
+    if feature.optional and key not in lists:
+        return None
+    is_nested = len(feature.sequence) > 1
+    suffix = "/ragged_flat_values" * is_nested
+    flat = _list(lists, key + suffix, _KINDS.get(str(feature.encoding), BYTES))
+    outer: Shape = (None,) if is_nested else feature.sequence
+    try:
+        if feature.encoding in ("bytes", "zlib", "image"):
+            shapes = [feature.shape] * len(flat)
+            if has_own_shape:
+                stated = _list(lists, f"{feature.name}/shape{suffix}", INTS)
+                shapes = stated.reshape(len(flat), len(feature.shape)).tolist()
+            arrays = [unpack(feature, *pair) for pair in zip(flat, shapes, strict=True)]
+            values = _stacked(feature, arrays, outer)
         else:
-            values |= nests.flatten(leaf.alone.deserialize_example_np(_only(leaf, stored)))
+            values = _shaped(flat.astype(feature.dtype), (*outer, *feature.shape))
+        for level in reversed(range(len(feature.sequence) - 1)):
+            lengths = _list(lists, f"{key}/ragged_row_lengths_{level}", INTS).tolist()
+            bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+            values = [values[start:stop] for start, stop in bounds]
+    except (ValueError, zlib.error) as error:
+        expected = f"{feature.dtype} of shape {(*feature.sequence, *feature.shape)}"
+        raise ValueError(f"has a '{feature.name}' that is not {expected} ({error})") from error
     return values
 
 
-def _only(leaf: Leaf, stored: Any) -> bytes:
-    """TFDS's NumPy parser trips over nested sequences that it was not asked for."""
-    example = tfds_private.example_proto()()
-    for name in stored:
-        if not leaf.path or f"{name}/".startswith(f"{leaf.name}/"):
-            example.features.feature[name].CopyFrom(stored[name])
-    return example.SerializeToString()
+def default_of(feature: Feature) -> np.ndarray:
+    """What TFDS gives for an optional feature that is absent: the lowest value of its type."""
+    dtype, shape = feature.dtype, [length or 0 for length in feature.shape]
+    if dtype.kind in "iuf":
+        return np.full(shape, (np.finfo if dtype.kind == "f" else np.iinfo)(dtype).min, dtype)
+    return np.full(shape, b"" if dtype.hasobject else 0, dtype)
 
 
-def _image(leaf: Leaf, encoded: bytes) -> np.ndarray:
-    """As TensorFlow decodes it. TFDS's NumPy decoder returns a palette's indices as pixels."""
-    from PIL import Image
+def unpack(feature: Feature, data: bytes, shape: Shape) -> np.ndarray:
+    """One value that is stored as a byte string."""
+    if feature.encoding == "image":
+        from scitfds.storage.images import decode_image  # Pillow is slow to import
 
-    mode = _MODES.get(leaf.shape[-1])
-    with Image.open(io.BytesIO(encoded)) as image:
-        deep = image.mode.startswith("I")
-        if deep and mode in ("L", "RGB"):
-            grey = np.asarray(image) >> (8 if leaf.dtype == np.uint8 else 0)
-            return np.repeat(grey.astype(leaf.dtype)[..., None], leaf.shape[-1], axis=-1)
-        if leaf.dtype == np.uint8 and not deep:
-            if mode in ("L", "RGB"):
-                image.info.pop("transparency", None)
-            return np.atleast_3d(np.array(image.convert(mode) if mode else image))
-    # Pillow would cut 16-bit colour to 8 bits, so this one case needs TensorFlow.
-    return leaf.feature.decode_example(encoded).numpy()
+        pixels = decode_image(data, shape[-1], feature.dtype)
+        if any(n not in (None, found) for n, found in zip(shape, pixels.shape, strict=True)):
+            raise ValueError(f"the image has shape {pixels.shape}")
+        return pixels
+    raw = zlib.decompress(data) if feature.encoding == "zlib" else data
+    return _shaped(np.frombuffer(raw, feature.dtype).copy(), shape)
 
 
-def _tensor(leaf: Leaf, stored: Any, storage: str, shape: tuple[int | None, ...]) -> Any:
-    if storage in ("bytes", "zlib"):
-        (raw,) = stored.bytes_list.value
-        flat = np.frombuffer(zlib.decompress(raw) if storage == "zlib" else raw, leaf.dtype).copy()
-    elif storage == "ints":
-        flat = np.array(stored.int64_list.value, np.int64).astype(leaf.dtype)
-    elif storage == "floats":
-        flat = np.array(stored.float_list.value, np.float32).astype(leaf.dtype)
-    else:
-        flat = np.array(list(stored.bytes_list.value), object)
-    return flat.reshape([-1 if length is None else length for length in shape])[()]
+def _list(lists: Lists, key: str, kind: str) -> np.ndarray:
+    if key not in lists or lists[key][0] not in (kind, None):
+        raise ValueError(f"lacks a feature, or has it in another type ({key})")
+    found, stored = lists[key]
+    return as_array(found or BYTES, stored)
+
+
+def _shaped(flat: np.ndarray, shape: Shape) -> np.ndarray:
+    free = -1 if len(flat) else 0
+    return flat.reshape([free if length is None else length for length in shape])
+
+
+def _stacked(feature: Feature, arrays: list[np.ndarray], outer: Shape) -> Values:
+    if outer[:1] != (None,) and len(arrays) != (outer or (1,))[0]:
+        raise ValueError(f"it has {len(arrays)} byte strings")
+    if not outer:
+        return arrays[0]
+    if not arrays:
+        return np.empty([0, *(length or 0 for length in feature.shape)], feature.dtype)
+    return np.stack(arrays) if len({array.shape for array in arrays}) == 1 else list(arrays)

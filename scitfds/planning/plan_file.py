@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.planning.choices import Choices
@@ -49,10 +50,12 @@ def request(
 
 def stored_request(manifest: Manifest, root: Path) -> Request:
     """The request that made a converted dataset, whose files are now in `root`."""
-    linked = manifest.notes.get("linked", ())
+    linked = manifest.linked
     sources = [str(root / source.path) for source in manifest.sources if source.path not in linked]
     options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
-    choices = Choices.parse({**options, "splits": dict(options.get("splits", ()))})
+    choices = Choices.parse(
+        {**options, "splits": dict(cast(list[tuple[str, float]], options.get("splits", [])))}
+    )
     return Request(sources, manifest.name, choices)
 
 

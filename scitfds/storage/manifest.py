@@ -2,14 +2,13 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
-
-from etils import epath
+from typing import cast
 
 from scitfds.errors import DatasetError
+from scitfds.storage.locating import path_of
+from scitfds.support.types import Json, PathLike
 
 FILENAME = "scitfds_manifest.json"
 FORMAT_VERSION = 1
@@ -43,28 +42,33 @@ class Split:
 @dataclasses.dataclass(frozen=True)
 class Manifest:
     name: str
-    options: dict[str, Any]
-    tfds_options: dict[str, Any]
+    options: dict[str, Json]
+    tfds_options: dict[str, Json]
     source_root: str
     sources: list[SourceFile]
     splits: dict[str, Split]
     synthetic: bool
-    notes: dict[str, Any]
+    notes: dict[str, Json]
     scitfds_version: str
     built_at: str
     format_version: int = FORMAT_VERSION
 
     @property
     def trial_limit(self) -> int | None:
-        return self.tfds_options.get("max_examples_per_split")
+        return cast(int | None, self.tfds_options.get("max_examples_per_split"))
+
+    @property
+    def linked(self) -> list[str]:
+        """The sources that a converted dataset reached only through links in the others."""
+        return cast(list[str], self.notes.get("linked", []))
 
     def write(self, folder: Path) -> None:
         (folder / FILENAME).write_text(json.dumps(dataclasses.asdict(self), indent=1))
 
 
-def read_manifest(folder: str | os.PathLike[str]) -> Manifest | None:
+def read_manifest(folder: PathLike) -> Manifest | None:
     """None for a dataset that has no manifest."""
-    path = epath.Path(folder) / FILENAME
+    path = path_of(folder) / FILENAME
     if not path.exists():
         return None
     try:
@@ -76,10 +80,10 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest | None:
         content["splits"] = {name: parse_split(split) for name, split in content["splits"].items()}
         return Manifest(**content)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise DatasetError(path, f"the manifest is damaged ({error})", REBUILD) from None
+        raise DatasetError(path, f"the manifest is damaged ({error})", REBUILD) from error
 
 
-def parse_split(content: dict[str, Any]) -> Split:
+def parse_split(content: dict) -> Split:
     return Split(**{**content, "shards": [Shard(**shard) for shard in content["shards"]]})
 
 

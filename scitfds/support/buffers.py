@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import ctypes
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import numpy as np
 
 # TensorFlow takes an array without copying it only at this alignment.
 _ALIGNMENT = 64
-_MIN_RECYCLED_BYTES = 1 << 20
+_MIN_RECYCLED_BYTES = 32 << 10
 
 
 def _aligned(size: int) -> np.ndarray:
@@ -31,22 +32,23 @@ class BatchBuffers:
     """Output arrays. A buffer comes back only once nothing refers to it, so no batch changes."""
 
     def __init__(self, spare: int) -> None:
+        # By the size of a row, so that a short batch takes a full one's buffer, and adds none.
         self._free: dict[int, collections.deque[np.ndarray]] = collections.defaultdict(
             lambda: collections.deque(maxlen=spare)
         )
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype, recycle: bool = True) -> np.ndarray:
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         size = math.prod(shape) * dtype.itemsize
-        if size < _MIN_RECYCLED_BYTES:
+        if size < _MIN_RECYCLED_BYTES or dtype.hasobject:
             return np.empty(shape, dtype)
-        if not recycle:
-            return _aligned(size).view(dtype).reshape(shape)
-        free = self._free[size]
+        free = self._free[size // shape[0]]
         try:
             buffer = free.pop()
         except IndexError:
             buffer = _aligned(size)
-        loan = _Loan(buffer)
+        if len(buffer) < size:
+            buffer = _aligned(size)
+        loan = _Loan(buffer[:size])
         weakref.finalize(loan, free.append, buffer).atexit = False
         return np.asarray(loan).view(dtype).reshape(shape)
 
@@ -74,3 +76,9 @@ class Scratch:
             yield at_least
         finally:
             self._free.append(buffer)
+
+
+def address_of(array: np.ndarray) -> int:
+    """Several times as fast as `array.ctypes.data`, which counts for a table of many columns."""
+    data = array.view(np.uint8).data  # Python's buffers know no bfloat16
+    return ctypes.addressof(ctypes.c_char.from_buffer(data)) if array.size else 0

@@ -1,13 +1,48 @@
-"""Compiles a function with Numba, to run without the GIL."""
+"""Compiles functions with Numba, to run without the GIL, and gives them raw memory."""
 
+import os
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec, TypeAlias, TypeVar
 
 import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typing import Context, Signature
+from numba.extending import intrinsic
+
+P = ParamSpec("P")
+R = TypeVar("R")
+# What an intrinsic returns: its signature, and the function that writes its code.
+Intrinsic: TypeAlias = "tuple[Signature, Callable[..., ir.Value | None]]"
+
+# A child that is forked while another thread compiles would wait for this lock for ever.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
     try:
         return numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # nowhere to keep the compiled code, as in a read-only container
         return numba.njit(nogil=True)(function)
+
+
+def emitting(signature: Signature, write: Callable[..., ir.Value | None]) -> Intrinsic:
+    """An intrinsic whose code is `write(builder, *arguments)`."""
+    return signature, lambda context, builder, _, arguments: write(builder, *arguments)
+
+
+@intrinsic
+def copy_bytes(_: Context, target: types.Type, source: types.Type, size: types.Type) -> Intrinsic:
+    """`memcpy` between addresses. With a constant size it becomes a single move."""
+
+    def write(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, size: ir.Value) -> None:
+        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
+        cgutils.raw_memcpy(builder, *pointers, size, 1)
+
+    return emitting(types.void(types.int64, types.int64, types.int64), write)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 KeyPath = tuple[str, ...]
 T = TypeVar("T")
 # A nested dict with `T` at its leaves.
-Tree: TypeAlias = Mapping[str, "T | Tree[T]"]
+Tree: TypeAlias = Mapping[str, T | "Tree[T]"]
 
 
 def flatten(tree: Mapping[str, Any], prefix: KeyPath = ()) -> dict[KeyPath, Any]:

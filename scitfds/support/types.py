@@ -4,7 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+import numpy.typing as npt
+
 PathLike: TypeAlias = str | os.PathLike[str]
 # None for an axis whose length varies.
 Shape: TypeAlias = tuple[int | None, ...]
 Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
+# One feature of a batch. Where its shape varies, a list with an entry for each example.
+Values: TypeAlias = np.ndarray | list["Values"]
+
+
+def dtype_of(given: npt.DTypeLike) -> np.dtype:
+    if isinstance(given, str) and given == "bfloat16":
+        import ml_dtypes  # noqa: F401  (it teaches NumPy the name, and is slow to import)
+    return np.dtype(given)

@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
 
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule
+from scitfds.loading.order import Passes, Schedule
+from scitfds.loading.request import Nest
+from scitfds.tf.transforms.base import Batched
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def traced(function: Callable[..., Any]) -> Callable[..., Any]:
+def traced(function: Callable[P, R]) -> Callable[P, R]:
     """Keeps AutoGraph off our code: it is slow, and would bury our errors in its own."""
     return tf.autograph.experimental.do_not_convert(function)
 
 
-def with_batch_size(batch: Any, options: Options) -> Any:
+def with_batch_size(batch: "Nest[Batched]", options: Options) -> "Nest[Batched]":
     """Makes the batch size static where every batch has it, as XLA and TPUs need."""
 
-    def fix(value: Any) -> Any:
+    def fix(value: Batched) -> Batched:
         if isinstance(value, tf.Tensor) and value.shape.rank and value.shape[0] is None:
             value.set_shape([options.batch_size, *value.shape[1:]])
         return value
@@ -27,12 +32,12 @@ def with_batch_size(batch: Any, options: Options) -> Any:
 
 
 def assemble(
-    steps: Any,
-    make_batch: Callable[..., Any],
+    steps: tf.data.Dataset,
+    make_batch: Callable[..., "Nest[Batched]"],
     schedule: Schedule,
     record_bytes: int,
     parallel: bool = True,
-) -> Any:
+) -> tf.data.Dataset:
     """Maps `make_batch` over `steps`, with as many batches under way as the budget allows."""
     options = schedule.options
     dataset = steps.map(traced(make_batch))
@@ -41,11 +46,10 @@ def assemble(
     working, ready = options.in_flight(example_bytes * options.batch_size)
     if parallel:
         dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
-    if schedule.stop_step is None:
-        count = tf.data.INFINITE_CARDINALITY
-    else:
-        count = max(0, schedule.stop_step - options.start_step)
-    dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
+    count = len(Passes(schedule).upcoming) if options.epochs else tf.data.INFINITE_CARDINALITY
+    # After a start in mid-epoch, later passes are longer than the first.
+    if not (options.reshuffle_each_iteration and options.epochs) or count == schedule.stop_step:
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     if ready:
         dataset = dataset.prefetch(ready)
     settings = tf.data.Options()
@@ -59,7 +63,7 @@ def assemble(
     return dataset.with_options(settings)
 
 
-def _example_bytes(spec: Any) -> int:
+def _example_bytes(spec: tf.TypeSpec) -> int:
     if not isinstance(spec, tf.TensorSpec) or spec.dtype == tf.string or not spec.shape.rank:
         return 0
     return math.prod(length or 1 for length in spec.shape[1:]) * spec.dtype.size

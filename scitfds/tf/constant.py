@@ -2,22 +2,28 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import tensorflow as tf
+import tensorflow_datasets as tfds
 
 from scitfds.errors import UsageError
-from scitfds.loading.options import whole_number
+from scitfds.loading.request import Nest
+from scitfds.support.arguments import whole_number
+from scitfds.support.types import PathLike, Shape
 from scitfds.tf.stored import open_stored
+from scitfds.tf.transforms.base import Batched
+
+Example: TypeAlias = "Nest[Shape | tf.TypeSpec | tfds.features.FeatureConnector]"
 
 
 def null_dataset(
-    like: Any,
+    like: "Example | PathLike | tf.data.Dataset",
     *,
     batch_size: int,
     steps: int | None = None,
-    data_dir: str | os.PathLike[str] | None = None,
-) -> Any:
+    data_dir: PathLike | None = None,
+) -> tf.data.Dataset:
     """Batches of zeros, with no data behind them.
 
     Args:
@@ -37,7 +43,7 @@ def null_dataset(
     return tf.data.Dataset.from_tensors(batch).repeat(count)
 
 
-def _batch_of(like: Any, rows: int) -> Any:
+def _batch_of(like: Example, rows: int) -> "Nest[Batched]":
     if hasattr(like, "get_tensor_spec"):
         like = like.get_tensor_spec()
     if isinstance(like, tf.TensorSpec | tf.RaggedTensorSpec):
@@ -51,7 +57,7 @@ def _batch_of(like: Any, rows: int) -> Any:
     return tuple(_batch_of(child, rows) for child in like)
 
 
-def _zeros(spec: Any, shape: list[int | None]) -> Any:
+def _zeros(spec: tf.TypeSpec, shape: list[int | None]) -> Batched:
     dense = tf.zeros([1 if length is None else length for length in shape], spec.dtype)
     if isinstance(spec, tf.RaggedTensorSpec):
         extra_axes = len(shape) - spec.shape.rank

@@ -1,9 +1,9 @@
 """`scitfds.load_records`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from scitfds.errors import UsageError
 from scitfds.formats.tfrecord import RecordOptions, compression_of
@@ -14,7 +14,7 @@ from scitfds.loading.options import Options
 from scitfds.loading.windows import WindowIndex, Windows
 from scitfds.tf import graph, indexed
 from scitfds.tf.foreign_files import Pattern, Split, record_files, resolve
-from scitfds.tf.foreign_shaping import ForeignShaper, parse_spec
+from scitfds.tf.foreign_shaping import ForeignShaper, Spec, parse_spec
 
 __all__ = ["compression_of", "load_records", "record_files"]
 
@@ -25,12 +25,12 @@ def load_records(
     *,
     batch_size: int,
     layout: str | None = None,
-    spec: Mapping[str, Any] | None = None,
+    spec: Mapping[str, Spec] | None = None,
     label_offset: int | None = None,
     test_fraction: float | None = None,
     scan_all: bool = False,
-    **options: Any,
-) -> Any:
+    **options: object,
+) -> tf.data.Dataset:
     """Returns a `tf.data.Dataset` of batches from TFRecord files of `tf.train.Example`s, in place.
 
     Compression is detected from the content, and the features from a sample of the records.
@@ -49,7 +49,7 @@ def load_records(
     """
     for name in options.keys() - Options.__dataclass_fields__.keys():
         raise UsageError(f"load_records has no option '{name}'. See help(scitfds.load_records).")
-    settings = Options(batch_size=batch_size, **options)
+    settings = Options.of({"batch_size": batch_size, **options})
     record_options = RecordOptions(layout, {}, label_offset, scan_all)
     wanted, parsers = parse_spec({} if spec is None else spec)
     chosen = resolve(pattern, split, test_fraction)
@@ -87,8 +87,6 @@ def _file_ranges(chosen: Split, found: KeyCensus) -> list[graph.FileRange]:
 def _windows(spans: Spans, windows: Windows | None) -> WindowIndex | None:
     if windows is None:
         return None
-    if not isinstance(windows, Windows):
-        raise UsageError(f"windows must be a scitfds.Windows. Got {windows!r}.")
     if windows.time is not None:
         raise UsageError("In load_records, windows break only between files. Drop time and step.")
     return WindowIndex(np.unique(spans.file_starts()), len(spans), windows)

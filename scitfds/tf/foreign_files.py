@@ -6,22 +6,21 @@ import glob
 import itertools
 import numbers
 import os
-import re
-import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import tensorflow as tf
-import tensorflow_datasets as tfds
 
 import scitfds.formats.tfrecord.files
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import listed
 from scitfds.formats.tfrecord.keys import MANY_FILES
+from scitfds.storage import slices
+from scitfds.support.types import PathLike
 
-Pattern = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Pattern = PathLike | Sequence[PathLike]
 _FIELD = "{split}"
 # What lies beside records. Anything else that matches is read, and refused if it must be.
 _SIDECARS = (".csv", ".idx", ".index", ".json", ".log", ".md", ".md5", ".npy", ".txt", ".yaml")
@@ -48,18 +47,18 @@ class Split:
         if self.test_fraction is not None:
             cut = stop - round(stop * self.test_fraction)
             bounds = {"train": range(cut), "test": range(cut, stop)}
-        sizes = {name: types.SimpleNamespace(num_examples=len(r)) for name, r in bounds.items()}
+        sizes = {name: slices.SplitSize([len(records)]) for name, records in bounds.items()}
         try:
-            pieces = tfds.core.ReadInstruction.from_spec(self.text).to_absolute(sizes)
-        except (AssertionError, AttributeError, ValueError) as error:
-            raise _bad_split(self.text, error) from None
-        chosen = [bounds[piece.splitname][piece.from_ : piece.to] for piece in pieces]
+            pieces = slices.resolve(self.text, sizes)
+        except ValueError as error:
+            raise _bad_split(self.text, error) from error
+        chosen = [bounds[name][some.start : some.stop] for name, some in pieces]
         if not any(chosen):
             raise UsageError(f"{self.text!r} selects none of the {stop:,} records. Widen it.")
-        return [(some.start, some.stop) for some in chosen if some]
+        return [(some.start, some.stop) for some in chosen]
 
 
-def _bad_split(text: Any, error: Exception) -> UsageError:
+def _bad_split(text: str, error: Exception) -> UsageError:
     cause = " ".join(str(error).split())
     return UsageError(f"{text!r} is not a split such as 'train' or 'train[:80%]' ({cause}).")
 
@@ -70,15 +69,14 @@ def record_files(pattern: Pattern, split: str = "train") -> list[str]:
 
 
 def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> Split:
-    given: Any = pattern if isinstance(pattern, list | tuple) else [pattern]
+    given = pattern if isinstance(pattern, Sequence) and not isinstance(pattern, str) else [pattern]
     if not given or not all(isinstance(one, str | os.PathLike) for one in given):
         raise UsageError(f"pattern must be a path, a glob or a list of those. Got {pattern!r}.")
     patterns = [os.path.expanduser(one) for one in given]
     try:
-        tfds.core.ReadInstruction.from_spec(split)
-        names = list(dict.fromkeys(re.findall(r"(?:^|\+)\s*([\w-]+)", split)))
-    except (AssertionError, AttributeError, TypeError, ValueError) as error:
-        raise _bad_split(split, error) from None
+        names = slices.names_in(split)
+    except ValueError as error:
+        raise _bad_split(split, error) from error
     with_field = [_FIELD in one for one in patterns]
     if any(with_field):
         if test_fraction is not None or not all(with_field):
@@ -142,8 +140,8 @@ def _remote_matches(pattern: str) -> list[str]:
         return []
     except tf.errors.OpError as error:
         cause = f"cannot list the files ({error.message})"
-        raise SourceError(pattern, cause, "Check the address and your access to it.") from None
+        raise SourceError(pattern, cause, "Check the address and your access to it.") from error
 
 
-def _records_among(paths: Sequence[Any]) -> list[str]:
-    return [path for path in map(os.fspath, paths) if not path.lower().endswith(_SIDECARS)]
+def _records_among(paths: Sequence[PathLike]) -> list[str]:
+    return [os.fspath(path) for path in paths if not os.fspath(path).lower().endswith(_SIDECARS)]

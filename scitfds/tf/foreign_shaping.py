@@ -1,10 +1,11 @@
 """From the lists in other people's records to features. `Column.value` is the plain version."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeAlias, cast
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -13,23 +14,26 @@ from scitfds.formats.tfrecord.columns import Column, below_offset, type_text
 from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
 from scitfds.loading.options import Options
+from scitfds.loading.request import Nest
 from scitfds.storage.tfrecord.examples import LIST_TYPES
 from scitfds.support.nests import KeyPath
 from scitfds.tf.leaves import Leaf
 from scitfds.tf.shaping import Shaper
-from scitfds.tf.transforms.base import Lookup
+from scitfds.tf.transforms.base import Batched
+from scitfds.transforms.base import Lookup
 
-Parser = Callable[[Any], Any]
+Parser: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
+Spec: TypeAlias = "npt.DTypeLike | tf.DType | tf.TensorSpec | tf.io.FixedLenFeature | Parser"
 
 
-def parse_spec(spec: Mapping[str, Any]) -> tuple[dict[str, Wanted], dict[str, Parser]]:
+def parse_spec(spec: Mapping[str, Spec]) -> tuple[dict[str, Wanted], dict[str, Parser]]:
     if not isinstance(spec, Mapping):
         raise UsageError("spec must be a dict from a key to its type or to its parser.")
     parsers = {k: v for k, v in spec.items() if callable(v) and not isinstance(v, type)}
     return {k: _wanted(k, v) for k, v in spec.items() if k not in parsers}, parsers
 
 
-def _wanted(key: str, given: Any) -> Wanted:
+def _wanted(key: str, given: Spec) -> Wanted:
     dtype, shape, default = given, None, None
     if isinstance(given, str):
         return parse_type(key, given)
@@ -43,7 +47,7 @@ def _wanted(key: str, given: Any) -> Wanted:
         shape = None if shape.rank is None else shape.as_list()
     if not isinstance(shape, tuple | list | None):
         raise UsageError(f"The spec of '{key}' must be (dtype, shape). Got {given!r}.")
-    dtype = dtype.as_numpy_dtype if isinstance(dtype, tf.DType) else dtype
+    dtype = cast(npt.DTypeLike, getattr(dtype, "as_numpy_dtype", dtype))
     return wanted(key, dtype, shape, default.encode() if isinstance(default, str) else default)
 
 
@@ -78,14 +82,21 @@ class ForeignShaper(Shaper):
             name: found for name, found in super().lookups().items() if name not in self._parsers
         }
 
-    def finish(self, values: Mapping[KeyPath, Any], *args: Any, **kwargs: Any) -> Any:
-        features: dict[KeyPath, Any] = {}
+    def finish(
+        self,
+        values: Mapping[KeyPath, Batched],
+        first_turn: tf.Tensor,
+        rows: tf.Tensor,
+        fused: Collection[str] = (),
+        allow_python: bool = False,
+    ) -> "Nest[Batched]":
+        features: dict[KeyPath, Batched] = {}
         for name, column in self._columns.items():
             parts = [_converted(column, key, values[key,]) for key in column.keys]
             value = parts[0] if len(parts) == 1 else _stacked(column, parts)
             parser = self._parsers.get(name)
             features[name,] = value if parser is None else _parsed(name, parser, value)
-        return super().finish(features, *args, **kwargs)
+        return super().finish(features, first_turn, rows, fused, allow_python)
 
 
 def _is_counted(column: Column) -> bool:
@@ -107,12 +118,12 @@ def _leaf(key: str, column: Column) -> Leaf:
     return Leaf((key,), feature)
 
 
-def _checked(value: Any, holds: Any, cause: str) -> Any:
+def _checked(value: tf.Tensor, holds: tf.Tensor, cause: str) -> tf.Tensor:
     with tf.control_dependencies([tf.Assert(tf.reduce_all(holds), [f"A record {cause}."])]):
         return tf.identity(value)
 
 
-def _converted(column: Column, key: str, stored: Any) -> Any:
+def _converted(column: Column, key: str, stored: Batched) -> Batched:
     if not _is_counted(column):
         return stored if column.is_raw else _as_wanted(column, key, stored)
     unit = column.unit * (column.dtype.itemsize if column.is_raw else 1)
@@ -129,7 +140,7 @@ def _converted(column: Column, key: str, stored: Any) -> Any:
     return tf.gather(choices, tf.cumsum(present) * present)
 
 
-def _as_wanted(column: Column, key: str, values: Any) -> Any:
+def _as_wanted(column: Column, key: str, values: Batched) -> Batched:
     if column.dtype.hasobject:
         return values
     dtype = tf.as_dtype(column.dtype)
@@ -152,7 +163,7 @@ def _as_wanted(column: Column, key: str, values: Any) -> Any:
     return _checked(cast, same, f"has a value in '{key}' that does not fit {dtype.name}")
 
 
-def _stacked(column: Column, parts: list[Any]) -> Any:
+def _stacked(column: Column, parts: list[Batched]) -> Batched:
     if not column.is_ragged:
         return tf.stack(parts, axis=-1)
     holds = tf.stack([part.row_splits for part in parts]) == parts[0].row_splits
@@ -161,7 +172,7 @@ def _stacked(column: Column, parts: list[Any]) -> Any:
     return parts[0].with_values(tf.stack([first, *(part.values for part in parts[1:])], axis=-1))
 
 
-def _parsed(name: str, parser: Parser, values: Any) -> Any:
+def _parsed(name: str, parser: Parser, values: Batched) -> Batched:
     """Applies a user's parser to each example, and stacks the results."""
     stored = tf.TensorSpec(values.shape[1:], values.dtype)
     try:

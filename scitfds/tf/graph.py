@@ -6,20 +6,22 @@ It can be serialised and can read remote paths. docs/loading.md lists what it gi
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule
+from scitfds.loading.request import Nest
 from scitfds.tf.assembly import assemble, traced, with_batch_size
 from scitfds.tf.parsing import parse_batch
 from scitfds.tf.shaping import Shaper
+from scitfds.tf.transforms.base import Batched
 
 _OPEN_FILES = 16
 _FILE_BUFFER_BYTES = 256 << 10
 _MAX_SHUFFLE_RECORDS = 1 << 20
+_MOST_EPOCHS = 1 << 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,21 +42,21 @@ def is_needed() -> bool:
 
 def pipeline(
     files: Sequence[FileRange], record_bytes: int, shaper: Shaper, options: Options
-) -> Any:
+) -> tf.data.Dataset:
     if options.windows:
         raise UsageError("Windows need random access: use local files and engine='indexed'.")
     schedule = Schedule(sum(file.take for file in files), options)
     steps = schedule.steps_per_epoch
     last = schedule.share(steps - 1, options.rank)
 
-    def epoch_batches(epoch: Any) -> Any:
+    def epoch_batches(epoch: tf.Tensor) -> tf.data.Dataset:
         if options.shuffle:
             batches = _shuffled_batches(files, record_bytes, schedule, epoch)
         else:
             batches = _records(files).batch(schedule.global_batch)
         return batches.take(steps).enumerate().map(traced(lambda n, batch: own(epoch, n, batch)))
 
-    def own(epoch: Any, step: Any, records: Any) -> tuple[Any, Any]:
+    def own(epoch: tf.Tensor, step: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         is_last = step == steps - 1
         first = step * schedule.global_batch
         start = tf.where(is_last, last.start - first, options.rank * options.batch_size)
@@ -62,7 +64,7 @@ def pipeline(
             records = records[start:][: tf.where(is_last, len(last), options.batch_size)]
         return records, epoch * schedule.size + first + start
 
-    def make_batch(records: Any, first_turn: Any) -> Any:
+    def make_batch(records: tf.Tensor, first_turn: tf.Tensor) -> "Nest[Batched]":
         batch = shaper.finish(parse_batch(shaper.leaves, records), first_turn, tf.size(records))
         return with_batch_size(batch, options)
 
@@ -71,15 +73,30 @@ def pipeline(
         epochs = tf.data.Dataset.counter(first_epoch)
     else:
         epochs = tf.data.Dataset.range(first_epoch, options.epochs)
+    if options.reshuffle_each_iteration:
+        epochs = _from_a_new_start(epochs, options)
     batches = epochs.flat_map(traced(epoch_batches)).skip(skipped)
     # The other half is for the shuffle buffer.
     half = dataclasses.replace(options, memory_budget=max(1, options.memory_budget // 2))
     return assemble(batches, make_batch, Schedule(schedule.size, half), record_bytes)
 
 
+def _from_a_new_start(epochs: tf.data.Dataset, options: Options) -> tf.data.Dataset:
+    """A graph cannot count its passes, so each draws its first epoch. The draws follow the seed."""
+    if options.start_step:
+        raise UsageError(
+            "The graph engine cannot resume with reshuffle_each_iteration. Ask for all the epochs "
+            "in one call instead."
+        )
+    starts = tf.data.Dataset.random(options.seed % (2**31 - 1) + 1, rerandomize_each_iteration=True)
+    return starts.take(1).flat_map(
+        traced(lambda start: epochs.map(traced(lambda epoch: epoch + start % _MOST_EPOCHS)))
+    )
+
+
 def _shuffled_batches(
-    files: Sequence[FileRange], record_bytes: int, schedule: Schedule, epoch: Any
-) -> Any:
+    files: Sequence[FileRange], record_bytes: int, schedule: Schedule, epoch: tf.Tensor
+) -> tf.data.Dataset:
     """Each worker has its own stretch of the split, just long enough for its batches."""
     options = schedule.options
     full, rest = divmod(schedule.size, schedule.global_batch)
@@ -109,18 +126,22 @@ def cut(files: Sequence[FileRange], start: int, stop: int) -> Iterator[FileRange
             yield dataclasses.replace(file, skip=file.skip + low, take=high - low)
 
 
-def _refused(value: Any, fine: Any, path: Any, fault: str) -> Any:
+def _refused(value: tf.Tensor, fine: tf.Tensor, path: tf.Tensor, fault: str) -> tf.Tensor:
     with tf.control_dependencies([tf.Assert(fine, [tf.strings.join([path, fault], ": ")])]):
         return tf.identity(value)
 
 
-def _records(files: Sequence[FileRange], shuffle_seed: Any = None) -> Any:
-    def read(path: Any, skip: Any, take: Any, compression: Any, alone: Any) -> Any:
-        def only(pair: Any) -> Any:
+def _records(
+    files: Sequence[FileRange], shuffle_seed: "tf.Tensor | None" = None
+) -> tf.data.Dataset:
+    def read(
+        path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor, compression: tf.Tensor, alone: tf.Tensor
+    ) -> tf.data.Dataset:
+        def only(pair: tf.Tensor) -> tf.Tensor:
             fault = "it holds several records, where one a file was expected"
             return _refused(pair[0], tf.size(pair) == 1, path, fault)
 
-        def ended_early(_: Any) -> Any:
+        def ended_early(_: tf.Tensor) -> tf.Tensor:
             return _refused(path, False, path, "the shard is truncated. Restore or rebuild it.")
 
         records = tf.data.TFRecordDataset(path, compression, _FILE_BUFFER_BYTES)

@@ -1,94 +1,110 @@
-"""The indexed engine: each step reads exactly its own records, by offset."""
-
-from typing import Any
+"""The indexed engine: the NumPy core's feed as a `tf.data.Dataset`."""
 
 import numpy as np
 import tensorflow as tf
 
-from scitfds.loading.decoding import BatchReader, is_simple
+from scitfds.loading.decoding import is_one_span
+from scitfds.loading.feed import Feed
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule
-from scitfds.loading.records import RecordSource
+from scitfds.loading.order import Passes
+from scitfds.loading.request import Nest
 from scitfds.loading.windows import WindowIndex
+from scitfds.storage.records import RecordSource
+from scitfds.storage.schema import RECORD
+from scitfds.support.console import warn
 from scitfds.tf.assembly import assemble, traced, with_batch_size
 from scitfds.tf.parsing import parse_batch
 from scitfds.tf.python_op import python_op
-from scitfds.tf.shaping import Shaper
+from scitfds.tf.shaping import Shaper, feature_of
+from scitfds.tf.transforms.base import Batched
 
-# Each call into Python waits for the GIL several times, so small batches share one.
-_CALL_BYTES = 4 << 20
-_MAX_STEPS_A_CALL = 32
 _MAX_SLICED_RANK = 8  # TensorFlow's limit
+_REPEATS = (
+    "This dataset is being read a second time, in the same shuffled order. For a new order in "
+    "each pass, as model.fit(epochs=...) needs, load it with reshuffle_each_iteration=True."
+)
 
 
 def pipeline(
-    source: RecordSource, shaper: Shaper, options: Options, windows: WindowIndex | None = None
-) -> Any:
-    schedule = Schedule(len(source if windows is None else windows), options)
-    span = 1 if windows is None else windows.length
-    simple = [leaf for leaf in shaper.leaves if is_simple(leaf)]
-    others = [leaf for leaf in shaper.leaves if not is_simple(leaf)]
-    lookups = shaper.lookups()
-    reader = BatchReader(
-        source, simple, lookups=lookups, with_records=bool(others), threads=options.num_threads
-    )
-    affordable = min(_CALL_BYTES, options.memory_budget // (8 * options.num_threads))
-    batch_bytes = options.batch_size * span * reader.row_bytes
-    together = max(1, min(_MAX_STEPS_A_CALL, affordable // batch_bytes))
-    if any(len(shape) >= _MAX_SLICED_RANK for shape in reader.shapes):
+    records: RecordSource, shaper: Shaper, options: Options, windows: WindowIndex | None = None
+) -> tf.data.Dataset:
+    # TensorFlow gets whole records for the rest, so that they decode as in `tfds.load`.
+    simple = [leaf for leaf in shaper.leaves if leaf.count and is_one_span(feature_of(leaf))]
+    others = [leaf for leaf in shaper.leaves if leaf not in simple]
+    features, lookups = [*map(feature_of, simple), *[RECORD] * bool(others)], shaper.lookups()
+    feed = Feed(records, features, lookups, windows, options)
+    schedule, passes = feed.schedule, Passes(feed.schedule)
+    span = () if windows is None else (windows.length,)
+    like = list(map(np.asarray, feed.like))
+    together = feed.steps_a_call(feed.source.example_bytes * options.batch_size)
+    if any(len(span) + array.ndim > _MAX_SLICED_RANK for array in like):
         together = 1
+    has_ended = has_warned = False
 
-    def read(first_step: np.ndarray) -> list[Any]:
+    def begin() -> list[np.ndarray]:
+        nonlocal has_warned
+        if has_ended and not (has_warned or options.reshuffle_each_iteration):
+            has_warned = True
+            warn(_REPEATS)
+        steps = passes.begin()
+        return [np.array([steps.start, steps.stop], np.int64)]
+
+    def read(first: np.ndarray, stop: np.ndarray) -> list[np.ndarray]:
         """For some steps: their first turns, their bounds in the arrays, and the arrays."""
-        stop = int(first_step) + together
-        steps = range(int(first_step), min(stop, schedule.stop_step or stop))
-        shares, first_turns = zip(*map(schedule.at, steps), strict=True)
-        examples = np.concatenate(shares)
-        full = len(examples) == together * options.batch_size
-        arrays = reader(examples if windows is None else windows.rows(examples), recycle=full)
-        return [np.array(first_turns), np.cumsum([0, *map(len, shares)]) * span, *arrays]
+        nonlocal has_ended
+        has_ended = has_ended or bool(first + together >= stop)
+        draw = schedule.draw(range(int(first), min(int(first) + together, int(stop))))
+        return list(
+            map(np.asarray, [draw.first_turns, draw.bounds, *feed.source.read(draw.examples)])
+        )
 
-    def read_op(first_step: Any) -> tuple[Any, ...]:
-        dtypes = [tf.string if dtype.hasobject else tf.as_dtype(dtype) for dtype in reader.dtypes]
-        tensors = python_op(read, [first_step], [tf.int64, tf.int64, *dtypes])
-        for tensor, shape in zip(tensors, [(), (), *reader.shapes], strict=True):
+    def read_op(first: tf.Tensor, stop: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        dtypes = [tf.string if x.dtype.hasobject else tf.as_dtype(x.dtype) for x in like]
+        tensors = python_op(read, [first, stop], [tf.int64, tf.int64, *dtypes])
+        for tensor, shape in zip(
+            tensors, [(), (), *(span + x.shape[1:] for x in like)], strict=True
+        ):
             tensor.set_shape((None, *shape))
         return tuple(tensors)
 
-    def make_batch(first_turn: Any, *arrays: Any) -> Any:
+    def make_batch(first_turn: tf.Tensor, *arrays: tf.Tensor) -> "Nest[Batched]":
         values = {leaf.path: array for leaf, array in zip(simple, arrays, strict=False)}
         if others:
-            values |= parse_batch(others, arrays[-1])
-        if windows is not None:
-            values = {path: _in_windows(value, span) for path, value in values.items()}
-        rows = tf.shape(arrays[0])[0] // span
-        batch = shaper.finish(values, first_turn, rows, fused=lookups, allow_python=True)
+            parsed = parse_batch(others, tf.reshape(arrays[-1], [-1]))
+            values |= {path: _in_windows(v, *span) if span else v for path, v in parsed.items()}
+        batch = shaper.finish(
+            values, first_turn, tf.shape(arrays[0])[0], lookups, allow_python=True
+        )
         return with_batch_size(batch, options)
 
-    def read_and_make_batch(step: Any) -> Any:
-        first_turns, _, *arrays = read_op(step)
+    def read_and_make_batch(first: tf.Tensor, stop: tf.Tensor) -> "Nest[Batched]":
+        first_turns, _, *arrays = read_op(first, stop)
         return make_batch(first_turns[0], *arrays)
 
-    if schedule.stop_step is None:
-        calls = tf.data.Dataset.counter(options.start_step, together)
-    else:
-        calls = tf.data.Dataset.range(options.start_step, schedule.stop_step, together)
+    def calls_of_a_pass(_: tf.Tensor) -> tf.data.Dataset:
+        start, stop = passes.upcoming.start, passes.upcoming.stop
+        if options.shuffle or options.reshuffle_each_iteration:
+            start, stop = tf.unstack(python_op(begin, [], [tf.int64])[0], 2)
+        firsts = tf.data.Dataset.range(start, stop, together)
+        return firsts.map(traced(lambda first: (first, tf.cast(stop, tf.int64))))
+
+    calls = tf.data.Dataset.range(1).flat_map(traced(calls_of_a_pass))
+    example_bytes = feed.source.example_bytes
     if together == 1:
-        return assemble(calls, read_and_make_batch, schedule, source.record_bytes * span)
+        return assemble(calls, read_and_make_batch, schedule, example_bytes)
     steps = calls.map(traced(read_op), options.num_threads, True).flat_map(traced(_each_step))
-    busy = bool(others or options.transforms)
-    return assemble(steps, make_batch, schedule, source.record_bytes * span, parallel=busy)
+    return assemble(steps, make_batch, schedule, example_bytes, bool(others or options.transforms))
 
 
-def _each_step(first_turns: Any, bounds: Any, *arrays: Any) -> Any:
-    def cut(first_turn: Any, start: Any, stop: Any) -> tuple[Any, ...]:
+def _each_step(first_turns: tf.Tensor, bounds: tf.Tensor, *arrays: tf.Tensor) -> tf.data.Dataset:
+    def cut(first_turn: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tuple[tf.Tensor, ...]:
         return first_turn, *(array[start:stop] for array in arrays)
 
     steps = tf.data.Dataset.from_tensor_slices((first_turns, bounds[:-1], bounds[1:]))
     return steps.map(traced(cut))
 
 
-def _in_windows(value: Any, length: int) -> Any:
+def _in_windows(value: Batched, length: int) -> Batched:
     if isinstance(value, tf.RaggedTensor):
         return tf.RaggedTensor.from_uniform_row_length(value, length)
     return tf.reshape(value, [tf.shape(value)[0] // length, length, *value.shape[1:]])

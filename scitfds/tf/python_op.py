@@ -10,7 +10,9 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+
+import numpy as np
+import tensorflow as tf
 
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 20.0
@@ -19,11 +21,12 @@ _running: set[int] = set()
 _last_call: dict[int, float] = {}  # by process: a forked child has none of our threads
 
 
-def python_op(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any) -> Any:
+def python_op(
+    function: Callable[..., list[np.ndarray]], inputs: Sequence[tf.Tensor], dtypes: list[tf.DType]
+) -> list[tf.Tensor]:
     """`tf.numpy_function`. Use this instead in any pipeline that runs in the background."""
-    import tensorflow as tf
 
-    def call(*arrays: Any) -> Any:
+    def call(*arrays: np.ndarray) -> list[np.ndarray]:
         _running.add(threading.get_ident())
         try:
             return function(*arrays)
@@ -31,7 +34,7 @@ def python_op(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any) 
             _last_call[os.getpid()] = time.monotonic()
             _running.discard(threading.get_ident())
 
-    return tf.numpy_function(call, inputs, dtypes)
+    return tf.nest.flatten(tf.numpy_function(call, inputs, dtypes))
 
 
 @atexit.register

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from scitfds.errors import SourceError, UsageError
+from scitfds.storage import locating
 from scitfds.tf import tfds_private
 
 if TYPE_CHECKING:
@@ -111,3 +112,4 @@ def join_tfds(_: ModuleType) -> None:
     """Runs once, as soon as both scitfds and TFDS are imported."""
     tfds_private.add_provider(_Provider())
     tfds_private.wrap_reading_from_files(_read_tuned)
+    locating.default_data_dirs = lambda: tfds_private.data_dirs(None)

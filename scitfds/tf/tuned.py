@@ -4,22 +4,23 @@ The values and their order stay as in stock TFDS. Buffers are sized in bytes, sm
 parsed by the batch, workers get even shares, and a cut shard is noticed.
 """
 
+import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from etils import epath
 
 from scitfds.storage import manifest
+from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
 from scitfds.support.machine import usable_cores
 from scitfds.tf import tfds_private
 from scitfds.tf.assembly import traced
 from scitfds.tf.leaves import Leaf, leaves_of
 from scitfds.tf.parsing import parse_batch
-from scitfds.tf.stored import stored_of
 
 # Above this, splitting a parsed batch up again costs more than parsing together saves.
 _SMALL_RECORD_BYTES = 16 << 10
@@ -30,23 +31,24 @@ _BUFFER_BYTES = 640 << 20
 
 
 def as_dataset(
-    builder: Any,
-    stock: Callable[..., Any],
+    builder: tfds.core.DatasetBuilder,
+    stock: Callable[..., tf.data.Dataset],
     *,
-    split: Any,
-    decoders: Any = None,
-    read_config: Any = None,
+    split: SplitSpec,
+    decoders: "nests.Tree[tfds.decode.Decoder] | None" = None,
+    read_config: "tfds.ReadConfig | None" = None,
     shuffle_files: bool = False,
-) -> Any:
+) -> tf.data.Dataset:
     config = read_config or tfds.ReadConfig()
     options = {"decoders": decoders, "shuffle_files": shuffle_files}
+    is_off = os.environ.get("SCITFDS_TUNE_TFDS", "").lower() in ("0", "false", "no", "off")
     ours = (epath.Path(builder.data_dir) / manifest.FILENAME).exists()
-    if not ours or builder.info.file_format != tfds.core.FileFormat.TFRECORD:
+    if is_off or not ours or builder.info.file_format != tfds.core.FileFormat.TFRECORD:
         return stock(split=split, read_config=config, **options)
-    stored = stored_of(builder)
+    stored = StoredDataset(builder.data_dir)
     split, config = _own_share(split, config)
     instructions = builder.info.splits[split].file_instructions
-    stored.check_shards(instructions)
+    stored.check_shards(piece.path for piece in stored.pieces(split, allow_none=True))
     stored.warn_if_stale()
     leaves = leaves_of(builder.info.features)
     size = max(1, stored.record_bytes, sum(leaf.nbytes for leaf in leaves))
@@ -64,7 +66,9 @@ def as_dataset(
         return stock(split=split, read_config=config, **options)
 
 
-def _parsed_by_batch(records: Any, leaves: Sequence[Leaf], count: int, config: Any) -> Any:
+def _parsed_by_batch(
+    records: tf.data.Dataset, leaves: Sequence[Leaf], count: int, config: tfds.ReadConfig
+) -> tf.data.Dataset:
     batches = records.batch(count).map(
         traced(lambda batch: nests.nest(parse_batch(leaves, batch))),
         num_parallel_calls=config.num_parallel_calls_for_decode,
@@ -74,7 +78,7 @@ def _parsed_by_batch(records: Any, leaves: Sequence[Leaf], count: int, config: A
     return batches.unbatch().apply(tf.data.experimental.assert_cardinality(records.cardinality()))
 
 
-def _own_share(split: Any, config: Any) -> tuple[Any, Any]:
+def _own_share(split: SplitSpec, config: tfds.ReadConfig) -> tuple[SplitSpec, tfds.ReadConfig]:
     """Shares out examples where TFDS would share out whole files."""
     context = config.input_context
     if context is None or not isinstance(context.input_pipeline_id, int):
@@ -84,9 +88,9 @@ def _own_share(split: Any, config: Any) -> tuple[Any, Any]:
     return share, config.replace(input_context=None, assert_cardinality=finite)
 
 
-def _sized_in_bytes(config: Any, record_bytes: int) -> Any:
+def _sized_in_bytes(config: tfds.ReadConfig, record_bytes: int) -> tfds.ReadConfig:
     """Changes only what the user left at its default."""
-    changes: dict[str, Any] = {}
+    changes: dict[str, int | None] = {}
     if config.num_parallel_calls_for_interleave_files == tf.data.AUTOTUNE:
         changes["num_parallel_calls_for_interleave_files"] = None
     if config.num_parallel_calls_for_decode == tf.data.AUTOTUNE:

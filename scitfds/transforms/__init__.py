@@ -1,4 +1,4 @@
-"""Transforms for `scitfds.load(transforms={feature: transform})`. They act on reading only."""
+"""What `batches` and `load` take as `transforms={feature: transform}`. They act on reading."""
 
 from scitfds.transforms.imagenet import ImageNetEval, ImageNetTrain
 from scitfds.transforms.points import JitterPoints, RotatePoints, SubsamplePoints

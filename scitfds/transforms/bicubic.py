@@ -1,13 +1,12 @@
 """A compiled bicubic resize of RGB pixels. TensorFlow's `ResizeBicubic` is the plain version."""
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.typing import Context
 from numba.extending import intrinsic
 
-from scitfds.support.jit import kernel
+from scitfds.support.jit import Intrinsic, emitting, kernel
 
 # TensorFlow rounds the position between two pixels to this many steps.
 _STEPS = 1024
@@ -37,18 +36,20 @@ def _taps(size: int, count: int, half_pixel_centers: bool) -> tuple[np.ndarray, 
 
 
 @intrinsic
-def _mix(typing: Any, target: Any, line: Any, places: Any, weights: Any) -> Any:
+def _mix(
+    _: Context, target: types.Type, line: types.Type, places: types.Type, weights: types.Type
+) -> Intrinsic:
     """Given four addresses, stores at `target` the weighted sum of four pixels of `line`.
 
     A pixel moves as one vector of four floats, which Numba would not arrange by itself. So both
     `target` and `line` need a spare float at the end.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
+    def write(builder: ir.IRBuilder, *addresses: ir.Value) -> None:
         real, index = ir.FloatType(), ir.IntType(32)
         vector, zeros = ir.VectorType(real, 4), ir.Constant(ir.VectorType(index, 4), None)
 
-        def item(address: Any, kind: Any, number: Any) -> Any:
+        def item(address: ir.Value, kind: ir.Type, number: ir.Value) -> ir.Value:
             return builder.gep(builder.inttoptr(address, kind.as_pointer()), [number])
 
         target, line, places, weights = addresses
@@ -62,7 +63,7 @@ def _mix(typing: Any, target: Any, line: Any, places: Any, weights: Any) -> Any:
         total = builder.fadd(builder.fadd(*terms[:2]), builder.fadd(*terms[2:]))
         builder.store(total, builder.inttoptr(target, vector.as_pointer()), align=4)
 
-    return types.void(*[types.uintp] * 4), generate
+    return emitting(types.void(*[types.uintp] * 4), write)
 
 
 @kernel

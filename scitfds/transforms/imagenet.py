@@ -2,19 +2,19 @@
 
 import abc
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from scitfds.loading.options import whole_number
-from scitfds.tf.transforms.base import Context, Transform
-from scitfds.tf.transforms.per_example import for_each, fractions, stream
+from scitfds.support.arguments import whole_number
+from scitfds.transforms.base import Columns, Context, Transform
+from scitfds.transforms.randomness import fractions
 
 _CROP_FRACTION = 0.875
+ASPECTS, AREAS, LEAST_COVERED, ATTEMPTS = (3 / 4, 4 / 3), (0.08, 1.0), 0.1, 10
 
 
 @dataclasses.dataclass(frozen=True)
-class _Crop(Transform):
+class Crop(Transform):
     height: int = 224
     width: int = 224
     half_pixel_centers: bool = dataclasses.field(default=True, kw_only=True)
@@ -26,28 +26,33 @@ class _Crop(Transform):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
 
     @abc.abstractmethod
-    def _choose(self, sizes: Any, seeds: Any) -> tuple[Any, Any]:
+    def choose(self, sizes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each image's (height, width): the (top, left, height, width) to keep, and a flip."""
 
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        from scitfds.tf.transforms.cropping import Cropper
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        from scitfds.transforms import cropping  # Numba and Pillow are slow to import
 
-        cropper = Cropper(self._choose, (self.height, self.width), self.half_pixel_centers, context)
-        return {context.name: cropper(batch[context.name])}
+        images = batch[context.name]
+        boxes, flips = self.choose(cropping.sizes_of(context.name, images), context.keys)
+        out = context.buffers.empty((len(boxes), self.height, self.width, 3), context.dtype)
+        return {context.name: cropping.resized(self, context.name, images, boxes, flips, out)}
 
-    def _centres(self, sizes: Any) -> Any:
-        import tensorflow as tf
+    def proportions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The aspect of the central crop, both ways, and the share of each side that it keeps.
 
+        In float32, as in the recipe, whose square is the case of an aspect of 1.
+        """
         wanted = np.array([self.height, self.width])
         shares = wanted / (wanted + np.round(wanted * (1 / _CROP_FRACTION - 1)))
-        # In float32, as in the recipe, whose square is the case of an aspect of 1.
-        sides = tf.cast(sizes, tf.float32)
-        largest = tf.minimum(sides, sides[:, ::-1] * (wanted / wanted[::-1]).astype(np.float32))
-        kept = tf.maximum(tf.cast(largest * shares.astype(np.float32), tf.int32), 1)
-        return tf.concat([(sizes - kept + 1) // 2, kept], axis=1)
+        return (wanted / wanted[::-1]).astype(np.float32), shares.astype(np.float32)
+
+    def _centres(self, sizes: np.ndarray) -> np.ndarray:
+        (aspects, shares), sides = self.proportions(), sizes.astype(np.float32)
+        kept = np.maximum((np.minimum(sides, sides[:, ::-1] * aspects) * shares).astype(int), 1)
+        return np.concatenate([(sizes - kept + 1) // 2, kept], axis=1)
 
 
-class ImageNetEval(_Crop):
+class ImageNetEval(Crop):
     """The central 87.5% of an image, resized bicubically: RGB on the scale 0 to 255.
 
     Takes JPEG or PNG bytes, or pixels with the channels last.
@@ -56,32 +61,27 @@ class ImageNetEval(_Crop):
         half_pixel_centers: Resize as `tf.image.resize`. False is TensorFlow 1's `resize_bicubic`.
     """
 
-    def _choose(self, sizes: Any, seeds: Any) -> tuple[Any, Any]:
-        import tensorflow as tf
-
-        return self._centres(sizes), tf.zeros(tf.shape(sizes)[:1], tf.bool)
+    def choose(self, sizes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._centres(sizes), np.zeros(len(sizes), bool)
 
 
-class ImageNetTrain(_Crop):
+class ImageNetTrain(Crop):
     """A random crop of random area and aspect, flipped half the time. Else as `ImageNetEval`."""
 
-    def _choose(self, sizes: Any, seeds: Any) -> tuple[Any, Any]:
-        import tensorflow as tf
-
-        def sample(shape: Any, seed: Any) -> Any:
-            corner, kept, _ = tf.image.stateless_sample_distorted_bounding_box(
-                shape,
-                [[[0.0, 0.0, 1.0, 1.0]]],
-                seed,
-                min_object_covered=0.1,
-                aspect_ratio_range=(3 / 4, 4 / 3),
-                area_range=(0.08, 1.0),
-                max_attempts=10,
-            )
-            return tf.concat([corner, kept], axis=0)
-
-        shapes = tf.pad(sizes, [[0, 0], [0, 1]], constant_values=3)
-        sampled = for_each(sample, (shapes, stream(seeds, "crop")), tf.TensorSpec([6], tf.int32))
-        boxes = tf.gather(sampled, [0, 1, 3, 4], axis=1)
-        gave_up = tf.reduce_all(boxes[:, 2:] == sizes, axis=1, keepdims=True)
-        return tf.where(gave_up, self._centres(sizes), boxes), fractions(seeds, "flip") < 0.5
+    def choose(self, sizes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Draws as TensorFlow's `sample_distorted_bounding_box` does, all attempts at once."""
+        rows, columns = sizes[:, :1], sizes[:, 1:]
+        area = rows * columns
+        aspect = np.interp(fractions(keys, "aspect", ATTEMPTS), (0, 1), ASPECTS)
+        lowest, highest = (np.rint(np.sqrt(share * area / aspect)) for share in AREAS)
+        highest = np.minimum(np.minimum(highest, rows), np.floor((columns + 0.4999) / aspect))
+        lowest = np.minimum(lowest, highest)
+        height = lowest + np.floor(fractions(keys, "height", ATTEMPTS) * (highest - lowest + 1))
+        width = np.rint(height * aspect)
+        fits = height * width >= LEAST_COVERED * area
+        first = np.arange(len(sizes)), fits.argmax(axis=1)
+        kept = np.stack([height[first], width[first]], axis=1).astype(int)
+        corners = (fractions(keys, "corner", 2) * (sizes - kept)).astype(int)
+        gave_up = ~fits.any(axis=1) | (kept == sizes).all(axis=1)
+        boxes = np.where(gave_up[:, None], self._centres(sizes), np.hstack([corners, kept]))
+        return boxes, fractions(keys, "flip")[:, 0] < 0.5

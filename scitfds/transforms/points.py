@@ -3,18 +3,21 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.options import whole_number
-from scitfds.tf.transforms.base import Context, Transform
-from scitfds.tf.transforms.per_example import for_each, fractions, stream
+from scitfds.support import ragged
+from scitfds.support.arguments import whole_number
+from scitfds.support.types import Shape, Values
+from scitfds.transforms.base import Columns, Context, Transform
+from scitfds.transforms.randomness import fractions, generators
 
 _AXES = ("x", "y", "z")
 _NORMALS = "normals"
+NO_POINTS = "A cloud in '{cloud}' has no points to choose from."
+UNEQUAL = "'{name}' lacks an entry for each point of '{cloud}'. Set aligned=."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,36 +37,31 @@ class SubsamplePoints(Transform):
         if isinstance(self.aligned, str):
             object.__setattr__(self, "aligned", (self.aligned,))
 
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        import tensorflow as tf
-
-        def choose(length: Any, seed: Any) -> Any:
-            empty = f"A cloud in '{context.name}' has no points to choose from."
-            with tf.control_dependencies([tf.debugging.assert_positive(length, empty)]):
-                order = tf.random.experimental.stateless_shuffle(tf.range(length), seed)
-            return tf.gather(order, tf.range(self.count) % length)
-
-        lengths = _lengths(_cloud(batch, context.name, context))
-        seeds = stream(context.seeds, "subsample")
-        chosen = for_each(choose, (lengths, seeds), tf.TensorSpec([self.count], tf.int32))
-        places = chosen + tf.cumsum(lengths, exclusive=True)[:, None]
-        kept = {}
-        for name in self._names(batch, context):
-            unequal = f"'{name}' lacks an entry for each point of '{context.name}'. Set aligned=."
-            check = tf.debugging.assert_equal(_lengths(batch[name]), lengths, unequal)
-            with tf.control_dependencies([check]):
-                kept[name] = tf.gather(_all_points(batch[name]), places)
-        return kept
-
-    def _names(self, batch: dict[str, Any], context: Context) -> list[str]:
-        length = batch[context.name].shape[1]
-        fitting = [n for n, v in batch.items() if (v.shape.rank or 0) > 1 and v.shape[1] == length]
+    def names(self, cloud: str, shapes: Mapping[str, Shape]) -> list[str]:
+        """The features that keep the same points."""
+        fitting = [name for name, shape in shapes.items() if shape[1:2] == shapes[cloud][1:2]]
         for name in set(self.aligned or ()).difference(fitting):
             raise UsageError(
                 f"aligned names '{name}', which is not loaded or has no entry for each point of "
-                f"'{context.name}'. Choose from: {', '.join(fitting)}."
+                f"'{cloud}'. Choose from: {', '.join(fitting)}."
             )
-        return fitting if self.aligned is None else [context.name, *self.aligned]
+        return fitting if self.aligned is None else [cloud, *self.aligned]
+
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        lengths = list(map(len, _cloud(batch, context.name, ())))
+        if not all(lengths):
+            raise UsageError(NO_POINTS.format(cloud=context.name))
+        chosen = [
+            np.resize(rng.choice(length, min(length, self.count), replace=False), self.count)
+            for length, rng in zip(lengths, generators(context.keys, "subsample"), strict=True)
+        ]
+        kept: dict[str, Values] = {}
+        for name in self.names(context.name, {n: ragged.shape_of(v) for n, v in batch.items()}):
+            if list(map(len, batch[name])) != lengths:
+                raise UsageError(UNEQUAL.format(name=name, cloud=context.name))
+            pairs = zip(batch[name], chosen, strict=True)
+            kept[name] = np.stack([np.take(points, places, axis=0) for points, places in pairs])
+        return kept
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,27 +89,32 @@ class RotatePoints(Transform):
             if set(self.normals) & set(self.columns):
                 raise UsageError("normals and columns overlap. Give each its own three columns.")
 
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        import tensorflow as tf
+    def targets(self, cloud: str, loaded: Collection[str]) -> list[tuple[str, Sequence[int]]]:
+        """What turns: each a feature and three of its columns."""
+        normals = self.normals or (_NORMALS if _NORMALS in loaded and cloud != _NORMALS else None)
+        if not isinstance(normals, str):
+            return [(cloud, columns) for columns in (self.columns, normals) if columns]
+        if normals not in loaded:
+            raise UsageError(f"The transform of '{cloud}' needs '{normals}'. Add it to features.")
+        return [(cloud, self.columns), (normals, (0, 1, 2))]
 
-        angles = 2 * math.pi * fractions(context.seeds, "rotate")[:, None, None]
+    def matrices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A turn is the first, plus its cosine times the second and its sine times the third."""
         upright = np.eye(3)[_AXES.index(self.axis)]
-        along, cross = np.outer(upright, upright), np.cross(upright, np.eye(3))
-        turns = along + tf.cos(angles) * (np.eye(3) - along) + tf.sin(angles) * cross
+        along = np.outer(upright, upright)
+        return along, np.eye(3) - along, np.cross(upright, np.eye(3))
 
-        def turned(xyz: Any) -> Any:
-            matrices = tf.cast(turns, xyz.dtype)
-            if not isinstance(xyz, tf.RaggedTensor):
-                return xyz @ matrices
-            each = tf.gather(matrices, xyz.value_rowids())
-            return xyz.with_values(tf.reduce_sum(xyz.values[:, :, None] * each, axis=1))
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        angles = 2 * math.pi * fractions(context.keys, "rotate")[:, :, None]
+        along, across, cross = self.matrices()
+        turns = along + np.cos(angles) * across + np.sin(angles) * cross
 
-        changed = {context.name: _moved(batch, context.name, self.columns, turned, context)}
-        normals = self.normals or (_NORMALS if _NORMALS in batch.keys() - changed else None)
-        if isinstance(normals, str):
-            changed[normals] = _moved(batch, normals, (0, 1, 2), turned, context)
-        elif normals:
-            changed[context.name] = _moved(changed, context.name, normals, turned, context)
+        def turned(row: int, xyz: np.ndarray) -> np.ndarray:
+            return xyz @ turns[row].astype(xyz.dtype)
+
+        changed: dict[str, Values] = {}
+        for name, columns in self.targets(context.name, batch):
+            changed[name] = _moved({**batch, **changed}, name, columns, turned)
         return changed
 
 
@@ -133,25 +136,17 @@ class JitterPoints(Transform):
             if not isinstance(value, numbers.Real) or not float(value) >= 0:
                 raise UsageError(f"{name} must be a number, 0 or more. Got {value!r}.")
 
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        import tensorflow as tf
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        rngs = list(generators(context.keys, "jitter"))
 
-        def draw(length: Any, seed: Any) -> Any:
-            noise = tf.random.stateless_normal([3 * length], seed, stddev=self.sigma)
-            return tf.clip_by_value(noise, -self.clip, self.clip)
+        def jittered(row: int, xyz: np.ndarray) -> np.ndarray:
+            noise = rngs[row].standard_normal(xyz.shape, np.float32) * np.float32(self.sigma)
+            return xyz + noise.clip(-self.clip, self.clip)
 
-        def jittered(xyz: Any) -> Any:
-            each = _lengths(xyz), stream(context.seeds, "jitter")
-            noise = for_each(draw, each, tf.RaggedTensorSpec([None], tf.float32, 0)).values
-            ragged = isinstance(xyz, tf.RaggedTensor)
-            values = xyz.values if ragged else xyz
-            values += tf.reshape(tf.cast(noise, xyz.dtype), tf.shape(values))
-            return xyz.with_values(values) if ragged else values
-
-        return {context.name: _moved(batch, context.name, self.columns, jittered, context)}
+        return {context.name: _moved(batch, context.name, self.columns, jittered)}
 
 
-def _three_columns(name: str, given: Any) -> tuple[int, ...]:
+def _three_columns(name: str, given: Sequence[int]) -> tuple[int, ...]:
     listed = given if isinstance(given, Sequence | np.ndarray) else ()
     columns = tuple(whole_number(f"Each of {name}", column, 0) for column in listed)
     if not len(set(columns)) == len(columns) == 3:
@@ -161,62 +156,33 @@ def _three_columns(name: str, given: Any) -> tuple[int, ...]:
     return columns
 
 
-def _cloud(batch: dict[str, Any], name: str, context: Context) -> Any:
-    if name not in batch:
-        raise UsageError(f"The transform of '{context.name}' needs '{name}'. Add it to features.")
-    cloud = batch[name]
-    if cloud.shape.rank != 3 or cloud.shape[2] is None or not cloud.dtype.is_numeric:
+def check_cloud(name: str, dtype: np.dtype, shape: Shape, columns: Sequence[int]) -> None:
+    if len(shape) != 3 or shape[2] is None or dtype.kind in "ObSU":
         raise UsageError(
-            f"'{name}' is {cloud.dtype.name} of shape {cloud.shape}. A batch of point clouds is "
-            "numbers of shape (rows, points, columns)."
+            f"'{name}' is {'string' if dtype.hasobject else dtype.name} of shape {shape}. A batch "
+            "of point clouds is numbers of shape (rows, points, columns)."
         )
-    return cloud
+    if any(column >= shape[2] for column in columns):
+        raise UsageError(f"'{name}' has {shape[2]} columns, so {tuple(columns)} are not all in it.")
 
 
-def _lengths(values: Any) -> Any:
-    import tensorflow as tf
-
-    if isinstance(values, tf.RaggedTensor):
-        return tf.cast(values.row_lengths(), tf.int32)
-    return tf.fill(tf.shape(values)[:1], tf.shape(values)[1])
-
-
-def _all_points(values: Any) -> Any:
-    """The points of all clouds, end to end."""
-    import tensorflow as tf
-
-    if isinstance(values, tf.RaggedTensor):
-        return values.values
-    return tf.reshape(values, [-1, *values.shape[2:]])
+def _cloud(batch: Columns, name: str, columns: Sequence[int]) -> Values:
+    clouds = batch[name]
+    check_cloud(name, next(ragged.arrays_in(clouds)).dtype, ragged.shape_of(clouds), columns)
+    return clouds
 
 
 def _moved(
-    batch: dict[str, Any],
-    name: str,
-    columns: Sequence[int],
-    move: Callable[[Any], Any],
-    context: Context,
-) -> Any:
-    """A cloud with three columns replaced by `move` of them, and the others bit for bit."""
-    import tensorflow as tf
-
-    cloud = _cloud(batch, name, context)
-    width, first = cloud.shape[2], columns[0]
-    if max(columns) >= width:
-        raise UsageError(f"'{name}' has {width} columns, so {tuple(columns)} are not all in it.")
-    cloud = cloud if cloud.dtype == tf.float64 else tf.cast(cloud, tf.float32)
-    ragged = isinstance(cloud, tf.RaggedTensor)
-    points = cloud.values if ragged else cloud
-
-    def moved(xyz: Any) -> Any:
-        return move(cloud.with_values(xyz)).values if ragged else move(xyz)
-
-    if tuple(columns) == (first, first + 1, first + 2):  # slices are much faster than gathers
-        before, xyz, after = tf.split(points, [first, 3, width - first - 3], axis=-1)
-        points = tf.concat([before, moved(xyz), after], axis=-1)
-    else:
-        both = tf.concat([points, moved(tf.gather(points, list(columns), axis=-1))], axis=-1)
-        places = [width + columns.index(c) if c in columns else c for c in range(width)]
-        points = tf.gather(both, places, axis=-1)
-    points = tf.ensure_shape(points, (cloud.values if ragged else cloud).shape)
-    return cloud.with_values(points) if ragged else points
+    batch: Columns, name: str, columns: Sequence[int], move: Callable[[int, np.ndarray], np.ndarray]
+) -> Values:
+    """Clouds with three columns replaced by `move` of them, and the others bit for bit."""
+    clouds = ragged.mapped(
+        lambda points: points.astype(np.float64 if points.dtype == np.float64 else np.float32),
+        _cloud(batch, name, columns),
+    )
+    first = columns[0]
+    is_run = tuple(columns) == (first, first + 1, first + 2)
+    xyz = slice(first, first + 3) if is_run else list(columns)  # a slice is much faster
+    for row, points in enumerate(map(np.asarray, clouds)):
+        points[:, xyz] = move(row, points[:, xyz])
+    return clouds

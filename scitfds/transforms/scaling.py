@@ -1,23 +1,24 @@
 """The two scalings that CosmoFlow trains with."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+import functools
 
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.tf.transforms.base import LARGE_EXAMPLE_BYTES, Context, Lookup, Transform
+from scitfds.storage.schema import Feature
+from scitfds.support import ragged
+from scitfds.support.types import Values
+from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Columns, Context, Lookup, Transform
 
-if TYPE_CHECKING:
-    from scitfds.tf.leaves import Leaf
 
-
-def _is_small_integer(dtype: np.dtype) -> bool:
+def is_small_integer(dtype: np.dtype) -> bool:
     return dtype.kind in "iu" and dtype.itemsize <= 2
 
 
-def _has_table(leaf: "Leaf") -> bool:
-    return leaf.storage in ("bytes", "zlib") and bool(leaf.count) and _is_small_integer(leaf.dtype)
+def _has_table(feature: Feature) -> bool:
+    is_raw = feature.encoding in ("bytes", "zlib") and not (feature.sequence or feature.optional)
+    return is_raw and feature.nbytes > 0 and is_small_integer(feature.dtype)
 
 
 def _every_value(dtype: np.dtype) -> np.ndarray:
@@ -25,70 +26,72 @@ def _every_value(dtype: np.dtype) -> np.ndarray:
     return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
 
 
-def _real_values(batch: dict[str, Any], context: Context) -> Any:
-    values = batch[context.name]
-    if not (values.dtype.is_integer or values.dtype.is_floating or values.dtype.is_bool):
+def working_type(name: str, stored: np.dtype) -> np.dtype:
+    """The float type in which to scale a feature. Refuses one that is not real numbers."""
+    if stored.kind in "OSUc":
         raise UsageError(
-            f"'{context.name}' is {values.dtype.name}. Scale a numeric feature. "
-            "In load_records, a spec or a layout makes raw bytes numeric."
+            f"'{name}' is {stored.name if stored.kind == 'c' else 'string'}. Scale a numeric "
+            "feature. In load_records, a spec or a layout makes raw bytes numeric."
         )
-    return values
+    return np.dtype(np.float64 if stored.itemsize == 8 else np.float32)
+
+
+@functools.cache
+def log_table(stored: np.dtype, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.log1p(_every_value(stored).astype(np.float64)).astype(np.float32).astype(dtype)
 
 
 @dataclasses.dataclass(frozen=True)
 class Log1p(Transform):
     """log(x + 1)."""
 
-    def lookup(self, leaf: "Leaf", dtype: np.dtype) -> Lookup | None:
-        if not _has_table(leaf):
+    def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        if not _has_table(feature):
             return None
-        table = _log_table(leaf.dtype, dtype)
-        return Lookup(dtype, lambda _: table)
+        return Lookup(dtype, lambda _: log_table(feature.dtype, dtype))
 
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        import tensorflow as tf
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        def log1p(values: np.ndarray) -> np.ndarray:
+            if is_small_integer(values.dtype):  # the fused table, so that both ways agree
+                return log_table(values.dtype, context.dtype)[values]
+            wide = values.astype(working_type(context.name, values.dtype), copy=False)
+            return np.log1p(wide).astype(context.dtype, copy=False)
 
-        def log1p(values: Any) -> Any:
-            stored = np.dtype(values.dtype.as_numpy_dtype)
-            if _is_small_integer(stored):  # the fused table, so that both engines agree
-                table = _log_table(stored, np.dtype(context.dtype.as_numpy_dtype))
-                return tf.gather(
-                    table, tf.bitwise.bitwise_and(tf.cast(values, tf.int32), len(table) - 1)
-                )
-            working = tf.float64 if values.dtype.size == 8 else tf.float32
-            return tf.cast(tf.math.log1p(tf.cast(values, working)), context.dtype)
-
-        return {context.name: tf.ragged.map_flat_values(log1p, _real_values(batch, context))}
-
-
-def _log_table(stored: np.dtype, dtype: np.dtype) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return np.log1p(_every_value(stored).astype(np.float64)).astype(np.float32).astype(dtype)
+        return {context.name: ragged.mapped(log1p, batch[context.name])}
 
 
 @dataclasses.dataclass(frozen=True)
 class MeanNormalize(Transform):
     """Divides each example by its own mean. One whose mean is zero stays as it is."""
 
-    def lookup(self, leaf: "Leaf", dtype: np.dtype) -> Lookup | None:
-        if not _has_table(leaf) or leaf.nbytes < LARGE_EXAMPLE_BYTES:
+    def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        if not _has_table(feature) or feature.nbytes < LARGE_EXAMPLE_BYTES:
             return None
-        values = _every_value(leaf.dtype).astype(np.float32)
+        values = _every_value(feature.dtype).astype(np.float32)
 
-        def table(mean: Any) -> np.ndarray:
+        def table(mean: float) -> np.ndarray:
             with np.errstate(over="ignore"):  # for values that this example does not have
-                return (values / np.float32(mean() or 1)).astype(dtype, copy=False)
+                return (values / np.float32(mean or 1)).astype(dtype, copy=False)
 
-        return Lookup(dtype, table)
+        return Lookup(dtype, table, needs_mean=True)
 
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        import tensorflow as tf
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        def divided(values: np.ndarray, means: np.ndarray) -> np.ndarray:
+            working = working_type(context.name, values.dtype)
+            divisors = np.where(means == 0, 1, means).astype(working)
+            return (values.astype(working, copy=False) / divisors).astype(context.dtype, copy=False)
 
-        values = _real_values(batch, context)
-        axes = list(range(1, values.shape.rank))
-        wide = tf.cast(values, tf.float64)
-        mean = tf.reduce_sum(wide, axes) / tf.reduce_sum(tf.ones_like(wide), axes)
-        mean = tf.reshape(tf.where(mean == 0, tf.ones_like(mean), mean), [-1] + [1] * len(axes))
-        working = tf.float64 if values.dtype.size == 8 else tf.float32
-        scaled = tf.cast(values, working) / tf.cast(mean, working)
-        return {context.name: tf.cast(scaled, context.dtype)}
+        def one(example: Values) -> Values:
+            parts = list(ragged.arrays_in(example))
+            total = sum(part.sum(dtype=np.float64) for part in parts)
+            mean = np.array(total / max(1, sum(part.size for part in parts)))
+            return ragged.mapped(lambda part: divided(part, mean), example)
+
+        values = batch[context.name]
+        for array in ragged.arrays_in(values):
+            working_type(context.name, array.dtype)
+        if isinstance(values, list):
+            return {context.name: list(map(one, values))}
+        means = values.mean(tuple(range(1, values.ndim)), np.float64, keepdims=True)
+        return {context.name: divided(values, means)}

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
+
+import numpy as np
 
 import scitfds
 
@@ -36,5 +39,7 @@ def read(built: Path, workload: str) -> Iterable[object]:
 def read_uncached(built: Path, workload: str) -> Iterable[object]:
     """With a memory budget just short of the decoded split."""
     rows = scitfds.batches(NAMES.get(workload, CONVERTED), data_dir=built, batch_size=1)
-    decoded = len(rows) * sum(values.nbytes for values in next(iter(rows)).values())
+    decoded = len(rows) * sum(
+        v.nbytes for v in cast(dict[str, np.ndarray], next(iter(rows))).values()
+    )
     return scitfds.batches(**arguments(built, workload), memory_budget=decoded * 9 // 10)

@@ -74,7 +74,7 @@ def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
 
 
 def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatch):
-    monkeypatch.setattr("scitfds.loading.plain_decoding._image", lambda *_: 1 / 0)
+    monkeypatch.setattr("scitfds.storage.images.decode_image", lambda *_: 1 / 0)
     entry = describe(open_stored("stock", data_dir), None)
     (caution,) = entry.cautions
     assert "could not be decoded" in caution

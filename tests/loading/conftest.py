@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -52,3 +54,18 @@ def ids(load):
 @pytest.fixture(params=["indexed", "graph"])
 def engine(request):
     return request.param
+
+
+@pytest.fixture(params=["indexed", "graph", "batches"])
+def loader(request):
+    if request.param == "batches":
+        return scitfds.batches
+    return functools.partial(scitfds.load, engine=request.param)
+
+
+@pytest.fixture
+def batches(data_dir):
+    def batches(split="train", name="made", **options):
+        return scitfds.batches(name, split, **{"data_dir": data_dir, "batch_size": 10, **options})
+
+    return batches

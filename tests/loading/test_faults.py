@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 import scitfds
 from scitfds import ScitfdsError, ScitfdsWarning
-from scitfds.loading import descriptors
 from scitfds.loading.options import Options
-from scitfds.loading.records import RecordIndex, Selection, Stretch
-from scitfds.storage.tfrecord import frame_kernels as io_kernels
-from scitfds.storage.tfrecord import framing as tfrecord
+from scitfds.storage import stores
+from scitfds.storage.records import RecordIndex, Selection, Stretch
+from scitfds.storage.tfrecord import frame_kernels, framing
 from scitfds.support.buffers import BatchBuffers
 from tests import builders
 
@@ -35,7 +34,7 @@ def shard(folder):
     [
         lambda path: path.unlink(),
         lambda path: os.truncate(path, path.stat().st_size - 3),
-        lambda path: os.truncate(path, 16 + next(tfrecord.record_lengths(path))),
+        lambda path: os.truncate(path, 16 + next(framing.record_lengths(path))),
     ],
     ids=["missing", "cut", "cut between records"],
 )
@@ -47,7 +46,7 @@ def test_a_short_shard_is_named_on_opening(copy, engine, spoil):
 
 def test_a_shard_cut_after_opening_is_no_short_epoch(copy, engine):
     batches = scitfds.load(copy, batch_size=4, engine=engine)
-    os.truncate(shard(copy), 16 + next(tfrecord.record_lengths(shard(copy))))
+    os.truncate(shard(copy), 16 + next(framing.record_lengths(shard(copy))))
     with pytest.raises(tf.errors.OpError, match=f"{shard(copy).name}.* truncated"):
         list(batches)
 
@@ -85,7 +84,7 @@ def test_compiled_reading_agrees_with_plain_reading_and_sees_any_flipped_bit(tmp
     with tf.io.TFRecordWriter(str(path)) as writer:
         for size in sizes:
             writer.write(rng.bytes(size))
-    truth = list(tfrecord.read_records(path))
+    truth = list(framing.read_records(path))
     source = Selection([Stretch(RecordIndex.scanned([str(path)]), 0, len(sizes))])
 
     def read(rows):
@@ -109,8 +108,8 @@ def test_any_rows_come_back_whichever_shards_are_open(tmp_path, monkeypatch, row
         with tf.io.TFRecordWriter(path) as writer:
             for row in range(3):
                 writer.write(bytes([3 * number + row]))
-    limit = len(descriptors._held) + may_hold
-    monkeypatch.setattr(descriptors, "_limit", lambda: limit)
+    limit = len(stores._held) + may_hold
+    monkeypatch.setattr(stores, "_limit", lambda: limit)
     index = RecordIndex.scanned(paths)
     source = Selection([Stretch(index, 0, 4), Stretch(index, 4, 9)])
     for _ in range(2):
@@ -120,7 +119,7 @@ def test_any_rows_come_back_whichever_shards_are_open(tmp_path, monkeypatch, row
 
 def test_the_fallback_crc_is_crc32c():
     digits = np.frombuffer(b"123456789", "u1")
-    assert io_kernels._crc_through_python(0, digits.ctypes.data, 9) == 0xE3069283
+    assert frame_kernels._crc_through_python(0, digits.ctypes.data, 9) == 0xE3069283
 
 
 def test_ten_thousand_shards_under_a_limit_of_1024_files(tmp_path):

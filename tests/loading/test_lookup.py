@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scitfds.loading.lookup_kernels import STREAMED_BYTES, look_up
+from scitfds.loading.kernels.lookup import STREAMED_BYTES, as_entries, look_up
 
 
 @pytest.mark.parametrize("code_type", [np.uint8, np.uint16])
@@ -14,5 +14,5 @@ def test_a_lookup_is_numpys_at_any_length_and_alignment(code_type, item_type):
         raw = np.frombuffer(bytearray(random.bytes(2 * length + shift)), np.uint8)
         codes = raw[shift:].view(code_type)[:length]
         out = np.zeros(length + 20, item_type)
-        look_up(codes, table, out[shift : shift + length])
+        look_up(codes, as_entries(table), out[shift : shift + length])
         np.testing.assert_array_equal(out, np.pad(table[codes], (shift, 20 - shift)))

@@ -11,11 +11,15 @@ from hypothesis import strategies as st
 from scitfds import ScitfdsError
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule, epoch_keys, permute
-from scitfds.loading.records import RecordIndex
+from scitfds.storage.records import RecordIndex
 
 
 def flat(batches):
     return list(itertools.chain.from_iterable(batches))
+
+
+def at(schedule, step):
+    return schedule.draw(range(step, step + 1)).examples.tolist()
 
 
 def order(size, seed=0, epoch=0, block=1, positions=None, run=permute):
@@ -48,7 +52,7 @@ def test_every_order_of_a_small_split_is_as_likely(size):
 
 def test_a_step_of_a_billion_examples_draws_from_all_of_them():
     schedule = Schedule(10**9, Options(batch_size=4096, shuffle=True))
-    examples, _ = schedule.at(10**12)
+    examples = at(schedule, 10**12)
     assert np.histogram(examples, 8, (0, 10**9))[0].min() > 400
 
 
@@ -69,8 +73,8 @@ def test_a_step_is_the_same_however_it_is_shared(size, batch, world, drop):
     ]
     assert {worker.stop_step for worker in workers} == {whole.stop_step}
     for step in range(whole.stop_step):
-        shares = [worker.at(step)[0].tolist() for worker in workers]
-        assert flat(shares) == whole.at(step)[0].tolist()
+        shares = [at(worker, step) for worker in workers]
+        assert flat(shares) == at(whole, step)
         assert max(map(len, shares)) - min(map(len, shares)) <= 1
 
 
@@ -124,8 +128,8 @@ def test_resuming_continues_exactly_with_random_transforms(load, engine):
 
 
 def test_resuming_reads_nothing_that_it_skips(ids, monkeypatch):
-    rows, read = [], RecordIndex.read_into
-    monkeypatch.setattr(RecordIndex, "read_into", lambda s, r, *a: rows.extend(r) or read(s, r, *a))
+    rows, read = [], RecordIndex.frames
+    monkeypatch.setattr(RecordIndex, "frames", lambda s, r, *a: rows.extend(r) or read(s, r, *a))
     assert len(flat(ids(shuffle=True, epochs=1000, start_step=10998))) == len(rows) == 13
 
 

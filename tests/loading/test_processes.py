@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 
 import scitfds
+from scitfds.loading import fast_paths
 from tests.support import ROOT, run_python
 
 _WORKER = """
@@ -146,6 +147,7 @@ def test_bench_takes_the_flags_of_cosmoflows_benchmark(data_dir, cli):
         "null": 168,
     }
     assert all(value > 0 for result in results.values() for value in result.values())
+    assert json.loads(outcome.out)["fast_paths"] == fast_paths.on_this_machine()
     assert "has only 103" in cli("bench", "made", "--data_dir", data_dir, "--n_samples", 104).err
 
 

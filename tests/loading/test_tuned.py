@@ -10,6 +10,8 @@ import tensorflow_datasets as tfds
 
 from scitfds import ScitfdsError
 from scitfds.tf import tuned
+from tests import builders
+from tests.loading.conftest import FEATURES
 
 
 def examples(data_dir, name, **options):
@@ -39,6 +41,15 @@ def test_small_records_are_parsed_by_the_batch_and_keep_their_count(data_dir):
     loaded = tfds.load("made:1.0.0", split="train", data_dir=data_dir)
     assert b"UnbatchDataset" in loaded._as_serialized_graph().numpy()
     assert len(loaded) == 103
+
+
+def test_the_off_switch_gives_stock_tfds(data_dir, monkeypatch):
+    truth = examples(data_dir, "made:1.0.0")
+    monkeypatch.setenv("SCITFDS_TUNE_TFDS", "0")
+    monkeypatch.delattr(tuned, "StoredDataset")
+    assert examples(data_dir, "made:1.0.0") == truth
+    builder = builders.make(data_dir, FEATURES, {})
+    assert len(list(builder.as_dataset("train"))) == 103
 
 
 def test_large_records_are_not_read_ahead_by_count():

@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from PIL import Image
 
 import scitfds
-from scitfds.loading.decoding import BatchReader, is_simple
-from scitfds.loading.plain_decoding import decode_record
-from scitfds.loading.records import Records
+from scitfds.loading.decoding import Decoder, is_one_span
+from scitfds.loading.random_access import decode_record
+from scitfds.storage.images import decode_image
+from scitfds.storage.records import Records
+from scitfds.storage.schema import Feature, features_in
 from scitfds.support import nests
-from scitfds.tf.leaves import leaves_of
 from tests import builders
 from tests.schemas import schemas
 from tests.support import assert_same_bits, stock_examples
@@ -26,7 +27,7 @@ _numbers = itertools.count()
 
 
 def unbatched(dataset):
-    for batch in scitfds.as_numpy(dataset):
+    for batch in scitfds.as_numpy(dataset) if isinstance(dataset, tf.data.Dataset) else dataset:
         columns = nests.flatten(batch)
         yield from (
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -44,6 +45,7 @@ def test_any_schema_comes_back_exactly(tmp_path, schema):
     readers = [
         unbatched(scitfds.load(builder, batch_size=4, engine=e)) for e in ("indexed", "graph")
     ]
+    readers.append(unbatched(scitfds.batches(builder, batch_size=4)))
     source = scitfds.data_source(builder)
     readers.append(nests.flatten(source[n]) for n in range(len(source)))
     for reader in readers:
@@ -63,10 +65,10 @@ class InMemory:
     def __init__(self, records):
         self.records = records
 
-    def read(self, indices, scratch):
+    def read(self, indices, scratch=None, direct=None):
         return Records.of([self.records[index] for index in indices])
 
-    def misfit(self, index, cause):
+    def refusal(self, index, cause):
         return ValueError(f"record {index} {cause}")
 
 
@@ -75,23 +77,23 @@ class InMemory:
 def test_the_compiled_decoder_agrees_with_the_plain_one(schema):
     features, examples = schema
     records = list(map(features.serialize_example, examples))
-    leaves = list(filter(is_simple, leaves_of(features)))
-    columns = BatchReader(InMemory(records), leaves)(np.arange(len(records)))
+    compiled = list(filter(is_one_span, features_in(features.to_json())))
+    columns = Decoder(InMemory(records), compiled).read(np.arange(len(records)))
     for row, record in enumerate(records):
-        for leaf, column in zip(leaves, columns, strict=True):
-            plain = np.asarray(decode_record(leaves, record)[leaf.path], leaf.dtype)
-            assert_same_bits(np.asarray(column[row], leaf.dtype), plain)
+        for one, column in zip(compiled, columns, strict=True):
+            plain = np.asarray(decode_record("", compiled, record)[one.path], one.dtype)
+            assert_same_bits(np.asarray(column[row], one.dtype), plain)
 
 
 def test_records_in_an_unusual_wire_form_or_in_none():
-    leaves = leaves_of(kinds.FeaturesDict({"n": kinds.Tensor(shape=(2,), dtype=np.int64)}))
+    pair = [Feature(("n",), "ints", np.dtype(np.int64), (2,))]
     # The value before the key, and the integers unpacked.
     unusual = bytes.fromhex("0a0d 0a0b 1206 1a04 0805 0807 0a01 6e")
-    assert BatchReader(InMemory([unusual]), leaves)(np.arange(1))[0].tolist() == [[5, 7]]
+    assert Decoder(InMemory([unusual]), pair).read(np.arange(1))[0].tolist() == [[5, 7]]
     usual = tf.train.Example.FromString(unusual).SerializeToString()
     for cut in range(len(usual)):
         with pytest.raises(ValueError, match="record 1"):
-            BatchReader(InMemory([usual, usual[:cut]]), leaves)(np.arange(2))
+            Decoder(InMemory([usual, usual[:cut]]), pair).read(np.arange(2))
 
 
 @pytest.fixture(scope="module")
@@ -128,10 +130,8 @@ def as_lists(value):
     return value.to_list() if hasattr(value, "to_list") else np.asarray(value).tolist()
 
 
-def test_any_tfds_features_load(rich, engine):
-    workers = [
-        scitfds.load(rich, batch_size=2, rank=r, world_size=2, engine=engine) for r in (0, 1)
-    ]
+def test_any_tfds_features_load(rich, loader):
+    workers = [loader(rich, batch_size=2, rank=r, world_size=2) for r in (0, 1)]
     first, second = (list(unbatched(worker)) for worker in workers)
     for loaded, truth in zip(
         first[:2] + second + first[2:], stock_examples(rich.data_dir), strict=True
@@ -151,20 +151,18 @@ def test_the_source_decodes_any_tfds_features(rich):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("mode", ["1", "L", "P", "LA", "RGB", "RGBA", "I;16"])
-def test_the_source_decodes_images_as_tensorflow_does(mode, dtype):
+def test_images_decode_as_in_tensorflow(mode, dtype):
     noise = np.random.default_rng(0).integers(0, 2**16, (5, 6, 4), "u2")
     image = Image.fromarray(noise[..., 0] if mode == "I;16" else noise.astype("u1")).convert(mode)
     image.save(encoded := io.BytesIO(), "PNG")
     features = kinds.FeaturesDict({"image": kinds.Image(dtype=dtype)})
     record = features.serialize_example({"image": encoded.getvalue()})
-    decoded = decode_record(leaves_of(features), record)["image",]
+    decoded = decode_image(encoded.getvalue(), 3, np.dtype(dtype))
     assert_same_bits(decoded, features.deserialize_example(record)["image"])
 
 
-def test_ragged_features_can_be_padded_and_chosen_by_name(rich, engine):
-    (batch,) = scitfds.load(
-        rich, batch_size=5, features=["image", "objects/kind"], padded=True, engine=engine
-    )
+def test_ragged_features_can_be_padded_and_chosen_by_name(rich, loader):
+    (batch,) = loader(rich, batch_size=5, features=["image", "objects/kind"], padded=True)
     assert {path: value.shape for path, value in nests.flatten(batch).items()} == {
         ("image",): (5, 6, 7, 3),
         ("objects", "kind"): (5, 4),

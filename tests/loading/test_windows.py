@@ -29,33 +29,32 @@ def times(batches):
     ]
 
 
+@pytest.mark.parametrize("load", [scitfds.load, scitfds.batches])
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_windows_span_neither_gap_nor_split(series, shuffle):
-    batches = scitfds.load(
-        series, "train+test", batch_size=4, windows=Windows(3, 1), shuffle=shuffle
-    )
+def test_windows_span_neither_gap_nor_split(series, load, shuffle):
+    batches = list(load(series, "train+test", batch_size=4, windows=Windows(3, 1), shuffle=shuffle))
     candidates = [TIMES[n : n + 4] for n in range(len(TIMES) - 3) if not n < 28 <= n + 3]
     assert sorted(times(batches)) == [some for some in candidates if some[-1] - some[0] == 30]
     assert (times(batches) == sorted(times(batches))) != shuffle
 
 
-def test_stride_slices_and_labels(series):
+@pytest.mark.parametrize("load", [scitfds.load, scitfds.batches])
+def test_stride_slices_and_labels(series, load):
     windows = Windows(back=2, ahead=2, stride=5)
-    ((past, future),) = scitfds.load(
-        series, "train[3:15]", batch_size=9, windows=windows, labels=["value"]
-    )
-    assert past["time"].numpy().tolist() == [[30, 40], [80, 90]]
+    ((past, future),) = load(series, "train[3:15]", batch_size=9, windows=windows, labels=["value"])
+    assert np.asarray(past["time"]).tolist() == [[30, 40], [80, 90]]
     np.testing.assert_array_equal(future["value"], np.array([[50, 60], [100, 110]]) / 7)
 
 
-def test_without_a_clock_windows_stop_at_each_file(tmp_path):
+@pytest.mark.parametrize("load", [scitfds.load, scitfds.batches])
+def test_without_a_clock_windows_stop_at_each_file(tmp_path, load):
     class InOrder(builders.Series, skip_registration=True):
         def _plan(self, sources):
             return scitfds.Plan(splits=super()._plan(sources).splits, ordered=True)
 
     source = builders.write_series(tmp_path / "source", files=4, rows=10, width=2)
     built = builders.prepare(InOrder(data_dir=tmp_path / "data"), source, num_shards=2)
-    (batch,) = scitfds.load(built, "train[2:]", batch_size=99, windows=Windows(9, 1), padded=True)
+    (batch,) = load(built, "train[2:]", batch_size=99, windows=Windows(9, 1), padded=True)
     truth = [np.random.default_rng(number).random((10, 2))[:9] for number in (1, 2)]
     np.testing.assert_array_equal(batch["past"]["x"], truth)
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 import scitfds
 from scitfds.errors import UsageError
-from scitfds.tf.transforms import image_sizes
-from scitfds.tf.transforms.base import Context, seeds_from
+from scitfds.storage.images import size_of
+from scitfds.tf.transforms import Context, apply, cropping, seeds_from
 from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic
 from tests.formats.tfrecord.writing import write
 from tests.support import run_python
@@ -30,8 +30,10 @@ def encoded(pixels, form="JPEG", mode=None, **options):
 
 
 def applied(transform, images, *, python, dtype=tf.float32, seed=0):
-    context = Context("image", seeds_from(seed, 0, len(images)), dtype, True, python)
-    run = tf.function(lambda batch: transform.apply({"image": batch}, context)["image"])
+    context = Context(
+        "image", seeds_from(seed, 0, len(images)), np.dtype(dtype.as_numpy_dtype), python
+    )
+    run = tf.function(lambda batch: apply(transform, {"image": batch}, context)["image"])
     return run(tf.constant(images, tf.string)).numpy()
 
 
@@ -219,5 +221,7 @@ def test_sizes_from_headers_are_pillows_and_tensorflows():
     padded = plain[:2] + b"\xff" + plain[2:]
     for images in ([*MIXED[:3], with_thumbnail], [padded], MIXED, []):
         expected = [list(Image.open(io.BytesIO(data)).size[::-1]) for data in images]
-        for read in (image_sizes.in_python, image_sizes.in_graph):
-            assert read(tf.constant(images, tf.string), "image").numpy().tolist() == expected
+        assert [list(size_of(data)) for data in images] == expected
+        for python in (True, False):
+            sizes = cropping.sizes_of(tf.constant(images, tf.string), Context("x", 0, "f", python))
+            assert sizes.numpy().tolist() == expected

@@ -1,11 +1,14 @@
-"""Compiled decoding of `tf.train.Example` bytes. `plain_decoding` is the plain version."""
+"""Compiled parsing of `tf.train.Example` bytes. `examples` is the plain version."""
 
 import numpy as np
 
-from scitfds.support.jit import kernel
+from scitfds.support.jit import copy_bytes, kernel
 
+# The tag of each kind of list, and of any message's first and second field.
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 0x0A, 0x12, 0x1A
 FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
+# From the start of a map entry to its values, leaving out the key itself.
+ENTRY_HEAD_BYTES = 30
 _REMEMBERED_KEYS = 4096
 
 
@@ -16,8 +19,8 @@ def field(buffer: np.ndarray, at: int, end: int, tag: int) -> tuple[int, int]:
         return -1, -1
     length = 0
     for place in range(min(5, end - at - 1)):
-        byte = np.int64(buffer[at + 1 + place])
-        length |= (byte & 0x7F) << (7 * place)  # type: ignore[assignment]
+        byte = int(np.int64(buffer[at + 1 + place]))
+        length |= (byte & 0x7F) << (7 * place)
         if byte < 0x80:
             start = at + 2 + place
             return (start, start + length) if start + length <= end else (-1, -1)
@@ -33,6 +36,29 @@ def _same(left: np.ndarray, at: int, right: np.ndarray, other: int, size: int) -
 
 
 @kernel
+def number_of(
+    buffer: np.ndarray, key: int, size: int, names: np.ndarray, name_ends: np.ndarray
+) -> int:
+    """Which of the names, laid end to end, a key is. -1 if none."""
+    for number in range(len(name_ends) - 1):
+        name = name_ends[number]
+        if name_ends[number + 1] - name == size and _same(buffer, key, names, name, size):
+            return number
+    return -1
+
+
+@kernel
+def values_start(buffer: np.ndarray, key_end: int, entry_end: int, kind: int) -> int:
+    """Where the one string, or the packed numbers, that fill the rest of an entry begin, or -1."""
+    at = key_end
+    for tag in (_SECOND_FIELD, kind, FIRST_FIELD):
+        at, end = field(buffer, at, entry_end, tag)
+        if end != entry_end:
+            return -1
+    return at
+
+
+@kernel
 def locate(
     buffer: np.ndarray,
     starts: np.ndarray,
@@ -41,80 +67,92 @@ def locate(
     name_ends: np.ndarray,
     kinds: np.ndarray,
     spans: np.ndarray,
-) -> int:
+    unusual: np.ndarray,
+) -> None:
     """Sets `spans[feature, record]` to the start and length of the feature's packed values.
 
-    Takes only the usual wire form. Returns the first record in another, or one that lacks a
-    feature; otherwise -1.
+    Marks as `unusual` a record in another wire form, or that lacks a feature or has it twice.
     """
     # Records mostly list their keys in one order, so what matched at a place is tried first.
-    seen = np.full((_REMEMBERED_KEYS if len(starts) > 1 else 0, 3), -1, np.int64)
+    seen = np.empty((min(_REMEMBERED_KEYS, 2 * len(kinds) + 64), 3), np.int64)
+    remembered = 0
     for record in range(len(starts)):
+        for number in range(len(kinds)):
+            spans[number, record, 0] = -1
         end = starts[record] + lengths[record]
         at, features_end = field(buffer, starts[record], end, FIRST_FIELD)
-        if features_end != end:
-            return record
-        for slot in range(len(kinds)):
-            spans[slot, record, 0] = -1
-        entry = 0
-        while at < end:
+        entry = found = 0
+        sound = features_end == end
+        while sound and at < end:
             inside, at = field(buffer, at, end, FIRST_FIELD)
             key, key_end = field(buffer, inside, at, FIRST_FIELD)
-            value, value_end = field(buffer, key_end, at, _SECOND_FIELD)
-            if value < 0 or value_end != at:
-                return record
-            size, slot, kept = key_end - key, -1, entry < len(seen)
-            if kept and seen[entry, 1] == size and _same(buffer, key, buffer, seen[entry, 0], size):
-                slot = seen[entry, 2]
+            if key < 0 or field(buffer, key_end, at, _SECOND_FIELD)[1] != at:
+                sound = False
+                break
+            size = key_end - key
+            is_known = entry < remembered and seen[entry, 1] == size
+            if is_known and _same(buffer, key, buffer, seen[entry, 0], size):
+                number = seen[entry, 2]
             else:
-                for other in range(len(kinds)):
-                    name = name_ends[other]
-                    if name_ends[other + 1] - name == size and _same(
-                        buffer, key, names, name, size
-                    ):
-                        slot = other
-                        break
-                if kept:
-                    seen[entry, 0], seen[entry, 1], seen[entry, 2] = key, size, slot
+                number = number_of(buffer, key, size, names, name_ends)
+                if entry < len(seen):
+                    seen[entry, 0], seen[entry, 1], seen[entry, 2] = key, size, number
+                    remembered = max(remembered, entry + 1)
             entry += 1
-            if slot >= 0:
-                values, list_end = field(buffer, value, at, kinds[slot])
-                start, stop = field(buffer, values, at, FIRST_FIELD)
-                if list_end != at or stop != at:
-                    return record
-                spans[slot, record, 0], spans[slot, record, 1] = start, stop - start
-        for slot in range(len(kinds)):
-            if spans[slot, record, 0] < 0:
-                return record
-    return -1
+            if number >= 0:
+                start = values_start(buffer, key_end, at, kinds[number])
+                sound = start >= 0 and spans[number, record, 0] < 0
+                spans[number, record, 0], spans[number, record, 1] = start, at - start
+                found += 1
+        unusual[record] = not sound or found != len(kinds)
 
 
 @kernel
-def copy_rows(buffer: np.ndarray, spans: np.ndarray, out: np.ndarray) -> int:
-    """Copies each span to a row of bytes. Returns the first of another length, or -1."""
-    for row in range(len(spans)):
-        if spans[row, 1] != out.shape[1]:
-            return row
-        source, target = buffer[spans[row, 0] :], out[row]
-        for place in range(len(target)):
-            target[place] = source[place]
-    return -1
+def _varints(buffer: np.ndarray, start: int, stop: int, out: np.ndarray, count: int) -> bool:
+    """Decodes into `out`. False unless there are `count` of them."""
+    done = value = shift = 0
+    for at in range(start, stop):
+        if done == count or shift > 63:
+            return False
+        byte = int(np.int64(buffer[at]))
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            out[done] = value
+            done, value, shift = done + 1, 0, 0
+    return done == count and not shift
 
 
 @kernel
-def decode_varints(buffer: np.ndarray, spans: np.ndarray, out: np.ndarray) -> int:
-    """Fills each int64 row from its span. Returns the first of another length, or -1."""
-    for row in range(len(spans)):
-        count = value = shift = 0
-        for at in range(spans[row, 0], spans[row, 0] + spans[row, 1]):
-            if count == out.shape[1] or shift > 63:
-                return row
-            byte = np.int64(buffer[at])
-            value |= (byte & 0x7F) << shift  # type: ignore[assignment]
-            shift += 7
-            if byte < 0x80:
-                out[row, count] = value
-                count, value, shift = count + 1, 0, 0
-        if count != out.shape[1] or shift:
-            return row
-    return -1
+def extract(
+    buffer: np.ndarray,
+    spans: np.ndarray,
+    targets: np.ndarray,
+    row_bytes: np.ndarray,
+    int_bytes: np.ndarray,
+    skipped: np.ndarray,
+    unusual: np.ndarray,
+) -> None:
+    """Writes each feature's values to its rows, which lie end to end from the address `targets`.
+
+    A feature with `int_bytes` is varints, to become little-endian integers of that size. One
+    without `row_bytes` is passed over. Marks as `unusual` a record with too few or many values.
+    """
+    base = np.int64(buffer.ctypes.data)
+    for number in range(len(targets)):
+        size, width = row_bytes[number], int_bytes[number]
+        wide = np.empty(size // width if width else 0, np.int64)
+        for row in range(spans.shape[1] if size else 0):
+            if unusual[row] or skipped[number, row]:
+                continue
+            start, length = spans[number, row, 0], spans[number, row, 1]
+            target = targets[number] + row * size
+            if width and _varints(buffer, start, start + length, wide, len(wide)):
+                for place in range(len(wide)):
+                    copy_bytes(
+                        target + place * width, np.int64(wide.ctypes.data) + 8 * place, width
+                    )
+            elif not width and length == size:
+                copy_bytes(target, base + start, size)
+            else:
+                unusual[row] = True

@@ -86,3 +86,12 @@ def as_array(kind: str, stored: ValueList) -> np.ndarray:
         packed = stored.SerializeToString()
         return np.frombuffer(packed, "<f4", count, len(packed) - 4 * count)
     return np.fromiter(stored.value, LIST_TYPES[kind], count)
+
+
+def only(record: bytes, name: str) -> bytes:
+    """The record with just one feature, or one group of them."""
+    example = _Example.FromString(record)
+    for key in list(example.features.feature):
+        if not f"{key}/".startswith(f"{name}/"):
+            del example.features.feature[key]
+    return example.SerializeToString()

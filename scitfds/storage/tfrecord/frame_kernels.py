@@ -1,25 +1,23 @@
-"""Compiled reading of TFRecord frames. `scitfds.tfrecord` is the plain version."""
+"""Compiled reading of TFRecord frames. `framing` is the plain version."""
 
 import ctypes
-from typing import Any
 
 import google_crc32c
 import llvmlite.binding
 import numpy as np
 from numba import types
 
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from scitfds.storage.tfrecord import framing
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
 from scitfds.support.jit import kernel
 
 OK, TRUNCATED, BAD_HEADER, BAD_CRC, UNREADABLE = range(5)
 CAUSES = {
-    TRUNCATED: "is truncated",
-    BAD_HEADER: "has a corrupt header",
-    BAD_CRC: "is corrupt: its CRC does not match",
+    TRUNCATED: framing.TRUNCATED,
+    BAD_HEADER: framing.BAD_HEADER,
+    BAD_CRC: framing.BAD_CRC,
     UNREADABLE: "cannot be read: the file system reports an error",
 }
-# Small enough that the CRC finds the bytes still in the core's own cache.
-_PIECE_BYTES = 256 << 10
 _SCAN_BYTES = 64 << 10
 
 
@@ -28,14 +26,13 @@ def _crc_through_python(crc: int, address: int, size: int) -> int:
     return google_crc32c.extend(crc, ctypes.string_at(address, size))
 
 
-def _crc_function() -> Any:
-    try:
-        return ctypes.CDLL(google_crc32c._crc32c.__file__).crc32c_extend
-    except (AttributeError, OSError):  # a build that hides the C library's symbols
-        return _crc_through_python
+try:
+    _crc_function = ctypes.CDLL(google_crc32c._crc32c.__file__).crc32c_extend
+except (AttributeError, OSError):  # a build that hides the C library's symbols
+    _crc_function = _crc_through_python  # type: ignore[assignment]
+CRC_IS_NATIVE = _crc_function is not _crc_through_python
 
-
-llvmlite.binding.add_symbol("scitfds_crc32c", ctypes.cast(_crc_function(), ctypes.c_void_p).value)
+llvmlite.binding.add_symbol("scitfds_crc32c", ctypes.cast(_crc_function, ctypes.c_void_p).value)
 _crc32c = types.ExternalFunction(
     "scitfds_crc32c", types.uint32(types.uint32, types.int64, types.int64)
 )
@@ -45,21 +42,32 @@ _pread = types.ExternalFunction(
 
 
 @kernel
+def crc32c(crc: int, address: int, size: int) -> int:
+    return int(np.int64(_crc32c(np.uint32(crc), address, size)))
+
+
+@kernel
 def _little_endian(buffer: np.ndarray, at: int, size: int) -> int:
     value = 0
     for place in range(size):
-        value |= np.int64(buffer[at + place]) << (8 * place)  # type: ignore[assignment]
+        value |= int(np.int64(buffer[at + place])) << (8 * place)
     return value
 
 
 @kernel
-def _matches(crc: int, buffer: np.ndarray, at: int) -> bool:
-    wide = np.int64(crc)
-    return ((wide >> 15 | wide << 17) + 0xA282EAD8) & 0xFFFFFFFF == _little_endian(buffer, at, 4)
+def crc_matches(crc: int, buffer: np.ndarray, at: int) -> bool:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF == _little_endian(buffer, at, 4)
 
 
 @kernel
-def _fill(fd: int, address: int, size: int, offset: int) -> int:
+def declared_length(buffer: np.ndarray, at: int) -> int:
+    """What the header at `at` says, or -1 if it is corrupt."""
+    crc = crc32c(0, int(np.int64(buffer.ctypes.data)) + at, 8)
+    return _little_endian(buffer, at, 8) if crc_matches(crc, buffer, at + 8) else -1
+
+
+@kernel
+def fill(fd: int, address: int, size: int, offset: int) -> int:
     """Reads until `size` bytes or the end of the file. Returns their number, or -1."""
     done = failures = 0
     while done < size:
@@ -74,48 +82,69 @@ def _fill(fd: int, address: int, size: int, offset: int) -> int:
 
 
 @kernel
-def read_frames(
-    fds: np.ndarray, offsets: np.ndarray, sizes: np.ndarray, buffer: np.ndarray, places: np.ndarray
-) -> tuple[int, int]:
-    """Reads framed records to their places in `buffer`, and checks both CRCs of each.
+def find_frames(
+    starts: np.ndarray,
+    firsts: np.ndarray,
+    rows: np.ndarray,
+    place: int,
+    files: np.ndarray,
+    offsets: np.ndarray,
+    sizes: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Fills the last four for `rows`. Returns the first whose size is impossible, or -1."""
+    for n in range(len(rows)):
+        file, beyond = 0, len(firsts) - 1
+        while beyond - file > 1:
+            middle = (file + beyond) // 2
+            file, beyond = (middle, beyond) if firsts[middle] <= rows[n] else (file, middle)
+        files[n], offsets[n] = file, starts[rows[n]] - starts[firsts[file]]
+        sizes[n], places[n] = starts[rows[n] + 1] - starts[rows[n]], place
+        if not FRAME_BYTES <= sizes[n] <= MAX_RECORD_BYTES + FRAME_BYTES:
+            return n
+        place += sizes[n]
+    return -1
 
-    Passes over those whose descriptor is -1. Returns the first bad record and why, or (-1, OK).
-    """
-    base = np.int64(buffer.ctypes.data)
-    filled = 0  # the buffer holds what is needed up to here
-    for n in range(len(fds)):
-        if fds[n] < 0:
-            continue
-        start, end = places[n], places[n] + sizes[n]
-        filled = max(filled, start)
-        stop, last = end, n
-        while filled < end and last + 1 < len(fds) and stop - start < _PIECE_BYTES:
-            last += 1  # neighbours in both the file and the buffer come in the same read
-            follows = offsets[last] == offsets[n] + stop - start and places[last] == stop
-            if fds[last] != fds[n] or not follows:
+
+@kernel
+def read_ranges(
+    fds: np.ndarray,
+    offsets: np.ndarray,
+    sizes: np.ndarray,
+    places: np.ndarray,
+    buffer: np.ndarray,
+    faults: np.ndarray,
+) -> None:
+    """Reads each range whose descriptor is not -1, neighbours in one call."""
+    first = 0
+    while first < len(fds):
+        stop, size = first + 1, sizes[first]
+        while stop < len(fds) and fds[stop] == fds[first]:
+            if offsets[stop] != offsets[first] + size or places[stop] != places[first] + size:
                 break
-            stop += sizes[last]
-        crc, checked = np.uint32(0), start + HEADER_BYTES
-        while True:
-            if filled < end:
-                wanted = min(stop - filled, 2 * _PIECE_BYTES)
-                count = _fill(fds[n], base + filled, wanted, offsets[n] + filled - start)
-                if count <= 0:
-                    return n, UNREADABLE if count < 0 else TRUNCATED
-                filled += count
-            ready = min(filled, end - 4)
-            if ready > checked:
-                crc, checked = _crc32c(crc, base + checked, ready - checked), ready
-            if filled >= end:
-                break
-        length_crc = _crc32c(np.uint32(0), base + start, 8)
-        if not _matches(length_crc, buffer, start + 8):
-            return n, BAD_HEADER
-        if _little_endian(buffer, start, 8) != sizes[n] - FRAME_BYTES:
-            return n, BAD_HEADER
-        if not _matches(crc, buffer, end - 4):
-            return n, BAD_CRC
-    return -1, OK
+            stop, size = stop + 1, size + sizes[stop]
+        if fds[first] >= 0:
+            address = int(np.int64(buffer.ctypes.data)) + places[first]
+            count = fill(fds[first], address, size, offsets[first])
+            for n in range(first, stop):
+                if places[n] + sizes[n] > places[first] + count:
+                    faults[n] = UNREADABLE if count < 0 else TRUNCATED
+        first = stop
+
+
+@kernel
+def check_frames(
+    buffer: np.ndarray, places: np.ndarray, sizes: np.ndarray, faults: np.ndarray
+) -> None:
+    """Checks both CRCs of each frame that has no fault yet."""
+    for n in range(len(places)):
+        if faults[n] == OK:
+            start, length = places[n] + HEADER_BYTES, sizes[n] - FRAME_BYTES
+            crc = crc32c(0, np.int64(buffer.ctypes.data) + start, length)
+            if declared_length(buffer, places[n]) != length:
+                faults[n] = BAD_HEADER
+            elif not crc_matches(crc, buffer, start + length):
+                faults[n] = BAD_CRC
 
 
 @kernel
@@ -125,21 +154,20 @@ def scan_frames(fd: int, position: int, file_size: int, ends: np.ndarray) -> tup
     Returns how many it found, and why it stopped.
     """
     window = np.empty(_SCAN_BYTES, np.uint8)
-    base = np.int64(window.ctypes.data)
+    base = int(np.int64(window.ctypes.data))
     first = held = length = 0
     for n in range(len(ends)):
         if position == file_size:
             return n, OK
         if position + HEADER_BYTES > first + held:
             wanted = _SCAN_BYTES if length < _SCAN_BYTES // 8 else HEADER_BYTES
-            first, held = position, _fill(fd, base, wanted, position)
+            first, held = position, fill(fd, base, wanted, position)
             if held < HEADER_BYTES:
                 return n, UNREADABLE if held < 0 else TRUNCATED
-        at = position - first
-        length = _little_endian(window, at, 8)
-        if not _matches(_crc32c(np.uint32(0), base + at, 8), window, at + 8):
+        length = declared_length(window, position - first)
+        if length < 0:
             return n, BAD_HEADER
-        if not 0 <= length <= file_size - position - FRAME_BYTES:
+        if length > file_size - position - FRAME_BYTES:
             return n, TRUNCATED
         position += length + FRAME_BYTES
         ends[n] = position

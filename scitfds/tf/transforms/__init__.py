@@ -1,1 +1,20 @@
-"""The transforms in TensorFlow ops."""
+"""The transforms in TensorFlow ops, so that the graph engine has them and `load` keeps its draws.
+
+Each module registers with `apply` what its namesake in `scitfds.transforms` does in NumPy.
+"""
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from scitfds.tf.transforms import imagenet, points, scaling  # noqa: F401
+from scitfds.tf.transforms.base import Batched, Context, apply, seeds_from
+from scitfds.transforms.base import Transform
+
+
+def apply_alone(transform: Transform, given: npt.ArrayLike, seed: int) -> Batched:
+    ragged = isinstance(given, tf.RaggedTensor)
+    values: Batched = given if ragged else tf.convert_to_tensor(given)
+    seeds = seeds_from(seed, 0, values.nrows() if ragged else tf.shape(values)[0])
+    context = Context("values", seeds, np.dtype(np.float32))
+    return apply(transform, {"values": values}, context)["values"]

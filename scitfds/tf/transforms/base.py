@@ -1,109 +1,83 @@
-"""What the loader needs of a transform."""
+"""What every transform in TensorFlow ops needs: its context, loops, and stateless draws."""
 
-import abc
 import dataclasses
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import functools
+import zlib
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
+import tensorflow as tf
 
-from scitfds.errors import UsageError
+from scitfds.support.types import Shape
+from scitfds.transforms.base import Transform, UserFunction
 
-if TYPE_CHECKING:
-    from scitfds.tf.leaves import Leaf
-
-# From here on, one Python call for an example is cheap beside the work on its values.
-LARGE_EXAMPLE_BYTES = 64 << 10
+Batched: TypeAlias = "tf.Tensor | tf.RaggedTensor"
+Columns: TypeAlias = Mapping[str, Batched]
 
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """What a transform is told besides the batch.
-
+    """
     Attributes:
-        name: The feature it was given for.
+        name: The feature that the transform was given for.
         seeds: int64 of shape (rows, 2): a stateless seed for each example. They follow from the
             seed, the epoch and the example's turn in it, however many workers there are.
-        dtype: The TensorFlow float type to produce.
-        encoded: The feature holds undecoded image bytes, as `takes_encoded` asked.
+        dtype: The float type to produce.
         allow_python: False where the pipeline must stay a pure graph.
     """
 
     name: str
-    seeds: Any
-    dtype: Any
-    encoded: bool = False
+    seeds: tf.Tensor
+    dtype: np.dtype
     allow_python: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
-class Lookup:
-    """A transform of 8- or 16-bit integers as a table, indexed by their bits.
-
-    Attributes:
-        table: Given a function that computes the example's mean, returns the table.
-    """
-
-    dtype: np.dtype
-    table: Callable[[Callable[[], float]], np.ndarray]
+@functools.singledispatch
+def apply(transform: Transform, batch: Columns, context: Context) -> Columns:
+    """Returns the features that the transform changes."""
+    raise TypeError(f"{transform!r} has no version in TensorFlow")
 
 
-class Transform(abc.ABC):
-    # Asks for an Image feature's bytes instead of its pixels, when first in line.
-    takes_encoded = False
-
-    @abc.abstractmethod
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        """Returns the features it changes, by name. `batch` has every decoded feature."""
-
-    def lookup(self, leaf: "Leaf", dtype: np.dtype) -> Lookup | None:
-        """The table that fuses this transform into the read, if there is one."""
-        return None
-
-    def __call__(self, values: Any, seed: int = 0) -> Any:
-        """Applies the transform to a batch outside the loader, as in `dataset.map`."""
-        import tensorflow as tf
-
-        ragged = isinstance(values, tf.RaggedTensor)
-        values = values if ragged else tf.convert_to_tensor(values)
-        seeds = seeds_from(seed, 0, values.nrows() if ragged else tf.shape(values)[0])
-        context = Context("values", seeds, tf.float32, encoded=values.dtype == tf.string)
-        return self.apply({"values": values}, context)["values"]
+@apply.register
+def _function(transform: UserFunction, batch: Columns, context: Context) -> Columns:
+    # The spare row is because the batch may be empty.
+    extra = {"seed": tf.pad(context.seeds, [[0, 1], [0, 0]])[0]} if transform.takes_seed else {}
+    try:
+        return {context.name: transform.function(batch[context.name], **extra)}
+    except Exception as error:
+        advice = (
+            "It gets a batch as a tensor, so use TensorFlow ops, or wrap it in tf.numpy_function."
+        )
+        raise transform.failure(context.name, error, advice) from error
 
 
-def seeds_from(seed: int, first: Any, rows: Any) -> Any:
-    import tensorflow as tf
+def type_of(values: Batched) -> tuple[np.dtype, Shape]:
+    return np.dtype(values.dtype.as_numpy_dtype), tuple(values.shape) if values.shape.rank else ()
 
+
+def for_each(
+    function: Callable[..., Batched], columns: tuple[Batched, ...], result: tf.TypeSpec
+) -> Batched:
+    """Stacks `function` of each row of the `columns`. `result` is the spec of one."""
+    one = tf.autograph.experimental.do_not_convert(lambda row: function(*row))
+    # Whole batches already run side by side.
+    return tf.map_fn(one, columns, fn_output_signature=result, parallel_iterations=1)
+
+
+def seeds_from(seed: int, first: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     turns = first + tf.range(tf.cast(rows, tf.int64))
     return tf.stack([tf.zeros_like(turns) + tf.cast(seed, tf.int64), turns], axis=1)
 
 
-@dataclasses.dataclass(frozen=True)
-class UserFunction(Transform):
-    """A function of one feature's batch. It gets a stateless `seed` if it has that parameter."""
-
-    function: Callable[..., Any]
-
-    def apply(self, batch: dict[str, Any], context: Context) -> dict[str, Any]:
-        import tensorflow as tf
-
-        extra = {}
-        if _takes_seed(self.function):
-            extra["seed"] = tf.pad(context.seeds, [[0, 1], [0, 0]])[0]  # the batch may be empty
-        try:
-            return {context.name: self.function(batch[context.name], **extra)}
-        except Exception as error:
-            raise UsageError(
-                f"The transform of '{context.name}' failed ({type(error).__name__}: {error}). It "
-                "gets a batch as a tensor, so use TensorFlow ops, or wrap it in tf.numpy_function."
-            ) from error
+def stream(seeds: tf.Tensor, purpose: str) -> tf.Tensor:
+    """Seeds for one purpose. Stateless ops that share a seed give related numbers."""
+    salt = tf.constant([zlib.crc32(purpose.encode()) << 31, 0], tf.int64)
+    return tf.bitwise.bitwise_xor(seeds, salt)
 
 
-def _takes_seed(function: Callable[..., Any]) -> bool:
-    try:
-        parameter = inspect.signature(function).parameters.get("seed")
-    except (TypeError, ValueError):
-        return False
-    # One with a default is most likely the integer seed of a stateful op.
-    return parameter is not None and parameter.default is inspect.Parameter.empty
+def fractions(seeds: tf.Tensor, purpose: str) -> tf.Tensor:
+    """A uniform float64 in [0, 1) for each seed, without a loop."""
+    # The spare row is because an empty batch has no fingerprint.
+    hashes = tf.fingerprint(tf.pad(stream(seeds, purpose), [[0, 1], [0, 0]]))[:-1]
+    return tf.cast(tf.bitcast(hashes[:, :4], tf.uint32), tf.float64) / 2**32

@@ -160,9 +160,9 @@ def many(tmp_path, monkeypatch):
     return [numbered(tmp_path / f"{n:02}", [n], "GZIP") for n in range(20)]
 
 
-@pytest.mark.parametrize("library", [foreign_inflate._LIBRARY, None])
+@pytest.mark.parametrize("library", [foreign_inflate.LIBRARY, None])
 def test_one_record_files_of_any_compression(many, monkeypatch, library):
-    monkeypatch.setattr(foreign_inflate, "_LIBRARY", library)
+    monkeypatch.setattr(foreign_inflate, "LIBRARY", library)
     numbered(many[1], [1], "ZLIB")
     numbered(many[2], [2])
     assert rows(load(many), "n") == list(range(20))

@@ -4,20 +4,30 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from scitfds.errors import DatasetError
-from scitfds.loading.descriptors import Descriptors
-from scitfds.storage.manifest import REBUILD
-from scitfds.storage.tfrecord import frame_kernels as io_kernels
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, damaged
-from scitfds.tf.stored import Stored, check_count
+from scitfds.storage.dataset import StoredDataset, check_count
+from scitfds.storage.slices import SplitSpec
+from scitfds.storage.stores import ByteStore, LocalStore, Ranges, cannot_open
+from scitfds.storage.tfrecord import frame_kernels
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, damaged
 
 _SCAN_RECORDS = 1 << 16
 _SCAN_THREADS = 8
 _MAP_OFFSETS_BYTES = 16 << 20
+
+# Lends a buffer of at least so many bytes.
+Scratch = Callable[[int], np.ndarray]
+# Reads and checks frames from descriptors in a way of its own. It is given the descriptors, the
+# ranges, the buffer, the faults to set, and for each range its row among those asked for.
+DirectReader = Callable[[np.ndarray, Ranges, np.ndarray, np.ndarray, np.ndarray], None]
+
+
+def fresh(size: int) -> np.ndarray:
+    return np.empty(size, np.uint8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +51,7 @@ class Records:
 
 
 class RecordSource(Protocol):
-    """What the indexed engine reads from. Several threads call it at once."""
+    """Numbered records. Several threads read at once."""
 
     @property
     def record_bytes(self) -> int:
@@ -49,21 +59,22 @@ class RecordSource(Protocol):
 
     def __len__(self) -> int: ...
 
-    def read(self, indices: np.ndarray, scratch: Callable[[int], np.ndarray]) -> Records:
-        """The records, CRC-checked. `scratch(size)` lends a buffer that it may use."""
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
+        """The records, CRC-checked. It may leave the reading of local files to `direct`."""
 
-    def misfit(self, index: int, cause: str) -> Exception:
+    def refusal(self, index: int, cause: str) -> Exception:
         """The error for a record that does not hold what its features say."""
 
 
 class RecordIndex:
     """Where the records of some files are, numbered as if the files were one."""
 
-    def __init__(self, paths: Sequence[str], counts: Sequence[int], offsets: np.ndarray) -> None:
-        self.paths, self.offsets = paths, offsets
+    def __init__(self, store: ByteStore, counts: Sequence[int], offsets: np.ndarray) -> None:
+        self.store, self.offsets = store, offsets
         self.firsts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
         self.bases = offsets[self.firsts]
-        self._files = Descriptors(paths)
 
     @classmethod
     def scanned(cls, paths: Sequence[str]) -> "RecordIndex":
@@ -71,40 +82,24 @@ class RecordIndex:
             ends = list(pool.map(_scan, paths))
         bases = np.cumsum([0, *(some[-1] if len(some) else 0 for some in ends)])
         shifted = (some + base for some, base in zip(ends, bases, strict=False))
-        return cls(paths, list(map(len, ends)), np.concatenate([bases[:1], *shifted]))
+        return cls(LocalStore(paths), list(map(len, ends)), np.concatenate([bases[:1], *shifted]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def whereabouts(self, row: int) -> tuple[str, int]:
         shard = int(self.firsts.searchsorted(row, "right")) - 1
-        return self.paths[shard], row - int(self.firsts[shard])
+        return self.store.paths[shard], row - int(self.firsts[shard])
 
-    def frame_sizes(self, rows: np.ndarray) -> np.ndarray:
-        sizes = self.offsets[rows + 1] - self.offsets[rows]
-        if len(rows) and not FRAME_BYTES <= sizes.min() <= sizes.max() <= MAX_RECORD_BYTES + 16:
-            path = self.whereabouts(int(rows[0]))[0]
+    def frames(self, rows: np.ndarray, first_place: int) -> Ranges:
+        """Where some records lie, framing included, and their places end to end in a buffer."""
+        ranges = Ranges(*np.empty((4, len(rows)), np.int64))
+        bad = frame_kernels.find_frames(self.offsets, self.firsts, rows, first_place, *ranges)
+        if bad >= 0:
             remedy = "Delete the scitfds_offsets files beside it; the loader works without them."
+            path = self.whereabouts(int(rows[bad]))[0]
             raise DatasetError(path, "its record offsets are damaged", remedy)
-        return sizes
-
-    def read_into(
-        self, rows: np.ndarray, sizes: np.ndarray, buffer: np.ndarray, places: np.ndarray
-    ) -> None:
-        shards = self.firsts.searchsorted(rows, "right") - 1
-        offsets = self.offsets[rows] - self.bases[shards]
-
-        def read(fds: np.ndarray, some: Any) -> None:
-            bad, why = io_kernels.read_frames(fds, offsets[some], sizes[some], buffer, places[some])
-            if bad >= 0:
-                raise damaged(*self.whereabouts(int(rows[some][bad])), io_kernels.CAUSES[why])
-
-        held = self._files.held[shards]
-        read(held, slice(None))
-        for shard in set(shards[held < 0].tolist()):
-            some = np.flatnonzero(shards == shard)
-            with self._files.opened(shard) as fd:
-                read(np.full(len(some), fd), some)
+        return ranges
 
 
 def _scan(path: str) -> np.ndarray:
@@ -114,13 +109,13 @@ def _scan(path: str) -> np.ndarray:
             size = os.fstat(file.fileno()).st_size
             while position < size:
                 ends = np.empty(min(_SCAN_RECORDS, size // FRAME_BYTES + 1), np.int64)
-                count, why = io_kernels.scan_frames(file.fileno(), position, size, ends)
+                count, why = frame_kernels.scan_frames(file.fileno(), position, size, ends)
                 found.append(ends[:count].copy())
-                if why != io_kernels.OK:
-                    raise damaged(path, sum(map(len, found)), io_kernels.CAUSES[why])
+                if why != frame_kernels.OK:
+                    raise damaged(path, sum(map(len, found)), frame_kernels.CAUSES[why])
                 position = int(ends[count - 1])
     except OSError as error:
-        raise DatasetError(path, f"cannot open the shard ({error.strerror})", REBUILD) from None
+        raise cannot_open(path, error) from error
     return np.concatenate(found) if found else np.empty(0, np.int64)
 
 
@@ -150,41 +145,67 @@ class Selection:
         stretch = self.stretches[number]
         return stretch.index.whereabouts(index - int(self.firsts[number]) + stretch.start)
 
-    def misfit(self, index: int, cause: str) -> Exception:
+    def refusal(self, index: int, cause: str) -> Exception:
         return damaged(*self.whereabouts(index), cause)
 
-    def read(self, indices: np.ndarray, scratch: Callable[[int], np.ndarray]) -> Records:
-        groups: list[tuple[int, Any]] = [(0, slice(None))]
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
+        groups = [(0, np.arange(len(indices)))]
         if len(self.stretches) > 1:
             numbers = self.firsts.searchsorted(indices, "right") - 1
             groups = [(n, np.flatnonzero(numbers == n)) for n in set(numbers.tolist())]
-        rows, sizes = np.empty_like(indices), np.empty_like(indices)
-        for number, some in groups:
+        reads, total = [], 0
+        for number, rows in groups:
             stretch = self.stretches[number]
-            rows[some] = indices[some] + (stretch.start - self.firsts[number])
-            sizes[some] = stretch.index.frame_sizes(rows[some])
-        places = sizes.cumsum() - sizes
-        buffer = scratch(int(sizes.sum()))
-        for number, some in groups:
-            self.stretches[number].index.read_into(rows[some], sizes[some], buffer, places[some])
-        return Records(buffer, places + HEADER_BYTES, sizes - FRAME_BYTES)
+            shift = stretch.start - int(self.firsts[number])
+            ranges = stretch.index.frames(indices[rows] + shift, total)
+            total += int(ranges.sizes.sum())
+            reads.append((stretch.index.store, ranges, rows))
+        records = Records(scratch(total), np.empty_like(indices), np.empty_like(indices))
+        for store, ranges, rows in reads:
+            faults = _read_frames(store, ranges, records.buffer, rows, direct)
+            for bad in faults.nonzero()[0][:1]:
+                whereabouts = self.whereabouts(int(indices[rows[bad]]))
+                raise damaged(*whereabouts, frame_kernels.CAUSES[faults[bad]])
+            records.starts[rows] = ranges.places + HEADER_BYTES
+            records.lengths[rows] = ranges.sizes - FRAME_BYTES
+        return records
 
 
-def select(stored: Stored, split: Any) -> Selection:
+def _read_frames(
+    store: ByteStore,
+    ranges: Ranges,
+    buffer: np.ndarray,
+    rows: np.ndarray,
+    direct: DirectReader | None,
+) -> np.ndarray:
+    """Returns the fault of each frame."""
+    faults = np.zeros(len(rows), np.int64)
+    if direct is not None and isinstance(store, LocalStore):
+        store.with_descriptors(ranges.files, lambda fds: direct(fds, ranges, buffer, faults, rows))
+    else:
+        store.fill(ranges, buffer, faults)
+        frame_kernels.check_frames(buffer, ranges.places, ranges.sizes, faults)
+    return faults
+
+
+def select(stored: StoredDataset, split: SplitSpec) -> Selection:
     """The records of a split or slice, in file order, with every shard's size checked."""
-    instructions = stored.instructions(split)
+    pieces = stored.pieces(split)
+    touched = {piece.path for piece in pieces}
     if stored.manifest is not None:
-        stored.check_shards(instructions)
-    touched = {os.fspath(piece.filename) for piece in instructions}
+        stored.check_shards(touched)
     homes: dict[str, tuple[RecordIndex, int]] = {}
-    for name, info in stored.info.splits.items():
-        counts = dict(zip(map(os.fspath, info.filepaths), info.shard_lengths, strict=True))
+    for name, some in stored.splits.items():
+        counts = dict(zip(some.paths, some.shard_lengths, strict=True))
         if touched.intersection(counts):
             index = _recorded_index(stored, name, counts) or _scanned_index(counts, touched)
-            homes |= {path: (index, int(index.firsts[n])) for n, path in enumerate(index.paths)}
+            firsts = zip(index.store.paths, index.firsts.tolist(), strict=False)
+            homes |= {path: (index, first) for path, first in firsts}
     stretches: list[Stretch] = []
-    for piece in instructions:
-        index, first = homes[os.fspath(piece.filename)]
+    for piece in pieces:
+        index, first = homes[piece.path]
         start, stop = first + piece.skip, first + piece.skip + piece.take
         if stretches and (stretches[-1].index, stretches[-1].stop) == (index, start):
             start = stretches.pop().start
@@ -192,25 +213,26 @@ def select(stored: Stored, split: Any) -> Selection:
     return Selection(stretches)
 
 
-def _recorded_index(stored: Stored, name: str, counts: dict[str, int]) -> RecordIndex | None:
+def _recorded_index(stored: StoredDataset, name: str, counts: dict[str, int]) -> RecordIndex | None:
     split = stored.manifest.splits[name] if stored.manifest else None
     if split is None or split.offsets is None:
         return None
     path = os.path.join(stored.folder, split.offsets)
     try:
+        # Mapped copy-on-write, since a read-only array would need kernels of its own.
         mapped = os.path.getsize(path) > _MAP_OFFSETS_BYTES
-        offsets = np.asarray(np.load(path, "r" if mapped else None, allow_pickle=False))
+        offsets = np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
     except (OSError, ValueError, EOFError):
         return None
     if offsets.dtype != np.int64 or offsets.shape != (sum(counts.values()) + 1,):
         return None
-    index = RecordIndex(list(counts), list(counts.values()), offsets)
+    index = RecordIndex(LocalStore(list(counts)), list(counts.values()), offsets)
     fits = np.diff(index.bases).tolist() == [shard.size for shard in split.shards]
     return index if fits else None
 
 
 def _scanned_index(counts: dict[str, int], touched: set[str]) -> RecordIndex:
     index = RecordIndex.scanned([path for path in counts if path in touched])
-    for path, found in zip(index.paths, np.diff(index.firsts).tolist(), strict=True):
-        check_count(path, found, counts[path])
+    for path, found in zip(index.store.paths, np.diff(index.firsts).tolist(), strict=True):
+        check_count(path, found, counts[path], "records")
     return index

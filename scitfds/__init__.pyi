@@ -1,0 +1,18 @@
+from . import hdf5 as hdf5
+from . import transforms as transforms
+from .building.builder import PartsBuilder as PartsBuilder
+from .building.builder import Plan as Plan
+from .building.converted import convert as convert
+from .catalog.notebook import preview as preview
+from .errors import ScitfdsError as ScitfdsError
+from .errors import ScitfdsWarning as ScitfdsWarning
+from .formats.parts import Part as Part
+from .loading.api import batches as batches
+from .loading.random_access import data_source as data_source
+from .loading.windows import Windows as Windows
+from .tf.api import load as load
+from .tf.constant import null_dataset as null_dataset
+from .tf.foreign import load_records as load_records
+from .tf.numpy_views import as_numpy as as_numpy
+
+__version__: str

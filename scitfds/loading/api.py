@@ -1,0 +1,75 @@
+"""`scitfds.batches`."""
+
+from collections.abc import Sequence
+
+from scitfds.loading.epochs import Batches
+from scitfds.loading.finishing import BatchFunction
+from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
+from scitfds.loading.windows import Windows
+from scitfds.storage.dataset import DatasetName, local_folder
+from scitfds.storage.slices import SplitSpec
+from scitfds.support.types import PathLike
+
+
+def batches(
+    name: DatasetName,
+    split: SplitSpec = "train",
+    *,
+    batch_size: int,
+    data_dir: PathLike | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    block_size: int = 1,
+    epochs: int | None = 1,
+    drop_remainder: bool = False,
+    rank: int = 0,
+    world_size: int = 1,
+    start_step: int = 0,
+    features: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
+    as_supervised: bool = False,
+    transforms: Transforms | None = None,
+    dtype: FloatTypes | None = None,
+    padded: bool = False,
+    windows: Windows | None = None,
+    threads: int | None = None,
+    prefetch: int | None = None,
+    memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    reshuffle_each_iteration: bool = True,
+    map: BatchFunction | None = None,
+) -> Batches:
+    """Dicts of NumPy arrays from any TFDS dataset stored as TFRecord, without TensorFlow.
+
+    Each `for` over the result is the next epoch. It has `len()`, and `state_dict()` and
+    `load_state_dict()` to resume. The order is a pure function of `seed`, epoch and step.
+
+    Args:
+        name: `name[/config][:version]`, a dataset's own folder, or a prepared builder.
+        split: A split or a TFDS slice, such as "train[:80%]" or "train+test".
+        batch_size: Examples in each batch of this worker.
+        shuffle: Permute the whole split anew each epoch.
+        block_size: Shuffle runs of this many neighbouring records, each fetched in one read,
+            for storage on which small random reads are slow.
+        epochs: How many one loop runs through; None for no end. A batch never spans two.
+        drop_remainder: Drop an epoch's last step if it is short. Otherwise it is dealt evenly to
+            the workers, and some may get a batch of no rows.
+        rank, world_size: This worker, and how many there are. All take the same number of steps.
+        start_step: Continue from this step, counted over all epochs, without reading the earlier.
+        features: Decode only these. Nested names are joined with "/".
+        labels: Yield `(features, labels)` dicts, with these as the labels.
+        as_supervised: Yield the dataset's own `(input, label)`.
+        transforms: For a feature's name: one of `scitfds.transforms`, a NumPy function of its
+            batch, or a list of those. A function with a required `seed` gets one for the batch.
+        dtype: float32, float16 or bfloat16, for every float feature but the labels; or a dict
+            that gives it by feature.
+        padded: Pad features of varying shape with zeros, instead of giving a list of arrays.
+        windows: Yield windows of consecutive examples, as `{"past": ..., "future": ...}`.
+        threads: Default: the cores that this process may use.
+        prefetch: Batches to keep ready. Default: one a thread, within the budget.
+        memory_budget: Bytes for the batches under way, and for a small split kept decoded.
+        reshuffle_each_iteration: False makes every loop repeat the same epochs, as in `load`.
+        map: `f(batch, rng)`, whose result is yielded instead. It runs last, on the loader's
+            threads. `rng` is a NumPy generator that follows from seed, step and rank.
+    """
+    options = Options.of(locals())
+    return Batches(local_folder(name, data_dir), split, options, map)

@@ -1,0 +1,56 @@
+"""Where a stored series is broken, so that no window spans the break."""
+
+import numpy as np
+
+from scitfds.errors import UsageError
+from scitfds.loading.decoding import Decoder
+from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.records import Selection
+
+_SCAN_ROWS = 1 << 16
+
+
+def index_windows(stored: StoredDataset, selection: Selection, windows: Windows) -> WindowIndex:
+    if not stored.in_source_order:
+        raise UsageError(
+            f"{stored.full_name} is stored shuffled, so its neighbours are unrelated. Build "
+            "it in source order (see `scitfds convert --help`) to read windows."
+        )
+    time, step = windows.time, windows.step
+    if time is None and isinstance(clock := stored.metadata().get("time"), dict):
+        time, step = clock.get("feature"), clock.get("step")
+    gaps = (
+        _clock_gaps(stored, selection, time, step)
+        if time and step
+        else _file_gaps(stored, selection)
+    )
+    return WindowIndex(np.unique([*selection.firsts[:-1], *gaps]), len(selection), windows)
+
+
+def _clock_gaps(stored: StoredDataset, selection: Selection, time: str, step: float) -> list[int]:
+    clocks = [f for f in stored.features if f.name == time and f.nbytes == f.dtype.itemsize]
+    if not clocks or clocks[0].dtype.kind not in "iuf":
+        raise UsageError(f"The dataset has no numeric scalar '{time}'. Name one as Windows' time.")
+    decoder, gaps = Decoder(selection, clocks), []
+    for first in range(0, len(selection) - 1, _SCAN_ROWS):
+        (times,) = decoder.read(np.arange(first, min(first + _SCAN_ROWS + 1, len(selection))))
+        steps = np.diff(np.reshape(times, -1))
+        # Half a step of slack, for jitter and for rounding in a float clock.
+        gaps += (first + 1 + np.flatnonzero(~(np.abs(steps - float(step)) < step / 2))).tolist()
+    return gaps
+
+
+def _file_gaps(stored: StoredDataset, selection: Selection) -> list[int]:
+    if stored.manifest is None:
+        return []
+    gaps = []
+    for stretch, first in zip(selection.stretches, selection.firsts.tolist(), strict=False):
+        path, record = stretch.index.whereabouts(stretch.start)
+        for name, split in stored.splits.items():
+            if path in split.paths:
+                start = record + sum(split.shard_lengths[: split.paths.index(path)])
+                inside = range(start, start + stretch.stop - stretch.start)
+                file_starts = stored.manifest.splits[name].file_starts
+                gaps += [first + row - start for row in file_starts if row in inside]
+    return gaps

@@ -1,0 +1,87 @@
+"""`scitfds.data_source`."""
+
+import importlib
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from scitfds.loading import plain_decoding
+from scitfds.loading.request import matching
+from scitfds.storage.dataset import DatasetName, local_folder, open_local
+from scitfds.storage.records import select
+from scitfds.storage.schema import Feature
+from scitfds.storage.slices import SplitSpec
+from scitfds.storage.tfrecord import examples
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath, Tree
+from scitfds.support.types import PathLike, Values
+
+Value = Values | np.generic | bytes | None
+
+
+def data_source(
+    name: DatasetName,
+    split: SplitSpec = "train",
+    *,
+    data_dir: PathLike | None = None,
+    features: Sequence[str] | None = None,
+) -> "DataSource":
+    """Random access to a split: `len(source)`, and `source[i]` as a dict of NumPy values.
+
+    Grain and PyTorch's DataLoader take it, in worker processes too. It needs no TensorFlow.
+    """
+    return DataSource(local_folder(name, data_dir), split, features)
+
+
+class DataSource:
+    def __init__(self, folder: str, split: SplitSpec, features: Sequence[str] | None) -> None:
+        self._arguments = folder, split, features
+        stored = open_local(folder)
+        self._records, self._features = select(stored, split), stored.features
+        if features is not None:
+            by_path = {feature.path: feature for feature in stored.features}
+            self._features = [by_path[path] for path in matching(features, list(by_path))]
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> Tree[Value]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Tree[Value]]:
+        """PyTorch's DataLoader fetches a whole batch through this."""
+        size = len(self)
+        decoded: list[Tree[Value]] = []
+        for index in indices:
+            if not -size <= operator.index(index) < size:
+                raise IndexError(f"index {index} is out of range for {size} examples")
+        rows = np.array(indices, np.int64) % size
+        for row, record in zip(rows.tolist(), self._records.read(rows).as_bytes(), strict=True):
+            try:
+                values = decode_record(self._arguments[0], self._features, record)
+            except ValueError as error:
+                raise self._records.refusal(row, str(error)) from error
+            decoded.append(nests.nest(values))
+        return decoded
+
+    def __reduce__(self) -> tuple[type["DataSource"], tuple[object, ...]]:
+        return DataSource, self._arguments
+
+    def __repr__(self) -> str:
+        # Grain compares this when it restores a checkpoint, so it holds no address.
+        return f"DataSource{self._arguments!r}"
+
+
+def decode_record(folder: str, features: Sequence[Feature], record: bytes) -> dict[KeyPath, Value]:
+    """A scalar is a NumPy scalar or `bytes`, and an absent optional feature None."""
+    lists = examples.parse(record)
+    values: dict[KeyPath, Value] = {}
+    for feature in features:
+        if feature.encoding is None:  # the user's own class, which only TFDS can run
+            decode = importlib.import_module("scitfds.tf.stored").decode_with_its_class
+            values[feature.path] = decode(folder, feature.path, record)
+        else:
+            value = plain_decoding.decode(feature, lists)
+            values[feature.path] = value[()] if isinstance(value, np.ndarray) else value
+    return values

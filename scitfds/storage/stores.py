@@ -1,0 +1,113 @@
+"""Where the bytes of shards come from."""
+
+import os
+import resource
+import weakref
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from scitfds.errors import DatasetError
+from scitfds.storage.manifest import REBUILD
+from scitfds.storage.tfrecord import frame_kernels
+
+
+class Identity(NamedTuple):
+    size: int
+    version: int | str  # differs once another file has taken the name
+
+
+class Ranges(NamedTuple):
+    """For each range: its file's number, its offset and size there, and its place in a buffer."""
+
+    files: np.ndarray
+    offsets: np.ndarray
+    sizes: np.ndarray
+    places: np.ndarray
+
+
+class ByteStore(Protocol):
+    """Some files, by number. Several threads read at once."""
+
+    paths: Sequence[str]
+
+    def identity(self, file: int) -> Identity: ...
+
+    def fill(self, ranges: Ranges, buffer: np.ndarray, faults: np.ndarray) -> None:
+        """Reads each range to its place, or notes a fault of `frame_kernels` for it."""
+
+
+_held: set[int] = set()  # by all stores of this process
+
+
+def _limit() -> int:
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 4096 if soft == resource.RLIM_INFINITY else min(soft // 4, 4096)
+
+
+def _close_all(opened: list[int]) -> None:
+    for fd in opened:
+        _held.discard(fd)
+        os.close(fd)
+
+
+def _identity(file: str | int) -> Identity:
+    try:
+        stat = os.stat(file)
+    except OSError:  # reported if the shard is ever needed
+        return Identity(-1, -1)
+    return Identity(stat.st_size, stat.st_ino)
+
+
+def cannot_open(path: str, error: OSError) -> DatasetError:
+    return DatasetError(path, f"cannot open the shard ({error.strerror})", REBUILD)
+
+
+class LocalStore:
+    """Keeps the first files it meets open, within the process's limit, and opens others anew.
+
+    In a random order every shard is as likely to come next, so eviction would gain nothing.
+    There is no lock here, which keeps it safe to fork.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+        self._identities = [_identity(path) for path in paths]
+        self._fds = np.full(len(paths), -1, np.int64)
+        self._opened: list[int] = []
+        weakref.finalize(self, _close_all, self._opened).atexit = False
+
+    def identity(self, file: int) -> Identity:
+        return self._identities[file]
+
+    def fill(self, ranges: Ranges, buffer: np.ndarray, faults: np.ndarray) -> None:
+        self.with_descriptors(
+            ranges.files, lambda fds: frame_kernels.read_ranges(fds, *ranges[1:], buffer, faults)
+        )
+
+    def with_descriptors(self, files: np.ndarray, read: Callable[[np.ndarray], None]) -> None:
+        """Calls `read` until each of `files` has had its descriptor. The others are -1."""
+        fds = self._fds[files]
+        read(fds)
+        for file in set(files[fds < 0].tolist()):
+            path = self.paths[file]
+            try:
+                fd = os.open(path, os.O_RDONLY)
+            except OSError as error:
+                raise cannot_open(path, error) from error
+            keep = False
+            try:
+                # A rebuilt shard would pass every CRC, and mix two datasets in one run.
+                if _identity(fd).version != self.identity(file).version:
+                    cause = "the shard was replaced while it was being read"
+                    raise DatasetError(path, cause, "Load the dataset again.")
+                read(np.where(files == file, fd, -1))
+                keep = self._fds[file] < 0 and len(_held) < _limit()
+            finally:
+                if keep:
+                    _held.add(fd)
+                    self._opened.append(fd)
+                    self._fds[file] = fd
+                else:
+                    os.close(fd)

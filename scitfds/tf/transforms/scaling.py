@@ -1,0 +1,29 @@
+import tensorflow as tf
+
+from scitfds.tf.transforms.base import Columns, Context, apply, type_of
+from scitfds.transforms import scaling
+
+
+@apply.register
+def _log1p(_: scaling.Log1p, batch: Columns, context: Context) -> Columns:
+    stored = type_of(batch[context.name])[0]
+    working = scaling.working_type(context.name, stored)
+
+    def log1p(values: tf.Tensor) -> tf.Tensor:
+        if scaling.is_small_integer(stored):  # the fused table, so that both engines agree
+            table = scaling.log_table(stored, context.dtype)
+            return tf.gather(table, tf.cast(values, tf.int32) & (len(table) - 1))
+        return tf.cast(tf.math.log1p(tf.cast(values, working)), context.dtype)
+
+    return {context.name: tf.ragged.map_flat_values(log1p, batch[context.name])}
+
+
+@apply.register
+def _mean_normalize(_: scaling.MeanNormalize, batch: Columns, context: Context) -> Columns:
+    values = batch[context.name]
+    working = scaling.working_type(context.name, type_of(values)[0])
+    axes = list(range(1, values.shape.rank))
+    wide = tf.cast(values, tf.float64)
+    mean = tf.reduce_sum(wide, axes) / tf.reduce_sum(tf.ones_like(wide), axes)
+    mean = tf.reshape(tf.where(mean == 0, tf.ones_like(mean), mean), [-1] + [1] * len(axes))
+    return {context.name: tf.cast(tf.cast(values, working) / tf.cast(mean, working), context.dtype)}

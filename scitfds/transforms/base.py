@@ -1,0 +1,103 @@
+"""What the loader needs of a transform."""
+
+import abc
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from scitfds.errors import UsageError
+from scitfds.storage.schema import Feature
+from scitfds.support.buffers import BatchBuffers
+from scitfds.support.types import Values
+
+# From here on, one Python call for an example is cheap beside the work on its values.
+LARGE_EXAMPLE_BYTES = 64 << 10
+
+# Every decoded feature of a batch, by name.
+Columns: TypeAlias = Mapping[str, Values]
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """What a transform is told besides the batch.
+
+    Attributes:
+        name: The feature it was given for.
+        keys: For each example, the source of its random draws. See `randomness`.
+        dtype: The float type to produce.
+        buffers: Where to get a large output.
+    """
+
+    name: str
+    keys: np.ndarray
+    dtype: np.dtype
+    buffers: BatchBuffers
+
+
+@dataclasses.dataclass(frozen=True)
+class Lookup:
+    """A transform of 8- or 16-bit integers as a table, indexed by their bits.
+
+    Attributes:
+        for_mean: The table for an example with this mean, which matters only if `needs_mean`.
+    """
+
+    dtype: np.dtype
+    for_mean: Callable[[float], np.ndarray]
+    needs_mean: bool = False
+
+
+class Transform(abc.ABC):
+    # Asks for an Image feature's bytes instead of its pixels, when first in line.
+    takes_encoded = False
+
+    @abc.abstractmethod
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        """Returns the features it changes. It leaves `batch` as it is."""
+
+    def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        """The table that fuses this transform into the read, if there is one."""
+        return None
+
+    def __call__(self, values: npt.ArrayLike, seed: int = 0) -> npt.ArrayLike:
+        """Applies the transform to a batch in TensorFlow, as in `dataset.map`."""
+        # By name, since only this call needs TensorFlow.
+        return importlib.import_module("scitfds.tf.transforms").apply_alone(self, values, seed)
+
+
+@dataclasses.dataclass(frozen=True)
+class UserFunction(Transform):
+    """A function of one feature's batch."""
+
+    function: Callable[..., npt.ArrayLike]
+
+    @property
+    def takes_seed(self) -> bool:
+        try:
+            parameter = inspect.signature(self.function).parameters.get("seed")
+        except (TypeError, ValueError):
+            return False
+        # One with a default is most likely the integer seed of a stateful op.
+        return parameter is not None and parameter.default is inspect.Parameter.empty
+
+    def failure(self, name: str, error: Exception, advice: str) -> UsageError:
+        cause = f"{type(error).__name__}: {error}"
+        return UsageError(f"The transform of '{name}' failed ({cause}). {advice}")
+
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        seed = context.keys[:1].view(np.uint32).astype(np.int64)
+        try:
+            result = self.function(batch[context.name], **{"seed": seed} if self.takes_seed else {})
+        except Exception as error:
+            advice = "It gets a batch as a NumPy array, or as a list of those if the shape varies."
+            raise self.failure(context.name, error, advice) from error
+        if isinstance(result, list):
+            return {context.name: result}
+        if not np.ndim(result):
+            raise UsageError(f"The transform of '{context.name}' gave {result!r}. Return a batch.")
+        return {context.name: np.require(result, requirements=["C", "W", "E"])}
