@@ -153,6 +153,11 @@ def test_a_sample_that_ends_inside_a_character(read, monkeypatch, encoding, shif
     assert whole(read(f"n,v\n1,{cell}\n".encode(encoding)))["v"].tolist() == [cell]
 
 
+def test_the_notice_of_windows_1252_shows_a_word_to_judge_it_by(read):
+    (notice,) = read("a,b\n1,Привет\n".encode("cp1251")).notices
+    assert "If 'Ïðèâåò' looks wrong, give --encoding" in notice
+
+
 def test_a_bad_byte_past_the_sample_is_refused_by_line(read):
     with pytest.raises(SourceError, match=r"line 300,002 is not UTF-8.* --encoding"):
         read(("a,b\n" + "1,Zoë\n" * 300_000).encode() + "2,Zoë\n".encode("cp1252"))
@@ -293,10 +298,8 @@ REFUSALS = [
     ("a,b\n1,03/04/2020\n", "'03/04/2020' in column 'b' .* --date_order dmy or --date_order mdy"),
     ('a,b\n1,"1,234"\n', "'1,234' in column 'b' .* --decimal"),
     ("a,b\nx,1\ny,2\nTotal,3\n", "--skip_footer 1"),
-    ("a,b\n1,Привет\n".encode("cp1251"), "line 2 is not UTF-8.* --encoding"),
-    ("a,b\n1,日本語\n".encode("shift_jis"), "line 2 is not UTF-8.* --encoding"),
-    ("a,b\n1,é\n".encode() + "2,é\n".encode("cp1252"), "line 3 is not UTF-8"),
-    ("a,b\n".encode("utf-8-sig") + "é,é\né,é\n".encode("cp1252"), "line 2 is not UTF-8"),
+    ("a,b\n1,あ、い\n".encode("shift_jis"), "not text in Unicode.* --encoding"),
+    ("a,b\n1,あ、い。\n\n".encode("shift_jis"), "not text in Unicode.* --encoding"),
     (gzip.compress(CLEAN.encode())[:-12], "truncated"),
     (bytes(range(256)), "not text"),
     ('"Survey\n' + CLEAN, "line 1 is not closed"),

@@ -50,7 +50,12 @@ def read_chunks(
             cause = f"the row at line {line + chunk.lines:,} is over {MAX_ROW_BYTES >> 20} MiB long"
             raise SourceError(file.text.path, cause, "Close its quote, or give --no_quotes.")
         line, wanted = line + chunk.lines, max(size, 2 * len(pending))
-        yield _without_fillers(chunk, file)
+        if file.dialect.width > 1:
+            chunk.empty_rows = _drop(chunk, [""] * file.dialect.width)
+            # Joining files leaves their headers behind.
+            if any(file.names) and not any(name[:1].isdigit() for name in file.names[:2]):
+                chunk.repeated_headers = _drop(chunk, file.names)
+        yield chunk
 
 
 def parse_fast(file: CsvFile, data: bytes) -> Chunk | None:
@@ -104,10 +109,8 @@ def parse_plain(file: CsvFile, data: bytes, line: int, final: bool) -> Chunk:
     rows, comments, blanks, end = [], 0, 0, 0
     try:
         for record in file.dialect.records(text, line):
-            if len(record.cells) == width:
-                rows.append(record.cells)
-            elif record.cells:
-                rows.append(_fitted(file, record))
+            if record.cells:
+                rows.append(record.cells if len(record.cells) == width else _fitted(file, record))
             comments += record.is_comment
             blanks += not record.cells and not record.is_comment
             end = record.stop
@@ -134,16 +137,8 @@ def _fitted(file: CsvFile, record: Record) -> list[str]:
     return records.padded(cells, width)
 
 
-def _without_fillers(chunk: Chunk, file: CsvFile) -> Chunk:
-    """Drops rows of bare delimiters, and the headers that joining files leaves behind."""
-    if file.dialect.width > 1:
-        chunk.empty_rows = _drop(chunk, [""] * file.dialect.width)
-        if any(file.names) and not any(name[:1].isdigit() for name in file.names[:2]):
-            chunk.repeated_headers = _drop(chunk, file.names)
-    return chunk
-
-
 def _drop(chunk: Chunk, cells: list[str]) -> int:
+    """Removes the rows that equal `cells`, and counts them."""
     same = pa.scalar(True)
     for column, cell in zip(chunk.columns, cells, strict=True):
         same = pc.and_(same, pc.equal(column, cell))

@@ -33,19 +33,19 @@ class Column:
 
     def __init__(self, file: CsvFile, place: int, name: str, options: CsvOptions) -> None:
         self.file, self.place, self.name = file, place, name
-        self._missing_values = options.missing_values
+        self.is_named, self._missing_values = bool(file.names[place]), options.missing_values
         is_text = name in options.text_columns
         marks = "" if is_text else options.decimal or ".,"
         orders = () if is_text else (options.date_order,) if options.date_order else DATE_ORDERS
         self.numbers = dict.fromkeys(marks, numbers.Numbers())
-        self.dates = dict.fromkeys(orders, dates.Dates())
+        self.dates = dict.fromkeys(orders, dates.Dates(0))
         self.bools = not is_text
         self.count = 0
         self.missing: collections.Counter[str] = collections.Counter()
         # A cell whose value depends on the reading, such as 1,234 or 03/04/2020.
-        self.doubtful: str | None = None
+        self.ambiguous_cell: str | None = None
         # The cell that made text of a column of values.
-        self.misfit: str | None = None
+        self.odd_cell: str | None = None
         # The first cell of a column that starts as numbers with units, such as "12 mm".
         self.quantity: str | None = None
         # The decimal mark, or the order of day, month and year, once all files are read.
@@ -54,10 +54,6 @@ class Column:
     @property
     def is_text(self) -> bool:
         return not (self.numbers or self.dates or self.bools)
-
-    @property
-    def is_named(self) -> bool:
-        return bool(self.file.names[self.place])
 
     def add(self, cells: pa.Array) -> None:
         if self.is_text:
@@ -79,7 +75,7 @@ class Column:
         self._add_numbers(present)
         self._add_dates(present)
         if self.is_text:
-            self.misfit = self._find_misfit(present, marks, orders)
+            self.odd_cell = self._find_odd_cell(present, marks, orders)
             if all(map(_QUANTITY.fullmatch, present[:_SAMPLE].to_pylist())):
                 self.quantity = first
         self.count += len(present)
@@ -95,22 +91,22 @@ class Column:
             else:
                 self.numbers[mark] = before | found
         if len(self.numbers) > 1 and len(marked):
-            self.doubtful = self.doubtful or cells[marked[0]].as_py()
+            self.ambiguous_cell = self.ambiguous_cell or cells[marked[0]].as_py()
 
     def _add_dates(self, cells: pa.Array) -> None:
         parsed = first = None
         for order, before in list(self.dates.items()):
-            if parsed is None or parsed.needs_order or not parsed.valid.all():
+            if parsed is None or dates.Dates.NEEDS_ORDER in parsed.found or not parsed.valid.all():
                 parsed = dates.parse(cells, order)
             if not parsed.valid.all():
                 del self.dates[order]
                 continue
-            self.dates[order] = before | dates.summary(parsed)
+            self.dates[order] = before | parsed.summary()
             first = first or parsed
             for place in np.flatnonzero(first.seconds != parsed.seconds)[:1]:
-                self.doubtful = self.doubtful or cells[place].as_py()
+                self.ambiguous_cell = self.ambiguous_cell or cells[place].as_py()
 
-    def _find_misfit(self, cells: pa.Array, marks: list[str], orders: list[str]) -> str | None:
+    def _find_odd_cell(self, cells: pa.Array, marks: list[str], orders: list[str]) -> str | None:
         sample = cells[:_SAMPLE].to_pylist()
         if not self.count and 2 * sum(map(is_value, sample)) < len(sample):
             return None

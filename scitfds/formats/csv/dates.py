@@ -1,6 +1,7 @@
 """Strings to dates and times."""
 
 import dataclasses
+import enum
 from collections.abc import Callable
 
 import numpy as np
@@ -14,45 +15,32 @@ _NANOSECOND_LIMIT = 2**63 // 10**9 - 1  # in seconds: the years 1678 to 2262
 _CENTURY_PIVOT = 69  # as in POSIX
 
 
+class Dates(enum.Flag):
+    """What some of a column's cells are, when read in one order of day, month and year."""
+
+    ZONED = enum.auto()
+    UNZONED = enum.auto()
+    FAR = enum.auto()  # beyond what nanoseconds in int64 reach
+    FINE = enum.auto()  # finer than microseconds
+    NEEDS_ORDER = enum.auto()
+    SHORT_YEARS = enum.auto()
+
+
 @dataclasses.dataclass
 class Parsed:
     seconds: np.ndarray
     nanoseconds: np.ndarray
-    zoned: np.ndarray
     valid: np.ndarray
-    needs_order: bool = False
-    short_years: bool = False
+    found: Dates
 
     def counts(self, unit: str) -> np.ndarray:
         per_second = {"ns": 10**9, "us": 10**6}[unit]
         return self.seconds * per_second + self.nanoseconds // (10**9 // per_second)
 
-
-@dataclasses.dataclass(frozen=True)
-class Dates:
-    """What a column's cells show, when read in one order of day, month and year."""
-
-    zoned: bool = False
-    unzoned: bool = False
-    far: bool = False  # beyond what nanoseconds in int64 reach
-    fine: bool = False  # finer than microseconds
-    needs_order: bool = False
-    short_years: bool = False
-
-    def __or__(self, other: "Dates") -> "Dates":
-        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
-        return Dates(*(mine or theirs for mine, theirs in pairs))
-
-
-def summary(parsed: Parsed) -> Dates:
-    return Dates(
-        zoned=bool(parsed.zoned.any()),
-        unzoned=not parsed.zoned.all(),
-        far=bool((np.abs(parsed.seconds) > _NANOSECOND_LIMIT).any()),
-        fine=bool((parsed.nanoseconds % 1000).any()),
-        needs_order=parsed.needs_order,
-        short_years=parsed.short_years,
-    )
+    def summary(self) -> Dates:
+        far = (np.abs(self.seconds) > _NANOSECOND_LIMIT).any()
+        found = self.found | Dates.FAR if far else self.found
+        return found | Dates.FINE if (self.nanoseconds % 1000).any() else found
 
 
 def parse(cells: pa.Array, order: str) -> Parsed:
@@ -71,21 +59,19 @@ def parse_iso(cells: pa.Array) -> Parsed | None:
         return None
     if pc.equal(pc.binary_length(cells), len("2020-01-01 10")).true_count:
         return None
-    valid = np.ones(len(cells), bool)
-    return Parsed(counts // 10**9, counts % 10**9, ~valid, valid)
+    return Parsed(counts // 10**9, counts % 10**9, np.ones(len(cells), bool), Dates.UNZONED)
 
 
 def parse_any(cells: pa.Array, order: str) -> Parsed:
     zeros = np.zeros(len(cells), np.int64)
-    result = Parsed(zeros, zeros.copy(), zeros.astype(bool), zeros.astype(bool))
+    result = Parsed(zeros, zeros.copy(), zeros.astype(bool), Dates(0))
     places = np.arange(len(cells))
     for pattern, orders in DATE_PATTERNS.items():
         groups = pc.extract_regex(cells, pattern)
         matched = groups.is_valid().to_numpy(zero_copy_only=False)
         if matched.any() and (order in orders or len(orders) == 1):
-            result.needs_order |= len(orders) > 1
-            own_order = order if order in orders else orders[0]
-            _fill(result, places[matched], groups.drop_null(), own_order)
+            _fill(result, places[matched], groups.drop_null(), order if orders[1:] else orders[0])
+            result.found |= Dates.NEEDS_ORDER if orders[1:] else Dates(0)
         cells, places = cells.filter(pa.array(~matched)), places[~matched]
         if not places.size:
             break
@@ -126,6 +112,7 @@ def _fill(result: Parsed, places: np.ndarray, groups: pa.StructArray, order: str
     fraction = pc.utf8_rpad(groups.field("fraction"), 9, "0")
     result.seconds[places] = days.astype(np.int64) * 86400 + clock
     result.nanoseconds[places] = pc.cast(fraction, pa.int64()).to_numpy()
-    result.zoned[places] = _each(zone, len) > 0
     result.valid[places] = valid & (days.astype("M8[M]") == months)
-    result.short_years |= bool(short.any())
+    zoned = _each(zone, len) > 0
+    for flag, has in ((Dates.ZONED, zoned), (Dates.UNZONED, ~zoned), (Dates.SHORT_YEARS, short)):
+        result.found |= flag if has.any() else Dates(0)

@@ -8,8 +8,8 @@ from scitfds.formats.csv.options import WHITESPACE, CsvOptions
 from scitfds.formats.csv.records import Dialect, Record, filled_width
 from scitfds.formats.csv.spellings import MISSING, is_value
 
-_JUDGED_ROWS = 60
-_JUDGED_COLUMNS = 500
+_SAMPLED_ROWS = 60
+_SAMPLED_COLUMNS = 500
 
 
 @dataclasses.dataclass
@@ -30,30 +30,34 @@ def find(records: list[Record], text: str, dialect: Dialect, options: CsvOptions
     rows = [r for r in filled if len(r.cells) >= used and filled_width(r.cells) <= width]
     if not rows or (options.skip_lines is not None and rows[0] is not filled[0]):
         return _as_written(filled[0], options)
-    judge = _Judge(rows[:_JUDGED_ROWS], used, dialect, options)
-    place = 0 if options.skip_lines is not None else judge.titles()
+    top = _TopRows(rows[:_SAMPLED_ROWS], used, dialect, options)
+    place = 0 if options.skip_lines is not None else top.titles()
     first = rows[place]
-    named = judge.is_header(place) if options.header is None else options.header
+    named = top.is_header(place) if options.header is None else options.header
     above = filled[: filled.index(first)]
     if above and named and first is filled[-1]:  # names without rows: the table lies above
         return _as_written(filled[0], options)
-    if above and not (named and judge.typed) and above[-1] not in rows:
+    if above and not (named and top.typed) and above[-1] not in rows:
         if not named and len(above[-1].cells) == width - 1 and text[first.start] == '"':
             # R writes row names, and no name for them.
             return Header(width, width, above[-1].start, above[-1].stop, ["", *above[-1].cells])
         if _may_be_row(above[-1].cells, dialect):
-            return _as_written(
-                next(r for r in above if len(r.cells) == len(above[-1].cells)), options
-            )
+            alike = (r for r in above if len(r.cells) == len(above[-1].cells))
+            return _as_written(next(alike), options)
     found = Header(width, width, first.start, first.start)
     comment = [record for record in records[: records.index(first)] if record.is_comment][-1:]
-    if comment and options.header is None and not (named and judge.typed):
-        _take_commented_names(found, comment[0], text, dialect, doubtful=named)
+    if comment and options.header is None and not (named and top.typed):
+        _take_commented_names(found, comment[0], text, dialect, next_is_header=named)
     if named and not found.names:
         found.names, found.data_start, found.min_width = first.cells, first.stop, used
-        _take_units(found, judge, rows, place + 1)
-    if options.header is None:
-        found.notices += _doubts(found.names, first.line)
+        _take_units(found, top, rows, place + 1)
+    if options.header is None and not found.names:
+        found.notices.append(
+            f"Line {first.line} looks like data, so the columns are named column_1, column_2 and "
+            "so on. If it holds their names: --header."
+        )
+    elif options.header is None and any(map(is_value, found.names[:_SAMPLED_COLUMNS])):
+        found.notices.append(f"Line {first.line} names the columns. If it is data: --no_header.")
     return found
 
 
@@ -66,16 +70,6 @@ def _may_be_row(cells: list[str], dialect: Dialect) -> bool:
     return len(cells) > 1
 
 
-def _doubts(names: list[str], line: int) -> list[str]:
-    if not names:
-        return [
-            f"Line {line} looks like data, so the columns are named column_1, column_2 and so on. "
-            "If it holds their names: --header."
-        ]
-    numeric = any(map(is_value, names[:_JUDGED_COLUMNS]))
-    return [f"Line {line} names the columns. If it is data: --no_header."] if numeric else []
-
-
 def _as_written(first: Record, options: CsvOptions) -> Header:
     """The table starts at this record, so that rows of another width are reported."""
     width = len(first.cells)
@@ -84,8 +78,8 @@ def _as_written(first: Record, options: CsvOptions) -> Header:
     return Header(width, filled_width(first.cells), first.start, first.stop, first.cells)
 
 
-def _take_units(found: Header, judge: "_Judge", rows: list[Record], place: int) -> None:
-    if place < len(rows) - 1 and judge.is_units(place):
+def _take_units(found: Header, top: "_TopRows", rows: list[Record], place: int) -> None:
+    if place < len(rows) - 1 and top.is_units(place):
         cells = rows[place].cells
         found.units = ["" if c in MISSING else re.sub(r"^[(\[](.*)[)\]]$", r"\1", c) for c in cells]
         found.data_start = rows[place].stop
@@ -96,7 +90,7 @@ def _take_units(found: Header, judge: "_Judge", rows: list[Record], place: int) 
 
 
 def _take_commented_names(
-    found: Header, comment: Record, text: str, dialect: Dialect, doubtful: bool
+    found: Header, comment: Record, text: str, dialect: Dialect, next_is_header: bool
 ) -> None:
     """`numpy.savetxt` and many instruments write the names as the last comment."""
     line = text[comment.start : comment.stop].strip(" \r\n")
@@ -107,13 +101,13 @@ def _take_commented_names(
     if len(names) != dialect.width or any(is_value(name) or name.endswith(":") for name in names):
         return
     # Where the next line could be the header too, the comment must not read like a sentence.
-    if doubtful and (len(names) == 1 or " " in line):
+    if next_is_header and (len(names) == 1 or " " in line):
         return
     found.names, found.table_start = names, comment.start
     found.notices.append(f"The comment on line {comment.line} names the columns.")
 
 
-class _Judge:
+class _TopRows:
     """Compares a row with the columns below it. `typed` are the columns that hold values."""
 
     def __init__(
@@ -121,7 +115,7 @@ class _Judge:
     ) -> None:
         self._spaced = dialect.delimiter == WHITESPACE
         self._lines = [row.line for row in rows]
-        width = min(width, _JUDGED_COLUMNS)
+        width = min(width, _SAMPLED_COLUMNS)
         self._missing = {*MISSING, *options.missing_values}
         self._rows = [row.cells[:width] for row in rows]
         self._values = [list(map(is_value, row)) for row in self._rows]
@@ -187,11 +181,10 @@ class _Judge:
         if not self.typed:
             recurs = (cell in (other[n] for other in below) for n, cell in enumerate(row))
             return not all(recurs)
-        return self._count_words(place) > 0 or self._has_numbers_for_names(place)
+        return self._count_words(place) > 0 or self._has_numbers_for_names(row, below)
 
-    def _has_numbers_for_names(self, place: int) -> bool:
+    def _has_numbers_for_names(self, row: list[str], below: list[list[str]]) -> bool:
         """Years, wavelengths, or the 0, 1, 2 that pandas writes for a frame without names."""
-        row, below = self._rows[place], self._rows[place + 1 :]
         columns = [column for column in self.typed if column or row[0]]
         if len(columns) < 2 or not below or not all(row[n].isdecimal() for n in columns):
             return False
@@ -204,9 +197,8 @@ class _Judge:
         counts = names == list(range(len(names)))
         if counts and not row[0]:
             return True
-        return (counts or columns[0] > 0) and not any(
-            cell.lstrip("-").isdecimal() for cell in cells
-        )
+        has_integers = any(cell.lstrip("-").isdecimal() for cell in cells)
+        return (counts or columns[0] > 0) and not has_integers
 
     def is_units(self, place: int) -> bool:
         row = self._rows[place]

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from scitfds.errors import SourceError
 from scitfds.formats.csv import dates, numbers
 from scitfds.formats.csv.columns import Column, split_missing
+from scitfds.formats.csv.dates import Dates
 from scitfds.formats.csv.spellings import NOT_A_NUMBER
 from scitfds.formats.tables import NOT_A_TIME, listed, time_units
 
@@ -51,11 +52,9 @@ class _Evidence:
     """The decimal marks and date orders that some column cannot do without."""
 
     def __init__(self, columns: Collection[Column]) -> None:
-        self.marks = {
-            mark for c in columns if len(c.numbers) == 1 and c.count for mark in c.numbers
-        }
-        settled = (column.dates for column in columns if len(column.dates) == 1)
-        self.orders = {order for dated in settled for order in dated if dated[order].needs_order}
+        self.marks = {m for c in columns if len(c.numbers) == 1 and c.count for m in c.numbers}
+        settled = (entry for c in columns if len(c.dates) == 1 for entry in c.dates.items())
+        self.orders = {order for order, found in settled if Dates.NEEDS_ORDER in found}
 
 
 def decide(files: Sequence[Mapping[str, Column]]) -> dict[str, Type]:
@@ -81,9 +80,12 @@ def _type_of(evidence: Mapping[Column, Sequence[_Evidence]]) -> Type:
         return Type("number", np.dtype(float)) if missing <= {*NOT_A_NUMBER} else TEXT
     if all(column.bools for column in filled):
         return Type("bool", np.dtype(float if missing else bool))
-    if lists := [column for column in filled if _holds_lists(column, evidence[column][0])]:
-        reason = "its commas cannot be decimal marks beside other columns' decimal points"
-        return _kept_as_text(lists[0], reason)
+    for column in filled:
+        # A cell such as "1,2" may be two things and not one number.
+        has_commas = column.file.dialect.delimiter == "," and list(column.numbers) == [","]
+        if has_commas and len(evidence[column][0].marks) > 1:
+            reason = "its commas cannot be decimal marks beside other columns' decimal points"
+            return _kept_as_text(column, reason)
     if all(column.numbers for column in filled):
         for column in filled:
             column.spelling = _decimal_mark(column, evidence[column])
@@ -95,14 +97,8 @@ def _type_of(evidence: Mapping[Column, Sequence[_Evidence]]) -> Type:
     return _kept_as_text(filled[0], _DIFFERS)
 
 
-def _holds_lists(column: Column, evidence: _Evidence) -> bool:
-    """Whether a cell such as "1,2" is two things and not one number."""
-    by_commas = column.file.dialect.delimiter == ","
-    return by_commas and list(column.numbers) == [","] and len(evidence.marks) > 1
-
-
 def _decimal_mark(column: Column, evidence: Sequence[_Evidence]) -> str:
-    file, name, cell = column.file, column.name, column.doubtful
+    file, name, cell = column.file, column.name, column.ambiguous_cell
     if len(column.numbers) == 1 or cell is None:
         return next(iter(column.numbers))
     shown = next((found.marks for found in evidence if found.marks), set())
@@ -122,7 +118,7 @@ def _decimal_mark(column: Column, evidence: Sequence[_Evidence]) -> str:
 
 
 def _date_order(column: Column, evidence: Sequence[_Evidence]) -> str:
-    orders, name, cell = list(column.dates), column.name, column.doubtful
+    orders, name, cell = list(column.dates), column.name, column.ambiguous_cell
     if len(orders) == 1 or cell is None:
         return orders[0]
     # A name such as "Date (MM/DD/YYYY)" says it outright.
@@ -149,8 +145,8 @@ def _kept_as_text(column: Column, reason: str) -> Type:
 
 def _as_text(columns: Sequence[Column]) -> Type:
     for column in columns:
-        if column.misfit is not None:
-            reason = f"{column.misfit[:60]!r} is unlike its other values"
+        if column.odd_cell is not None:
+            reason = f"{column.odd_cell[:60]!r} is unlike its other values"
             return _kept_as_text(column, f"{reason} (if it means none: --missing_values)")
         if column.quantity is not None:
             return _kept_as_text(column, f"{column.quantity[:60]!r} has a unit in the cell")
@@ -186,16 +182,17 @@ def _number_type(columns: Sequence[Column], has_missing: bool) -> Type:
 def _date_type(columns: Sequence[Column]) -> Type:
     first, name = columns[0], columns[0].name
     found = functools.reduce(operator.or_, (c.dates[c.spelling] for c in columns))
-    if found.zoned and found.unzoned:
+    if Dates.ZONED | Dates.UNZONED in found:
         return _kept_as_text(first, "only some of its times have a zone")
-    if found.far and found.fine:
+    if Dates.FAR | Dates.FINE in found:
         return _kept_as_text(first, "int64 cannot hold its years in nanoseconds")
-    if found.short_years:
+    if Dates.SHORT_YEARS in found:
         first.file.notices.append(
             f"The two-digit years of '{name}' are read as 1969 to 2068, and the order of a date "
             f"such as 13/02/20 as {first.spelling}."
         )
-    return Type("date", np.dtype(np.int64), time_units("us" if found.far else "ns", found.zoned))
+    unit = "us" if Dates.FAR in found else "ns"
+    return Type("date", np.dtype(np.int64), time_units(unit, Dates.ZONED in found))
 
 
 def _report_missing(columns: Collection[Column], types: Mapping[str, Type]) -> None:

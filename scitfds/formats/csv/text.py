@@ -17,13 +17,13 @@ import charset_normalizer
 
 from scitfds.errors import SourceError
 from scitfds.formats import archives
-from scitfds.support.types import PathLike
 
 _PIECE_BYTES = 1 << 18
 _BLOCK_BYTES = 8 << 10
 _SAMPLED_BLOCKS = 32
-# In order of preference, where several can read a file.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
+# In order of preference. The library's own would take a short table in UTF-8 for UTF-16.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_UNMARKED = ["utf_16_le", "utf_16_be"]
 # A continuation byte of UTF-8, or the second half of a pair in UTF-16.
 _INSIDE_CHARACTER = re.compile(rb"[\x80-\xbf]|.?[\xdc-\xdf]", re.DOTALL)
 _NAME_IT = "Name its encoding with --encoding, such as cp1251, cp1250, shift_jis or gbk."
@@ -78,31 +78,36 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
 
 
 def open_text(path: Path, encoding: str | None) -> tuple[Text, list[str]]:
-    """Returns notices too. A file that fits no encoding fails at its first bad line."""
-    if encoding is None and not _starts_like_text(path):
-        raise SourceError(path, "it is not text", "Export the table as CSV.")
-    found = encoding or _encoding_of(_sample(path, _SAMPLED_BLOCKS)) or "utf-8"
+    """Returns notices too."""
+    sample = b"" if encoding else _sample(path, _SAMPLED_BLOCKS)
+    found = encoding or _encoding_of(sample)
+    if found is None:
+        remedy = f"Export the table as CSV. Is it text all the same? {_NAME_IT}"
+        raise SourceError(path, "it is not text in Unicode or Windows-1252", remedy)
     name, notices = codecs.lookup(found).name.removesuffix("-sig"), []
-    if name == "cp1252" and not encoding:
+    if name == "cp1252" and (word := re.search(rb"\w{0,8}[\x80-\xff][\w\x80-\xff]{0,16}", sample)):
         notices.append(
             "The file is not UTF-8, so it is read as Windows-1252. "
-            "If letters look wrong, give --encoding."
+            f"If {word[0].decode(name)!r} looks wrong, give --encoding."
         )
     with _open(path) as file:
         return Text(path, name, name == "utf-8" and isinstance(file, io.BufferedReader)), notices
 
 
-def looks_like_text(path: PathLike) -> bool:
-    """Whether a file starts like text, once it is decompressed."""
+def looks_like_text(path: Path) -> bool:
+    """Whether a file starts like text in any encoding, once it is decompressed."""
     try:
-        return _starts_like_text(Path(path))
+        start = _sample(path, 1)
     except SourceError:  # `open_csv` says what is wrong with it
-        return Path(path).is_file() and re.search(r"\.[ct]sv\b", Path(path).name, re.I) is not None
+        return path.is_file() and re.search(r"\.[ct]sv\b", path.name, re.I) is not None
+    return _is_text(start, "latin-1") or _encoding_of(start) is not None
 
 
-def _starts_like_text(path: Path) -> bool:
-    start = _sample(path, 1)
-    return _has_few_controls(start.decode("latin-1")) or _encoding_of(start) is not None
+def _is_text(start: bytes, encoding: str) -> bool:
+    """A table has few control characters, and some ASCII if only between its rows."""
+    text = start.decode(encoding)
+    controls = re.findall(r"[\x00-\x08\x0e-\x19\x1c-\x1f]", text)
+    return len(controls) <= 1 + len(text) // 100 and min(text, default="").isascii()
 
 
 def _sample(path: Path, count: int) -> bytes:
@@ -119,29 +124,9 @@ def _sample(path: Path, count: int) -> bytes:
 
 
 def _encoding_of(sample: bytes) -> str | None:
-    # The library's scores are for prose. They would reject a table full of symbols such as °C.
+    # The library's threshold is for prose. It would reject a table full of symbols such as °C.
     matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        sample, cp_isolation=_ENCODINGS + _UNMARKED, threshold=math.inf, preemptive_behaviour=False
     )
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    return next((n for n in _ENCODINGS if n in fitting and _is_plausible(sample, n)), None)
-
-
-def _is_plausible(sample: bytes, encoding: str) -> bool:
-    """Nearly any bytes can be decoded as Windows-1252, or as UTF-16 in either order."""
-    text = sample.decode(encoding)
-    if encoding == "cp1252":
-        return _has_few_controls(text) and _looks_western(sample)
-    has_lines = "\n" in text or "\r" in text
-    return _has_few_controls(text) and (has_lines or not encoding.startswith("utf_16_"))
-
-
-def _has_few_controls(text: str) -> bool:
-    return len(re.findall(r"[\x00-\x08\x0e-\x19\x1c-\x1f]", text)) <= 1 + len(text) // 100
-
-
-def _looks_western(sample: bytes) -> bool:
-    """Western text has lone accents among ASCII letters; other scripts have runs of high bytes."""
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    lone = sum(len(run) for run in runs if len(run) <= 2 and not run.decode(errors="ignore"))
-    return 2 * lone > sum(map(len, runs)) and not sample.startswith(codecs.BOM_UTF8)
+    fitting = [name for match in matches for name in match.could_be_from_charset]
+    return next((n for n in _ENCODINGS + fitting if n in fitting and _is_text(sample, n)), None)
