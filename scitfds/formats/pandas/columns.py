@@ -1,10 +1,11 @@
 """One column of a pandas store: where its values lie, and how to decode them."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import threading
-from typing import Any
+from typing import TypeVar
 
 import h5py
 import numpy as np
@@ -12,16 +13,16 @@ import numpy as np
 from scitfds.formats.exact import cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.pandas import pickles
-from scitfds.formats.pandas.pickles import Opaque, PickleError
+from scitfds.formats.pandas.pickles import PickleError
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import NOT_A_TIME
 from scitfds.support.types import Json
 
 # A pickled block is one piece, so it is the one thing here that is read whole.
-MAX_PICKLED_CELLS = 10_000_000
 MAX_PICKLED_BYTES = 512 << 20
 _UNIX_ORDINAL = 719_163
 _objects_lock = threading.Lock()
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Column:
     problem: str | None = None  # why it cannot be a feature
 
 
-def attribute(node: h5py.HLObject, name: str, default: object = None) -> Any:
+def attribute(node: h5py.HLObject, name: str, default: object = None) -> object:
     """An attribute as PyTables means it: it pickles what is not a number or a string."""
     if name not in node.attrs:
         return default
@@ -59,11 +60,16 @@ def attribute(node: h5py.HLObject, name: str, default: object = None) -> Any:
         return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     is_ascii = node.attrs.get_id(name).get_type().get_cset() == h5py.h5t.CSET_ASCII
     if is_ascii and value.endswith(b"."):
-        try:
+        with contextlib.suppress(PickleError):  # an ordinary string that ends in a full stop
             return pickles.loads(bytes(value))
-        except PickleError:
-            pass  # an ordinary string that ends in a full stop
     return value.decode("utf-8", "surrogateescape")
+
+
+def typed_attribute(node: h5py.HLObject, name: str, kind: type[T], default: T | None = None) -> T:
+    value = attribute(node, name)
+    if not isinstance(value := default if value is None else value, kind):
+        raise ValueError(f"its attribute '{name}' is no {kind.__name__}")
+    return value
 
 
 class Reader:
@@ -81,7 +87,7 @@ class Reader:
             return _decode(values, column.encoding, column.missing_text)
         if column.coding == "pickle":
             blank = "" if column.field.dtype.hasobject else np.nan
-            values = np.array([blank if is_missing(v) else v for v in values], object)
+            values = np.array([blank if pickles.is_missing(v) else v for v in values], object)
         if column.coding == "ordinal":
             return values.astype(np.int64) - _UNIX_ORDINAL
         return values.astype(column.field.dtype)
@@ -131,12 +137,6 @@ def _decode(values: np.ndarray, encoding: str, missing: str | None) -> np.ndarra
     return np.array(list(map(decode, values.tolist())), object)
 
 
-def is_missing(value: object) -> bool:
-    if isinstance(value, Opaque):
-        return value.name in ("NA", "_nat_unpickle", "__nat_unpickle")
-    return value is None or (isinstance(value, float) and value != value)
-
-
 def objects(dataset: h5py.Dataset) -> np.ndarray:
     """The items of a pickled block. Those of the last frames are kept: every part needs them."""
     stat = os.stat(dataset.file.filename)
@@ -153,21 +153,3 @@ def objects(dataset: h5py.Dataset) -> np.ndarray:
 @functools.lru_cache(maxsize=2)
 def _kept(*frame: object) -> dict[str, np.ndarray]:
     return {}
-
-
-def object_dtype(values: np.ndarray) -> np.dtype:
-    """The type that holds a column of pickled objects exactly, or `PickleError`."""
-    present = [value for value in values if not is_missing(value)]
-    kinds, complete = set(map(type, present)), len(present) == len(values)
-    if kinds <= {str, bytes}:
-        return np.dtype(object)
-    if kinds == {bool}:
-        return np.dtype(bool if complete else float)
-    if kinds <= {int, float}:
-        largest = max((abs(value) for value in present if type(value) is int), default=0)
-        if kinds == {int} and complete and largest < 2**63:
-            return np.dtype(np.int64)
-        if largest <= 2**53:
-            return np.dtype(float)
-    names = sorted({getattr(value, "name", type(value).__name__) for value in present})
-    raise PickleError(f"it holds pickled Python objects ({', '.join(names[:4])})")

@@ -8,7 +8,7 @@ import h5py
 
 from scitfds.formats.contents import IndexedTable
 from scitfds.formats.hdf5.files import open_file
-from scitfds.formats.pandas.layouts import fixed_layout, table_layout
+from scitfds.formats.pandas.layouts import read_layout
 from scitfds.formats.pandas.store import frame_keys, open_frame
 from scitfds.formats.tables import Table
 from scitfds.support import nests
@@ -25,8 +25,7 @@ class PandasFrame:
     def index(self) -> Table:
         frame = open_frame(self.path, self.key, keep_index=True)
         with open_file(self.path) as file:
-            group = file[self.key]
-            levels = len((table_layout if "table" in group else fixed_layout)(group).index)
+            levels = len(read_layout(file[self.key]).index)
         columns = dict(list(frame.columns.items())[:levels])  # the index comes first
         fields = nests.nest({name: column.field for name, column in columns.items()})
         return dataclasses.replace(frame, columns=columns, fields=fields)

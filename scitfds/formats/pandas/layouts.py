@@ -12,14 +12,7 @@ import numpy as np
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.pandas import pickles
-from scitfds.formats.pandas.columns import (
-    MAX_PICKLED_CELLS,
-    Column,
-    Reader,
-    attribute,
-    object_dtype,
-    objects,
-)
+from scitfds.formats.pandas.columns import Column, Reader, attribute, objects, typed_attribute
 from scitfds.formats.pandas.pickles import Opaque, PickleError
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import distinct_names, time_units
@@ -27,7 +20,8 @@ from scitfds.formats.tables import distinct_names, time_units
 # A categorical with more categories than this is stored as its values.
 _MAX_CLASSES = 1 << 16
 _MAX_COLUMNS = 100_000
-_TIME_UNITS = {7: "s", 8: "ms", 9: "us", 10: "ns"}  # NumPy's numbers for them
+_MAX_PICKLED_CELLS = 10_000_000
+_TIME_UNITS: dict[object, str] = {7: "s", 8: "ms", 9: "us", 10: "ns"}  # NumPy's numbers for them
 
 Label = tuple[str, ...]  # one entry a level; empty for no name
 Named = list[tuple[Label, Column]]
@@ -44,9 +38,9 @@ class StoredFrame:
 def label_of(name: object, nested: bool = True) -> Label:
     if isinstance(name, tuple) and nested:
         return tuple("".join(label_of(level, nested=False)) for level in name)
-    if isinstance(name, Opaque) and name.name == "_unpickle_timestamp":
-        unit = _TIME_UNITS[name.args[3]] if len(name.args) > 3 else "ns"
-        return (_date_label(name.args[0], unit),)
+    match name:
+        case Opaque("_unpickle_timestamp", (int(count), _, _, *unit)):
+            return (_date_label(count, _TIME_UNITS[unit[0]] if unit else "ns"),)
     try:
         return () if name is None else (str(pickles.as_json(name)),)
     except PickleError:
@@ -90,7 +84,7 @@ def _array(group: h5py.Group, name: str) -> h5py.Dataset:
 
 
 def _encoding(group: h5py.Group) -> str:
-    return codecs.lookup(attribute(group, "encoding") or "utf-8").name
+    return codecs.lookup(typed_attribute(group, "encoding", str, "") or "utf-8").name
 
 
 def _typed(column: Column, kind: str, zone: object = None) -> Column:
@@ -116,14 +110,16 @@ def _typed(column: Column, kind: str, zone: object = None) -> Column:
 
 
 def _zone_name(zone: object) -> str:
-    if not isinstance(zone, Opaque):
-        return "".join(label_of(zone))
-    first = zone.args[0] if zone.args else None
-    if isinstance(first, Opaque) and first.name == "timedelta":
-        minutes = (int(first.args[0]) * 86400 + int(first.args[1])) // 60
-        offset = f"{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-        return f"UTC{offset}" if minutes else "UTC"
-    return first if isinstance(first, str) else "UTC" if "utc" in zone.name.lower() else "unknown"
+    match zone:
+        case Opaque(_, (Opaque("timedelta", (int(days), int(seconds), *_)), *_)):
+            minutes = (days * 86400 + seconds) // 60
+            offset = f"{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+            return f"UTC{offset}" if minutes else "UTC"
+        case Opaque(_, (str(name), *_)):
+            return name
+        case Opaque(name):
+            return "UTC" if "utc" in name.lower() else "unknown"
+    return "".join(label_of(zone))
 
 
 def _period(frequency: object) -> str:
@@ -156,7 +152,12 @@ def _categorical(file: h5py.File, codes: Column, levels: Column, ordered: object
     return dataclasses.replace(codes, field=field, attributes={"ordered": True} if ordered else {})
 
 
-def fixed_layout(group: h5py.Group) -> StoredFrame:
+def read_layout(group: h5py.Group) -> StoredFrame:
+    is_table = str(attribute(group, "pandas_type")).endswith("_table")
+    return _table_layout(group) if is_table else _fixed_layout(group)
+
+
+def _fixed_layout(group: h5py.Group) -> StoredFrame:
     is_series = attribute(group, "pandas_type") == "series"
     num_rows, index = _fixed_axis(group, "index" if is_series else "axis1")
     if is_series:
@@ -164,14 +165,13 @@ def fixed_layout(group: h5py.Group) -> StoredFrame:
         (values,) = _fixed_block(group, "values", num_rows, 1)
         return StoredFrame(num_rows, index, [(name, values)], [])
     columns: Named = []
-    for number in range(attribute(group, "nblocks")):
+    for number in range(typed_attribute(group, "nblocks", int)):
         labels = _axis_labels(group, f"block{number}_items")
         block = _fixed_block(group, f"block{number}_values", num_rows, len(labels))
         columns += zip(labels, block, strict=True)
     level_names = [name for name, _ in _fixed_axis(group, "axis0")[1]]
-    return StoredFrame(
-        num_rows, index, _in_order(columns, _axis_labels(group, "axis0")), level_names
-    )
+    columns = _in_order(columns, _axis_labels(group, "axis0"))
+    return StoredFrame(num_rows, index, columns, level_names)
 
 
 def _in_order(columns: Named, order: list[Label]) -> Named:
@@ -188,7 +188,7 @@ def _fixed_axis(group: h5py.Group, name: str) -> tuple[int, Named]:
     if attribute(group, f"{name}_variety") != "multi":
         return _length(_array(group, name)), [_fixed_level(group, name)]
     levels: Named = []
-    for number in range(attribute(group, f"{name}_nlevels")):
+    for number in range(typed_attribute(group, f"{name}_nlevels", int)):
         label, values = _fixed_level(group, f"{name}_level{number}")
         codes = _array(group, f"{name}_label{number}")
         levels.append((label, _coded(group.file, Column(codes.name, Field(codes.dtype)), values)))
@@ -206,8 +206,8 @@ def _fixed_level(group: h5py.Group, name: str) -> tuple[Label, Column]:
 
 def _fixed_block(group: h5py.Group, name: str, num_rows: int, width: int) -> Iterator[Column]:
     dataset = _array(group, name)
-    stored_type = attribute(dataset, "value_type", "")
-    kind = attribute(dataset, "kind") or stored_type
+    stored_type = typed_attribute(dataset, "value_type", str, "")
+    kind = typed_attribute(dataset, "kind", str, "") or stored_type
     if attribute(dataset, "index_class") == "period":
         kind = _period(attribute(dataset, "freq"))
     if dataset.id.get_type().get_class() == h5py.h5t.BITFIELD:
@@ -221,7 +221,7 @@ def _fixed_block(group: h5py.Group, name: str, num_rows: int, width: int) -> Ite
         dataset.name,
         Field(dtype),
         encoding=_encoding(group),
-        missing_text=attribute(dataset, "nan_rep", "nan") or None,
+        missing_text=str(attribute(dataset, "nan_rep", "nan") or "") or None,
         by_column=name.startswith("block")
         and not attribute(dataset, "transposed")
         and (pickled or dataset.ndim == 2),
@@ -244,26 +244,26 @@ def _check_shape(shape: tuple[int, ...], column: Column, num_rows: int, width: i
 
 def _pickled(dataset: h5py.Dataset, column: Column, num_rows: int, width: int) -> Column:
     try:
-        if num_rows * width > MAX_PICKLED_CELLS:
+        if num_rows * width > _MAX_PICKLED_CELLS:
             raise PickleError(
-                f"it is in a pickle of over {MAX_PICKLED_CELLS:,} values, which cannot be "
+                f"it is in a pickle of over {_MAX_PICKLED_CELLS:,} values, which cannot be "
                 "streamed; save the frame with format='table'"
             )
         if num_rows:
             _check_shape(objects(dataset).shape, column, num_rows, width)
         values = Reader(dataset.file, 0, num_rows).stored(column) if num_rows else np.empty(0)
-        return dataclasses.replace(column, field=Field(object_dtype(values)))
+        return dataclasses.replace(column, field=Field(pickles.object_dtype(values)))
     except PickleError as error:
         return dataclasses.replace(column, problem=str(error))
 
 
-def table_layout(group: h5py.Group) -> StoredFrame:
-    table, info = _array(group, "table"), attribute(group, "info", {})
-    if [axis for axis, _ in attribute(group, "index_cols")] != [0]:
+def _table_layout(group: h5py.Group) -> StoredFrame:
+    table, info = _array(group, "table"), typed_attribute(group, "info", dict, {})
+    if [axis for axis, _ in typed_attribute(group, "index_cols", list)] != [0]:
         raise ValueError("it was saved with its columns as the indexed axis")
     columns: Named = []
-    for member in attribute(group, "values_cols"):
-        names = attribute(table, f"{member}_kind")
+    for member in typed_attribute(group, "values_cols", list):
+        names = typed_attribute(table, f"{member}_kind", list)
         if table.dtype[member].shape not in ((len(names),), () if len(names) == 1 else None):
             raise ValueError(f"the names of '{member}' do not match its shape")
         column = _table_member(group, member, info.get(member, {}))
@@ -271,7 +271,8 @@ def table_layout(group: h5py.Group) -> StoredFrame:
             (label_of(name), dataclasses.replace(column, place=place))
             for place, name in enumerate(names)
         ]
-    columns = _in_order(columns, list(map(label_of, attribute(group, "non_index_axes")[0][1])))
+    _, order = typed_attribute(group, "non_index_axes", list)[0]
+    columns = _in_order(columns, list(map(label_of, order)))
     level_names = list(map(label_of, info.get(1, {}).get("names", [])))
     if isinstance(levels := attribute(group, "levels"), list):
         # The levels of the index are stored as columns, and `index` only counts the rows.
@@ -286,7 +287,7 @@ def table_layout(group: h5py.Group) -> StoredFrame:
 
 def _table_member(group: h5py.Group, member: str, details: Mapping[str, object]) -> Column:
     table = group["table"]
-    kind = attribute(table, "index_kind" if member == "index" else f"{member}_dtype", "")
+    kind = typed_attribute(table, "index_kind" if member == "index" else f"{member}_dtype", str, "")
     if kind == "integer" and details.get("freq") is not None:
         kind = _period(details["freq"])
     column = Column(
@@ -304,7 +305,8 @@ def _table_member(group: h5py.Group, member: str, details: Mapping[str, object])
     hdf5.check_readable(levels["table"])
     if attribute(levels["table"], "values_meta") == "category":
         raise ValueError(f"the categories of '{member}' have categories of their own")
-    values = _table_member(levels, "values", attribute(levels, "info", {}).get("values", {}))
+    info = typed_attribute(levels, "info", dict, {})
+    values = _table_member(levels, "values", info.get("values", {}))
     return _categorical(group.file, column, values, details.get("ordered"))
 
 
@@ -312,7 +314,7 @@ def _missing_text(group: h5py.Group, member: str) -> str | None:
     """The string that stands for a missing one. Newer stores choose it column by column."""
     own = attribute(group["table"], f"{member}_nan_rep")
     if member == "index":
-        return "nan" if own is None else own or None
-    if own or attribute(group, "data_col_nan_rep"):
-        return own or None
-    return attribute(group, "nan_rep") or "nan"
+        own = "nan" if own is None else own
+    elif not own and not attribute(group, "data_col_nan_rep"):
+        own = attribute(group, "nan_rep") or "nan"
+    return str(own) if own else None

@@ -14,18 +14,12 @@ from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.columns import Column, Reader, attribute
-from scitfds.formats.pandas.layouts import Label, StoredFrame, fixed_layout, table_layout
+from scitfds.formats.pandas.layouts import Label, StoredFrame, read_layout
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import distinct_names, listed
 from scitfds.support import nests
 from scitfds.support.types import Json, PathLike
 
-_LAYOUTS = {
-    "frame": fixed_layout,
-    "series": fixed_layout,
-    "frame_table": table_layout,
-    "series_table": table_layout,
-}
 _BOOKKEEPING = re.compile(
     r"CLASS|TITLE|VERSION|FILTERS|PYTABLES_.*|pandas_.*|.*_(variety|nlevels)|.*nan_rep|encoding"
     r"|errors|nblocks|ndim|name|info|levels|table_type|data_columns|.*_cols|non_index_axes"
@@ -41,7 +35,7 @@ class Frame:
     num_rows: int
     block_rows: int
     columns: dict[nests.KeyPath, Column]
-    fields: "dict[str, Field | nests.Tree[Field]]"
+    fields: "nests.Tree[Field]"
     metadata: dict[str, Json]
     notices: list[str]
     skipped: dict[str, str]
@@ -49,9 +43,7 @@ class Frame:
     def ranges(self) -> list[tuple[int, int]]:
         return _cut(0, self.num_rows, self.block_rows)
 
-    def read(
-        self, start: int, stop: int
-    ) -> "Iterator[dict[str, np.ndarray | nests.Tree[np.ndarray]]]":
+    def read(self, start: int, stop: int) -> "Iterator[nests.Tree[np.ndarray]]":
         with hdf5.open_file(self.path) as file:
             for rows in _cut(start, min(stop, self.num_rows), self.block_rows):
                 reader = Reader(file, *rows)
@@ -84,8 +76,7 @@ def frame_keys(file: h5py.File) -> list[str]:
 
 
 def _is_frame(group: h5py.Group) -> bool:
-    kind = attribute(group, "pandas_type")
-    return isinstance(kind, str) and kind in _LAYOUTS
+    return attribute(group, "pandas_type") in ("frame", "series", "frame_table", "series_table")
 
 
 def open_frame(path: PathLike, key: str, *, keep_index: bool = False) -> Frame:
@@ -100,8 +91,7 @@ def open_frame(path: PathLike, key: str, *, keep_index: bool = False) -> Frame:
             remedy = f"Choose from: {listed(frame_keys(file)) or 'nothing'}."
             raise SourceError(path, f"'{key}' is not a pandas frame or series", remedy)
         try:
-            layout = _LAYOUTS[attribute(group, "pandas_type")](group)
-            return _frame(Path(path), key, group, layout, keep_index)
+            return _frame(Path(path), key, group, keep_index)
         # The attributes are whatever the file says they are.
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise _unreadable(Path(path), key, error) from error
@@ -112,7 +102,8 @@ def _unreadable(path: Path, key: str, error: Exception) -> SourceError:
     return SourceError(path, cause, "Read it with pandas and save it again with `to_hdf`.")
 
 
-def _frame(path: Path, key: str, group: h5py.Group, layout: StoredFrame, keep_index: bool) -> Frame:
+def _frame(path: Path, key: str, group: h5py.Group, keep_index: bool) -> Frame:
+    layout = read_layout(group)
     attributes, notices = _own_attributes(group)
     index = layout.index
     first = None if keep_index else _first_row_number(group.file, layout)
