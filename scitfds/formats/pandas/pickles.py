@@ -1,13 +1,12 @@
 """Reading pickles as data. Nothing that a pickle names is imported or called."""
 
+import codecs
 import contextlib
 import dataclasses
 import io
-import operator
-import pickle
 import pickletools
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,14 +14,11 @@ from scitfds.support.types import Json
 
 _MAX_DEPTH = 16
 _MAX_JSON_BYTES = 256 << 10
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
+_LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)[1248]?")
+_LITERALS = {op.name for op in pickletools.opcodes if _LITERAL.fullmatch(op.name)}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _SCALARS = (str, bytes, int, float, type(None))
-_STOCK: dict[int, Callable[..., None]] = pickle._Unpickler.dispatch
-# The opcodes that only make and move literals, lists and tuples.
-_PLAIN = re.compile(
-    r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES)[1248]?|NONE|NEWTRUE|NEWFALSE|EMPTY_DICT"
-    r"|(EMPTY_)?(LIST|TUPLE[123]?)|APPENDS?|(LONG_)?(BIN)?(PUT|GET)|MEMOIZE|(STACK_)?GLOBAL"
-    r"|MARK|PROTO|FRAME|STOP"
-)
 
 
 class PickleError(ValueError):
@@ -40,44 +36,95 @@ class Opaque:
 
 def loads(data: bytes) -> object:
     """Numbers, strings, lists, tuples and dicts as they are; anything else as an `Opaque`."""
+    machine = _Machine()
     try:
-        return _Unpickler(io.BytesIO(data), encoding="utf-8", errors="surrogateescape").load()
+        for name, argument in _operations(data):
+            machine.step(name, argument)
+        return machine.stack.pop()
     except PickleError:
         raise
-    except Exception as error:  # `pickle` documents no bound on what bad input raises
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise PickleError("its pickle is damaged") from error
 
 
-class _Unpickler(pickle._Unpickler):
-    """Python's own unpickler. Unlike the one in C, it lets a subclass replace any opcode."""
+def _operations(data: bytes) -> Iterator[tuple[str, object]]:
+    """Like `pickletools.genops`, which fails on Python 2 strings that are not ASCII."""
+    stream = io.BytesIO(data)
+    while (opcode := _OPCODES[stream.read(1)]).name != "STOP":
+        if opcode.name == "STRING":
+            raw = codecs.escape_decode(stream.readline()[1:-2])[0]
+            yield opcode.name, raw.decode("utf-8", "surrogateescape")
+        elif opcode.arg is None:
+            yield opcode.name, None
+        elif opcode.name.endswith("BINSTRING"):
+            raw = opcode.arg.reader(stream).encode("latin-1")
+            yield opcode.name, raw.decode("utf-8", "surrogateescape")
+        else:
+            yield opcode.name, opcode.arg.reader(stream)
 
-    stack: list[object]
 
-    def find_class(self, module: str, name: str) -> Opaque:
-        return Opaque(name.strip())
+class _Machine:
+    def __init__(self) -> None:
+        self.stack: list = []  # unchecked: `loads` turns any mismatch into its error
+        self.outer: list[list[object]] = []
+        self.memo: dict[object, object] = {}
 
-    def _vet(self, name: str, code: int) -> None:
-        match name, self.stack:
-            case "REDUCE" | "NEWOBJ", [*_, Opaque(function), tuple(args)]:
-                self.stack[-2:] = [_result(function, args)]
-            case "BUILD", [*_, Opaque() as target, _]:
-                target.state = self.stack.pop()
-            case "BYTEARRAY8", _:  # the stock one allocates whatever length is claimed
-                _STOCK[pickle.BINBYTES8[0]](self)
-                self.stack[-1] = Opaque("bytearray")
-            case "DICT" | "SETITEMS" | "SETITEM", items:
-                keys = items[-2:-1] if name == "SETITEM" else items[::2]
-                # Hashing nested tuples can take for ever, or overflow the C stack.
-                if not all(isinstance(key, _SCALARS) for key in keys):
-                    raise PickleError("its pickle has a dict whose keys are not plain")
-                _STOCK[code](self)
-            case _:
-                raise PickleError(f"its pickle uses {name}, which plain data does not need")
+    def step(self, name: str, argument: object) -> None:
+        stack = self.stack
+        if name in _LITERALS:
+            stack.append(argument)
+        elif name == "MEMOIZE" or name.endswith("PUT"):
+            self.memo[len(self.memo) if argument is None else argument] = stack[-1]
+        elif name.endswith("GET"):
+            stack.append(self.memo[argument])
+        elif name in _CONSTANTS:
+            stack.append(_CONSTANTS[name])
+        elif name == "MARK":
+            self.outer.append(stack)
+            self.stack = []
+        elif name in ("LIST", "TUPLE", "DICT", "APPENDS", "SETITEMS"):
+            self.stack = self.outer.pop()
+            self._collect(name, stack)
+        elif name in ("EMPTY_LIST", "EMPTY_DICT"):
+            self._collect(name.removeprefix("EMPTY_"), [])
+        elif name in ("TUPLE1", "TUPLE2", "TUPLE3"):
+            self._collect("TUPLE", self._pop(int(name[-1])))
+        elif name in ("APPEND", "SETITEM"):
+            self._collect(f"{name}S", self._pop(1 if name == "APPEND" else 2))
+        elif name not in ("PROTO", "FRAME"):
+            self._refer(name, argument)
 
-    dispatch = {
-        code: _STOCK[code] if _PLAIN.fullmatch(name) else operator.methodcaller("_vet", name, code)
-        for code, name in ((ord(opcode.code), opcode.name) for opcode in pickletools.opcodes)
-    }
+    def _pop(self, count: int) -> list:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def _collect(self, name: str, items: list[object]) -> None:
+        if name in ("LIST", "TUPLE"):
+            self.stack.append(items if name == "LIST" else tuple(items))
+        elif name == "APPENDS":
+            self.stack[-1].extend(items)
+        else:
+            # Hashing nested tuples can take for ever, or overflow the C stack.
+            if not all(isinstance(key, _SCALARS) for key in items[::2]):
+                raise PickleError("its pickle has a dict whose keys are not plain")
+            if name == "DICT":
+                self.stack.append({})
+            self.stack[-1].update(zip(items[::2], items[1::2], strict=True))
+
+    def _refer(self, name: str, argument: object) -> None:
+        if name == "GLOBAL":
+            self.stack.append(Opaque(str(argument).rpartition(" ")[2]))
+        elif name == "STACK_GLOBAL":
+            self.stack.append(Opaque(self._pop(2)[1].strip()))
+        elif name in ("REDUCE", "NEWOBJ"):
+            function, args = self._pop(2)
+            if type(args) is not tuple:
+                raise TypeError
+            self.stack.append(_result(function.name, args))
+        elif name == "BUILD":
+            state = self.stack.pop()
+            self.stack[-1].state = state
+        else:
+            raise PickleError(f"its pickle uses {name}, which plain data does not need")
 
 
 def _result(name: str, args: tuple[object, ...]) -> object:
