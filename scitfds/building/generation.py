@@ -61,7 +61,7 @@ def columns_of(builder: PartsBuilder, part: Part) -> Iterator[Columns]:
 
 def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[Columns]:
     for block in rows.blocks:
-        columns = _leaf_values(features, block.columns)
+        columns = cast(list[Column], _leaf_values(features, block.columns))
         if any(len(column) != len(block.keys) for column in columns):
             raise MisfitError(f"{len(block.keys)} keys for columns of {list(map(len, columns))}")
         for first in range(0, len(block.keys), _SLICE_ROWS):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,32 +15,24 @@ def natural_key(path: str | Path) -> list[str | int]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def find_files(root: Path, patterns: Iterable[str]) -> list[Path]:
+def find_files(root: Path, patterns: Sequence[str]) -> list[Path]:
     """Files at any depth whose lower-cased names match a pattern, in natural order.
 
     Follows links, visits a folder once, and passes over hidden files and `__MACOSX`.
     """
-    patterns = tuple(patterns)
-    if not root.is_dir():
-        return [root] if root.exists() else []
-    matches = (
-        path
-        for path in _walk(root)
-        if any(fnmatchcase(path.name.lower(), pattern) for pattern in patterns)
-    )
-    return sorted(matches, key=lambda path: (natural_key(path), path))
 
-
-def _walk(root: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise SourceError(error.filename, str(error.strerror), "Make the folder readable.")
 
-    seen = set()
+    if not root.is_dir():
+        return [root] if root.exists() else []
+    found, seen = [], set()
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen:
+        if (real := os.path.realpath(folder)) in seen:
             subfolders.clear()
             continue
         seen.add(real)
         subfolders[:] = sorted(s for s in subfolders if not s.startswith(".") and s != "__MACOSX")
-        yield from (Path(folder, name) for name in names if not name.startswith("."))
+        wanted = (n for n in names if any(fnmatchcase(n.lower(), pattern) for pattern in patterns))
+        found += [Path(folder, name) for name in wanted if not name.startswith(".")]
+    return sorted(found, key=lambda path: (natural_key(path), path))

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from scitfds.support import nests
 from scitfds.support.types import Shape
 
 Key = str | int
+Detail = TypeVar("Detail")
 # One feature of several examples.
 Values: TypeAlias = np.ndarray | Sequence[np.ndarray | np.generic | str | bytes | float]
 
@@ -29,7 +30,7 @@ class Sources:
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
+class Part(Generic[Detail]):
     """A piece of work that needs no other: a file, or rows `start` to `stop` of one.
 
     Attributes:
@@ -46,7 +47,7 @@ class Part:
     path: str | Path
     start: int = 0
     stop: int | None = None
-    detail: Any = None
+    detail: Detail = None  # type: ignore[assignment]
     num_examples: int | None = None
     nbytes: int = 0
 
@@ -78,7 +79,7 @@ class Block:
     """Several examples by column: a nested dict of arrays or lists with one entry a key."""
 
     keys: Sequence[Key]
-    columns: Mapping[str, Any]
+    columns: Mapping[str, object]
 
 
 class Rows:
@@ -90,7 +91,7 @@ class Rows:
     def __init__(self, blocks: Iterable[Block]) -> None:
         self.blocks = blocks
 
-    def __iter__(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+    def __iter__(self) -> Iterator[tuple[Key, dict[str, object]]]:
         for block in self.blocks:
             columns = nests.flatten(block.columns)
             for key, *values in zip(block.keys, *columns.values(), strict=True):

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats import registry
@@ -49,7 +49,7 @@ class Choices:
         expected = _EXPECTED | dict.fromkeys(formats, _FORMAT_OPTIONS)
         for name in given.keys() - expected.keys():
             raise UsageError(f"There is no option '{name}'. Choose from {', '.join(expected)}.")
-        values = {name: _plain(value) for name, value in given.items() if value is not None}
+        values = cast(dict, _plain({k: value for k, value in given.items() if value is not None}))
         for name in ("arrays", "skip"):
             if isinstance(values.get(name), str):
                 values[name] = [values[name]]
@@ -74,7 +74,7 @@ class Choices:
 
     def changed(self, changes: Mapping[str, Json]) -> "Choices":
         """`skip` is added to; anything else is replaced."""
-        more = [name for name in _plain(changes.get("skip", ())) if name not in self.skip]
+        more = [name for name in cast(list, changes.get("skip", [])) if name not in self.skip]
         return Choices.parse({**self.given(), **changes, "skip": [*self.skip, *more]})
 
     def as_flags(self) -> list[str]:
@@ -151,8 +151,8 @@ def is_split_name(name: str) -> bool:
     return bool(re.fullmatch(r"\w+", name, re.ASCII)) and name.lower() != "all"
 
 
-def _plain(value: object) -> Any:
-    """Without tuples and NumPy scalars. Its type is only known once `_EXPECTED` has checked it."""
+def _plain(value: object) -> object:
+    """Without tuples and NumPy scalars."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, Mapping):

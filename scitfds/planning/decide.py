@@ -13,7 +13,7 @@ from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, propose, splits
 from scitfds.planning.propose.proposal import SourceTable
 from scitfds.planning.read.parts import PartRows, divided
-from scitfds.planning.read.tables import Fields, check_example_size, least_bytes, renamed
+from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
 from scitfds.planning.survey import Survey
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath, joined
@@ -83,22 +83,21 @@ def _conversion(survey: Survey, choices: Choices) -> Conversion:
     inferred = _common_fields(*proposal.tables)
     check_example_size(path, least_bytes(inferred))
     new_names, label = _new_names(list(inferred), choices)
-    tables = [renamed(source.table, new_names) for source in proposal.tables]
+    sources = [source.renamed(new_names) for source in proposal.tables]
     fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
     fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
-    if not any(table.num_rows for table in tables):
+    if not any(source.table.num_rows for source in sources):
         raise SourceError(path, "it holds no examples", "Point at other files.")
-    each = {label: metadata.renamed(own, new_names) for label, own in proposal.metadata.items()}
-    merged = metadata.merged(each)
+    merged = metadata.merged({source.label: source.metadata for source in sources})
     origin = new_names.get(proposal.origin, proposal.origin)
     return Conversion(
         example=proposal.example,
         fields=fields,
         inferred=[*map(joined, inferred)],
-        tables=tables,
-        parts=_parts(proposal.tables, choices),
+        tables=[source.table for source in sources],
+        parts=_parts(sources, choices),
         supervised_keys=_supervised_keys(fields, label, origin) if label else None,
-        metadata={**merged, "skipped": proposal.skipped} if proposal.skipped else merged,
+        metadata={**merged, "skipped": {**proposal.skipped}} if proposal.skipped else merged,
         notices=list(dict.fromkeys([*proposal.notices, *_notices(fields, merged, choices)])),
         skipped=proposal.skipped,
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],

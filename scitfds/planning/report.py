@@ -66,11 +66,6 @@ def _summary(conversion: Conversion) -> str:
     return f"One example is {conversion.example}: {sum(counts.values()):,} in all ({each})."
 
 
-def _short_arrays(conversion: Conversion) -> list[str]:
-    each = metadata.entries(conversion.metadata, "arrays")
-    return list(dict.fromkeys(name for arrays in each for name in arrays))
-
-
 def plan_lines(conversion: Conversion) -> Iterator[str]:
     yield _summary(conversion)
     label = conversion.supervised_keys[1] if conversion.supervised_keys else None
@@ -78,9 +73,9 @@ def plan_lines(conversion: Conversion) -> Iterator[str]:
         (nests.joined(name), field.summary + " (the label)" * (name == (label,)))
         for name, field in conversion.fields.items()
     ]
-    kept = [(name, "array") for name in _short_arrays(conversion)]
+    kept = [(name, "array") for name in dict(metadata.entries(conversion.metadata, "arrays"))]
     for key in (key for key in metadata.BY_FEATURE if key in conversion.metadata):
-        kept.append((key, f"of {names.listed(metadata.section(conversion.metadata, key))}"))
+        kept.append((key, f"of {names.listed(conversion.metadata[key])}"))
     skipped = [*conversion.skipped.items(), *((n, "not chosen") for n in conversion.left_out)]
     for title, rows in (("Features", features), ("Metadata", kept), ("Skipped", skipped)):
         if rows:
@@ -91,7 +86,7 @@ def plan_lines(conversion: Conversion) -> Iterator[str]:
 
 def build_notices(conversion: Conversion) -> Iterator[str]:
     yield _summary(conversion)
-    if arrays := _short_arrays(conversion):
+    if arrays := dict(metadata.entries(conversion.metadata, "arrays")):
         yield f"Kept as metadata, not as features: {names.listed(arrays)}."
     by_reason: dict[str, list[str]] = {}
     for name, reason in conversion.skipped.items():

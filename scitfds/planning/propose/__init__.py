@@ -1,14 +1,21 @@
 """The second stage: what one example is, in files of tables, of frames or of arrays."""
 
-from scitfds.errors import UsageError
+from collections.abc import Sequence
+
+from scitfds.errors import SourceError, UsageError
 from scitfds.formats import registry
+from scitfds.formats.contents import total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
-from scitfds.planning.propose.arrays import propose_arrays
-from scitfds.planning.propose.proposal import Partition, Proposal
-from scitfds.planning.propose.splits import DEFAULT, split_of_file
+from scitfds.planning.propose.groups import choose_grouping, is_one_record, records_in, stacked
+from scitfds.planning.propose.proposal import Partition, Proposal, nothing_usable
+from scitfds.planning.propose.records import propose_records
+from scitfds.planning.propose.rows import propose_rows
+from scitfds.planning.propose.splits import DEFAULT, by_split, names_mark_splits, split_of_file
 from scitfds.planning.propose.tables import propose_frames, propose_tables
+from scitfds.planning.read.arrays import Record
 from scitfds.planning.survey import Survey
+from scitfds.support.nests import joined
 
 
 def propose(survey: Survey, choices: Choices) -> Proposal:
@@ -26,9 +33,45 @@ def propose(survey: Survey, choices: Choices) -> Proposal:
         for name, contents in survey.contents.items()
     ]
     if not (propose_tables(proposal, files, format.name) or propose_frames(proposal, files)):
-        propose_arrays(proposal, files)
+        _propose_arrays(proposal, files)
     proposal.notices += survey.notices
     unmarked = [name for name, split in marked.items() if split is None]
     if 0 < len(unmarked) < len(marked):
         proposal.notices.append(f"No split is named in {names.listed(unmarked)}: taken as train.")
     return proposal
+
+
+def _propose_arrays(proposal: Proposal, files: Sequence[Partition]) -> None:
+    proposal.check_patterns_matched()
+    choices, partitions = proposal.choices, []
+    by_name = not choices.no_splits and names_mark_splits(a for file in files for a in file.arrays)
+    for file in files:
+        _check_usable(file)
+        partitions += by_split(file) if by_name else [file]
+    largest = max(partitions, key=lambda partition: total_bytes(partition.arrays))
+    if choices.per == "file" or is_one_record(largest, choices):
+        propose_records(proposal, [(p, [Record(p.file, p.arrays, ())]) for p in partitions], "file")
+    elif (grouping := choose_grouping(largest, choices)) is None:
+        propose_rows(proposal, partitions)
+    else:
+        held = [(partition, records_in(partition, grouping, choices)) for partition in partitions]
+        if choices.stack:
+            propose_rows(proposal, [p for pair in held for p in stacked(*pair)], grouping.noun)
+        else:
+            propose_records(proposal, held, grouping.noun)
+            lengths = {array.shape[:1] for array in held[0][1][0].arrays}
+            if not (choices.per or choices.groups) and len(lengths) == 1 and lengths != {()}:
+                proposal.notices.append("If the rows in the groups are the examples, add --stack.")
+
+
+def _check_usable(file: Partition) -> None:
+    contents = file.contents
+    if file.arrays:
+        return
+    if contents.arrays or contents.frames:
+        raise SourceError(contents.path, "no array is left in it", "Check --arrays and --skip.")
+    if not contents.skipped:
+        raise SourceError(contents.path, "it holds no arrays", "Point at another file.")
+    skipped = ((joined(path), why) for path, why in contents.skipped.items())
+    remedy = "Save the values as numbers of up to 64 bits, or as text."
+    raise nothing_usable(contents.path, skipped, remedy)

@@ -9,14 +9,7 @@ import numpy as np
 
 from scitfds.formats.contents import Array, Contents, absolute, largest, total_bytes
 from scitfds.planning import names
-from scitfds.planning.choices import (
-    EACH_ARRAY,
-    STACKED,
-    WHOLE_FILE,
-    Alternative,
-    Ambiguity,
-    Choices,
-)
+from scitfds.planning.choices import EACH_ARRAY, STACKED, WHOLE_FILE, Alternative, Ambiguity
 from scitfds.planning.propose import ragged
 from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
 from scitfds.support.nests import joined
@@ -68,14 +61,14 @@ class Candidate:
     def _ambiguity(self, cause: str, *alternatives: Alternative) -> Ambiguity:
         return Ambiguity(self.contents.path, cause, alternatives)
 
-    def check_lengths(self, choices: Choices) -> None:
+    def check_lengths(self, per: str | None, window: int | None) -> None:
         """Stops at arrays of another length that an index links in, or that are no metadata."""
         competing, indexed = self._competing(), []
-        if self._rest and not choices.window:
+        if self._rest and not window:
             indexed = ragged.alternatives(self.contents, self.arrays, [*self.features, *competing])
         if not indexed and not competing:
             return
-        windows = [] if indexed or choices.per or choices.window else self._windows(competing)
+        windows = [] if indexed or per or window else self._windows(competing)
         by_length = collections.defaultdict(list)
         for array in competing:
             by_length[array.length].append(array)
@@ -86,13 +79,13 @@ class Candidate:
         if indexed:
             cause = "offsets, counts or ids tie arrays of different lengths together"
         ways = [*indexed, *windows, *self._other_axes()]
-        unit = "window" if choices.window else "row"
+        unit = "window" if window else "row"
         for array in offered:
             alike = _called([other for other in self.arrays if other.length == array.length])
             meaning = f"each {unit} of {alike}, without the arrays of other lengths"
             ways.append(Alternative(meaning, {"rows_of": absolute(array.name)}))
         one_schema = len({array.schema for array in (*self.features, *competing)}) == 1
-        ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or choices.per == "row")
+        ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or per == "row")
         raise self._ambiguity(cause, *ways, WHOLE_FILE)
 
     def _competing(self) -> list[Array]:

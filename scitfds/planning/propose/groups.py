@@ -2,12 +2,26 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Hashable, Iterable, Sequence
 
+from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, absolute, total_bytes
 from scitfds.formats.discovery import natural_key
 from scitfds.planning import names
+from scitfds.planning.choices import (
+    EACH_ARRAY,
+    STACKED,
+    WHOLE_FILE,
+    Alternative,
+    Ambiguity,
+    Choices,
+)
+from scitfds.planning.propose import metadata
+from scitfds.planning.propose.proposal import Partition
+from scitfds.planning.propose.records import outside
+from scitfds.planning.propose.rows import main_signal
 from scitfds.planning.read.arrays import Record
 from scitfds.support.nests import KeyPath, joined
 
@@ -69,6 +83,75 @@ class NumberedArrays:
         )
 
 
+Grouping = SiblingGroups | NumberedArrays
+
+
+def is_one_record(partition: Partition, choices: Choices) -> bool:
+    """True for a file of scalars, which has no rows and no groups to be the examples."""
+    if any(array.ndim for array in partition.arrays) or choices.per_record or choices.groups:
+        return False
+    if choices.per or choices.row_options:
+        cause = "it holds only scalars, so no rows"
+        raise SourceError(partition.contents.path, cause, "Use --per file.")
+    return _find_groups(partition.arrays, insist=False) is None
+
+
+def choose_grouping(partition: Partition, choices: Choices) -> Grouping | None:
+    """None for rows."""
+    contents, arrays = partition.contents, partition.arrays
+    if choices.groups:
+        return SiblingGroups(choices.groups)
+    if choices.per == "array":
+        return _find_numbered(arrays, insist=True)
+    if choices.per == "group":
+        if siblings := _find_groups(arrays, insist=True):
+            return siblings
+        cause = "no set of sibling groups holds most of it"
+        raise SourceError(contents.path, cause, "Name them with --groups 'parent/*'.")
+    if not choices.stack and (choices.per or choices.row_options):
+        return None
+    if not choices.stack and contents.marks.is_model:
+        raise Ambiguity(contents.path, "it holds the weights of a model", [WHOLE_FILE])
+    # `input/0001` and `target/0001` are two series of numbered arrays, not two groups.
+    both: Sequence[Grouping | None]
+    both = _find_groups(arrays, False), _find_numbered(arrays, False)
+    candidates = [(grouping, grouping.records(arrays)) for grouping in both if grouping]
+    found, records = max(candidates, key=lambda pair: len(pair[1]), default=(None, []))
+    # Entries with a signal each are examples; monitors or detectors beside one are not.
+    if main_signal(contents, arrays) and not all(main_signal(contents, r.arrays) for r in records):
+        found = None
+    if choices.stack:
+        # With neither, only files are stacked, as they always are.
+        alike = len({array.schema for array in arrays if array.ndim}) == 1 < len(arrays)
+        return found or _find_groups(arrays, True) or (NumberedArrays() if alike else None)
+    if isinstance(found, NumberedArrays):
+        labels = names.listed(array.path for record in records for array in record.arrays)
+        columns = Alternative("each row, with the arrays as its columns", {"per": "row"})
+        cause = f"{labels} may be shards, columns or examples"
+        raise Ambiguity(contents.path, cause, [STACKED, columns, EACH_ARRAY])
+    return found
+
+
+def records_in(partition: Partition, grouping: Grouping, choices: Choices) -> list[Record]:
+    path, records = partition.contents.path, grouping.records(partition.arrays)
+    if not records:
+        remedy = "See `scitfds inspect` for its names."
+        raise SourceError(path, f"no {grouping.wanted} in it", remedy)
+    rest = outside(records, partition.arrays)
+    large = metadata.too_large(rest, total_bytes(partition.arrays) - total_bytes(rest))
+    if large and not (choices.per or choices.groups or choices.stack):
+        cause = f"its groups are alike, but {names.listed(large)} outside them are large too"
+        ways = [Alternative(f"each {per}", {"per": per}) for per in ("group", "row")]
+        raise Ambiguity(path, cause, [*ways, WHOLE_FILE])
+    return records
+
+
+def stacked(whole: Partition, records: Sequence[Record]) -> list[Partition]:
+    shared = [*whole.shared, *outside(records, whole.arrays)]
+    part = functools.partial(dataclasses.replace, whole, shared=shared)
+    return [part(label=f"{whole.file}/{r.label}", arrays=r.arrays, record=r.label) for r in records]
+
+
 def _in_order(records: Iterable[Record]) -> list[Record]:
     return sorted(records, key=lambda record: natural_key(record.label))
 
@@ -89,7 +172,7 @@ def _stem(array: Array) -> tuple[KeyPath | None, str]:
     return ((*array.name[:-1], stem) if stem else array.name[:-1] or (names.UNNAMED,)), number
 
 
-def find_groups(arrays: Sequence[Array], insist: bool) -> SiblingGroups | None:
+def _find_groups(arrays: Sequence[Array], insist: bool) -> SiblingGroups | None:
     """The outermost sibling groups that share a schema and hold most of the bytes.
 
     With `insist`, one group is enough, and other arrays are no reason to think otherwise.
@@ -140,7 +223,7 @@ def _are_columns(records: Sequence[Record], held: Sequence[Array], arrays: Seque
     return bool(same_rows) and not (numbered and len(records) >= _MANY_ARRAYS)
 
 
-def find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | None:
+def _find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | None:
     """Arrays of one type, numbered or many, that hold most of the bytes."""
     arrays = [array for array in arrays if array.ndim or insist]
     by_stem = collections.defaultdict(list)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from scitfds.planning.read.arrays import Feature
 from scitfds.support.nests import KeyPath, joined, nest
 from scitfds.support.types import Json
 
-Metadata = dict[str, Json]
+Section = dict[str, Json]
+# By the keys of `BY_FEATURE`, and a few more such as "arrays".
+Metadata = dict[str, Section]
 BY_SOURCE = "by_source"
 BY_FEATURE = ("units", "class_names", "columns", "attributes")
 # Lengths of arrays.
@@ -109,7 +112,7 @@ def describe(
     short: Mapping[KeyPath, Json],
 ) -> Metadata:
     """The metadata of one table. `attributes` and `short` arrays are by `Array.name`."""
-    found: dict[str, Metadata] = {key: {} for key in BY_FEATURE}
+    found: Metadata = {key: {} for key in BY_FEATURE}
     unclaimed = {
         owner: {name: attribute_as_json(value) for name, value in some.items()}
         for owner, some in attributes.items()
@@ -136,7 +139,7 @@ def describe(
     return {key: some for key, some in found.items() if some}
 
 
-def _describe_feature(found: dict[str, Metadata], feature: Feature, attributes: Metadata) -> None:
+def _describe_feature(found: Metadata, feature: Feature, attributes: Section) -> None:
     name, element = joined(feature.name), feature.element
     if attributes or element.enum:
         enum = {"enum": dict(element.enum)} if element.enum else {}
@@ -162,23 +165,17 @@ def _is_names(value: Json, along: Feature | None = None) -> bool:
     return along is None or along.shape[-1:] == (len(value),)
 
 
-def section(metadata: Mapping[str, Json], key: str) -> Mapping[str, Json]:
-    """Empty if there is no mapping under `key`."""
-    value = metadata.get(key)
-    return value if isinstance(value, Mapping) else {}
+def overlaid(*layers: Metadata) -> Metadata:
+    """Where several have an entry, the last one counts."""
+    keys = dict.fromkeys(key for layer in layers for key in layer)
+    return {k: {n: v for layer in layers for n, v in layer.get(k, {}).items()} for k in keys}
 
 
-def entries(merged: Metadata, key: str) -> list[Mapping[str, Json]]:
-    """The section that all sources agree on, and then each source's own."""
-    sources = section(merged, BY_SOURCE)
-    return [section(merged, key), *(section(section(sources, label), key) for label in sources)]
-
-
-def renamed(metadata: Mapping[str, Json], names: Renaming) -> Metadata:
+def renamed(metadata: Metadata, names: Renaming) -> Metadata:
     texts = {joined(old): joined(new) if new else None for old, new in names.items()}
     result = dict(metadata)
     for key in metadata.keys() & BY_FEATURE:
-        pairs = ((texts.get(name, name), value) for name, value in section(metadata, key).items())
+        pairs = ((texts.get(name, name), value) for name, value in metadata[key].items())
         result[key] = {name: value for name, value in pairs if name is not None}
     return result
 
@@ -186,16 +183,16 @@ def renamed(metadata: Mapping[str, Json], names: Renaming) -> Metadata:
 def merged(by_label: Mapping[str, Metadata]) -> Metadata:
     """What all sources agree on, with the rest under `by_source`."""
     common, own = _agreed(list(by_label.values()), depth=3)
-    differing = {label: some for label, some in zip(by_label, own, strict=True) if some}
+    differing: Section = {label: some for label, some in zip(by_label, own, strict=True) if some}
     return {**common, BY_SOURCE: differing} if differing else common
 
 
-def _agreed(sources: Sequence[Metadata], depth: int) -> tuple[Metadata, list[Metadata]]:
-    common: Metadata = {}
-    own: list[Metadata] = [{} for _ in sources]
+def _agreed(sources: Sequence[dict], depth: int) -> tuple[dict, list[dict]]:
+    common = {}
+    own: list[dict] = [{} for _ in sources]
     for key in dict.fromkeys(key for source in sources for key in source):
         holders = [place for place, source in enumerate(sources) if key in source]
-        values: Sequence[Json] = [sources[place][key] for place in holders]
+        values = [sources[place][key] for place in holders]
         sections = [value for value in values if isinstance(value, dict)]
         # As text, NaN equals NaN.
         if len(values) == len(sources) and len(set(map(json.dumps, values))) == 1:
@@ -208,7 +205,14 @@ def _agreed(sources: Sequence[Metadata], depth: int) -> tuple[Metadata, list[Met
     return common, own
 
 
+def entries(merged: Metadata, key: str) -> list[tuple[str, Json]]:
+    """Those of a section that all sources agree on, and then each source's own."""
+    sources = cast(dict[str, Metadata], merged.get(BY_SOURCE, {})).values()
+    return [entry for source in (merged, *sources) for entry in source.get(key, {}).items()]
+
+
 def packed_features(merged: Metadata, features: Iterable[str]) -> list[str]:
     """Features whose stored numbers are not yet the physical values."""
     each = entries(merged, "attributes")
-    return [name for name in features if any(section(s, name).keys() & _PACKING for s in each)]
+    packed = {name for name, some in each if isinstance(some, dict) and some.keys() & _PACKING}
+    return [name for name in features if name in packed]

@@ -9,8 +9,8 @@ from scitfds.formats.contents import Array, Contents
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices, SchemaMismatch
-from scitfds.planning.propose.metadata import Metadata, ShortArrays
-from scitfds.planning.read.tables import renamed
+from scitfds.planning.propose.metadata import Metadata, ShortArrays, renamed
+from scitfds.planning.read.tables import Renamed
 from scitfds.support.nests import KeyPath, joined
 
 
@@ -32,7 +32,12 @@ class SourceTable:
     label: str  # its file, and its place there if the file has several tables
     split: str
     table: Table
+    metadata: Metadata
     series: str = ""  # tells apart tables of one file that do not continue each other
+
+    def renamed(self, new: names.Renaming) -> "SourceTable":
+        table = Renamed(self.table, new, {}) if new else self.table
+        return dataclasses.replace(self, table=table, metadata=renamed(self.metadata, new))
 
 
 class Proposal:
@@ -40,7 +45,6 @@ class Proposal:
         self.choices = choices
         self.example = ""  # what one example is, in words
         self.tables: list[SourceTable] = []
-        self.metadata: dict[str, Metadata] = {}  # by the label of the table that it describes
         self.notices: list[str] = []
         self.left_out: dict[str, None] = {}  # the arrays and columns that the user left out
         self.skipped: dict[str, str] = {}  # the reason for each other one that is not stored
@@ -55,7 +59,7 @@ class Proposal:
         """`origin` names a new feature, which holds the table's `series`."""
         if origin:
             self.origin = (names.unused(origin, source.table.fields),)
-            table = renamed(source.table, {}, {self.origin: source.series})
+            table = Renamed(source.table, {}, {self.origin: source.series})
             source = dataclasses.replace(source, table=table)
         self.tables.append(source)
 

@@ -1,6 +1,7 @@
 """Finds the ragged indexes that a file may hold, and the ones that --ragged names."""
 
 import dataclasses
+import functools
 import itertools
 import operator
 import re
@@ -82,7 +83,7 @@ class _Search:
         self._vectors = {array: _vectors_in(array) for array in arrays if array.ndim}
         self._arrays = list(self._vectors)
         self._lengths = {array.length for array in self._arrays}
-        self._summaries: dict[IntVector, _Summary] = {}
+        self._summary = functools.cache(lambda one: _Summary(reader, one, max(self._lengths)))
 
     def alternatives(self, totals: Sequence[int]) -> Iterator[Alternative]:
         likely = [index for array in self._arrays for index in self._likely(array, totals)]
@@ -124,11 +125,6 @@ class _Search:
             cause = f"'{name}' could hold {' or '.join(forms)}"
             raise SourceError(path, cause, f"Add one: --ragged ARRAYS INDEX {found[0].form}")
         return {array: found[0] for array in matched if array.length == found[0].total}
-
-    def _summary(self, vector: IntVector) -> _Summary:
-        if vector not in self._summaries:
-            self._summaries[vector] = _Summary(self._reader, vector, max(self._lengths))
-        return self._summaries[vector]
 
     def _fitting(self, vectors: Sequence[IntVector], totals: Sequence[int]) -> list[RaggedIndex]:
         """Every reading of one vector, or of a pair, that fits one of the rising `totals`."""

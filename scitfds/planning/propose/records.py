@@ -41,15 +41,14 @@ def propose_records(
         contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
         own = {name: (field, values[rows]) for name, (field, values) in varying.items()}
         table = RecordsTable(contents, records, columns, own)
-        proposal.add(SourceTable(partition.label, partition.split, table))
         rest = outside(records, (*partition.arrays, *partition.shared))
         around = {} if noun == "file" else _attributes_around(contents, records[0])
         attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
         short = proposal.short_arrays.read(contents, rest)
         described = metadata.describe(features, attributes, short)
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
-            described["member_attributes"] = odd
-        proposal.metadata[partition.label] = described
+            described["member_attributes"] = {**odd}
+        proposal.add(SourceTable(partition.label, partition.split, table, described))
 
 
 def outside(records: Iterable[Record], arrays: Iterable[Array]) -> list[Array]:

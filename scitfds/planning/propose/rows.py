@@ -51,14 +51,15 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
         indexes = [a for a in rest if any(names.picks(words[1], a) for words in choices.ragged)]
         proposal.skipped.update({joined(a.path): "it only says where rows end" for a in indexes})
         rest = [array for array in rest if array not in indexes]
-        proposal.metadata[partition.label] = metadata.describe(
+        described = metadata.describe(
             table.features,
             others[partition.file] | metadata.attributes_of(contents, [*arrays, *partition.shared]),
             proposal.short_arrays.read(contents, [*rest, *partition.shared]),
         )
-        proposal.add(SourceTable(partition.label, partition.split, table, partition.record), noun)
+        source = SourceTable(partition.label, partition.split, table, described, partition.record)
+        proposal.add(source, noun)
     if slicing.notice and not noun and len(files) == len(partitions):
-        _check_parameters(proposal, partitions)
+        _check_parameters(proposal)
 
 
 def _feature_names(partition: Partition, model: Partition, slicing: Slicing) -> set[KeyPath]:
@@ -89,14 +90,14 @@ def _sliced(partition: Partition, slicing: Slicing, choices: Choices) -> list[Sl
     return sliced
 
 
-def _check_parameters(proposal: Proposal, files: Sequence[Partition]) -> None:
+def _check_parameters(proposal: Proposal) -> None:
     """One volume a file, each with parameters of its own, is more likely one example a file."""
-    short = [metadata.section(proposal.metadata[file.label], "arrays") for file in files]
+    short = [source.metadata.get("arrays", {}) for source in proposal.tables]
     if differing := [key for key in short[0] if len({json.dumps(s.get(key)) for s in short}) > 1]:
         cause = f"each file has its own {names.listed(differing)}, so it may be one example"
         rows = Alternative(proposal.example, {"per": "row"})
         whole = Alternative("each file", {"per": "file"})
-        raise Ambiguity(files[0].contents.path, cause, [whole, rows])
+        raise Ambiguity(proposal.tables[0].table.path, cause, [whole, rows])
 
 
 def _ragged_slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Slicing:
@@ -135,7 +136,7 @@ def _slicing(contents: Contents, arrays: list[Array], choices: Choices) -> Slici
     features = [array for array in axes if array.name not in aliases]
     rows = Candidate(contents, arrays, main, axis, features)
     if not signal and not choices.rows_of:
-        rows.check_lengths(choices)
+        rows.check_lengths(choices.per, choices.window)
     return Slicing(
         rows.describe(choices.window),
         {array.name: axes[array] for array in features},

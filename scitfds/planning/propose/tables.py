@@ -1,21 +1,21 @@
 """Examples that are rows of a table: a whole file, or frames that are joined or stacked."""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.contents import Contents, absolute
-from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata
+from scitfds.planning.propose.metadata import Metadata, Section, overlaid
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, nothing_usable
-from scitfds.planning.read.tables import SideBySide, Windowed, least_bytes, read_whole, renamed
+from scitfds.planning.read.tables import SideBySide, Windowed, least_bytes, read_whole
 from scitfds.support.nests import KeyPath, flatten, joined
-from scitfds.support.types import Json
 
 _MOST_KEYS_OFFERED = 6
 Frames = dict[KeyPath, SourceTable]
@@ -28,7 +28,7 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
         return False
     _refuse_array_options(proposal.choices, f"{format_name} files", "stack")
     proposal.example = "one row"
-    chosen = [_chosen(proposal, SourceTable(f.label, f.split, table())) for f, table in openers]
+    chosen = [_chosen(proposal, table(), file.label, file.split) for file, table in openers]
     proposal.check_patterns_matched()
     for file, source in zip(files, chosen, strict=True):
         if source is None:
@@ -53,10 +53,8 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
         short = proposal.short_arrays.read(file.contents, file.arrays)
         beside = metadata.describe({}, attributes, short)
         for key, source in _combined(proposal, file.contents, frames).items():
-            own = proposal.metadata[source.label]
-            for part in beside:
-                own[part] = {**metadata.section(beside, part), **metadata.section(own, part)}
-            source = dataclasses.replace(source, series=joined(key) if choices.stack else "")
+            own = source.metadata | overlaid(beside, source.metadata)
+            source = replace(source, metadata=own, series=joined(key) if choices.stack else "")
             proposal.add(_in_windows(proposal, source), origin="key" if choices.stack else "")
     return True
 
@@ -68,12 +66,14 @@ def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
         raise UsageError(f"--{flag} does not apply to {what}, whose examples are rows. Drop it.")
 
 
-def _chosen(proposal: Proposal, source: SourceTable, key: KeyPath = ()) -> SourceTable | None:
-    """`source` with the chosen columns, if any. The proposal takes what its reader has to say."""
-    table, columns = source.table, flatten(source.table.fields)
+def _chosen(
+    proposal: Proposal, table: Table, label: str, split: str, key: KeyPath = ()
+) -> SourceTable | None:
+    """`table` with the chosen columns, if any. The proposal takes what its reader has to say."""
+    columns = flatten(table.fields)
     dropped = {name: None for name in columns if not proposal.keeps((*key, *name))}
     if columns and len(dropped) == len(columns):
-        proposal.left_out[joined(key) or source.label] = None
+        proposal.left_out[joined(key) or label] = None
         return None
     proposal.left_out.update({joined((*key, *name)): None for name in dropped})
     proposal.notices += table.notices
@@ -81,20 +81,18 @@ def _chosen(proposal: Proposal, source: SourceTable, key: KeyPath = ()) -> Sourc
     if not columns:
         remedy = "Save the values as numbers or as text."
         raise nothing_usable(table.path, table.skipped.items(), remedy)
-    proposal.metadata[source.label] = metadata.renamed(table.metadata, dropped)
-    return dataclasses.replace(source, table=renamed(table, dropped))
+    return SourceTable(label, split, table, cast(Metadata, table.metadata)).renamed(dropped)
 
 
 def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
-    size, own = proposal.choices.window, proposal.metadata[source.label]
-    if size is None:
+    if (size := proposal.choices.window) is None:
         return source
     proposal.example = f"a window of {size:,} rows"
     # A class label is a scalar, so in a window its names go to the metadata.
     fields = flatten(source.table.fields)
-    if classes := {joined(k): list(f.class_names) for k, f in fields.items() if f.class_names}:
-        own["class_names"] = {**metadata.section(own, "class_names"), **classes}
-    return dataclasses.replace(source, table=Windowed(source.table, size))
+    classes: Section = {joined(k): [*f.class_names] for k, f in fields.items() if f.class_names}
+    own = overlaid(source.metadata, {"class_names": classes} if classes else {})
+    return replace(source, table=Windowed(source.table, size), metadata=own)
 
 
 def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frames]:
@@ -110,8 +108,7 @@ def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frame
     by_file: list[Frames] = [{} for _ in files]
     for file, tables, frames in zip(files, opened, by_file, strict=True):
         for key, table in tables.items():
-            source = SourceTable(f"{file.file}/{joined(key)}", file.split, table)
-            if kept := _chosen(proposal, source, key):
+            if kept := _chosen(proposal, table, f"{file.file}/{joined(key)}", file.split, key):
                 frames[key] = kept
     return by_file
 
@@ -133,11 +130,11 @@ def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
     choices, keys = proposal.choices, names.listed(frames)
     if choices.join:
         proposal.example = f"one row of {keys}, joined on their index"
-        return {(): _joined(proposal, contents, frames)}
+        return {(): _joined(contents, frames)}
     proposal.example = f"one row of the pandas frame {keys}"
     marked = {k: (None, k) if choices.no_splits else names.without_marker(k) for k in frames}
     if all(split for split, _ in marked.values()):
-        frames = {k: dataclasses.replace(f, split=marked[k][0] or "") for k, f in frames.items()}
+        frames = {k: replace(f, split=marked[k][0] or "") for k, f in frames.items()}
         if len({name for _, name in marked.values()}) == 1:
             return frames
     if len(frames) == 1 or choices.stack:
@@ -152,11 +149,11 @@ def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
     raise Ambiguity(contents.path, f"it holds {len(frames)} pandas frames ({keys})", ways)
 
 
-def _joined(proposal: Proposal, contents: Contents, frames: Frames) -> SourceTable:
+def _joined(contents: Contents, frames: Frames) -> SourceTable:
     """Each key's columns go under its name. The indexes must be equal, so no row is lost."""
     group, first, tables = names.common_group(frames), next(iter(frames)), []
     indexes = {key: contents.frames[key].index() for key in frames}
-    combined: dict[str, dict[str, Json]] = {}
+    combined: Metadata = {}
     for key, source in frames.items():
         if key != first and not _are_equal(indexes[first], indexes[key]):
             cause = f"{names.listed([first, key])} have different indexes: a join would drop or "
@@ -165,20 +162,18 @@ def _joined(proposal: Proposal, contents: Contents, frames: Frames) -> SourceTab
         index, columns = flatten(indexes[key].fields), flatten(source.table.fields)
         new = {c: (*key[len(group) :], *c) if c not in index else None for c in columns}
         new.update({c: c for c in index if key == first and c in columns})
-        tables += [renamed(source.table, new)] if any(new.values()) else []
+        tables += [source.renamed(new).table] if any(new.values()) else []
         features = {joined(name) for name in new.values() if name}
-        own = metadata.renamed(proposal.metadata.pop(source.label), new)
-        for part in own:
-            for name, value in metadata.section(own, part).items():
+        for part, section in metadata.renamed(source.metadata, new).items():
+            for name, value in section.items():
                 name = name if name in features else f"{absolute(key)}@{name}"
                 combined.setdefault(part, {})[name] = value
-    proposal.metadata[frames[first].label] = {**combined}
-    return dataclasses.replace(frames[first], table=SideBySide(tables))
+    return replace(frames[first], table=SideBySide(tables), metadata=combined)
 
 
 def _are_equal(one: Table, other: Table) -> bool:
-    def types(table: Table) -> list[tuple[Field, Json]]:
-        units = metadata.section(table.metadata, "units")
+    def types(table: Table) -> list[object]:
+        units = cast(Metadata, table.metadata).get("units", {})
         return [(field, units.get(joined(name))) for name, field in flatten(table.fields).items()]
 
     blocks = ([read_whole(t, *rows).values() for t in (one, other)] for rows in one.ranges())

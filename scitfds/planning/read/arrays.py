@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -81,19 +81,24 @@ def _shared_group(arrays: Iterable[Array]) -> KeyPath:
 
 
 def _features(
-    array: Array, shape: Shape, group: KeyPath, read_all: Callable[[], Iterable[list[np.ndarray]]]
+    array: Array, shape: Shape, group: KeyPath, values: Iterable[list[np.ndarray]]
 ) -> list[Feature]:
-    """`shape` is the array's within one example. `blocks` reads all its values, if need be."""
+    """`shape` is the array's within one example. Its `values` are read only for an enum."""
+    # A scalar enum becomes a class label, unless a value (a fill value, say) has no name.
+    scalars = [e for e in array.elements if not (shape or e.shape) and e.sequence is None]
+    classes = {element: element.class_names for element in scalars if element.class_names}
+    for block in values if classes else ():
+        for element, some in zip(array.elements, block, strict=True):
+            if element in classes and np.any((some < 0) | (some >= len(classes[element]))):
+                del classes[element]
+        if not classes:
+            break
     features = []
-    for place, element in enumerate(array.elements):
+    for element in array.elements:
         # TFDS cannot parse a fixed axis of length zero, but a free one may be empty.
         own = tuple(length or None for length in (*shape, *element.shape))
-        # A scalar enum becomes a class label, unless a value (a fill value, say) has no name.
-        classes = element.class_names if not own and element.sequence is None else ()
-        values = (block[place] for block in read_all()) if classes else ()
-        named = all(np.all((some >= 0) & (some < len(classes))) for some in values)
         name = (*array.name, *element.path)[len(group) :]
-        features.append(Feature(name, element, own, classes if classes and named else None))
+        features.append(Feature(name, element, own, classes.get(element)))
     return features
 
 
@@ -145,15 +150,10 @@ class SliceTable(BaseTable):
             sizes = [(one.array.nbytes, one.chunk_rows) for one in sliced]
             sizes.append((reader.variable_bytes(arrays), 1))
             ranges = blocks.block_ranges([(-(-n // max(1, rows)), c) for n, c in sizes], 0, rows)
-            group = _shared_group(arrays)
-
-            def features(one: SlicedArray) -> list[Feature]:
-                def read_all() -> Iterator[list[np.ndarray]]:
-                    return (reader.read(one.array, one.axis, slice(*some)) for some in ranges)
-
-                return _features(one.array, one.example_shape, group, read_all)
-
-            self.features = {one.array: features(one) for one in sliced}
+            group, self.features = _shared_group(arrays), dict[Array, list[Feature]]()
+            for one in sliced:
+                values = (reader.read(one.array, one.axis, slice(*some)) for some in ranges)
+                self.features[one.array] = _features(one.array, one.example_shape, group, values)
         fields = (item for some in self.features.values() for one in some for item in one.fields())
         super().__init__(contents.path, fields, ranges)
 
@@ -243,7 +243,7 @@ def _column(first: Array, arrays: list[tuple[Contents, Array]], group: KeyPath) 
             one, other = (f"'{joined(a.path)}' is {a.summary}" for a in (array, first))
             remedy = "Convert them apart, or leave it out with --skip."
             raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
-    return RecordColumn(first, shape, _features(first, shape, group, read_all))
+    return RecordColumn(first, shape, _features(first, shape, group, read_all()))
 
 
 class RecordsTable(BaseTable):

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -68,18 +68,17 @@ def _within(parts: Sequence[Part], subset: RowSubset) -> Iterator[Part]:
             yield Part(part.path, start, stop, rows, num_examples=kept.size)
 
 
-def read_part(tables: Sequence[Table], part: Part) -> Iterator[Block]:
-    rows: PartRows = part.detail
-    key = rows.first_key + part.start
+def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
+    rows, key = part.detail, part.detail.first_key + part.start
     for block in tables[rows.table].read(part.start, part.stop or 0):
         columns = nests.flatten(block)
         count = count_rows(columns)
-        keys: Any = np.arange(key, key + count)  # NumPy's types deny that an array is a Sequence
+        keys = np.arange(key, key + count)
         if rows.subset:
             kept = rows.subset.holds(key, count)
             keys, columns = keys[kept], {name: _taken(c, kept) for name, c in columns.items()}
         key += count
-        yield Block(keys, nests.nest(columns))
+        yield Block(cast(Sequence[int], keys), nests.nest(columns))
         del block, columns  # before the next one is read
 
 

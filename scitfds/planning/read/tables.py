@@ -50,16 +50,13 @@ class BaseTable:
 
 def _nested(path: Path, fields: Sequence[tuple[KeyPath, Field]]) -> nests.Tree[Field]:
     """Refuses two features that a record could not tell apart."""
-    taken = {nests.joined(name[:depth]) for name, _ in fields for depth in range(1, len(name))}
-    groups = set(taken)
+    groups = {name[:depth] for name, _ in fields for depth in range(1, len(name))}
+    taken = set()
     for name, _ in fields:
-        text = nests.joined(name)
-        holds_others = text in groups and any(n[: len(name)] == name != n for n, _ in fields)
-        if holds_others or (text in taken and text not in groups):
+        if (text := nests.joined(name)) in taken or name in groups:
             cause = f"two features would both be named '{text}'"
             raise SourceError(path, cause, "Leave one out with --skip, or rename it.")
         taken.add(text)
-        groups.discard(text)
     return nests.nest(dict(fields))
 
 
@@ -75,7 +72,9 @@ def least_bytes(fields: Fields) -> int:
     return sum(math.prod(n or 0 for n in field.shape) * field.dtype.itemsize for field in numbers)
 
 
-class _Renamed(BaseTable):
+class Renamed(BaseTable):
+    """`constants` are new columns, each with the same text in every row."""
+
     def __init__(self, table: Table, names: Renaming, constants: Mapping[KeyPath, str]) -> None:
         before = nests.flatten(table.fields)
         self._table, self._constants = table, constants
@@ -89,11 +88,6 @@ class _Renamed(BaseTable):
             rows = count_rows(block)
             constants = {name: np.full(rows, s, object) for name, s in self._constants.items()}
             yield nests.nest({**{new: block[old] for old, new in self._names.items()}, **constants})
-
-
-def renamed(table: Table, names: Renaming, constants: Mapping[KeyPath, str] | None = None) -> Table:
-    """`constants` are new columns, each with the same text in every row."""
-    return _Renamed(table, names, constants or {}) if names or constants else table
 
 
 class Windowed(BaseTable):
