@@ -1,6 +1,6 @@
 """The array workloads in NumPy: their examples, and shuffled batches of them from memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import h5py
@@ -24,6 +24,11 @@ def blocks(source: Path, workload: str) -> Iterator[Batch]:
                 yield {name: file[name][:] for name in names}
 
 
+def joined(blocks: Iterable[Batch]) -> Batch:
+    parts = list(blocks)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def shuffled(count: int, workload: str) -> Iterator[np.ndarray]:
     """The rows of each batch, from a new permutation every epoch."""
     rng, size = np.random.default_rng(0), files.BATCH_SIZES[workload]
@@ -32,7 +37,6 @@ def shuffled(count: int, workload: str) -> Iterator[np.ndarray]:
 
 
 def read(source: Path, workload: str) -> Iterator[Batch]:
-    parts = list(blocks(source, workload))
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    columns = joined(blocks(source, workload))
     for rows in shuffled(len(next(iter(columns.values()))), workload):
         yield {name: column[rows] for name, column in columns.items()}

@@ -4,7 +4,15 @@ import dataclasses
 
 Source = str | tuple[str, str]
 # The module that each optional contestant needs, and the package that has it.
-OPTIONAL = {"DALI": ("nvidia.dali", "nvidia-dali-cuda120")}
+OPTIONAL = {
+    "DALI": ("nvidia.dali", "nvidia-dali-cuda120"),
+    "h5py": ("torch", "torch"),
+    "LitData": ("litdata", "litdata"),
+    "Lance": ("lance", "pylance"),
+}
+PEERS = ("h5py", "LitData", "Lance")
+BEST_PEER = "best peer"
+_ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +70,13 @@ PREPARATIONS = {
     "prepare arrays": {
         name: _entry("dali.build", name, workload=name) for name in ("cubes", "points")
     },
+    **{
+        f"prepare {peer}": {
+            name: _entry(f"peer_{peer.lower()}.build", name, workload=name)
+            for name in _ARRAY_WORKLOADS
+        }
+        for peer in PEERS
+    },
 }
 
 
@@ -79,13 +94,16 @@ def _readers(workload: str, *names: str, built_by: str = "") -> dict[str, Entry]
         "NumPy": _entry("arrays.read", workload, workload=workload),
         "limit": _entry("limit.read", (job, "scitfds"), workload=workload),
     }
+    for peer in PEERS:
+        copy = (f"prepare {peer}", workload)
+        every[peer] = _entry(f"peer_{peer.lower()}.read", copy, workload=workload)
     return {name: every[name] for name in names}
 
 
 _GZIP_RECORDS = ("build cubes with zlib", "script")
 _OURS = ("batches", "load")
-_ON_LARGE = (*_OURS, "tfds.load", "script", "stock", "DALI", "limit")
-_ON_SMALL = (*_OURS, "batches uncached", "tfds.load", "stock", "NumPy", "limit")
+_ON_LARGE = (*_OURS, "tfds.load", "script", "stock", "DALI", *PEERS, "limit")
+_ON_SMALL = (*_OURS, "batches uncached", "tfds.load", "stock", "NumPy", *PEERS, "limit")
 READS = {
     "read cubes": _readers("cubes", *_ON_LARGE),
     "read points": _readers("points", *_ON_LARGE),
@@ -98,8 +116,8 @@ READS = {
         "script": _entry("script.read_cubes", _GZIP_RECORDS, compression="GZIP"),
     },
     "read cubes cold": _readers("cubes", "load", "script"),
-    "first batch of points": _readers("points", "batches"),
-    "first batch of digits": _readers("digits", "batches"),
+    "first batch of points": _readers("points", "batches", "h5py"),
+    "first batch of digits": _readers("digits", "batches", "h5py"),
 }
 
 
@@ -117,7 +135,7 @@ SCALING = {
 }
 _SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
 _SMALL_READS = ("read digits", "read table")
-_ARRAY_READS = ("read cubes", "read points", *_SMALL_READS)
+_ARRAY_READS = [f"read {workload}" for workload in _ARRAY_WORKLOADS]
 
 # Job, contestant, baseline, measure, and the least and most that their ratio may be.
 TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
@@ -144,6 +162,8 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     ("read photos", "load", "script", "rate", 1.3, None),
     ("read photos", "load", "DALI", "rate", 1.6, None),
     ("read photos", "load", "limit", "rate", None, None),
+    *((job, ours, BEST_PEER, "rate", 3, None) for job in _ARRAY_READS for ours in _OURS),
+    *((job, "batches", "h5py", "seconds", None, 1) for job in READS if job.startswith("first")),
     *((job, "tfds.load", "stock", "rate", 0.98, None) for job in _ARRAY_READS),
     *(("read cubes compressed", ours, "script", "rate", None, None) for ours in _OURS),
     ("read cubes compressed", "load_records", "script", "rate", 1.5, None),

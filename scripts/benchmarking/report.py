@@ -7,9 +7,10 @@ import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .jobs import TARGETS
+from .jobs import BEST_PEER, PEERS, TARGETS
 
-Runs = Mapping[str, Mapping[str, Sequence[Mapping[str, float]]]]
+Results = Sequence[Mapping[str, float]]
+Runs = Mapping[str, Mapping[str, Results]]
 _MEASURES = {"rate": "speed", "bytes": "size on disk", "memory": "peak memory", "seconds": "time"}
 
 
@@ -19,6 +20,10 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _median(results: Results, measure: str) -> float:
+    return statistics.median(result[measure] for result in results)
 
 
 def processor() -> str:
@@ -36,17 +41,25 @@ def progress(job: str, result: Mapping[str, float]) -> str:
     return f"{speed}, {result['memory'] / 2**30:.2f} GiB"
 
 
+def _best_peer(contestants: Mapping[str, Results]) -> str:
+    rates = {peer: _median(contestants[peer], "rate") for peer in PEERS if peer in contestants}
+    return max(rates, key=rates.__getitem__, default="")
+
+
 def ratios(runs: Runs) -> str:
     rows = []
     for job, contestant, baseline, measure, least, most in TARGETS:
-        ours, theirs = (runs.get(job, {}).get(name, []) for name in (contestant, baseline))
+        contestants = runs.get(job, {})
+        rival = _best_peer(contestants) if baseline == BEST_PEER else baseline
+        ours, theirs = contestants.get(contestant, []), contestants.get(rival, [])
         each = [a[measure] / b[measure] for a, b in zip(ours, theirs, strict=False)]
         if each:
             ratio = statistics.median(each)
             target = f"at least {least:g}" if least else f"at most {most:g}" if most else ""
             missed = ratio < (least or 0) or ratio > (most or ratio)
             spread = f"{_figure(min(each))} to {_figure(max(each))}" if len(each) > 1 else ""
-            compared = f"{contestant} / {baseline}, {_MEASURES[measure]}"
+            named = rival if rival == baseline else f"{baseline} ({rival})"
+            compared = f"{contestant} / {named}, {_MEASURES[measure]}"
             rows.append([job, compared, _figure(ratio), spread, target + " (MISSED)" * missed])
     return _table(["job", "ratio", "median", "range", "target"], rows)
 
@@ -55,9 +68,7 @@ def absolutes(runs: Runs) -> str:
     rows = []
     for job, contestants in runs.items():
         for name, results in contestants.items():
-            rate, memory = (
-                statistics.median(r[key] for r in results) for key in ("rate", "memory")
-            )
+            rate, memory = _median(results, "rate"), _median(results, "memory")
             speed = f"after {1 / rate:.2f} s" if job.startswith("first") else _figure(rate)
             rows.append([job, name, speed, f"{memory / 2**30:.2f}"])
     return _table(["job", "contestant", "examples a second", "peak GiB"], rows)
