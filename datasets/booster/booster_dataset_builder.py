@@ -8,7 +8,7 @@ import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan
 from scitfds.building.features import features_for
-from scitfds.errors import UsageError
+from scitfds.datasets.options import require
 from scitfds.formats.parts import Block, Field, Rows, Sources
 from scitfds.formats.tables import time_units
 from scitfds.planning.split_names import check_fractions
@@ -22,7 +22,7 @@ example is one tick of a common clock, with a value for each device. Examples ar
 in time order, to be read as windows: the task is to predict the next values from the last ones.
 """
 _HOMEPAGE = "https://github.com/fermilab-accelerator-ai/workflow"
-_MAX_PERIOD_MS = 3_600_000
+_HOUR_MS = 3_600_000
 
 
 @dataclasses.dataclass(eq=False)
@@ -42,18 +42,11 @@ class Config(tfds.core.BuilderConfig):
 
     def __post_init__(self) -> None:
         devices, period = self.devices, self.period_ms
-        if devices is not None and not (
-            isinstance(devices, list | tuple)
-            and all(isinstance(device, str) for device in devices)
-            and len(set(devices)) == len(devices) > 0
-        ):
-            raise UsageError(
-                f'devices must be a list of distinct names, such as ["B:VIMIN"], not {devices!r}.'
-            )
-        if period is not None and not (
-            type(period) in (int, float) and 0.001 <= period <= _MAX_PERIOD_MS
-        ):
-            raise UsageError(f"period_ms must be from 0.001 to {_MAX_PERIOD_MS}, not {period!r}.")
+        names = isinstance(devices, list | tuple) and all(isinstance(d, str) for d in devices)
+        valid = devices is None or (names and len(set(devices)) == len(devices) > 0)
+        require(self, "devices", valid, 'a list of distinct names, such as ["B:VIMIN"]')
+        valid = period is None or (type(period) in (int, float) and 0.001 <= period <= _HOUR_MS)
+        require(self, "period_ms", valid, f"from 0.001 to {_HOUR_MS}")
         check_fractions(self.split_fractions)
 
 

@@ -1,11 +1,8 @@
 """Putting one file's devices on a common clock, a stretch of time after another."""
 
-import bisect
 import collections
-import dataclasses
-import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +16,8 @@ from .files import Stream
 STRETCH_ROWS = 1 << 14
 _PROBES_PER_STRETCH = 8
 _DAY = 86400 * 10**9
+
+Series = tuple[np.ndarray, np.ndarray]  # times, and a column of values for each device
 
 
 def row_dtype(num_devices: int) -> np.dtype:
@@ -34,22 +33,6 @@ def _rows(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     rows = np.empty(len(times), row_dtype(values.shape[1]))
     rows["time"], rows["values"] = times, values
     return rows
-
-
-@dataclasses.dataclass
-class Aligned:
-    """One file's complete rows, in time order in the scratch file `path`."""
-
-    path: Path
-    num_rows: int = 0
-    first_time: int = 0
-    last_time: int = 0
-    # The usual step of each stretch, by rows: a low quantile, since gaps only lengthen steps.
-    steps: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
-    not_finite: int = 0
-    incomplete: int = 0  # periods in which only some devices have a sample
-    absences: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    repeated: int = 0
 
 
 class _Samples:
@@ -80,29 +63,75 @@ class _Samples:
         rows = np.concatenate(found)
         return rows[np.argsort(rows["time"], kind="stable")]
 
+    def means(self, begin: int, end: int, period: int) -> Series:
+        rows = self.between(begin, end)
+        ticks = rows["time"] - (rows["time"] - begin) % period
+        starts = np.flatnonzero(np.diff(ticks, prepend=begin - 1))
+        sums = np.add.reduceat(rows["values"], starts, axis=0)
+        return ticks[starts], sums / np.diff(starts, append=len(rows))[:, None]
 
-def align(
-    streams: Sequence[Stream], devices: Sequence[str], period: int | None, path: Path
-) -> Aligned:
-    """Takes means over each `period`, in nanoseconds. None keeps one stream's rows as they are."""
-    result = Aligned(path)
-    samples = [_Samples(s, path.with_suffix(f".{n}")) for n, s in enumerate(streams)]
-    result.not_finite = sum(one.not_finite for one in samples)
-    stored = [device for one in samples for device in one.devices]
-    order = [stored.index(device) for device in devices]
-    with path.open("wb") as file:
-        for begin, end in _stretches(samples, period):
-            found = [one.between(begin, end) for one in samples]
-            if period is None:
-                times, values = _without_repeats(found[0], result, streams[0].table.path)
-            else:
-                means = [_means(rows, begin, period) for rows in found]
-                times, values = _complete(means, samples, result)
-            file.write(_rows(times, values[:, order]).data)
-            _count(result, times)
-    for one in samples:
-        one.path.unlink()
-    return result
+
+class Aligned:
+    """One file's complete rows, in time order in the scratch file `path`.
+
+    They are means over each `period`, in nanoseconds. None keeps one stream's rows as they are.
+    """
+
+    def __init__(
+        self, streams: Sequence[Stream], devices: Sequence[str], period: int | None, path: Path
+    ) -> None:
+        self.source, self.path, self._width = streams[0].table.path, path, len(devices)
+        self.num_rows = self.first_time = self.last_time = self.repeated = 0
+        self.incomplete = 0  # periods in which only some devices have a sample
+        self.absences = collections.Counter[str]()
+        self.steps = collections.Counter[int]()  # the usual step of each stretch, by rows
+        self.start = 0  # the rows before it are at times that an earlier file covers
+        samples = [_Samples(s, path.with_suffix(f".{n}")) for n, s in enumerate(streams)]
+        self.not_finite = sum(one.not_finite for one in samples)
+        stored = [device for one in samples for device in one.devices]
+        order = [stored.index(device) for device in devices]
+        with path.open("wb") as file:
+            for begin, end in _stretches(samples, period):
+                if period is None:
+                    times, values = self._without_repeats(samples[0].between(begin, end))
+                else:
+                    means = {s.devices[0]: s.means(begin, end, period) for s in samples}
+                    times, values = self._complete(means)
+                file.write(_rows(times, values[:, order]).data)
+                self._count(times, period)
+        for one in samples:
+            one.path.unlink()
+
+    def _complete(self, means: Mapping[str, Series]) -> Series:
+        """The periods in which every device has a sample."""
+        ticks, counts = np.unique(np.hstack([t for t, _ in means.values()]), return_counts=True)
+        times = ticks[counts == len(means)]
+        self.incomplete += len(ticks) - len(times)
+        self.absences.update({device: len(ticks) - len(own) for device, (own, _) in means.items()})
+        return times, np.hstack([v[np.searchsorted(own, times)] for own, v in means.values()])
+
+    def _without_repeats(self, rows: np.ndarray) -> Series:
+        times, values = rows["time"], rows["values"]
+        repeats = np.flatnonzero(np.diff(times) == 0) + 1
+        for place in repeats[(values[repeats] != values[repeats - 1]).any(axis=1)][:1]:
+            cause = f"two rows at {np.datetime64(int(times[place]), 'ns')} have different values"
+            remedy = """Average them: --config '{"name": "means", "period_ms": 66}'."""
+            raise SourceError(self.source, cause, remedy)
+        self.repeated += len(repeats)
+        return np.delete(times, repeats), np.delete(values, repeats, axis=0)
+
+    def _count(self, times: np.ndarray, period: int | None) -> None:
+        if len(times):
+            self.first_time = self.first_time if self.num_rows else int(times[0])
+            self.last_time = int(times[-1])
+            self.num_rows += len(times)
+        if len(times) > (0 if period else 1):
+            # A low quantile, since gaps only lengthen steps.
+            step = period or int(np.quantile(np.diff(times), 0.25, method="lower"))
+            self.steps[step] += len(times)
+
+    def time_of(self, row: int) -> int:
+        return int(read_rows(self.path, self._width, row, row + 1)["time"][0])
 
 
 def _stretches(samples: Sequence[_Samples], period: int | None) -> Iterator[tuple[int, int]]:
@@ -116,52 +145,3 @@ def _stretches(samples: Sequence[_Samples], period: int | None) -> Iterator[tupl
             edges = edges - (edges - origin) % period
         end = max(span[3] for one in samples for span in one.spans) + 1
         yield from itertools.pairwise([*np.unique(edges).tolist(), end])
-
-
-def _means(rows: np.ndarray, tick: int, period: int) -> tuple[np.ndarray, np.ndarray]:
-    ticks = rows["time"] - (rows["time"] - tick) % period
-    starts = np.flatnonzero(np.diff(ticks, prepend=tick - 1))
-    sums = np.add.reduceat(rows["values"], starts, axis=0)
-    return ticks[starts], sums / np.diff(starts, append=len(rows))[:, None]
-
-
-def _complete(
-    means: Sequence[tuple[np.ndarray, np.ndarray]], samples: Sequence[_Samples], result: Aligned
-) -> tuple[np.ndarray, np.ndarray]:
-    """The periods in which every device has a sample."""
-    ticks, counts = np.unique(np.concatenate([ticks for ticks, _ in means]), return_counts=True)
-    times = ticks[counts == len(means)]
-    result.incomplete += len(ticks) - len(times)
-    for one, (own, _) in zip(samples, means, strict=True):
-        result.absences[one.devices[0]] += len(ticks) - len(own)
-    return times, np.hstack([values[np.searchsorted(own, times)] for own, values in means])
-
-
-def _without_repeats(
-    rows: np.ndarray, result: Aligned, path: Path
-) -> tuple[np.ndarray, np.ndarray]:
-    times, values = rows["time"], rows["values"]
-    repeats = np.flatnonzero(np.diff(times) == 0) + 1
-    for place in repeats[(values[repeats] != values[repeats - 1]).any(axis=1)][:1]:
-        cause = f"two rows at {np.datetime64(int(times[place]), 'ns')} have different values"
-        remedy = """Average them: --config '{"name": "means", "period_ms": 66}'."""
-        raise SourceError(path, cause, remedy)
-    result.repeated += len(repeats)
-    return np.delete(times, repeats), np.delete(values, repeats, axis=0)
-
-
-def _count(result: Aligned, times: np.ndarray) -> None:
-    if len(times):
-        result.first_time = result.first_time if result.num_rows else int(times[0])
-        result.last_time = int(times[-1])
-        result.num_rows += len(times)
-    if len(times) > 1:
-        result.steps[int(np.quantile(np.diff(times), 0.25, method="lower"))] += len(times)
-
-
-def rows_until(aligned: Aligned, num_devices: int, time: int) -> int:
-    """How many rows lie at or before `time`."""
-    read = functools.partial(read_rows, aligned.path, num_devices)
-    return bisect.bisect_right(
-        range(aligned.num_rows), time, key=lambda n: read(n, n + 1)["time"][0]
-    )

@@ -48,9 +48,8 @@ class Stream:
         scale = _NANOSECONDS[unit or "s"]
         times = np.where(known, times, 0)
         if (np.abs(times) > _LAST_SECOND * (10**9 // scale)).any():
-            cause = (
-                f"'{self.time}' holds {np.abs(times).max()}, which is not a Unix time in seconds"
-            )
+            largest = np.abs(times).max()
+            cause = f"'{self.time}' holds {largest}, which is not a Unix time in seconds"
             raise SourceError(self.table.path, cause, "Write the times as seconds or as dates.")
         whole = np.floor(times) if times.dtype.kind == "f" else times
         # Samples fall into the bins that pandas gives them. Aligned rows get back the decimal
@@ -82,9 +81,8 @@ class Day:
         for stream in streams:
             for name in (stream.time, *stream.columns.values()):
                 if pick(stream.table.fields, (name,)).dtype.kind not in "biuf":
-                    why = "".join(
-                        f" ({n[:-1]})" for n in stream.table.notices if f"'{name}' is" in n
-                    )
+                    notices = stream.table.notices
+                    why = "".join(f" ({n[:-1]})" for n in notices if f"'{name}' is" in n)
                     remedy = "Mend the file, or leave the device out with the option `devices`."
                     cause = f"'{name}' of {listed(list(stream.columns))} is not numbers or dates"
                     raise SourceError(self.path, cause + why, remedy)
@@ -101,12 +99,8 @@ def copies(paths: Sequence[Path]) -> dict[Path, Path]:
             folder = None if re.match(r"ML(Param)?Data_\d", stem) else path.parent
             rank = bool(match[2]), ("csv" in suffix) + ("gz" in suffix)
             families.setdefault((folder, stem), []).append((rank, path))
-    return {
-        path: min(family)[1]
-        for family in families.values()
-        for rank, path in family
-        if rank > min(family)[0]
-    }
+    ranked = ((min(family), *member) for family in families.values() for member in family)
+    return {path: original for (best, original), rank, path in ranked if rank > best}
 
 
 def open_day(path: Path) -> Day | None:
@@ -175,10 +169,7 @@ def choose_devices(days: Sequence[Day], wanted: Sequence[str] | None) -> list[st
     for day in days:
         if absent := [device for device in anywhere if device not in day.devices]:
             config = json.dumps({"name": "common", "devices": everywhere or day.devices})
-            raise SourceError(
-                day.path,
-                f"it lacks {listed(absent)}, which other files have",
-                "Choose the devices, and files that lack one are passed over: "
-                f"--config {shlex.quote(config)}",
-            )
+            cause = f"it lacks {listed(absent)}, which other files have"
+            remedy = "Choose the devices, and files that lack one are passed over"
+            raise SourceError(day.path, cause, f"{remedy}: --config {shlex.quote(config)}")
     return anywhere

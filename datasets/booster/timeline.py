@@ -1,7 +1,7 @@
 """From a folder of files to one run of rows in time order, with an account of what was left out."""
 
+import bisect
 import collections
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,16 +19,6 @@ DEFAULT_PERIOD = 66_000_000  # nanoseconds
 _PART_ROWS = 1 << 15
 
 
-@dataclasses.dataclass
-class Piece:
-    """The rows that one file contributes: `start` and on."""
-
-    source: Path
-    aligned: clock.Aligned
-    period: int | None
-    start: int = 0
-
-
 class Timeline:
     def __init__(self, sources: Sources, wanted: Sequence[str] | None) -> None:
         self._sources = sources
@@ -43,7 +33,7 @@ class Timeline:
                 self._pass_over(day.path, f"it lacks {listed(absent)}")
             else:
                 self.days.append(day)
-        self.pieces: list[Piece] = []
+        self.pieces: list[clock.Aligned] = []
 
     def _open_days(self) -> list[files.Day]:
         copies, days = files.copies(self._sources.files), []
@@ -70,48 +60,45 @@ class Timeline:
         """Reads every file. Without a `period`, processed files stay as they are."""
         streams = [day.streams_of(self.devices) for day in self.days]
         with progress("Aligning", len(streams), "files") as bar:
-            for number, (day, own) in enumerate(zip(self.days, streams, strict=True)):
+            for number, own in enumerate(streams):
                 as_it_is = len(own) == 1 and own[0].is_aligned
                 step = period or (None if as_it_is else DEFAULT_PERIOD)
-                aligned = clock.align(own, self.devices, step, scratch / f"booster-{number}")
-                self.pieces.append(Piece(day.path, aligned, step))
+                path = scratch / f"booster-{number}"
+                self.pieces.append(clock.Aligned(own, self.devices, step, path))
                 bar.update()
-        self.pieces.sort(key=lambda piece: (piece.aligned.first_time, -piece.aligned.num_rows))
+        self.pieces.sort(key=lambda piece: (piece.first_time, -piece.num_rows))
         covered = -(2**63)
         for piece in self.pieces:
-            if piece.aligned.num_rows:
-                piece.start = clock.rows_until(piece.aligned, len(self.devices), covered)
-                covered = max(covered, piece.aligned.last_time)
+            if piece.num_rows:
+                piece.start = bisect.bisect_right(range(piece.num_rows), covered, key=piece.time_of)
+                covered = max(covered, piece.last_time)
             self._account_for(piece)
         if not self.num_rows:
             remedy = "Choose fewer `devices`, or a longer `period_ms`, with --config."
             cause = f"at no time do all of {listed(self.devices)} have a finite reading"
             raise SourceError(self._sources.root, cause, remedy)
 
-    def _account_for(self, piece: Piece) -> None:
-        aligned = piece.aligned
-        sparsest = "".join(f", most often {name}" for name, _ in aligned.absences.most_common(1))
+    def _account_for(self, piece: clock.Aligned) -> None:
+        sparsest = "".join(f", most often {name}" for name, _ in piece.absences.most_common(1))
         counts = {
-            "not_finite": (aligned.not_finite, "source row(s) with a missing or infinite value"),
-            "incomplete": (aligned.incomplete, f"period(s) without a device{sparsest}"),
-            "repeated": (aligned.repeated, "repeated row(s)"),
+            "not_finite": (piece.not_finite, "source row(s) with a missing or infinite value"),
+            "incomplete": (piece.incomplete, f"period(s) without a device{sparsest}"),
+            "repeated": (piece.repeated, "repeated row(s)"),
             "overlapping": (piece.start, "row(s) at times that an earlier file covers"),
         }
         if dropped := {key: count for key, (count, _) in counts.items() if count}:
             name = self._sources.relative(piece.source)
             self.dropped[name] = dropped
             what = "; ".join(f"{count:,} {label}" for count, label in counts.values() if count)
-            notice(f"{name}: kept {aligned.num_rows - piece.start:,} rows, and dropped {what}.")
+            notice(f"{name}: kept {piece.num_rows - piece.start:,} rows, and dropped {what}.")
 
     @property
     def num_rows(self) -> int:
-        return sum(piece.aligned.num_rows - piece.start for piece in self.pieces)
+        return sum(piece.num_rows - piece.start for piece in self.pieces)
 
     def step(self) -> int:
         """The clock's period, or the commonest step of processed files."""
-        steps: collections.Counter[int] = collections.Counter()
-        for piece in self.pieces:
-            steps += {piece.period: piece.aligned.num_rows} if piece.period else piece.aligned.steps
+        steps = sum((piece.steps for piece in self.pieces), collections.Counter[int]())
         step = steps.most_common(1)[0][0] if steps else DEFAULT_PERIOD
         uneven = sum(rows for other, rows in steps.items() if abs(other - step) >= step / 2)
         if 10 * uneven > steps.total():
@@ -136,9 +123,9 @@ class Timeline:
         parts, before = [], 0
         for piece in self.pieces:
             shift = before - piece.start  # from a row of the piece to a row of the timeline
-            stop = min(piece.aligned.num_rows, end - shift)
+            stop = min(piece.num_rows, end - shift)
             for start in range(max(piece.start, begin - shift), stop, _PART_ROWS):
-                detail = str(piece.aligned.path), start + shift
+                detail = str(piece.path), start + shift
                 parts.append(Part(piece.source, start, min(start + _PART_ROWS, stop), detail))
-            before += piece.aligned.num_rows - piece.start
+            before += piece.num_rows - piece.start
         return parts

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds import Part, PartsBuilder, Plan
+from scitfds import Part, PartsBuilder, Plan, hdf5
 from scitfds.building.features import features_for
-from scitfds.errors import UsageError
+from scitfds.datasets.options import require
 from scitfds.formats.parts import Field, Key, Sources
 from scitfds.planning.split_names import check_fractions
 
@@ -29,6 +29,12 @@ _CITATION = """
 }
 """
 _HOMEPAGE = "https://portal.nersc.gov/project/m3363/"
+_LABELS = {
+    "unit_params": Field(np.dtype("float32"), (4,), doc="The parameters scaled to [-1, 1)."),
+    "physical_params": Field(np.dtype("float64"), (4,), doc="The parameters."),
+    "universe": Field(np.dtype(object), doc="The file, relative to the source folder."),
+    "cube_index": Field(np.dtype("int32"), doc="Place in the universe, first axis slowest."),
+}
 
 
 @dataclasses.dataclass(eq=False)
@@ -46,10 +52,9 @@ class Config(tfds.core.BuilderConfig):
     zlib: bool = False
 
     def __post_init__(self) -> None:
-        if type(self.cube_size) is not int or self.cube_size < 1:
-            raise UsageError(f"cube_size must be a positive integer, not {self.cube_size!r}.")
-        if not isinstance(self.zlib, bool):
-            raise UsageError(f"zlib must be true or false, not {self.zlib!r}.")
+        valid = type(self.cube_size) is int and self.cube_size > 0
+        require(self, "cube_size", valid, "a positive integer")
+        require(self, "zlib", isinstance(self.zlib, bool), "true or false")
         check_fractions(self.split_fractions)
 
 
@@ -65,19 +70,9 @@ class Builder(PartsBuilder, skip_registration=True):
     def _info(self) -> tfds.core.DatasetInfo:
         side, channels = self.builder_config.cube_size, universes.NUM_REDSHIFTS
         cube = Field(np.dtype("int16"), (side, side, side, channels), doc="Particle counts.")
-        labels = {
-            "unit_params": Field(
-                np.dtype("float32"), (4,), doc="The parameters scaled to [-1, 1)."
-            ),
-            "physical_params": Field(np.dtype("float64"), (4,), doc="The parameters."),
-            "universe": Field(np.dtype(object), doc="The file, relative to the source folder."),
-            "cube_index": Field(
-                np.dtype("int32"), doc="Place in the universe, first axis slowest."
-            ),
-        }
         features = {
             **features_for({"cube": cube}, zlib=self.builder_config.zlib),
-            **features_for(labels),
+            **features_for(_LABELS),
         }
         return tfds.core.DatasetInfo(
             builder=self,
@@ -90,17 +85,13 @@ class Builder(PartsBuilder, skip_registration=True):
 
     def _plan(self, sources: Sources) -> Plan:
         config = self.builder_config
-        headers = universes.read_headers(sources.files, config.cube_size)
+        headers = universes.read_headers(sources, config.cube_size)
         names = [sources.relative(path) for path in sources.files]
-        slabs = [
-            list(universes.slabs(path, name, header, config.cube_size))
-            for path, name, header in zip(sources.files, names, headers, strict=True)
-        ]
         chosen = splits.assign(names, config.split_fractions, sources.root)
         first = headers[0]
         parameters = list(first.parameter_names)
         return Plan(
-            splits={split: [part for n in chosen[split] for part in slabs[n]] for split in chosen},
+            splits={s: [part for n in chosen[s] for part in headers[n].slabs] for s in chosen},
             synthetic=any(header.synthetic for header in headers),
             metadata={
                 "parameter_names": parameters,
@@ -114,14 +105,9 @@ class Builder(PartsBuilder, skip_registration=True):
         )
 
     def _generate_examples(self, part: Part) -> Iterator[tuple[Key, dict[str, object]]]:
-        physical, unit = universes.read_parameters(part.path)
-        for index, cube in universes.read_cubes(part, self.builder_config.cube_size):
-            example = {
-                "cube": cube,
-                # The one cast that may round: MLPerf trains on float32 targets.
-                "unit_params": unit.astype(np.float32),
-                "physical_params": physical,
-                "universe": part.detail,
-                "cube_index": index,
-            }
-            yield f"{part.detail}:{index}", example
+        with hdf5.open_file(part.path) as file:
+            labels = {"physical_params": hdf5.read(file["physPar"]), "universe": part.detail}
+            # The one cast that may round: MLPerf trains on float32 targets.
+            labels["unit_params"] = hdf5.read(file["unitPar"]).astype(np.float32)
+            for index, cube in universes.cubes(file["full"], part, self.builder_config.cube_size):
+                yield f"{part.detail}:{index}", {"cube": cube, "cube_index": index, **labels}

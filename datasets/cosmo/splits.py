@@ -13,19 +13,16 @@ from scitfds.planning.split_names import SPLITS, split_in, split_named
 
 def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:
     """The places in `names` (relative paths) of each split's universes."""
-    by_folder = _by_folder(names)
-    if not any(by_folder):
+    chosen = _by_folder(names)
+    wanted = [split for split in SPLITS if split in chosen]
+    if not wanted:
         wanted = [split for split, share in zip(SPLITS, fractions, strict=True) if share]
         chosen = [SPLITS[number] for number in _by_hash(names, fractions)]
-        return {split: [n for n, s in enumerate(chosen) if s == split] for split in wanted}
-    if None in by_folder:
-        raise SourceError(
-            root / names[by_folder.index(None)],
-            "other universes are in train, validation or test folders, and this one is in none",
-            "Move it into one, or out of the source folder.",
-        )
-    present = (split for split in SPLITS if split in by_folder)
-    return {split: [n for n, s in enumerate(by_folder) if s == split] for split in present}
+    elif None in chosen:
+        cause = "other universes are in train, validation or test folders, and this one is in none"
+        remedy = "Move it into one, or out of the source folder."
+        raise SourceError(root / names[chosen.index(None)], cause, remedy)
+    return {split: [n for n, s in enumerate(chosen) if s == split] for split in wanted}
 
 
 def _by_folder(names: Sequence[str]) -> list[str | None]:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
@@ -13,6 +13,7 @@ from scitfds import Part, hdf5
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5.blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
 from scitfds.formats.hdf5.files import is_synthetic
+from scitfds.formats.parts import Sources
 from scitfds.support.console import progress
 
 NUM_REDSHIFTS = 4
@@ -21,18 +22,17 @@ _MANY_FILES = 200
 
 @dataclasses.dataclass(frozen=True)
 class Header:
-    side: int
-    slab_rows: int
+    slabs: list[Part]  # the universe, cut along its first axis
     parameter_names: tuple[str, ...]
     redshifts: tuple[float, ...]
     synthetic: bool
 
 
-def read_headers(paths: Sequence[Path], cube_size: int) -> list[Header]:
-    headers: list[Header] = []
+def read_headers(sources: Sources, cube_size: int) -> list[Header]:
+    paths, headers = sources.files, list[Header]()
     with progress("Checking", len(paths), "files", shown=len(paths) > _MANY_FILES) as bar:
         for path in paths:
-            header = _read_header(path, cube_size)
+            header = _read_header(path, sources.relative(path), cube_size)
             first = headers[0] if headers else header
             # Files of one release may differ in float width.
             alike = np.allclose(header.redshifts, first.redshifts, rtol=1e-6, atol=0)
@@ -43,43 +43,32 @@ def read_headers(paths: Sequence[Path], cube_size: int) -> list[Header]:
                     f"differ from {first.parameter_names} and {first.redshifts} in {paths[0]}",
                     "Build each release on its own.",
                 )
-            headers.append(first if header == first else header)
+            headers.append(header)
             bar.update()
     return headers
 
 
-def _read_header(path: Path, cube_size: int) -> Header:
+def _read_header(path: Path, name: str, cube_size: int) -> Header:
     with hdf5.open_file(path) as file:
         full = hdf5.require(file, "full", (None, None, None, NUM_REDSHIFTS), "iu")
         side = full.shape[0]
         hdf5.require(file, "full", (side, side, side, NUM_REDSHIFTS))
         if side % cube_size or not side:
-            raise SourceError(
-                path,
-                f"'full' has shape {full.shape}, and the cube size {cube_size} does not divide it",
-                f"""Choose one that does: --config '{{"name": "small", "cube_size": """
-                f"""{math.gcd(side, cube_size)}}}'.""",
-            )
+            shape = full.shape
+            cause = f"'full' has shape {shape}, and the cube size {cube_size} does not divide it"
+            config = f'{{"name": "small", "cube_size": {math.gcd(side, cube_size)}}}'
+            raise SourceError(path, cause, f"Choose one that does: --config '{config}'.")
         for key in ("unitPar", "physPar"):
             hdf5.require(file, key, (4,), "f")
         names = hdf5.read(hdf5.require(file, "namePar", (4,), "SO"))
         redshifts = hdf5.read(hdf5.require(file, "redshifts", (NUM_REDSHIFTS,), "fiu"))
+        rows = itertools.pairwise([*range(0, side, _block_shape(full, cube_size)[0]), side])
         return Header(
-            side=side,
-            slab_rows=_block_shape(full, cube_size)[0],
-            parameter_names=tuple(bytes(name).decode(errors="replace") for name in names),
+            slabs=[Part(path, a, b, name, (b - a) * side**2 // cube_size**3) for a, b in rows],
+            parameter_names=tuple(bytes(raw).decode(errors="replace") for raw in names),
             redshifts=tuple(map(float, redshifts)),
             synthetic=is_synthetic(file),
         )
-
-
-def slabs(path: Path, name: str, header: Header, cube_size: int) -> Iterator[Part]:
-    """Cuts a universe along its first axis."""
-    per_layer = (header.side // cube_size) ** 2
-    for start in range(0, header.side, header.slab_rows):
-        stop = min(start + header.slab_rows, header.side)
-        count = (stop - start) // cube_size * per_layer
-        yield Part(path, start, stop, detail=name, num_examples=count)
 
 
 def _block_shape(full: h5py.Dataset, cube_size: int) -> list[int]:
@@ -91,28 +80,19 @@ def _block_shape(full: h5py.Dataset, cube_size: int) -> list[int]:
     for budget, lengths in ((MAX_BLOCK_BYTES, wanted), (BLOCK_BYTES, [1, side, side])):
         for axis in (2, 1, 0):
             affordable = budget // (math.prod(shape) // shape[axis] * voxel_bytes) // cube_size
-            cubes = min(math.ceil(min(lengths[axis], side) / cube_size), affordable)
-            shape[axis] = max(shape[axis], cubes * cube_size)
+            count = min(math.ceil(min(lengths[axis], side) / cube_size), affordable)
+            shape[axis] = max(shape[axis], count * cube_size)
     return shape
 
 
-def read_parameters(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
-    with hdf5.open_file(path) as file:
-        return hdf5.read(file["physPar"]), hdf5.read(file["unitPar"])
-
-
-def read_cubes(part: Part, cube_size: int) -> Iterator[tuple[int, np.ndarray]]:
+def cubes(full: h5py.Dataset, slab: Part, cube_size: int) -> Iterator[tuple[int, np.ndarray]]:
     """Each cube of a slab, with its number in MLPerf's order."""
-    with hdf5.open_file(part.path) as file:
-        full = file["full"]
-        side, per_axis = full.shape[0], full.shape[0] // cube_size
-        _, height, width = _block_shape(full, cube_size)
-        for y, z in itertools.product(range(0, side, height), range(0, side, width)):
-            block = hdf5.read(
-                full, slice(part.start, part.stop), slice(y, y + height), slice(z, z + width)
-            )
-            corners = itertools.product(*(range(0, n, cube_size) for n in block.shape[:3]))
-            for corner in corners:
-                i, j, k = (np.add(corner, (part.start, y, z)) // cube_size).tolist()
-                cube = block[tuple(slice(at, at + cube_size) for at in corner)]
-                yield (i * per_axis + j) * per_axis + k, cube
+    side, per_axis = full.shape[0], full.shape[0] // cube_size
+    _, height, width = _block_shape(full, cube_size)
+    rows = slice(slab.start, slab.stop)
+    for y, z in itertools.product(range(0, side, height), range(0, side, width)):
+        block = hdf5.read(full, rows, slice(y, y + height), slice(z, z + width))
+        for corner in itertools.product(*(range(0, n, cube_size) for n in block.shape[:3])):
+            i, j, k = (np.add(corner, (slab.start, y, z)) // cube_size).tolist()
+            cube = block[tuple(slice(at, at + cube_size) for at in corner)]
+            yield (i * per_axis + j) * per_axis + k, cube

@@ -4,12 +4,12 @@ Parts cannot report back, and the manifest must list what is skipped. So this pa
 """
 
 import collections
-import concurrent.futures
 import dataclasses
 import hashlib
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from scitfds.support.types import Json
 
 from . import containers, images
 from .config import Config
-from .containers import Content, ImageBatch, printable
+from .containers import ImageBatch, printable
 from .images import Trait, UnusableImage
 
 _MAX_THREADS = 16
@@ -72,8 +72,8 @@ def _in_parallel(
 ) -> Iterator[tuple[Examined, dict[str, str]]]:
     """In order, and with few batches in memory."""
     threads = min(usable_cores(), _MAX_THREADS)
-    pool = concurrent.futures.ThreadPoolExecutor(threads)
-    running: collections.deque[concurrent.futures.Future] = collections.deque()
+    pool = ThreadPoolExecutor(threads)
+    running: collections.deque[Future] = collections.deque()
     try:
         for batch in batches:
             running.append(pool.submit(_examine_batch, batch, config))
@@ -89,43 +89,23 @@ def _examine_batch(batch: ImageBatch, config: Config) -> tuple[Examined, dict[st
     contents = batch.contents or containers.read([batch])
     for row, (name, content) in enumerate(zip(batch.names, contents, strict=True)):
         try:
-            kept.append((row, *_examine(name, content, config.apply_exif)))
+            if isinstance(content, UnusableImage):
+                raise content
+            traits = images.examine(content, config.apply_exif)
+            ends = content[:_SAMPLED_BYTES], content[-_SAMPLED_BYTES:]
+            kept.append((row, traits, fingerprint(name.rsplit("/", 1)[-1], *ends)))
         except UnusableImage as error:
             shown = printable(batch.shown(name))
             if not config.skip_corrupt:
                 raise SourceError(shown, str(error), _SKIP_THEM) from error
             skipped[shown] = str(error)
-    rows, traits, fingerprints = np.array(kept, np.int64).reshape(-1, 3).T
-    return Examined(batch.take(rows), traits.astype(np.uint8), fingerprints.copy()), skipped
-
-
-def _examine(name: str, content: Content, apply_exif: bool) -> tuple[int, int]:
-    if isinstance(content, UnusableImage):
-        raise content
-    traits = images.examine(content, apply_exif)
-    if not traits & images.NEEDS_CONVERSION:
-        _check_tensorflow_decodes(content)
-    ends = content[:_SAMPLED_BYTES], content[-_SAMPLED_BYTES:]
-    return traits, fingerprint(name.rsplit("/", 1)[-1], *ends)
+    rows, found, fingerprints = np.array(kept, np.int64).reshape(-1, 3).T
+    return Examined(batch.take(rows), found.astype(np.uint8), fingerprints.copy()), skipped
 
 
 def fingerprint(name: str, *contents: bytes) -> int:
     digest = hashlib.blake2b(b"\0".join([printable(name).encode(), *contents]), digest_size=8)
     return int.from_bytes(digest.digest(), "little", signed=True)
-
-
-def _check_tensorflow_decodes(data: bytes) -> None:
-    """Pillow forgives damage that TensorFlow does not, and it is TensorFlow that will read."""
-    import tensorflow as tf
-
-    try:
-        with tf.init_scope(), tf.device("CPU"):
-            if images.is_jpeg(data):
-                tf.io.decode_jpeg(data, channels=3, ratio=8)
-            else:
-                tf.io.decode_png(data, channels=3)
-    except tf.errors.OpError as error:
-        raise UnusableImage("the image is corrupt: TensorFlow cannot decode it") from error
 
 
 def report(found: Findings, bit_depth: int) -> dict[str, Json]:
@@ -146,14 +126,17 @@ def report(found: Findings, bit_depth: int) -> dict[str, Json]:
     for key, trait, tell, fate in fates:
         if names := list(itertools.islice(found.names_with(trait), _MAX_LISTED)):
             count = found.count(trait)
-            tell(f"{count:,} of the images ({some(names)}) {fate}.")
+            tell(f"{counted(names, count)} {fate}.")
             notes[key] = {"count": count, "files": names}
     if found.skipped:
-        names = list(found.skipped)
-        warn(f"Skipped {len(names):,} of the images ({some(names)}). The manifest lists them.")
+        warn(f"Skipped {counted(list(found.skipped))}. The manifest lists them.")
         notes["skipped"] = found.skipped
     return notes
 
 
-def some(names: list[str], shown: int = 3) -> str:
+def counted(names: list[str], count: int = 0) -> str:
+    return f"{count or len(names):,} of the images ({some(names, 3)})"
+
+
+def some(names: list[str], shown: int) -> str:
     return ", ".join([*map(repr, names[:shown]), *["..."] * (len(names) > shown)])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.errors import UsageError
+from scitfds.datasets.options import require
 
 UNLABELLED = -1
 Classes = Sequence[str] | int  # their names, or only their number
@@ -19,7 +19,7 @@ class Config(tfds.core.BuilderConfig):
     Attributes:
         skip_corrupt: Leave out corrupt and oversized images, and list them in the manifest.
         bit_depth: 8 or 16, for encoded images. Default: 16 only if every image has 16 bits.
-        apply_exif: Turn images upright. False keeps their bytes and ignores the orientation.
+        apply_exif: Rotate images upright. False keeps their bytes and ignores the orientation.
         image_key, label_key, channels_first: For HDF5 files, in place of the guess.
     """
 
@@ -31,18 +31,13 @@ class Config(tfds.core.BuilderConfig):
     channels_first: bool | None = None
 
     def __post_init__(self) -> None:
-        flag, key = "true or false", "the name of an HDF5 array"
-        rules = {
-            "skip_corrupt": (isinstance(self.skip_corrupt, bool), flag),
-            "bit_depth": (self.bit_depth in (None, 8, 16), "8 or 16"),
-            "apply_exif": (isinstance(self.apply_exif, bool), flag),
-            "image_key": (isinstance(self.image_key, str | None), key),
-            "label_key": (isinstance(self.label_key, str | None), key),
-            "channels_first": (isinstance(self.channels_first, bool | None), flag),
-        }
-        for option, (valid, wanted) in rules.items():
-            if not valid:
-                raise UsageError(f"{option} must be {wanted}, not {getattr(self, option)!r}.")
+        require(self, "bit_depth", self.bit_depth in (None, 8, 16), "8 or 16")
+        for name in ("skip_corrupt", "apply_exif", "channels_first"):
+            kinds = bool | None if name == "channels_first" else bool
+            require(self, name, isinstance(vars(self)[name], kinds), "true or false")
+        for name in ("image_key", "label_key"):
+            valid = isinstance(vars(self)[name], str | None)
+            require(self, name, valid, "the name of an HDF5 array")
 
 
 def encoded_image(bit_depth: int | None) -> tfds.features.Image:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -81,9 +82,7 @@ def _batched(path: Path, entries: Iterable[_Entry]) -> Iterator[ImageBatch]:
     def batch() -> ImageBatch:
         kinds, names, places, contents = zip(*held, strict=True)
         streamed = contents if kinds[0] == "stream" else None
-        return ImageBatch(
-            kinds[0], path, _pack(names), np.array(places, np.int64), contents=streamed
-        )
+        return ImageBatch(kinds[0], path, _pack(names), np.array(places, np.int64), "", streamed)
 
     held: list[_Entry] = []
     size = 0
@@ -144,12 +143,10 @@ def row_bytes(row: bytes | np.ndarray | np.void) -> bytes:
 
 def read(batches: Sequence[ImageBatch]) -> Iterator[Content]:
     """The images of some batches of one kind and container, in order."""
-    readers = {"files": _read_files, "direct": _read_direct, "rows": _read_rows}
     if batches[0].kind == "stream":
-        yield from _read_stream(batches)
-    else:
-        for batch in batches:
-            yield from readers[batch.kind](batch)
+        return _read_stream(batches)
+    reader = {"files": _read_files, "direct": _read_direct, "rows": _read_rows}[batches[0].kind]
+    return itertools.chain.from_iterable(map(reader, batches))
 
 
 def _read_files(batch: ImageBatch) -> Iterator[Content]:

@@ -45,10 +45,7 @@ def plan(
             columns = examined.traits, examined.fingerprints, labels.astype(np.int32)
             pieces[split].append(_Piece(examined.batch.take(rows), *(c[rows] for c in columns)))
     if strays := [printable(p.batch.shown(n)) for p in pieces.pop(None, ()) for n in p.batch.names]:
-        warn(
-            f"{len(strays):,} of the images ({checking.some(strays)}) "
-            "lie outside the class folders, and are left out."
-        )
+        warn(f"{checking.counted(strays)} lie outside the class folders, and are left out.")
         notes["outside_class_folders"] = strays
     for split, some in pieces.items():
         _refuse_repeats(some)
@@ -90,9 +87,8 @@ def examples(part: Part) -> Iterator[tuple[Key, dict[str, bytes | int | str]]]:
                 if traits & NEEDS_CONVERSION:
                     content = images.to_png(content, Trait(traits))
             except UnusableImage as error:
-                raise SourceError(
-                    piece.batch.shown(name), str(error), "Fix or remove it."
-                ) from error
+                shown = piece.batch.shown(name)
+                raise SourceError(shown, str(error), "Fix or remove it.") from error
             key = f"{container}/{printable(name)}"
             yield key, {"image": content, "label": label, "filename": name}
 

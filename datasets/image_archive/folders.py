@@ -119,9 +119,8 @@ def _place(
         splits = {}
     for name, below in children.items():
         if name in splits:
-            yield from _place(
-                root, below, depth + 1, splits[name], depth + 1, len(splits) > 1 or settled
-            )
+            is_settled = len(splits) > 1 or settled
+            yield from _place(root, below, depth + 1, splits[name], depth + 1, is_settled)
         elif len(children) > 1 and not is_archive(name):  # a class, whatever is in it
             yield from ((folder, split, start) for folder in below)
         else:

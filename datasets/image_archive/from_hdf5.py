@@ -23,10 +23,8 @@ from .stacks import Stack, read_labels
 def plan(sources: Sources, stacks: Sequence[Stack], config: Config) -> Plan:
     first = stacks[0]
     for stack in (stack for stack in stacks if stack.holds != first.holds):
-        cause = (
-            f"'{stack.key}' holds {stack.holds}, but '{first.key}' in {first.path} "
-            f"holds {first.holds}"
-        )
+        expected = f"'{first.key}' in {first.path} holds {first.holds}"
+        cause = f"'{stack.key}' holds {stack.holds}, but {expected}"
         raise SourceError(stack.path, cause, "Build them apart, or set the option image_key.")
     for stack in stacks[:12]:
         labels = f"labels {stack.label_key!r}" if stack.label_key else "no labels"
@@ -45,9 +43,7 @@ def _plan_encoded(sources: Sources, stacks: Sequence[Stack], config: Config) -> 
         split, labels = by_array[batch.path, batch.key]
         return [(split, label) for label in labels[batch.places[:, 0]].tolist()]
 
-    batches = (
-        batch for s in stacks for batch in containers.in_hdf5(s.path, s.name, s.key, s.count)
-    )
+    batches = (b for s in stacks for b in containers.in_hdf5(s.path, s.name, s.key, s.count))
     size = sum(path.stat().st_size for path in {stack.path for stack in stacks})
     return encoded.plan(sources, Findings(batches, size, config), classes, place, config.bit_depth)
 

@@ -1,9 +1,9 @@
 """Labelled images from class folders, zips, tars and HDF5 files."""
 
-import collections
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import tensorflow_datasets as tfds
@@ -11,16 +11,11 @@ import tensorflow_datasets as tfds
 from scitfds import Part, PartsBuilder, Plan
 
 # Not relative: `tfds build` imports this file under a name that cluster workers do not know.
-from scitfds.datasets.image_archive import (
-    checking,
-    containers,
-    encoded,
-    from_hdf5,
-    imagenet,
-    images,
-)
+from scitfds.datasets.image_archive import checking, containers, encoded, from_hdf5, imagenet
 from scitfds.datasets.image_archive.config import Config, encoded_image, features
+from scitfds.datasets.image_archive.containers import kind_of_other, printable
 from scitfds.datasets.image_archive.folders import FolderLabels
+from scitfds.datasets.image_archive.images import HEAD_BYTES, has_image_suffix, starts_like_image
 from scitfds.datasets.image_archive.nested_archives import is_archive
 from scitfds.datasets.image_archive.stacks import Stack, find_stacks
 from scitfds.errors import SourceError
@@ -49,7 +44,7 @@ class Builder(PartsBuilder, skip_registration=True):
     )
     PARTS_READ_ONE_FILE = False
     # Counted while finding the sources. They are no sources: a changed README changes nothing.
-    _other_files: collections.Counter[str] = collections.Counter()
+    _other_files: Counter[str] = Counter()
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
@@ -69,21 +64,20 @@ class Builder(PartsBuilder, skip_registration=True):
             if is_archive(path.name) or _is_hdf5(path) or _is_image(path):
                 files.append(path)
             elif path.name not in imagenet.LABEL_LISTS:
-                self._other_files[containers.kind_of_other(path.name)] += 1
+                self._other_files[kind_of_other(path.name)] += 1
         if not files:
             raise self._no_images(root, self._other_files)
         lists = [folder / name for name in imagenet.LABEL_LISTS if (folder / name).is_file()]
         return Sources(folder, (*files, *lists[:1]))
 
-    def _no_images(self, root: Path, others: collections.Counter[str]) -> SourceError:
+    def _no_images(self, root: Path, others: Counter[str]) -> SourceError:
         cause = f"it holds no images, only {_tally(others)}" if others else "it holds no images"
         return SourceError(root, cause, self.MANUAL_DOWNLOAD_INSTRUCTIONS)
 
     def _plan(self, sources: Sources) -> Plan:
         others = self._other_files.copy()
         files = [f for f in sources.files if not _is_hdf5(f) and f.name not in imagenet.LABEL_LISTS]
-        stacks = self._find_stacks(sources, files, others)
-        if stacks:
+        if stacks := self._find_stacks(sources, files, others):
             plan = from_hdf5.plan(sources, stacks, self.builder_config)
         else:
             plan = self._plan_files(sources, files, others)
@@ -93,13 +87,11 @@ class Builder(PartsBuilder, skip_registration=True):
             raise self._no_images(sources.root, others)
         if others:
             notice(f"Passed over {others.total():,} of the files as not images: {_tally(others)}.")
-            plan.notes["passed_over"] = {
-                containers.printable(kind): n for kind, n in others.most_common()
-            }
+            plan.notes["passed_over"] = {printable(kind): n for kind, n in others.most_common()}
         return plan
 
     def _find_stacks(
-        self, sources: Sources, files: Sequence[Path], others: collections.Counter[str]
+        self, sources: Sources, files: list[Path], others: Counter[str]
     ) -> list[Stack]:
         stacks = []
         for path in filter(_is_hdf5, sources.files):
@@ -115,28 +107,18 @@ class Builder(PartsBuilder, skip_registration=True):
             stacks += found
         return stacks
 
-    def _plan_files(
-        self, sources: Sources, files: Sequence[Path], others: collections.Counter[str]
-    ) -> Plan:
+    def _plan_files(self, sources: Sources, files: list[Path], others: Counter[str]) -> Plan:
+        config, sizes = self.builder_config, {path: path.stat().st_size for path in files}
         packed = [path for path in files if is_archive(path.name)]
-        sizes = [path.stat().st_size for path in files]
-        loose = (
-            (sources.relative(path), size)
-            for path, size in zip(files, sizes, strict=True)
-            if not is_archive(path.name)
-        )
-        batches = itertools.chain(
-            containers.in_folder(sources.root, loose),
-            *(containers.in_archive(path, others) for path in packed),
-        )
-        found = checking.Findings(batches, sum(sizes), self.builder_config)
+        loose = ((sources.relative(p), size) for p, size in sizes.items() if not is_archive(p.name))
+        inside = (containers.in_archive(path, others) for path in packed)
+        batches = itertools.chain(containers.in_folder(sources.root, loose), *inside)
+        found = checking.Findings(batches, sum(sizes.values()), config)
         label_list = next((f for f in sources.files[-1:] if f.name in imagenet.LABEL_LISTS), None)
         labels = FolderLabels(sources, found, label_list)
         if labels.classes:
             notice(f"Classes ({len(labels.classes):,}): {checking.some(labels.classes, 8)}.")
-        plan = encoded.plan(
-            sources, found, labels.classes, labels.of, self.builder_config.bit_depth
-        )
+        plan = encoded.plan(sources, found, labels.classes, labels.of, config.bit_depth)
         if not plan.synthetic:
             plan.notes.update(imagenet.check_tars(sources.root, packed, self.url_infos or {}))
         return plan
@@ -150,24 +132,24 @@ def _is_hdf5(path: Path) -> bool:
 
 
 def _is_image(path: Path) -> bool:
-    if images.has_image_suffix(path.name):
+    if has_image_suffix(path.name):
         # A broken link stays in, so that it is reported.
         return path.is_file() or not path.exists()
     if not path.is_file():
         return False
     with archives.reading(path), open(path, "rb") as file:
-        return images.starts_like_image(file.read(images.HEAD_BYTES))
+        return starts_like_image(file.read(HEAD_BYTES))
 
 
-def _count_hidden(root: Path) -> collections.Counter[str]:
+def _count_hidden(root: Path) -> Counter[str]:
     """The files that `find_files` does not return."""
-    hidden: collections.Counter[str] = collections.Counter()
+    hidden: Counter[str] = Counter()
     for folder, _, names in os.walk(root):
         above = Path(folder).relative_to(root).parts
         paths = ((*above, name) for name in names)
-        hidden.update(containers.kind_of_other("/".join(p)) for p in paths if archives.is_hidden(p))
+        hidden.update(kind_of_other("/".join(p)) for p in paths if archives.is_hidden(p))
     return hidden
 
 
-def _tally(counts: collections.Counter[str]) -> str:
+def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {kind!r}" for kind, count in counts.most_common(8))

@@ -95,7 +95,23 @@ def examine(data: bytes, apply_exif: bool) -> Trait:
     if data.startswith(_PNG):
         with _opened(data) as image:
             image.verify()  # the CRCs, which decoding does not look at
+    if not traits & NEEDS_CONVERSION:
+        _check_tensorflow_decodes(data)
     return traits
+
+
+def _check_tensorflow_decodes(data: bytes) -> None:
+    """Pillow forgives damage that TensorFlow does not, and it is TensorFlow that will read."""
+    import tensorflow as tf
+
+    try:
+        with tf.init_scope(), tf.device("CPU"):
+            if is_jpeg(data):
+                tf.io.decode_jpeg(data, channels=3, ratio=8)
+            else:
+                tf.io.decode_png(data, channels=3)
+    except tf.errors.OpError as error:
+        raise UnusableImage("the image is corrupt: TensorFlow cannot decode it") from error
 
 
 def _traits(image: Image.Image, data: bytes, apply_exif: bool) -> Trait:
@@ -162,7 +178,7 @@ def to_png(data: bytes, traits: Trait) -> bytes:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    # Pillow turns a TIFF as it loads it. On a bare copy, it need not rewrite the other EXIF tags.
+    # Pillow rotates a TIFF as it loads it. On a bare copy, it need not rewrite the other EXIF tags.
     image.load()
     orientation = image.getexif().get(_ORIENTATION, 1)
     bare = image.copy()

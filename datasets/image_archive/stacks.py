@@ -67,9 +67,8 @@ def find_stacks(sources: Sources, path: Path, config: Config) -> list[Stack]:
         relative, stacks = sources.relative(path), []
         for key in keys:
             name = printable(relative if len(keys) == 1 else f"{relative}:{key}")
-            marks = (
-                split_in(step, whole_words=True) for step in f"{relative}/{key}".split("/")[::-1]
-            )
+            steps = reversed(f"{relative}/{key}".split("/"))
+            marks = (split_in(step, whole_words=True) for step in steps)
             split, count = next(filter(None, marks), "train"), len(hdf5.require(file, key))
             label_key = config.label_key or _label_key(path, arrays, key)
             if label_key:
@@ -94,9 +93,8 @@ def _arrays(file: h5py.File) -> dict[str, h5py.Dataset]:
 def _home(key: str) -> tuple[str, str | None]:
     """Images and labels belong together if they share a group, and a split in their names."""
     group, name = posixpath.split(key)
-    return posixpath.dirname(group) if split_named(name) else group, split_in(
-        name, whole_words=True
-    )
+    group = posixpath.dirname(group) if split_named(name) else group
+    return group, split_in(name, whole_words=True)
 
 
 def _is_pixels(array: h5py.Dataset) -> bool:
@@ -134,13 +132,8 @@ def _choose(path: Path, keys: list[str], words: set[str], option: str) -> str:
 
 
 def _label_key(path: Path, arrays: dict[str, h5py.Dataset], image_key: str) -> str | None:
-    beside = {
-        key: array
-        for key, array in arrays.items()
-        if _home(key) == _home(image_key)
-        and key != image_key
-        and posixpath.basename(key) not in _NAME_LISTS
-    }
+    others = (k for k in arrays if k != image_key and posixpath.basename(k) not in _NAME_LISTS)
+    beside = {key: arrays[key] for key in others if _home(key) == _home(image_key)}
     count = len(arrays[image_key]) if image_key in arrays else 0
     named = [key for key in beside if _words(key) & _LABEL_WORDS]
     fitting = [k for k, a in beside.items() if a.shape in ((count,), (count, 1))]

@@ -1,11 +1,9 @@
 """ModelNet40's CAD models as PointNet's point clouds."""
 
-import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.datasets.pointnet.arrays import Array
 from scitfds.datasets.pointnet.builder import PointNetBuilder
-from scitfds.formats.parts import Field
 
 from .contents import ARCHIVE, CLASSES, NUM_POINTS
 
@@ -14,7 +12,8 @@ CAD models of 40 kinds of object (ModelNet40), as PointNet prepared them: 2048 p
 surface of each, centred and scaled into the unit sphere, with their normals. The task is to name
 the object. The splits are the official ones.
 """
-_FLOAT = np.dtype("float32")
+_SHAPE = (NUM_POINTS, 3)
+_NORMALS = "The surface normal at each point."
 
 
 class Builder(PointNetBuilder, skip_registration=True):
@@ -24,12 +23,7 @@ class Builder(PointNetBuilder, skip_registration=True):
     LICENSE = "Academic research only. The copyright stays with the authors of the models."
     ARCHIVE = ARCHIVE
     ARRAYS = {
-        "points": Array("data", Field(_FLOAT, (NUM_POINTS, 3), doc="Positions."), ("x", "y", "z")),
-        "normals": Array(
-            "normal",
-            Field(_FLOAT, (NUM_POINTS, 3), doc="The surface normal at each point."),
-            ("nx", "ny", "nz"),
-            optional=True,
-        ),
-        "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
+        "points": Array("data", "float32", _SHAPE, "Positions.", ("x", "y", "z")),
+        "normals": Array("normal", "float32", _SHAPE, _NORMALS, ("nx", "ny", "nz"), optional=True),
+        "label": Array("label", "int64", (), "The kind of object.", classes=CLASSES),
     }

@@ -1,11 +1,11 @@
 """Finding one of PointNet's archives, zipped or unpacked, and reading its list files."""
 
 import collections
-import concurrent.futures
 import dataclasses
 import shutil
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -126,13 +126,10 @@ class LocalCopy:
 
             def unpack(name: str) -> None:
                 with open(paths[name], "wb") as out:
-                    for piece in archives.pieces(file, self._members[name], self.shown(name)):
-                        out.write(piece)
+                    out.writelines(archives.pieces(file, self._members[name], self.shown(name)))
 
-            with (
-                concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool,
-                progress("Unpacking", len(names), "files") as bar,
-            ):
+            pool = ThreadPoolExecutor(usable_cores())
+            with pool, progress("Unpacking", len(names), "files") as bar:
                 for _ in pool.map(unpack, names):
                     bar.update()
         return paths
@@ -163,7 +160,10 @@ def locate(root: Path, archive: Archive) -> Path | None:
     """The archive's folder or zip at or below `root`. The nearest wins, and a folder over a zip."""
     if not root.is_dir():
         return root if root.exists() else None
-    levels = list(_levels(root))
+    levels = [[root]]  # the folders and zips at each depth
+    for _ in range(_SEARCH_DEPTH):
+        below = (path for folder in levels[-1] for path in _children(folder))
+        levels.append([path for path in below if path.suffix.lower() == ".zip" or path.is_dir()])
     # Two of the archives use the same file names, so bare files count only where pointed at.
     for belongs in (_has_lists, _is_named_zip, _has_data, _is_renamed_zip):
         for depth, paths in enumerate(levels):
@@ -176,15 +176,6 @@ def locate(root: Path, archive: Archive) -> Path | None:
             if found:
                 return found[0]
     return None
-
-
-def _levels(root: Path) -> Iterator[list[Path]]:
-    """The folders and zips at each depth."""
-    level = [root]
-    for _ in range(_SEARCH_DEPTH + 1):
-        yield level
-        below = (path for folder in level for path in _children(folder))
-        level = [path for path in below if path.suffix.lower() == ".zip" or path.is_dir()]
 
 
 def _children(folder: Path) -> list[Path]:

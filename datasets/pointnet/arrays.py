@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import h5py
@@ -11,30 +11,40 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
-from scitfds.formats.parts import Field
-from scitfds.support.console import notice
-from scitfds.support.types import Shape
+from scitfds.formats.parts import Block, Field, Part, Rows
 
 
 @dataclasses.dataclass(frozen=True)
 class Array:
-    """An HDF5 array with one row an example: floats, or labels if its field has class names."""
+    """An HDF5 array with one row an example: floats, or labels if it has `classes`."""
 
     key: str
-    field: Field
+    dtype: str
+    shape: tuple[int, ...]
+    doc: str
     columns: Sequence[str] = ()
+    classes: tuple[str, ...] | None = None
     optional: bool = False
 
     @property
-    def num_classes(self) -> int:
-        return len(self.field.class_names or ())
+    def field(self) -> Field:
+        return Field(np.dtype(self.dtype), self.shape, self.classes, self.doc)
+
+    def require(self, file: h5py.File) -> h5py.Dataset:
+        is_column = not self.shape and hdf5.require(file, self.key).ndim != 1
+        shape = (None, 1) if is_column else (None, *self.shape)
+        return hdf5.require(file, self.key, shape, "iu" if self.classes else "f")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class DataFile:
     name: str
     path: Path  # where it can be opened
     shown: Path  # what the user knows it as
+    # What `read_header` finds.
+    rows: int = 0
+    blocks: Sequence[tuple[int, int]] = ()
+    synthetic: bool = False
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[h5py.File]:
@@ -42,72 +52,46 @@ class DataFile:
             with hdf5.open_file(self.path) as file:
                 yield file
         except SourceError as error:
-            path, cause, remedy = error.args
-            shown = self.shown if Path(path) == self.path else path
-            raise SourceError(shown, cause, remedy) from error
+            path, *message = error.args
+            raise SourceError(self.shown if Path(path) == self.path else path, *message) from error
 
     def holds(self, key: str) -> bool:
         with self.opened() as file:
             return key in file
 
-    def read(self, arrays: Mapping[str, Array], rows: slice) -> dict[str, np.ndarray]:
+    def read_header(self, arrays: Iterable[Array]) -> None:
         with self.opened() as file:
-            return {
-                feature: hdf5_blocks.read(file[array.key], rows).reshape(-1, *array.field.shape)
-                for feature, array in arrays.items()
-            }
+            first, *others = (array.require(file) for array in arrays)
+            self.rows, self.synthetic = len(first), hdf5.is_synthetic(file)
+            for other in (other for other in others if len(other) != self.rows):
+                counts = f"has {self.rows} rows, but '{other.name[1:]}' has {len(other)}"
+                raise SourceError(self.path, f"'{first.name[1:]}' {counts}", hdf5.REPLACE_IT)
+            self.blocks = hdf5_blocks.row_ranges(first, *others)
+
+    def check_labels(self, key: str, num_classes: int) -> None:
+        """Labels are a small share of a file, so they are checked before the long work."""
+        with self.opened() as file:
+            for start, stop in hdf5_blocks.row_ranges(file[key]):
+                labels = hdf5_blocks.read(file[key], slice(start, stop))
+                if labels.min() < 0 or labels.max() >= num_classes:
+                    place = tuple(np.argwhere((labels < 0) | (labels >= num_classes))[0])
+                    found = f"'{key}' is {labels[place]} in row {start + place[0]}"
+                    cause = f"{found}, out of range for {num_classes} classes"
+                    remedy = "Fix the file; `scitfds convert` takes other labels."
+                    raise SourceError(self.path, cause, remedy)
+
+    def part(self, rows: Sequence[int], listed: Mapping[str, Sequence[str]]) -> Part:
+        """Some rows, in order. `listed` are their features from the list files."""
+        return Part(self.shown, rows[0], rows[-1] + 1, (self, rows, listed), len(rows))
 
 
-@dataclasses.dataclass(frozen=True)
-class Header:
-    file: DataFile
-    rows: int
-    blocks: list[tuple[int, int]]
-    synthetic: bool
-
-
-def without_absent(files: Sequence[DataFile], arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """Leaves out the optional arrays that no file has."""
-    kept = {}
-    for feature, array in arrays.items():
-        if not array.optional or any(data.holds(array.key) for data in files):
-            kept[feature] = array
-        else:
-            notice(f"No file has an array '{array.key}', so the feature '{feature}' is left out.")
-    return kept
-
-
-def read_header(data: DataFile, arrays: Mapping[str, Array]) -> Header:
+def read_part(part: Part, arrays: Mapping[str, Array]) -> Rows:
+    data, rows, listed = part.detail
+    is_whole = len(rows) == rows[-1] + 1 - part.start
+    chosen = slice(None) if is_whole else np.subtract(rows, part.start)
+    columns = {}
     with data.opened() as file:
-        found = [_require(file, array) for array in arrays.values()]
-        for other in (other for other in found if len(other) != len(found[0])):
-            raise SourceError(
-                data.path,
-                f"'{found[0].name[1:]}' has {len(found[0])} rows, "
-                f"but '{other.name[1:]}' has {len(other)}",
-                hdf5.REPLACE_IT,
-            )
-        return Header(data, len(found[0]), hdf5_blocks.row_ranges(*found), hdf5.is_synthetic(file))
-
-
-def _require(file: h5py.File, array: Array) -> h5py.Dataset:
-    shape: Shape = (None, *array.field.shape)
-    if not array.field.shape and hdf5.require(file, array.key).ndim != 1:
-        shape = (None, 1)
-    return hdf5.require(file, array.key, shape, "iu" if array.num_classes else "f")
-
-
-def check_labels(data: DataFile, arrays: Mapping[str, Array]) -> None:
-    """Labels are a small share of a file, so they are checked before the long work."""
-    with data.opened() as file:
-        for array in (array for array in arrays.values() if array.num_classes):
-            for start, stop in hdf5_blocks.row_ranges(file[array.key]):
-                labels = hdf5_blocks.read(file[array.key], slice(start, stop))
-                if labels.min() < 0 or labels.max() >= array.num_classes:
-                    place = tuple(np.argwhere((labels < 0) | (labels >= array.num_classes))[0])
-                    raise SourceError(
-                        data.path,
-                        f"'{array.key}' is {labels[place]} in row {start + place[0]}, out of range "
-                        f"for {array.num_classes} classes",
-                        "Fix the file; `scitfds convert` takes other labels.",
-                    )
+        for feature, array in arrays.items():
+            values = hdf5_blocks.read(file[array.key], slice(part.start, part.stop))
+            columns[feature] = values.reshape(-1, *array.shape)[chosen]
+    return Rows([Block([f"{data.name}:{row}" for row in rows], {**columns, **listed})])

@@ -1,6 +1,7 @@
 """What the builders of PointNet's three archives share."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,28 +12,17 @@ from scitfds.building.builder import PartsBuilder, Plan
 from scitfds.building.downloads import Download, mirror_url
 from scitfds.building.features import features_for
 from scitfds.errors import SourceError
-from scitfds.formats.parts import Block, Field, Part, Rows, Sources
+from scitfds.formats.parts import Field, Part, Rows, Sources
 from scitfds.support.console import notice
 from scitfds.support.types import Json
 from scitfds.tf import tfds_private
 
 from .archive import Archive, LocalCopy, locate
-from .arrays import Array, DataFile, Header, check_labels, read_header, without_absent
+from .arrays import Array, DataFile, read_part
 
 OFFICIAL_HOST = "https://shapenet.cs.stanford.edu/media/"
 
-
-@dataclasses.dataclass(frozen=True)
-class Selection:
-    """A part's detail: which rows of its range it takes, and their values from the list files."""
-
-    file: DataFile
-    rows: Sequence[int]
-    columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-
-    def as_part(self) -> Part:
-        start, stop = self.rows[0], self.rows[-1] + 1
-        return Part(self.file.shown, start, stop, self, num_examples=len(self.rows))
+Groups = Mapping[str, Sequence[DataFile]]  # the files that each list names
 
 
 class PointNetBuilder(PartsBuilder, skip_registration=True):
@@ -115,13 +105,15 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
         groups = copy.groups()
         names = [name for members in groups.values() for name in members]
         paths = copy.on_disk(names, self._scratch_dir)
-        files = [DataFile(name, paths[name], copy.shown(name)) for name in names]
-        arrays = without_absent(files, self._arrays(copy))
-        headers = {file.name: read_header(file, arrays) for file in files}
-        splits = self._splits(copy, {g: [headers[n] for n in groups[g]] for g in groups})
-        for file in files:
-            check_labels(file, arrays)
-        synthetic = any(header.synthetic for header in headers.values())
+        files = {name: DataFile(name, paths[name], copy.shown(name)) for name in names}
+        arrays = self._arrays(copy, list(files.values()))
+        for file in files.values():
+            file.read_header(arrays.values())
+        splits = self._splits(copy, {g: [files[name] for name in groups[g]] for g in groups})
+        for file, array in itertools.product(files.values(), arrays.values()):
+            if array.classes:
+                file.check_labels(array.key, len(array.classes))
+        synthetic = any(file.synthetic for file in files.values())
         notes = {} if synthetic else dict(self._check_members(path, paths, zip_matches))
         if unlisted := copy.unlisted(names):
             notice(f"Passing over {', '.join(unlisted)} in {path}: no list file names them.")
@@ -153,41 +145,29 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
             raise SourceError(path, checksums.describe(differing), "")
         return checksums.mark_mismatches(path, [path.name] * (zip_matches is False) + differing)
 
-    def _arrays(self, copy: LocalCopy) -> Mapping[str, Array]:
-        """`ARRAYS`, under the archive's own class names where it has a list of them."""
-        if self.ARCHIVE.class_list not in copy:
-            return self.ARRAYS
-        names = copy.class_names()
-        label = self.ARRAYS["label"]
-        field = dataclasses.replace(label.field, class_names=names)
-        return {**self.ARRAYS, "label": dataclasses.replace(label, field=field)}
+    def _arrays(self, copy: LocalCopy, files: Sequence[DataFile]) -> dict[str, Array]:
+        """`ARRAYS` under the archive's own class names, less the optional ones that it lacks."""
+        arrays = dict(self.ARRAYS)
+        if self.ARCHIVE.class_list in copy:
+            arrays["label"] = dataclasses.replace(arrays["label"], classes=copy.class_names())
+        for name, array in self.ARRAYS.items():
+            if array.optional and not any(file.holds(array.key) for file in files):
+                notice(f"No file has an array '{array.key}', so the feature '{name}' is left out.")
+                del arrays[name]
+        return arrays
 
     def _metadata(self, arrays: Mapping[str, Array]) -> dict[str, Json]:
         return {
             "columns": {name: list(a.columns) for name, a in arrays.items() if a.columns},
-            "class_names": {
-                name: list(array.field.class_names)
-                for name, array in arrays.items()
-                if array.field.class_names and array.field.shape
-            },
+            "class_names": {n: list(a.classes) for n, a in arrays.items() if a.classes and a.shape},
         }
 
-    def _splits(self, copy: LocalCopy, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
+    def _splits(self, copy: LocalCopy, groups: Groups) -> dict[str, list[Part]]:
         """Each group of files is a split, unless a builder knows better."""
         return {
-            split: [
-                Selection(header.file, range(*block)).as_part()
-                for header in headers
-                for block in header.blocks
-            ]
-            for split, headers in groups.items()
+            split: [file.part(range(*block), {}) for file in files for block in file.blocks]
+            for split, files in groups.items()
         }
 
     def _generate_examples(self, part: Part) -> Rows:
-        chosen: Selection = part.detail
-        arrays = chosen.file.read(self._shared, slice(part.start, part.stop))
-        if len(chosen.rows) <= chosen.rows[-1] - part.start:
-            places = [row - part.start for row in chosen.rows]
-            arrays = {feature: values[places] for feature, values in arrays.items()}
-        keys = [f"{chosen.file.name}:{row}" for row in chosen.rows]
-        return Rows([Block(keys, {**arrays, **chosen.columns})])
+        return read_part(part, self._shared)

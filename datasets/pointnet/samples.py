@@ -16,15 +16,22 @@ _SHAPES_PER_FILE = 2048
 Triple = tuple[float, float, float]
 # "box", "ball", "tube" or "cone", then the centre and the extent. y is up, as in the archives.
 Solid = tuple[str, Triple, Triple]
+Example = Callable[[int], Mapping[str, np.ndarray]]  # the arrays of a row, by its number
 
 
-def write_file(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def write_files(folder: Path, pattern: str, rows: range, per_file: int, row: Example) -> list[str]:
     """As PointNet writes them: gzip 4 for floats, gzip 1 for labels, and h5py's own chunks."""
-    with h5py.File(path, "w") as file:
-        file.attrs[SYNTHETIC_ATTRIBUTE] = True
-        for key, values in arrays.items():
-            level = 4 if values.dtype.kind == "f" else 1
-            file.create_dataset(key, data=values, compression="gzip", compression_opts=level)
+    names: list[str] = []
+    for start in range(0, len(rows), per_file):
+        examples = list(map(row, rows[start : start + per_file]))
+        names.append(pattern.replace("*", str(len(names))))
+        with h5py.File(folder / names[-1], "w") as file:
+            file.attrs[SYNTHETIC_ATTRIBUTE] = True
+            for key in examples[0]:
+                values = np.stack([example[key] for example in examples])
+                level = 4 if values.dtype.kind == "f" else 1
+                file.create_dataset(key, data=values, compression="gzip", compression_opts=level)
+    return names
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -141,22 +148,12 @@ def shape(seed: int, number: int, count: int) -> tuple[str, np.ndarray, np.ndarr
     return name, points.astype("f4"), normals.astype("f4"), np.repeat(parts, counts)[order]
 
 
-def write_splits(
-    out: Path, archive: Archive, count: int, example: Callable[[int], Mapping[str, np.ndarray]]
-) -> Path:
+def write_splits(out: Path, archive: Archive, count: int, example: Example) -> Path:
     """Writes `count` examples and their lists. Each held-out split takes a sixth."""
     folder = fresh_folder(out / archive.folder)
     held_out = max(count // 6, count >= len(archive.lists))
-    first = 0
-    for split, (list_name, pattern) in archive.lists.items():
-        stop = first + (
-            count - held_out * (len(archive.lists) - 1) if split == "train" else held_out
-        )
-        names: list[str] = []
-        for start in range(first, stop, _SHAPES_PER_FILE):
-            rows = [example(n) for n in range(start, min(stop, start + _SHAPES_PER_FILE))]
-            names.append(pattern.replace("*", str(len(names))))
-            write_file(folder / names[-1], {k: np.stack([r[k] for r in rows]) for k in rows[0]})
-        write_lines(folder / list_name, names)
-        first = stop
+    ends = [count - held_out * later for later in reversed(range(len(archive.lists)))]
+    for (name, pattern), start, stop in zip(archive.lists.values(), [0, *ends], ends, strict=False):
+        names = write_files(folder, pattern, range(start, stop), _SHAPES_PER_FILE, example)
+        write_lines(folder / name, names)
     return folder

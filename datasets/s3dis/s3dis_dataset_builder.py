@@ -2,19 +2,19 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part
+from scitfds.datasets.options import require
 from scitfds.datasets.pointnet.archive import LocalCopy
-from scitfds.datasets.pointnet.arrays import Array, Header
-from scitfds.datasets.pointnet.builder import PointNetBuilder, Selection
-from scitfds.errors import SourceError, UsageError
+from scitfds.datasets.pointnet.arrays import Array
+from scitfds.datasets.pointnet.builder import Groups, PointNetBuilder
+from scitfds.errors import SourceError
 from scitfds.formats.parts import Field
 
-from . import contents
+from .contents import ARCHIVE, CLASSES, COLUMNS, NUM_AREAS, NUM_POINTS, ROOM_LIST
 
 _DESCRIPTION = """
 Scans of rooms in six indoor areas (S3DIS), as PointNet prepared them: blocks of 1 m by 1 m with
@@ -35,8 +35,8 @@ class Config(tfds.core.BuilderConfig):
     test_area: int = 6
 
     def __post_init__(self) -> None:
-        if type(self.test_area) is not int or not 1 <= self.test_area <= contents.NUM_AREAS:
-            raise UsageError(f"test_area must be a number from 1 to 6, not {self.test_area!r}.")
+        valid = type(self.test_area) is int and 1 <= self.test_area <= NUM_AREAS
+        require(self, "test_area", valid, "a number from 1 to 6")
 
 
 class Builder(PointNetBuilder, skip_registration=True):
@@ -44,45 +44,36 @@ class Builder(PointNetBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = [Config(name="default", description="Area 6 is held out.")]
     DESCRIPTION = _DESCRIPTION
-    ARCHIVE = contents.ARCHIVE
+    ARCHIVE = ARCHIVE
     ARRAYS = {
-        "points": Array(
-            "data",
-            Field(np.dtype("float32"), (contents.NUM_POINTS, 9), doc="Position, colour, place."),
-            contents.COLUMNS,
-        ),
-        "label": Array(
-            "label",
-            Field(
-                np.dtype("uint8"), (contents.NUM_POINTS,), contents.CLASSES, "Each point's class."
-            ),
-        ),
+        "points": Array("data", "float32", (NUM_POINTS, 9), "Position, colour, place.", COLUMNS),
+        "label": Array("label", "uint8", (NUM_POINTS,), "Each point's class.", classes=CLASSES),
     }
     LISTED_FIELDS = {"room": Field(np.dtype(object), doc="Such as Area_1_office_3.")}
 
-    def _splits(self, copy: LocalCopy, groups: Mapping[str, list[Header]]) -> dict[str, list[Part]]:
-        rooms, areas = _read_rooms(copy, sum(header.rows for header in groups["all"]))
+    def _splits(self, copy: LocalCopy, groups: Groups) -> dict[str, list[Part]]:
+        rooms, areas = _read_rooms(copy, sum(file.rows for file in groups["all"]))
         held_out = np.equal(areas, self.builder_config.test_area)
         splits: dict[str, list[Part]] = {"train": [], "test": []}
         first = 0
-        for header in groups["all"]:
-            for start, stop in header.blocks:
+        for file in groups["all"]:
+            for start, stop in file.blocks:
                 in_test = held_out[first + start : first + stop]
                 for split, mask in (("train", ~in_test), ("test", in_test)):
                     if rows := (start + np.flatnonzero(mask)).tolist():
                         columns = {"room": [rooms[first + row] for row in rows]}
-                        splits[split].append(Selection(header.file, rows, columns).as_part())
-            first += header.rows
+                        splits[split].append(file.part(rows, columns))
+            first += file.rows
         return splits
 
 
 def _read_rooms(copy: LocalCopy, num_rows: int) -> tuple[list[str], list[int]]:
     """The room and the area of every row."""
-    path = copy.shown(contents.ROOM_LIST)
+    path = copy.shown(ROOM_LIST)
     remedy = "It needs one line for each row of the files in all_files.txt, in that order."
-    if contents.ROOM_LIST not in copy:
+    if ROOM_LIST not in copy:
         raise SourceError(path, "the room list is missing", remedy)
-    rooms, areas = copy.lines(contents.ROOM_LIST), []
+    rooms, areas = copy.lines(ROOM_LIST), []
     for number, room in enumerate(rooms, 1):
         match = re.search(r"(?:^|[/\\])Area_([1-6])_", room)
         if not match:

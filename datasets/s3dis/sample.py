@@ -7,14 +7,14 @@ import numpy as np
 from scitfds.datasets.pointnet import samples
 from scitfds.support.console import progress
 
-from . import contents
+from .contents import ARCHIVE, CLASSES, NUM_AREAS, NUM_POINTS, ROOM_LIST
 
 _ROWS_PER_FILE = 1000
 _BLOCKS_PER_ROOM = 4
 _ROOM = np.array([4.0, 4.0, 2.6])
 _ROOM_KINDS = ("office", "conferenceRoom", "lounge")
 
-Box = tuple[str, samples.Triple, samples.Triple]  # class, centre, size
+Box = samples.Solid  # with a class in place of its kind
 
 
 def _legs(name: str, x: float, y: float, height: float) -> list[Box]:
@@ -57,45 +57,41 @@ _COLOURS = np.array(
 
 def write_sample(out: Path, *, count: int = 48, seed: int = 0) -> None:
     """Writes `count` blocks, shared evenly among the six areas."""
-    folder = samples.fresh_folder(out / contents.ARCHIVE.folder)
-    names: list[str] = []
+    folder = samples.fresh_folder(out / ARCHIVE.folder)
+    list_name, pattern = ARCHIVE.lists["all"]
+
+    def block(row: int) -> dict[str, np.ndarray]:
+        bar.update()
+        return _block(row, seed)
+
     with progress("Furnishing", count, "blocks") as bar:
-        for first in range(0, count, _ROWS_PER_FILE):
-            rows = range(first, min(count, first + _ROWS_PER_FILE))
-            data, label = zip(*(_block(row, seed) for row in rows), strict=True)
-            names.append(f"ply_data_all_{len(names)}.h5")
-            samples.write_file(
-                folder / names[-1], {"data": np.stack(data), "label": np.stack(label)}
-            )
-            bar.update(len(rows))
-    samples.write_lines(folder / "all_files.txt", (f"{folder.name}/{name}" for name in names))
-    samples.write_lines(folder / contents.ROOM_LIST, (_room(row, count) for row in range(count)))
+        names = samples.write_files(folder, pattern, range(count), _ROWS_PER_FILE, block)
+    samples.write_lines(folder / list_name, (f"{folder.name}/{name}" for name in names))
+    samples.write_lines(folder / ROOM_LIST, (_room(row, count) for row in range(count)))
 
 
 def _room(row: int, count: int) -> str:
     # However few rows there are, the first is in area 1 and the last in area 6.
-    area = (
-        1 + row * contents.NUM_AREAS // count if row < count - 1 or not row else contents.NUM_AREAS
-    )
+    area = 1 + row * NUM_AREAS // count if row < count - 1 or not row else NUM_AREAS
     room = row // _BLOCKS_PER_ROOM
     return f"Area_{area}_{_ROOM_KINDS[room % len(_ROOM_KINDS)]}_{room + 1}"
 
 
-def _block(row: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _block(row: int, seed: int) -> dict[str, np.ndarray]:
     rng = np.random.default_rng([seed, row])
     boxes = [*_SHELL, *_FURNITURE[row % len(_FURNITURE)]]
     if rng.random() < 0.75:
         boxes += [_WALL, _ON_WALL[rng.integers(len(_ON_WALL))]]
-    counts = samples.share_by_area(rng, contents.NUM_POINTS, boxes)
+    counts = samples.share_by_area(rng, NUM_POINTS, boxes)
     faces = [samples.on_box(rng, n, *box[1:])[0] for n, box in zip(counts, boxes, strict=True)]
     xyz = np.concatenate(faces)
-    label = np.repeat([contents.CLASSES.index(name) for name, _, _ in boxes], counts)
+    label = np.repeat([CLASSES.index(name) for name, _, _ in boxes], counts)
     for _ in range(rng.integers(4)):
         xyz[:, :2] = xyz[:, 1::-1] * (-1, 1)
     # The scans are in whole millimetres and 8-bit colours, which is why they compress.
     xyz = np.clip(xyz + rng.normal(0, 0.003, xyz.shape), (-0.5, -0.5, 0), (0.5, 0.5, 2.6)).round(3)
     colour = np.clip(_COLOURS[label] + rng.normal(0, 6, xyz.shape), 0, 255).round() / 255
     in_room = (xyz + np.append(rng.integers(4, size=2) + 0.5, 0)) / _ROOM
-    order = rng.permutation(contents.NUM_POINTS)
+    order = rng.permutation(NUM_POINTS)
     data = np.hstack([xyz, colour, in_room])
-    return data[order].astype(np.float32), label[order].astype(np.uint8)
+    return {"data": data[order].astype(np.float32), "label": label[order].astype(np.uint8)}

@@ -1,11 +1,9 @@
 """ShapeNet's part segmentation set as PointNet's point clouds."""
 
-import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.datasets.pointnet.arrays import Array
 from scitfds.datasets.pointnet.builder import PointNetBuilder
-from scitfds.formats.parts import Field
 
 from .contents import ARCHIVE, CLASSES, NUM_POINTS, PARTS, PARTS_OF_CLASS
 
@@ -24,10 +22,8 @@ class Builder(PointNetBuilder, skip_registration=True):
     TARGET = "part"
     ARCHIVE = ARCHIVE
     ARRAYS = {
-        "points": Array(
-            "data", Field(np.dtype("float32"), (NUM_POINTS, 3), doc="Positions."), ("x", "y", "z")
-        ),
-        "label": Array("label", Field(np.dtype("int64"), (), CLASSES, "The kind of object.")),
-        "part": Array("pid", Field(np.dtype("uint8"), (NUM_POINTS,), PARTS, "Each point's part.")),
+        "points": Array("data", "float32", (NUM_POINTS, 3), "Positions.", ("x", "y", "z")),
+        "label": Array("label", "int64", (), "The kind of object.", classes=CLASSES),
+        "part": Array("pid", "uint8", (NUM_POINTS,), "Each point's part.", classes=PARTS),
     }
     ATTRIBUTES = {"parts_of_class": PARTS_OF_CLASS}
