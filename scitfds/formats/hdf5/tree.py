@@ -144,7 +144,7 @@ class _Walker:
             shape, elements = matlab.describe(dataset, name)
             chunks = array.chunks[::-1] if array.chunks and name != "char" else None
             array = replace(array, shape=shape, elements=elements, chunks=chunks, column_major=True)
-        else:
+        elif attributes or array.chunks:  # any other has no named or growing axes
             array = self._with_axes(array, dataset, attributes)
         if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
             cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
