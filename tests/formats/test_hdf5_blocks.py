@@ -77,6 +77,17 @@ def test_gzip_takes_the_fast_path_on_many_threads_at_once(gzipped):
             np.testing.assert_array_equal(block, values[start:])
 
 
+@pytest.mark.parametrize("line_bytes", [0, 1 << 20])
+def test_narrow_chunks_read_alike_by_line_and_one_by_one(tmp_path, monkeypatch, line_bytes):
+    monkeypatch.setattr(hdf5_raw, "_MAX_LINE_BYTES", line_bytes)
+    values = np.random.default_rng(0).integers(0, 256, (1500, 1, 7, 10), "u1")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=values, chunks=(600, 1, 2, 4), compression="gzip")
+    with hdf5.open_file(tmp_path / "a.h5") as file:
+        for cuts in (np.s_[:,], np.s_[500:1300, :, 1:6, 3:9]):
+            np.testing.assert_array_equal(hdf5_raw.read(file["x"], cuts), values[cuts])
+
+
 def test_a_chunk_stored_without_its_filter(tmp_path):
     values = np.arange(8192, dtype="i4")
     with h5py.File(tmp_path / "a.h5", "w") as file:

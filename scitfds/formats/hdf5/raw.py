@@ -23,6 +23,7 @@ from scitfds.support.machine import usable_cores
 
 T = TypeVar("T")
 Region = Sequence[tuple[int, int]]
+Overlap = tuple[int, slice, slice]
 
 _SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 _HANDLED_FILTERS = ((), (_GZIP,), (_SHUFFLE, _GZIP))
@@ -30,6 +31,7 @@ _HANDLED_FILTERS = ((), (_GZIP,), (_SHUFFLE, _GZIP))
 _MIN_CHUNK_BYTES = 4 << 10
 _MIN_SHARED_BYTES = 1 << 20
 _SHORT_AXIS = 32
+_MAX_LINE_BYTES = 1 << 20
 _MAX_TABLE_CHUNKS = 1 << 22
 
 _tables: collections.OrderedDict[tuple[object, ...], np.ndarray] = collections.OrderedDict()
@@ -112,8 +114,8 @@ def _read_chunked(dataset: h5py.Dataset, fd: int, region: Region) -> np.ndarray:
     table = _chunk_table(dataset, fd)
     block = np.empty([stop - start for start, stop in region], dtype)
 
-    def copy_chunk(overlap: Sequence[tuple[int, slice, slice]]) -> None:
-        cell, inside_chunk, inside_block = zip(*overlap, strict=True)
+    def copy_chunk(overlap: Sequence[Overlap], target: np.ndarray) -> None:
+        cell, inside_chunk, _ = zip(*overlap, strict=True)
         offset, size, skipped_filters = table[cell].tolist()
         if not size or skipped_filters:
             raise _Unhandled
@@ -123,10 +125,24 @@ def _read_chunked(dataset: h5py.Dataset, fd: int, region: Region) -> np.ndarray:
             raise _Unhandled
         if _SHUFFLE in filters:
             values = _unshuffle(values, dtype.itemsize)
-        _copy(values.view(dtype).reshape(chunks)[inside_chunk], block[inside_block])
+        _copy(values.view(dtype).reshape(chunks)[inside_chunk], target)
+
+    def copy_one(overlap: Sequence[Overlap]) -> None:
+        copy_chunk(overlap, block[tuple(inside for *_, inside in overlap)])
+
+    def copy_line(overlap: Sequence[Overlap]) -> None:
+        """Joins narrow chunks in the cache. One by one, each would touch the same far memory."""
+        target = block[tuple(inside for *_, inside in overlap)]
+        line = np.empty_like(target)
+        for last in axes[-1]:
+            copy_chunk((*overlap, last), line[..., last[2]])
+        target[...] = line
 
     axes = [_overlaps(*bounds, length) for bounds, length in zip(region, chunks, strict=True)]
-    _for_each(copy_chunk, list(itertools.product(*axes)), share=block.nbytes >= _MIN_SHARED_BYTES)
+    is_narrow = chunks[-1] * dtype.itemsize <= _SHORT_AXIS
+    by_line = is_narrow and chunk_bytes < chunk_bytes * len(axes[-1]) <= _MAX_LINE_BYTES
+    cells = list(itertools.product(*(axes[:-1] if by_line else axes)))
+    _for_each(copy_line if by_line else copy_one, cells, share=block.nbytes >= _MIN_SHARED_BYTES)
     return block
 
 
@@ -135,9 +151,13 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
     line_bytes = target.shape[-1] * target.itemsize
     if target.ndim > 1 and target.shape[-1] > 1 and line_bytes <= _SHORT_AXIS:
         source, target = (array.view(f"V{line_bytes}")[..., 0] for array in (source, target))
-        if math.prod(target.shape[1:]) <= _SHORT_AXIS < len(target):
-            for inner in np.ndindex(target.shape[1:]):
-                target[(slice(None), *inner)] = source[(slice(None), *inner)]
+        row_lines = math.prod(target.shape[1:])
+        # NumPy makes one long loop of evenly spaced lines by itself.
+        is_even = target.strides[0] == row_lines * target.strides[-1]
+        if not is_even and row_lines <= _SHORT_AXIS < len(target):
+            for inner in itertools.product(*map(range, target.shape[1:])):
+                column: tuple[slice | int, ...] = (slice(None), *inner)
+                target[column] = source[column]
             return
     target[...] = source
 
@@ -149,7 +169,7 @@ def _unshuffle(values: np.ndarray, itemsize: int) -> np.ndarray:
     return items.reshape(-1)
 
 
-def _overlaps(start: int, stop: int, length: int) -> list[tuple[int, slice, slice]]:
+def _overlaps(start: int, stop: int, length: int) -> list[Overlap]:
     """For each chunk along one axis: its number, and the overlap as it and the block see it."""
     overlaps = []
     for cell in range(start // length, (stop - 1) // length + 1):
