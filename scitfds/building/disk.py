@@ -4,8 +4,10 @@ import contextlib
 import ctypes
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
@@ -33,10 +35,22 @@ def crowds_the_cache(size: int) -> bool:
 
 def evict(path: Path) -> None:
     """Moves a finished file out of the page cache, where it would push out what is still needed."""
-    if hasattr(os, "posix_fadvise"):
-        with open(path, "r+b", buffering=0) as file:
+
+    def flush_and_drop(file: BinaryIO) -> None:
+        with file, contextlib.suppress(OSError):
             os.fdatasync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    if hasattr(os, "posix_fadvise"):  # on the side, so that the next shard need not wait
+        threading.Thread(target=flush_and_drop, args=[path.open("r+b", buffering=0)]).start()
+
+
+def prefetch(path: Path, ranges: Iterable[tuple[int, int]]) -> None:
+    """Has the disk fetch ranges of a file all at once, and nothing around them."""
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+            for offset, size in ranges:
+                os.posix_fadvise(file.fileno(), offset, size, os.POSIX_FADV_WILLNEED)
 
 
 def used_bytes(folder: Path) -> int:

@@ -32,21 +32,19 @@ class Encoder:
     def encode(self, columns: Sequence[Column]) -> wire.EncodedRecords:
         """One record for each row of `columns`, which are in the order of `self.leaves`."""
         fixed: list[np.ndarray] = []  # matrices, for the features whose entries have one size
-        varying: list[Sequence[wire.Buffer]] = []
+        varying: list[wire.Pieces] = []
         for leaf, given in zip(self.leaves, columns, strict=True):
             column = conform_column(leaf, given)
             if leaf.storage == "bytes" and 0 < leaf.nbytes <= JOIN_LIMIT:
                 fixed += wire.bytes_entries(leaf.name, np.asarray(column))
             elif leaf.storage == "ints" and leaf.count == 1:
-                varying.append(wire.single_int_entries(leaf.name, np.asarray(column)))
+                varying += wire.single_int_entries(leaf.name, np.asarray(column))
             elif leaf.storage is None:
                 varying.append([_stock_entries(leaf, value) for value in column])
             else:
                 varying += zip(*(_entry(leaf, np.asarray(value)) for value in column), strict=True)
-        if fixed:
-            varying.insert(0, wire.side_by_side(fixed).tolist())
         try:
-            return wire.records(varying)
+            return wire.records([*fixed, *varying])
         except OverflowError as error:
             raise MisfitError(str(error)) from error
 

@@ -65,7 +65,7 @@ def _buckets(pieces: Iterator[np.ndarray], total: int, folder: Path) -> Iterator
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for entries in pieces:
-        entries = entries[np.argsort(entries["high"], kind="stable")]
+        entries = entries.take(np.argsort(entries["high"], kind="stable"))
         numbers, firsts = np.unique(entries["high"] >> np.uint64(64 - bits), return_index=True)
         for number, group in zip(numbers, np.split(entries, firsts[1:]), strict=True):
             with open(folder / str(number), "ab") as file:
@@ -76,7 +76,10 @@ def _buckets(pieces: Iterator[np.ndarray], total: int, folder: Path) -> Iterator
 
 
 def _sorted(entries: np.ndarray, jobs: Sequence[SpillJob], ignore_duplicates: bool) -> np.ndarray:
-    entries = entries[np.lexsort((entries["low"], entries["high"]))]
+    entries = entries.take(np.argsort(entries["high"], kind="stable"))
+    if (entries["high"][1:] != entries["high"][:-1]).all():
+        return entries
+    entries = entries.take(np.lexsort((entries["low"], entries["high"])))
     high, low = entries["high"], entries["low"]
     repeats = np.flatnonzero((high[1:] == high[:-1]) & (low[1:] == low[:-1])) + 1
     if repeats.size and not ignore_duplicates:

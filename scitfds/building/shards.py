@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import google_crc32c
 import numpy as np
 
 from scitfds.building import disk, runners
 from scitfds.building.ordering import Order, read_entries
+from scitfds.building.spill import BATCH_BYTES, checksums
 from scitfds.building.workspace import atomic_path, read_receipt, write_receipt
 from scitfds.formats.parts import Part
 from scitfds.storage.manifest import Shard
@@ -73,8 +73,9 @@ def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
             return count
         raise
     write_receipt(job.receipt, shard)
-    for window in _windows(job):
-        for number, offset, size, _ in _stretches(window)[1]:
+    # The spill of an only shard is about to be deleted whole.
+    for window in _windows(job) if count < job.order.num_examples else ():
+        for number, offset, size in _stretches(window)[1]:
             if size >= disk.MIN_HOLE_BYTES:
                 disk.punch_hole(spills[number], offset, size)
     return count
@@ -88,13 +89,10 @@ def _is_done(job: ShardJob) -> bool:
 def _write(builder: PartsBuilder, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
     import tensorflow as tf
 
-    def records() -> Iterator[tuple[int, bytes]]:
-        for window in _windows(job):
-            runners.stop_if_cancelled()
-            yield from enumerate(_gather(window, spills))
-
+    is_large = disk.crowds_the_cache(job.order.num_bytes)
+    batches = (batch for window in _windows(job) for batch in _gather(window, spills, is_large))
     try:
-        tfds_private.write_records(builder, path, records())
+        tfds_private.write_records(builder, path, enumerate(itertools.chain.from_iterable(batches)))
     except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
         raise OSError(errno.EIO, getattr(error, "message", str(error))) from error
     framed = sum(int(w["size"].sum(dtype=np.uint64)) + FRAME_BYTES * len(w) for w in _windows(job))
@@ -107,40 +105,56 @@ def _windows(job: ShardJob) -> Iterator[np.ndarray]:
     wanted = job.order.num_bytes // 128 if job.order.shuffled else 0
     limit = max(_WINDOW_BYTES, min(_MAX_WINDOW_BYTES, wanted))
     for entries in read_entries(job.order.path, job.start, job.stop, _WINDOW_RECORDS):
-        starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
-        yield from np.split(entries, np.flatnonzero(np.diff(starts // limit)) + 1)
+        yield from (entries[rows] for rows in _cuts(entries, limit))
 
 
-def _stretches(window: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int, int]]]:
-    """The window's places in spill order, and the runs of records that lie end to end there.
+def _cuts(entries: np.ndarray, size: int) -> Iterator[slice]:
+    starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
+    edges = [0, *(np.flatnonzero(np.diff(starts // size)) + 1).tolist(), len(entries)]
+    return itertools.starmap(slice, itertools.pairwise(edges))
 
-    A run is its spill job, offset, size and number of records.
+
+def _stretches(window: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int]]]:
+    """The runs of records that lie end to end in the spill, and in the window's order.
+
+    Returns the number of each record's run, and each run's spill job, offset and size.
     """
     places = np.lexsort((window["offset"], window["job"]))
     jobs, starts = window["job"][places], window["offset"][places]
     ends = starts + window["size"][places]
-    cuts = np.flatnonzero((jobs[1:] != jobs[:-1]) | (starts[1:] != ends[:-1])) + 1
-    firsts, stops = np.append(0, cuts), np.append(cuts, len(places))
-    columns = jobs[firsts], starts[firsts], ends[stops - 1] - starts[firsts], stops - firsts
-    return places, list(zip(*(column.tolist() for column in columns), strict=True))
+    breaks = (jobs[1:] != jobs[:-1]) | (starts[1:] != ends[:-1]) | (places[1:] < places[:-1])
+    firsts, lasts = np.append(True, breaks), np.append(breaks, True)
+    owners = np.empty_like(places)
+    owners[places] = np.cumsum(firsts) - 1
+    columns = jobs[firsts], starts[firsts], ends[lasts] - starts[firsts]
+    return owners, list(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def _gather(window: np.ndarray, spills: Mapping[int, Path]) -> list[bytes]:
-    places, stretches = _stretches(window)
-    sizes = iter(window["size"][places].tolist())
-    found: list[bytes] = []
-    for number, some in itertools.groupby(stretches, lambda stretch: stretch[0]):
+def _gather(
+    window: np.ndarray, spills: Mapping[int, Path], from_disk: bool
+) -> Iterator[list[bytes]]:
+    """The window's records in batches, each cut from its stretch as it is needed."""
+    owners, stretches = _stretches(window)
+    by_job = itertools.groupby(stretches, lambda stretch: stretch[0])
+    ranges = {spills[number]: [stretch[1:] for stretch in some] for number, some in by_job}
+    for path in ranges if from_disk else ():
+        disk.prefetch(path, ranges[path])
+    streams = []
+    for path in ranges:
         try:
-            with open(spills[number], "rb") as file:
-                for _, offset, size, count in some:
+            with open(path, "rb") as file:
+                for offset, size in ranges[path]:
                     file.seek(offset)
-                    stretch = io.BytesIO(file.read(size))
-                    found += map(stretch.read, itertools.islice(sizes, count))
+                    streams.append(io.BytesIO(file.read(size)))
         except FileNotFoundError as error:
             raise SpillDamaged from error
-    if list(map(google_crc32c.value, found)) != window["crc"][places].tolist():
-        raise SpillDamaged
-    return list(map(found.__getitem__, np.argsort(places).tolist()))
+    for rows in _cuts(window, BATCH_BYTES):
+        runners.stop_if_cancelled()
+        sources = map(streams.__getitem__, owners[rows].tolist())
+        batch = list(map(io.BytesIO.read, sources, window["size"][rows].tolist()))
+        if not np.array_equal(checksums(batch), window["check"][rows]):
+            raise SpillDamaged
+        yield batch
 
 
 def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.ndarray]) -> str:

@@ -7,15 +7,14 @@ shard can be written until every part has been encoded.
 from __future__ import annotations
 
 import dataclasses
-import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-import google_crc32c
 import numpy as np
+import xxhash
 
 from scitfds.building import runners
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
@@ -30,11 +29,13 @@ if TYPE_CHECKING:
 
 _HASH = [("high", "<u8"), ("low", "<u8")]
 # A key's hash and its record. The job is filled in when indexes are merged.
-INDEX = np.dtype([*_HASH, ("offset", "<u8"), ("size", "<u4"), ("crc", "<u4"), ("job", "<u4")])
+INDEX = np.dtype([*_HASH, ("offset", "<u8"), ("size", "<u4"), ("check", "<u4"), ("job", "<u4")])
 # Small records are sorted in runs of this size, so that a shard finds its own side by side.
 _RUN_BYTES = 16 << 20
 _RUN_RECORDS = 1 << 16
-_ENCODE_BYTES = 8 << 20
+_ENCODE_BYTES = 2 << 20
+# Small records are handled in batches that stay in the processor's cache.
+BATCH_BYTES = 512 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,8 +96,10 @@ def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     """The two halves of the hash by which TFDS orders each key."""
     keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
     if set(map(type, keys)) == {int}:  # the same MD5 as TFDS's, without its cost for each call
-        salted = split.encode().replace(b"%", b"%%") + b"%d"
-        digests = [hashlib.md5(salted % key, usedforsecurity=False).digest() for key in keys]
+        salted, digests = hashlib.md5(split.encode(), usedforsecurity=False), []
+        for key in keys:
+            (state := salted.copy()).update(str(key).encode())
+            digests.append(state.digest())
     else:
         try:
             digests = [n.to_bytes(16, "big") for n in map(tfds_private.key_hasher(split), keys)]
@@ -105,42 +108,55 @@ def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), ">u8").reshape(-1, 2)
 
 
+def checksums(records: Iterable[Buffer]) -> np.ndarray:
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, records), np.uint64).astype(INDEX["check"])
+
+
+def _checksum_of_pieces(pieces: Iterable[Buffer]) -> int:
+    state = xxhash.xxh3_64()
+    for piece in pieces:
+        state.update(piece)
+    return state.intdigest()
+
+
 class _Writer:
     def __init__(self, index: BinaryIO, data: BinaryIO, ordered: bool) -> None:
         self._index, self._data, self._ordered = index, data, ordered
         self._hashes: list[np.ndarray] = []
-        self._small: list[bytes] = []
+        self._small: list[Buffer] = []
         self._size = 0
 
     def add(self, hashes: np.ndarray, records: EncodedRecords) -> None:
         if records.sizes.max() <= JOIN_LIMIT:
             self._hashes.append(hashes)
-            self._small += map(b"".join, records)
+            self._small += records.joined()
             self._size += records.sizes.sum()
             if self._size >= _RUN_BYTES or len(self._small) >= _RUN_RECORDS:
                 self.flush()
             return
         # Large records are views that the builder may overwrite, and are read back one by one.
         self.flush()
-        crcs = [functools.reduce(google_crc32c.extend, pieces, 0) for pieces in records]
-        self._write(hashes, records.sizes.tolist(), crcs, itertools.chain.from_iterable(records))
+        checks = np.fromiter(map(_checksum_of_pieces, records), np.uint64)
+        self._write(hashes, records.sizes, checks, itertools.chain.from_iterable(records))
 
     def flush(self) -> None:
         if not self._small:
             return
-        hashes, records = np.concatenate(self._hashes), self._small
+        hashes, records, size = np.concatenate(self._hashes), self._small, self._size
         self._hashes, self._small, self._size = [], [], 0
-        if not self._ordered:
-            order = np.argsort(hashes[:, 0], kind="stable")
-            hashes, records = hashes[order], list(map(records.__getitem__, order.tolist()))
-        crcs = list(map(google_crc32c.value, records))
-        self._write(hashes, list(map(len, records)), crcs, [b"".join(records)])
+        order = (
+            np.arange(len(records)) if self._ordered else np.argsort(hashes[:, 0], kind="stable")
+        )
+        for some in np.array_split(order, min(len(order), 1 + size // BATCH_BYTES)):
+            batch = list(map(records.__getitem__, some.tolist()))
+            sizes = np.fromiter(map(len, batch), np.int64)
+            self._write(hashes[some], sizes, checksums(batch), [b"".join(batch)])
 
     def _write(
-        self, hashes: np.ndarray, sizes: list[int], crcs: list[int], pieces: Iterable[Buffer]
+        self, hashes: np.ndarray, sizes: np.ndarray, checks: np.ndarray, pieces: Iterable[Buffer]
     ) -> None:
         index = np.zeros(len(sizes), INDEX)
-        index["high"], index["low"], index["size"], index["crc"] = *hashes.T, sizes, crcs
+        index["high"], index["low"], index["size"], index["check"] = *hashes.T, sizes, checks
         index["offset"] = self._data.tell() + np.cumsum(sizes) - sizes
         self._data.writelines(pieces)
         self._index.write(index.data)

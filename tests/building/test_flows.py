@@ -56,6 +56,8 @@ def tiny_buffers(monkeypatch):
     monkeypatch.setattr(ordering, "SORT_ENTRIES", 16)
     monkeypatch.setattr(spill, "_RUN_RECORDS", 3)
     monkeypatch.setattr(shards, "_WINDOW_BYTES", 2000)
+    monkeypatch.setattr(spill, "BATCH_BYTES", 500)
+    monkeypatch.setattr(shards, "BATCH_BYTES", 500)
 
 
 @settings(max_examples=150)
@@ -68,6 +70,7 @@ def test_the_encoder_writes_the_protos_that_tfds_writes(schema):
     for pieces, size, given_example in zip(records, records.sizes, examples, strict=True):
         whole = b"".join(pieces)
         assert len(whole) == size
+        assert whole in records.joined()
         both = whole, features.serialize_example(given_example)
         assert compressed or len(both[0]) == len(both[1])
         protos = [tf.train.Example.FromString(record) for record in both]
@@ -95,6 +98,18 @@ def test_both_flows_give_the_shards_of_stock_tfds(tmp_path, tiny_buffers, config
             assert built.info.splits[name].to_proto() == split.to_proto()
     offsets = [np.load(next(tmp_path.glob(f"{p}/*/*/*-train.npy"))) for p in (False, True)]
     np.testing.assert_array_equal(*offsets)
+
+
+@pytest.mark.parametrize("length", [10, 40_000])
+@pytest.mark.parametrize("classes", [100, 300])
+def test_records_of_one_size_or_nearly_are_those_of_stock_tfds(
+    tmp_path, tiny_buffers, length, classes
+):
+    array = tfds.features.Tensor(shape=(length,), dtype=np.uint8, encoding="bytes")
+    features = {"x": array, "y": tfds.features.ClassLabel(num_classes=classes)}
+    splits = {"train": [{"x": np.full(length, n, "u1"), "y": n * 7 % classes} for n in range(60)]}
+    truth = builders.stock(tmp_path / "stock", features, splits, name="made")
+    assert parsed_shards(prepare(make(tmp_path, features, splits))) == parsed_shards(truth)
 
 
 @pytest.mark.parametrize("plain", [False, True])

@@ -6,7 +6,9 @@ the entries of that map for one feature, and `records` puts them together.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
 
 Buffer = bytes | memoryview
 Entry = tuple[bytes, Buffer]  # the head, and the values, which may be a view of a large array
+# A piece of each record. Pieces of one size are the rows of a matrix, which NumPy joins faster.
+Pieces = np.ndarray | Sequence[Buffer]
 
 # The tags of length-delimited fields 1 to 3. In a `Feature`, they say which list it holds.
 _FIRST_FIELD, _SECOND_FIELD = b"\x0a", b"\x12"
@@ -30,16 +34,29 @@ class EncodedRecords:
     def __iter__(self) -> Iterator[tuple[Buffer, ...]]:
         return zip(*self.columns, strict=True)
 
+    def joined(self) -> Sequence[Buffer]:
+        return self.columns[0] if len(self.columns) == 1 else list(map(b"".join, self))
 
-def records(columns: Sequence[Sequence[Buffer]]) -> EncodedRecords:
-    """A record for each row of `columns`, whose pieces make up whole entries."""
-    sizes = np.sum([np.fromiter(map(len, column), np.int64) for column in columns], axis=0)
+
+def records(pieces: Sequence[Pieces]) -> EncodedRecords:
+    """A record for each row of `pieces`, which side by side make up whole entries."""
+    sizes = np.zeros(len(pieces[0]), np.int64)
+    for some in pieces:
+        sizes += some.shape[1] if _is_matrix(some) else np.fromiter(map(len, some), np.int64)
     if (largest := int(sizes.max(initial=0))) + 6 > MAX_RECORD_BYTES:
         raise OverflowError(f"an example takes {largest} bytes, over the 2 GiB limit of a record")
     distinct, places = np.unique(sizes, return_inverse=True)
-    heads = np.array([_head(_FIRST_FIELD, size) for size in distinct.tolist()], object)
-    lengths = np.fromiter(map(len, heads), np.int64)
-    return EncodedRecords(sizes + lengths[places], [heads[places].tolist(), *columns])
+    heads = [_head(_FIRST_FIELD, size) for size in distinct.tolist()]
+    first = [heads[n] for n in places.tolist()] if heads[1:] else _repeated(heads[0], len(sizes))
+    columns: list[Sequence[Buffer]] = []
+    for are_matrices, group in itertools.groupby([first, *pieces], _is_matrix):
+        same: list = list(group)
+        columns += [_side_by_side(same).tolist()] if are_matrices else same
+    return EncodedRecords(sizes + np.array(list(map(len, heads)))[places], columns)
+
+
+def _is_matrix(pieces: Pieces) -> TypeGuard[np.ndarray]:
+    return isinstance(pieces, np.ndarray)
 
 
 def raw_bytes(array: np.ndarray) -> memoryview:
@@ -63,21 +80,23 @@ def list_entry(name: str, array: np.ndarray) -> Entry:
 
 
 def bytes_entries(name: str, column: np.ndarray) -> list[np.ndarray]:
-    """The raw bytes of each row as its entry, in matrices for `side_by_side`."""
+    """The raw bytes of each row as its entry."""
     values = np.ascontiguousarray(column).reshape(len(column), -1).view(np.uint8)
     return _with_heads(name, _BYTES_LIST, values)
 
 
-def single_int_entries(name: str, column: np.ndarray) -> list[bytes]:
+def single_int_entries(name: str, column: np.ndarray) -> Sequence[Pieces]:
     matrix, lengths = _varints(column)
+    if lengths.min() == matrix.shape[1]:
+        return _with_heads(name, _INT64_LIST, matrix)
     entries = np.empty(len(column), object)
     for length in np.unique(lengths).tolist():
         rows = np.flatnonzero(lengths == length)
-        entries[rows] = side_by_side(_with_heads(name, _INT64_LIST, matrix[rows, :length]))
-    return entries.tolist()
+        entries[rows] = _side_by_side(_with_heads(name, _INT64_LIST, matrix[rows, :length]))
+    return [entries.tolist()]
 
 
-def side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
+def _side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Joins matrices of bytes into one opaque value for each row."""
     width = sum(matrix.shape[1] for matrix in matrices)
     joined = np.concatenate(matrices, axis=1, out=np.empty((len(matrices[0]), width), np.uint8))
@@ -85,8 +104,11 @@ def side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _with_heads(name: str, kind: bytes, values: np.ndarray) -> list[np.ndarray]:
-    head = np.frombuffer(_entry_head(name, kind, values.shape[1]), np.uint8)
-    return [np.broadcast_to(head, (len(values), head.size)), values]
+    return [_repeated(_entry_head(name, kind, values.shape[1]), len(values)), values]
+
+
+def _repeated(piece: bytes, count: int) -> np.ndarray:
+    return np.broadcast_to(np.frombuffer(piece, np.uint8), (count, len(piece)))
 
 
 @functools.lru_cache(maxsize=4096)
