@@ -23,6 +23,9 @@ from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
 _GROUP_BYTES = 6 << 20
+# Those that are read directly need no place in the cache.
+DIRECT_GROUP_BYTES = 32 << 20
+_HUGE_PAGE_BYTES = 2 << 20
 # A larger batch is spread over threads, where too few of them fit in memory to keep all busy.
 _SPREAD_BYTES = 24 << 20
 # From here on, an array is worth a read of its own.
@@ -129,6 +132,10 @@ class Decoder:
         self.is_direct = bool(self._sinks["stored"].any()) and not self._parsed
         self.decoded_bytes = sum(column.count * column.dtype.itemsize for column in self._columns)
         self.example_bytes = max(1, records.record_bytes, self.decoded_bytes)
+        self._group = _GROUP_BYTES // self.example_bytes
+        if self.is_direct:  # a hole takes no memory, but for the pages at its ends
+            touched = records.record_bytes - int(self._sinks["stored"].sum()) + _HUGE_PAGE_BYTES
+            self._group = DIRECT_GROUP_BYTES // max(1, min(records.record_bytes, touched))
         self._buffers, self._scratch = BatchBuffers(spare=2 + len(features)), Scratch()
 
     def __len__(self) -> int:
@@ -143,10 +150,11 @@ class Decoder:
             else np.empty(rows, object)
             for column in self._columns
         ]
-        step = max(1, _GROUP_BYTES // self.example_bytes)
+        threads = self.threads if rows * self.example_bytes >= _SPREAD_BYTES else 1
+        step = max(1, min(self._group, -(-rows // threads)))
         if rows > step:
             cuts = [slice(first, first + step) for first in range(0, rows, step)]
-            self._spread(examples, batch, cuts)
+            self._spread(examples, batch, cuts, threads)
         elif rows:
             self._fill(examples, batch)
         return [
@@ -154,13 +162,15 @@ class Decoder:
             for column, values in zip(self._columns, batch, strict=True)
         ]
 
-    def _spread(self, examples: np.ndarray, batch: list[np.ndarray], cuts: list[slice]) -> None:
+    def _spread(
+        self, examples: np.ndarray, batch: list[np.ndarray], cuts: list[slice], threads: int
+    ) -> None:
         def fill(cut: slice) -> None:
             self._fill(examples[cut], [values[cut] for values in batch])
 
         done = map(fill, cuts)
-        with ThreadPoolExecutor(self.threads, "scitfds-read") as pool:
-            if self.threads > 1 and len(examples) * self.example_bytes >= _SPREAD_BYTES:
+        with ThreadPoolExecutor(threads, "scitfds-read") as pool:
+            if threads > 1:
                 with contextlib.suppress(RuntimeError):  # a pool takes no work while Python exits
                     done = pool.map(fill, cuts)  # type: ignore[assignment]
             list(done)
@@ -189,6 +199,9 @@ class Decoder:
                 if targets[number] is not out:
                     with np.errstate(all="ignore"):  # an unusual record's row is not set yet
                         column.put(targets[number], out)
+                elif column.feature.encoding == "strings":
+                    starts, lengths = np.where(unusual, 0, spans[number].T)
+                    out[:] = Records(buffer, starts, lengths).as_bytes()
                 elif column.packed_as is None:
                     for row in np.flatnonzero(~(unusual | poured[number])).tolist():
                         start, length = spans[number, row]
@@ -262,9 +275,7 @@ def _unpack(column: _Column, raw: np.ndarray, out: np.ndarray, row: int) -> bool
     """Decodes one byte string into its row. False if it does not fit."""
     feature = column.feature
     try:
-        if feature.encoding == "strings":
-            out[row] = raw.tobytes()
-        elif feature.nbytes and feature.encoding != "image":
+        if feature.nbytes and feature.encoding != "image":
             if feature.encoding == "zlib":
                 raw = np.frombuffer(deflate.zlib_decompress(raw, feature.nbytes), np.uint8)
             column.put(raw.view(feature.dtype).reshape(out.shape[1:]), out[row, ...])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from scitfds.loading.decoding import Decoder
+from scitfds.loading.decoding import DIRECT_GROUP_BYTES, Decoder
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule
 from scitfds.loading.sources import BatchSource, InMemory, Windowed
@@ -61,5 +61,6 @@ class Feed:
 
     def steps_a_call(self, batch_bytes: int) -> int:
         options = self.options
-        affordable = min(_CALL_BYTES, options.memory_budget // (8 * options.num_threads))
+        wanted = DIRECT_GROUP_BYTES if self.is_direct else _CALL_BYTES
+        affordable = min(wanted, options.memory_budget // (8 * options.num_threads))
         return max(1, min(_MAX_STEPS_A_CALL, affordable // max(1, batch_bytes)))

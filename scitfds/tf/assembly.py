@@ -33,18 +33,17 @@ def with_batch_size(batch: "Nest[Batched]", options: Options) -> "Nest[Batched]"
 
 def assemble(
     steps: tf.data.Dataset,
-    make_batch: Callable[..., "Nest[Batched]"],
+    make_batch: Callable[..., "Nest[Batched]"] | None,
     schedule: Schedule,
     record_bytes: int,
-    parallel: bool = True,
 ) -> tf.data.Dataset:
     """Maps `make_batch` over `steps`, with as many batches under way as the budget allows."""
     options = schedule.options
-    dataset = steps.map(traced(make_batch))
+    dataset = steps.map(traced(make_batch)) if make_batch else steps
     specs = tf.nest.flatten(dataset.element_spec)
     example_bytes = max(record_bytes, sum(map(_example_bytes, specs)))
     working, ready = options.in_flight(example_bytes * options.batch_size)
-    if parallel:
+    if make_batch:
         dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
     count = len(Passes(schedule).upcoming) if options.epochs else tf.data.INFINITE_CARDINALITY
     # After a start in mid-epoch, later passes are longer than the first.

@@ -1,5 +1,8 @@
 """The indexed engine: the NumPy core's feed as a `tf.data.Dataset`."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -92,13 +95,20 @@ def pipeline(
     example_bytes = feed.source.example_bytes
     if together == 1:
         return assemble(calls, read_and_make_batch, schedule, example_bytes)
-    steps = calls.map(traced(read_op), options.num_threads, True).flat_map(traced(_each_step))
-    return assemble(steps, make_batch, schedule, example_bytes, bool(others or options.transforms))
+    results = calls.map(traced(read_op), options.num_threads, True).prefetch(1)
+    if others or options.transforms or options.dtype or windows:
+        steps = results.flat_map(traced(functools.partial(_each_step, lambda *step: step)))
+        return assemble(steps, make_batch, schedule, example_bytes)
+    # With nothing left to compute, each further stage would only be a cost.
+    batches = results.flat_map(traced(functools.partial(_each_step, make_batch)))
+    return assemble(batches, None, schedule, example_bytes)
 
 
-def _each_step(first_turns: tf.Tensor, bounds: tf.Tensor, *arrays: tf.Tensor) -> tf.data.Dataset:
-    def cut(first_turn: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return first_turn, *(array[start:stop] for array in arrays)
+def _each_step(
+    then: Callable[..., object], first_turns: tf.Tensor, bounds: tf.Tensor, *arrays: tf.Tensor
+) -> tf.data.Dataset:
+    def cut(first_turn: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> object:
+        return then(first_turn, *(array[start:stop] for array in arrays))
 
     steps = tf.data.Dataset.from_tensor_slices((first_turns, bounds[:-1], bounds[1:]))
     return steps.map(traced(cut))

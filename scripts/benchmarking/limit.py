@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
+from isal import isal_zlib
 
 from . import files
 
@@ -21,8 +21,8 @@ _REPORTED_BYTES = 32 << 20
 
 def _checked_batches(paths: list[Path], reads: int, writes: int | None) -> Iterator[None]:
     """Takes `reads` bytes for each batch. They are the batch, unless it has `writes` bytes."""
-    crc = ctypes.CDLL(google_crc32c._crc32c.__file__).crc32c_extend
-    crc.argtypes = ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t
+    crc = ctypes.CDLL(isal_zlib.__file__).crc32_iscsi  # the loader's own
+    crc.argtypes = ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32
     step = min(_PIECE_BYTES, max(path.stat().st_size for path in paths))
     batch, scratch = np.empty(writes or reads, np.uint8), np.empty(step, np.uint8)
     sizes = {at: min(step, reads - at) for at in range(0, reads, step)}
@@ -35,7 +35,7 @@ def _checked_batches(paths: list[Path], reads: int, writes: int | None) -> Itera
             while shard.readinto(piece) < len(piece):
                 shard.seek(0)
                 shard = next(shards)
-            crc(0, address, len(piece))
+            crc(address, len(piece), 0)
         if writes:
             batch.fill(1)
         yield

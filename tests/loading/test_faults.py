@@ -3,6 +3,7 @@ import os
 import resource
 import shutil
 
+import google_crc32c
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -117,9 +118,13 @@ def test_any_rows_come_back_whichever_shards_are_open(tmp_path, monkeypatch, row
         assert b"".join(records.as_bytes()) == bytes(rows)
 
 
-def test_the_fallback_crc_is_crc32c():
-    digits = np.frombuffer(b"123456789", "u1")
-    assert frame_kernels._crc_through_python(0, digits.ctypes.data, 9) == 0xE3069283
+def test_both_crcs_are_crc32c_at_any_length_and_alignment():
+    data = np.random.default_rng(0).integers(0, 256, 9000, "u1")
+    for size in [*range(1100), 4096, 8191]:
+        part, before = data[size % 67 :][:size], size * 7919
+        truth, address = google_crc32c.extend(before, part.tobytes()), part.ctypes.data
+        assert frame_kernels.crc32c(before, address, size) == truth
+        assert frame_kernels._crc_through_python(address, size, ~before) ^ truth == 2**32 - 1
 
 
 def test_ten_thousand_shards_under_a_limit_of_1024_files(tmp_path):

@@ -73,7 +73,7 @@ def _stream(
         def store(found: ir.Value) -> None:
             kind = ir.VectorType(out.type.pointee, _LANES)
             narrowed = found if found.type == kind else builder.trunc(found, kind)
-            stored = builder.store(narrowed, builder.bitcast(out, kind.as_pointer()), align=32)
+            stored = builder.store(narrowed, builder.bitcast(out, kind.as_pointer()))
             stored.set_metadata("nontemporal", builder.module.add_metadata([_WORD(1)]))
 
         if "+avx2" not in context.codegen().magic_tuple()[2].split(","):
@@ -84,11 +84,14 @@ def _stream(
         large = builder.icmp_unsigned(">=", vector, ir.Constant(kind, [_LANES] * _LANES))
         mask = builder.bitcast(large, ir.IntType(_LANES))
         served = builder.and_(values[4], cgutils.is_null(builder, mask))
+        # One store for both ways: LLVM would merge two, and forget that they are streamed.
+        found = cgutils.alloca_once(builder, ir.VectorType(_WORD, _LANES))
         with builder.if_else(served) as (small, otherwise):
             with small:
-                store(_from_registers(builder, vector, table))
+                builder.store(_from_registers(builder, vector, table), found)
             with otherwise:
-                store(_from_memory(builder, codes, table))
+                builder.store(_from_memory(builder, codes, table), found)
+        store(builder.load(found))
         return served
 
     return types.boolean(codes, table, out, types.intp, types.boolean), generate

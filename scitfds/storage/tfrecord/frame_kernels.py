@@ -5,6 +5,7 @@ import ctypes
 import google_crc32c
 import llvmlite.binding
 import numpy as np
+from isal import isal_zlib
 from numba import types
 
 from scitfds.storage.tfrecord import framing
@@ -19,22 +20,24 @@ CAUSES = {
     UNREADABLE: "cannot be read: the file system reports an error",
 }
 _SCAN_BYTES = 64 << 10
+_MOST_CRC_BYTES = 1 << 30  # the C function takes an int
+_ONES = 0xFFFFFFFF
 
 
-@ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t)
-def _crc_through_python(crc: int, address: int, size: int) -> int:
-    return google_crc32c.extend(crc, ctypes.string_at(address, size))
+@ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32)
+def _crc_through_python(address: int, size: int, state: int) -> int:
+    return google_crc32c.extend(state ^ _ONES, ctypes.string_at(address, size)) ^ _ONES
 
 
-try:
-    _crc_function = ctypes.CDLL(google_crc32c._crc32c.__file__).crc32c_extend
+try:  # ISA-L picks the best code for the processor. Python's `isal` holds it, but has no CRC32C.
+    _crc_function = ctypes.CDLL(isal_zlib.__file__).crc32_iscsi
 except (AttributeError, OSError):  # a build that hides the C library's symbols
     _crc_function = _crc_through_python  # type: ignore[assignment]
 CRC_IS_NATIVE = _crc_function is not _crc_through_python
 
-llvmlite.binding.add_symbol("scitfds_crc32c", ctypes.cast(_crc_function, ctypes.c_void_p).value)
-_crc32c = types.ExternalFunction(
-    "scitfds_crc32c", types.uint32(types.uint32, types.int64, types.int64)
+llvmlite.binding.add_symbol("scitfds_iscsi", ctypes.cast(_crc_function, ctypes.c_void_p).value)
+_iscsi = types.ExternalFunction(
+    "scitfds_iscsi", types.uint32(types.int64, types.int32, types.uint32)
 )
 _pread = types.ExternalFunction(
     "pread", types.int64(types.int32, types.int64, types.int64, types.int64)
@@ -43,7 +46,10 @@ _pread = types.ExternalFunction(
 
 @kernel
 def crc32c(crc: int, address: int, size: int) -> int:
-    return int(np.int64(_crc32c(np.uint32(crc), address, size)))
+    state = np.uint32(crc ^ _ONES)
+    for done in range(0, size, _MOST_CRC_BYTES):
+        state = _iscsi(address + done, np.int32(min(size - done, _MOST_CRC_BYTES)), state)
+    return int(np.int64(state)) ^ _ONES
 
 
 @kernel
@@ -56,7 +62,7 @@ def _little_endian(buffer: np.ndarray, at: int, size: int) -> int:
 
 @kernel
 def crc_matches(crc: int, buffer: np.ndarray, at: int) -> bool:
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF == _little_endian(buffer, at, 4)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & _ONES == _little_endian(buffer, at, 4)
 
 
 @kernel
