@@ -15,8 +15,8 @@ from scitfds.formats.csv import CsvOptions, open_csv
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5.files import is_synthetic
 from scitfds.formats.pandas.store import frame_keys, open_frame
-from scitfds.formats.tables import NOT_A_TIME, Table, listed
-from scitfds.support.nests import flatten, pick
+from scitfds.formats.tables import NOT_A_TIME, Table, flat_blocks, listed
+from scitfds.support.nests import flatten
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _LAST_SECOND = 2**63 // 10**9 - 86400
@@ -35,7 +35,8 @@ class Stream:
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Nanoseconds, and a matrix with a column for each device."""
-        for block in map(flatten, self.table.read(0, self.table.num_rows)):
+        for columns in flat_blocks(self.table, 0, self.table.num_rows):
+            block = {name: np.asarray(column) for name, column in columns.items()}
             try:
                 values = [cast_exactly(block[name,], float) for name in self.columns.values()]
             except InexactError as error:
@@ -79,8 +80,9 @@ class Day:
         )
         streams = [stream for stream in kept if stream.columns]
         for stream in streams:
+            fields = flatten(stream.table.fields)
             for name in (stream.time, *stream.columns.values()):
-                if pick(stream.table.fields, (name,)).dtype.kind not in "biuf":
+                if fields[name,].dtype.kind not in "biuf":
                     notices = stream.table.notices
                     why = "".join(f" ({n[:-1]})" for n in notices if f"'{name}' is" in n)
                     remedy = "Mend the file, or leave the device out with the option `devices`."
@@ -130,7 +132,7 @@ def open_day(path: Path) -> Day | None:
 
 def _date_unit(table: Table, name: str) -> str | None:
     units = flatten(table.metadata).get(("units", name), "")
-    match = re.match(r"([mun]?s) since 1970", units)
+    match = re.match(r"([mun]?s) since 1970", str(units))
     return match[1] if match else None
 
 

@@ -10,7 +10,7 @@ import deflate
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.generation import Column, MisfitError, conform_column
+from scitfds.building.generation import Column, ExampleError, conform_column
 from scitfds.storage.tfrecord import encoding as wire
 from scitfds.support import nests
 from scitfds.tf import tfds_private
@@ -46,7 +46,7 @@ class Encoder:
         try:
             return wire.records([*fixed, *varying])
         except OverflowError as error:
-            raise MisfitError(str(error)) from error
+            raise ExampleError(str(error)) from error
 
 
 def _stock_entries(leaf: Leaf, value: object) -> bytes:
@@ -54,7 +54,7 @@ def _stock_entries(leaf: Leaf, value: object) -> bytes:
         example = tfds_private.as_proto(leaf.alone, nests.nest({leaf.path: value}))
     except Exception as error:  # TFDS raises whatever its decoders do
         cause = " ".join(str(error).split())[:300]
-        raise MisfitError(f"feature '{leaf.name}': {cause}") from error
+        raise ExampleError(f"feature '{leaf.name}': {cause}") from error
     return example.features.SerializeToString(deterministic=True)
 
 

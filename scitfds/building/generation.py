@@ -30,7 +30,7 @@ _GATHER_BYTES = 4 << 20
 _SLICE_ROWS = 4096
 
 
-class MisfitError(ValueError):
+class ExampleError(ValueError):
     """An example that its features cannot hold. The caller adds the file."""
 
 
@@ -39,7 +39,7 @@ def blaming(part: Part) -> Iterator[None]:
     """Names the part's file in errors about its values."""
     try:
         yield
-    except (MisfitError, InexactError) as error:
+    except (ExampleError, InexactError) as error:
         remedy = "Fix the source, or store it under a type that holds it (`scitfds convert` does)."
         raise SourceError(part.path, str(error), remedy) from error
 
@@ -63,7 +63,7 @@ def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[Column
     for block in rows.blocks:
         columns = cast(list[Column], _leaf_values(features, block.columns))
         if any(len(column) != len(block.keys) for column in columns):
-            raise MisfitError(f"{len(block.keys)} keys for columns of {list(map(len, columns))}")
+            raise ExampleError(f"{len(block.keys)} keys for columns of {list(map(len, columns))}")
         for first in range(0, len(block.keys), _SLICE_ROWS):
             cut = slice(first, first + _SLICE_ROWS)
             yield block.keys[cut], [column[cut] for column in columns]
@@ -124,7 +124,7 @@ def _leaf_values(
     if not isinstance(example, Mapping) or example.keys() != features.keys():
         got = _keys(example)
         where = f"feature '{nests.joined(path)}'" if path else "an example"
-        raise MisfitError(f"{where} should have the keys {sorted(features.keys())}, not {got}")
+        raise ExampleError(f"{where} should have the keys {sorted(features.keys())}, not {got}")
     values: list[T] = []
     for name, feature in sorted(features.items()):
         if type(feature) is tfds.features.FeaturesDict:
@@ -148,7 +148,7 @@ def conform_column(leaf: Leaf, column: Column) -> Column:
         array = cast_exactly(column, leaf.dtype)
         _check_values(leaf.feature, array, array.shape[1:])
     except (ValueError, TypeError) as error:
-        raise MisfitError(f"feature '{leaf.name}': {error}") from error
+        raise ExampleError(f"feature '{leaf.name}': {error}") from error
     return array
 
 

@@ -18,7 +18,7 @@ import xxhash
 
 from scitfds.building import runners
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
-from scitfds.building.generation import MisfitError, blaming, columns_of
+from scitfds.building.generation import ExampleError, blaming, columns_of
 from scitfds.building.workspace import atomic_path
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
@@ -104,7 +104,7 @@ def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
         try:
             digests = [n.to_bytes(16, "big") for n in map(tfds_private.key_hasher(split), keys)]
         except (TypeError, UnicodeError) as error:
-            raise MisfitError(f"a key is not a Python integer or valid text ({error})") from error
+            raise ExampleError(f"a key is not a Python integer or valid text ({error})") from error
     return np.frombuffer(b"".join(digests), ">u8").reshape(-1, 2)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -43,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_argument("--quiet", action="store_true", help="no notices or progress bars")
             words = [_respelled(word, command) for word in words]
     args = parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal has no letters for
+        sys.stdout.reconfigure(errors="backslashreplace")
     level = logger.level
     logger.setLevel(logging.WARNING if args.quiet else level)
     try:

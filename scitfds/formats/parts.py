@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -93,6 +93,6 @@ class Rows:
 
     def __iter__(self) -> Iterator[tuple[Key, dict[str, object]]]:
         for block in self.blocks:
-            columns = nests.flatten(block.columns)
+            columns = cast(dict[nests.KeyPath, Values], nests.flatten(block.columns))
             for key, *values in zip(block.keys, *columns.values(), strict=True):
                 yield key, nests.nest(dict(zip(columns, values, strict=True)))

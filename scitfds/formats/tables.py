@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from scitfds.formats.parts import Field, Values
-from scitfds.support.nests import KeyPath, Tree, joined
+from scitfds.support.nests import KeyPath, Tree, flatten, joined
 from scitfds.support.types import Json
 
 # A missing date or duration, as in NumPy and pandas.
@@ -42,6 +42,10 @@ class Table(Protocol):
 
     def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
         """Any range of rows, as blocks of bounded size, nested like `fields`."""
+
+
+def flat_blocks(table: Table, start: int, stop: int) -> Iterator[dict[KeyPath, Values]]:
+    return map(flatten, table.read(start, stop))
 
 
 def time_units(unit: str, utc: bool) -> str:

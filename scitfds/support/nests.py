@@ -1,7 +1,7 @@
 """Nested dicts, addressed by tuples of names, since a name may itself hold a slash."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 KeyPath = tuple[str, ...]
 T = TypeVar("T")
@@ -9,8 +9,8 @@ T = TypeVar("T")
 Tree: TypeAlias = Mapping[str, T | "Tree[T]"]
 
 
-def flatten(tree: Mapping[str, Any], prefix: KeyPath = ()) -> dict[KeyPath, Any]:
-    flat: dict[KeyPath, Any] = {}
+def flatten(tree: Tree[T], prefix: KeyPath = ()) -> dict[KeyPath, T]:
+    flat: dict[KeyPath, T] = {}
     for name, value in tree.items():
         if isinstance(value, Mapping):
             flat.update(flatten(value, (*prefix, name)))
@@ -19,19 +19,13 @@ def flatten(tree: Mapping[str, Any], prefix: KeyPath = ()) -> dict[KeyPath, Any]
     return flat
 
 
-def nest(flat: Mapping[KeyPath, T]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
+def nest(flat: Mapping[KeyPath, T]) -> dict[str, T | Tree[T]]:
+    tree: dict[str, T | Tree[T]] = {}
     for path, value in flat.items():
         branch = tree
         for name in path[:-1]:
-            branch = branch.setdefault(name, {})
+            branch = cast("dict[str, T | Tree[T]]", branch.setdefault(name, {}))
         branch[path[-1]] = value
-    return tree
-
-
-def pick(tree: Any, path: KeyPath) -> Any:
-    for name in path:
-        tree = tree[name]
     return tree
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.storage import locating
@@ -101,11 +101,11 @@ class _Provider:
 
 
 def _read_tuned(
-    builder: DatasetBuilder, stock: Callable[..., tf.data.Dataset], **options: Any
+    builder: DatasetBuilder, stock: Callable[..., tf.data.Dataset], **options: object
 ) -> tf.data.Dataset:
     from scitfds.tf.tuned import as_dataset
 
-    return as_dataset(builder, stock, **options)
+    return as_dataset(builder, stock, **options)  # type: ignore[arg-type]
 
 
 def join_tfds(_: ModuleType) -> None:

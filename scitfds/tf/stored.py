@@ -1,6 +1,7 @@
 """A built dataset together with TFDS's own description of it."""
 
 import functools
+import operator
 
 import tensorflow_datasets as tfds
 
@@ -35,4 +36,4 @@ def decode_with_its_class(folder: str, path: nests.KeyPath, record: bytes) -> Va
     (leaf,) = (leaf for leaf in leaves if path[: len(leaf.path)] == leaf.path)
     # TFDS's NumPy parser trips over nested sequences that it was not asked for.
     own = examples.only(record, leaf.name) if leaf.path else record
-    return nests.pick(leaf.alone.deserialize_example_np(own), path)
+    return functools.reduce(operator.getitem, path, leaf.alone.deserialize_example_np(own))

@@ -146,7 +146,7 @@ def test_the_source_decodes_any_tfds_features(rich):
     source = scitfds.data_source(rich, features=names)
     for loaded, truth in zip(source, stock_examples(rich.data_dir), strict=True):
         for path, value in nests.flatten(loaded).items():
-            assert as_lists(value) == as_lists(nests.pick(truth, path))
+            assert as_lists(value) == as_lists(nests.flatten(truth)[path])
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from scitfds.formats.parts import Block, Part, Values
-from scitfds.formats.tables import Table
+from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.tables import count_rows
 from scitfds.support import nests
 
@@ -70,8 +70,7 @@ def _within(parts: Sequence[Part], subset: RowSubset) -> Iterator[Part]:
 
 def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
     rows, key = part.detail, part.detail.first_key + part.start
-    for block in tables[rows.table].read(part.start, part.stop or 0):
-        columns = nests.flatten(block)
+    for columns in flat_blocks(tables[rows.table], part.start, part.stop or 0):
         count = count_rows(columns)
         keys = np.arange(key, key + count)
         if rows.subset:
@@ -79,7 +78,7 @@ def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
             keys, columns = keys[kept], {name: _taken(c, kept) for name, c in columns.items()}
         key += count
         yield Block(cast(Sequence[int], keys), nests.nest(columns))
-        del block, columns  # before the next one is read
+        del columns  # before the next one is read
 
 
 def _taken(column: Values, kept: np.ndarray) -> Values:

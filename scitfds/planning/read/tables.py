@@ -13,7 +13,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT
 from scitfds.formats.parts import Field, Values
-from scitfds.formats.tables import Table
+from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.names import Renaming
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
 from scitfds.support import nests
@@ -84,7 +84,7 @@ class Renamed(BaseTable):
         super().__init__(table.path, fields, table.ranges())
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
-        for block in map(nests.flatten, self._table.read(start, stop)):
+        for block in flat_blocks(self._table, start, stop):
             rows = count_rows(block)
             constants = {name: np.full(rows, s, object) for name, s in self._constants.items()}
             yield nests.nest({**{new: block[old] for old, new in self._names.items()}, **constants})
@@ -143,7 +143,7 @@ def count_rows(block: Columns) -> int:
 
 
 def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]:
-    return _concatenated([*map(nests.flatten, table.read(start, stop))])
+    return _concatenated([*flat_blocks(table, start, stop)])
 
 
 def _concatenated(blocks: Sequence[Columns]) -> dict[KeyPath, np.ndarray]:
