@@ -149,20 +149,20 @@ def test_a_buffer_is_reused_only_when_nothing_views_it():
     assert buffers.empty(*arguments).ctypes.data == address
 
 
-@pytest.mark.parametrize("side", [1 << 19, 7 << 20])
-def test_batches_that_are_held_never_change_and_the_others_are_recycled(tmp_path, side):
+@pytest.mark.parametrize(("side", "epochs"), [(1 << 19, 300), (7 << 20, 30)])
+def test_batches_that_are_held_never_change_and_the_others_are_recycled(tmp_path, side, epochs):
     feature = tfds.features.Tensor(shape=(side,), dtype=np.uint8, encoding="bytes")
     examples = {"train": [{"x": np.full(side, n, "u1")} for n in range(8)]}
     built = builders.prepare(builders.make(tmp_path, {"x": feature}, examples))
     held, addresses = [], set()
-    batches = scitfds.load(built, batch_size=4, shuffle=True, epochs=30, threads=2)
+    batches = scitfds.load(built, batch_size=4, shuffle=True, epochs=epochs, threads=2)
     for step, batch in enumerate(scitfds.as_numpy(batches)):
         addresses.add(batch["x"].ctypes.data)
         if step < 3:
             held.append((batch["x"][:, ::1000], batch["x"][:, ::1000].copy()))
     for view, snapshot in held:
         np.testing.assert_array_equal(view, snapshot)
-    assert len(addresses) < 25
+    assert len(addresses) < 0.4 * step
 
 
 @given(st.integers(1, 64), st.integers(1, 1 << 28))

@@ -77,7 +77,7 @@ class Candidate:
         lengths = ", ".join(f"{array.length:,} in '{joined(array.name)}'" for array in offered)
         cause = f"its arrays have different numbers of rows ({lengths})"
         if indexed:
-            cause = "offsets, counts or ids relate arrays of different lengths"
+            cause = "offsets, counts or ids tie arrays of different lengths together"
         ways = [*indexed, *windows, *self._other_axes()]
         unit = "window" if window else "row"
         for array in offered:
