@@ -23,8 +23,8 @@ from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
 _GROUP_BYTES = 6 << 20
-# Those that are read directly need no place in the cache.
-DIRECT_GROUP_BYTES = 32 << 20
+# Those that are read directly take no second place there.
+DIRECT_GROUP_BYTES = 16 << 20
 _HUGE_PAGE_BYTES = 2 << 20
 # A larger batch is spread over threads, where too few of them fit in memory to keep all busy.
 _SPREAD_BYTES = 24 << 20
@@ -130,6 +130,7 @@ class Decoder:
         self._sinks = np.array([(0, *column.sink) for column in found], direct.SINK)
         # A record that was read directly has holes, so nothing else may need it whole.
         self.is_direct = bool(self._sinks["stored"].any()) and not self._parsed
+        self.is_direct &= records.reads_directly
         self.decoded_bytes = sum(column.count * column.dtype.itemsize for column in self._columns)
         self.example_bytes = max(1, records.record_bytes, self.decoded_bytes)
         self._group = _GROUP_BYTES // self.example_bytes

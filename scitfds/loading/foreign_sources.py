@@ -38,6 +38,7 @@ class Files(Protocol):
 
     counts: Sequence[int]
     record_bytes: int
+    reads_directly: bool
 
     def read(
         self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
@@ -94,6 +95,8 @@ class PlainFiles(Selection):
 class OneRecordFiles:
     """Opens a file only when its turn comes, and refuses it then if it has not one record."""
 
+    reads_directly = False
+
     def __init__(self, paths: Sequence[str], record_bytes: int) -> None:
         self._paths, self.record_bytes = paths, record_bytes
         self.counts: Sequence[int] = [1] * len(paths)
@@ -130,6 +133,8 @@ def _only_record(path: str, scratch: Scratch) -> Records:
 
 class HeldFiles:
     """Compressed files, inflated once and kept in memory."""
+
+    reads_directly = False
 
     def __init__(self, paths: Sequence[str], counts: Sequence[int], held: Records) -> None:
         self._paths, self.counts, self._held = paths, counts, held
@@ -169,6 +174,7 @@ class Spans:
 
     def __init__(self, files: Files, spans: Sequence[tuple[int, int]]) -> None:
         self._files, self._spans, self.record_bytes = files, spans, files.record_bytes
+        self.reads_directly = files.reads_directly
         self._starts = np.array([start for start, _ in spans])
         self._firsts = np.cumsum([0, *(stop - start for start, stop in spans)])
 

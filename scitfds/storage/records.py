@@ -57,12 +57,16 @@ class RecordSource(Protocol):
     def record_bytes(self) -> int:
         """The size of a typical record."""
 
+    @property
+    def reads_directly(self) -> bool:
+        """Whether `read` uses its `direct`. Otherwise it holds each record whole."""
+
     def __len__(self) -> int: ...
 
     def read(
         self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
     ) -> Records:
-        """The records, CRC-checked. It may leave the reading of local files to `direct`."""
+        """The records, CRC-checked."""
 
     def refusal(self, index: int, cause: str) -> Exception:
         """The error for a record that does not hold what its features say."""
@@ -130,6 +134,8 @@ class Stretch:
 
 class Selection:
     """A `RecordSource` made of stretches, one after the other."""
+
+    reads_directly = True
 
     def __init__(self, stretches: Sequence[Stretch]) -> None:
         self.stretches = stretches
