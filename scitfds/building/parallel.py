@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds.building import ordering, shards
+from scitfds.building import disk, ordering, shards
 from scitfds.building.runners import Runner
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
@@ -56,10 +56,13 @@ def plan_jobs(
         limit,
     )
 
+    is_large = disk.crowds_the_cache(sum(stat.size for stat in stats))
+
     def job(split: str, parts: Sequence[Part]) -> SpillJob:
         files = [by_path.get(str(part.path), stats) for part in parts]
         data = work.spill / f"{_digest(common, split, parts, files)}.data"
-        return SpillJob(parts, split, ordered, limit, data, data.with_suffix(".index"))
+        once = is_large and split == [*splits][-1]  # splits may share rows
+        return SpillJob(parts, split, ordered, limit, data, data.with_suffix(".index"), once)
 
     jobs = {
         split: [job(split, parts)] if limit is not None else [job(split, [p]) for p in parts]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # A window takes one read from each sorted run of the spill, so large shuffled splits get more.
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
 _WINDOW_RECORDS = 1 << 16
+_MIN_SLOW_HOLE_BYTES = 4 << 20
 
 
 class SpillDamaged(Exception):
@@ -73,12 +74,19 @@ def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
             return count
         raise
     write_receipt(job.receipt, shard)
-    # The spill of an only shard is about to be deleted whole.
-    for window in _windows(job) if count < job.order.num_examples else ():
-        for number, offset, size in _stretches(window)[1]:
-            if size >= disk.MIN_HOLE_BYTES:
-                disk.punch_hole(spills[number], offset, size)
+    if count < job.order.num_examples:  # the spill of an only shard is about to go whole
+        _free_spill(job, spills)
     return count
+
+
+def _free_spill(job: ShardJob, spills: Mapping[int, Path]) -> None:
+    # A hole on the disk waits for the file system's journal. Only large records are promised one.
+    are_small = job.order.num_bytes < job.order.num_examples * disk.MIN_HOLE_BYTES
+    is_slow = are_small and disk.crowds_the_cache(job.order.num_bytes)
+    for window in _windows(job):
+        for number, offset, size in _stretches(window)[1]:
+            if size >= (_MIN_SLOW_HOLE_BYTES if is_slow else disk.MIN_HOLE_BYTES):
+                disk.punch_hole(spills[number], offset, size)
 
 
 def _is_done(job: ShardJob) -> bool:

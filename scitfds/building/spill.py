@@ -20,6 +20,7 @@ from scitfds.building import runners
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
 from scitfds.building.generation import ExampleError, blaming, columns_of
 from scitfds.building.workspace import atomic_path
+from scitfds.formats.hdf5 import raw
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
 from scitfds.tf import tfds_private
@@ -46,6 +47,7 @@ class SpillJob:
     limit: int | None
     data_path: Path
     index_path: Path  # it appears last
+    read_once: bool  # its sources would push the spill out of the page cache
 
     @property
     def expected(self) -> int | None:
@@ -61,6 +63,7 @@ class SpillJob:
 
 def spill(builder: PartsBuilder, job: SpillJob) -> int:
     """Encodes the job's parts, unless that is done. Returns the number of examples."""
+    raw.read_once.set(job.read_once)  # for this worker's thread
     if not job.index_path.exists():
         with (
             atomic_path(job.index_path) as index_path,

@@ -1,4 +1,6 @@
+import contextvars
 import itertools
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -86,6 +88,20 @@ def test_narrow_chunks_read_alike_by_line_and_one_by_one(tmp_path, monkeypatch, 
     with hdf5.open_file(tmp_path / "a.h5") as file:
         for cuts in (np.s_[:,], np.s_[500:1300, :, 1:6, 3:9]):
             np.testing.assert_array_equal(hdf5_raw.read(file["x"], cuts), values[cuts])
+
+
+@pytest.mark.parametrize("once", [False, True])
+def test_only_rows_that_are_read_once_leave_the_cache(tmp_path, monkeypatch, once):
+    values, dropped = np.arange(400, dtype="i4").reshape(100, 4), []
+    monkeypatch.setattr(os, "posix_fadvise", lambda *a: dropped.append(a[1:3]), raising=False)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        offset = file.create_dataset("x", data=values).id.get_offset()
+    context = contextvars.Context()
+    context.run(hdf5_raw.read_once.set, once)
+    with hdf5.open_file(tmp_path / "a.h5") as file:
+        block = context.run(hdf5.read, file["x"], slice(10, 30))
+    np.testing.assert_array_equal(block, values[10:30])
+    assert dropped == [(offset + 160, 320)] * once
 
 
 def test_a_chunk_stored_without_its_filter(tmp_path):

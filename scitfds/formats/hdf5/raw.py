@@ -5,6 +5,7 @@ Any case that is not handled, damage included, returns None and goes to h5py.
 """
 
 import collections
+import contextvars
 import functools
 import itertools
 import math
@@ -37,6 +38,8 @@ _MAX_TABLE_CHUNKS = 1 << 22
 _tables: collections.OrderedDict[tuple[object, ...], np.ndarray] = collections.OrderedDict()
 _tables_lock = threading.Lock()
 _readers: set[int] = set()
+# While it is set, whole rows of contiguous arrays leave the page cache once they are read.
+read_once = contextvars.ContextVar("read_once", default=False)
 
 
 class _Unhandled(Exception):
@@ -88,7 +91,9 @@ def _read_contiguous(dataset: h5py.Dataset, fd: int, region: Region) -> np.ndarr
     block = np.empty([stop - start for start, stop in region], dtype)
     row_bytes = math.prod(shape[1:]) * dtype.itemsize
     if block.shape[1:] == shape[1:]:
-        _fill(fd, block, base + region[0][0] * row_bytes)
+        _fill(fd, block, first := base + region[0][0] * row_bytes)
+        if read_once.get() and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(fd, first, block.nbytes, os.POSIX_FADV_DONTNEED)
         return block
     # One read a row, covering its range on the second axis.
     plane = np.empty((block.shape[1], *shape[2:]), dtype)
