@@ -168,6 +168,14 @@ def test_one_record_files_of_any_compression(many, monkeypatch, library):
     assert rows(load(many), "n") == list(range(20))
 
 
+def test_large_one_record_files_are_not_copied_together(many, monkeypatch):
+    for number, path in enumerate(many):
+        write(path, [{"x": np.full(1 << 20, number, "f4").tobytes()}], "GZIP")
+    monkeypatch.delattr("scitfds.storage.records.Records.of")
+    spec = {"x": ("float32", (1 << 20,))}
+    assert next(iter(load(many, spec=spec)))["x"][:, 0].numpy().tolist() == [0, 1, 2, 3]
+
+
 @ENGINES
 @pytest.mark.parametrize("fault", ["none", "two", "two streams"])
 def test_another_number_of_records_is_an_error(many, engine, fault):
