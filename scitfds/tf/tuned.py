@@ -25,8 +25,9 @@ from scitfds.tf.parsing import parse_batch
 # Above this, splitting a parsed batch up again costs more than parsing together saves.
 _SMALL_RECORD_BYTES = 16 << 10
 _PARSE_BATCH_BYTES = 512 << 10
-# Stock TFDS reads 33 records ahead in each of 48 files, whatever their size.
 _LARGE_RECORD_BYTES = 64 << 10
+# Stock TFDS reads so many records ahead, in 48 files, whatever their size.
+_RECORDS_AHEAD = 33 * 48
 _BUFFER_BYTES = 640 << 20
 
 
@@ -91,7 +92,8 @@ def _own_share(split: SplitSpec, config: tfds.ReadConfig) -> tuple[SplitSpec, tf
 def _sized_in_bytes(config: tfds.ReadConfig, record_bytes: int) -> tfds.ReadConfig:
     """Changes only what the user left at its default."""
     changes: dict[str, int | None] = {}
-    if config.num_parallel_calls_for_interleave_files == tf.data.AUTOTUNE:
+    is_too_much = _RECORDS_AHEAD * record_bytes > _BUFFER_BYTES
+    if is_too_much and config.num_parallel_calls_for_interleave_files == tf.data.AUTOTUNE:
         changes["num_parallel_calls_for_interleave_files"] = None
     if config.num_parallel_calls_for_decode == tf.data.AUTOTUNE:
         affordable = max(1, _BUFFER_BYTES // (4 * record_bytes))
