@@ -62,6 +62,8 @@ def test_any_schema_comes_back_exactly(tmp_path, schema):
 class InMemory:
     record_bytes = 1
 
+    reads_directly = False
+
     def __init__(self, records):
         self.records = records
 
