@@ -179,3 +179,14 @@ def test_replaced(built):
     with private.replaced(built, "name", "other"):
         assert built.name == "other"
     assert built.name == "stock_made"
+
+
+def test_fetching_with():
+    from tensorflow_datasets.core.download import downloader
+
+    stock = downloader._open_url
+    with private.fetching_with("http://localhost/a.zip", lambda verify: ("ours", verify)):
+        assert downloader._open_url("http://localhost/a.zip", verify=True) == ("ours", True)
+        assert hasattr(downloader._open_url("http://localhost/b.zip"), "__enter__")
+    assert downloader._open_url is stock
+    assert "_open_url(url, verify=verify)" in inspect.getsource(downloader._Downloader)

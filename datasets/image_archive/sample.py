@@ -55,8 +55,6 @@ def write_sample(out: Path, *, count: int = 64, size: int = 256, seed: int = 0) 
     """Writes `count` JPEGs whose shorter side is `size`. A quarter are for validation."""
     if size > _MAX_SIZE:
         raise UsageError(f"--size can be at most {_MAX_SIZE} for images, not {size}.")
-    for earlier in out.glob("*/*/synthetic_*.jpg"):
-        earlier.unlink()
     with progress("Drawing", count, "images") as bar:
         for number in range(count):
             name = list(_CLASSES)[number % len(_CLASSES)]

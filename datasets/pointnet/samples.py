@@ -38,14 +38,6 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines))
 
 
-def fresh_folder(path: Path) -> Path:
-    """Clears the HDF5 files of an earlier sample, which may have had more of them."""
-    path.mkdir(parents=True, exist_ok=True)
-    for old in path.glob("ply_data_*.h5"):
-        old.unlink()
-    return path
-
-
 def _box_area(size: Triple) -> np.ndarray:
     """The areas of a box's faces across x, y and z."""
     x, y, z = size
@@ -150,7 +142,8 @@ def shape(seed: int, number: int, count: int) -> tuple[str, np.ndarray, np.ndarr
 
 def write_splits(out: Path, archive: Archive, count: int, example: Example) -> Path:
     """Writes `count` examples and their lists. Each held-out split takes a sixth."""
-    folder = fresh_folder(out / archive.folder)
+    folder = out / archive.folder
+    folder.mkdir(parents=True, exist_ok=True)
     held_out = max(count // 6, count >= len(archive.lists))
     ends = [count - held_out * later for later in reversed(range(len(archive.lists)))]
     for (name, pattern), start, stop in zip(archive.lists.values(), [0, *ends], ends, strict=False):

@@ -57,7 +57,8 @@ _COLOURS = np.array(
 
 def write_sample(out: Path, *, count: int = 48, seed: int = 0) -> None:
     """Writes `count` blocks, shared evenly among the six areas."""
-    folder = samples.fresh_folder(out / ARCHIVE.folder)
+    folder = out / ARCHIVE.folder
+    folder.mkdir(parents=True, exist_ok=True)
     list_name, pattern = ARCHIVE.lists["all"]
 
     def block(row: int) -> dict[str, np.ndarray]:

@@ -16,9 +16,11 @@ from scitfds.building import plain, run
 from scitfds.building.checksums import checksums_file
 from scitfds.building.features import exact_features
 from scitfds.building.generation import Keyed
-from scitfds.errors import SourceError
+from scitfds.errors import DatasetError, SourceError
 from scitfds.formats.discovery import find_files
 from scitfds.formats.parts import Part, Sources
+from scitfds.storage.locating import INFO_FILE
+from scitfds.storage.manifest import REBUILD
 from scitfds.support.types import Json, PathLike
 from scitfds.tf import registry, tfds_private
 
@@ -67,6 +69,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     _shared: object = None  # a subclass declares the type of what its plan shares
     _scratch_dir: Path  # for `_plan` to unpack into; workers see it, and it goes with the build
     _current_info: tfds.core.DatasetInfo | None = None
+    _damage: DatasetError | None = None  # why the stored dataset cannot be opened
 
     def __init_subclass__(cls, skip_registration: bool = False, **kwargs: object) -> None:
         super().__init_subclass__(skip_registration=skip_registration, **kwargs)
@@ -76,7 +79,15 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     def __init__(
         self, *, file_format: str | tfds.core.FileFormat | None = None, **kwargs: object
     ) -> None:
-        super().__init__(**kwargs)
+        try:
+            super().__init__(**kwargs)
+        except Exception as error:  # TFDS passes on whatever its JSON and proto parsers raise
+            if self._current_info is None or not self.is_prepared():
+                raise
+            # The builder is still needed, to overwrite the dataset.
+            cause = f"its description is damaged ({' '.join(str(error).split())[:200]})"
+            self._damage = DatasetError(self.data_dir, cause, REBUILD)
+            self._damage.__cause__, self._current_info = error, None
         self._file_format = file_format
         if not self.is_prepared():
             self.info.set_file_format(file_format, override=True)
@@ -144,21 +155,27 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         options = download_dir, file_format or self._file_format, workers, scheduler, plain
         try:
             run.Build(self, config, *options).run()
+            self._damage = None
         finally:
             self._current_info = None
             if self.is_prepared():
                 self.info.read_from_directory(self.data_dir)
 
     def is_prepared(self) -> bool:
-        return self.data_path.exists() and super().is_prepared()  # which warns if it does not
+        return self._damage is None and (self.data_path / INFO_FILE).exists()
 
     @property
     def info(self) -> tfds.core.DatasetInfo:
         if self._current_info is None:
             # What is stored wins over the code: it may come from other options or sources.
-            stored = (self.data_path / "dataset_info.json").exists()
+            stored = self.is_prepared()
             self._current_info = tfds.core.DatasetInfo(builder=self) if stored else self._info()
         return self._current_info
+
+    def as_dataset(self, *args: object, **options: object) -> object:
+        if self._damage:
+            raise self._damage
+        return super().as_dataset(*args, **options)
 
     def _make_plan(self, sources: Sources, scratch_dir: Path) -> Plan:
         """Plans, and makes `self.info` describe the dataset to be built."""

@@ -152,4 +152,6 @@ def builder_from_manifest(
     request, name = plan_file.stored_request(manifest, root), manifest.name
     paths = tuple(map(Path, request.sources))
     files = SourceFiles(format_of(paths[0]), root, paths)
-    return Converted(name, files, request.choices, request.command(name), data_dir)
+    # The first release, which listed no files, mixed sources without asking.
+    choices = request.choices.changed({} if manifest.files else {"allow_mixed": True})
+    return Converted(name, files, choices, request.command(name), data_dir)

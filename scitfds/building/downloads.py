@@ -2,16 +2,14 @@
 
 import contextlib
 import os
-import re
 import shutil
 import urllib.parse
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import requests
 import tensorflow_datasets as tfds
-from requests.adapters import HTTPAdapter, Retry
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.archives import why_no_zip
@@ -21,6 +19,7 @@ from scitfds.tf import tfds_private
 MIRROR_VARIABLE = "SCITFDS_MIRROR"
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 20
+_PIECE_BYTES = 64 << 10
 
 
 def mirror_url(zip_name: str) -> str | None:
@@ -59,10 +58,10 @@ class Download:
         self._remedy = f"Try --mirror URL (or {MIRROR_VARIABLE}), or do it by hand. {manual_route}"
         self._tsv = tfds_private.checksums_path(builder)
         self._registered_before = self._tsv.read_bytes() if self.registering else None
-        cache = Path(dl_manager.download_dir, builder.name)
+        self._cache = cache = Path(dl_manager.download_dir, builder.name)
         earlier = set(cache.glob("*.tmp.*"))
         try:
-            with _impatient_requests(self.url):
+            with _impatient(url, self.url):
                 self.path = Path(dl_manager.download(url))
         except Exception as error:  # TFDS passes on whatever requests raises, and adds its own
             left = [file for tmp in set(cache.glob("*.tmp.*")) - earlier for file in tmp.iterdir()]
@@ -75,8 +74,9 @@ class Download:
 
     def refusal(self, cause: str) -> SourceError:
         """Forgets the download, so that the next try starts afresh."""
-        self.path.unlink(missing_ok=True)
-        Path(f"{self.path}.INFO").unlink(missing_ok=True)
+        if self.path.is_relative_to(self._cache):  # TFDS may have found the user's own copy
+            self.path.unlink(missing_ok=True)
+            Path(f"{self.path}.INFO").unlink(missing_ok=True)
         if self._registered_before is not None:
             self._tsv.write_bytes(self._registered_before)
         return SourceError(self.url, f"the download is refused: {cause}", self._remedy)
@@ -95,29 +95,28 @@ def _explain(error: Exception, received: list[Path]) -> str:
         return "the download failed: the connection broke off"
     if isinstance(error, requests.ConnectionError):
         return "the download failed: the server cannot be reached"
-    if status := re.search(r"HTTP code: (\d+)", text):
-        return f"the download failed with HTTP status {status[1]}"
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"the download failed with HTTP status {error.response.status_code}"
     return f"the download failed ({text[:200]})"
 
 
 @contextlib.contextmanager
-def _impatient_requests(shown: str) -> Iterator[None]:
+def _impatient(url: str, shown: str) -> Iterator[None]:
     """TFDS sets no timeout and retries ten times, and has a setting for neither."""
-    stock_send: Callable[..., requests.Response] = HTTPAdapter.send
     responses: list[requests.Response] = []
 
-    def send(adapter: HTTPAdapter, request: object, **options: object) -> requests.Response:
-        if options.get("timeout") is not None:  # not TFDS's
-            return stock_send(adapter, request, **options)
-        if not responses:
-            notice(f"Downloading {shown}")
-        adapter.max_retries = Retry(0, read=False)
-        options["timeout"] = (CONNECT_SECONDS, SILENCE_SECONDS)
-        responses.append(stock_send(adapter, request, **options))
-        return responses[-1]
+    @contextlib.contextmanager
+    def fetch(verify: bool) -> Iterator[tuple[requests.Response, Iterator[bytes]]]:
+        notice(f"Downloading {shown}")
+        timeout = CONNECT_SECONDS, SILENCE_SECONDS
+        with requests.get(url, stream=True, verify=verify, timeout=timeout) as response:
+            responses.append(response)
+            if response.status_code != 200:
+                raise requests.HTTPError(response=response)
+            yield response, response.iter_content(_PIECE_BYTES)
 
     try:
-        with tfds_private.replaced(HTTPAdapter, "send", send):
+        with tfds_private.fetching_with(url, fetch):
             yield
     finally:
         # After Ctrl-C, TFDS's thread would carry on and keep the process alive.

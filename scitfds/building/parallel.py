@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 import tensorflow_datasets as tfds
 
-import scitfds
 from scitfds.building import disk, ordering, shards
+from scitfds.building.code import code_digest
 from scitfds.building.runners import Runner
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
@@ -44,10 +44,8 @@ def plan_jobs(
     own = {str(part.path) for parts in splits.values() for part in parts}
     # Replacing one file redoes only its parts, unless a part may read more than its own file.
     independent = builder.PARTS_READ_ONE_FILE
-    code = builder.code_path  # a notebook has none
     common = _digest(
-        scitfds.__version__,
-        code.read_bytes() if code and code.exists() else b"",
+        code_digest(type(builder)),
         builder._options(),
         builder.info.features.to_proto().SerializeToString(deterministic=True),
         builder._shared,

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds.building import disk, plain, staleness
+from scitfds.building import disk, ownership, plain, staleness
 from scitfds.building.features import storable_features
 from scitfds.building.parallel import SplitWriter, plan_jobs
 from scitfds.building.runners import open_runner
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
-from scitfds.storage.manifest import Manifest, SourceFile, Split, read_manifest
-from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
+from scitfds.storage.manifest import FILENAME, Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES, file_xxh128
 from scitfds.support.console import format_bytes, is_quiet, notice
 from scitfds.support.types import Json, PathLike
 from scitfds.tf import tfds_private
@@ -101,11 +101,13 @@ class Build:
                 raise _explain(error, work) from error
 
     def _reused(self, folder: Path) -> bool:
-        if self.config.download_mode.overwrite_dataset or not any(folder.glob("*")):
+        if self.config.download_mode.overwrite_dataset or not ownership.written_files(folder):
             return False
         if (stored := read_manifest(folder)) is None:
             cause = "it has no scitfds manifest, so there is no telling what it was built from"
             raise DatasetError(folder, cause, staleness.OVERWRITE)
+        if self.builder._damage:
+            raise self.builder._damage
         is_told = self.config.manual_dir is not None or not self.builder.USES_MANUAL_DIR
         sources = self.builder._find_sources(self.downloads) if is_told else None
         staleness.refuse_if_stale(folder, stored, self.options, self.tfds_options, sources)
@@ -115,6 +117,7 @@ class Build:
     def _build(self) -> None:
         builder, work = self.builder, self.work
         sources = builder._find_sources(self.downloads)
+        ownership.check_room(work.target, sources=sources.files)
         stats = staleness.stat_sources(sources)
         plan = builder._make_plan(sources, work.scratch)
         info = builder.info
@@ -126,6 +129,8 @@ class Build:
         for change in staleness.changed_files(stats, sources):
             cause = f"{change} during the build"
             raise SourceError(sources.root, cause, "Wait until it is written, then build again.")
+        info.download_size = self.downloads.downloaded_size
+        files = _write_info(builder, splits, work.staged)
         Manifest(
             name=builder.name,
             options=self.options,
@@ -137,9 +142,8 @@ class Build:
             notes=plan.notes,
             scitfds_version=scitfds.__version__,
             built_at=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
+            files=files,
         ).write(work.staged)
-        info.download_size = self.downloads.downloaded_size
-        _write_info(builder, splits, work.staged)
         tfds_private.save_default_config(builder)
         work.publish()
         counts = ", ".join(f"{name} {split.num_examples:,}" for name, split in info.splits.items())
@@ -187,7 +191,8 @@ def _explain(error: OSError, work: Workspace) -> DatasetError | SourceError:
     return SourceError(path, cause, "Check the file, then run the same command to resume.")
 
 
-def _write_info(builder: PartsBuilder, splits: Mapping[str, Split], folder: Path) -> None:
+def _write_info(builder: PartsBuilder, splits: Mapping[str, Split], folder: Path) -> dict[str, str]:
+    """Returns the digest of each file that it wrote."""
     info = builder.info
     infos = []
     for name, split in splits.items():
@@ -200,3 +205,6 @@ def _write_info(builder: PartsBuilder, splits: Mapping[str, Split], folder: Path
         info.metadata["class_names"] = {**info.metadata.get("class_names", {}), **displaced_names}
     tfds_private.set_features(info, features)
     info.write_to_directory(folder)
+    data = {shard.name for split in splits.values() for shard in split.shards}
+    names = ownership.names_in(folder) - data - {FILENAME, *(s.offsets for s in splits.values())}
+    return {name: file_xxh128(folder / name) for name in sorted(names)}

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from scitfds.errors import DatasetError
 from scitfds.formats.parts import Sources
-from scitfds.storage.manifest import Manifest, SourceFile, modified_sources
+from scitfds.storage.manifest import FILENAME, Manifest, SourceFile, modified_sources
+from scitfds.storage.tfrecord.framing import file_xxh128
 from scitfds.support.types import Json
 
 OVERWRITE = "Build it again with --overwrite, or choose another --data_dir."
@@ -40,10 +41,22 @@ def refuse_if_stale(
     for shard in (shard for split in stored.splits.values() for shard in split.shards):
         if not (path := folder / shard.name).is_file() or path.stat().st_size != shard.size:
             changes.append(f"its shard {shard.name} has been cut or removed")
+    changes += (f"its {name} is {fault}" for name, fault in altered_descriptions(folder, stored))
     if changes:
         more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
         cause = f"since this dataset was built, {'; '.join(changes[:_SHOWN])}{more}"
         raise DatasetError(folder, cause, OVERWRITE)
+
+
+def altered_descriptions(folder: Path, stored: Manifest) -> Iterator[tuple[str, str]]:
+    """The name and fault of each file, but for shards and offsets, that is not as it was built."""
+    if stored.xxh128 not in ("", stored.digest):
+        yield FILENAME, "altered"
+    for name, digest in stored.files.items():
+        if not (folder / name).is_file():
+            yield name, "missing"
+        elif file_xxh128(folder / name) != digest:
+            yield name, "altered"
 
 
 def _changed(before: Mapping[str, Json], now: Mapping[str, Json]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import array
 import hashlib
 import itertools
+import json
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,8 +14,9 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building.builder import PartsBuilder
-from scitfds.building.features import proto_nodes
+from scitfds.building.features import class_names, proto_nodes, storable_features
 from scitfds.building.plain import checked_examples
+from scitfds.building.staleness import altered_descriptions
 from scitfds.errors import DatasetError
 from scitfds.formats.hdf5.blocks import plain_reads
 from scitfds.formats.parts import Part
@@ -28,8 +30,8 @@ from scitfds.tf import tfds_private
 _SHOWN = 10
 
 
-def shard_problems(folder: Path, manifest: Manifest) -> list[str]:
-    """One line for each shard that is missing, cut, swapped or altered."""
+def file_problems(folder: Path, manifest: Manifest) -> list[str]:
+    """One line for each file that is missing, cut, swapped or altered."""
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     name_by_digest = {shard.xxh128: shard.name for shard in shards}
     problems = []
@@ -39,7 +41,13 @@ def shard_problems(folder: Path, manifest: Manifest) -> list[str]:
             for shard, fault in zip(shards, faults, strict=True):
                 bar.update()
                 problems += [f"{folder / shard.name}: {fault}"] if fault else []
-    return problems or [p for s in manifest.splits.values() for p in _offset_problems(folder, s)]
+    problems = problems or [
+        p for s in manifest.splits.values() for p in _offset_problems(folder, s)
+    ]
+    problems += (f"{folder / n}: {fault}" for n, fault in altered_descriptions(folder, manifest))
+    # TFDS would take the names in it for a label that has none.
+    added = (p for p in folder.glob("*.labels.txt") if p.name not in (manifest.files or [p.name]))
+    return [*problems, *(f"{path}: added since the build" for path in added)]
 
 
 def _fault(path: Path, shard: Shard, name_by_digest: Mapping[str, str]) -> str | None:
@@ -79,8 +87,8 @@ def _offset_problems(folder: Path, split: Split) -> Iterator[str]:
         yield f"{path}: altered (delete it; the loader works without it)"
 
 
-def value_problems(
-    builder: PartsBuilder, manifest: Manifest, folder: Path, manual_dir: Path
+def source_problems(
+    builder: PartsBuilder, manifest: Manifest, stored: tfds.core.DatasetInfo, manual_dir: Path
 ) -> Iterator[str]:
     """The source side takes no fast path: h5py reads it, and stock TFDS encodes it.
 
@@ -89,9 +97,25 @@ def value_problems(
     with tempfile.TemporaryDirectory() as scratch, plain_reads():
         config = tfds.download.DownloadConfig(manual_dir=manual_dir)
         sources = builder._find_sources(tfds_private.download_manager(builder, scratch, config))
-        plan = builder._make_plan(sources, Path(scratch))
+        plan, folder = builder._make_plan(sources, Path(scratch)), Path(stored.data_dir)
+        yield from _meaning_problems(builder.info, stored, folder)
         for name in dict.fromkeys([*manifest.splits, *plan.splits]):
             yield from _split_problems(builder, manifest, folder, name, plan.splits.get(name, []))
+
+
+def _meaning_problems(
+    planned: tfds.core.DatasetInfo, stored: tfds.core.DatasetInfo, folder: Path
+) -> Iterator[str]:
+    """Equal records are equal values only if they are described alike."""
+    features, displaced = storable_features(planned.features)
+    if features.to_proto() != stored.features.to_proto():
+        yield f"{folder / 'features.json'}: its types or shapes are not those of the sources"
+    if class_names(features) != class_names(stored.features):
+        yield f"{folder}: its class names (*.labels.txt) are not those of the sources"
+    for key in ("units", "class_names", "columns", "time"):
+        expected = {**planned.metadata.get(key, {}), **(displaced if key == "class_names" else {})}
+        if json.loads(json.dumps(expected)) != (stored.metadata or {}).get(key, {}):
+            yield f"{folder / 'metadata.json'}: its '{key}' are not those of the sources"
 
 
 def _split_problems(

@@ -13,8 +13,9 @@ from typing import TypeVar
 
 import filelock
 
+from scitfds.building import ownership
 from scitfds.errors import DatasetError
-from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.manifest import FILENAME, Shard, Split
 from scitfds.support.console import notice, warn
 
 T = TypeVar("T")
@@ -48,14 +49,16 @@ class Workspace:
     """TFDS never looks in this folder, so nothing half-built can be loaded."""
 
     def __init__(self, target: Path) -> None:
-        self.target = target
+        self.target = target = target.resolve() if target.is_symlink() else target
         self.root = target.with_name(f".{target.name}.building")
         self.scratch = self.root / "scratch"
         self.spill = self.root / "spill"
         self.receipts = self.root / "receipts"
         self.staged = self.root / "staged"
         self._replaced = self.root / "replaced"
+        self._stamp = self.root / "digest"
         self._lock = self.root / "lock"
+        self._folders = self.scratch, self.spill, self.receipts, self.staged
 
     @contextlib.contextmanager
     def locked(self) -> Iterator["Workspace"]:
@@ -71,15 +74,15 @@ class Workspace:
                 raise DatasetError(self.root.parent, cause, "Choose another --data_dir.") from error
             warn(f"{self.root.parent} has no file locks. Run one build of a dataset at a time.")
         try:
-            self._undo_half_swap()
-            for leftover in self.root.rglob(f"*{_TEMPORARY}"):
-                leftover.unlink()
+            self._settle_swap()
             shutil.rmtree(self.scratch, ignore_errors=True)
-            for folder in (self.scratch, self.spill, self.receipts, self.staged):
+            for folder in self._folders:
                 folder.mkdir(exist_ok=True)
+                for leftover in folder.glob(f"*{_TEMPORARY}"):
+                    leftover.unlink()
             yield self
         finally:
-            self._undo_half_swap()
+            self._settle_swap()
             if not self.has_finished_work():
                 self._remove(created)
             lock.release()
@@ -97,18 +100,32 @@ class Workspace:
                 continue
 
     def _remove(self, created_parents: list[Path]) -> None:
-        for child in self.root.iterdir():
-            if child != self._lock:
-                shutil.rmtree(child, ignore_errors=True) if child.is_dir() else child.unlink()
+        for folder in self._folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        self._stamp.unlink(missing_ok=True)
         self._lock.unlink()
         for folder in (self.root, *created_parents):
             with contextlib.suppress(OSError):  # in use by now
                 folder.rmdir()
 
-    def _undo_half_swap(self) -> None:
-        if self._replaced.exists() and not self.target.exists():
+    def _settle_swap(self) -> None:
+        """Undoes a swap that was cut short, or moves the user's files into the new folder."""
+        if not self._replaced.exists():
+            return
+        if not self.target.exists():
             self._replaced.rename(self.target)
-        shutil.rmtree(self._replaced, ignore_errors=True)
+            return
+        needed = ownership.written_files(self.target)
+        written = ownership.written_files(self._replaced, needed)
+        for name in ownership.names_in(self._replaced) - written:
+            if os.path.lexists(self.target / name):
+                cause = f"it belongs in {self.target}, where its name is taken"
+                raise DatasetError(self._replaced / name, cause, "Move it, and build again.")
+            (self._replaced / name).rename(self.target / name)
+        # Last, since the manifest says which the others are.
+        for name in sorted(written, key=FILENAME.__eq__):
+            (self._replaced / name).unlink()
+        self._replaced.rmdir()
 
     def has_finished_work(self) -> bool:
         return any(self.spill.glob("*.index")) or any(self.receipts.glob("*.json"))
@@ -118,10 +135,9 @@ class Workspace:
         for path in self.spill.iterdir():
             if path.stem not in spill_stems:
                 path.unlink()
-        stamp = self.root / "digest"
-        if not stamp.exists() or stamp.read_text() != build_digest:
+        if not self._stamp.exists() or self._stamp.read_text() != build_digest:
             self.clear(self.receipts, self.staged)
-            stamp.write_text(build_digest)
+            self._stamp.write_text(build_digest)
 
     def clear(self, *folders: Path) -> None:
         for folder in folders:
@@ -131,9 +147,11 @@ class Workspace:
     def publish(self) -> None:
         """Makes the staged folder the dataset. Old data stays until the new is on disk."""
         if self.target.exists():
+            ownership.check_room(self.target, ownership.names_in(self.staged))
             for path in self.staged.iterdir():
                 with open(path, "rb") as file:
                     os.fsync(file.fileno())
             self.target.rename(self._replaced)
         self.staged.rename(self.target)
+        self._settle_swap()
         self.clear(self.receipts, self.spill)

@@ -6,8 +6,18 @@ from pathlib import Path
 import scitfds
 from scitfds.cli import common
 from scitfds.errors import DatasetError, UsageError
+from scitfds.planning.choices import Ambiguity
+from scitfds.storage.dataset import folder_of
+from scitfds.storage.locating import INFO_FILE, is_url
 from scitfds.storage.manifest import REBUILD, Manifest, read_manifest
 from scitfds.tf import registry
+
+_UNCHECKED = (
+    "Not checked: dataset_info.json, features.json, metadata.json and the files of class names. "
+    "The release that built this dataset kept no checksums of them."
+)
+_COMPARED = "The types, shapes, units and class names in them do match the sources."
+_HOW_TO_COMPARE = "With --manual_dir, types, shapes, units and class names are compared too."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,32 +31,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.manual_dir:
         common.import_tensorflow_quietly()
-    from scitfds.building.verify import shard_problems, value_problems
+    from scitfds.building.verify import file_problems, source_problems
     from scitfds.tf.stored import open_stored
 
-    name = registry.NAME_BY_FOLDER.get(args.name, args.name)
-    stored = open_stored(name, args.data_dir)
-    folder = Path(stored.folder)
-    if stored.is_remote:
-        raise UsageError(f"{stored.folder} is remote. Verify a local or mounted copy.")
+    found = folder_of(registry.NAME_BY_FOLDER.get(args.name, args.name), args.data_dir)
+    if is_url(found):
+        raise UsageError(f"{found} is remote. Verify a local or mounted copy.")
+    folder = Path(found)
     manifest = read_manifest(folder)
     if manifest is None:
         raise DatasetError(folder, "it has no manifest to check against", "Build it with scitfds.")
-    problems = shard_problems(folder, manifest)
+    _refuse(folder, file_problems(folder, manifest))
+    stored = open_stored(folder)
     if stored.manifest is None:
-        problems.append(f"{folder / 'dataset_info.json'}: altered (it lists other shards)")
-    if args.manual_dir and not problems:
+        _refuse(folder, [f"{folder / INFO_FILE}: altered (it lists other shards)"])
+    if args.manual_dir:
         source = Path(args.manual_dir).expanduser().absolute()
         builder = _builder(args, stored.info.config_name or None, manifest, source)
-        problems = list(value_problems(builder, manifest, folder, source))
-    for problem in problems:
-        print(problem)
-    if problems:
-        raise DatasetError(folder, f"verification found {len(problems)} problem(s)", REBUILD)
+        try:
+            _refuse(folder, list(source_problems(builder, manifest, stored.info, source)))
+        except Ambiguity as error:
+            cause = "its shards are whole, but its values cannot be compared: the sources no "
+            cause += f"longer have one clear reading ({error.args[1]})"
+            raise DatasetError(
+                folder, cause, "See `scitfds inspect`, and convert again."
+            ) from error
     stored.warn_if_stale()
     shards = sum(len(split.shards) for split in manifest.splits.values())
+    others = f" and {len(manifest.files)} other files" * bool(manifest.files)
     values = ", and every value matches the sources" if args.manual_dir else ""
-    print(f"OK: all {shards} shards of {stored.info.full_name} match the manifest{values}.")
+    print(f"OK: all {shards} shards{others} of {stored.info.full_name} match the manifest{values}.")
+    if not manifest.files:
+        print(_UNCHECKED, _COMPARED if args.manual_dir else _HOW_TO_COMPARE)
+
+
+def _refuse(folder: Path, problems: list[str]) -> None:
+    if problems:
+        print(*problems, sep="\n")
+        raise DatasetError(folder, f"verification found {len(problems)} problem(s)", REBUILD)
 
 
 def _builder(

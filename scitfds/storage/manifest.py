@@ -4,12 +4,15 @@ import dataclasses
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
+
+import xxhash
 
 from scitfds.errors import DatasetError
 from scitfds.storage.locating import path_of
 from scitfds.support.types import Json, PathLike
 
+T = TypeVar("T", "SourceFile", "Shard", "Split", "Manifest")
 FILENAME = "scitfds_manifest.json"
 FORMAT_VERSION = 1
 REBUILD = "Restore it from a copy, or build the dataset again with --overwrite."
@@ -52,6 +55,16 @@ class Manifest:
     scitfds_version: str
     built_at: str
     format_version: int = FORMAT_VERSION
+    # The first release wrote neither.
+    files: dict[str, str] = dataclasses.field(default_factory=dict)  # digests of the descriptions
+    xxh128: str = ""
+
+    @property
+    def digest(self) -> str:
+        """Of what no other file confirms. The list is fixed, so that a release may add keys."""
+        splits = {name: [s.num_bytes, s.offsets, s.file_starts] for name, s in self.splits.items()}
+        facts = self.name, self.options, self.tfds_options, self.synthetic, self.notes, self.files
+        return xxhash.xxh3_128_hexdigest(json.dumps([*facts, splits], sort_keys=True).encode())
 
     @property
     def trial_limit(self) -> int | None:
@@ -63,7 +76,9 @@ class Manifest:
         return cast(list[str], self.notes.get("linked", []))
 
     def write(self, folder: Path) -> None:
-        (folder / FILENAME).write_text(json.dumps(dataclasses.asdict(self), indent=1))
+        content = json.loads(json.dumps(dataclasses.asdict(self)))  # as it will be read
+        content["xxh128"] = _parse(content).digest
+        (folder / FILENAME).write_text(json.dumps(content, indent=1))
 
 
 def read_manifest(folder: PathLike) -> Manifest | None:
@@ -73,18 +88,27 @@ def read_manifest(folder: PathLike) -> Manifest | None:
         return None
     try:
         content = json.loads(path.read_text())
-        if content["format_version"] > FORMAT_VERSION:
-            cause = f"its format version is {content['format_version']}"
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            cause = f"its format version is {version}, which a later release of scitfds wrote"
             raise DatasetError(path, cause, "Upgrade scitfds.")
-        content["sources"] = [SourceFile(**source) for source in content["sources"]]
-        content["splits"] = {name: parse_split(split) for name, split in content["splits"].items()}
-        return Manifest(**content)
+        return _parse(content)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DatasetError(path, f"the manifest is damaged ({error})", REBUILD) from error
 
 
+def _parse(content: dict) -> Manifest:
+    sources = [_known(SourceFile, source) for source in content["sources"]]
+    splits = {name: parse_split(split) for name, split in content["splits"].items()}
+    return _known(Manifest, {**content, "sources": sources, "splits": splits})
+
+
 def parse_split(content: dict) -> Split:
-    return Split(**{**content, "shards": [Shard(**shard) for shard in content["shards"]]})
+    return _known(Split, {**content, "shards": [_known(Shard, one) for one in content["shards"]]})
+
+
+def _known(cls: type[T], content: dict) -> T:
+    """Passes over keys that a later release has added."""
+    return cls(**{key: value for key, value in content.items() if key in cls.__dataclass_fields__})
 
 
 def modified_sources(root: str, recorded: Iterable[SourceFile]) -> Iterator[Path]:

@@ -93,6 +93,19 @@ def manual_dir(dl_manager: Manager) -> Path:
     return Path(dl_manager._manual_dir).absolute()
 
 
+def fetching_with(
+    url: str, fetch: Callable[..., contextlib.AbstractContextManager[object]]
+) -> contextlib.AbstractContextManager[None]:
+    """TFDS gets this one URL from `fetch(verify=)`, which gives a response and its pieces."""
+    downloader = _core("download.downloader")
+    stock = downloader._open_url
+
+    def open_url(wanted: str, **options: object) -> object:
+        return fetch(**options) if wanted == url else stock(wanted, **options)
+
+    return replaced(downloader, "_open_url", open_url)
+
+
 def set_checksums_path(builder_class: type[Builder], path: Path) -> None:
     """TFDS looks beside the builder's code, and ignores `add_checksums_dir`."""
     builder_class._checksums_path = path

@@ -1,10 +1,15 @@
+import json
 import os
 
 import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_datasets as tfds
 
+import scitfds
+from tests import builders
+from tests.planning.helpers import numbers, write
 from tests.support import write_universes
 
 
@@ -73,3 +78,80 @@ def test_a_converted_dataset_is_compared_with_its_source(tmp_path, cli):
     with h5py.File(tmp_path / "a.h5", "r+") as file:
         file["x"][5, 1] = 2
     assert "differs" in cli("verify", "mine", *where, "--manual_dir", tmp_path).out
+
+
+EDITS = {
+    "features.json": ("float32", "int32"),
+    "metadata.json": ('"K"', '"C"'),
+    "kind.labels.txt": ("cat\ndog", "dog\ncat"),
+    "dataset_info.json": ('"disableShuffling": true', '"disableShuffling": false'),
+    "scitfds_manifest.json": ('"synthetic": false', '"synthetic": true'),
+}
+
+
+@pytest.fixture
+def labelled(tmp_path, cli):
+    kinds = np.array([0, 1, 1], h5py.enum_dtype({"cat": 0, "dog": 1}, "i1"))
+    source = write(tmp_path / "a.h5", {"x": numbers(3, 2), "kind": kinds}, {"x": {"units": "K"}})
+    command = "convert", source, "--name", "mine", "--keep_order", "--data_dir", tmp_path / "data"
+    assert cli(*command).code == 0
+    return tmp_path / "data" / "mine" / "1.0.0", command
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def edit_manifest(folder, change):
+    path = folder / "scitfds_manifest.json"
+    change(content := json.loads(path.read_text()))
+    path.write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_every_file_is_covered(name, labelled, cli):
+    folder, command = labelled
+    edit(folder / name, *EDITS[name])
+    assert cli("verify", folder).out == f"{folder / name}: altered\n"
+    assert f"its {name} is altered" in cli(*command).err
+
+
+def test_rewriting_the_info_is_no_alteration(labelled, cli, tmp_path):
+    builder = scitfds.convert(
+        tmp_path / "a.h5", name="mine", keep_order=True, data_dir=tmp_path / "data"
+    )
+    builders.prepare(builder, download_mode=tfds.GenerateMode.UPDATE_DATASET_INFO)
+    assert cli("verify", labelled[0]).code == 0
+
+
+def test_missing_and_added_class_names_are_found(labelled, cli):
+    folder, _ = labelled
+    (folder / "kind.labels.txt").rename(folder / "x.labels.txt")
+    missing, added = cli("verify", folder).out.splitlines()
+    assert missing.endswith("kind.labels.txt: missing") and "x.labels.txt: added" in added
+
+
+@pytest.mark.parametrize("name", list(EDITS)[:3])
+def test_without_checksums_it_says_what_it_could_not_check(name, labelled, cli, tmp_path):
+    folder, _ = labelled
+    edit_manifest(folder, lambda content: [content.pop("files"), content.pop("xxh128")])
+    assert "do match the sources" in cli("verify", folder, "--manual_dir", tmp_path).out
+    edit(folder / name, *EDITS[name])
+    assert "Not checked: dataset_info.json, features.json" in cli("verify", folder).out
+    compared = cli("verify", folder, "--manual_dir", tmp_path)
+    assert compared.code == 1 and "not those of the sources" in compared.out
+
+
+def test_a_manifest_of_a_later_release(labelled, cli):
+    folder, _ = labelled
+
+    def add_keys(content):
+        train = content["splits"]["train"]
+        for part in (content, content["sources"][0], train, train["shards"][0]):
+            part["later"] = 1
+
+    edit_manifest(folder, add_keys)
+    assert cli("verify", folder).code == 0
+    edit_manifest(folder, lambda content: content.update(format_version=7, splits=None))
+    assert "format version is 7, which a later release" in cli("verify", folder).err

@@ -4,6 +4,7 @@ import socket
 import threading
 
 import pytest
+import requests
 
 from scitfds import ScitfdsWarning
 from scitfds.building import checksums, downloads
@@ -18,6 +19,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append(self.path)
+        server.sender = requests.adapters.HTTPAdapter.send
         if server.fault != "silent":
             self.send_response(server.status)
             self.send_header("Content-Length", str(len(server.body)))
@@ -93,6 +95,7 @@ def test_a_download_builds_and_is_fetched_once(tmp_path, server, known, host):
     build(known(), None, tmp_path / "data")
     build(known(), None, tmp_path / "data", test_area=1)
     assert server.requests == [f"/{tmp_path.name}/{host}/{ZIP}"]
+    assert server.sender is requests.adapters.HTTPAdapter.send  # others' requests were as ever
 
 
 def test_reuse_neither_downloads_nor_hashes(tmp_path, server, known, monkeypatch):
