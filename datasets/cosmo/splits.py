@@ -2,41 +2,37 @@
 
 import hashlib
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.planning.split_names import SPLITS, split_in, split_named
+from scitfds.planning.split_names import SPLITS, split_named, split_of_file
 
 
 def assign(names: Sequence[str], fractions: Sequence[float], root: Path) -> dict[str, list[int]]:
     """The places in `names` (relative paths) of each split's universes."""
-    chosen = _by_folder(names)
+    chosen = _by_name(names)
     wanted = [split for split in SPLITS if split in chosen]
     if not wanted:
         wanted = [split for split, share in zip(SPLITS, fractions, strict=True) if share]
         chosen = [SPLITS[number] for number in _by_hash(names, fractions)]
     elif None in chosen:
-        cause = "other universes are in train, validation or test folders, and this one is in none"
-        remedy = "Move it into one, or out of the source folder."
+        cause = "other universes are in train, validation or test folders or files, but not this"
+        remedy = "Move it into a folder of such a name, or out of the source folder."
         raise SourceError(root / names[chosen.index(None)], cause, remedy)
     return {split: [n for n, s in enumerate(chosen) if s == split] for split in wanted}
 
 
-def _by_folder(names: Sequence[str]) -> list[str | None]:
-    """The nearest folder named for a split decides, or else one such as `train_data`."""
-    trails = [PurePosixPath(name).parts[:-1] for name in names]
-    # A folder around all the universes, such as `test_run`, sets none of them apart.
-    shared = len(PurePosixPath(posixpath.commonpath(names)).parts)
-    splits = [_nearest(split_named, t) or _nearest(split_in, t[shared:]) for t in trails]
-    # Nor do `test_run_1` and `test_run_2`.
-    return splits if len(set(splits)) > 1 else [_nearest(split_named, t) for t in trails]
-
-
-def _nearest(split_of: Callable[[str], str | None], folders: Sequence[str]) -> str | None:
-    return next(filter(None, map(split_of, reversed(folders))), None)
+def _by_name(names: Sequence[str]) -> list[str | None]:
+    """As `convert` has it, but a word such as the `test` of `test_run` must set some apart."""
+    shared = posixpath.commonpath(list(map(posixpath.dirname, names)))
+    splits = [split_of_file(posixpath.relpath(name, shared or ".")) for name in names]
+    if len(set(splits)) > 1:
+        return splits
+    folders = (reversed(PurePosixPath(name).parts[:-1]) for name in names)
+    return [next(filter(None, map(split_named, some)), None) for some in folders]
 
 
 def _by_hash(names: Sequence[str], fractions: Sequence[float]) -> list[int]:

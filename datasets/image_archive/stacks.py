@@ -12,6 +12,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
+from scitfds.formats.hdf5 import checks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.parts import Sources
 from scitfds.planning.split_names import split_in, split_named
@@ -56,7 +57,7 @@ def find_stacks(sources: Sources, path: Path, config: Config) -> list[Stack]:
         arrays = _arrays(file)
         if config.image_key:
             keys = [config.image_key.strip("/")]
-            if not _holds_images(hdf5.require(file, keys[0])):
+            if not _holds_images(checks.require(file, keys[0])):
                 cause = f"'{keys[0]}' holds neither pixels nor encoded images"
                 raise SourceError(path, cause, "Check the option image_key.")
         else:
@@ -69,11 +70,11 @@ def find_stacks(sources: Sources, path: Path, config: Config) -> list[Stack]:
             name = printable(relative if len(keys) == 1 else f"{relative}:{key}")
             steps = reversed(f"{relative}/{key}".split("/"))
             marks = (split_in(step, whole_words=True) for step in steps)
-            split, count = next(filter(None, marks), "train"), len(hdf5.require(file, key))
+            split, count = next(filter(None, marks), "train"), len(checks.require(file, key))
             label_key = config.label_key or _label_key(path, arrays, key)
             if label_key:
-                flat = hdf5.require(file, label_key).ndim == 1
-                hdf5.require(file, label_key, (count,) if flat else (count, 1), "biufSO")
+                flat = checks.require(file, label_key).ndim == 1
+                checks.require(file, label_key, (count,) if flat else (count, 1), "biufSO")
             classes, synthetic = _class_names(file, posixpath.dirname(key)), hdf5.is_synthetic(file)
             stack = Stack(path, key, name, split, count, label_key, classes, synthetic)
             stacks.append(_with_pixels(stack, file[key], config.channels_first))
@@ -110,7 +111,7 @@ def _holds_images(array: h5py.Dataset) -> bool:
     of_bytes = isinstance(base, np.dtype) and base.itemsize == 1
     if array.ndim != 1 or not (of_bytes or array.dtype.kind in "SV") or array.dtype.names:
         return False
-    hdf5.check_readable(array)
+    checks.check_readable(array)
     rows = hdf5_blocks.read(array, slice(0, min(len(array), _ROWS_TO_SNIFF)))
     return any(images.starts_like_image(row_bytes(row)) for row in rows)
 
@@ -167,7 +168,7 @@ def _class_names(file: h5py.File, group: str) -> tuple[str, ...] | None:
     for key in (posixpath.join(home, name) for home in (group, "") for name in _NAME_LISTS):
         array = file.get(key)
         if isinstance(array, h5py.Dataset) and h5py.check_string_dtype(array.dtype):
-            return tuple(_texts(hdf5.require(file, key, (None,))[()]))
+            return tuple(_texts(checks.require(file, key, (None,))[()]))
     return None
 
 

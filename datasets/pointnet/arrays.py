@@ -10,6 +10,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
+from scitfds.formats.hdf5 import checks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.parts import Block, Field, Part, Rows
 
@@ -31,9 +32,9 @@ class Array:
         return Field(np.dtype(self.dtype), self.shape, self.classes, self.doc)
 
     def require(self, file: h5py.File) -> h5py.Dataset:
-        is_column = not self.shape and hdf5.require(file, self.key).ndim != 1
+        is_column = not self.shape and checks.require(file, self.key).ndim != 1
         shape = (None, 1) if is_column else (None, *self.shape)
-        return hdf5.require(file, self.key, shape, "iu" if self.classes else "f")
+        return checks.require(file, self.key, shape, "iu" if self.classes else "f")
 
 
 @dataclasses.dataclass

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the dataset").add_argument
     switch = partial(add, action="store_true", default=None)
+    switch("--allow_mixed", help="accept sources whose packing, units, classes or axes differ")
     add("--label", metavar="FEATURE", help="the target, for as_supervised=True")
     shares = "such as train=0.8 test=0.2"
     add("--splits", nargs="+", action="extend", metavar="NAME=SHARE", help=shares)

@@ -174,6 +174,10 @@ class Contents:
     marks: Marks = field(default_factory=Marks)
     skipped: dict[KeyPath, str] = field(default_factory=dict)  # why it cannot be a feature
     problems: dict[KeyPath, SourceError] = field(default_factory=dict)  # raised unless left out
+    lost_attributes: list[tuple[KeyPath, str]] = field(default_factory=list)  # JSON has no form
+    # For an array that is put together from others: the attributes of each, by its name.
+    pieces: dict[KeyPath, dict[str, Attributes]] = field(default_factory=dict)
+    gaps: dict[KeyPath, list[str]] = field(default_factory=dict)  # notices of fill values
     linked: dict[Path, None] = field(default_factory=dict)  # files that hold some of its values
     synthetic: bool = False
 

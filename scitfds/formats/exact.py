@@ -1,7 +1,5 @@
 """Casts that never change a value."""
 
-import warnings
-
 import numpy as np
 import numpy.typing as npt
 
@@ -21,10 +19,9 @@ def cast_exactly(values: npt.ArrayLike, dtype: npt.DTypeLike) -> np.ndarray:
     if array.dtype.newbyteorder("=") == target:
         return array.astype(target)
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            result = array.astype(target)
-            returned = result.astype(array.dtype)
+        with np.errstate(all="ignore"):
+            result = _cast(array, target)
+            returned = _cast(result, array.dtype)
     except (OverflowError, TypeError, ValueError) as error:
         raise InexactError(f"the values do not fit {target} ({error})") from error
     # A round trip alone misses wrap-around between signed and unsigned; a direct comparison
@@ -35,6 +32,11 @@ def cast_exactly(values: npt.ArrayLike, dtype: npt.DTypeLike) -> np.ndarray:
     if not np.all(same):
         raise InexactError(f"{array[~np.asarray(same)].flat[0]} does not fit {target}")
     return result
+
+
+def _cast(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    # NumPy warns of a lost imaginary part, and no thread can silence a warning for itself alone.
+    return (array.real if array.dtype.kind == "c" and dtype.kind in "biuf" else array).astype(dtype)
 
 
 def _as_array(values: npt.ArrayLike) -> np.ndarray:

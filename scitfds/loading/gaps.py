@@ -1,5 +1,8 @@
 """Where a stored series is broken, so that no window spans the break."""
 
+import re
+from typing import cast
+
 import numpy as np
 
 from scitfds.errors import UsageError
@@ -7,8 +10,15 @@ from scitfds.loading.decoding import Decoder
 from scitfds.loading.windows import WindowIndex, Windows
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.records import Selection
+from scitfds.support.console import warn
+from scitfds.support.types import Json
 
 _SCAN_ROWS = 1 << 16
+_TIME = re.compile(
+    r"(.*[/@])?(valid_|event_|sim_)?(t|times?|timestamps?|date(time)?s?|(time_?)?steps?|frames?)"
+    r"([_-](coord|coordinate|index|number|[mun]?s)s?)?",
+    re.IGNORECASE,
+)
 
 
 def index_windows(stored: StoredDataset, selection: Selection, windows: Windows) -> WindowIndex:
@@ -20,12 +30,34 @@ def index_windows(stored: StoredDataset, selection: Selection, windows: Windows)
     time, step = windows.time, windows.step
     if time is None and isinstance(clock := stored.metadata().get("time"), dict):
         time, step = clock.get("feature"), clock.get("step")
+    if time is None:
+        _warn_if_rows_are_series(stored)
     gaps = (
         _clock_gaps(stored, selection, time, step)
         if time and step
         else _file_gaps(stored, selection)
     )
     return WindowIndex(np.unique([*selection.firsts[:-1], *gaps]), len(selection), windows)
+
+
+def _warn_if_rows_are_series(stored: StoredDataset) -> None:
+    """Arrays of (trajectory, time, ...) look just like arrays of (time, ...) once they are rows."""
+    options = stored.manifest.options if stored.manifest else {}
+    are_steps = any(_TIME.fullmatch(f.path[-1]) for f in stored.features if not f.shape)
+    if are_steps or not options.get("converted") or {"stack", "window", "axis"} & options.keys():
+        return
+    short = cast(dict[str, Json], stored.metadata().get("arrays", {}))
+    clocks = [len(v) for k, v in short.items() if isinstance(v, list) and _TIME.fullmatch(k)]
+    is_whole = any(f.path in (("group",), ("array",), ("file",)) for f in stored.features)
+    for feature in (feature for feature in stored.features if feature.shape):
+        first = feature.shape[0]
+        if is_whole or len(feature.shape) > 1 or first is None or {first, first + 1} & {*clocks}:
+            return warn(
+                f"Windows run across examples, and nothing marks those of {stored.full_name} as "
+                f"steps in time: each holds a '{feature.name}' of {feature.shape}. If that is a "
+                "whole trajectory, a window joins unrelated ones. Convert its steps instead, with "
+                "--stack for groups or --axis for an array."
+            )
 
 
 def _clock_gaps(stored: StoredDataset, selection: Selection, time: str, step: float) -> list[int]:

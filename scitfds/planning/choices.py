@@ -32,6 +32,7 @@ class Choices:
     ragged: list[list[str]] = dataclasses.field(default_factory=list)
     stack: bool = False
     join: bool = False
+    allow_mixed: bool = False
     label: str | None = None
     splits: dict[str, float] = dataclasses.field(default_factory=dict)
     no_splits: bool = False
@@ -195,6 +196,7 @@ _EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
     "ragged": (f"a list of [arrays, index] or [arrays, index, {' | '.join(FORMS)}]", _is_ragged),
     "stack": _SWITCH,
     "join": _SWITCH,
+    "allow_mixed": _SWITCH,
     "label": ("the name of a feature", _is_text),
     "splits": ("a positive fraction for each split, such as train=0.8 test=0.2", _is_fractions),
     "no_splits": _SWITCH,

@@ -4,13 +4,15 @@ import dataclasses
 import itertools
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import cast
 
 from scitfds.errors import ScitfdsError, SourceError, UsageError
 from scitfds.formats.parts import Field, Part
 from scitfds.formats.tables import Table
-from scitfds.planning import names
+from scitfds.planning import balance, names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, propose, splits
+from scitfds.planning.propose.meanings import Claimant, check_agreement, in_metadata
 from scitfds.planning.propose.proposal import SourceTable
 from scitfds.planning.read.parts import PartRows, divided
 from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
@@ -43,6 +45,19 @@ class Conversion:
     def counts(self) -> dict[str, int]:
         return {k: sum(p.expected_examples or 0 for p in some) for k, some in self.parts.items()}
 
+    @property
+    def labels(self) -> dict[KeyPath, Sequence[str]]:
+        """The features that hold one class an example, with the classes' names if they have any."""
+        chosen = self.supervised_keys and (self.supervised_keys[1],)
+        named = cast(dict[str, list[str]], self.metadata.get("class_names", {}))
+        found: dict[KeyPath, Sequence[str]] = {}
+        for name, field in self.fields.items():
+            classes = field.class_names or named.get(joined(name), ())
+            is_label = name == chosen if chosen else classes or metadata.LABEL.fullmatch(name[-1])
+            if is_label and set(field.shape) <= {1} and field.dtype.kind in "biuO":
+                found[name] = classes
+        return found
+
 
 def decide(survey: Survey, choices: Choices, command: Command) -> Conversion:
     """An `Ambiguity` gets a command for each alternative that works as far as its conversion."""
@@ -50,12 +65,11 @@ def decide(survey: Survey, choices: Choices, command: Command) -> Conversion:
 
     def working(
         tried: Choices, alternatives: Sequence[Alternative], meanings: tuple[str, ...] = ()
-    ) -> Iterator[tuple[str, Choices, int]]:
+    ) -> Iterator[tuple[str, Choices, Conversion]]:
         for meaning, changes in alternatives:
             try:
                 if (settled := tried.changed(changes)) != tried:
-                    count = sum(_conversion(survey, settled).counts.values())
-                    yield "; ".join((*meanings, meaning)), settled, count
+                    yield "; ".join((*meanings, meaning)), settled, _conversion(survey, settled)
             except Ambiguity as follow_up:
                 if len(meanings) < _MOST_FOLLOW_UPS:
                     yield from working(settled, follow_up.alternatives, (*meanings, meaning))
@@ -63,17 +77,22 @@ def decide(survey: Survey, choices: Choices, command: Command) -> Conversion:
                 failures.extend([error] if isinstance(error, SourceError) else [])
 
     try:
-        return _conversion(survey, choices)
+        found = _conversion(survey, choices)
     except Ambiguity as error:
         ambiguity = error
-    lines = ["Run the command for what you want:", ""]
-    offered = list(itertools.islice(working(choices, ambiguity.alternatives), _MOST_COMMANDS))
-    for number, (meaning, settled, count) in enumerate(offered):
-        words = shlex.join([*command(number), *settled.as_flags()])
-        lines.append(f"  {count:,} example{'s' * (count != 1)}: {meaning}\n    {words}")
+    else:
+        found.notices.extend(balance.missing_classes(found.tables, found.parts, found.labels))
+        return found
+    lines = []
+    offered = itertools.islice(working(choices, ambiguity.alternatives), _MOST_COMMANDS)
+    for number, (meaning, settled, found) in enumerate(offered):
+        count = sum(found.counts.values())
+        head = f"{count:,} example{'s' * (count != 1)}: {meaning}. One example is {found.example}."
+        lines += [f"  {head}", f"    {shlex.join([*command(number), *settled.as_flags()])}"]
     path, cause, _ = ambiguity.args
-    if offered:
-        raise type(ambiguity)(path, cause, "\n".join(lines))
+    if lines:
+        remedy = "\n".join(["Run the command for what you want:", "", *lines])
+        raise type(ambiguity)(path, cause, remedy)
     raise failures[0] if failures else SourceError(path, cause, "Convert them apart.")
 
 
@@ -88,20 +107,38 @@ def _conversion(survey: Survey, choices: Choices) -> Conversion:
     fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
     if not any(source.table.num_rows for source in sources):
         raise SourceError(path, "it holds no examples", "Point at other files.")
+    if len(sources) > 1 and not choices.allow_mixed:
+        _check_meanings(sources, fields, choices)
     merged = metadata.merged({source.label: source.metadata for source in sources})
     origin = new_names.get(proposal.origin, proposal.origin)
+    parts = _parts(sources, choices)
+    notices = [*proposal.notices, *_notices(fields, merged, choices)]
+    if choices.splits and len(sources) > 1 and (choices.keep_order or choices.stack):
+        notices += balance.divided_series([source.label for source in sources], parts)
     return Conversion(
         example=proposal.example,
         fields=fields,
         inferred=[*map(joined, inferred)],
         tables=[source.table for source in sources],
-        parts=_parts(sources, choices),
+        parts=parts,
         supervised_keys=_supervised_keys(fields, label, origin) if label else None,
         metadata={**merged, "skipped": {**proposal.skipped}} if proposal.skipped else merged,
-        notices=list(dict.fromkeys([*proposal.notices, *_notices(fields, merged, choices)])),
+        notices=list(dict.fromkeys(notices)),
         skipped=proposal.skipped,
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
     )
+
+
+def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Choices) -> None:
+    claimants = [
+        Claimant(s.table.path, s.label, in_metadata(s.metadata) | s.meanings()) for s in sources
+    ]
+    # An attribute or an array that differs between whole records is a feature of each.
+    per = "group" if choices.stack else "file"
+    whole = Alternative(f"each {per}, with what it says of itself", {"stack": None, "per": per})
+    wants_rows = choices.per or choices.label or choices.row_options not in ([], ["stack"])
+    main = max(fields, key=lambda name: least_bytes({name: fields[name]}))
+    check_agreement(claimants, joined(main), *[whole] * (not wants_rows))
 
 
 def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
@@ -112,7 +149,7 @@ def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
         for name in {**common, **fields}:
             pair = common.get(name), fields.get(name)
             if not (merged := _merged(*pair)):
-                there, here = (field.summary if field else "missing" for field in pair)
+                there, here = map(_described, pair)
                 there = "has other classes" if here == there else f"is {there}"
                 raise SourceError(
                     other.table.path,
@@ -123,6 +160,11 @@ def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
                 )
             common[name] = merged
     return common
+
+
+def _described(field: Field | None) -> str:
+    classes = f" ({names.listed(field.class_names)})" if field and field.class_names else ""
+    return field.summary + classes if field else "missing"
 
 
 def _merged(one: Field | None, other: Field | None) -> Field | None:
@@ -182,11 +224,7 @@ def _supervised_keys(
 
 
 def _notices(fields: Fields, merged: metadata.Metadata, choices: Choices) -> Iterator[str]:
-    if packed := metadata.packed_features(merged, map(joined, fields)):
-        yield (
-            f"{names.listed(packed)} keep their stored values. To unpack them, apply "
-            "scale_factor, add_offset and _Unsigned from info.metadata['attributes']."
-        )
+    yield from metadata.packing_notices(merged, map(joined, fields))
     if metadata.BY_SOURCE in merged:
         yield f"Metadata that differs between sources is in info.metadata['{metadata.BY_SOURCE}']."
     if choices.window and any(None in field.shape for field in fields.values()):

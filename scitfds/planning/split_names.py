@@ -1,8 +1,10 @@
 """The three standard splits, and how the names of files, folders and arrays mark them."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from scitfds.errors import UsageError
 
@@ -33,6 +35,14 @@ def split_in(name: str, *, whole_words: bool = False) -> str | None:
     """
     marked = marker_in(name, whole_words=whole_words)
     return marked[0] if marked else None
+
+
+def split_of_file(relative: str) -> str | None:
+    """A folder that is named for a split decides; then the file; then a word in a folder."""
+    *folders, file = PurePosixPath(relative).parts
+    folders.reverse()
+    found = itertools.chain(map(split_named, folders), map(split_in, (file, *folders)))
+    return next(filter(None, found), None)
 
 
 def marker_in(name: str, *, whole_words: bool = False) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from scitfds.datasets.cosmo import splits, universes
+from scitfds.planning.split_names import split_of_file
 from tests.support import assert_same_bits, stock_examples, write_universe, write_universes
 
 
@@ -98,6 +99,13 @@ def test_test_universes_are_never_trained_on(build, train, test):
         split: {e["universe"].decode() for e in stock_examples(build.folder, split)}
         for split in tfds.builder_from_directory(build.folder).info.splits
     }
+
+
+@pytest.mark.parametrize("pattern", ["{}/u.h5", "{}_data/u.h5", "u_{}.h5", "run/{}0.h5"])
+def test_names_mark_the_same_splits_as_in_convert(tmp_path, pattern):
+    names = [pattern.format(marker) for marker in ("Training", "val", "test")]
+    expected = {split_of_file(name): [place] for place, name in enumerate(names)}
+    assert splits.assign(names, (0.8, 0.1, 0.1), tmp_path) == expected and len(expected) == 3
 
 
 @pytest.mark.parametrize("folders", [("test_run/a", "test_run/b"), ("test_run_1", "test_run_2")])

@@ -1,5 +1,6 @@
 """Real rivals stop the conversion, and every command that is printed works."""
 
+import h5py
 import numpy as np
 import pytest
 
@@ -7,7 +8,7 @@ import scitfds
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.planning.read import indexes
-from tests.planning.helpers import numbers, texts, write
+from tests.planning.helpers import commands_in, numbers, texts, write
 
 COUNTS = np.array([3, 0, 4, 1, 0, 5, 7])
 BOUNDS = np.append(0, np.cumsum(COUNTS))
@@ -126,3 +127,51 @@ def test_commands_survive_awkward_names(tmp_path, answers):
     arrays = {"-a 'b'\n[0]": numbers(50, 3), "$(c)\x1b": numbers(30, 3, dtype="i8")}
     results = answers(write(tmp_path / "a.h5", arrays), "--axis", "-2")
     assert [result.names for result in results] == [{name} for name in arrays][::-1]
+
+
+@pytest.mark.parametrize("wide", ["early", "late"])
+def test_variables_of_one_dimension_with_different_lengths(wide, tmp_path, answers):
+    arrays = {"early": numbers(9), "late": numbers(30), "time": np.arange(30.0)}
+    arrays[wide] = numbers(len(arrays[wide]), 200)
+    with h5py.File(write(tmp_path / "a.nc", arrays), "a") as file:
+        file["time"].make_scale("time")
+        for name in ("early", "late"):
+            file[name].dims[0].attach_scale(file["time"])
+    long, short, _ = answers(tmp_path / "a.nc", cause="along 'time' (30 in 'late', 9 in 'early')")
+    assert long.names == {"late", "time"}
+    short.assert_holds("early", arrays["early"])
+
+
+@pytest.mark.parametrize("dtype", ["S3", h5py.string_dtype()])
+@pytest.mark.parametrize("width", [30, 3000])
+def test_short_columns_of_text_are_a_table_together(dtype, width, tmp_path, answers):
+    columns = {name: np.array([b"%d" % n for n in range(12)], dtype) for name in "pqr"}
+    found = answers(write(tmp_path / "a.h5", {**columns, "m": numbers(4, width)}), cause="rows")
+    assert {4, 12} <= {one.counts["train"] for one in found}
+
+
+@pytest.mark.parametrize(
+    ("names", "key"),
+    [(["KAN.20150921_EV", "B087.20111102_NO", "Q1.20090101_EV"], "kind"), ("uvw", "category")],
+)
+def test_arrays_with_ids_or_labels_may_be_the_examples(names, key, tmp_path, answers, cli):
+    arrays = {f"data/{name}": numbers(20, 3, seed=n) for n, name in enumerate(names)}
+    values = zip(arrays, "aba", (4.5, "", 7.0), strict=True)
+    path = write(tmp_path / "a.h5", arrays, {n: {key: k, "pick": p} for n, k, p in values})
+    (traces,) = (one for one in answers(path) if one.counts == {"train": 3})
+    assert sorted(traces[f"data@{key}"]) == [b"a", b"a", b"b"]
+    assert "No feature is made of 'data@pick'" in cli("inspect", path, "--per", "array").out
+    assert [some["data@pick"] for some in traces.metadata["member_attributes"].values()].count("")
+
+
+def test_tables_that_each_number_their_rows_are_not_joined(tmp_path, cli):
+    arrays = {"trials/id": np.arange(30), "trials/start": numbers(30), "cells/id": np.arange(40)}
+    arrays |= {"cells/spikes": numbers(400), "cells/spikes_index": np.arange(1, 41) * 10}
+    out = cli("inspect", write(tmp_path / "a.h5", arrays)).out
+    first, *_ = commands = commands_in(out)
+    assert first[-4:] == ["--ragged", "/cells/spikes", "/cells/spikes_index", "ends"]
+    assert not any("ids" in command for command in commands)
+    assert out.count("One example is") == len(commands)
+    arrays = {"probe/volts": numbers(900, 5), "trials/id": np.arange(5), "trials/t": numbers(5)}
+    out = cli("inspect", write(tmp_path / "b.h5", {**arrays, "spikes": numbers(400)})).out
+    assert "--rows_of /trials/id" in out and "--axis" not in out

@@ -40,15 +40,13 @@ def test_files_join_in_natural_order_across_many_blocks(tmp_path, convert, monke
     x = numbers(30, 2)
     for number, rows in {2: slice(0, 20), 9: slice(0, 0), 10: slice(20, 30)}.items():
         arrays = {"x": x[rows], "scale": [1.0, 2.0]}
-        marks = {"x": {"units": "m", "scale_factor": number}, "/": {"synthetic": True}}
+        marks = {"x": {"units": "m", "run": number}, "/": {"synthetic": True}}
         write(tmp_path / "in" / f"part_{number}.bin", arrays, marks)
     (tmp_path / "in" / "notes.txt").write_text("not data")
     stored = convert(tmp_path / "in")
     stored.assert_holds("x", x)
     assert stored.metadata["units"] == {"x": "m"} and stored.metadata["synthetic"] is True
-    assert stored.metadata["by_source"]["part_10.bin"] == {
-        "attributes": {"x": {"scale_factor": 10}}
-    }
+    assert stored.metadata["by_source"]["part_10.bin"] == {"attributes": {"x": {"run": 10}}}
     convert(str(tmp_path / "in" / "part_?.bin")).assert_holds("x", x[:20])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import raw as hdf5_raw
+from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import REPLACE_IT
 
 # Large enough to hide the cost of opening a file, small enough to keep every core busy.
@@ -36,7 +37,10 @@ def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
     """Equal to `dataset[ranges]` bit for bit, but mostly outside h5py's global lock."""
     try:
         block = None if _plain.get() else hdf5_raw.read(dataset, ranges)
-        return dataset[ranges] if block is None else block
+        if block is not None:
+            return block
+        with watched(dataset):
+            return dataset[ranges]
     except OSError as error:
         cause = f"'{dataset.name}' is damaged and cannot be read ({error})"
         raise SourceError(dataset.file.filename, cause, REPLACE_IT) from error

@@ -12,6 +12,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Element
 from scitfds.formats.hdf5 import blocks
+from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import REPLACE_IT
 from scitfds.formats.hdf5.raw import Region
 from scitfds.formats.tables import time_units
@@ -115,7 +116,8 @@ def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:
     bounds = [cut.indices(length)[:2] for cut, length in zip(ranges, dataset.shape, strict=False)]
     bounds += [(0, length) for length in dataset.shape[len(bounds) :]]
     try:
-        return _read_region(dataset, dtype, bounds)
+        with watched(dataset):
+            return _read_region(dataset, dtype, bounds)
     except (OSError, TypeError, ValueError) as error:
         cause = f"h5py cannot read '{dataset.name}' ({error})"
         remedy = REPLACE_IT if isinstance(error, OSError) else "Leave it out with --skip."

@@ -20,6 +20,7 @@ import deflate
 import h5py
 import numpy as np
 
+from scitfds.formats.hdf5.checks import reports_chunk_places
 from scitfds.support.machine import usable_cores
 
 T = TypeVar("T")
@@ -188,9 +189,7 @@ def _chunk_table(dataset: h5py.Dataset, fd: int) -> np.ndarray:
     """Offset, size and filter mask by chunk position. Kept, since every part of a file needs it."""
     chunks = dataset.chunks
     grid = [-(-length // chunk) for length, chunk in zip(dataset.shape, chunks, strict=True)]
-    # HDF5 misreports chunk positions when the only unlimited axis is not the first.
-    misreported = dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None
-    if misreported or math.prod(grid) > _MAX_TABLE_CHUNKS or not hasattr(dataset.id, "chunk_iter"):
+    if math.prod(grid) > _MAX_TABLE_CHUNKS or not reports_chunk_places(dataset):
         raise _Unhandled
     stat = os.fstat(fd)
     address = h5py.h5o.get_info(dataset.id).addr

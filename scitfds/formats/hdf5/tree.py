@@ -8,10 +8,11 @@ import h5py
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.attributes import Attribute, Attributes, text
+from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json, text
 from scitfds.formats.contents import Array, Contents, absolute
 from scitfds.formats.hdf5 import conventions, matlab
 from scitfds.formats.hdf5 import files as hdf5
+from scitfds.formats.hdf5.checks import check_readable
 from scitfds.formats.hdf5.elements import elements_of
 from scitfds.formats.pandas.format import frames_in
 from scitfds.support.console import format_bytes
@@ -67,7 +68,7 @@ class _Walker:
         if self._repeats > MAX_REPEATED_GROUPS:
             cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
             raise SourceError(file, cause, "Copy the arrays into a file without them.")
-        attributes = _attributes(group)
+        attributes = hdf5.attributes_of(group)
         if text(attributes.get("CLASS")) == "TINDEX":
             return
         if "pandas_type" in attributes:
@@ -123,21 +124,27 @@ class _Walker:
     def _note_attributes(self, path: KeyPath, attributes: Attributes) -> None:
         if kept := conventions.users_attributes(attributes):
             self.contents.attributes[path] = kept
+        self.contents.lost_attributes += ((path, k) for k, v in kept.items() if not _is_plain(v))
 
     def _visit_array(self, dataset: h5py.Dataset, key: bytes, path: KeyPath, struct: bool) -> None:
-        attributes = _attributes(dataset)
+        attributes = hdf5.attributes_of(dataset)
         if text(attributes.get("NAME")).startswith(conventions.NETCDF_DIMENSION):
             return
         path = (*path[:-1], path[-1].removeprefix(conventions.NETCDF_RENAMED))
         self._note_attributes(path, attributes)
-        if dataset.shape is None:
-            self.contents.skipped[path] = "it holds no values"
-            return
         try:
-            self._note_linked(hdf5.check_readable(dataset))
+            backing = check_readable(dataset)
         except SourceError as error:
             self.contents.problems[path] = error
             return
+        if dataset.shape is None:
+            self.contents.skipped[path] = "it holds no values"
+            return
+        self._note_linked(backing.files)
+        if len(backing.attributes) > 1:
+            self.contents.pieces[path] = backing.attributes
+        if backing.gaps:
+            self.contents.gaps[path] = backing.gaps
         elements = elements_of(dataset.id.get_type())[1]
         array = Array(key, path, path, _identity(dataset), dataset.shape, elements, dataset.chunks)
         if (struct or "MATLAB_class" in attributes) and (name := matlab.class_of(dataset)):
@@ -183,17 +190,10 @@ class _Walker:
         return self._dimensions[identity]
 
 
+def _is_plain(value: Attribute) -> bool:
+    is_number = isinstance(value, np.ndarray | np.generic) and value.dtype.char in "?bhilBHILefd"
+    return is_number or attribute_as_json(value) is not None
+
+
 def _identity(node: Node) -> Identity:
     return h5py.h5f.get_name(node.id), h5py.h5g.get_objinfo(node.id).objno[0]
-
-
-def _attributes(node: Node) -> Attributes:
-    """None for those that are empty, or that h5py cannot read."""
-    found: Attributes = {}
-    for name in node.attrs if h5py.h5a.get_num_attrs(node.id) else ():
-        try:
-            value = node.attrs[name]
-        except (OSError, TypeError, ValueError, KeyError):
-            value = None
-        found[text(name)] = None if isinstance(value, h5py.Empty) else value
-    return found

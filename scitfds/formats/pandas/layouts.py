@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
-from scitfds.formats.hdf5 import files as hdf5
+from scitfds.formats.hdf5 import checks
 from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.columns import Column, Reader, attribute, objects, typed_attribute
 from scitfds.formats.pandas.pickles import Opaque, PickleError
@@ -80,7 +80,7 @@ def _is_pickled(dataset: h5py.Dataset) -> bool:
 
 
 def _array(group: h5py.Group, name: str) -> h5py.Dataset:
-    return hdf5.require(group.file, f"{group.name.rstrip('/')}/{name}")
+    return checks.require(group.file, f"{group.name.rstrip('/')}/{name}")
 
 
 def _encoding(group: h5py.Group) -> str:
@@ -302,7 +302,7 @@ def _table_member(group: h5py.Group, member: str, details: Mapping[str, object])
     if f"meta/{member}/meta/table" not in group:  # no categories: every value is missing
         return dataclasses.replace(column, field=Field(np.dtype("i8")))
     levels = group[f"meta/{member}/meta"]
-    hdf5.check_readable(levels["table"])
+    checks.check_readable(levels["table"])
     if attribute(levels["table"], "values_meta") == "category":
         raise ValueError(f"the categories of '{member}' have categories of their own")
     info = typed_attribute(levels, "info", dict, {})

@@ -11,11 +11,14 @@ from scitfds.planning.propose.groups import choose_grouping, is_one_record, reco
 from scitfds.planning.propose.proposal import Partition, Proposal, nothing_usable
 from scitfds.planning.propose.records import propose_records
 from scitfds.planning.propose.rows import propose_rows
-from scitfds.planning.propose.splits import DEFAULT, by_split, names_mark_splits, split_of_file
+from scitfds.planning.propose.splits import DEFAULT, by_split, names_mark_splits
 from scitfds.planning.propose.tables import propose_frames, propose_tables
 from scitfds.planning.read.arrays import Record
+from scitfds.planning.split_names import split_of_file
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import joined
+
+_MOST_GAPS = 8
 
 
 def propose(survey: Survey, choices: Choices) -> Proposal:
@@ -34,7 +37,10 @@ def propose(survey: Survey, choices: Choices) -> Proposal:
     ]
     if not (propose_tables(proposal, files, format.name) or propose_frames(proposal, files)):
         _propose_arrays(proposal, files)
-    proposal.notices += survey.notices
+    gaps = list(dict.fromkeys(proposal.gaps))
+    proposal.notices += [*survey.notices, *gaps[:_MOST_GAPS]]
+    if more := gaps[_MOST_GAPS:]:
+        proposal.notices.append(f"{len(more):,} more arrays hold fill values in the same way.")
     unmarked = [name for name, split in marked.items() if split is None]
     if 0 < len(unmarked) < len(marked):
         proposal.notices.append(f"No split is named in {names.listed(unmarked)}: taken as train.")

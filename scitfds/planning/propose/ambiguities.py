@@ -63,6 +63,7 @@ class Candidate:
 
     def check_lengths(self, per: str | None, window: int | None) -> None:
         """Stops at arrays of another length that an index links in, or that are no metadata."""
+        self._check_dimension()
         competing, indexed = self._competing(), []
         if self._rest and not window:
             indexed = ragged.alternatives(self.contents, self.arrays, [*self.features, *competing])
@@ -70,7 +71,7 @@ class Candidate:
             return
         windows = [] if indexed or per or window else self._windows(competing)
         by_length = collections.defaultdict(list)
-        for array in competing:
+        for array in dict.fromkeys([*competing, *self._keyed_tables(competing)]):
             by_length[array.length].append(array)
         ranked = sorted(by_length.values(), key=total_bytes, reverse=True)
         offered = [self.main, *map(largest, ranked)][:_MOST_LENGTHS_OFFERED]
@@ -79,13 +80,38 @@ class Candidate:
         if indexed:
             cause = "offsets, counts or ids tie arrays of different lengths together"
         ways = [*indexed, *windows, *self._other_axes()]
-        unit = "window" if window else "row"
         for array in offered:
-            alike = _called([other for other in self.arrays if other.length == array.length])
-            meaning = f"each {unit} of {alike}, without the arrays of other lengths"
+            meaning = f"only the arrays of {array.length:,} rows"
             ways.append(Alternative(meaning, {"rows_of": absolute(array.name)}))
         one_schema = len({array.schema for array in (*self.features, *competing)}) == 1
         ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or per == "row")
+        raise self._ambiguity(cause, *ways, WHOLE_FILE)
+
+    def _keyed_tables(self, competing: Sequence[Array]) -> list[Array]:
+        """A column of ids with others of its length, in a group of their own, is a table."""
+        taken = {array.name[:-1] for array in competing}
+        rest = [array for array in self._rest if array.name[:-1] not in taken]
+        columns = collections.Counter((array.name[:-1], array.length) for array in rest)
+        ids = (a for a in rest if a.ndim == 1 < len(a.name) and a.name[-1].lower() == "id")
+        return [array for array in ids if columns[array.name[:-1], array.length] > 1]
+
+    def _check_dimension(self) -> None:
+        """netCDF lets the variables of an unlimited dimension be written to different lengths."""
+        along = [a for a in self.arrays if self._dim and self._dim in a.dims and a.size]
+        along.sort(key=lambda array: (not array.is_coordinate, array.nbytes))
+        by_length = {array.shape[array.dims.index(self._dim)]: array for array in along}
+        if len(by_length) < 2:
+            return
+        offered = sorted(by_length.items(), reverse=True)[:_MOST_LENGTHS_OFFERED]
+        lengths = ", ".join(f"{length:,} in '{joined(array.name)}'" for length, array in offered)
+        ways = (
+            Alternative(
+                f"only the variables with {length:,} steps",
+                {"rows_of": absolute(array.name), "axis": self._dim},
+            )
+            for length, array in offered
+        )
+        cause = f"its variables have different numbers of steps along '{self._dim}' ({lengths})"
         raise self._ambiguity(cause, *ways, WHOLE_FILE)
 
     def _competing(self) -> list[Array]:
@@ -98,17 +124,27 @@ class Candidate:
         # Arrays of these shapes describe an example's axes: wavelengths, a mask, a mean.
         inner = {s[a:b] for s in shapes for a in range(len(s)) for b in range(a + 1, len(s) + 1)}
 
+        def describes_axes(array: Array) -> bool:
+            shape = tuple(n for n in array.shape if n != 1)
+            is_names = is_name_list(array, strictly=True)
+            return array.is_coordinate or shape in inner or is_names or not (array.size and shape)
+
+        rest = [array for array in self._rest if not describes_axes(array)]
+        columns = collections.Counter(array.length for array in rest)
+
         def competes(array: Array) -> bool:
-            shape, length = tuple(n for n in array.shape if n != 1), array.length
-            describes_axes = array.is_coordinate or shape in inner or is_name_list(array)
-            if describes_axes or not (array.size and shape):
+            length = array.length
+            # Short arrays that would each be metadata may together be a table.
+            if columns[length] > 1 and length > max(rows, TINY // 4) and rows > 1:
+                return True
+            if is_name_list(array):
                 return False
             near = length > TINY // 2 and 0.8 <= length / max(rows, 1) <= 1.25
             is_labels = not array.is_text and LABEL.fullmatch(array.name[-1]) and length > TINY
             is_long = length > max(SHORT, rows // 10)
             return bool(near or is_labels or is_long or not is_minor(array, main_bytes))
 
-        return list(filter(competes, self._rest))
+        return list(filter(competes, rest))
 
     def check_shape(self) -> str:
         """Stops at a frame, a scene, a long signal or another axis. Returns a notice, if any."""
@@ -152,7 +188,9 @@ class Candidate:
             is_labels, count = LABEL.fullmatch(array.name[-1]), math.prod(array.shape)
             length = max(array.shape) if count in array.shape else array.shape[-1]
             stands_out = is_labels or length > max(shape[:-1], default=0)
-            if length == count and (is_labels or array.elements[0].is_integer):
+            # Integers in another branch of the file, such as a table's ids, only happen to fit.
+            is_near = self.main.name[: len(array.name) - 1] == array.name[:-1]
+            if length == count and (is_labels or (is_near and array.elements[0].is_integer)):
                 fitting = (axis for axis, n in enumerate(shape) if n == length > 2)
                 axes.update(() if array.is_coordinate else fitting)
             elif array.ndim > 1 and length == shape[-1] and stands_out:

@@ -3,14 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
 
 from scitfds.formats.attributes import Attributes, as_json, attribute_as_json
 from scitfds.formats.contents import Array, ArrayReader, Contents
-from scitfds.planning.names import Renaming
+from scitfds.planning.names import Renaming, listed
 from scitfds.planning.read.arrays import Feature
 from scitfds.support.nests import KeyPath, joined, nest
 from scitfds.support.types import Json
@@ -28,8 +28,8 @@ _MAX_BYTES = 16 << 20
 _MAX_VALUES_IN_ALL = 1 << 22
 
 LABEL = re.compile(r"y|(.*_)?(label|target|class)(s|es)?|.*_y|y_.*", re.I)
-_CLASS_LIST = re.compile(r"(list_)?(classes|categories)|(class|label|target|category)_?names", re.I)
-_COLUMN_LIST = re.compile(r"columns|(col|column|feature|channel|variable|field)_?names", re.I)
+CLASS_LIST = re.compile(r"(list_)?(classes|categories)|(class|label|target|category)_?names", re.I)
+COLUMN_LIST = re.compile(r"columns|(col|column|feature|channel|variable|field)_?names", re.I)
 _UNITS = re.compile(r"y?units?", re.I)
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
 
@@ -38,7 +38,7 @@ def is_name_list(array: Array, strictly: bool = False) -> bool:
     """A short list of strings. `strictly`: one that is called a list of classes or columns."""
     if not array.is_text or not array.ndim or array.size > _MAX_VALUES:
         return False
-    called = _CLASS_LIST.fullmatch(array.name[-1]) or _COLUMN_LIST.fullmatch(array.name[-1])
+    called = CLASS_LIST.fullmatch(array.name[-1]) or COLUMN_LIST.fullmatch(array.name[-1])
     # One called `classes` may be each row's class, and ends up a feature if it is as long as them.
     if strictly:
         return bool(called) and array.name[-1].lower() not in ("classes", "categories")
@@ -100,9 +100,8 @@ def attributes_of(
 
 
 def other_attributes(contents: Contents) -> dict[KeyPath, Attributes]:
-    """The attributes of groups that hold no arrays, such as a `/metadata` or `/config`."""
-    paths = [*(array.path for array in contents.arrays), *contents.skipped, *contents.problems]
-    used = {path[:depth] for path in paths for depth in range(len(path) + 1)}
+    """The attributes of what holds no usable array, such as a `/metadata` or `/config`."""
+    used = {a.path[:depth] for a in contents.arrays for depth in range(len(a.path) + 1)}
     return {path: some for path, some in contents.attributes.items() if path not in used}
 
 
@@ -126,11 +125,11 @@ def describe(
     found["arrays"] = {joined(name): values for name, values in short.items()}
     # A list of class or column names goes to the one feature that it can belong to.
     for name, values in short.items():
-        if _CLASS_LIST.fullmatch(name[-1]) and _is_names(values):
+        if CLASS_LIST.fullmatch(name[-1]) and _is_names(values):
             codes = [feature for array, feature in every if array.name == (*name[:-1], "codes")]
             labels = [f for _, f in every if LABEL.fullmatch(f.name[-1]) and f.element.is_integer]
             key, owners = "class_names", codes or labels
-        elif _COLUMN_LIST.fullmatch(name[-1]):
+        elif COLUMN_LIST.fullmatch(name[-1]):
             key, owners = "columns", [feature for _, feature in every if _is_names(values, feature)]
         else:
             continue
@@ -153,9 +152,9 @@ def _describe_feature(found: Metadata, feature: Feature, attributes: Section) ->
     for key, value in attributes.items():
         if _UNITS.fullmatch(key) and isinstance(value, str) and value:
             found["units"][name] = value
-        elif _CLASS_LIST.fullmatch(key) and _is_names(value) and element.is_integer:
+        elif CLASS_LIST.fullmatch(key) and _is_names(value) and element.is_integer:
             found["class_names"][name] = value
-        elif _COLUMN_LIST.fullmatch(key) and _is_names(value, feature):
+        elif COLUMN_LIST.fullmatch(key) and _is_names(value, feature):
             found["columns"][name] = value
 
 
@@ -211,8 +210,16 @@ def entries(merged: Metadata, key: str) -> list[tuple[str, Json]]:
     return [entry for source in (merged, *sources) for entry in source.get(key, {}).items()]
 
 
-def packed_features(merged: Metadata, features: Iterable[str]) -> list[str]:
-    """Features whose stored numbers are not yet the physical values."""
-    each = entries(merged, "attributes")
-    packed = {name for name, some in each if isinstance(some, dict) and some.keys() & _PACKING}
-    return [name for name in features if name in packed]
+def packing_notices(merged: Metadata, features: Iterable[str]) -> Iterator[str]:
+    """Of features whose stored numbers are not yet the physical values."""
+    own = cast(dict[str, Metadata], merged.get(BY_SOURCE, {})).values()
+    features = set(features)
+    for place, sources in (("", [merged]), (f"['{BY_SOURCE}'][SOURCE]", own)):
+        each = (entry for source in sources for entry in source.get("attributes", {}).items())
+        held = ((name, some) for name, some in each if name in features and isinstance(some, dict))
+        if found := [(name, key) for name, some in held for key in _PACKING if key in some]:
+            packed, keys = (list(dict.fromkeys(side)) for side in zip(*found, strict=True))
+            yield (
+                f"{listed(packed)} keep their stored values. To unpack them, apply "
+                f"{' and '.join(keys)} from info.metadata{place}['attributes']."
+            )

@@ -1,7 +1,7 @@
 """A `Proposal`: one reading of the source, which the other modules fill in."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from scitfds.errors import SourceError, UsageError
@@ -9,6 +9,7 @@ from scitfds.formats.contents import Array, Contents
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices, SchemaMismatch
+from scitfds.planning.propose.meanings import Meanings, check_pieces
 from scitfds.planning.propose.metadata import Metadata, ShortArrays, renamed
 from scitfds.planning.read.tables import Renamed
 from scitfds.support.nests import KeyPath, joined
@@ -34,6 +35,8 @@ class SourceTable:
     table: Table
     metadata: Metadata
     series: str = ""  # tells apart tables of one file that do not continue each other
+    # What gives its values their meaning, beyond the metadata. It is read only if there are others.
+    meanings: Callable[[], Meanings] = dict
 
     def renamed(self, new: names.Renaming) -> "SourceTable":
         table = Renamed(self.table, new, {}) if new else self.table
@@ -46,6 +49,7 @@ class Proposal:
         self.example = ""  # what one example is, in words
         self.tables: list[SourceTable] = []
         self.notices: list[str] = []
+        self.gaps: list[str] = []  # notices of fill values
         self.left_out: dict[str, None] = {}  # the arrays and columns that the user left out
         self.skipped: dict[str, str] = {}  # the reason for each other one that is not stored
         self.origin: KeyPath = ()  # the feature that only says where an example came from
@@ -92,6 +96,11 @@ class Proposal:
                 raise problem
             self.left_out[joined(path)] = None
         self.skipped.update({joined(p): s for p, s in contents.skipped.items() if self.keeps(p)})
+        for path in filter(self.keeps, () if self.choices.allow_mixed else contents.pieces):
+            check_pieces(contents, path)
+        self.gaps += (gap for p, some in contents.gaps.items() if self.keeps(p) for gap in some)
+        lost = (f"{joined(p)}@{name}" for p, name in contents.lost_attributes if not self.skips(p))
+        self.skipped.update(dict.fromkeys(lost, "it is an attribute with no plain value"))
         chosen = []
         for array in contents.arrays:
             kept = tuple(e for e in array.elements if self.keeps((*array.path, *e.path)))

@@ -24,6 +24,7 @@ _HINTS = {
     "starts": re.compile(r"start|first|begin|offset|ptr|index|indices", re.IGNORECASE),
 }
 _ID_NAME = re.compile(r"(^|_)(id|idx|index|number|event|row)$|[a-z]I[dD]$")
+_OWN_ID = re.compile(r"_?(id|idx|index|number|row)", re.IGNORECASE)
 # These add up to the number of rows without saying which rows are meant.
 _TALLY_NAME = re.compile(r"shape|dims|class|split|hist|bin", re.IGNORECASE)
 
@@ -93,10 +94,11 @@ class _Search:
             done = {rows, *(index.total for index in indexes)}
             for array in (array for array in self._arrays if array.length not in done):
                 for ids in filter(_is_called_id, self._vectors[array]):
-                    indexes += self._by_id(ids, rows)
+                    indexes += filter(self._refers_to_rows, self._by_id(ids, rows))
             flags = self._flags(indexes, rows)
             through = names.listed(dict.fromkeys(index.lstrip("/") for _, index, _ in flags))
-            yield Alternative(f"ragged rows, through {through}", {"ragged": flags})
+            runs = names.listed(dict.fromkeys(target.lstrip("/") or "/" for target, _, _ in flags))
+            yield Alternative(f"ragged rows of {runs}, through {through}", {"ragged": flags})
 
     def named(
         self, path: Path, target: str, name: str, form: str | None = None
@@ -179,7 +181,7 @@ class _Search:
                 if index.rows > 1 and (index.form != "starts" or _is_hinted(index)):
                     yield index
             if array.length in totals and _is_called_id(vector):
-                yield from self._by_id(vector)
+                yield from filter(self._refers_to_rows, self._by_id(vector))
 
     def _by_id(self, ids: IntVector, rows: int | None = None) -> list[RaggedIndex]:
         """Items carry their row's id, under the name that the rows give it too. One at most."""
@@ -191,6 +193,13 @@ class _Search:
             if is_sorted and index.leaves_nothing_out(self._reader):
                 return [index]
         return []
+
+    def _refers_to_rows(self, index: RaggedIndex) -> bool:
+        """Two tables that each number their own rows have matching ids, and nothing in common."""
+        ids = self._summary(index.vector)
+        only_counts = ids.last - ids.first + 1 == index.total
+        is_own = only_counts or _OWN_ID.fullmatch(index.vector.name[-1])
+        return not is_own or index.longest_row(self._reader) > 1
 
     def _flags(self, indexes: Sequence[RaggedIndex], rows: int) -> list[list[str]]:
         """The values of --ragged that give each array the index whose name is most like its own."""

@@ -1,15 +1,16 @@
 """Examples that are whole records: each group, array or file is one."""
 
+import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json
-from scitfds.formats.contents import TEXT, Array, Contents
+from scitfds.formats.contents import TEXT, Array, Contents, largest
 from scitfds.formats.parts import Field, Values
 from scitfds.planning import names
-from scitfds.planning.propose import metadata
+from scitfds.planning.propose import meanings, metadata
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
 from scitfds.planning.read.arrays import Feature, FromHeaders, Record, RecordsTable, columns_of
 from scitfds.support.nests import KeyPath, joined
@@ -36,19 +37,42 @@ def propose_records(
         # Attributes of the groups within a record are told from the file's own by a star.
         owners = {array.name for array in features}
         constant = {k if k in owners else ("*", *k): some for k, some in constant.items()}
+    _note_irregular(proposal, every, irregular, noun)
     rows = slice(0)
     for partition, records in held:
         contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
         own = {name: (field, values[rows]) for name, (field, values) in varying.items()}
         table = RecordsTable(contents, records, columns, own)
         rest = outside(records, (*partition.arrays, *partition.shared))
-        around = {} if noun == "file" else _attributes_around(contents, records[0])
+        around = {} if noun == "file" else _attributes_around(contents, records)
         attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
         short = proposal.short_arrays.read(contents, rest)
         described = metadata.describe(features, attributes, short)
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
             described["member_attributes"] = {**odd}
-        proposal.add(SourceTable(partition.label, partition.split, table, described))
+        axes = functools.partial(meanings.along_axes, contents, features, rest)
+        proposal.add(SourceTable(partition.label, partition.split, table, described, meanings=axes))
+
+
+def _note_irregular(
+    proposal: Proposal,
+    every: Sequence[tuple[Contents, Record]],
+    irregular: Sequence[Mapping[str, Json]],
+    noun: str,
+) -> None:
+    """An attribute that differs and is no feature does not come with its example."""
+    if not (keys := dict.fromkeys(key for some in irregular for key in some)):
+        return
+    proposal.notices.append(
+        f"No feature is made of {names.listed(keys)}: such an attribute is missing in some "
+        f"{noun}s, differs in type, or is no tensor. The metadata has it as 'member_attributes'."
+    )
+    if not proposal.choices.allow_mixed:
+        claimants = [
+            meanings.Claimant(contents.path, record.label, meanings.of_attributes(some))
+            for (contents, record), some in zip(every, irregular, strict=True)
+        ]
+        meanings.check_agreement(claimants, main=joined(largest(every[0][1].arrays).name))
 
 
 def outside(records: Iterable[Record], arrays: Iterable[Array]) -> list[Array]:
@@ -65,9 +89,10 @@ def _attributes(contents: Contents, record: Record, noun: str) -> RecordAttribut
     return {(owner, name): value for owner, some in found.items() for name, value in some.items()}
 
 
-def _attributes_around(contents: Contents, record: Record) -> dict[KeyPath, Attributes]:
-    path = record.group or record.arrays[0].path
-    above = {path[:depth]: contents.attributes.get(path[:depth], {}) for depth in range(len(path))}
+def _attributes_around(contents: Contents, records: Sequence[Record]) -> dict[KeyPath, Attributes]:
+    paths = (record.group or array.path for record in records for array in record.arrays)
+    groups = (path[:depth] for path in paths for depth in range(len(path)))
+    above = {group: contents.attributes.get(group, {}) for group in groups}
     return {**above, **metadata.other_attributes(contents)}
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import json
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -11,6 +12,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, ragged
 from scitfds.planning.propose.ambiguities import RECORD_AXIS, Candidate, is_slower_signal
+from scitfds.planning.propose.meanings import along_axes
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
 from scitfds.planning.read.arrays import SlicedArray, SliceTable
@@ -34,6 +36,9 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     choices, first = proposal.choices, partitions[0]
     # The largest is the least likely to have two lengths that are equal by chance.
     model = max(partitions, key=lambda partition: total_bytes(partition.arrays))
+    if not any(array.ndim for array in model.arrays):
+        cause = f"{model.label} holds only scalars, so no rows"
+        raise SourceError(model.contents.path, cause, "Use --per group or --per file.")
     settle = _ragged_slicing if choices.ragged else _slicing
     slicing = settle(model.contents, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
@@ -56,7 +61,10 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
             others[partition.file] | metadata.attributes_of(contents, [*arrays, *partition.shared]),
             proposal.short_arrays.read(contents, [*rest, *partition.shared]),
         )
-        source = SourceTable(partition.label, partition.split, table, described, partition.record)
+        axes = functools.partial(along_axes, contents, table.features, [*rest, *partition.shared])
+        source = SourceTable(
+            partition.label, partition.split, table, described, partition.record, axes
+        )
         proposal.add(source, noun)
     if slicing.notice and not noun and len(files) == len(partitions):
         _check_parameters(proposal)

@@ -1,28 +1,18 @@
 """The splits that the names of files, groups and arrays mark."""
 
 import collections
-import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
 
 from scitfds.formats.contents import Array, absolute, total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, is_split_name
 from scitfds.planning.propose.metadata import too_large
 from scitfds.planning.propose.proposal import Partition
-from scitfds.planning.split_names import split_in, split_named
+from scitfds.planning.split_names import split_named
 from scitfds.support.nests import KeyPath, joined
 
 DEFAULT = "train"
-
-
-def split_of_file(relative: str) -> str | None:
-    """A folder that is named for a split decides; then the file; then a word in a folder."""
-    *folders, file = PurePosixPath(relative).parts
-    folders.reverse()
-    found = itertools.chain(map(split_named, folders), map(split_in, (file, *folders)))
-    return next(filter(None, found), None)
 
 
 def names_mark_splits(arrays: Iterable[Array]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, total_bytes
 from scitfds.formats.hdf5 import blocks
 from scitfds.formats.parts import Field, Values
-from scitfds.planning.names import common_group
+from scitfds.planning.names import common_group, listed
 from scitfds.planning.read.indexes import RowIndex
 from scitfds.planning.read.tables import BaseTable, check_example_size
 from scitfds.support.nests import KeyPath, Tree, joined, nest
@@ -102,6 +103,10 @@ def _features(
     return features
 
 
+def _has(features: Iterable[Feature], name: KeyPath) -> bool:
+    return any(name == path for feature in features for path, _ in feature.fields())
+
+
 def _runs(starts: np.ndarray, nbytes: int) -> list[tuple[int, int]]:
     """Cuts rows into runs of about `nbytes`, given the byte at which each row starts."""
     cuts = np.flatnonzero(np.diff(starts // nbytes)) + 1
@@ -156,6 +161,11 @@ class SliceTable(BaseTable):
                 self.features[one.array] = _features(one.array, one.example_shape, group, values)
         fields = (item for some in self.features.values() for one in some for item in one.fields())
         super().__init__(contents.path, fields, ranges)
+
+    def narrowed(self, name: KeyPath) -> SliceTable:
+        narrow = copy.copy(self)
+        narrow._sliced = [one for one in self._sliced if _has(self.features[one.array], name)]
+        return narrow
 
     def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
         with self._open() as reader:
@@ -240,10 +250,16 @@ def _column(first: Array, arrays: list[tuple[Contents, Array]], group: KeyPath) 
         elif first.ndim and not array.size:
             shape = (None, *shape[1:])
         else:
-            one, other = (f"'{joined(a.path)}' is {a.summary}" for a in (array, first))
+            one, other = (f"'{joined(a.path)}' is {_summary(a)}" for a in (array, first))
+            other += f" in {arrays[0][0].path.name}" * (arrays[0][0] is not contents)
             remedy = "Convert them apart, or leave it out with --skip."
             raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
     return RecordColumn(first, shape, _features(first, shape, group, read_all()))
+
+
+def _summary(array: Array) -> str:
+    members = [f"{name}={value}" for element in array.elements for name, value in element.enum]
+    return f"{array.summary} {listed(members)}".strip()
 
 
 class RecordsTable(BaseTable):
@@ -267,6 +283,13 @@ class RecordsTable(BaseTable):
         fields = [item for column in columns for one in column.features for item in one.fields()]
         fields += [(name, field) for name, (field, _) in from_headers.items()]
         super().__init__(contents.path, fields, _runs(starts, blocks.BLOCK_BYTES))
+
+    def narrowed(self, name: KeyPath) -> RecordsTable:
+        narrow = copy.copy(self)
+        places = [n for n, column in enumerate(self._columns) if _has(column.features, name)]
+        narrow._columns = [self._columns[n] for n in places]
+        narrow._keys = [[keys[n] for n in places] for keys in self._keys]
+        return narrow
 
     def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
         with self._open() as reader:

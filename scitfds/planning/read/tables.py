@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -41,11 +43,19 @@ class BaseTable:
     def ranges(self) -> list[tuple[int, int]]:
         return self._ranges
 
+    def narrowed(self, name: KeyPath) -> Table:
+        """A table that still reads the feature `name`, and as little else as it can."""
+        return cast(Table, self)
+
     def _ranges_within(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         place = bisect.bisect_right(self._ranges, start, key=lambda rows: rows[1])
         while place < len(self._ranges) and self._ranges[place][0] < stop:
             yield max(self._ranges[place][0], start), min(self._ranges[place][1], stop)
             place += 1
+
+
+def narrowed(table: Table, name: KeyPath) -> Table:
+    return table.narrowed(name) if isinstance(table, BaseTable) else table
 
 
 def _nested(path: Path, fields: Sequence[tuple[KeyPath, Field]]) -> nests.Tree[Field]:
@@ -82,6 +92,12 @@ class Renamed(BaseTable):
         fields = [(new, before[old]) for old, new in self._names.items()]
         fields += [(name, Field(TEXT)) for name in constants]
         super().__init__(table.path, fields, table.ranges())
+
+    def narrowed(self, name: KeyPath) -> Table:
+        narrow = copy.copy(self)
+        narrow._names = {old: new for old, new in self._names.items() if new == name}
+        narrow._table = narrowed(self._table, next(iter(narrow._names or self._names)))
+        return narrow
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
         for block in flat_blocks(self._table, start, stop):

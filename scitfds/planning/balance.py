@@ -1,0 +1,70 @@
+"""Notices about a conversion's splits: a class that one lacks, a series that is cut."""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from scitfds.formats.attributes import text
+from scitfds.formats.parts import Part
+from scitfds.formats.tables import Table
+from scitfds.planning import names
+from scitfds.planning.read.parts import PartRows, read_part
+from scitfds.planning.read.tables import narrowed
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath, joined
+
+# With more distinct values than this, a label is a quantity or an id.
+_MOST_CLASSES = 1 << 15
+Splits = Mapping[str, Sequence[Part[PartRows]]]
+
+
+def divided_series(labels: Sequence[str], splits: Splits) -> Iterator[str]:
+    """`labels` has one for each table, which is a trajectory or another run of related rows."""
+    homes: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for split, parts in splits.items():
+        for part in parts:
+            homes[labels[part.detail.table]][split] = None
+    if cut := [label for label, some in homes.items() if len(some) > 1]:
+        yield (
+            f"--splits cuts through {names.listed(cut)}: the first has rows in "
+            f"{' and '.join(homes[cut[0]])}. Related rows in two splits make a model look better "
+            "than it is. To keep them together, name the splits in the sources."
+        )
+
+
+def missing_classes(
+    tables: Sequence[Table], splits: Splits, labels: Mapping[KeyPath, Sequence[str]]
+) -> Iterator[str]:
+    """Reads the labels, and as little else as the tables allow."""
+    splits = {split: parts for split, parts in splits.items() if parts}
+    for label, class_names in labels.items() if len(splits) > 1 else ():
+        narrow = [narrowed(table, label) for table in tables]
+        held = {split: _classes(narrow, parts, label) for split, parts in splits.items()}
+        every = set().union(*held.values())
+        count = sum(part.expected_examples or 0 for parts in splits.values() for part in parts)
+        if len(every) > min(_MOST_CLASSES, count if class_names else count // 2):
+            continue
+        for split, some in held.items():
+            if missing := [_name(value, class_names) for value in sorted(every - some)]:
+                yield (
+                    f"Split '{split}' lacks {len(missing):,} of the {len(every):,} classes of "
+                    f"'{joined(label)}': {names.listed(missing)}."
+                )
+
+
+def _classes(tables: Sequence[Table], parts: Sequence[Part], label: KeyPath) -> set[int | str]:
+    found = set[int | str]()
+    for block in (block for part in parts for block in read_part(tables, part)):
+        column = cast(np.ndarray, nests.flatten(block.columns)[label])
+        values = set(np.ravel(column).tolist())
+        found.update(value if isinstance(value, int) else text(value) for value in values)
+        if len(found) > _MOST_CLASSES:
+            break
+    return found
+
+
+def _name(value: int | str, class_names: Sequence[str]) -> str:
+    is_named = isinstance(value, int) and 0 <= value < len(class_names)
+    return class_names[int(value)] if is_named else str(value)
