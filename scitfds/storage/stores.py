@@ -57,7 +57,8 @@ def _identity(file: str | int) -> Identity:
         stat = os.stat(file)
     except OSError:  # reported if the shard is ever needed
         return Identity(-1, -1)
-    return Identity(stat.st_size, stat.st_ino)
+    # A file system soon gives the inode of a deleted file to a new one.
+    return Identity(stat.st_size, f"{stat.st_ino} {stat.st_mtime_ns}")
 
 
 def cannot_open(path: str, error: OSError) -> DatasetError:
@@ -100,7 +101,7 @@ class LocalStore:
             try:
                 # A rebuilt shard would pass every CRC, and mix two datasets in one run.
                 if _identity(fd).version != self.identity(file).version:
-                    cause = "the shard was replaced while it was being read"
+                    cause = "the shard was truncated or replaced while it was being read"
                     raise DatasetError(path, cause, "Load the dataset again.")
                 read(np.where(files == file, fd, -1))
                 keep = self._fds[file] < 0 and len(_held) < _limit()

@@ -8,8 +8,9 @@ from scitfds.errors import UsageError
 from scitfds.loading.gaps import index_windows
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
 from scitfds.loading.windows import Windows
-from scitfds.storage import records
+from scitfds.storage import manifest, records
 from scitfds.storage.dataset import DatasetName
+from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.types import PathLike
 from scitfds.tf import graph, indexed
@@ -65,7 +66,10 @@ def load(
     if engine == "graph" or (engine == "auto" and (stored.is_remote or graph.is_needed())):
         pieces = stored.pieces(split)
         stored.check_shards(piece.path for piece in pieces)
-        files = [graph.FileRange(*piece) for piece in pieces]
+        witness = f"{stored.folder}/{manifest.FILENAME if stored.manifest else INFO_FILE}"
+        with tf.init_scope():  # `load` may be called while a function is traced
+            expected = int(graph.fingerprint(witness))
+        files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
         return graph.pipeline(files, stored.record_bytes, shaper, options)
     if stored.is_remote:
         raise UsageError(f"The indexed engine cannot read {stored.folder}. Use engine='graph'.")

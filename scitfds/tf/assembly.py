@@ -1,6 +1,7 @@
 """The tf.data settings that both engines share."""
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -13,6 +14,12 @@ from scitfds.tf.transforms.base import Batched
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_assembled: weakref.WeakValueDictionary[int, tf.data.Dataset] = weakref.WeakValueDictionary()
+
+
+def keeps_no_batches(dataset: tf.data.Dataset) -> bool:
+    """True for a dataset of our own, to which the user has added no stage."""
+    return id(dataset) in _assembled
 
 
 def traced(function: Callable[P, R]) -> Callable[P, R]:
@@ -59,7 +66,9 @@ def assemble(
     policy = tf.data.experimental.AutoShardPolicy
     sharded = options.world_size > 1
     settings.experimental_distribute.auto_shard_policy = policy.OFF if sharded else policy.DATA
-    return dataset.with_options(settings)
+    dataset = dataset.with_options(settings)
+    _assembled[id(dataset)] = dataset
+    return dataset
 
 
 def _example_bytes(spec: tf.TypeSpec) -> int:

@@ -31,6 +31,13 @@ class FileRange:
     take: int
     compression: str = ""
     alone: bool = False  # taken to hold one record without looking, so more are an error
+    # A file that a rebuild changes, and its `fingerprint` when the dataset was opened.
+    witness: str = ""
+    expected: int = 0
+
+
+def fingerprint(path: "tf.Tensor | str") -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(tf.io.read_file(path), 2**31 - 1)
 
 
 def is_needed() -> bool:
@@ -135,8 +142,19 @@ def _records(
     files: Sequence[FileRange], shuffle_seed: "tf.Tensor | None" = None
 ) -> tf.data.Dataset:
     def read(
-        path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor, compression: tf.Tensor, alone: tf.Tensor
+        path: tf.Tensor,
+        skip: tf.Tensor,
+        take: tf.Tensor,
+        compression: tf.Tensor,
+        alone: tf.Tensor,
+        witness: tf.Tensor,
+        expected: tf.Tensor,
     ) -> tf.data.Dataset:
+        def unless_replaced(_: tf.Tensor) -> tf.Tensor:
+            is_same = fingerprint(witness) == tf.cast(expected, tf.int64)
+            fault = "the dataset was replaced while it was being read. Load it again."
+            return _refused(path, is_same, path, fault)
+
         def only(pair: tf.Tensor) -> tf.Tensor:
             fault = "it holds several records, where one a file was expected"
             return _refused(pair[0], tf.size(pair) == 1, path, fault)
@@ -150,7 +168,12 @@ def _records(
         # TensorFlow would pass over a file that ends early in silence.
         guard = tf.data.Dataset.range(1).map(traced(ended_early))
         records = records.skip(tf.cast(skip, tf.int64)).concatenate(guard)
-        return records.take(tf.cast(take, tf.int64))
+        records = records.take(tf.cast(take, tf.int64))
+        if not files[0].witness:
+            return records
+        # A rebuilt shard would pass every CRC. `skip` runs the check, and yields nothing.
+        check = tf.data.Dataset.range(1).map(traced(unless_replaced)).skip(1)
+        return check.concatenate(records).concatenate(check)
 
     columns = zip(*map(dataclasses.astuple, files), strict=True)
     ranges = tf.data.Dataset.from_tensor_slices(tuple(map(list, columns)))

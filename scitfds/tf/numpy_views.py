@@ -1,5 +1,6 @@
 """`scitfds.as_numpy`."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -8,13 +9,15 @@ import tensorflow as tf
 
 from scitfds.loading.request import Nest
 from scitfds.support.types import Values
+from scitfds.tf.assembly import keeps_no_batches
 from scitfds.tf.transforms.base import Batched
 
 
 def as_numpy(dataset: tf.data.Dataset) -> "NumpyBatches":
-    """The batches of `scitfds.load` as writable NumPy arrays that share its memory.
+    """A dataset's batches as writable NumPy arrays. A ragged feature becomes a list of arrays.
 
-    A ragged feature becomes a list of arrays.
+    Those that come straight from `scitfds.load` are not copied. Any others are, since a stage such
+    as `cache` may still hold them.
     """
     return NumpyBatches(dataset)
 
@@ -27,8 +30,9 @@ class NumpyBatches:
         return len(self._dataset)
 
     def __iter__(self) -> Iterator["Nest[Values]"]:
+        convert = functools.partial(_as_array, share=keeps_no_batches(self._dataset))
         for batch in self._dataset:
-            yield tf.nest.map_structure(_as_array, batch)
+            yield tf.nest.map_structure(convert, batch)
 
 
 class _Writable:
@@ -39,10 +43,10 @@ class _Writable:
         self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
 
 
-def _as_array(value: Batched) -> Values:
+def _as_array(value: Batched, share: bool) -> Values:
     if isinstance(value, tf.RaggedTensor):
-        return _as_rows(value)
-    if value.dtype == tf.string or not value.shape.num_elements():
+        return _as_rows(value, share)
+    if not share or value.dtype == tf.string or not value.shape.num_elements():
         return value.numpy()
     # The buffer protocol knows no bfloat16.
     bits = tf.bitcast(value, tf.uint16) if value.dtype == tf.bfloat16 else value
@@ -50,8 +54,8 @@ def _as_array(value: Batched) -> Values:
     return shared.view(value.dtype.as_numpy_dtype)
 
 
-def _as_rows(ragged: tf.RaggedTensor) -> Values:
-    rows = _as_array(ragged.flat_values)
+def _as_rows(ragged: tf.RaggedTensor, share: bool) -> Values:
+    rows = _as_array(ragged.flat_values, share)
     for splits in reversed(ragged.nested_row_splits):
         bounds = splits.numpy().tolist()
         rows = [_stacked(rows[start:stop]) for start, stop in itertools.pairwise(bounds)]

@@ -89,7 +89,8 @@ next(alive)
     assert run_python("-c", script, data_dir).code == 0
 
 
-def test_numpy_batches_are_writable_and_not_copied():
+def test_numpy_batches_are_writable_and_not_copied(monkeypatch):
+    monkeypatch.setattr("scitfds.tf.numpy_views.keeps_no_batches", lambda _: True)
     tensor = tf.range(1000.0)
     (array,) = scitfds.as_numpy([tensor])
     array[0] = 7
