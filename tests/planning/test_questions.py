@@ -152,7 +152,7 @@ def test_short_columns_of_text_are_a_table_together(dtype, width, tmp_path, answ
 
 @pytest.mark.parametrize(
     ("names", "key"),
-    [(["KAN.20150921_EV", "B087.20111102_NO", "Q1.20090101_EV"], "kind"), ("uvw", "category")],
+    [(["KAN.20150921_EV", "B087.20111102_NO", "Q1.20090101_EV"], "kind"), ("uvw", "label")],
 )
 def test_arrays_with_ids_or_labels_may_be_the_examples(names, key, tmp_path, answers, cli):
     arrays = {f"data/{name}": numbers(20, 3, seed=n) for n, name in enumerate(names)}
@@ -162,6 +162,13 @@ def test_arrays_with_ids_or_labels_may_be_the_examples(names, key, tmp_path, ans
     assert sorted(traces[f"data@{key}"]) == [b"a", b"a", b"b"]
     assert "No feature is made of 'data@pick'" in cli("inspect", path, "--per", "array").out
     assert [some["data@pick"] for some in traces.metadata["member_attributes"].values()].count("")
+
+
+@pytest.mark.parametrize(("attribute", "asks"), [("magnitude", True), ("long_name", False)])
+def test_fields_are_told_from_recordings_by_their_attributes(attribute, asks, tmp_path, cli):
+    arrays = {name: numbers(20, 3) for name in ("north", "south", "east", "west")}
+    path = write(tmp_path / "a.h5", arrays, {name: {attribute: name} for name in arrays})
+    assert ("--per array" in cli("inspect", path).out) == asks
 
 
 def test_tables_that_each_number_their_rows_are_not_joined(tmp_path, cli):

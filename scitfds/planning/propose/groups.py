@@ -4,10 +4,11 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from scitfds.errors import SourceError
-from scitfds.formats.contents import Array, absolute, total_bytes
+from scitfds.formats.attributes import attribute_as_json
+from scitfds.formats.contents import Array, Contents, absolute, total_bytes
 from scitfds.formats.discovery import natural_key
 from scitfds.planning import names
 from scitfds.planning.choices import (
@@ -19,6 +20,7 @@ from scitfds.planning.choices import (
     Choices,
 )
 from scitfds.planning.propose import metadata
+from scitfds.planning.propose.meanings import gives_meaning
 from scitfds.planning.propose.proposal import Partition
 from scitfds.planning.propose.records import outside
 from scitfds.planning.propose.rows import main_signal
@@ -26,8 +28,10 @@ from scitfds.planning.read.arrays import Record
 from scitfds.support.nests import KeyPath, joined
 
 _MANY_ARRAYS = 8
-# Not a bare `label`, which a column has as its title.
-_CLASS = re.compile(r"(.*_)?(class|category|target)|.+_label", re.I)
+_CLASS = re.compile(r"(.*_)?(class|category|target|label)", re.I)
+_OF_A_COLUMN = re.compile(
+    r"(.*_)?(name|title|label|desc|description|doc|comment|quantity|min|max|mean|std|range)", re.I
+)
 _COLUMN_STEM = re.compile(r"[a-z]|col|column|feat|feature|field|var|attr|ch|chan|channel", re.I)
 
 
@@ -116,8 +120,10 @@ def choose_grouping(partition: Partition, choices: Choices) -> Grouping | None:
         raise Ambiguity(contents.path, "it holds the weights of a model", [WHOLE_FILE])
     # `input/0001` and `target/0001` are two series of numbered arrays, not two groups.
     both: Sequence[Grouping | None]
-    with_labels = {p for p, some in contents.attributes.items() if any(map(_CLASS.fullmatch, some))}
-    both = _find_groups(arrays, False), _find_numbered(arrays, False, with_labels)
+    with_rows = [array for array in arrays if array.ndim]
+    are_examples = _look_like_examples(contents, with_rows)
+    numbered = _find_numbered(arrays, False) or (NumberedArrays() if are_examples else None)
+    both = _find_groups(arrays, False), numbered
     candidates = [(grouping, grouping.records(arrays)) for grouping in both if grouping]
     found, records = max(candidates, key=lambda pair: len(pair[1]), default=(None, []))
     # Entries with a signal each are examples; monitors or detectors beside one are not.
@@ -128,14 +134,11 @@ def choose_grouping(partition: Partition, choices: Choices) -> Grouping | None:
         alike = len({array.schema for array in arrays if array.ndim}) == 1 < len(arrays)
         return found or _find_groups(arrays, True) or (NumberedArrays() if alike else None)
     if isinstance(found, NumberedArrays):
-        arrays = [array for array in arrays if array.ndim]
         labels = names.listed(array.path for record in records for array in record.arrays)
         columns = Alternative("each row, with the arrays as its columns", {"per": "row"})
         cause = f"{labels} may be shards, columns or examples"
         ways = [STACKED, columns, EACH_ARRAY]
-        raise Ambiguity(
-            contents.path, cause, ways[::-1] if _are_named_as_examples(arrays) else ways
-        )
+        raise Ambiguity(contents.path, cause, ways[::-1] if are_examples else ways)
     return found
 
 
@@ -230,10 +233,8 @@ def _are_columns(records: Sequence[Record], held: Sequence[Array], arrays: Seque
     return bool(same_rows) and not (numbered and len(records) >= _MANY_ARRAYS)
 
 
-def _find_numbered(
-    arrays: Sequence[Array], insist: bool, with_labels: Container[KeyPath] = ()
-) -> NumberedArrays | None:
-    """Arrays of one type, numbered, labelled or many, that hold most of the bytes."""
+def _find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | None:
+    """Arrays of one type, numbered or many, that hold most of the bytes."""
     arrays = [array for array in arrays if array.ndim or insist]
     by_stem = collections.defaultdict(list)
     for array in arrays:
@@ -251,22 +252,27 @@ def _find_numbered(
     shapes = {array.shape for array in arrays}
     many = len(arrays) >= _MANY_ARRAYS and _are_siblings(arrays)
     varied = many and (len(shapes) > 2 or (arrays[0].ndim > 1 and len(arrays) >= 2 * _MANY_ARRAYS))
-    labelled = all(array.path in with_labels for array in arrays)
-    is_likely = varied or _are_named_as_examples(arrays) or (labelled and _are_siblings(arrays))
-    return (
-        NumberedArrays() if insist or (is_likely and not any(any(a.dims) for a in arrays)) else None
-    )
+    return NumberedArrays() if insist or (varied and not any(any(a.dims) for a in arrays)) else None
 
 
-def _are_named_as_examples(arrays: Sequence[Array]) -> bool:
-    """Siblings of one type, each with an id, a date or a hash in its name, are hardly columns."""
-
-    def has_id(array: Array) -> bool:
-        # A sensor or a wavelength has a short number, and is usually one column.
-        return sum(map(str.isdigit, array.name[-1])) >= (3 if array.ndim > 1 else 6)
-
-    stems = {_stem(array)[0] for array in arrays}
-    return _are_siblings(arrays) and len(stems) > 1 and all(map(has_id, arrays))
+def _look_like_examples(contents: Contents, arrays: Sequence[Array]) -> bool:
+    """Alike siblings are hardly columns if each has an id in its name, or facts of its own."""
+    if not _are_siblings(arrays) or any(any(array.dims) for array in arrays):
+        return False
+    # A vector is usually a column, and a sensor or a wavelength has a short number.
+    are_vectors, stems = arrays[0].ndim == 1, {_stem(array)[0] for array in arrays}
+    digits = min(sum(map(str.isdigit, array.name[-1])) for array in arrays)
+    if len(stems) > 1 and digits >= (6 if are_vectors else 3):
+        return True
+    each = [contents.attributes.get(array.path, {}) for array in arrays]
+    for name in set(each[0]).intersection(*each):
+        distinct = len({repr(attribute_as_json(some[name])) for some in each})
+        is_fact = not (are_vectors or _OF_A_COLUMN.fullmatch(name) or gives_meaning(name, True))
+        if _CLASS.fullmatch(name) and 1 < distinct < len(arrays):  # titles would not repeat
+            return True
+        if is_fact and distinct > 1 and len(arrays) >= _MANY_ARRAYS // 2:
+            return True
+    return False
 
 
 def _are_siblings(arrays: Sequence[Array]) -> bool:

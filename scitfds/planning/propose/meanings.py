@@ -203,7 +203,9 @@ def check_agreement(claimants: Sequence[Claimant], main: str, *ways: Alternative
         f"one number would mean different things: {subject.words}: {one} in {pair[0].label}, but "
         f"{another} in {pair[1].label}"
     )
-    if more := [other.words for other in differing if other != subject]:
+    # Units and class names are also listed as the attributes or arrays that they come from.
+    shown = {s: [one.meanings.get(s, _ABSENT).shown for one in pair] for s in differing}
+    if more := [other.words for other in differing if shown[other] != shown[subject]]:
         cause += f". Also different: {', '.join(more[:3])}" + ", and more" * (len(more) > 3)
     skipped = list(dict.fromkeys(subject.skip for subject in differing))
     if all(skipped) and main not in skipped:
