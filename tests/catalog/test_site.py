@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import scitfds
+from scitfds.catalog.output import Output
 from scitfds.catalog.site import write_catalog
 from scitfds.errors import UsageError
 from scitfds.tf.stored import open_stored
@@ -160,6 +161,18 @@ def test_a_users_file_is_never_replaced(small_dir, tmp_path, cli, name):
     assert outcome.code == 1
     assert f"{name}: the catalog needs this name" in outcome.err
     assert [path.read_text() for path in out.iterdir()] == ["mine"]
+
+
+def test_a_file_that_the_user_has_changed_is_theirs(tmp_path):
+    Output(tmp_path, "html").write({"index.html": b"1", "a.html": b"1", "b.html": b"1"})
+    (tmp_path / "a.html").write_text("mine")
+    with pytest.raises(scitfds.ScitfdsError, match="did not write what is there"):
+        Output(tmp_path, "html").write({"a.html": b"2"})
+    Output(tmp_path, "html").write({"index.html": b"2"})
+    assert {p.name: p.read_text() for p in tmp_path.glob("*.html")} == {
+        "index.html": "2",
+        "a.html": "mine",
+    }
 
 
 def test_a_wrong_record_removes_nothing_outside_the_site(small_dir, tmp_path, cli):
