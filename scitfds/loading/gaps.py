@@ -28,10 +28,11 @@ def index_windows(stored: StoredDataset, selection: Selection, windows: Windows)
             "it in source order (see `scitfds convert --help`) to read windows."
         )
     time, step = windows.time, windows.step
-    if time is None and isinstance(clock := stored.metadata().get("time"), dict):
+    metadata = stored.metadata() if time is None else {}
+    if isinstance(clock := metadata.get("time"), dict):
         time, step = clock.get("feature"), clock.get("step")
     if time is None:
-        _warn_if_rows_are_series(stored)
+        _warn_if_rows_are_series(stored, metadata)
     gaps = (
         _clock_gaps(stored, selection, time, step)
         if time and step
@@ -40,13 +41,13 @@ def index_windows(stored: StoredDataset, selection: Selection, windows: Windows)
     return WindowIndex(np.unique([*selection.firsts[:-1], *gaps]), len(selection), windows)
 
 
-def _warn_if_rows_are_series(stored: StoredDataset) -> None:
+def _warn_if_rows_are_series(stored: StoredDataset, metadata: dict[str, Json]) -> None:
     """Arrays of (trajectory, time, ...) look just like arrays of (time, ...) once they are rows."""
     options = stored.manifest.options if stored.manifest else {}
     are_steps = any(_TIME.fullmatch(f.path[-1]) for f in stored.features if not f.shape)
     if are_steps or not options.get("converted") or {"stack", "window", "axis"} & options.keys():
         return
-    short = cast(dict[str, Json], stored.metadata().get("arrays", {}))
+    short = cast(dict[str, Json], metadata.get("arrays", {}))
     clocks = [len(v) for k, v in short.items() if isinstance(v, list) and _TIME.fullmatch(k)]
     is_whole = any(f.path in (("group",), ("array",), ("file",)) for f in stored.features)
     for feature in (feature for feature in stored.features if feature.shape):

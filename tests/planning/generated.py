@@ -10,18 +10,11 @@ import hdf5plugin
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
+from tests.planning import helpers
 from tests.planning.helpers import write
 
 TYPES = ["u1", "i1", "<i2", ">i2", ">u2", "<i4", ">u4", "<i8", ">u8", "<f2", ">f4", "<f8", ">f8"]
-FILTERS = [
-    {},
-    {"compression": "gzip"},
-    {"compression": "gzip", "shuffle": True},
-    {"compression": "lzf", "fletcher32": True},
-    dict(hdf5plugin.Zstd()),
-    dict(hdf5plugin.Blosc()),
-    dict(hdf5plugin.LZ4()),
-]
+FILTERS = [*helpers.FILTERS, dict(hdf5plugin.LZ4())]
 MEANINGS = {"units": ("m", "km"), "scale_factor": (0.5, 2.0), "calendar": ("noleap", "360_day")}
 
 

@@ -3,10 +3,20 @@
 import shlex
 
 import h5py
+import hdf5plugin
 import numpy as np
 
 from scitfds.support import nests
 from tests.support import assert_same_bits, stock_examples
+
+FILTERS = [
+    {},
+    {"compression": "gzip"},
+    {"compression": "gzip", "shuffle": True},
+    {"compression": "lzf", "fletcher32": True},
+    dict(hdf5plugin.Zstd()),
+    dict(hdf5plugin.Blosc()),
+]
 
 
 def write(path, arrays, attributes=None, **file_options):

@@ -1,22 +1,13 @@
 """Every HDF5 type comes back bit for bit through stock TFDS."""
 
 import h5py
-import hdf5plugin
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from tests.planning.helpers import numbers, texts, write
+from tests.planning.helpers import FILTERS, numbers, texts, write
 
 NUMBERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
-FILTERS = [
-    {},
-    {"compression": "gzip"},
-    {"compression": "gzip", "shuffle": True},
-    {"compression": "lzf", "fletcher32": True},
-    dict(hdf5plugin.Zstd()),
-    dict(hdf5plugin.Blosc()),
-]
 NAMES = ["B:VIMIN", "B_VIMIN", "a b", "a.b", "größe", "x(%)", "_hidden", "A", "a", "q'\"$"]
 
 

@@ -15,7 +15,13 @@ from scitfds.formats.attributes import as_json, attribute_as_json, text
 from scitfds.formats.contents import Array, Contents
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity
-from scitfds.planning.propose.metadata import CLASS_LIST, COLUMN_LIST, Metadata, Section
+from scitfds.planning.propose.metadata import (
+    CLASS_LIST,
+    COLUMN_LIST,
+    Metadata,
+    Section,
+    is_called_a_list,
+)
 from scitfds.planning.read.arrays import Feature
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json
@@ -134,7 +140,7 @@ def along_axes(
             found[Subject(f"the axes of '{name}'", name, False)] = Meaning.of([*array.dims])
     for array in (array for array in rest if array.ndim and array.size):
         name = array.name[-1]
-        is_listed = array.is_text and (CLASS_LIST.fullmatch(name) or COLUMN_LIST.fullmatch(name))
+        is_listed = array.is_text and is_called_a_list(name)
         is_marked = is_listed or name in named or (array.is_coordinate and name in dims)
         is_vector = array.size in array.shape and array.size > 1
         # Coordinates may be the edges of cells.
@@ -197,14 +203,14 @@ def check_agreement(claimants: Sequence[Claimant], main: str, *ways: Alternative
     if not differing:
         return
     subject, pair = next(iter(differing.items()))
-    one, another = (claimant.meanings.get(subject, _ABSENT).shown for claimant in pair)
+    shown = {s: [each.meanings.get(s, _ABSENT).shown for each in pair] for s in differing}
+    one, another = shown[subject]
     another = "others" if one == another else another
     cause = (
         f"one number would mean different things: {subject.words}: {one} in {pair[0].label}, but "
         f"{another} in {pair[1].label}"
     )
     # Units and class names are also listed as the attributes or arrays that they come from.
-    shown = {s: [one.meanings.get(s, _ABSENT).shown for one in pair] for s in differing}
     if more := [other.words for other in differing if shown[other] != shown[subject]]:
         cause += f". Also different: {', '.join(more[:3])}" + ", and more" * (len(more) > 3)
     skipped = list(dict.fromkeys(subject.skip for subject in differing))

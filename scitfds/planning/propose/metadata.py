@@ -34,15 +34,20 @@ _UNITS = re.compile(r"y?units?", re.I)
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
 
 
+def is_called_a_list(name: str) -> bool:
+    """Of classes or of columns."""
+    return bool(CLASS_LIST.fullmatch(name) or COLUMN_LIST.fullmatch(name))
+
+
 def is_name_list(array: Array, strictly: bool = False) -> bool:
     """A short list of strings. `strictly`: one that is called a list of classes or columns."""
     if not array.is_text or not array.ndim or array.size > _MAX_VALUES:
         return False
-    called = CLASS_LIST.fullmatch(array.name[-1]) or COLUMN_LIST.fullmatch(array.name[-1])
+    called = is_called_a_list(array.name[-1])
     # One called `classes` may be each row's class, and ends up a feature if it is as long as them.
     if strictly:
-        return bool(called) and array.name[-1].lower() not in ("classes", "categories")
-    return bool(called) or (not array.is_variable_length and array.size <= TINY)
+        return called and array.name[-1].lower() not in ("classes", "categories")
+    return called or (not array.is_variable_length and array.size <= TINY)
 
 
 def is_minor(array: Array, main_bytes: int) -> bool:
