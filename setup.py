@@ -60,7 +60,9 @@ setup(
     ],
     extras_require={
         "cluster": ["distributed"],
+        "zarr": ["zarr>=3"],
         "test": [
+            "anndata",
             "build",
             "distributed",
             "grain",
@@ -69,6 +71,7 @@ setup(
             "jax",
             "markdown-it-py",
             "mypy",
+            "netCDF4",
             "pandas",
             "pytest",
             "pytest-xdist",
@@ -76,6 +79,8 @@ setup(
             "setuptools>=70.1",
             "tables",
             "torch==2.13.0",
+            "xarray",
+            "zarr>=3",
         ],
     },
 )
