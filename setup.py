@@ -43,6 +43,7 @@ setup(
         "tensorflow>=2.18",
         # tfds_private.py leans on this series' internals.
         "tensorflow-datasets>=4.9.10,<4.10",
+        "cftime",
         "charset-normalizer>=3.3",
         "filelock>=3.13",
         "h5py>=3.11",

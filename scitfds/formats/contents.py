@@ -60,7 +60,7 @@ class Element:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Array:
-    key: bytes | str  # its path in the file, as the format spells it
+    key: Hashable  # what its reader finds it by, such as its path in the file
     path: KeyPath
     name: KeyPath  # `path`, until planning takes out what tells examples or splits apart
     identity: Hashable  # equal for two links to one array
@@ -132,8 +132,11 @@ class Array:
 class ArrayReader(Protocol):
     """An open file of arrays."""
 
-    def read(self, array: Array, axis: int = 0, rows: slice | None = None) -> list[np.ndarray]:
-        """The values of each element, in `rows` along `axis` or in the whole array."""
+    def read(self, array: Array, *ranges: slice) -> list[np.ndarray]:
+        """The values of each element, within `ranges` of the first axes.
+
+        The shape is that of what `array.key` names: records of one kind share one `Array`.
+        """
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         """At most this much is in the variable-length values of `arrays`."""
@@ -188,6 +191,11 @@ class Contents:
 def absolute(path: KeyPath) -> str:
     """A path from the root of its file, in a form that can be printed and typed as a pattern."""
     return "/" + "".join(c if c.isprintable() else "?" for c in joined(path))
+
+
+def along(axis: int, start: int, stop: int) -> tuple[slice, ...]:
+    """The ranges that cut only `axis`."""
+    return *[slice(None)] * axis, slice(start, stop)
 
 
 def total_bytes(arrays: Iterable[Array]) -> int:

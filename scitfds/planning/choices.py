@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
@@ -12,7 +13,9 @@ from scitfds.support.types import Json, PathLike
 
 PER = ("row", "group", "array", "file", "window")
 FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids")
-_EXCLUSIVE = (("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged"))
+_EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
+_EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from")]
+_NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +35,18 @@ class Choices:
     ragged: list[list[str]] = dataclasses.field(default_factory=list)
     stack: bool = False
     join: bool = False
+    steps: bool = False
+    beside: bool = False
+    carry: list[str] = dataclasses.field(default_factory=list)
+    from_path: str | None = None
+    table: str | None = None
+    on: str | None = None
+    unpack: bool = False
     allow_mixed: bool = False
     label: str | None = None
     splits: dict[str, float] = dataclasses.field(default_factory=dict)
+    split_by: str | None = None
+    split_from: str | None = None
     no_splits: bool = False
     keep_order: bool = False
     zlib: bool = False
@@ -51,7 +63,7 @@ class Choices:
         for name in given.keys() - expected.keys():
             raise UsageError(f"There is no option '{name}'. Choose from {', '.join(expected)}.")
         values = cast(dict, _plain({k: value for k, value in given.items() if value is not None}))
-        for name in ("arrays", "skip"):
+        for name in ("arrays", "skip", "carry"):
             if isinstance(values.get(name), str):
                 values[name] = [values[name]]
         for name, value in values.items():
@@ -99,23 +111,33 @@ class Choices:
         return self.per in ("group", "array", "file")
 
     @property
+    def in_order(self) -> bool:
+        return self.keep_order or self.steps
+
+    @property
     def row_options(self) -> list[str]:
         """The given options that only make sense if arrays are cut along an axis."""
         names = ("rows_of", "axis", "window", "ragged", "stack", "join")
         return [name for name in self.given() if name in names]
 
     def _check_together(self) -> None:
-        if self.per_record and self.row_options:
-            raise UsageError(f"--per {self.per} cuts nothing. Drop it or --{self.row_options[0]}.")
+        # With --steps, these two say where a record's steps are.
+        cuts = [n for n in self.row_options if not (self.steps and n in ("rows_of", "axis"))]
+        if self.per_record and cuts:
+            raise UsageError(f"--per {self.per} cuts nothing. Drop it or --{cuts[0]}.")
         if self.per == "window" and not self.window:
             raise UsageError("--per window needs --window N, the rows in one example.")
         if self.per == "row" and self.window:
             raise UsageError("--window makes one example per window. Drop it or --per row.")
-        if self.groups and not self.stack and (self.row_options or self.per not in (None, "group")):
+        if self.groups and not self.stack and (cuts or self.per not in (None, "group")):
             raise UsageError("--groups makes one example per group. Add --stack to use their rows.")
+        given = self.given()
         for first, second in _EXCLUSIVE:
-            if first in self.row_options and second in self.row_options:
+            if first in given and second in given:
                 raise UsageError(f"--{first} and --{second} exclude each other. Keep one.")
+        for first, second in _NEEDS:
+            if first in given and second not in given:
+                raise UsageError(f"--{first} needs --{second}. Add it.")
         if self.splits and not math.isclose(sum(self.splits.values()), 1, abs_tol=1e-6):
             raise UsageError(f"--splits must add up to 1, not {sum(self.splits.values()):g}.")
         for name in self.splits:
@@ -153,7 +175,9 @@ def is_split_name(name: str) -> bool:
 
 
 def _plain(value: object) -> object:
-    """Without tuples and NumPy scalars."""
+    """Without tuples, paths and NumPy scalars."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, Mapping):
@@ -173,6 +197,13 @@ def _is_ragged(value: object) -> bool:
     return isinstance(value, list) and all(
         _is_texts(one) and (len(one) == 2 or (len(one) == 3 and one[2] in FORMS)) for one in value
     )
+
+
+def _has_named_groups(value: object) -> bool:
+    try:
+        return isinstance(value, str) and bool(re.compile(value).groupindex)
+    except (re.error, OverflowError, RecursionError):
+        return False
 
 
 def _maps_text_to(fits: Callable[[object], bool]) -> Callable[[object], bool]:
@@ -196,9 +227,18 @@ _EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
     "ragged": (f"a list of [arrays, index] or [arrays, index, {' | '.join(FORMS)}]", _is_ragged),
     "stack": _SWITCH,
     "join": _SWITCH,
+    "steps": _SWITCH,
+    "beside": _SWITCH,
+    "carry": ("a list of names", _is_texts),
+    "from_path": ("a regular expression with a group such as (?P<run>[0-9]+)", _has_named_groups),
+    "table": ("the path of a file", _is_text),
+    "on": ("the name of a column", _is_text),
+    "unpack": _SWITCH,
     "allow_mixed": _SWITCH,
     "label": ("the name of a feature", _is_text),
     "splits": ("a positive fraction for each split, such as train=0.8 test=0.2", _is_fractions),
+    "split_by": ("the name of a feature, 'file' or 'sequence'", _is_text),
+    "split_from": ("the name of a column, or of a group of lists", _is_text),
     "no_splits": _SWITCH,
     "keep_order": _SWITCH,
     "zlib": _SWITCH,

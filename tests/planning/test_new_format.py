@@ -26,9 +26,8 @@ class JsonReader:
     def __init__(self, path, dtype):
         self.arrays = {k: np.array(v, dtype) for k, v in json.loads(path.read_text()).items()}
 
-    def read(self, array, axis=0, rows=None):
-        values = self.arrays[array.key]
-        return [values if rows is None else values[(*[slice(None)] * axis, rows)]]
+    def read(self, array, *ranges):
+        return [self.arrays[array.key][(*ranges, ...)]]
 
     def variable_bytes(self, arrays):
         return 0

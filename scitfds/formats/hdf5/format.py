@@ -53,11 +53,9 @@ class Hdf5Reader:
     def __init__(self, file: h5py.File) -> None:
         self._file = file
 
-    def read(self, array: Array, axis: int = 0, rows: slice | None = None) -> list[np.ndarray]:
+    def read(self, array: Array, *given: slice) -> list[np.ndarray]:
         dataset = self._file[array.key]
-        ranges = [slice(None)] * array.ndim
-        if rows is not None:
-            ranges[axis] = rows
+        ranges = [*given, *[slice(None)] * (array.ndim - len(given))]
         if array.column_major:
             values = matlab.read(dataset, ranges, array.elements[0])
         else:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, total_bytes
+from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, along, total_bytes
 from scitfds.formats.hdf5 import blocks
 from scitfds.formats.parts import Field, Values
 from scitfds.planning.names import common_group, listed
@@ -157,7 +157,7 @@ class SliceTable(BaseTable):
             ranges = blocks.block_ranges([(-(-n // max(1, rows)), c) for n, c in sizes], 0, rows)
             group, self.features = _shared_group(arrays), dict[Array, list[Feature]]()
             for one in sliced:
-                values = (reader.read(one.array, one.axis, slice(*some)) for some in ranges)
+                values = (reader.read(one.array, *along(one.axis, *some)) for some in ranges)
                 self.features[one.array] = _features(one.array, one.example_shape, group, values)
         fields = (item for some in self.features.values() for one in some for item in one.fields())
         super().__init__(contents.path, fields, ranges)
@@ -186,8 +186,8 @@ class SliceTable(BaseTable):
         block: dict[KeyPath, Values] = {}
         for one in self._sliced:
             at = offsets[one.index] if one.index else None
-            items = rows if at is None else slice(int(at[0]), int(at[-1]))
-            read = reader.read(one.array, one.axis, items)
+            items = (rows.start, rows.stop) if at is None else (int(at[0]), int(at[-1]))
+            read = reader.read(one.array, *along(one.axis, *items))
             for feature, values in zip(self.features[one.array], read, strict=True):
                 if at is None:
                     block.update(feature.columns(np.moveaxis(values, one.axis, 0)))
@@ -213,11 +213,11 @@ class RecordColumn:
     shape: Shape
     features: list[Feature]
 
-    def key_of(self, array: Array) -> bytes | str | None:
+    def key_of(self, array: Array) -> Hashable:
         """None for an empty array of another type, as `[]` is when NumPy saves it."""
         return array.key if array.schema == self.array.schema else None
 
-    def read(self, reader: ArrayReader, key: bytes | str | None) -> list[np.ndarray]:
+    def read(self, reader: ArrayReader, key: Hashable) -> list[np.ndarray]:
         if key is not None:
             return reader.read(dataclasses.replace(self.array, key=key))
         shape = [length or 0 for length in self.shape]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scitfds.formats.contents import Array, ArrayReader
+from scitfds.formats.contents import Array, ArrayReader, along
 from scitfds.support.nests import KeyPath
 
 _STEP = 1 << 16
@@ -29,7 +29,7 @@ class IntVector:
         return self.array.shape[self.axis]
 
     def read(self, reader: ArrayReader, start: int, stop: int) -> np.ndarray:
-        (values,) = reader.read(self.array, self.axis, slice(start, min(stop, len(self))))
+        (values,) = reader.read(self.array, *along(self.axis, start, min(stop, len(self))))
         values = values if values.ndim == 1 else values.take(self.column, 1 - self.axis)
         return values.astype(np.int64)
 
