@@ -14,6 +14,8 @@ from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
+from scitfds.planning.read.views import with_views
+from scitfds.planning.unpacking import unpacked
 
 _SYNTHETIC_NOTE = "SYNTHETIC.txt"
 
@@ -51,7 +53,11 @@ class Survey:
         """By relative name. A file that is read through another's links is not read twice."""
         reached = {path.resolve() for path in self.linked}
         own = [file for file in self._described if file.path.resolve() not in reached]
-        return {self.files.relative(file.path): file for file in own or self._described}
+        return {self.files.relative(file.path): with_views(file) for file in own or self._described}
+
+    @functools.cached_property
+    def unpacked(self) -> tuple[dict[str, Contents], list[str]]:
+        return unpacked(self.contents)
 
     @property
     def synthetic(self) -> bool:

@@ -15,7 +15,6 @@ from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5.blocks import block_ranges
 from scitfds.planning import names
 from scitfds.planning.read.packing import Clock, Packing, Retimed, Unpacked
-from scitfds.planning.read.views import with_views
 from scitfds.support.nests import KeyPath, joined
 
 PACKING = ("scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value")
@@ -58,7 +57,9 @@ def unpacked(files: Mapping[str, Contents]) -> tuple[dict[str, Contents], list[s
     for path, dtype in types.items():
         by_type[dtype.name].append(path)
     notices = [
-        f"Unpacked {names.listed(some)} to {name}" + ", with NaN for fill values" * ("f" in name) + "."
+        f"Unpacked {names.listed(some)} to {name}"
+        + ", with NaN for fill values" * ("f" in name)
+        + "."
         for name, some in by_type.items()
     ]
     if times := dict.fromkeys(array.path for file in each.values() for array in file.clocks):
@@ -76,7 +77,9 @@ class _File:
         self.notices: list[str] = []
         # The edges of a time's cells are counted as it is.
         self._bounded = {
-            (*path[:-1], text(some.get(key))): {k: some[k] for k in ("units", "calendar") if k in some}
+            (*path[:-1], text(some.get(key))): {
+                k: some[k] for k in ("units", "calendar") if k in some
+            }
             for path, some in contents.attributes.items()
             for key in ("bounds", "climatology")
             if " since " in text(some.get("units"))
@@ -132,15 +135,18 @@ class _File:
                 key, dtype = Unpacked(array, packing), types[array.path]
                 for name in kept.keys() & _LIMITS:
                     # Limits of the packed type are packed too.
-                    if (limits := np.asarray(kept[name])).dtype.kind == array.elements[0].dtype.kind:
+                    if (limits := np.asarray(kept[name])).dtype.kind == array.elements[
+                        0
+                    ].dtype.kind:
                         kept[name] = dataclasses.replace(packing, fills=()).unpack(limits)
             else:
                 arrays.append(array)
                 continue
             arrays.append(dataclasses.replace(array, key=key, elements=(Element((), dtype),)))
             attributes[array.path] = kept
-        changes = {"arrays": arrays, "attributes": attributes, "problems": self.problems}
-        return dataclasses.replace(with_views(self.contents), **changes)  # type: ignore[arg-type]
+        return dataclasses.replace(
+            self.contents, arrays=arrays, attributes=attributes, problems=self.problems
+        )
 
 
 def _packing(stored: np.dtype, said: Attributes) -> Packing:
@@ -160,13 +166,13 @@ def _packing(stored: np.dtype, said: Attributes) -> Packing:
 
     sign = {"true": "u", "false": "i"}.get(text(said.get("_Unsigned")).lower(), stored.kind)
     packed = np.dtype(f"{sign}{stored.itemsize}") if stored.kind in "iu" else stored
-    fills = []
+    fills: list[np.generic] = []
     for fill in (*numbers("_FillValue"), *numbers("missing_value")):
         # A fill value that the type cannot hold marks nothing. Floats are rounded, as when stored.
         for spelling in (stored, packed):
             with contextlib.suppress(InexactError), np.errstate(over="ignore"):
                 value = fill if stored.kind == "f" else cast_exactly(fill, spelling)
-                fills.append(np.asarray(value).astype(packed)[()])
+                fills.extend(np.ravel(value).astype(packed))
     return Packing(packed, tuple(fills), factor("scale_factor"), factor("add_offset"))
 
 
@@ -182,7 +188,9 @@ def _parse(units: str, calendar: str) -> tuple[int, int]:
     year, month, day, hour, minute, second, hours, minutes = (
         int(found[key] or 0) for key in found.groupdict() if key not in ("unit", "fraction", "sign")
     )
-    first, last = (cftime.datetime(*d, calendar=calendar) for d in ((1970, 1, 1), (year, month, day)))
+    first, last = (
+        cftime.datetime(*d, calendar=calendar) for d in ((1970, 1, 1), (year, month, day))
+    )
     zone = (hours * 60 + minutes) * (-1 if found["sign"] == "-" else 1)
     seconds = (((last - first).days * 24 + hour) * 60 + minute - zone) * 60 + second
     return lengths[0], seconds * _SECOND + int((found["fraction"] or "").ljust(9, "0"))
@@ -202,5 +210,7 @@ def _common_unit(files: Iterable[_File]) -> str:
                     whole.discard(unit)
             if not possible:
                 cause = f"the times in '{joined(array.path)}' do not fit 64 bits from 1970"
-                raise SourceError(file.contents.path, cause, "Check its fill value, or drop --unpack.")
+                raise SourceError(
+                    file.contents.path, cause, "Check its fill value, or drop --unpack."
+                )
     return next((unit for unit in possible if unit in whole), list(possible)[-1])

@@ -30,15 +30,16 @@ def propose(survey: Survey, choices: Choices) -> Proposal:
             flag = next(iter(given))
             raise UsageError(f"--{flag} is for {other.name} files, not {format.name}. Drop it.")
     proposal = Proposal(choices)
+    every, notices = survey.unpacked if choices.unpack else (survey.contents, [])
     marked = {name: None if choices.no_splits else split_of_file(name) for name in survey.contents}
     files = [
         Partition(contents, name, name, marked[name] or DEFAULT, proposal.choose_arrays(contents))
-        for name, contents in survey.contents.items()
+        for name, contents in every.items()
     ]
     if not (propose_tables(proposal, files, format.name) or propose_frames(proposal, files)):
         _propose_arrays(proposal, files)
     gaps = list(dict.fromkeys(proposal.gaps))
-    proposal.notices += [*survey.notices, *gaps[:_MOST_GAPS]]
+    proposal.notices += [*survey.notices, *notices, *gaps[:_MOST_GAPS]]
     if more := gaps[_MOST_GAPS:]:
         proposal.notices.append(f"{len(more):,} more arrays hold fill values in the same way.")
     unmarked = [name for name, split in marked.items() if split is None]

@@ -23,6 +23,7 @@ from scitfds.planning.propose.metadata import (
     is_called_a_list,
 )
 from scitfds.planning.read.arrays import Feature
+from scitfds.planning.unpacking import PACKING
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json
 
@@ -49,6 +50,7 @@ _DEFAULTS: dict[str, tuple[Json, ...]] = {
     "_unsigned": ("false",),
     "calendar": ("standard", "gregorian"),
 }
+_UNPACKED = re.compile(rf"attribute ({'|'.join(PACKING)}) of| since ")
 _SHOWN_CHARACTERS = 60
 
 
@@ -188,10 +190,12 @@ def check_pieces(contents: Contents, path: KeyPath) -> None:
     for label, some in contents.pieces.get(path, {}).items():
         named = {f"{name}@{key}": attribute_as_json(value) for key, value in some.items()}
         claimants.append(Claimant(contents.path, label, of_attributes(named)))
-    check_agreement(claimants, main=name)
+    check_agreement(claimants, main=name, unpacks=False)
 
 
-def check_agreement(claimants: Sequence[Claimant], main: str, *ways: Alternative) -> None:
+def check_agreement(
+    claimants: Sequence[Claimant], main: str, *ways: Alternative, unpacks: bool = True
+) -> None:
     """Raises an `Ambiguity` that names the first difference. No answer leaves out `main`."""
     differing: dict[Subject, tuple[Claimant, Claimant]] = {}
     for subject in dict.fromkeys(subject for one in claimants for subject in one.meanings):
@@ -213,6 +217,8 @@ def check_agreement(claimants: Sequence[Claimant], main: str, *ways: Alternative
     # Units and class names are also listed as the attributes or arrays that they come from.
     if more := [other.words for other in differing if shown[other] != shown[subject]]:
         cause += f". Also different: {', '.join(more[:3])}" + ", and more" * (len(more) > 3)
+    if unpacks and any(_UNPACKED.search(" ".join((s.words, *shown[s]))) for s in differing):
+        ways = (Alternative("physical values, by each file's own packing", {"unpack": True}), *ways)
     skipped = list(dict.fromkeys(subject.skip for subject in differing))
     if all(skipped) and main not in skipped:
         patterns = [names.anywhere(tuple(name.split("/"))) for name in skipped]

@@ -225,6 +225,6 @@ def packing_notices(merged: Metadata, features: Iterable[str]) -> Iterator[str]:
         if found := [(name, key) for name, some in held for key in _PACKING if key in some]:
             packed, keys = (list(dict.fromkeys(side)) for side in zip(*found, strict=True))
             yield (
-                f"{listed(packed)} keep their stored values. To unpack them, apply "
-                f"{' and '.join(keys)} from info.metadata{place}['attributes']."
+                f"{listed(packed)} keep their stored values. For physical ones, add --unpack, or "
+                f"apply {' and '.join(keys)} from info.metadata{place}['attributes']."
             )
