@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from scitfds.formats.contents import TEXT, Array, Contents, largest
 from scitfds.formats.parts import Field, Values
 from scitfds.planning import names
 from scitfds.planning.propose import meanings, metadata
+from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
 from scitfds.planning.read.arrays import Feature, FromHeaders, Record, RecordsTable, columns_of
 from scitfds.support.nests import KeyPath, joined
@@ -26,6 +28,8 @@ def propose_records(
     every = [(partition.contents, record) for partition, records in held for record in records]
     holders = [(c.path, f"'{r.label}'", {array.name for array in r.arrays}) for c, r in every]
     check_same_arrays(holders, noun)
+    unified = unified_arrays(proposal, [(c, record.arrays) for c, record in every], pairs=False)
+    every = [(c, replace(r, arrays=some)) for (c, r), some in zip(every, unified, strict=True)]
     columns = columns_of(every)
     features = {column.array: column.features for column in columns}
     each = [_attributes(*one, noun) for one in every]
@@ -42,7 +46,7 @@ def propose_records(
     for partition, records in held:
         contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
         own = {name: (field, values[rows]) for name, (field, values) in varying.items()}
-        table = RecordsTable(contents, records, columns, own)
+        table = RecordsTable(contents, [record for _, record in every[rows]], columns, own)
         rest = outside(records, (*partition.arrays, *partition.shared))
         around = {} if noun == "file" else _attributes_around(contents, records)
         attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}

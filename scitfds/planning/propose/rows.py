@@ -12,6 +12,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, ragged
 from scitfds.planning.propose.ambiguities import RECORD_AXIS, Candidate, is_slower_signal
+from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.meanings import along_axes
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
@@ -49,8 +50,10 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
         proposal.skipped[joined(alias)] = f"it is another name for '{joined(name)}'"
     files = {partition.file: partition.contents for partition in partitions}
     others = {file: metadata.other_attributes(contents) for file, contents in files.items()}
-    for partition in partitions:
-        contents, arrays = partition.contents, partition.arrays
+    unified = unified_arrays(proposal, [(p.contents, p.arrays) for p in partitions], pairs=True)
+    for partition, arrays in zip(partitions, unified, strict=True):
+        partition = dataclasses.replace(partition, arrays=arrays)
+        contents = partition.contents
         table = SliceTable(contents, _sliced(partition, slicing, choices))
         rest = [a for a in arrays if a.name not in slicing.axes and a.name not in slicing.aliases]
         indexes = [a for a in rest if any(names.picks(words[1], a) for words in choices.ragged)]

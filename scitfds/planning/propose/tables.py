@@ -12,6 +12,7 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata
+from scitfds.planning.propose.categories import unified_columns
 from scitfds.planning.propose.metadata import Metadata, Section, overlaid
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, nothing_usable
 from scitfds.planning.read.tables import SideBySide, Windowed, least_bytes, read_whole
@@ -30,10 +31,10 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
     proposal.example = "one row"
     chosen = [_chosen(proposal, table(), file.label, file.split) for file, table in openers]
     proposal.check_patterns_matched()
-    for file, source in zip(files, chosen, strict=True):
-        if source is None:
-            cause = "no column is left in it"
-            raise SourceError(file.contents.path, cause, "Check --arrays and --skip.")
+    for file in (file for file, source in zip(files, chosen, strict=True) if source is None):
+        cause = "no column is left in it"
+        raise SourceError(file.contents.path, cause, "Check --arrays and --skip.")
+    for source in unified_columns(proposal, list(filter(None, chosen))):
         proposal.add(_in_windows(proposal, source))
     return True
 
@@ -47,6 +48,7 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
         return False
     proposal.check_patterns_matched()
     _refuse_array_options(choices, "a pandas store", "stack", "join")
+    sources = []
     for file, frames in zip(files, by_file, strict=True):
         _check_arrays_beside(file, frames)
         attributes = metadata.attributes_of(file.contents, file.arrays)
@@ -54,8 +56,11 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
         beside = metadata.describe({}, attributes, short)
         for key, source in _combined(proposal, file.contents, frames).items():
             own = source.metadata | overlaid(beside, source.metadata)
-            source = replace(source, metadata=own, series=joined(key) if choices.stack else "")
-            proposal.add(_in_windows(proposal, source), origin="key" if choices.stack else "")
+            sources.append(
+                replace(source, metadata=own, series=joined(key) if choices.stack else "")
+            )
+    for source in unified_columns(proposal, sources):
+        proposal.add(_in_windows(proposal, source), origin="key" if choices.stack else "")
     return True
 
 

@@ -148,9 +148,12 @@ class SideBySide(BaseTable):
         edges = [*range(0, rows, step), rows]
         super().__init__(tables[0].path, fields, list(itertools.pairwise(edges)))
 
+    def narrowed(self, name: KeyPath) -> Table:
+        return narrowed(next(t for t in self._tables if name in nests.flatten(t.fields)), name)
+
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
         for rows in self._ranges_within(start, stop):
-            blocks = [read_whole(table, *rows) for table in self._tables]
+            blocks = [gathered(table, *rows) for table in self._tables]
             yield nests.nest({name: column for block in blocks for name, column in block.items()})
 
 
@@ -160,6 +163,29 @@ def count_rows(block: Columns) -> int:
 
 def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]:
     return _concatenated([*flat_blocks(table, start, stop)])
+
+
+def gathered(table: Table, start: int, stop: int) -> Columns:
+    """The rows as one block, whether or not their lengths vary."""
+    blocks = [*flat_blocks(table, start, stop)]
+    if len(blocks) == 1:
+        return blocks[0]
+    return {name: _chained([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _chained(columns: Sequence[Values]) -> Values:
+    arrays = [column for column in columns if isinstance(column, np.ndarray)]
+    if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    return list(itertools.chain(*columns))
+
+
+def taken(column: Values, places: np.ndarray) -> Values:
+    if not isinstance(column, np.ndarray):
+        return [column[place] for place in places.tolist()]
+    if len(column) == 1:
+        return np.broadcast_to(column, (len(places), *column.shape[1:]))
+    return column[places]
 
 
 def _concatenated(blocks: Sequence[Columns]) -> dict[KeyPath, np.ndarray]:

@@ -1,0 +1,98 @@
+"""Tables that add columns to another: of its file, its group or its sequence."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from scitfds.formats.hdf5.blocks import BLOCK_BYTES
+from scitfds.formats.parts import Field, Values
+from scitfds.formats.tables import Table, flat_blocks
+from scitfds.planning.read.tables import (
+    BaseTable,
+    Columns,
+    Fields,
+    count_rows,
+    gathered,
+    least_bytes,
+    narrowed,
+    taken,
+)
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath
+
+
+class Extended(BaseTable):
+    """`added` are worked out from the rows' numbers, or from the column `needs`, or replace it."""
+
+    def __init__(self, table: Table, added: Fields, needs: KeyPath = ()) -> None:
+        self._table: Table | None = table
+        self._added, self._needs = added, needs
+        before = nests.flatten(table.fields)
+        fields = [(n, added.get(n, f) if n == needs else f) for n, f in before.items()]
+        fields += [item for item in added.items() if item[0] != needs]
+        step = max(1, BLOCK_BYTES // max(1, least_bytes(added)))
+        ranges = [(n, min(n + step, b)) for a, b in table.ranges() for n in range(a, b, step)]
+        super().__init__(table.path, fields, ranges)
+
+    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+        raise NotImplementedError
+
+    def narrowed(self, name: KeyPath) -> Table:
+        if self._table is None:
+            return self
+        if name not in self._added:
+            return narrowed(self._table, name)
+        narrow = copy.copy(self)
+        narrow._table = narrowed(self._table, self._needs) if self._needs else None
+        return narrow
+
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+        for first, last in self._ranges_within(start, stop):
+            for block in flat_blocks(self._table, first, last) if self._table else [{}]:
+                reached = first + count_rows(block) if block else last
+                if reached > first:
+                    yield nests.nest({**block, **self._columns(block, first, reached)})
+                first = reached
+                del block  # before the next one is read
+
+
+class Repeated(Extended):
+    """Row n of `whole` goes with each row from `starts[n]` to the next start."""
+
+    def __init__(self, table: Table, whole: Table, starts: np.ndarray) -> None:
+        super().__init__(table, nests.flatten(whole.fields))
+        self._whole, self._starts = whole, starts
+
+    def narrowed(self, name: KeyPath) -> Table:
+        narrow = super().narrowed(name)
+        if isinstance(narrow, Repeated) and name in self._added:
+            narrow._whole = narrowed(self._whole, name)
+        return narrow
+
+    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+        runs = runs_of(self._starts, first, last)
+        columns = gathered(self._whole, int(runs[0]), int(runs[-1]) + 1)
+        return {name: taken(column, runs - runs[0]) for name, column in columns.items()}
+
+
+class Numbered(Extended):
+    """Adds each row's sequence, counted from `first`, and its step there."""
+
+    def __init__(
+        self, table: Table, names: tuple[KeyPath, KeyPath], starts: np.ndarray, first: int
+    ) -> None:
+        super().__init__(table, dict.fromkeys(names, Field(np.dtype(np.int64))))
+        self._starts, self._first = starts, first
+
+    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+        runs = runs_of(self._starts, first, last)
+        counts = runs + self._first, np.arange(first, last) - self._starts[runs]
+        return dict(zip(self._added, counts, strict=True))
+
+
+def runs_of(starts: np.ndarray, first: int, last: int) -> np.ndarray:
+    """For each row, the last of the `starts` that is not past it."""
+    return np.searchsorted(starts, np.arange(first, last), "right") - 1
