@@ -135,7 +135,7 @@ def convert(
     """
     given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
     request = plan_file.request([os.fspath(path) for path in given], name, options, plan)
-    name, files = check_name(request.name), find_sources(request.sources)
+    name, files = check_name(request.name), find_sources(request.sources, request.choices.table)
     builder = Converted(name, files, request.choices, request.command(name, data_dir), data_dir)
     mode = {"download_mode": tfds.GenerateMode.REUSE_CACHE_IF_EXISTS} if overwrite else {}
     config = tfds.download.DownloadConfig(**mode)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     # Slips of the keyboard are reported before the wait for TensorFlow.
     request = conversion_flags.request(args)
-    files = find_sources(request.sources)
+    files = find_sources(request.sources, request.choices.table)
     name = check_name(request.name)
     common.import_tensorflow_quietly()
     from scitfds.building.converted import Converted

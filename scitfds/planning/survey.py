@@ -12,6 +12,7 @@ from scitfds.formats import registry
 from scitfds.formats.base import Format
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
+from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.read.views import with_views
@@ -35,13 +36,22 @@ class Survey:
     """Reads the headers once, when first asked, however many readings are tried on them."""
 
     def __init__(self, files: SourceFiles, choices: Choices) -> None:
-        self.files = files
-        options = files.format.options
-        self._options = choices.format_options.get(options.key, {}) if options else {}
+        self.files, self._options = files, choices.format_options
+        self.table_at = functools.cache(self._table_at)
+
+    def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
+        options = self._options.get(format.options.key, {}) if format.options else {}
+        return format.describe(paths, options)
 
     @functools.cached_property
     def _described(self) -> list[Contents]:
-        return self.files.format.describe(self.files.paths, self._options)
+        return self._describe(self.files.format, self.files.paths)
+
+    def _table_at(self, path: Path) -> Table:
+        """A table that is no source of examples, but is looked things up in."""
+        if opener := self._describe(registry.format_of(path), [path])[0].table:
+            return opener()
+        raise SourceError(path, "it is not a table", "Give --table a CSV or Parquet file.")
 
     @functools.cached_property
     def linked(self) -> list[Path]:
@@ -75,8 +85,11 @@ class Survey:
         return notices
 
 
-def find_sources(given: Sequence[str]) -> SourceFiles:
+def find_sources(given: Sequence[str], table: str | None = None) -> SourceFiles:
+    """`table` is the file of --table, which is no source though a folder or a glob may hold it."""
+    apart = [Path(path).resolve() for path in (_expanded(table) if table else ())]
     matches = [Path(os.path.abspath(path)) for one in given for path in _expanded(one)]
+    matches = [path for path in matches if not apart or path.resolve() not in apart]
     if not matches:
         raise UsageError("No source is given. Name a file, a folder or a glob.")
     if matches == sorted(matches):  # a shell's order, which has 10 before 2
@@ -84,7 +97,7 @@ def find_sources(given: Sequence[str]) -> SourceFiles:
     formats: dict[Path, Format] = {}
     passed_over = []
     for match in matches:
-        found, others = _in_folder(match) if match.is_dir() else ([match], [])
+        found, others = _in_folder(match, apart) if match.is_dir() else ([match], [])
         formats.update({path: registry.format_of(path) for path in found})
         passed_over += others
     # Two names for one file would give every example twice.
@@ -109,9 +122,9 @@ def _expanded(given: str) -> list[str]:
     return found
 
 
-def _in_folder(folder: Path) -> tuple[list[Path], list[Path]]:
+def _in_folder(folder: Path, apart: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The sources in a folder, and the other files. Built datasets in it are neither."""
-    every = find_files(folder, ["*"])
+    every = [path for path in find_files(folder, ["*"]) if not apart or path.resolve() not in apart]
     built = {path.parent for path in every if path.name == "dataset_info.json"} - {folder}
     every = [path for path in every if path.parent not in built and path.name != _SYNTHETIC_NOTE]
     every = [path for path in every if path.is_file() or not path.exists()]
