@@ -127,6 +127,10 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         standard = {field.name for field in dataclasses.fields(tfds.core.BuilderConfig)}
         return {k: v for k, v in vars(self.builder_config).items() if k not in standard}
 
+    def _series_starts(self, split: str) -> Sequence[int]:
+        """Where no window may run on, in a split kept in order, besides at each new file."""
+        return ()
+
     def download_and_prepare(
         self,
         *,

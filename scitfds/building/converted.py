@@ -19,7 +19,8 @@ from scitfds.formats.registry import format_of
 from scitfds.formats.tables import Table
 from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Choices
-from scitfds.planning.decide import Conversion, decide
+from scitfds.planning.conversion import Conversion
+from scitfds.planning.decide import decide
 from scitfds.planning.read.parts import read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
@@ -42,6 +43,7 @@ class Converted(PartsBuilder, skip_registration=True):
     ) -> None:
         """`command` is how the command line for this conversion starts, for questions."""
         self.name, self._files, self._choices, self._command = name, files, choices, command
+        self.PARTS_READ_ONE_FILE = not choices.beside
         super().__init__(data_dir=data_dir)
 
     @functools.cached_property
@@ -60,6 +62,8 @@ class Converted(PartsBuilder, skip_registration=True):
         options = {"converted": True, **self._choices.given()}
         if self._choices.splits:  # their order decides the rows, and a mapping's is not compared
             options["splits"] = list(self._choices.splits.items())
+        if self._choices.table:
+            options["table"] = Sources(self._files.root, ()).relative(self._choices.table)
         order = [*map(self._files.relative, self._files.paths)]
         return options if order == sorted(order, key=natural_key) else {**options, "order": order}
 
@@ -71,7 +75,8 @@ class Converted(PartsBuilder, skip_registration=True):
                 linked = (root / name for name in stored.linked)
                 if stat_sources(sources := Sources(root, (*paths, *linked))) == stored.sources:
                     return sources
-        return Sources(root, tuple(dict.fromkeys((*paths, *self._survey.linked))))
+        table = [Path(self._choices.table)] if self._choices.table else []
+        return Sources(root, tuple(dict.fromkeys((*paths, *self._survey.linked, *table))))
 
     def _plan(self, sources: Sources) -> Plan:
         conversion, files = self.conversion, self._files
@@ -89,12 +94,15 @@ class Converted(PartsBuilder, skip_registration=True):
             features=features_for(nests.nest(conversion.fields), zlib=self._choices.zlib),
             supervised_keys=conversion.supervised_keys,
             description=report.printable(description),
-            ordered=self._choices.keep_order,
+            ordered=self._choices.in_order,
             metadata=conversion.metadata,
             synthetic=self._survey.synthetic,
             notes=notes,
             shared=conversion.tables,
         )
+
+    def _series_starts(self, split: str) -> Sequence[int]:
+        return self.conversion.series_starts.get(split, ())
 
     def _generate_examples(self, part: Part) -> Rows:
         return Rows(read_part(self._shared, part))
@@ -119,7 +127,7 @@ def convert(
     plan: PathLike | None = None,
     **options: object,
 ) -> Converted:
-    """Turns HDF5, CSV or TFRecord files into a TFDS dataset, and returns its prepared builder.
+    """Turns files of arrays or tables into a TFDS dataset, and returns its prepared builder.
 
     Where a source can be read in several ways, the error lists the options for each.
 

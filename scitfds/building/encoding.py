@@ -18,6 +18,7 @@ from scitfds.tf.leaves import Leaf, leaves_of
 
 # Past this, joining the pieces of a record costs more than writing them one by one.
 JOIN_LIMIT = 32 << 10
+_MOST_REPEATED_BYTES = 256
 
 
 def compress(array: np.ndarray) -> bytes:
@@ -34,6 +35,9 @@ class Encoder:
         fixed: list[np.ndarray] = []  # matrices, for the features whose entries have one size
         varying: list[wire.Pieces] = []
         for leaf, given in zip(self.leaves, columns, strict=True):
+            if texts := _text_entries(leaf, given):
+                varying += texts
+                continue
             column = conform_column(leaf, given)
             if leaf.storage == "bytes" and 0 < leaf.nbytes <= JOIN_LIMIT:
                 fixed += wire.bytes_entries(leaf.name, np.asarray(column))
@@ -47,6 +51,23 @@ class Encoder:
             return wire.records([*fixed, *varying])
         except OverflowError as error:
             raise ExampleError(str(error)) from error
+
+
+def _text_entries(leaf: Leaf, column: Column) -> list[wire.Pieces]:
+    """Encodes each distinct text once, since a name or a class often fills a whole column."""
+    if leaf.storage != "strings" or leaf.feature.shape:
+        return []
+    is_constant = isinstance(column, np.ndarray) and not column.strides[0]
+    values = list(column[:1] if is_constant else column)
+    if not set(map(type, values)) <= {str, bytes}:
+        return []
+    distinct = list(set(values))
+    conformed = conform_column(leaf, distinct)
+    entries = [b"".join(_entry(leaf, np.asarray(value))) for value in conformed]
+    if len(entries) == 1 and len(entries[0]) <= _MOST_REPEATED_BYTES:
+        return [wire.repeated(entries[0], len(column))]
+    by_value = dict(zip(distinct, entries, strict=True))
+    return [entries * len(column) if is_constant else [*map(by_value.__getitem__, values)]]
 
 
 def _stock_entries(leaf: Leaf, value: object) -> bytes:

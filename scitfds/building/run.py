@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import json
 import os
@@ -124,6 +125,10 @@ class Build:
         info.set_file_format(self.file_format, override=True)
         info.set_nondeterministic_order(self.config.nondeterministic_order)
         splits = self._write_splits(plan.splits, sources, stats)
+        for name, split in splits.items():
+            rows = sum(shard.num_examples for shard in split.shards)
+            starts = {*split.file_starts, *(n for n in builder._series_starts(name) if n < rows)}
+            splits[name] = dataclasses.replace(split, file_starts=sorted(starts))
         for name in plan.splits.keys() - splits.keys():
             notice(f"Split '{name}' has no examples and is left out.")
         for change in staleness.changed_files(stats, sources):

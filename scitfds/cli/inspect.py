@@ -7,7 +7,7 @@ from scitfds.building.naming import check_name, usable_name
 from scitfds.cli import conversion_flags
 from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Ambiguity, SchemaMismatch
-from scitfds.planning.decide import decide
+from scitfds.planning.decide import decide, offered
 from scitfds.planning.survey import Survey, find_sources
 
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     survey = Survey(files, request.choices)
     show([*report.tree_lines(survey), ""])
     try:
-        conversion = decide(survey, request.choices, command)
+        conversion = decide(survey, request.choices, command, offer=True)
     except Ambiguity as ambiguity:
         if args.save_plan or isinstance(ambiguity, SchemaMismatch):
             raise
@@ -41,3 +41,6 @@ def run(args: argparse.Namespace) -> None:
     if args.save_plan:
         plan_file.save_plan(args.save_plan, request, name, conversion)
         show(["", f"Saved the plan as {args.save_plan}. Run it with `scitfds convert --plan`."])
+    else:
+        commands = offered(survey, request.choices, conversion, command)
+        show(["", "To build it, run one of these:" if commands[2:] else "To build it:", *commands])

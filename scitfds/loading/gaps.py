@@ -31,13 +31,12 @@ def index_windows(stored: StoredDataset, selection: Selection, windows: Windows)
     metadata = stored.metadata() if time is None else {}
     if isinstance(clock := metadata.get("time"), dict):
         time, step = clock.get("feature"), clock.get("step")
-    if time is None:
+    has_sequences = stored.manifest and stored.manifest.options.get("steps")
+    if time is None and not has_sequences:
         _warn_if_rows_are_series(stored, metadata)
-    gaps = (
-        _clock_gaps(stored, selection, time, step)
-        if time and step
-        else _file_gaps(stored, selection)
-    )
+    gaps = _clock_gaps(stored, selection, time, step) if time and step else []
+    if has_sequences or not (time and step):
+        gaps += _file_gaps(stored, selection)
     return WindowIndex(np.unique([*selection.firsts[:-1], *gaps]), len(selection), windows)
 
 
@@ -56,8 +55,7 @@ def _warn_if_rows_are_series(stored: StoredDataset, metadata: dict[str, Json]) -
             return warn(
                 f"Windows run across examples, and nothing marks those of {stored.full_name} as "
                 f"steps in time: each holds a '{feature.name}' of {feature.shape}. If that is a "
-                "whole trajectory, a window joins unrelated ones. Convert its steps instead, with "
-                "--stack for groups or --axis for an array."
+                "whole trajectory, a window joins unrelated ones. Convert it with --steps instead."
             )
 
 

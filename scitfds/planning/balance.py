@@ -10,6 +10,8 @@ from scitfds.formats.attributes import text
 from scitfds.formats.parts import Part
 from scitfds.formats.tables import Table
 from scitfds.planning import names
+from scitfds.planning.choices import Choices
+from scitfds.planning.propose.proposal import SourceTable
 from scitfds.planning.read.parts import PartRows, read_part
 from scitfds.planning.read.tables import narrowed
 from scitfds.support import nests
@@ -20,17 +22,30 @@ _MOST_CLASSES = 1 << 15
 Splits = Mapping[str, Sequence[Part[PartRows]]]
 
 
-def divided_series(labels: Sequence[str], splits: Splits) -> Iterator[str]:
-    """`labels` has one for each table, which is a trajectory or another run of related rows."""
+def divided_series(
+    sources: Sequence[SourceTable], splits: Splits, choices: Choices
+) -> Iterator[str]:
+    """Of the sequences or, without --steps, the tables that are runs of related rows."""
+    if not (choices.steps or (len(sources) > 1 and (choices.keep_order or choices.stack))):
+        return
     homes: dict[str, dict[str, None]] = collections.defaultdict(dict)
     for split, parts in splits.items():
         for part in parts:
-            homes[labels[part.detail.table]][split] = None
+            label, starts = sources[part.detail.table].label, sources[part.detail.table].sequences
+            if starts is None:
+                homes[label][split] = None
+                continue
+            # Rows in order are cut only at the ends of a part.
+            for run in np.searchsorted(
+                starts, [part.start, (part.stop or 0) - 1], "right"
+            ).tolist():
+                homes[f"sequence {run - 1} of {label}"][split] = None
     if cut := [label for label, some in homes.items() if len(some) > 1]:
+        key = "sequence" if choices.steps else "group" if choices.stack else "file"
         yield (
             f"--splits cuts through {names.listed(cut)}: the first has rows in "
             f"{' and '.join(homes[cut[0]])}. Related rows in two splits make a model look better "
-            "than it is. To keep them together, name the splits in the sources."
+            f"than it is. To keep them together, add --split_by {key}."
         )
 
 

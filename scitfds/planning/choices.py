@@ -115,6 +115,17 @@ class Choices:
         return self.keep_order or self.steps
 
     @property
+    def names_mark_splits(self) -> bool:
+        """Of arrays, groups and keys. The lists of --split_from are named as splits are."""
+        return not (self.no_splits or self.split_from)
+
+    @property
+    def named(self) -> list[str]:
+        """The features that other options need."""
+        key = self.on and self.on.partition("=")[0]
+        return [*filter(None, [self.label, key, self.split_by, self.split_from])]
+
+    @property
     def row_options(self) -> list[str]:
         """The given options that only make sense if arrays are cut along an axis."""
         names = ("rows_of", "axis", "window", "ragged", "stack", "join")

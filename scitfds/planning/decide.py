@@ -1,24 +1,17 @@
-"""The third stage: from a proposal and the user's choices to a `Conversion`, or to a question."""
+"""A `Conversion` for the user's choices, or a question with a command for each answer."""
 
-import dataclasses
+import contextlib
 import itertools
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from scitfds.errors import ScitfdsError, SourceError, UsageError
-from scitfds.formats.parts import Field, Part
-from scitfds.formats.tables import Table
-from scitfds.planning import balance, names
+from scitfds.errors import ScitfdsError, SourceError
+from scitfds.planning import balance, offers
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
-from scitfds.planning.propose import metadata, propose, splits
-from scitfds.planning.propose.meanings import Claimant, check_agreement, in_metadata
-from scitfds.planning.propose.proposal import SourceTable
-from scitfds.planning.read.parts import PartRows, divided
-from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
+from scitfds.planning.conversion import Conversion, conversion_of
+from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.survey import Survey
-from scitfds.support import nests
-from scitfds.support.nests import KeyPath, joined
 
 # The words that come before the options, for the nth command.
 Command = Callable[[int], Sequence[str]]
@@ -26,227 +19,94 @@ _MOST_FOLLOW_UPS = 2
 _MOST_COMMANDS = 12
 
 
-@dataclasses.dataclass(frozen=True)
-class Conversion:
-    """All that a build needs to know."""
+class Reading(NamedTuple):
+    """Choices that work, and how they were reached."""
 
-    example: str  # what one example is, in words
-    fields: Fields
-    inferred: list[str]  # the features' names before the user's `rename`
-    tables: list[Table]
-    parts: dict[str, list[Part]]  # by split; `read.parts.read_part` reads one from `tables`
-    supervised_keys: tuple[str | dict[str, str], str] | None
-    metadata: metadata.Metadata
-    notices: list[str]
-    skipped: dict[str, str]
-    left_out: list[str]
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return {k: sum(p.expected_examples or 0 for p in some) for k, some in self.parts.items()}
-
-    @property
-    def labels(self) -> dict[KeyPath, Sequence[str]]:
-        """The features that hold one class an example, with the classes' names if they have any."""
-        chosen = self.supervised_keys and (self.supervised_keys[1],)
-        named = cast(dict[str, list[str]], self.metadata.get("class_names", {}))
-        found: dict[KeyPath, Sequence[str]] = {}
-        for name, field in self.fields.items():
-            classes = field.class_names or named.get(joined(name), ())
-            is_label = name == chosen if chosen else classes or metadata.LABEL.fullmatch(name[-1])
-            if is_label and set(field.shape) <= {1} and field.dtype.kind in "biuO":
-                found[name] = classes
-        return found
+    meanings: tuple[str, ...]
+    choices: Choices
+    conversion: Conversion
 
 
-def decide(survey: Survey, choices: Choices, command: Command) -> Conversion:
-    """An `Ambiguity` gets a command for each alternative that works as far as its conversion."""
-    failures: list[SourceError] = []
+def decide(survey: Survey, choices: Choices, command: Command, offer: bool = False) -> Conversion:
+    """An `Ambiguity` gets a command for each alternative that works as far as its conversion.
 
-    def working(
-        tried: Choices, alternatives: Sequence[Alternative], meanings: tuple[str, ...] = ()
-    ) -> Iterator[tuple[str, Choices, Conversion]]:
-        for meaning, changes in alternatives:
-            try:
-                if (settled := tried.changed(changes)) != tried:
-                    yield "; ".join((*meanings, meaning)), settled, _conversion(survey, settled)
-            except Ambiguity as follow_up:
-                if len(meanings) < _MOST_FOLLOW_UPS:
-                    yield from working(settled, follow_up.alternatives, (*meanings, meaning))
-            except ScitfdsError as error:
-                failures.extend([error] if isinstance(error, SourceError) else [])
-
+    With `offer`, each also gets those for what may go with it.
+    """
     try:
-        found = _conversion(survey, choices)
-    except Ambiguity as error:
-        ambiguity = error
+        found = conversion_of(survey, choices)
+    except SourceError as error:
+        fault = error
     else:
         found.notices.extend(balance.missing_classes(found.tables, found.parts, found.labels))
         return found
-    lines = []
-    offered = itertools.islice(working(choices, ambiguity.alternatives), _MOST_COMMANDS)
-    for number, (meaning, settled, found) in enumerate(offered):
-        count = sum(found.counts.values())
-        head = f"{count:,} example{'s' * (count != 1)}: {meaning}. One example is {found.example}."
-        lines += [f"  {head}", f"    {shlex.join([*command(number), *settled.as_flags()])}"]
-    path, cause, _ = ambiguity.args
-    if lines:
+    failures: list[SourceError] = []
+    beside = _beside(survey, choices, failures)
+    if not (beside or isinstance(fault, Ambiguity)):
+        raise fault
+    ways = fault.alternatives if isinstance(fault, Ambiguity) else []
+    readings: Iterable[Reading] = itertools.chain(beside, _working(survey, choices, ways, failures))
+    if offer:
+        readings = (one for reading in readings for one in _with_offers(survey, reading))
+    path, cause, _ = fault.args
+    if lines := _commands(readings, command):
         remedy = "\n".join(["Run the command for what you want:", "", *lines])
-        raise type(ambiguity)(path, cause, remedy)
+        raise (Ambiguity if beside else type(fault))(path, cause, remedy)
     raise failures[0] if failures else SourceError(path, cause, "Convert them apart.")
 
 
-def _conversion(survey: Survey, choices: Choices) -> Conversion:
-    proposal = propose(survey, choices)
-    path = proposal.tables[0].table.path
-    inferred = _common_fields(*proposal.tables)
-    check_example_size(path, least_bytes(inferred))
-    new_names, label = _new_names(list(inferred), choices)
-    sources = [source.renamed(new_names) for source in proposal.tables]
-    fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
-    fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
-    if not any(source.table.num_rows for source in sources):
-        raise SourceError(path, "it holds no examples", "Point at other files.")
-    if len(sources) > 1 and not choices.allow_mixed:
-        _check_meanings(sources, fields, choices)
-    merged = metadata.merged({source.label: source.metadata for source in sources})
-    origin = new_names.get(proposal.origin, proposal.origin)
-    parts = _parts(sources, choices)
-    notices = [*proposal.notices, *_notices(fields, merged, choices)]
-    if choices.splits and len(sources) > 1 and (choices.keep_order or choices.stack):
-        notices += balance.divided_series([source.label for source in sources], parts)
-    return Conversion(
-        example=proposal.example,
-        fields=fields,
-        inferred=[*map(joined, inferred)],
-        tables=[source.table for source in sources],
-        parts=parts,
-        supervised_keys=_supervised_keys(fields, label, origin) if label else None,
-        metadata={**merged, "skipped": {**proposal.skipped}} if proposal.skipped else merged,
-        notices=list(dict.fromkeys(notices)),
-        skipped=proposal.skipped,
-        left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
-    )
+def offered(survey: Survey, choices: Choices, found: Conversion, command: Command) -> list[str]:
+    """The commands for a source that raises no question."""
+    return _commands(_with_offers(survey, Reading((), choices, found)), command)
 
 
-def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Choices) -> None:
-    claimants = [
-        Claimant(s.table.path, s.label, in_metadata(s.metadata) | s.meanings()) for s in sources
-    ]
-    # An attribute or an array that differs between whole records is a feature of each.
-    per = "group" if choices.stack else "file"
-    whole = Alternative(f"each {per}, with what it says of itself", {"stack": None, "per": per})
-    wants_rows = choices.per or choices.label or choices.row_options not in ([], ["stack"])
-    main = max(fields, key=lambda name: least_bytes({name: fields[name]}))
-    check_agreement(claimants, joined(main), *[whole] * (not wants_rows))
+def _beside(survey: Survey, choices: Choices, failures: list[SourceError]) -> list[Reading]:
+    """Files that do not fit end to end may fit side by side."""
+    with contextlib.suppress(SourceError):
+        if len(survey.files.paths) > 1 and not choices.beside and seem_beside(survey):
+            return list(_working(survey, choices, [BESIDE], failures))
+    return []
 
 
-def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
-    """One schema for all tables, or an error that names the first difference."""
-    common = nests.flatten(first.table.fields)
-    for other in others:
-        fields = nests.flatten(other.table.fields)
-        for name in {**common, **fields}:
-            pair = common.get(name), fields.get(name)
-            if not (merged := _merged(*pair)):
-                there, here = map(_described, pair)
-                there = "has other classes" if here == there else f"is {there}"
-                raise SourceError(
-                    other.table.path,
-                    f"the schemas differ: '{joined(name)}' is {here} in {other.label}, but {there} "
-                    f"in {first.label}",
-                    "Convert them apart, or leave that out with --skip. If each file is one "
-                    "example, add --per file.",
-                )
-            common[name] = merged
-    return common
+def _working(
+    survey: Survey,
+    tried: Choices,
+    alternatives: Iterable[Alternative],
+    failures: list[SourceError],
+    meanings: tuple[str, ...] = (),
+) -> Iterator[Reading]:
+    for meaning, changes in alternatives:
+        so_far = (*meanings, meaning)
+        try:
+            if (settled := tried.changed(changes)) != tried:
+                yield Reading(so_far, settled, conversion_of(survey, settled))
+        except Ambiguity as follow_up:
+            if len(meanings) < _MOST_FOLLOW_UPS:
+                yield from _working(survey, settled, follow_up.alternatives, failures, so_far)
+        except ScitfdsError as error:
+            failures.extend([error] if isinstance(error, SourceError) else [])
 
 
-def _described(field: Field | None) -> str:
-    classes = f" ({names.listed(field.class_names)})" if field and field.class_names else ""
-    return field.summary + classes if field else "missing"
+def _with_offers(survey: Survey, plain: Reading) -> Iterator[Reading]:
+    def extended(reading: Reading, ways: Iterable[Alternative]) -> Iterator[Reading]:
+        for one in _working(survey, reading.choices, ways, []):
+            yield one._replace(meanings=(*reading.meanings, *one.meanings))
+
+    full = plain
+    for ways in offers.additions(survey, plain.choices, plain.conversion):
+        full = next(extended(full, ways), full)
+    yield full
+    yield from extended(full, offers.other_examples(survey, full.choices, full.conversion))
+    yield plain
 
 
-def _merged(one: Field | None, other: Field | None) -> Field | None:
-    if not one or not other or (one.dtype, len(one.shape)) != (other.dtype, len(other.shape)):
-        return None
-    if one.class_names and other.class_names and one.class_names != other.class_names:
-        return None
-    pairs = list(zip(one.shape, other.shape, strict=True))
-    if any(a != b and None not in (a, b) for a, b in pairs):
-        return None
-    shape = tuple(a if a == b else None for a, b in pairs)
-    return dataclasses.replace(one, shape=shape, class_names=other.class_names and one.class_names)
-
-
-def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:
-    """The features that are renamed or left out, and the name of the label."""
-    by_text = {joined(name): name for name in features}
-    for unknown in choices.rename.keys() - by_text.keys():
-        known = names.listed(by_text)
-        raise UsageError(f"There is no feature '{unknown}' to rename. Choose from {known}.")
-    new = {by_text[old]: tuple(to.split("/")) if to else None for old, to in choices.rename.items()}
-    kept = {old: name for old in features if (name := new.get(old, old))}
-    if not kept:
-        raise UsageError("Every feature is left out. Keep at least one.")
-    if choices.label is None:
-        return new, None
-    label = _label(kept, choices.label)
-    # TFDS looks for supervised keys at the top level. The name in a record stays the same.
-    if len(kept[label]) > 1:
-        new[label] = (joined(kept[label]),)
-    return new, joined(kept[label])
-
-
-def _label(features: Mapping[KeyPath, KeyPath], given: str) -> KeyPath:
-    """The feature of this name; or else the one whose name ends so, or whose array has it."""
-    texts = {old: "/" + joined(name) for old, name in features.items()}
-    wanted = "/" + given.strip("/")
-    unmarked = "/" + joined(names.without_marker(tuple(wanted[1:].split("/")))[1])
-    for fits in (
-        lambda text: text in (wanted, "/" + given),
-        lambda text: text.endswith(wanted),
-        lambda text: wanted.endswith(text) or unmarked.endswith(text),
-    ):
-        if len(found := [old for old, text in texts.items() if fits(text)]) == 1:
-            return found[0]
-    known = names.listed(features.values())
-    raise UsageError(f"--label '{given}' does not name one feature. Choose from {known}.")
-
-
-def _supervised_keys(
-    fields: Fields, label: str, origin: KeyPath | None
-) -> tuple[str | dict[str, str], str]:
-    inputs = {name[0]: name[0] for name in fields if name[0] != label and name[:1] != origin}
-    if not inputs:
-        raise UsageError(f"--label '{label}' leaves no feature to learn from. Drop it.")
-    return next(iter(inputs)) if len(inputs) == 1 else inputs, label
-
-
-def _notices(fields: Fields, merged: metadata.Metadata, choices: Choices) -> Iterator[str]:
-    yield from metadata.packing_notices(merged, map(joined, fields))
-    if metadata.BY_SOURCE in merged:
-        yield f"Metadata that differs between sources is in info.metadata['{metadata.BY_SOURCE}']."
-    if choices.window and any(None in field.shape for field in fields.values()):
-        yield "A last window keeps the rows that are left, so windows may vary in length."
-
-
-def _parts(sources: Sequence[SourceTable], choices: Choices) -> dict[str, list[Part]]:
-    parts: dict[str, list[Part]] = {}
-    totals: dict[str, int] = {}
-    for place, source in enumerate(sources):
-        table, first_key = source.table, totals.get(source.split, 0)
-        # In a dataset kept in order, windows end wherever the parts' path changes.
-        path = table.path / source.series if choices.keep_order else table.path
-        own = (Part(path, *rows, PartRows(place, first_key)) for rows in table.ranges())
-        parts.setdefault(source.split, []).extend(own)
-        totals[source.split] = first_key + table.num_rows
-    if not choices.splits:
-        return parts
-    split = splits.DEFAULT if len(parts) > 1 else next(iter(parts))
-    if split not in parts or choices.splits.keys() & parts.keys() - {split}:
-        raise UsageError(
-            f"The source has the splits {names.listed(parts)}, and --splits divides 'train' into "
-            "new ones. Choose other names, or add --no_splits to divide everything."
-        )
-    return {**divided(parts.pop(split), totals[split], choices.splits, choices.keep_order), **parts}
+def _commands(readings: Iterable[Reading], command: Command) -> list[str]:
+    heads: dict[tuple[str, ...], str] = {}
+    for meanings, choices, found in readings:
+        count = sum(found.counts.values())
+        head = f"{count:,} example{'s' * (count != 1)}: {'; '.join(meanings) or 'as above'}."
+        heads.setdefault((*choices.as_flags(),), f"{head} One example is {found.example}.")
+        if len(heads) == _MOST_COMMANDS:
+            break
+    commands = (shlex.join([*command(number), *flags]) for number, flags in enumerate(heads))
+    pairs = zip(heads.values(), commands, strict=True)
+    return [line for head, words in pairs for line in (f"  {head}", f"    {words}")]

@@ -30,6 +30,13 @@ def matches(pattern: str, path: KeyPath) -> bool:
     return _compiled(pattern).search(joined(path)) is not None
 
 
+def depth_of(pattern: str, path: KeyPath, whole: bool = False) -> int | None:
+    """How many names come before what `pattern` matches. `whole`: it must reach the last one."""
+    text = joined(path)
+    found = re.search(_compiled(pattern).pattern + r"\Z" * whole, text)
+    return None if found is None else text[: found.start() + 1].count("/")
+
+
 def picks(pattern: str, array: Array) -> bool:
     return matches(pattern, array.path) or matches(pattern, array.name)
 

@@ -10,7 +10,7 @@ from typing import cast
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.planning.choices import Choices
-from scitfds.planning.decide import Conversion
+from scitfds.planning.conversion import Conversion
 from scitfds.planning.names import as_word
 from scitfds.storage.manifest import Manifest
 from scitfds.support.types import PathLike
@@ -44,8 +44,13 @@ def request(
     """What the user gave, with a saved plan supplying the rest."""
     saved = Request([], None, Choices()) if plan is None else _read_plan(Path(plan).expanduser())
     given = {key: value for key, value in options.items() if value is not None}
-    choices = Choices.parse({**saved.choices.given(), **given})
+    choices = _table_from(Path.cwd(), Choices.parse({**saved.choices.given(), **given}))
     return Request(sources or saved.sources, saved.name if name is None else name, choices)
+
+
+def _table_from(folder: Path, choices: Choices) -> Choices:
+    table = choices.table and os.path.abspath(folder / os.path.expanduser(choices.table))
+    return dataclasses.replace(choices, table=table)
 
 
 def stored_request(manifest: Manifest, root: Path) -> Request:
@@ -56,7 +61,7 @@ def stored_request(manifest: Manifest, root: Path) -> Request:
     choices = Choices.parse(
         {**options, "splits": dict(cast(list[tuple[str, float]], options.get("splits", [])))}
     )
-    return Request(sources, manifest.name, choices)
+    return Request(sources, manifest.name, _table_from(root, choices))
 
 
 def save_plan(path: PathLike, request: Request, name: str, conversion: Conversion) -> None:
@@ -109,4 +114,5 @@ def _read_plan(file: Path) -> Request:
     except UsageError as error:
         raise SourceError(file, str(error), _SAVE_AGAIN) from error
     sources = (os.path.expanduser(str(source)) for source in content.get("sources", []))
-    return Request([str(file.parent / source) for source in sources], content.get("name"), choices)
+    paths = [str(file.parent / source) for source in sources]
+    return Request(paths, content.get("name"), _table_from(file.parent, choices))

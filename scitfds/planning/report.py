@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from scitfds.formats.contents import Contents
 from scitfds.planning import names
-from scitfds.planning.decide import Conversion
+from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import metadata
 from scitfds.planning.survey import Survey
 from scitfds.support import nests

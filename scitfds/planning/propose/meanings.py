@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -35,7 +35,7 @@ _ANYWHERE = re.compile(
 )
 # On a file or a group, these are as likely to be the parameters of a run.
 _ON_AN_ARRAY = re.compile(r"scale|scaling_factor|offset|slope|intercept|conversion|gain", re.I)
-_COORDINATE = re.compile(
+COORDINATE = re.compile(
     r"[txyz]|times?|lat|latitude|lon|longitude|levels?|depths?|heights?|wavelengths?"
     r"|wavenumbers?|freqs?|frequency|frequencies|energy|energies|redshifts?|channels?|bands?|bins"
     r"|edges|grid|axis|ids?|coords?|coordinates?",
@@ -102,8 +102,8 @@ def of_attributes(attributes: Mapping[str, Json]) -> Meanings:
     return found
 
 
-def in_metadata(metadata: Metadata) -> Meanings:
-    """Packing, units, calendars, classes and column names."""
+def in_metadata(metadata: Metadata, features: Container[str]) -> Meanings:
+    """Packing, units, calendars, classes and column names, unless each example has its own."""
     found: Meanings = {}
     for owner, attributes in cast(dict[str, Section], metadata.get("attributes", {})).items():
         # A scalar or a short array stays with its own attributes, under its source's name.
@@ -111,7 +111,8 @@ def in_metadata(metadata: Metadata) -> Meanings:
             continue
         is_feature = not owner.startswith("/")
         for name, value in attributes.items():
-            if gives_meaning(name, is_feature) and not _is_default(name, value):
+            is_carried = f"{owner.lstrip('/')}@{name}" in features
+            if gives_meaning(name, is_feature) and not (is_carried or _is_default(name, value)):
                 subject = Subject(f"the attribute {name} of '{owner}'", owner * is_feature)
                 found[subject] = Meaning.of(value)
     for key in ("units", "class_names", "columns"):
@@ -157,10 +158,10 @@ def along_axes(
 
 def _is_coordinate(array: Array, values: np.ndarray) -> bool:
     words = re.split("[_ -]", array.name[-1])
-    if _COORDINATE.fullmatch(words[-1]):
+    if COORDINATE.fullmatch(words[-1]):
         return True
     # `channel_mean` is none, unless it is sorted.
-    is_likely = len(values) >= _LEAST_UNNAMED_COORDINATE or any(map(_COORDINATE.fullmatch, words))
+    is_likely = len(values) >= _LEAST_UNNAMED_COORDINATE or any(map(COORDINATE.fullmatch, words))
     if not (is_likely and values.dtype.kind in "iuf"):
         return False
     return bool(np.all(values[1:] > values[:-1]) or np.all(values[1:] < values[:-1]))

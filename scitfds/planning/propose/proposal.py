@@ -3,6 +3,9 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.contents import Array, Contents
@@ -26,10 +29,20 @@ class Partition:
     arrays: list[Array]
     shared: Sequence[Array] = ()  # the file's arrays that belong to no split or record
     record: str = ""  # its label, if it is a record
+    mains: Sequence[KeyPath] = ()  # the largest array of each file that was put beside it
+
+
+class Place(NamedTuple):
+    """Where in its file a run of rows comes from."""
+
+    start: int  # the first of them
+    group: KeyPath = ()
+    record: str = ""  # its label, if it is a record
 
 
 @dataclasses.dataclass(frozen=True)
 class SourceTable:
+    partition: Partition
     label: str  # its file, and its place there if the file has several tables
     split: str
     table: Table
@@ -37,6 +50,8 @@ class SourceTable:
     series: str = ""  # tells apart tables of one file that do not continue each other
     # What gives its values their meaning, beyond the metadata. It is read only if there are others.
     meanings: Callable[[], Meanings] = dict
+    places: Sequence[Place] = (Place(0),)
+    sequences: np.ndarray | None = None  # the first row of each, if the rows are steps
 
     def renamed(self, new: names.Renaming) -> "SourceTable":
         table = Renamed(self.table, new, {}) if new else self.table
@@ -52,18 +67,19 @@ class Proposal:
         self.gaps: list[str] = []  # notices of fill values
         self.left_out: dict[str, None] = {}  # the arrays and columns that the user left out
         self.skipped: dict[str, str] = {}  # the reason for each other one that is not stored
-        self.origin: KeyPath = ()  # the feature that only says where an example came from
+        self.origins: list[KeyPath] = []  # the features that only say where an example came from
+        self.lists: dict[str, dict[str, Array]] = {}  # of --split_from: by file, then by split
         self.short_arrays = ShortArrays(self.skipped)
         # A pattern that never matches is a typing mistake.
         self._unmatched = {*choices.arrays, *choices.skip}
-        needed = [*filter(None, [choices.label]), *(words[1] for words in choices.ragged)]
+        needed = [*choices.named, *choices.carry, *(words[1] for words in choices.ragged)]
         self._wanted = [*choices.arrays, *needed] if choices.arrays else []
 
     def add(self, source: SourceTable, origin: str = "") -> None:
         """`origin` names a new feature, which holds the table's `series`."""
         if origin:
-            self.origin = (names.unused(origin, source.table.fields),)
-            table = Renamed(source.table, {}, {self.origin: source.series})
+            self.origins = [(names.unused(origin, source.table.fields),)]
+            table = Renamed(source.table, {}, {self.origins[0]: source.series})
             source = dataclasses.replace(source, table=table)
         self.tables.append(source)
 

@@ -5,12 +5,13 @@ import functools
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.formats.attributes import text
 from scitfds.formats.contents import Array, ArrayReader, Contents, absolute
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative
@@ -34,7 +35,17 @@ def alternatives(
 ) -> list[Alternative]:
     """One for each number of rows that an index cuts some of `targets` into."""
     with contents.open() as reader:
-        return list(_Search(reader, arrays).alternatives(sorted({a.length for a in targets})))
+        totals = sorted({array.length for array in targets})
+        return list(_Search(reader, arrays).alternatives(contents, totals))
+
+
+def by_columns(contents: Contents, indexes: Iterable[RaggedIndex]) -> str:
+    """The name of a sparse matrix that one of `indexes` cuts into columns, if any."""
+    for group in (index.vector.array.path[:-1] for index in indexes):
+        marks = (contents.attribute(group, key) for key in ("encoding-type", "h5sparse_format"))
+        if any(text(mark).startswith("csc") for mark in marks):
+            return joined(group) or contents.path.name
+    return ""
 
 
 def named_indexes(
@@ -86,7 +97,7 @@ class _Search:
         self._lengths = {array.length for array in self._arrays}
         self._summary = functools.cache(lambda one: _Summary(reader, one, max(self._lengths)))
 
-    def alternatives(self, totals: Sequence[int]) -> Iterator[Alternative]:
+    def alternatives(self, contents: Contents, totals: Sequence[int]) -> Iterator[Alternative]:
         likely = [index for array in self._arrays for index in self._likely(array, totals)]
         for rows in dict.fromkeys(index.rows for index in likely):
             indexes = [index for index in likely if index.rows == rows]
@@ -98,7 +109,10 @@ class _Search:
             flags = self._flags(indexes, rows)
             through = names.listed(dict.fromkeys(index.lstrip("/") for _, index, _ in flags))
             runs = names.listed(dict.fromkeys(target.lstrip("/") or "/" for target, _, _ in flags))
-            yield Alternative(f"ragged rows of {runs}, through {through}", {"ragged": flags})
+            meaning = f"ragged rows of {runs}, through {through}"
+            if matrix := by_columns(contents, indexes):
+                meaning = f"the columns of '{matrix}' (in AnnData: genes, not cells)"
+            yield Alternative(meaning, {"ragged": flags})
 
     def named(
         self, path: Path, target: str, name: str, form: str | None = None

@@ -10,11 +10,28 @@ import numpy as np
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json
 from scitfds.formats.contents import TEXT, Array, Contents, largest
 from scitfds.formats.parts import Field, Values
+from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.propose import meanings, metadata
 from scitfds.planning.propose.categories import unified_arrays
-from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
-from scitfds.planning.read.arrays import Feature, FromHeaders, Record, RecordsTable, columns_of
+from scitfds.planning.propose.proposal import (
+    Partition,
+    Place,
+    Proposal,
+    SourceTable,
+    check_same_arrays,
+)
+from scitfds.planning.propose.steps import record_steps
+from scitfds.planning.read.arrays import (
+    Feature,
+    FromHeaders,
+    Record,
+    RecordColumn,
+    RecordsTable,
+    columns_of,
+)
+from scitfds.planning.read.extended import Repeated
+from scitfds.planning.read.sequences import StepsTable
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json
 
@@ -30,13 +47,14 @@ def propose_records(
     check_same_arrays(holders, noun)
     unified = unified_arrays(proposal, [(c, record.arrays) for c, record in every], pairs=False)
     every = [(c, replace(r, arrays=some)) for (c, r), some in zip(every, unified, strict=True)]
-    columns = columns_of(every)
+    proposal.example = f"one {noun}" + f", such as '{every[0][1].label}'" * (noun != "file")
+    steps = record_steps(proposal, every) if proposal.choices.steps else {}
+    columns = columns_of(every, steps)
     features = {column.array: column.features for column in columns}
     each = [_attributes(*one, noun) for one in every]
     varying, constant, irregular = _sort_attributes(each, features)
-    proposal.origin = (names.unused(noun, (f.name[0] for c in columns for f in c.features)),)
-    varying[proposal.origin] = Field(TEXT), [record.label for _, record in every]
-    proposal.example = f"one {noun}" + f", such as '{every[0][1].label}'" * (noun != "file")
+    proposal.origins = [(names.unused(noun, (f.name[0] for c in columns for f in c.features)),)]
+    varying[proposal.origins[0]] = Field(TEXT), [record.label for _, record in every]
     if noun != "file":
         # Attributes of the groups within a record are told from the file's own by a star.
         owners = {array.name for array in features}
@@ -46,7 +64,7 @@ def propose_records(
     for partition, records in held:
         contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
         own = {name: (field, values[rows]) for name, (field, values) in varying.items()}
-        table = RecordsTable(contents, [record for _, record in every[rows]], columns, own)
+        table, starts = _table(contents, [r for _, r in every[rows]], columns, own, steps)
         rest = outside(records, (*partition.arrays, *partition.shared))
         around = {} if noun == "file" else _attributes_around(contents, records)
         attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
@@ -55,7 +73,36 @@ def propose_records(
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
             described["member_attributes"] = {**odd}
         axes = functools.partial(meanings.along_axes, contents, features, rest)
-        proposal.add(SourceTable(partition.label, partition.split, table, described, meanings=axes))
+        places = [
+            Place(
+                start, r.arrays[0].path if r.group is None else r.group, r.label * (noun != "file")
+            )
+            for start, r in zip(starts.tolist(), records, strict=True)
+        ]
+        source = SourceTable(
+            partition, partition.label, partition.split, table, described, "", axes
+        )
+        proposal.add(replace(source, places=places, sequences=starts if steps else None))
+
+
+def _table(
+    contents: Contents,
+    records: Sequence[Record],
+    columns: Sequence[RecordColumn],
+    from_headers: FromHeaders,
+    steps: Mapping[KeyPath, int],
+) -> tuple[Table, np.ndarray]:
+    """With the first row of each record."""
+    if not steps:
+        return RecordsTable(contents, records, columns, from_headers), np.arange(len(records))
+    stepped = StepsTable(contents, records, [c for c in columns if c.array.name in steps], steps)
+    others = [column for column in columns if column.array.name not in steps]
+    rest = [replace(r, arrays=[a for a in r.arrays if a.name not in steps]) for r in records]
+    # As arrays, the values are repeated and encoded a block at a time.
+    for name, (field, values) in from_headers.items():
+        from_headers[name] = field, values if None in field.shape else np.array(values, field.dtype)
+    whole, starts = RecordsTable(contents, rest, others, from_headers), stepped.edges[:-1]
+    return Repeated(stepped, whole, starts), starts
 
 
 def _note_irregular(

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents, largest, total_bytes
+from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, ragged
@@ -15,8 +16,16 @@ from scitfds.planning.propose.ambiguities import RECORD_AXIS, Candidate, is_slow
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.meanings import along_axes
 from scitfds.planning.propose.metadata import is_name_list
-from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, check_same_arrays
-from scitfds.planning.read.arrays import SlicedArray, SliceTable
+from scitfds.planning.propose.proposal import (
+    Partition,
+    Place,
+    Proposal,
+    SourceTable,
+    check_same_arrays,
+)
+from scitfds.planning.propose.steps import settle_steps
+from scitfds.planning.read.arrays import SlicedArray, SliceTable, shared_group
+from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.indexes import FixedWindows
 from scitfds.support.nests import KeyPath, joined
 
@@ -41,11 +50,15 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
         cause = f"{model.label} holds only scalars, so no rows"
         raise SourceError(model.contents.path, cause, "Use --per group or --per file.")
     settle = _ragged_slicing if choices.ragged else _slicing
-    slicing = settle(model.contents, [array for array in model.arrays if array.ndim], choices)
+    slicing = settle(model, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
     check_same_arrays(holders, noun or ("file" if first.label == first.file else "split"))
     proposal.example = slicing.example
     proposal.notices += filter(None, [slicing.notice])
+    stepping = None
+    if choices.steps:
+        rest = [array for array in model.arrays if array.name not in slicing.axes]
+        stepping = settle_steps(proposal, model.contents, _sliced(model, slicing, choices), rest)
     for alias, name in slicing.aliases.items():
         proposal.skipped[joined(alias)] = f"it is another name for '{joined(name)}'"
     files = {partition.file: partition.contents for partition in partitions}
@@ -54,23 +67,41 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     for partition, arrays in zip(partitions, unified, strict=True):
         partition = dataclasses.replace(partition, arrays=arrays)
         contents = partition.contents
-        table = SliceTable(contents, _sliced(partition, slicing, choices))
+        sliced, whole, starts = _sliced(partition, slicing, choices), list[SlicedArray](), None
+        place = Place(0, _home(partition, [one.array for one in sliced]), partition.record)
         rest = [a for a in arrays if a.name not in slicing.axes and a.name not in slicing.aliases]
         indexes = [a for a in rest if any(names.picks(words[1], a) for words in choices.ragged)]
         proposal.skipped.update({joined(a.path): "it only says where rows end" for a in indexes})
         rest = [array for array in rest if array not in indexes]
+        if stepping:
+            sliced, whole, starts = stepping.cut(contents, sliced, rest)
+            rest = [array for array in rest if array.name not in stepping.clocks]
+        group = shared_group(one.array for one in (*sliced, *whole))
+        tables = [SliceTable(contents, some, group) for some in (sliced, whole) if some]
+        features = {array: some for one in tables for array, some in one.features.items()}
+        table: Table = tables[0]
+        if whole and starts is not None:
+            table = Repeated(table, tables[1], starts)
         described = metadata.describe(
-            table.features,
+            features,
             others[partition.file] | metadata.attributes_of(contents, [*arrays, *partition.shared]),
             proposal.short_arrays.read(contents, [*rest, *partition.shared]),
         )
-        axes = functools.partial(along_axes, contents, table.features, [*rest, *partition.shared])
+        axes = functools.partial(along_axes, contents, features, [*rest, *partition.shared])
         source = SourceTable(
-            partition.label, partition.split, table, described, partition.record, axes
+            partition, partition.label, partition.split, table, described, partition.record, axes
         )
-        proposal.add(source, noun)
-    if slicing.notice and not noun and len(files) == len(partitions):
+        proposal.add(dataclasses.replace(source, places=[place], sequences=starts), noun)
+    wants_rows = choices.carry or choices.from_path or choices.ragged or choices.label == "file"
+    if slicing.notice and not (noun or wants_rows) and len(files) == len(partitions):
         _check_parameters(proposal)
+
+
+def _home(partition: Partition, features: Sequence[Array]) -> KeyPath:
+    """The group that holds the rows: that of their record, if they are in one."""
+    common = names.common_group(array.path for array in features)
+    record = tuple(partition.record.split("/"))
+    return record if features[0].path[: len(record)] == record else common
 
 
 def _feature_names(partition: Partition, model: Partition, slicing: Slicing) -> set[KeyPath]:
@@ -104,14 +135,18 @@ def _sliced(partition: Partition, slicing: Slicing, choices: Choices) -> list[Sl
 def _check_parameters(proposal: Proposal) -> None:
     """One volume a file, each with parameters of its own, is more likely one example a file."""
     short = [source.metadata.get("arrays", {}) for source in proposal.tables]
-    if differing := [key for key in short[0] if len({json.dumps(s.get(key)) for s in short}) > 1]:
+    differing = [key for key in short[0] if len({json.dumps(s.get(key)) for s in short}) > 1]
+    named = proposal.choices.named
+    if differing and not any(names.matches(word, (key,)) for word in named for key in differing):
         cause = f"each file has its own {names.listed(differing)}, so it may be one example"
         rows = Alternative(proposal.example, {"per": "row"})
         whole = Alternative("each file", {"per": "file"})
-        raise Ambiguity(proposal.tables[0].table.path, cause, [whole, rows])
+        carried = Alternative("each row, with its file's own", {"carry": [*differing]})
+        raise Ambiguity(proposal.tables[0].table.path, cause, [whole, rows, carried])
 
 
-def _ragged_slicing(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Slicing:
+def _ragged_slicing(partition: Partition, arrays: Sequence[Array], choices: Choices) -> Slicing:
+    contents = partition.contents
     indexes = ragged.named_indexes(contents, arrays, choices.ragged)
     counts = {joined(index.vector.name): index.rows for index in indexes.values()}
     if len(set(counts.values())) != 1:
@@ -120,6 +155,12 @@ def _ragged_slicing(contents: Contents, arrays: Sequence[Array], choices: Choice
     rows = min(counts.values())
     axes = {a.name: a.item_axis for a in arrays if a in indexes or _has_one_each(a, rows)}
     example = f"one row of {names.listed(counts)}, with the items that belong to it"
+    if matrix := ragged.by_columns(contents, indexes.values()):
+        notice = (
+            f"'{matrix}' is stored by column, so each example is a column (in AnnData: a gene, not "
+            "a cell). For rows, save it by row first: adata.X = adata.X.tocsr()."
+        )
+        return Slicing(f"one column of '{matrix}', not a row", axes, {}, {}, notice)
     return Slicing(example, axes, windows={}, aliases={})
 
 
@@ -127,8 +168,9 @@ def _has_one_each(array: Array, rows: int) -> bool:
     return array.length == rows and not is_name_list(array, strictly=True)
 
 
-def _slicing(contents: Contents, arrays: list[Array], choices: Choices) -> Slicing:
+def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Slicing:
     """Raises an `Ambiguity` where another reading is as likely."""
+    contents = partition.contents
     signal = None if choices.rows_of else main_signal(contents, arrays)
     if signal:
         arrays = _with_signal_axes(contents, arrays, signal)
@@ -143,6 +185,10 @@ def _slicing(contents: Contents, arrays: list[Array], choices: Choices) -> Slici
         windows = _slower_windows(arrays, main.shape[axis], choices.window)
         windows.update(dict.fromkeys(axes, choices.window))
         axes = {a: a.item_axis for a in arrays if a in windows or _has_one_each(a, count)} | axes
+    for other in (a for a in arrays if a.path in partition.mains and a not in axes):
+        cause = f"'{joined(main.path)}' has {main.shape[axis]:,} rows, but '{joined(other.path)}' "
+        cause += f"beside it has the shape {other.shape}"
+        raise SourceError(contents.path, cause, "With --beside, the files must hold the same rows.")
     aliases = _aliases(main, axes)
     features = [array for array in axes if array.name not in aliases]
     rows = Candidate(contents, arrays, main, axis, features)
@@ -153,7 +199,7 @@ def _slicing(contents: Contents, arrays: list[Array], choices: Choices) -> Slici
         {array.name: axes[array] for array in features},
         {array.name: size for array, size in windows.items()},
         aliases,
-        "" if choices.per or choices.row_options else rows.check_shape(),
+        "" if choices.per or choices.row_options or choices.steps else rows.check_shape(),
     )
 
 

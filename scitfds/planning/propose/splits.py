@@ -1,6 +1,7 @@
 """The splits that the names of files, groups and arrays mark."""
 
 import collections
+import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -50,7 +51,9 @@ def by_split(file: Partition) -> list[Partition]:
         no_splits = Alternative("no splits", {"no_splits": True})
         raise Ambiguity(file.contents.path, cause, [without, no_splits])
     return [
-        Partition(file.contents, file.file, f"{file.file} ({split})", split, arrays, shared)
+        dataclasses.replace(
+            file, label=f"{file.file} ({split})", split=split, arrays=arrays, shared=shared
+        )
         for split, arrays in found.items()
     ]
 

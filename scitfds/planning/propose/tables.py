@@ -14,7 +14,14 @@ from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.categories import unified_columns
 from scitfds.planning.propose.metadata import Metadata, Section, overlaid
-from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable, nothing_usable
+from scitfds.planning.propose.proposal import (
+    Partition,
+    Place,
+    Proposal,
+    SourceTable,
+    nothing_usable,
+)
+from scitfds.planning.propose.steps import table_steps
 from scitfds.planning.read.tables import SideBySide, Windowed, least_bytes, read_whole
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -29,14 +36,19 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
         return False
     _refuse_array_options(proposal.choices, f"{format_name} files", "stack")
     proposal.example = "one row"
-    chosen = [_chosen(proposal, table(), file.label, file.split) for file, table in openers]
+    chosen = [_chosen(proposal, table(), file) for file, table in openers]
     proposal.check_patterns_matched()
     for file in (file for file, source in zip(files, chosen, strict=True) if source is None):
         cause = "no column is left in it"
         raise SourceError(file.contents.path, cause, "Check --arrays and --skip.")
-    for source in unified_columns(proposal, list(filter(None, chosen))):
-        proposal.add(_in_windows(proposal, source))
+    _add(proposal, list(filter(None, chosen)))
     return True
+
+
+def _add(proposal: Proposal, sources: list[SourceTable], origin: str = "") -> None:
+    sources = unified_columns(proposal, sources)
+    for source in table_steps(proposal, sources) if proposal.choices.steps else sources:
+        proposal.add(_in_windows(proposal, source), origin)
 
 
 def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
@@ -59,23 +71,23 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
             sources.append(
                 replace(source, metadata=own, series=joined(key) if choices.stack else "")
             )
-    for source in unified_columns(proposal, sources):
-        proposal.add(_in_windows(proposal, source), origin="key" if choices.stack else "")
+    _add(proposal, sources, origin="key" if choices.stack else "")
     return True
 
 
 def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
     given = [name for name in choices.row_options if name not in ("window", *allowed)]
-    given += ["groups"] * bool(choices.groups) + [f"per {choices.per}"] * choices.per_record
+    is_whole = choices.per_record and not (choices.steps and choices.per == "file")
+    given += ["groups"] * bool(choices.groups) + [f"per {choices.per}"] * is_whole
     for flag in given:
         raise UsageError(f"--{flag} does not apply to {what}, whose examples are rows. Drop it.")
 
 
 def _chosen(
-    proposal: Proposal, table: Table, label: str, split: str, key: KeyPath = ()
+    proposal: Proposal, table: Table, file: Partition, key: KeyPath = ()
 ) -> SourceTable | None:
     """`table` with the chosen columns, if any. The proposal takes what its reader has to say."""
-    columns = flatten(table.fields)
+    columns, label = flatten(table.fields), joined((file.file, *key))
     dropped = {name: None for name in columns if not proposal.keeps((*key, *name))}
     if columns and len(dropped) == len(columns):
         proposal.left_out[joined(key) or label] = None
@@ -86,7 +98,8 @@ def _chosen(
     if not columns:
         remedy = "Save the values as numbers or as text."
         raise nothing_usable(table.path, table.skipped.items(), remedy)
-    return SourceTable(label, split, table, cast(Metadata, table.metadata)).renamed(dropped)
+    source = SourceTable(file, label, file.split, table, cast(Metadata, table.metadata))
+    return replace(source, places=[Place(0, key)]).renamed(dropped)
 
 
 def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
@@ -105,7 +118,7 @@ def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frame
         each = (file.contents.frames.items() for file in files)
         return [{k: f.open(keep_index) for k, f in some if not proposal.skips(k)} for some in each]
 
-    opened = open_all(proposal.choices.join)
+    opened = open_all(proposal.choices.join or proposal.choices.beside)
     # An index that only counts the rows is no feature, but in another frame it may be one.
     columns = {tuple(flatten(table.fields)) for tables in opened for table in tables.values()}
     if len(columns) > 1 and {some[1:] for some in columns} & columns:
@@ -113,7 +126,7 @@ def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frame
     by_file: list[Frames] = [{} for _ in files]
     for file, tables, frames in zip(files, opened, by_file, strict=True):
         for key, table in tables.items():
-            if kept := _chosen(proposal, table, f"{file.file}/{joined(key)}", file.split, key):
+            if kept := _chosen(proposal, table, file, key):
                 frames[key] = kept
     return by_file
 
@@ -133,11 +146,13 @@ def _check_arrays_beside(file: Partition, frames: Frames) -> None:
 
 def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
     choices, keys = proposal.choices, names.listed(frames)
-    if choices.join:
+    if choices.join or choices.beside:
         proposal.example = f"one row of {keys}, joined on their index"
         return {(): _joined(contents, frames)}
     proposal.example = f"one row of the pandas frame {keys}"
-    marked = {k: (None, k) if choices.no_splits else names.without_marker(k) for k in frames}
+    marked = {
+        k: names.without_marker(k) if choices.names_mark_splits else (None, k) for k in frames
+    }
     if all(split for split, _ in marked.values()):
         frames = {k: replace(f, split=marked[k][0] or "") for k, f in frames.items()}
         if len({name for _, name in marked.values()}) == 1:
@@ -160,7 +175,7 @@ def _joined(contents: Contents, frames: Frames) -> SourceTable:
     indexes = {key: contents.frames[key].index() for key in frames}
     combined: Metadata = {}
     for key, source in frames.items():
-        if key != first and not _are_equal(indexes[first], indexes[key]):
+        if key != first and not are_equal(indexes[first], indexes[key]):
             cause = f"{names.listed([first, key])} have different indexes: a join would drop or "
             cause += "invent rows"
             raise SourceError(contents.path, cause, "Choose one key with --arrays, or use --stack.")
@@ -176,11 +191,15 @@ def _joined(contents: Contents, frames: Frames) -> SourceTable:
     return replace(frames[first], table=SideBySide(tables), metadata=combined)
 
 
-def _are_equal(one: Table, other: Table) -> bool:
+def are_equal(one: Table, other: Table) -> bool:
     def types(table: Table) -> list[object]:
         units = cast(Metadata, table.metadata).get("units", {})
         return [(field, units.get(joined(name))) for name, field in flatten(table.fields).items()]
 
     blocks = ([read_whole(t, *rows).values() for t in (one, other)] for rows in one.ranges())
     alike = one.num_rows == other.num_rows and types(one) == types(other)
-    return alike and all(all(map(np.array_equal, *pair)) for pair in blocks)
+    return alike and all(all(map(same_values, *pair)) for pair in blocks)
+
+
+def same_values(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(one, other, equal_nan={one.dtype.kind, other.dtype.kind} <= {*"fc"})

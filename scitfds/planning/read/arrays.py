@@ -20,7 +20,7 @@ from scitfds.support.nests import KeyPath, Tree, joined, nest
 from scitfds.support.types import Shape
 
 _COUNTS = np.dtype(np.int64)
-_MAX_BLOCK_ARRAYS = 4096
+MAX_BLOCK_ARRAYS = 4096
 # Features that the headers gave, such as names and attributes, with a value for each record.
 FromHeaders = dict[KeyPath, tuple[Field, Values]]
 
@@ -76,7 +76,7 @@ def _only(sequences: np.ndarray) -> np.ndarray:
     return first if isinstance(first, np.ndarray) else sequences
 
 
-def _shared_group(arrays: Iterable[Array]) -> KeyPath:
+def shared_group(arrays: Iterable[Array]) -> KeyPath:
     """What the features' names have in common, and so leave out."""
     return common_group((*a.name, *element.path) for a in arrays for element in a.elements)
 
@@ -103,7 +103,7 @@ def _features(
     return features
 
 
-def _has(features: Iterable[Feature], name: KeyPath) -> bool:
+def has_field(features: Iterable[Feature], name: KeyPath) -> bool:
     return any(name == path for feature in features for path, _ in feature.fields())
 
 
@@ -140,7 +140,8 @@ class SlicedArray:
 
 
 class SliceTable(BaseTable):
-    def __init__(self, contents: Contents, sliced: Sequence[SlicedArray]) -> None:
+    def __init__(self, contents: Contents, sliced: Sequence[SlicedArray], group: KeyPath) -> None:
+        """The features' names leave out `group`."""
         self._open, self._sliced = contents.open, sliced
         self._indexes = list(dict.fromkeys(one.index for one in sliced if one.index))
         arrays, rows = [one.array for one in sliced], sliced[0].rows
@@ -155,7 +156,7 @@ class SliceTable(BaseTable):
             sizes = [(one.array.nbytes, one.chunk_rows) for one in sliced]
             sizes.append((reader.variable_bytes(arrays), 1))
             ranges = blocks.block_ranges([(-(-n // max(1, rows)), c) for n, c in sizes], 0, rows)
-            group, self.features = _shared_group(arrays), dict[Array, list[Feature]]()
+            self.features = dict[Array, list[Feature]]()
             for one in sliced:
                 values = (reader.read(one.array, *along(one.axis, *some)) for some in ranges)
                 self.features[one.array] = _features(one.array, one.example_shape, group, values)
@@ -164,7 +165,7 @@ class SliceTable(BaseTable):
 
     def narrowed(self, name: KeyPath) -> SliceTable:
         narrow = copy.copy(self)
-        narrow._sliced = [one for one in self._sliced if _has(self.features[one.array], name)]
+        narrow._sliced = [one for one in self._sliced if has_field(self.features[one.array], name)]
         return narrow
 
     def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
@@ -217,26 +218,32 @@ class RecordColumn:
         """None for an empty array of another type, as `[]` is when NumPy saves it."""
         return array.key if array.schema == self.array.schema else None
 
-    def read(self, reader: ArrayReader, key: Hashable) -> list[np.ndarray]:
+    def read(self, reader: ArrayReader, key: Hashable, *ranges: slice) -> list[np.ndarray]:
         if key is not None:
-            return reader.read(dataclasses.replace(self.array, key=key))
+            return reader.read(dataclasses.replace(self.array, key=key), *ranges)
         shape = [length or 0 for length in self.shape]
         elements = self.array.elements
         return [np.empty((*shape, *e.shape), object if e.sequence else e.dtype) for e in elements]
 
 
-def columns_of(records: Sequence[tuple[Contents, Record]]) -> list[RecordColumn]:
-    """The records all have arrays of the same names."""
+def columns_of(
+    records: Sequence[tuple[Contents, Record]],
+    steps: Mapping[KeyPath, int],
+    group: KeyPath | None = None,
+) -> list[RecordColumn]:
+    """The records all have arrays of the same names. An example lacks the axes in `steps`."""
     by_name: dict[KeyPath, list[tuple[Contents, Array]]] = {}
     for contents, record in records:
         for array in record.arrays:
             by_name.setdefault(array.name, []).append((contents, array))
     firsts = [next((a for _, a in some if a.size), some[0][1]) for some in by_name.values()]
-    group = _shared_group(firsts)
-    return [_column(first, by_name[first.name], group) for first in firsts]
+    group = shared_group(firsts) if group is None else group
+    return [_column(first, by_name[first.name], group, steps.get(first.name)) for first in firsts]
 
 
-def _column(first: Array, arrays: list[tuple[Contents, Array]], group: KeyPath) -> RecordColumn:
+def _column(
+    first: Array, arrays: list[tuple[Contents, Array]], group: KeyPath, steps: int | None
+) -> RecordColumn:
     def read_all() -> Iterator[list[np.ndarray]]:
         for contents, array in arrays:
             with contents.open() as reader:
@@ -254,7 +261,8 @@ def _column(first: Array, arrays: list[tuple[Contents, Array]], group: KeyPath) 
             other += f" in {arrays[0][0].path.name}" * (arrays[0][0] is not contents)
             remedy = "Convert them apart, or leave it out with --skip."
             raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
-    return RecordColumn(first, shape, _features(first, shape, group, read_all()))
+    own = tuple(length for axis, length in enumerate(shape) if axis != steps)
+    return RecordColumn(first, shape, _features(first, own, group, read_all()))
 
 
 def _summary(array: Array) -> str:
@@ -278,7 +286,7 @@ class RecordsTable(BaseTable):
         varies = any(column.array.is_variable_length for column in columns)
         unlisted = contents.path.stat().st_size // len(sizes) if varies else 0
         # A part also stays short enough in arrays to share the work among threads.
-        least = blocks.BLOCK_BYTES * len(columns) // _MAX_BLOCK_ARRAYS
+        least = blocks.BLOCK_BYTES * len(columns) // MAX_BLOCK_ARRAYS
         starts = np.cumsum([0, *(max(size + unlisted, least) for size in sizes[:-1])])
         fields = [item for column in columns for one in column.features for item in one.fields()]
         fields += [(name, field) for name, (field, _) in from_headers.items()]
@@ -286,7 +294,7 @@ class RecordsTable(BaseTable):
 
     def narrowed(self, name: KeyPath) -> RecordsTable:
         narrow = copy.copy(self)
-        places = [n for n, column in enumerate(self._columns) if _has(column.features, name)]
+        places = [n for n, column in enumerate(self._columns) if has_field(column.features, name)]
         narrow._columns = [self._columns[n] for n in places]
         narrow._keys = [[keys[n] for n in places] for keys in self._keys]
         return narrow

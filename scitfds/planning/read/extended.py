@@ -64,17 +64,17 @@ class Repeated(Extended):
 
     def __init__(self, table: Table, whole: Table, starts: np.ndarray) -> None:
         super().__init__(table, nests.flatten(whole.fields))
-        self._whole, self._starts = whole, starts
+        self.whole, self._starts = whole, starts
 
     def narrowed(self, name: KeyPath) -> Table:
         narrow = super().narrowed(name)
         if isinstance(narrow, Repeated) and name in self._added:
-            narrow._whole = narrowed(self._whole, name)
+            narrow.whole = narrowed(self.whole, name)
         return narrow
 
     def _columns(self, block: Columns, first: int, last: int) -> Columns:
         runs = runs_of(self._starts, first, last)
-        columns = gathered(self._whole, int(runs[0]), int(runs[-1]) + 1)
+        columns = gathered(self.whole, int(runs[0]), int(runs[-1]) + 1)
         return {name: taken(column, runs - runs[0]) for name, column in columns.items()}
 
 

@@ -1,9 +1,9 @@
-"""Tables as the parts of a build, whole or divided into splits by fractions."""
+"""Tables as the parts of a build, whole or divided into splits."""
 
+import collections
 import dataclasses
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -13,27 +13,6 @@ from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.tables import count_rows
 from scitfds.support import nests
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
-
-
-@dataclasses.dataclass(frozen=True)
-class RowSubset:
-    """The rows of `total` whose rank is from `low` to `high`. Row n has rank n x `stride`.
-
-    With a stride of 1 that is a run of rows. With one near the golden section of `total`, the
-    rows are spread evenly, so a source sorted by class gives every split its share of each.
-    """
-
-    low: int
-    high: int
-    total: int
-    stride: int
-
-    def holds(self, first: int, count: int) -> np.ndarray:
-        steps = np.arange(count, dtype=np.int64) * self.stride
-        ranks = (first * self.stride % self.total + steps) % self.total
-        return (self.low <= ranks) & (ranks < self.high)
-
 
 @dataclasses.dataclass(frozen=True)
 class PartRows:
@@ -41,40 +20,41 @@ class PartRows:
 
     table: int  # its place among the conversion's tables
     first_key: int  # of the table's first row
-    subset: RowSubset | None = None
+    mask: bytes = b""  # a bit for each row of the range, unless it takes them all
+
+
+Splits = dict[str, list[Part[PartRows]]]
 
 
 def divided(
-    parts: Sequence[Part], total: int, fractions: Mapping[str, float], in_order: bool
-) -> dict[str, list[Part]]:
-    coprime = (n for n in itertools.count(round(total * _GOLDEN)) if math.gcd(n, total) == 1)
-    stride = 1 if in_order else next(coprime)
-    edges = [0, *(round(total * reached) for reached in itertools.accumulate(fractions.values()))]
-    edges[-1] = total
-    return {
-        name: list(_within(parts, RowSubset(low, high, total, stride)))
-        for name, (low, high) in zip(fractions, itertools.pairwise(edges), strict=True)
-    }
-
-
-def _within(parts: Sequence[Part], subset: RowSubset) -> Iterator[Part]:
+    parts: Iterable[Part[PartRows]], splits_of: Callable[[Part], np.ndarray], names: Sequence[str]
+) -> Splits:
+    """`splits_of` gives each row of a part its place in `names`, which it may add to."""
+    found = collections.defaultdict(list)
     for part in parts:
-        count = part.expected_examples or 0
-        kept = np.flatnonzero(subset.holds(part.detail.first_key + part.start, count))
-        if kept.size:
-            start, stop = part.start + int(kept[0]), part.start + int(kept[-1]) + 1
-            has_gaps = kept.size < stop - start
-            rows = dataclasses.replace(part.detail, subset=subset if has_gaps else None)
-            yield Part(part.path, start, stop, rows, num_examples=kept.size)
+        places = np.where(kept_rows(part), splits_of(part), -1)
+        for place in np.flatnonzero(np.bincount(places + 1)[1:]).tolist():
+            kept = np.flatnonzero(places == place)
+            low, high = int(kept[0]), int(kept[-1]) + 1
+            mask = np.packbits(places[low:high] == place).tobytes() * (kept.size < high - low)
+            rows = dataclasses.replace(part.detail, mask=mask)
+            found[place].append(
+                Part(part.path, part.start + low, part.start + high, rows, kept.size)
+            )
+    return {name: found[place] for place, name in enumerate(names)}
+
+
+def kept_rows(part: Part[PartRows]) -> np.ndarray:
+    count, mask = (part.stop or 0) - part.start, np.frombuffer(part.detail.mask, np.uint8)
+    return np.unpackbits(mask, count=count).view(bool) if mask.size else np.ones(count, bool)
 
 
 def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
-    rows, key = part.detail, part.detail.first_key + part.start
+    rows, key, left = part.detail, part.detail.first_key + part.start, kept_rows(part)
     for columns in flat_blocks(tables[rows.table], part.start, part.stop or 0):
         count = count_rows(columns)
-        keys = np.arange(key, key + count)
-        if rows.subset:
-            kept = rows.subset.holds(key, count)
+        keys, (kept, left) = np.arange(key, key + count), np.split(left, [count])
+        if rows.mask:
             keys, columns = keys[kept], {name: _taken(c, kept) for name, c in columns.items()}
         key += count
         yield Block(cast(Sequence[int], keys), nests.nest(columns))

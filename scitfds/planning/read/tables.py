@@ -168,12 +168,12 @@ def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]
 def gathered(table: Table, start: int, stop: int) -> Columns:
     """The rows as one block, whether or not their lengths vary."""
     blocks = [*flat_blocks(table, start, stop)]
-    if len(blocks) == 1:
-        return blocks[0]
-    return {name: _chained([block[name] for block in blocks]) for name in blocks[0]}
+    return {name: chained([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def _chained(columns: Sequence[Values]) -> Values:
+def chained(columns: Sequence[Values]) -> Values:
+    if len(columns) == 1:
+        return columns[0]
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
     if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
         return np.concatenate(arrays)

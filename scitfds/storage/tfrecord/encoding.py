@@ -47,7 +47,7 @@ def records(pieces: Sequence[Pieces]) -> EncodedRecords:
         raise OverflowError(f"an example takes {largest} bytes, over the 2 GiB limit of a record")
     distinct, places = np.unique(sizes, return_inverse=True)
     heads = [_head(_FIRST_FIELD, size) for size in distinct.tolist()]
-    first = [heads[n] for n in places.tolist()] if heads[1:] else _repeated(heads[0], len(sizes))
+    first = [heads[n] for n in places.tolist()] if heads[1:] else repeated(heads[0], len(sizes))
     columns: list[Sequence[Buffer]] = []
     for are_matrices, group in itertools.groupby([first, *pieces], _is_matrix):
         same: list = list(group)
@@ -104,10 +104,10 @@ def _side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _with_heads(name: str, kind: bytes, values: np.ndarray) -> list[np.ndarray]:
-    return [_repeated(_entry_head(name, kind, values.shape[1]), len(values)), values]
+    return [repeated(_entry_head(name, kind, values.shape[1]), len(values)), values]
 
 
-def _repeated(piece: bytes, count: int) -> np.ndarray:
+def repeated(piece: bytes, count: int) -> np.ndarray:
     return np.broadcast_to(np.frombuffer(piece, np.uint8), (count, len(piece)))
 
 

@@ -1,0 +1,194 @@
+"""The third stage: from a proposal to a `Conversion`, with one schema and its splits."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+from scitfds.errors import SourceError, UsageError
+from scitfds.formats.parts import Field, Part
+from scitfds.formats.tables import Table
+from scitfds.planning import balance, names, splitting
+from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.keys import find_feature
+from scitfds.planning.propose import carry, metadata, propose
+from scitfds.planning.propose.meanings import Claimant, check_agreement, in_metadata
+from scitfds.planning.propose.proposal import SourceTable
+from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
+from scitfds.planning.survey import Survey
+from scitfds.support import nests
+from scitfds.support.nests import KeyPath, joined
+
+_MOST_LISTED = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversion:
+    """All that a build needs to know."""
+
+    example: str  # what one example is, in words
+    fields: Fields
+    inferred: list[str]  # the features' names before the user's `rename`
+    tables: list[Table]
+    parts: dict[str, list[Part]]  # by split; `read.parts.read_part` reads one from `tables`
+    supervised_keys: tuple[str | dict[str, str], str] | None
+    metadata: metadata.Metadata
+    notices: list[str]
+    skipped: dict[str, str]
+    left_out: list[str]
+    differing: list[str]  # between sources, and in no feature; as --carry would name them
+    series_starts: Mapping[str, list[int]]  # by split: where a window must not run on
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {k: splitting.count(some) for k, some in self.parts.items()}
+
+    @property
+    def labels(self) -> dict[KeyPath, Sequence[str]]:
+        """The features that hold one class an example, with the classes' names if they have any."""
+        chosen = self.supervised_keys and (self.supervised_keys[1],)
+        named = cast(dict[str, list[str]], self.metadata.get("class_names", {}))
+        found: dict[KeyPath, Sequence[str]] = {}
+        for name, field in self.fields.items():
+            classes = field.class_names or named.get(joined(name), ())
+            is_label = name == chosen if chosen else classes or metadata.LABEL.fullmatch(name[-1])
+            if is_label and set(field.shape) <= {1} and field.dtype.kind in "biuO":
+                found[name] = classes
+        return found
+
+
+def conversion_of(survey: Survey, choices: Choices) -> Conversion:
+    proposal = propose(survey, choices)
+    path = proposal.tables[0].table.path
+    inferred = _common_fields(*proposal.tables)
+    check_example_size(path, least_bytes(inferred))
+    new_names, label = _new_names(list(inferred), choices)
+    sources = [source.renamed(new_names) for source in proposal.tables]
+    fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
+    fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
+    if not any(source.table.num_rows for source in sources):
+        raise SourceError(path, "it holds no examples", "Point at other files.")
+    if len(sources) > 1 and not choices.allow_mixed:
+        _check_meanings(sources, fields, choices)
+    merged = metadata.merged({source.label: source.metadata for source in sources})
+    origins = [new_names.get(name, name) for name in proposal.origins]
+    parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
+    notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
+    if choices.splits and not choices.split_by:
+        notices += balance.divided_series(sources, parts, choices)
+    has_gaps = choices.steps or (choices.keep_order and (choices.split_by or choices.split_from))
+    return Conversion(
+        example=proposal.example,
+        fields=fields,
+        inferred=[*map(joined, inferred)],
+        tables=[source.table for source in sources],
+        parts=parts,
+        supervised_keys=_supervised_keys(fields, label, origins) if label else None,
+        metadata={**merged, "skipped": {**proposal.skipped}} if proposal.skipped else merged,
+        notices=list(dict.fromkeys(notices)),
+        skipped=proposal.skipped,
+        left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
+        differing=differing,
+        series_starts=splitting.series_starts(sources, parts) if has_gaps else {},
+    )
+
+
+def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Choices) -> None:
+    carried = set(map(joined, fields))
+    claimants = [
+        Claimant(s.table.path, s.label, in_metadata(s.metadata, carried) | s.meanings())
+        for s in sources
+    ]
+    # An attribute or an array that differs between whole records is a feature of each.
+    per = "group" if choices.stack else "file"
+    whole = Alternative(f"each {per}, with what it says of itself", {"stack": None, "per": per})
+    wants_rows = any([choices.per, choices.label, choices.steps, choices.carry])
+    wants_rows = wants_rows or choices.row_options not in ([], ["stack"])
+    main = max(fields, key=lambda name: least_bytes({name: fields[name]}))
+    check_agreement(claimants, joined(main), *[whole] * (not wants_rows))
+
+
+def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
+    """One schema for all tables, or an error that names the first difference."""
+    common = nests.flatten(first.table.fields)
+    for other in others:
+        fields = nests.flatten(other.table.fields)
+        for name in {**common, **fields}:
+            pair = common.get(name), fields.get(name)
+            if not (merged := _merged(*pair)):
+                there, here = map(_described, pair)
+                there = "has other classes" if here == there else f"is {there}"
+                raise SourceError(
+                    other.table.path,
+                    f"the schemas differ: '{joined(name)}' is {here} in {other.label}, but {there} "
+                    f"in {first.label}",
+                    "Convert them apart, or leave that out with --skip. If each file is one "
+                    "example, add --per file.",
+                )
+            common[name] = merged
+    return common
+
+
+def _described(field: Field | None) -> str:
+    classes = f" ({names.listed(field.class_names)})" if field and field.class_names else ""
+    return field.summary + classes if field else "missing"
+
+
+def _merged(one: Field | None, other: Field | None) -> Field | None:
+    if not one or not other or (one.dtype, len(one.shape)) != (other.dtype, len(other.shape)):
+        return None
+    if one.class_names and other.class_names and one.class_names != other.class_names:
+        return None
+    pairs = list(zip(one.shape, other.shape, strict=True))
+    if any(a != b and None not in (a, b) for a, b in pairs):
+        return None
+    shape = tuple(a if a == b else None for a, b in pairs)
+    return dataclasses.replace(one, shape=shape, class_names=other.class_names and one.class_names)
+
+
+def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:
+    """The features that are renamed or left out, and the name of the label."""
+    by_text = {joined(name): name for name in features}
+    for unknown in choices.rename.keys() - by_text.keys():
+        known = names.listed(by_text)
+        raise UsageError(f"There is no feature '{unknown}' to rename. Choose from {known}.")
+    new = {by_text[old]: tuple(to.split("/")) if to else None for old, to in choices.rename.items()}
+    kept = {old: name for old in features if (name := new.get(old, old))}
+    if not kept:
+        raise UsageError("Every feature is left out. Keep at least one.")
+    if choices.label is None:
+        return new, None
+    label = _label(kept, choices.label)
+    # TFDS looks for supervised keys at the top level. The name in a record stays the same.
+    if len(kept[label]) > 1:
+        new[label] = (joined(kept[label]),)
+    return new, joined(kept[label])
+
+
+def _label(features: Mapping[KeyPath, KeyPath], given: str) -> KeyPath:
+    if found := find_feature(features.values(), given):
+        return next(old for old, name in features.items() if name == found)
+    known = names.listed(features.values())
+    raise UsageError(f"--label '{given}' does not name one feature. Choose from {known}.")
+
+
+def _supervised_keys(
+    fields: Fields, label: str, origins: Sequence[KeyPath | None]
+) -> tuple[str | dict[str, str], str]:
+    inputs = {name[0]: name[0] for name in fields if name[0] != label and name[:1] not in origins}
+    if not inputs:
+        raise UsageError(f"--label '{label}' leaves no feature to learn from. Drop it.")
+    return next(iter(inputs)) if len(inputs) == 1 else inputs, label
+
+
+def _notices(
+    fields: Fields, merged: metadata.Metadata, differing: Sequence[str], choices: Choices
+) -> Iterator[str]:
+    yield from metadata.packing_notices(merged, map(joined, fields))
+    if metadata.BY_SOURCE in merged:
+        yield f"Metadata that differs between sources is in info.metadata['{metadata.BY_SOURCE}']."
+    if differing:
+        flag = shlex.join(["--carry", *differing[:_MOST_LISTED]])
+        yield f"No example holds {names.listed(differing)}, which differ by source. Add: {flag}"
+    if choices.window and any(None in field.shape for field in fields.values()):
+        yield "A last window keeps the rows that are left, so windows may vary in length."

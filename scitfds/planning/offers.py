@@ -1,0 +1,121 @@
+"""What a user may want on top of a reading that works, for `scitfds inspect` to offer."""
+
+import collections
+import os
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import cast
+
+from scitfds.errors import ScitfdsError
+from scitfds.formats.contents import Array, total_bytes
+from scitfds.planning import names
+from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.conversion import Conversion
+from scitfds.planning.keys import find_feature, is_one_value
+from scitfds.planning.propose import metadata
+from scitfds.planning.propose.beside import BESIDE, seem_beside
+from scitfds.planning.propose.steps import CLOCK, TIME
+from scitfds.planning.split_names import marker_in, split_in
+from scitfds.planning.survey import Survey
+from scitfds.support.nests import flatten, joined
+
+_MOST_CARRIED, _MOST_TABLES, _MOST_KEYS = 6, 3, 3
+_BOOKKEEPING = re.compile(r".*@(_.*|history|.*(date|created|creation|modified|uuid).*)", re.I)
+_SPLIT_COLUMN = re.compile(r"(.*[/@_])?(split|subset|partition|set)(/codes)?", re.I)
+_PARAMETER = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+)([_=-]?)([0-9]{1,5}(?:\.[0-9]+)?)(?![0-9])")
+
+
+def additions(survey: Survey, choices: Choices, found: Conversion) -> list[list[Alternative]]:
+    """What seems to belong to the examples. Of each list, the first that works is taken."""
+    sizes = {a.name: a.size for contents in survey.contents.values() for a in contents.arrays}
+    small = (w for w in found.differing if sizes.get(tuple(w.split("/")), 1) <= metadata.TINY)
+    carried = [word for word in small if not _BOOKKEEPING.fullmatch(word)][:_MOST_CARRIED]
+    carry = Alternative(f"with {names.listed(carried)}", {"carry": [*choices.carry, *carried]})
+    unpack = Alternative("in physical values", {"unpack": True})
+    is_packed = any(metadata.packing_notices(found.metadata, map(joined, found.fields)))
+    return [
+        [] if choices.table else list(_tables(survey, found)),
+        [carry] if carried else [] if choices.from_path else list(_parameters(survey)),
+        [] if choices.split_from or choices.splits else list(_splits(survey, found)),
+        [unpack] * is_packed,
+    ]
+
+
+def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    shapes = [field.shape for field in found.fields.values() if field.shape]
+    leading = collections.Counter(shape[0] for shape in shapes)
+    short = metadata.entries(found.metadata, "arrays")
+    clocks = {len(v) for k, v in short if isinstance(v, list) and CLOCK.fullmatch(k.split("/")[-1])}
+    timed = any(
+        TIME.fullmatch(d) for c in survey.contents.values() for a in c.arrays for d in a.dims[1:]
+    )
+    has_clock = any(n and clocks & {n, n + 1} for n in leading)
+    is_stray = all(table.num_rows == 1 for table in found.tables) and any(s[1:] for s in shapes)
+    if is_stray and not (choices.per_record or choices.row_options):
+        yield Alternative("the rows of the second axis", {"axis": 1})
+    elif has_clock or timed or (leading[None] > 1 and not choices.ragged):
+        yield Alternative("each step of a sequence", {"steps": True})
+    stems = {_unmarked(PurePosixPath(name).stem) for name in survey.contents}
+    is_named = len({re.sub("[0-9]", "", stem) for stem in stems}) == len(survey.contents) > 1
+    if is_named and not (choices.label or choices.per_record or choices.beside or found.labels):
+        if not (found.differing or choices.carry):
+            yield Alternative("one class a file", {"label": "file"})
+        if seem_beside(survey):
+            yield BESIDE
+
+
+def _unmarked(stem: str) -> str:
+    return marked[1] if (marked := marker_in(stem)) else stem
+
+
+def _tables(survey: Survey, found: Conversion) -> Iterator[Alternative]:
+    others = [
+        p for p in survey.files.passed_over if p.suffix.lower() in (".csv", ".tsv", ".parquet")
+    ]
+    for path in others if len(others) <= _MOST_TABLES else ():
+        try:
+            fields = flatten(survey.table_at(path).fields)
+        except ScitfdsError:
+            continue
+        keys = [joined(n) for n, f in fields.items() if is_one_value(f) and f.dtype.kind in "iuO"]
+        keys.sort(key=lambda key: not find_feature(found.fields, key))
+        for key in keys[:_MOST_KEYS]:
+            changes = {"table": os.path.abspath(path), "on": key}
+            yield Alternative(f"with the columns of {path.name}", changes)
+
+
+def _parameters(survey: Survey) -> Iterator[Alternative]:
+    """A number after a word in the files' names, unless it only counts the files."""
+    each = [_PARAMETER.findall(PurePosixPath(name).stem) for name in survey.contents]
+    groups = []
+    for same in zip(*each, strict=False):
+        words, numbers = {one[:2] for one in same}, {float(one[2]) for one in same}
+        are_counts = all(n.is_integer() for n in numbers) and max(numbers) - min(numbers) < len(
+            numbers
+        )
+        if len(words) == 1 < len(numbers) and not are_counts:
+            word, gap = words.pop()
+            groups.append((word, rf"{word}{gap}(?P<{word}>[0-9]+(?:\.[0-9]+)?)"))
+    if groups:
+        meaning = f"with {names.listed(word for word, _ in groups)} from the files' names"
+        yield Alternative(meaning, {"from_path": ".*".join(pattern for _, pattern in groups)})
+
+
+def _splits(survey: Survey, found: Conversion) -> Iterator[Alternative]:
+    arrays = next(iter(survey.contents.values())).arrays
+    lists: dict[str, list[Array]] = collections.defaultdict(list)
+    for array in (a for a in arrays if a.size in a.shape and a.elements[0].dtype.kind in "biuO"):
+        *group, leaf = array.path
+        if marked := marker_in(leaf):
+            pattern = f"{marked[1]}*" if leaf.startswith(marked[1]) else f"*{marked[1]}"
+            lists["/" + joined((*group, pattern) if marked[1] else tuple(group))].append(array)
+    for pattern, some in lists.items() if len(found.parts) == 1 else ():
+        are_small = 2 * total_bytes(some) < total_bytes(arrays)
+        if pattern != "/" and are_small and len({split_in(a.path[-1]) for a in some}) > 1:
+            yield Alternative(f"split as '{pattern}' lists them", {"split_from": pattern})
+    named = cast(dict[str, object], found.metadata.get("class_names", {}))
+    for name, field in found.fields.items():
+        is_text = field.dtype.hasobject or field.class_names or joined(name) in named
+        if is_text and _SPLIT_COLUMN.fullmatch(joined(name)):
+            yield Alternative(f"split as '{joined(name)}' says", {"split_from": joined(name)})

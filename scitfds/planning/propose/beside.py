@@ -1,0 +1,236 @@
+"""Files that hold different features of the same rows, as if they were one file."""
+
+import dataclasses
+import functools
+import json
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeVar, cast
+
+from scitfds.errors import SourceError, UsageError
+from scitfds.formats.attributes import attribute_as_json
+from scitfds.formats.contents import Array, Contents, Marks, largest
+from scitfds.formats.hdf5.blocks import block_ranges
+from scitfds.formats.tables import Table
+from scitfds.planning import names
+from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning.propose import metadata
+from scitfds.planning.propose.meanings import COORDINATE, gives_meaning
+from scitfds.planning.propose.pairing import kinds_of, partners
+from scitfds.planning.propose.proposal import Proposal
+from scitfds.planning.propose.tables import are_equal, same_values
+from scitfds.planning.read.tables import Renamed, SideBySide
+from scitfds.planning.read.views import InFile
+from scitfds.planning.survey import Survey
+from scitfds.support.nests import KeyPath, flatten, joined
+
+T = TypeVar("T")
+BESIDE = Alternative("the files side by side", {"beside": True})
+_SAME_ROWS = "With --beside, the files must hold the same rows. Check them, or add --skip."
+# What a set of files holds together, and the largest array of each.
+Merged = tuple[Contents, list[KeyPath]]
+
+
+def kinds_in(survey: Survey) -> dict[str, list[str]]:
+    return kinds_of({name: _signature(survey, one) for name, one in survey.contents.items()})
+
+
+def _signature(survey: Survey, contents: Contents) -> frozenset[str]:
+    """The names in a file, without what tells its records and splits apart."""
+    paths = [*(array.path for array in contents.arrays), *contents.frames]
+    if contents.table:
+        return frozenset(map(joined, flatten(survey.table_at(contents.path).fields)))
+    return frozenset(re.sub("(?<![0-9a-z])[0-9]+$", "", _leaf(path)) for path in paths)
+
+
+def _leaf(path: KeyPath) -> str:
+    return names.without_marker(path)[1][-1]
+
+
+def seem_beside(survey: Survey) -> bool:
+    """True if the files are of several kinds, which have mostly different things in them."""
+    kinds = kinds_in(survey)
+    firsts = [survey.contents[files[0]] for files in kinds.values()]
+    held = [_signature(survey, contents) for contents in firsts]
+    if set(held) == {frozenset([names.UNNAMED])}:
+        return len(kinds) > 1 and not any(kind.isdigit() for kind in kinds)
+    if firsts[0].arrays and all(contents.arrays for contents in firsts):
+        mains = [_leaf(_main(contents).path) for contents in firsts]
+        return len(kinds) > 1 and all(sum(main in some for some in held) == 1 for main in mains)
+    return 2 * len(frozenset.intersection(*held)) <= min(map(len, held)) + 1 < sum(map(len, held))
+
+
+def check_not_labels(survey: Survey) -> None:
+    """`x.npy` and `y.npy` may have one shape, and are still not more of the same rows."""
+    stems = (re.sub("[0-9]+", "", path.stem).strip("_-") for path in survey.files.paths)
+    are_labels = [bool(metadata.LABEL.fullmatch(stem)) for stem in stems]
+    if any(are_labels) and not all(are_labels) and seem_beside(survey):
+        rows = Alternative("their rows, end to end", {"per": "row"})
+        path = survey.files.paths[are_labels.index(True)]
+        raise Ambiguity(path, "it may hold the labels of the other files", [rows])
+
+
+def merged(proposal: Proposal, survey: Survey, every: Mapping[str, Contents]) -> dict[str, Merged]:
+    """By the name of the first file of each set."""
+    kinds = kinds_in(survey)
+    if len(kinds) < 2:
+        raise UsageError("--beside needs files of two kinds or more, such as x.h5 and y.h5.")
+    sets = partners(kinds, survey.files.root)
+    are_alike = len({_signature(survey, survey.contents[name]) for name in sets[0].values()}) == 1
+    if next(iter(every.values())).table:
+        every = _tables_by_kind(survey, kinds, proposal.choices)
+    found = {}
+    for files in sets:
+        held = {kind: every[files[kind]] for kind in kinds}
+        first = next(iter(held.values()))
+        if first.table:
+            table = functools.partial(_table, proposal, held, are_alike)
+            one: Merged = dataclasses.replace(first, table=table), []
+        else:
+            one = _arrays(proposal, held, are_alike)
+        found[survey.files.relative(first.path)] = one
+    more = f", and {len(sets) - 1:,} more such sets" * (len(sets) > 1)
+    proposal.notices.append(f"Put {names.listed(sets[0].values())} side by side{more}.")
+    return found
+
+
+def _tables_by_kind(
+    survey: Survey, kinds: Mapping[str, Sequence[str]], choices: Choices
+) -> dict[str, Contents]:
+    """Tables that are described together get one schema."""
+    paths = (tuple(survey.contents[name].path for name in some) for some in kinds.values())
+    surveys = (Survey(dataclasses.replace(survey.files, paths=some), choices) for some in paths)
+    return {name: contents for one in surveys for name, contents in one.contents.items()}
+
+
+def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) -> Table:
+    opened = {kind: contents.table() for kind, contents in held.items() if contents.table}
+    first, owners, tables = next(iter(opened.values())), dict[KeyPath, Table](), []
+    said: list[metadata.Metadata] = []
+    for kind, table in opened.items():
+        if table.num_rows != first.num_rows:
+            cause = f"it has {table.num_rows:,} rows, but {first.path.name} has {first.num_rows:,}"
+            raise SourceError(table.path, cause, _SAME_ROWS)
+        new: dict[KeyPath, KeyPath | None] = {}
+        for name in (columns := flatten(table.fields)):
+            if are_alike and (len(columns) == 1 or not _identifies_rows(name)):
+                new[name] = (kind, *name)
+            elif owners.setdefault(name, table) is not table:
+                new[name], pair = None, (owners[name], table)
+                alone = (
+                    Renamed(t, {n: None for n in flatten(t.fields) if n != name}, {}) for t in pair
+                )
+                if not (proposal.skips(name) or are_equal(*alone)):
+                    cause = f"its '{joined(name)}' differs from that of {owners[name].path.name}"
+                    raise SourceError(table.path, cause, _SAME_ROWS)
+        tables += [Renamed(table, new, {})] if any(new.get(n, n) for n in columns) else []
+        said.append(metadata.renamed(cast(metadata.Metadata, table.metadata), new))
+    together = SideBySide(tables)
+    together.metadata = metadata.overlaid(*said)
+    together.notices = [notice for table in opened.values() for notice in table.notices]
+    together.skipped = {k: why for table in opened.values() for k, why in table.skipped.items()}
+    return together
+
+
+def _identifies_rows(path: KeyPath) -> bool:
+    return bool(COORDINATE.fullmatch(re.split("[_ -]", path[-1])[-1]))
+
+
+def _main(contents: Contents) -> Array:
+    return largest([a for a in contents.arrays if not a.is_coordinate] or contents.arrays)
+
+
+def _arrays(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) -> Merged:
+    first = next(iter(held.values()))
+    one = Contents(
+        first.path, open=first.open, marks=Marks(default_group=first.marks.default_group)
+    )
+    owners: dict[KeyPath, tuple[Contents, Array]] = {}
+    mains = []
+    for kind, contents in held.items():
+        others = [other for other in held.values() if other is not contents]
+        new = _new_paths(kind, contents, others, are_alike)
+        for array in contents.arrays:
+            path = new.get(array.path, array.path)
+            if path in owners:
+                if not proposal.skips(path):
+                    _check_same(*owners[path], contents, array)
+                continue
+            owners[path] = contents, array
+            if contents is not first:
+                key = InFile(array, contents.path, contents.open)
+                array = dataclasses.replace(array, key=key, identity=(kind, array.identity))
+            one.arrays.append(dataclasses.replace(array, path=path, name=path))
+        if contents.arrays and not contents.frames:
+            mains.append(new.get(_main(contents).path, _main(contents).path))
+        _add_descriptions(one, kind, contents, new)
+    _check_dimensions(list(owners.values()))
+    return one, mains
+
+
+def _new_paths(
+    kind: str, contents: Contents, others: Sequence[Contents], are_alike: bool
+) -> dict[KeyPath, KeyPath]:
+    """Features that would have one name are called after their kinds of file."""
+    if contents.frames or not contents.arrays:
+        return {
+            key: (kind, *key) if len(contents.frames) > 1 else (kind,) for key in contents.frames
+        }
+    taken = {array.path for other in others for array in other.arrays}
+    mains = {_leaf(_main(one).path) for one in (contents, *others) if one.arrays}
+    own = [
+        array.path
+        for array in contents.arrays
+        if (are_alike or array.path in taken) and not array.is_coordinate
+        if _leaf(array.path) in mains or (are_alike and not _identifies_rows(array.path))
+    ]
+    is_one_name = len({path[-1] for path in own}) == 1
+    return {path: (*path[:-1], kind, *path[-1:] * (not is_one_name)) for path in own}
+
+
+def _add_descriptions(
+    one: Contents, kind: str, contents: Contents, new: Mapping[KeyPath, KeyPath]
+) -> None:
+    def moved(entries: Mapping[KeyPath, T]) -> dict[KeyPath, T]:
+        return {new.get(path, path): value for path, value in entries.items()}
+
+    for field in ("frames", "skipped", "problems", "pieces", "gaps"):
+        getattr(one, field).update(moved(getattr(contents, field)))
+    one.marks.signals.update(moved(contents.marks.signals))
+    one.marks.axes.update(moved(contents.marks.axes))
+    one.lost_attributes += [(new.get(path, path), name) for path, name in contents.lost_attributes]
+    for path, some in moved(contents.attributes).items():
+        for name, value in some.items():
+            kept = one.attributes.setdefault(path, {}).setdefault(name, value)
+            if json.dumps(attribute_as_json(kept)) != json.dumps(attribute_as_json(value)):
+                one.attributes.setdefault((*path, kind), {})[name] = value
+
+
+def _check_same(one: Contents, first: Array, other: Contents, second: Array) -> None:
+    def meaning(contents: Contents, array: Array) -> Hashable:
+        some = contents.attributes.get(array.path, {})
+        said = {k: attribute_as_json(v) for k, v in some.items() if gives_meaning(k, True)}
+        return array.shape, len(array.elements), json.dumps(said, sort_keys=True)
+
+    rows = first.shape[0] if first.ndim else 1
+    ranges = block_ranges([(first.nbytes // max(1, rows), 1)], 0, rows)
+    with one.open() as left, other.open() as right:
+        cuts = ([slice(*some)][: first.ndim] for some in ranges)
+        pairs = ((left.read(first, *cut), right.read(second, *cut)) for cut in cuts)
+        alike = meaning(one, first) == meaning(other, second)
+        if not (alike and all(all(map(same_values, *pair)) for pair in pairs)):
+            what = "values" if alike else "shape, units or packing"
+            cause = f"its '{joined(second.path)}' differs in {what} from that of {one.path.name}"
+            raise SourceError(other.path, cause, _SAME_ROWS)
+
+
+def _check_dimensions(arrays: Sequence[tuple[Contents, Array]]) -> None:
+    seen: dict[str, tuple[Contents, int]] = {}
+    for contents, array in arrays:
+        for dim, length in zip(array.dims, array.shape, strict=False):
+            owner, known = seen.setdefault(dim, (contents, length))
+            if dim and owner is not contents and known != length:
+                cause = (
+                    f"its '{dim}' is {length:,} long, but that of {owner.path.name} is {known:,}"
+                )
+                raise SourceError(contents.path, cause, _SAME_ROWS)

@@ -1,0 +1,60 @@
+"""Values as keys, and the table that looks more columns up by them."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from scitfds.formats.attributes import text
+from scitfds.formats.parts import Values
+from scitfds.formats.tables import Table
+from scitfds.planning.read.arrays import FromHeaders
+from scitfds.planning.read.extended import Extended
+from scitfds.planning.read.tables import Columns, taken
+from scitfds.support.nests import KeyPath
+
+# The distinct keys in a block of rows, and each row's place among them.
+Keys = tuple[list[str], np.ndarray]
+
+
+def keys_in(column: Values, class_names: Sequence[object] = ()) -> Keys:
+    """The number 7, the number 7.0, the text '7' and a class of that name are one key."""
+    if not isinstance(column, np.ndarray):
+        column = np.array(column, object if isinstance(column[0], str | bytes) else None)
+    values = column.ravel()
+    if values.dtype.kind in "OSU":
+        seen: dict[str | bytes, int] = {}
+        places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], int)
+        return [*map(text, seen)], places
+    distinct, places = np.unique(values, return_inverse=True)
+
+    def spelled(number: np.generic) -> str:
+        if not (values.dtype.kind in "iuf" and float(cast(float, number)).is_integer()):
+            return str(number)
+        code = int(cast(int, number))
+        return str(class_names[code] if 0 <= code < len(class_names) else code)
+
+    return [*map(spelled, distinct)], places
+
+
+class LookedUp(Extended):
+    """`added` has a value for each of `keys`. With no feature as its `key`, there is only one."""
+
+    def __init__(
+        self,
+        table: Table,
+        key: KeyPath,
+        class_names: Sequence[str],
+        keys: Sequence[str],
+        added: FromHeaders,
+    ) -> None:
+        super().__init__(table, {name: field for name, (field, _) in added.items()}, needs=key)
+        self._class_names, self._rows = class_names, {one: row for row, one in enumerate(keys)}
+        self._values = {name: values for name, (_, values) in added.items()}
+
+    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+        rows = np.zeros(last - first, int)
+        if self._needs:
+            distinct, places = keys_in(block[self._needs], self._class_names)
+            rows = np.array([self._rows[one] for one in distinct])[places]
+        return {name: taken(values, rows) for name, values in self._values.items()}

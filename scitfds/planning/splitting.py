@@ -1,0 +1,219 @@
+"""Gives each row its split: by the source's own word, by position, or by a hash of its key."""
+
+import collections
+import functools
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+import xxhash
+
+from scitfds.errors import SourceError, UsageError
+from scitfds.formats.parts import Part
+from scitfds.planning import names
+from scitfds.planning.choices import Choices, is_split_name
+from scitfds.planning.keys import KeyColumn, find_feature
+from scitfds.planning.propose.carry import FILE
+from scitfds.planning.propose.proposal import Proposal, SourceTable
+from scitfds.planning.propose.split_lists import Members
+from scitfds.planning.propose.splits import DEFAULT
+from scitfds.planning.read.extended import runs_of
+from scitfds.planning.read.lookup import Keys
+from scitfds.planning.read.parts import PartRows, Splits, divided, kept_rows
+from scitfds.planning.split_names import SPLITS, split_named, split_of_file
+from scitfds.support.nests import KeyPath, flatten, joined
+
+UNASSIGNED = "unassigned"
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_MOST_SPLITS = 64
+# The place of each row's split.
+Assignment = Callable[[Part[PartRows]], np.ndarray]
+
+
+def split_parts(proposal: Proposal) -> Splits:
+    sources, choices = proposal.tables, proposal.choices
+    parts: Splits = {}
+    totals: dict[str, int] = collections.Counter()
+    for place, source in enumerate(sources):
+        table, split = source.table, DEFAULT if choices.split_from else source.split
+        # In a dataset kept in order, windows end wherever the parts' path changes.
+        path = table.path / source.series if choices.in_order else table.path
+        own = (Part(path, *rows, PartRows(place, totals[split])) for rows in table.ranges())
+        parts.setdefault(split, []).extend(own)
+        totals[split] += table.num_rows
+    if choices.split_from:
+        parts = _from_source(proposal, parts[DEFAULT])
+    if not choices.splits:
+        return parts
+    split = DEFAULT if len(parts) > 1 else next(iter(parts))
+    if split not in parts or choices.splits.keys() & parts.keys() - {split}:
+        raise UsageError(
+            f"The source has the splits {names.listed(parts)}, and --splits divides 'train' into "
+            "new ones. Choose other names, or add --no_splits to divide everything."
+        )
+    some = parts.pop(split)
+    if choices.split_by:
+        return {**_by_key(proposal, some, choices.split_by), **parts}
+    return {**divided(some, _by_position(some, choices), list(choices.splits)), **parts}
+
+
+def count(parts: Sequence[Part]) -> int:
+    return sum(part.expected_examples or 0 for part in parts)
+
+
+def _by_position(parts: Sequence[Part], choices: Choices) -> Assignment:
+    """Row n has rank n x `stride`, and each split takes a run of ranks.
+
+    With a stride near the golden section of the total, the rows are spread evenly, so a source
+    sorted by class gives every split its share of each.
+    """
+    total, first = count(parts), 0
+    coprime = (n for n in itertools.count(round(total * _GOLDEN)) if math.gcd(n, total) == 1)
+    stride = 1 if choices.in_order else next(coprime)
+    edges = [round(total * reached) for reached in itertools.accumulate(choices.splits.values())]
+
+    def assign(part: Part) -> np.ndarray:
+        nonlocal first
+        kept = kept_rows(part)
+        ranks = (first * stride % total + (np.cumsum(kept) - 1) * stride) % total
+        first += count([part])
+        return np.searchsorted(edges[:-1], ranks, "right")
+
+    return assign
+
+
+def _by_key(proposal: Proposal, parts: Sequence[Part], key: str) -> Splits:
+    """A key's hash alone decides, so other rows and files change nothing."""
+    shares, read = proposal.choices.splits, _key_reader(proposal, key)
+    edges = list(itertools.accumulate(shares.values()))[:-1]
+
+    def splits_of(keys: Sequence[str]) -> np.ndarray:
+        hashes = [xxhash.xxh3_64_intdigest(one.encode(errors="surrogateescape")) for one in keys]
+        return np.searchsorted(edges, np.array(hashes, np.uint64) / 2.0**64, "right")
+
+    def assign(part: Part) -> np.ndarray:
+        return np.concatenate([splits_of(keys)[places] for keys, places in read(part)])
+
+    found = divided(parts, assign, list(shares))
+    total = count(parts)
+    sizes = ", ".join(
+        f"{k} {count(some):,} ({count(some) / total:.1%})" for k, some in found.items()
+    )
+    if empty := [name for name, some in found.items() if not some]:
+        raise UsageError(
+            f"--split_by {key} leaves {names.listed(empty)} empty: {sizes}. There are too few "
+            "different keys for these shares. Give it a larger share, or choose another key."
+        )
+    proposal.notices.append(f"--split_by {key} gave {sizes}.")
+    return found
+
+
+def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[Keys]]:
+    sources = proposal.tables
+    features = flatten(sources[0].table.fields)
+    feature = find_feature(features, key)
+    if proposal.choices.steps and key == "sequence" and feature in proposal.origins:
+        return lambda part: iter([_sequence_keys(sources[part.detail.table], part)])
+    if feature:
+        return _column_reader(sources, feature, "--split_by")
+    if key != FILE:
+        known = names.listed([FILE, *features])
+        hint = " Sequences need --steps." * (key == "sequence")
+        raise UsageError(
+            f"--split_by '{key}' does not name one feature. Choose from {known}.{hint}"
+        )
+    files = [source.partition.file for source in sources]
+    return lambda part: iter([([files[part.detail.table]], np.zeros_like(kept_rows(part), int))])
+
+
+def _column_reader(
+    sources: Sequence[SourceTable], feature: KeyPath, flag: str
+) -> Callable[[Part], Iterator[Keys]]:
+    columns = [KeyColumn(source, feature, flag) for source in sources]
+    return lambda part: columns[part.detail.table].read(part.start, part.stop)
+
+
+def _sequence_keys(source: SourceTable, part: Part) -> Keys:
+    """By place in the file, since `sequence` is counted anew when a file is added."""
+    runs = runs_of(np.asarray(source.sequences), part.start, part.stop or 0)
+    distinct, places = np.unique(runs, return_inverse=True)
+    is_records = len(source.places) > 1 or (source.places[0].record and not source.series)
+    own = (source.places[run].record if is_records else run for run in distinct.tolist())
+    return [f"{source.partition.file}/{source.series}/{name}" for name in own], places
+
+
+def _from_source(proposal: Proposal, parts: Sequence[Part]) -> Splits:
+    found: list[str] = []
+    assign = _from_lists(proposal, found) if proposal.lists else _from_column(proposal, found)
+    splits = {name: some for name, some in divided(parts, assign, found).items() if some}
+    if rest := count(splits.get(UNASSIGNED, [])):
+        proposal.notices.append(f"{rest:,} examples are in no split, so are in '{UNASSIGNED}'.")
+    return {name: splits[name] for name in (*SPLITS, *splits) if name in splits}
+
+
+def _place(name: str, found: list[str]) -> int:
+    found.extend([name] * (name not in found))
+    return found.index(name)
+
+
+def _from_column(proposal: Proposal, found: list[str]) -> Assignment:
+    sources, given = proposal.tables, proposal.choices.split_from or ""
+    features = flatten(sources[0].table.fields)
+    if not (feature := find_feature(features, given)):
+        raise UsageError(
+            f"--split_from '{given}' names no lists of members, and not one feature. Choose from "
+            f"{names.listed(features)}."
+        )
+    read, column = _column_reader(sources, feature, "--split_from"), re.sub(r"\W", "", feature[-1])
+
+    @functools.cache
+    def place_of(value: str) -> int:
+        name = re.sub(r"[ .-]+", "_", value.strip().lower())
+        if value in ("-1", "nan", "True", "False") or name.isdigit():
+            name = f"{column}_{name}" if name.isalnum() and name != "nan" else ""
+        name = split_named(name) or name or UNASSIGNED
+        if not is_split_name(name) or (name not in found and len(found) == _MOST_SPLITS):
+            cause = f"'{joined(feature)}' holds '{value}', which cannot name a split"
+            remedy = f"Use at most {_MOST_SPLITS} names of letters, digits and _, or --split_by."
+            raise SourceError(sources[0].table.path, cause, remedy)
+        return _place(name, found)
+
+    return lambda part: np.concatenate([np.array([*map(place_of, k)])[at] for k, at in read(part)])
+
+
+def _from_lists(proposal: Proposal, found: list[str]) -> Assignment:
+    assigned = []
+    for file, same in itertools.groupby(proposal.tables, lambda source: source.partition.file):
+        sources = list(same)
+        if lists := proposal.lists.get(file):
+            rest = UNASSIGNED if DEFAULT in lists else DEFAULT
+            places = np.array([_place(name, found) for name in (*lists, rest)])
+            assigned += [(starts, places[own]) for starts, own in Members(sources).assigned(lists)]
+        elif split := split_of_file(file):
+            assigned += [(np.zeros(1, int), np.array([_place(split, found)]))] * len(sources)
+        else:
+            cause = f"it lacks the lists of --split_from that {next(iter(proposal.lists))} has"
+            raise SourceError(sources[0].table.path, cause, "Add them, or convert it apart.")
+
+    def assign(part: Part) -> np.ndarray:
+        starts, places = assigned[part.detail.table]
+        return places[runs_of(starts, part.start, part.stop or 0)]
+
+    return assign
+
+
+def series_starts(sources: Sequence[SourceTable], splits: Splits) -> Mapping[str, list[int]]:
+    """By split, the stored rows that do not follow the one before them in their sequence."""
+    found: dict[str, list[int]] = {}
+    for name, parts in splits.items():
+        found[name], stored, previous = [], 0, (-1, 0)
+        for part in parts:
+            rows, table = part.start + np.flatnonzero(kept_rows(part)), part.detail.table
+            is_new = np.diff(rows, prepend=previous[1] if previous[0] == table else -2) != 1
+            if (starts := sources[table].sequences) is not None:
+                is_new |= starts[np.searchsorted(starts, rows, "right") - 1] == rows
+            found[name] += [row for row in (stored + np.flatnonzero(is_new)).tolist() if row]
+            stored, previous = stored + len(rows), (table, int(rows[-1]))
+    return found
