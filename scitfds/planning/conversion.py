@@ -9,10 +9,16 @@ from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Field, Part
 from scitfds.formats.tables import Table
 from scitfds.planning import balance, names, splitting
-from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.keys import find_feature
 from scitfds.planning.propose import carry, metadata, propose
-from scitfds.planning.propose.meanings import Claimant, check_agreement, in_metadata
+from scitfds.planning.propose.meanings import (
+    UNPACKED,
+    Claimant,
+    check_agreement,
+    in_metadata,
+    is_packed,
+)
 from scitfds.planning.propose.proposal import SourceTable
 from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
 from scitfds.planning.survey import Survey
@@ -118,13 +124,15 @@ def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
             if not (merged := _merged(*pair)):
                 there, here = map(_described, pair)
                 there = "has other classes" if here == there else f"is {there}"
-                raise SourceError(
-                    other.table.path,
-                    f"the schemas differ: '{joined(name)}' is {here} in {other.label}, but {there} "
-                    f"in {first.label}",
-                    "Convert them apart, or leave that out with --skip. If each file is one "
-                    "example, add --per file.",
-                )
+                cause = f"the schemas differ: '{joined(name)}' is {here} in {other.label}, but "
+                cause += f"{there} in {first.label}"
+                types = {field and field.dtype for field in pair}
+                if len(types) > 1 and any(
+                    is_packed(s.metadata, joined(name)) for s in (first, other)
+                ):
+                    raise Ambiguity(other.table.path, cause, [UNPACKED])
+                remedy = "Convert them apart, or leave that out with --skip. If each file is one "
+                raise SourceError(other.table.path, cause, f"{remedy}example, add --per file.")
             common[name] = merged
     return common
 

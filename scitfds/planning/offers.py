@@ -15,6 +15,7 @@ from scitfds.planning.conversion import Conversion
 from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.beside import BESIDE, seem_beside
+from scitfds.planning.propose.meanings import UNPACKED
 from scitfds.planning.propose.steps import CLOCK, TIME
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.survey import Survey
@@ -32,13 +33,12 @@ def additions(survey: Survey, choices: Choices, found: Conversion) -> list[list[
     small = (w for w in found.differing if sizes.get(tuple(w.split("/")), 1) <= metadata.TINY)
     carried = [word for word in small if not _BOOKKEEPING.fullmatch(word)][:_MOST_CARRIED]
     carry = Alternative(f"with {names.listed(carried)}", {"carry": [*choices.carry, *carried]})
-    unpack = Alternative("in physical values", {"unpack": True})
     is_packed = any(metadata.packing_notices(found.metadata, map(joined, found.fields)))
     return [
         [] if choices.table else list(_tables(survey, found)),
         [carry] if carried else [] if choices.from_path else list(_parameters(survey)),
         [] if choices.split_from or choices.splits else list(_splits(survey, found)),
-        [unpack] * is_packed,
+        [UNPACKED] * is_packed,
     ]
 
 

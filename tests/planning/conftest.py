@@ -37,3 +37,27 @@ def answers(cli, tmp_path):
         return results
 
     return run
+
+
+@pytest.fixture
+def offers(cli, tmp_path):
+    """Runs the first command that `inspect` prints with `flag`, and verifies its values."""
+    numbers = itertools.count()
+
+    def run(source, flag):
+        shown, where = cli("inspect", source), ["--data_dir", tmp_path / "offered"]
+        assert shown.code == 0, shown.err
+        words = next(words for words in commands_in(shown.out) if flag in words)
+        name = f"offer_{next(numbers)}"
+        done = cli(*words, "--name", name, "--keep_order", *where)
+        assert done.code == 0, done.err
+        assert "every value matches" in cli("verify", name, *where, "--manual_dir", source).out
+        return Stored(tfds.builder_from_directory(where[1] / name / "1.0.0"))
+
+    return run
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Blocks of a few rows, whose edges fall inside sequences and groups."""
+    monkeypatch.setattr("scitfds.formats.hdf5.blocks.MAX_BLOCK_ROWS", 7)

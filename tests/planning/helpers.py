@@ -6,6 +6,10 @@ import h5py
 import hdf5plugin
 import numpy as np
 
+from scitfds.planning import plan_file
+from scitfds.planning.decide import decide
+from scitfds.planning.read.parts import read_part
+from scitfds.planning.survey import Survey, find_sources
 from scitfds.support import nests
 from tests.support import assert_same_bits, stock_examples
 
@@ -77,3 +81,17 @@ def commands_in(message):
     """The arguments of each command that a question prints."""
     lines = (line.strip() for line in message.splitlines())
     return [shlex.split(line)[1:] for line in lines if line.startswith("scitfds convert ")]
+
+
+def planned(source, **options):
+    """The conversion alone, which is quicker than a build."""
+    request = plan_file.request([str(source)], None, options, None)
+    survey = Survey(find_sources(request.sources, request.choices.table), request.choices)
+    return decide(survey, request.choices, lambda _: ["scitfds", "convert"])
+
+
+def column(conversion, name, split="train"):
+    blocks = (b for part in conversion.parts[split] for b in read_part(conversion.tables, part))
+    return [
+        value for block in blocks for value in nests.flatten(block.columns)[tuple(name.split("/"))]
+    ]

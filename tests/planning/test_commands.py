@@ -52,6 +52,10 @@ def test_inspect_shows_each_array_and_loads_no_tensorflow(path):
         "Skipped:",
         "wide TensorFlow has no type for its 128-bit floats",
         "w not chosen",
+        "",
+        "To build it:",
+        "6 examples: as above. One example is one row of 'x', 'y'.",
+        f"scitfds convert {path} --name a --skip w",
     ]
 
 

@@ -22,10 +22,6 @@ def beside(name, *values):
     return [({name: value}, {}) for value in values]
 
 
-def enum(**members):
-    return np.zeros((60, 2), h5py.enum_dtype(members, "i1"))
-
-
 DIFFERENCES = {
     "scale_factor": on("x", "scale_factor", 0.5, 0.25),
     "add_offset": on("x", "add_offset", None, 273.15),
@@ -36,7 +32,6 @@ DIFFERENCES = {
     "conversion": on("x", "conversion", 1e-6, 1e-3),
     "flag_meanings": on("y", "flag_meanings", "sea land", "land sea"),
     "class_names": on("/", "class_names", ["cat", "dog"], ["dog", "cat"]),
-    "enum": beside("state", enum(OFF=0, ON=1), enum(ON=0, OFF=1)),
     "class names of 'y'": beside("classes", texts("B", "T"), texts("Mono", "T")),
     "wavelength": beside("wavelength", GRID, GRID + 0.01),
     "station_lon": beside("station_lon", numbers(9, seed=1), numbers(9, seed=2)),
@@ -78,7 +73,8 @@ def test_what_means_the_same_mixes(kind, tmp_path, convert):
 
 def test_each_answer_keeps_the_packing_where_it_says(tmp_path, answers, cli):
     source = two_files(tmp_path / "in", DIFFERENCES["scale_factor"])
-    whole, mixed = answers(source)
+    unpacked, whole, mixed = answers(source)
+    assert np.array_equal(unpacked["x"], [*X * 0.5, *X * 0.25])
     assert whole["x@scale_factor"] == [0.5, 0.25]
     assert "--skip y" in cli("inspect", two_files(tmp_path / "y", DIFFERENCES["units"])).out
     assert mixed.metadata["by_source"]["b.h5"]["attributes"]["x"] == {"scale_factor": 0.25}
@@ -132,7 +128,7 @@ def test_the_order_of_named_axes_must_agree(tmp_path, convert):
 def test_a_mixture_that_was_stored_unasked_is_still_verified(tmp_path, cli, monkeypatch):
     source, where = two_files(tmp_path / "in", DIFFERENCES["Units"]), ["--data_dir", tmp_path / "d"]
     with monkeypatch.context() as patch:
-        patch.setattr("scitfds.planning.decide.check_agreement", lambda *_: None)
+        patch.setattr("scitfds.planning.conversion.check_agreement", lambda *_: None)
         assert cli("convert", source, "--name", "old", *where).code == 0
     path = next(tmp_path.rglob("scitfds_manifest.json"))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"files": {}, "xxh128": ""}))

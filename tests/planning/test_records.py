@@ -101,7 +101,8 @@ def test_one_volume_a_file_with_its_own_parameters(tmp_path, answers):
     for n in range(3):
         arrays = {"full": numbers(6, 5, 5, seed=n), "params": numbers(4, seed=n), "kind": "a"}
         write(tmp_path / "in" / f"u{n}.h5", arrays, {"/": {"seed": n}})
-    files, slices = answers(tmp_path / "in", cause="its own 'params'")
+    files, slices, carried = answers(tmp_path / "in", cause="its own 'params'")
+    carried.assert_holds("params", [numbers(4, seed=n // 6) for n in range(18)])
     files.assert_holds("full", [numbers(6, 5, 5, seed=n) for n in range(3)])
     assert files["@seed"] == [0, 1, 2] and files["file"] == [b"u0.h5", b"u1.h5", b"u2.h5"]
     assert files["kind"] == [b"a"] * 3 and slices.counts == {"train": 18}

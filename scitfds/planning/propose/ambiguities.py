@@ -26,7 +26,7 @@ RECORD_AXIS = re.compile(
     r"|station|profile|trajectory|batch|index)s?(_.*|[0-9]*)",
     re.IGNORECASE,
 )
-_SPACE_AXIS = re.compile(
+SPACE_AXIS = re.compile(
     r"(.*_)?n?([xyzijk]|r?lat|latitude|r?lon|longitude|p?lev|level|depth|height|altitude|row|col"
     r"|column|line|scanline|scan|pixel|band|north|east)s?(_.*|[0-9]*)",
     re.IGNORECASE,
@@ -179,7 +179,7 @@ class Candidate:
         # In NeXus, a first axis called x is the motor of a scan.
         if not dim or marked == "T" or RECORD_AXIS.fullmatch(dim) or path in marks.signals:
             return False
-        return marked in ("X", "Y", "Z") or bool(_SPACE_AXIS.fullmatch(dim))
+        return marked in ("X", "Y", "Z") or bool(SPACE_AXIS.fullmatch(dim))
 
     def _other_axes(self) -> Iterator[Alternative]:
         """Axes of `main` that labels, or other arrays with examples last, are as long as."""

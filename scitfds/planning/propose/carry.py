@@ -93,7 +93,8 @@ def _runs(proposal: Proposal, wanted: Sequence[str]) -> list[_Run]:
     found: dict[str, Candidates] = {}
     scopes: dict[str, set[KeyPath]] = collections.defaultdict(set)
     for source in proposal.tables:
-        scopes[source.partition.file].update(place.group for place in source.places)
+        groups = (place.group[:n] for place in source.places for n in range(len(place.group) + 1))
+        scopes[source.partition.file].update(groups)
         if source.partition.file not in found:
             each = {word: _candidates(source, word) for word in wanted}
             for word in (word for word in wanted if not each[word]):
@@ -178,14 +179,14 @@ def _attribute_column(name: KeyPath, runs: Sequence[_Run]) -> tuple[Field, Value
     each = [np.asarray(v, object if isinstance(v, str | bytes) else None) for v in given]
     each = [value.reshape(()) if value.shape == (1,) else value for value in each]
     with contextlib.suppress(TypeError, ValueError):
-        if all(isinstance(item, str | bytes) for value in each for item in value.flat):
+        if is_text := all(isinstance(item, str | bytes) for value in each for item in value.flat):
             dtype, each = TEXT, [value.astype(object) for value in each]
         else:
             dtype = np.dtype(np.result_type(*{value.dtype for value in each}).name)
             each = [cast_exactly(value, dtype) for value in each]
         lengths = zip(*(value.shape for value in each), strict=True)
         shape = tuple(some[0] if some[0] and len(set(some)) == 1 else None for some in lengths)
-        if dtype == TEXT or (dtype.kind in "biufc" and dtype.char not in "gG"):
+        if is_text or (dtype.kind in "biufc" and dtype.char not in "gG"):
             return Field(dtype, shape), each if None in shape else np.stack(each)
     kinds = {(type(v), e.dtype, e.ndim): r for v, e, r in zip(given, each, runs, strict=True)}
     shown = [f"{run.values[name]!r:.60} in {run.source.label}" for run in kinds.values()]

@@ -50,7 +50,8 @@ _DEFAULTS: dict[str, tuple[Json, ...]] = {
     "_unsigned": ("false",),
     "calendar": ("standard", "gregorian"),
 }
-_UNPACKED = re.compile(rf"attribute ({'|'.join(PACKING)}) of| since ")
+UNPACKED = Alternative("physical values, by each file's own packing", {"unpack": True})
+_UNPACKS = re.compile(rf"attribute ({'|'.join(PACKING)}) of| since ")
 _SHOWN_CHARACTERS = 60
 
 
@@ -185,6 +186,12 @@ def _of_axis(
             yield subject, Meaning.of(attribute_as_json(value))
 
 
+def is_packed(metadata: Metadata, feature: str) -> bool:
+    """True if --unpack would give it another type."""
+    said = cast(Section, metadata.get("attributes", {}).get(feature, {}))
+    return " since " in str(said.get("units")) or any(key in said for key in PACKING)
+
+
 def check_pieces(contents: Contents, path: KeyPath) -> None:
     """A virtual dataset joins its sources' numbers, whatever their attributes say."""
     name, claimants = joined(path), []
@@ -218,8 +225,8 @@ def check_agreement(
     # Units and class names are also listed as the attributes or arrays that they come from.
     if more := [other.words for other in differing if shown[other] != shown[subject]]:
         cause += f". Also different: {', '.join(more[:3])}" + ", and more" * (len(more) > 3)
-    if unpacks and any(_UNPACKED.search(" ".join((s.words, *shown[s]))) for s in differing):
-        ways = (Alternative("physical values, by each file's own packing", {"unpack": True}), *ways)
+    if unpacks and any(_UNPACKS.search(" ".join((s.words, *shown[s]))) for s in differing):
+        ways = (UNPACKED, *ways)
     skipped = list(dict.fromkeys(subject.skip for subject in differing))
     if all(skipped) and main not in skipped:
         patterns = [names.anywhere(tuple(name.split("/"))) for name in skipped]

@@ -12,7 +12,12 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, ragged
-from scitfds.planning.propose.ambiguities import RECORD_AXIS, Candidate, is_slower_signal
+from scitfds.planning.propose.ambiguities import (
+    RECORD_AXIS,
+    SPACE_AXIS,
+    Candidate,
+    is_slower_signal,
+)
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.meanings import along_axes
 from scitfds.planning.propose.metadata import is_name_list
@@ -23,7 +28,7 @@ from scitfds.planning.propose.proposal import (
     SourceTable,
     check_same_arrays,
 )
-from scitfds.planning.propose.steps import settle_steps
+from scitfds.planning.propose.steps import TIME, settle_steps
 from scitfds.planning.read.arrays import SlicedArray, SliceTable, shared_group
 from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.indexes import FixedWindows
@@ -179,6 +184,8 @@ def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Sli
         main = _main_array(contents, arrays, choices)
     # NeXus puts the points of a scan first, whatever the axes are called.
     axis = _axis(contents, main, arrays, 0 if signal and choices.axis is None else choices.axis)
+    if choices.steps and choices.axis is None and TIME.fullmatch(main.dim(axis)):
+        axis = axis if SPACE_AXIS.fullmatch(main.dim(0)) else 0  # the members of an ensemble
     axes, windows = _sharing_axis(main, axis, arrays), {}
     if choices.window:
         count = FixedWindows(choices.window, main.shape[axis]).rows
