@@ -47,7 +47,7 @@ def variable(path, name, start="2020", lat=(0, 1, 2), **encoding):
 
 def test_one_variable_a_file(tmp_path):
     for year in ("2020", "2021"):
-        variable(tmp_path / f"t2m_{year}.nc", "t2m", year, dtype="i2", scale_factor=0.5)
+        variable(tmp_path / f"t2m_{year}.nc", "t2m", year, dtype="i2", scale_factor=0.5, _FillValue=-1)
         variable(tmp_path / f"sp_{year}.nc", "sp", year)
     truth = xr.combine_by_coords(map(xr.load_dataset, tmp_path.glob("*.nc")), combine_attrs="drop")
     found = planned(tmp_path, beside=True, unpack=True)
