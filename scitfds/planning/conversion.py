@@ -132,7 +132,11 @@ def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
                 ):
                     raise Ambiguity(other.table.path, cause, [UNPACKED])
                 remedy = "Convert them apart, or leave that out with --skip. If each file is one "
-                raise SourceError(other.table.path, cause, f"{remedy}example, add --per file.")
+                raise SourceError(
+                    other.table.path,
+                    cause,
+                    f"{remedy}example, add --per file; if they share their rows, --beside.",
+                )
             common[name] = merged
     return common
 

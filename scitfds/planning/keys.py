@@ -23,6 +23,7 @@ def find_feature(features: Iterable[KeyPath], given: str) -> KeyPath | None:
         lambda text: text.endswith(wanted),
         lambda text: wanted.endswith(text) or unmarked.endswith(text),
         lambda text: text.endswith((f"{wanted}/codes", "@" + given.removeprefix("@"))),
+        lambda text: text.lower().endswith(wanted.lower()),
     ):
         if len(found := [name for name, text in texts.items() if fits(text)]) == 1:
             return found[0]

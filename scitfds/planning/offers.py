@@ -1,10 +1,10 @@
 """What a user may want on top of a reading that works, for `scitfds inspect` to offer."""
 
 import collections
+import math
 import os
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import cast
 
 from scitfds.errors import ScitfdsError
@@ -16,7 +16,8 @@ from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.propose.meanings import UNPACKED
-from scitfds.planning.propose.steps import CLOCK, TIME
+from scitfds.planning.propose.pairing import kinds_of
+from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import flatten, joined
@@ -43,30 +44,40 @@ def additions(survey: Survey, choices: Choices, found: Conversion) -> list[list[
 
 
 def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
-    shapes = [field.shape for field in found.fields.values() if field.shape]
-    leading = collections.Counter(shape[0] for shape in shapes)
-    short = metadata.entries(found.metadata, "arrays")
-    clocks = {len(v) for k, v in short if isinstance(v, list) and CLOCK.fullmatch(k.split("/")[-1])}
-    timed = any(
-        TIME.fullmatch(d) for c in survey.contents.values() for a in c.arrays for d in a.dims[1:]
-    )
-    has_clock = any(n and clocks & {n, n + 1} for n in leading)
-    is_stray = all(table.num_rows == 1 for table in found.tables) and any(s[1:] for s in shapes)
+    has_rows = any(field.shape[1:] for field in found.fields.values())
+    is_stray = has_rows and all(table.num_rows == 1 for table in found.tables)
     if is_stray and not (choices.per_record or choices.row_options):
         yield Alternative("the rows of the second axis", {"axis": 1})
-    elif has_clock or timed or (leading[None] > 1 and not choices.ragged):
+    elif EPISODE_FILE.search(survey.files.paths[0].name) and not choices.per:
+        yield Alternative("each step of a file", {"per": "file", "steps": True})
+    elif not (choices.ragged or choices.window) and _may_be_sequences(survey, found):
         yield Alternative("each step of a sequence", {"steps": True})
-    stems = {_unmarked(PurePosixPath(name).stem) for name in survey.contents}
-    is_named = len({re.sub("[0-9]", "", stem) for stem in stems}) == len(survey.contents) > 1
-    if is_named and not (choices.label or choices.per_record or choices.beside or found.labels):
-        if not (found.differing or choices.carry):
-            yield Alternative("one class a file", {"label": "file"})
-        if seem_beside(survey):
-            yield BESIDE
+    kinds = kinds_of(dict.fromkeys(survey.contents))
+    are_named = len({re.sub("[0-9]", "", kind) for kind in kinds}) == len(kinds) > 1
+    if not are_named or choices.label or choices.beside or found.labels:
+        return
+    if len(kinds) == len(survey.contents) and not choices.per_record:
+        yield Alternative("one class a file", {"label": "file"})
+    elif len(kinds) < len(survey.contents) and not choices.from_path:
+        words = "|".join(map(re.escape, sorted(kinds, key=len, reverse=True)))
+        changes = {"from_path": f"(?P<class>{words})", "label": "class"}
+        yield Alternative(f"the classes {names.listed(kinds)} from the paths", changes)
+    if seem_beside(survey):
+        yield BESIDE
 
 
-def _unmarked(stem: str) -> str:
-    return marked[1] if (marked := marker_in(stem)) else stem
+def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
+    fields, arrays = found.fields, next(iter(survey.contents.values())).arrays
+    main = fields[max(fields, key=lambda name: math.prod(n or 2 for n in fields[name].shape))]
+    if not main.shape:
+        return False
+    if any(any(array.dims) for array in arrays):
+        return any(TIME.fullmatch(dim) for array in arrays for dim in array.dims[1:])
+    if (steps := main.shape[0]) is None:
+        return bool(main.shape[1:]) or sum(f.shape[:1] == (None,) for f in fields.values()) > 1
+    has_clock = any(a.size - steps in (0, 1) for a in arrays if CLOCK.fullmatch(a.path[-1]))
+    # Pictures are square, or of integers.
+    return has_clock or (main.dtype.kind == "f" and main.shape[1:2] not in ((), (steps,)))
 
 
 def _tables(survey: Survey, found: Conversion) -> Iterator[Alternative]:
@@ -87,7 +98,7 @@ def _tables(survey: Survey, found: Conversion) -> Iterator[Alternative]:
 
 def _parameters(survey: Survey) -> Iterator[Alternative]:
     """A number after a word in the files' names, unless it only counts the files."""
-    each = [_PARAMETER.findall(PurePosixPath(name).stem) for name in survey.contents]
+    each = [_PARAMETER.findall(os.path.splitext(name)[0]) for name in survey.contents]
     groups = []
     for same in zip(*each, strict=False):
         words, numbers = {one[:2] for one in same}, {float(one[2]) for one in same}

@@ -170,9 +170,9 @@ def _from_column(proposal: Proposal, found: list[str]) -> Assignment:
 
     @functools.cache
     def place_of(value: str) -> int:
-        name = re.sub(r"[ .-]+", "_", value.strip().lower())
-        if value in ("-1", "nan", "True", "False") or name.isdigit():
-            name = f"{column}_{name}" if name.isalnum() and name != "nan" else ""
+        name = "" if value in ("-1", "nan") else re.sub(r"[ .-]+", "_", value.lower()).strip("_")
+        if name.isdigit() or name in ("true", "false"):
+            name = f"{column}_{name}"
         name = split_named(name) or name or UNASSIGNED
         if not is_split_name(name) or (name not in found and len(found) == _MOST_SPLITS):
             cause = f"'{joined(feature)}' holds '{value}', which cannot name a split"

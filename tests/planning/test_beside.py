@@ -47,7 +47,9 @@ def variable(path, name, start="2020", lat=(0, 1, 2), **encoding):
 
 def test_one_variable_a_file(tmp_path):
     for year in ("2020", "2021"):
-        variable(tmp_path / f"t2m_{year}.nc", "t2m", year, dtype="i2", scale_factor=0.5, _FillValue=-1)
+        variable(
+            tmp_path / f"t2m_{year}.nc", "t2m", year, dtype="i2", scale_factor=0.5, _FillValue=-1
+        )
         variable(tmp_path / f"sp_{year}.nc", "sp", year)
     truth = xr.combine_by_coords(map(xr.load_dataset, tmp_path.glob("*.nc")), combine_attrs="drop")
     found = planned(tmp_path, beside=True, unpack=True)
@@ -159,11 +161,11 @@ def test_a_table_is_joined_by_a_feature_as_pandas_does(tmp_path, small_blocks):
 
 
 def test_a_table_may_have_a_row_for_each_file(tmp_path):
-    for name in ("a", "b"):
+    for name in ("b", "\xe4"):
         write(tmp_path / f"{name}.h5", {"x": numbers(2, 3)})
-    (tmp_path / "sims.csv").write_text("sim,omega\nb,0.3\na,0.2\n")
+    (tmp_path / "sims.csv").write_text("Sim,omega\nb ,0.3\na\u0308,0.2\n", encoding="utf-8")
     found = planned(tmp_path / "*", table=tmp_path / "sims.csv", on="sim")
-    assert column(found, "omega") == [0.2, 0.2, 0.3, 0.3]
+    assert column(found, "omega") == [0.3, 0.3, 0.2, 0.2]
 
 
 @pytest.mark.parametrize(

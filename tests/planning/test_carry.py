@@ -58,6 +58,16 @@ def test_one_class_a_file(tmp_path, offers):
     assert stored["file"] == [0, 0, 1, 2, 2, 2] and stored.info.supervised_keys == ("x", "file")
 
 
+def test_one_class_a_folder(tmp_path, offers):
+    for name in ("spiral/0", "spiral/1", "elliptical/0", "elliptical/1"):
+        write(tmp_path / "in" / f"{name}.h5", {"x": numbers(1, 3)})
+    stored = offers(tmp_path / "in", "--label")
+    assert [*map(stored.info.features["class"].int2str, stored["class"])] == [
+        *["spiral"] * 2,
+        *["elliptical"] * 2,
+    ]
+
+
 def test_a_label_is_carried_unasked(runs):
     assert planned(runs, label="@nu", skip="setup").supervised_keys == ("u", "@nu")
     by_mesh = planned(runs, from_path=r"_(?P<mesh>[ab])\.", label="mesh")

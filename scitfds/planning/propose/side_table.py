@@ -15,7 +15,7 @@ from scitfds.planning.keys import KeyColumn, find_feature, is_one_value
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.carry import FILE
 from scitfds.planning.propose.proposal import Proposal, SourceTable
-from scitfds.planning.read.lookup import LookedUp, keys_in
+from scitfds.planning.read.lookup import LookedUp, as_key, keys_in
 from scitfds.planning.read.tables import Columns, gathered, taken
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -80,8 +80,7 @@ def add_columns(proposal: Proposal, table: Table) -> None:
 
 def _key_column(table: Table, wanted: str) -> KeyPath:
     fields = flatten(table.fields)
-    alike = [name for name in fields if joined(name).lower() == wanted.lower()]
-    column = find_feature(fields, wanted) or (alike[0] if len(alike) == 1 else None)
+    column = find_feature(fields, wanted)
     if not (column and is_one_value(fields[column]) and table.num_rows):
         cause = f"it has no column '{wanted}' of keys" if table.num_rows else "it has no rows"
         raise SourceError(table.path, cause, f"Give --on one of {names.listed(fields)}.")
@@ -90,7 +89,7 @@ def _key_column(table: Table, wanted: str) -> KeyPath:
 
 def _rows_by_key(table: Table, column: KeyPath, columns: Columns) -> dict[str, int]:
     distinct, places = keys_in(columns[column], flatten(table.fields)[column].class_names or ())
-    keys = [distinct[place].strip() for place in places.tolist()]
+    keys = [distinct[place] for place in places.tolist()]
     if repeated := [(key, n) for key, n in collections.Counter(keys).items() if n > 1]:
         cause = f"{len(repeated):,} of the keys in '{joined(column)}' are repeated: "
         cause += "'{}' is in {:,} rows".format(*repeated[0])
@@ -114,7 +113,7 @@ def _keys_of(
         each = [_distinct(source, key) for source in sources]
         every = [one for keys in each for one in keys]
         is_path = not key or key in proposal.origins
-        spelling = spelled(every, rows) if is_path else {one: one.strip() for one in every}
+        spelling = spelled(every, rows) if is_path else {one: one for one in every}
         if found or wanted == FILE or any(one in rows for one in spelling.values()):
             options.append((key, each, spelling))
     if not options:
@@ -126,7 +125,7 @@ def _keys_of(
 
 
 def _distinct(source: SourceTable, key: KeyPath) -> Collection[str]:
-    return KeyColumn(source, key, "--on").distinct() if key else [source.partition.file]
+    return KeyColumn(source, key, "--on").distinct() if key else [as_key(source.partition.file)]
 
 
 def _check_found(

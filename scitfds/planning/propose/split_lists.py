@@ -15,7 +15,7 @@ from scitfds.planning.keys import KeyColumn, is_one_value
 from scitfds.planning.propose.categories import classes_of
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable
 from scitfds.planning.propose.side_table import spelled
-from scitfds.planning.read.lookup import keys_in
+from scitfds.planning.read.lookup import as_key, keys_in
 from scitfds.planning.split_names import split_in, split_named
 from scitfds.support.nests import flatten, joined
 
@@ -94,7 +94,9 @@ class Members:
 
     def _names(self, wanted: set[str]) -> list[list[str]]:
         """Ways to name the members: by their paths, or else by each feature of text."""
-        if records := [place.record for s in self._sources for place in s.places if place.record]:
+        if records := [
+            as_key(place.record) for s in self._sources for place in s.places if place.record
+        ]:
             return [list(spelled(records, wanted).values())]
         found = []
         for name, field in flatten(self._sources[0].table.fields).items():

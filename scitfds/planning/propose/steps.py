@@ -28,7 +28,7 @@ CLOCK = re.compile(
     re.IGNORECASE,
 )
 ONE_SEQUENCE = np.zeros(1, np.int64)
-_EPISODE_FILE = re.compile(r"(episode|demo|rollout)[_-]?[0-9]+\.\w+$", re.I)
+EPISODE_FILE = re.compile(r"(episode|demo|rollout)[_-]?[0-9]+\.\w+$", re.I)
 # A vector with one value more or less than a shorter sequence has steps may be so by chance.
 _TELLING_STEPS = 8
 
@@ -88,7 +88,7 @@ def settle_steps(
     axis = next((n for n in timed if n != main.axis), following)
     steps, dim = array.shape[axis], array.dim(axis)
     if not (choices.per or timed):
-        if _EPISODE_FILE.search(contents.path.name):
+        if EPISODE_FILE.search(contents.path.name):
             ways = [Alternative("each file is a sequence", {"per": "file"})]
             ways.append(Alternative("each row is a sequence", {"per": "row"}))
             raise Ambiguity(contents.path, "it is named as one episode is", ways)

@@ -1,5 +1,6 @@
 """Values as keys, and the table that looks more columns up by them."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import cast
 
@@ -17,6 +18,11 @@ from scitfds.support.nests import KeyPath
 Keys = tuple[list[str], np.ndarray]
 
 
+def as_key(value: str | bytes) -> str:
+    """Padding, and how a system composes its accents, make no other key."""
+    return unicodedata.normalize("NFC", text(value).strip())
+
+
 def keys_in(column: Values, class_names: Sequence[object] = ()) -> Keys:
     """The number 7, the number 7.0, the text '7' and a class of that name are one key."""
     if not isinstance(column, np.ndarray):
@@ -25,14 +31,14 @@ def keys_in(column: Values, class_names: Sequence[object] = ()) -> Keys:
     if values.dtype.kind in "OSU":
         seen: dict[str | bytes, int] = {}
         places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], int)
-        return [*map(text, seen)], places
+        return [*map(as_key, seen)], places
     distinct, places = np.unique(values, return_inverse=True)
 
     def spelled(number: np.generic) -> str:
         if not (values.dtype.kind in "iuf" and float(cast(float, number)).is_integer()):
             return str(number)
         code = int(cast(int, number))
-        return str(class_names[code] if 0 <= code < len(class_names) else code)
+        return as_key(str(class_names[code] if 0 <= code < len(class_names) else code))
 
     return [*map(spelled, distinct)], places
 
