@@ -63,8 +63,8 @@ def test_one_class_a_folder(tmp_path, offers):
         write(tmp_path / "in" / f"{name}.h5", {"x": numbers(1, 3)})
     stored = offers(tmp_path / "in", "--label")
     assert [*map(stored.info.features["class"].int2str, stored["class"])] == [
-        *["spiral"] * 2,
         *["elliptical"] * 2,
+        *["spiral"] * 2,
     ]
 
 
