@@ -6,7 +6,13 @@ from pathlib import Path
 
 from scitfds.errors import DatasetError
 from scitfds.formats.parts import Sources
-from scitfds.storage.manifest import FILENAME, Manifest, SourceFile, modified_sources
+from scitfds.storage.manifest import (
+    FILENAME,
+    Manifest,
+    SourceFile,
+    modified_sources,
+    size_and_mtime,
+)
 from scitfds.storage.tfrecord.framing import file_xxh128
 from scitfds.support.types import Json
 
@@ -15,8 +21,7 @@ _SHOWN = 5
 
 
 def stat_sources(sources: Sources) -> list[SourceFile]:
-    stats = ((file, file.stat()) for file in sources.files)
-    return [SourceFile(sources.relative(f), stat.st_size, stat.st_mtime_ns) for f, stat in stats]
+    return [SourceFile(sources.relative(file), *size_and_mtime(file)) for file in sources.files]
 
 
 def refuse_if_stale(

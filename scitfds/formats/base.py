@@ -17,7 +17,10 @@ T = TypeVar("T", covariant=True)
 
 
 class Claim(enum.IntEnum):
-    """The strongest claim to a file wins. Among equals, the format that is registered first."""
+    """The strongest claim to a file wins. Among equals, the format that is registered first.
+
+    In a folder, weak claims are settled by the bytes of each format's files.
+    """
 
     NONE = 0
     WEAK = 1  # as CSV's to any text

@@ -8,9 +8,11 @@ from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, Format, FormatOptions, first_bytes
 from scitfds.formats.csv.format import Csv
 from scitfds.formats.hdf5.format import Hdf5
+from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
+from scitfds.storage.manifest import size_and_mtime
 
-FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord()]
+FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord(), Parquet()]
 
 
 def all_options() -> list[FormatOptions[object]]:
@@ -40,9 +42,18 @@ def format_of(path: Path) -> Format:
 
 
 def sources_among(paths: Sequence[Path]) -> list[Path]:
-    """Of the files in a folder, those of the one format with the best claim."""
-    for claim in (Claim.STRONG, Claim.WEAK):
-        for format in FORMATS:
-            if found := [path for path in paths if format.claim_in_folder(path) is claim]:
-                return found
-    return []
+    """Of the files in a folder, those of the one format with the best claim.
+
+    Of the formats with only a weak claim, the one with the most bytes wins.
+    """
+    weak = []
+    for format in FORMATS:
+        claims = {path: format.claim_in_folder(path) for path in paths}
+        if strong := [path for path in paths if claims[path] is Claim.STRONG]:
+            return strong
+        weak.append([path for path in paths if claims[path]])
+    return max(filter(None, weak), key=_total_bytes, default=[])
+
+
+def _total_bytes(paths: Sequence[Path]) -> int:
+    return sum(size_and_mtime(path)[0] for path in paths if path.exists())

@@ -1,7 +1,9 @@
 """The manifest that lies beside a dataset's shards. docs/format.md describes it."""
 
+import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
@@ -111,13 +113,31 @@ def _known(cls: type[T], content: dict) -> T:
     return cls(**{key: value for key, value in content.items() if key in cls.__dataclass_fields__})
 
 
+def size_and_mtime(source: Path) -> tuple[int, int]:
+    """Of a file or, for a folder such as a Zarr store, the sum and the newest of all in it."""
+    stat = source.stat()
+    if not source.is_dir():
+        return stat.st_size, stat.st_mtime_ns
+    size, newest, seen = 0, 0, set()
+    for folder, subfolders, names in os.walk(source, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):  # a broken link
+                stat = os.stat(os.path.join(folder, name))
+                size, newest = size + stat.st_size, max(newest, stat.st_mtime_ns)
+    return size, newest
+
+
 def modified_sources(root: str, recorded: Iterable[SourceFile]) -> Iterator[Path]:
     """Recorded sources that are still in place but differ. One that is gone is no change."""
     for source in recorded:
         path = Path(root, source.path)
         try:
-            stat = path.stat()
+            now = size_and_mtime(path)
         except OSError:
             continue
-        if (stat.st_size, stat.st_mtime_ns) != (source.size, source.mtime_ns):
+        if now != (source.size, source.mtime_ns):
             yield path

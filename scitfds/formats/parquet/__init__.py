@@ -1,0 +1,1 @@
+"""Parquet files as tables. Importing `format` does not import pyarrow."""

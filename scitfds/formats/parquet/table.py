@@ -1,0 +1,199 @@
+"""Parquet files as tables: a pass over the columns that may hold nulls or classes, then rows."""
+
+import collections
+import contextlib
+import json
+import os
+import re
+import urllib.parse
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from scitfds.errors import SourceError
+from scitfds.formats.contents import TEXT
+from scitfds.formats.hdf5.blocks import BLOCK_BYTES
+from scitfds.formats.parquet import files
+from scitfds.formats.parquet.columns import Column, Reading, exceeds_floats, readings_of, units_of
+from scitfds.formats.parquet.files import Layout
+from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
+from scitfds.formats.parts import Field, Values
+from scitfds.formats.tables import NOT_A_TIME, distinct_names, listed
+from scitfds.support.nests import KeyPath, Tree, joined, nest
+from scitfds.support.types import Json
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# A column that is not stored: a folder's name, or an index that pandas keeps as three numbers.
+Implied = str | int | range
+
+
+class ParquetTable:
+    """A `Table`."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        readings: Mapping[KeyPath, Reading],
+        implied: Mapping[str, Implied],
+        metadata: Mapping[str, Json],
+        notices: Sequence[str],
+        skipped: Mapping[str, str],
+    ) -> None:
+        self.path, self.num_rows = layout.path, layout.num_rows
+        self.metadata, self.notices, self.skipped = metadata, notices, skipped
+        self._groups, self._int96_unit = layout.groups, layout.int96_unit
+        self._stored = layout.stored_columns(reading.leaf for reading in readings.values())
+        self._readings, self._implied = readings, implied if readings else {}
+        fields = {name: reading.field for name, reading in readings.items()}
+        fields |= {(name,): Field(_spread(v, 0, 0).dtype) for name, v in self._implied.items()}
+        self.fields = nest(fields)
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """Whole row groups: Arrow reaches a row only by decoding those before it in its group."""
+        ranges: list[tuple[int, int]] = []
+        nbytes = BLOCK_BYTES
+        for group in self._groups:
+            if nbytes + group.nbytes > BLOCK_BYTES:
+                ranges.append((group.start, group.stop))
+                nbytes = 0
+            ranges[-1], nbytes = (ranges[-1][0], group.stop), nbytes + group.nbytes
+        return ranges
+
+    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+        with files.open_file(self.path, self._int96_unit) as file:
+            for group in (g for g in self._groups if g.start < stop and start < g.stop):
+                row = group.start
+                for batch in files.batches(file, group, self._stored):
+                    count = len(next(iter(batch.values())))
+                    if (first := max(start, row)) < (last := min(stop, row + count)):
+                        some = {n: column[first - row : last - row] for n, column in batch.items()}
+                        yield self._block(some, first, last)
+                    if (row := row + count) >= stop:
+                        return
+
+    def _block(self, batch: files.Batch, first: int, last: int) -> Tree[Values]:
+        block = {name: one.read(batch[one.leaf.column]) for name, one in self._readings.items()}
+        return nest(block | {(name,): _spread(v, first, last) for name, v in self._implied.items()})
+
+
+def _spread(value: Implied, first: int, last: int) -> np.ndarray:
+    if isinstance(value, range):
+        return value.start + value.step * np.arange(first, last, dtype=np.int64)
+    return np.full(last - first, value, TEXT if isinstance(value, str) else np.int64)
+
+
+class _File:
+    """One file's columns, while their types are decided."""
+
+    def __init__(self, layout: Layout) -> None:
+        names, self.notices = distinct_names([leaf.name for leaf in layout.leaves])
+        named = dict(zip(names, layout.leaves, strict=True))
+        self.layout, self.readings = layout, dict[KeyPath, Reading]()
+        self.skipped = {joined(name): one.unusable for name, one in named.items() if one.unusable}
+        self.columns = {name: Column(leaf) for name, leaf in named.items() if not leaf.unusable}
+        unsure = [
+            column
+            for column in self.columns.values()
+            if column.leaf.stored in layout.maybe_null or column.is_label
+        ]
+        for batch in layout.scan(column.leaf for column in unsure):
+            for column in unsure:
+                column.add(batch[column.leaf.column])
+
+    def rounded_by_floats(self, gappy: set[KeyPath]) -> set[KeyPath]:
+        leaves = {name: c.leaf for name, c in self.columns.items() if name in gappy}
+        wide = {name: one for name, one in leaves.items() if one.type in (pa.int64(), pa.uint64())}
+        return {
+            name
+            for batch in self.layout.scan(wide.values())
+            for name, leaf in wide.items()
+            if exceeds_floats(leaf, batch[leaf.column])
+        }
+
+    def table(self, folders: Mapping[str, Implied]) -> ParquetTable:
+        readings = {name: self.readings[name] for name in self.columns if name in self.readings}
+        taken = {name[0] for name in self.columns}
+        implied = {**_named_range_index(self.layout), **folders}
+        implied = {name: value for name, value in implied.items() if name not in taken}
+        metadata, notices = self._metadata(), [*self.notices, *self._null_notices()]
+        return ParquetTable(self.layout, readings, implied, metadata, notices, self.skipped)
+
+    def _metadata(self) -> dict[str, Json]:
+        units, attributes = {}, {"/": own_metadata(self.layout.key_values)}
+        for path, reading in self.readings.items():
+            name, kind, said = joined(path), reading.leaf.type, dict(reading.leaf.attributes)
+            units[name] = units_of(kind) or said.get("units") or said.get("unit")
+            if pa.types.is_timestamp(kind) and kind.tz:
+                said["time_zone"] = kind.tz
+            if reading.field.class_names and kind.ordered:
+                if self.columns[path].has_one_ranking():
+                    said["ordered"] = True
+                else:
+                    notice = f"The classes of '{name}' are ranked, but its row groups give no one "
+                    self.notices.append(notice + "ranking, so their numbers are no ranks.")
+            attributes[name] = said
+        sections: dict[str, Mapping[str, Json]] = {"units": units, "attributes": attributes}
+        filled = {key: {k: v for k, v in some.items() if v} for key, some in sections.items()}
+        return {key: some for key, some in filled.items() if some}
+
+    def _null_notices(self) -> Iterator[str]:
+        by_outcome = collections.defaultdict(list)
+        for name, reading in self.readings.items():
+            if self.columns[name].nulls:
+                by_outcome[_outcome(reading)].append(joined(name))
+            if self.columns[name].null_lists:
+                by_outcome["empty lists"].append(joined(name))
+        return (f"Nulls in {listed(some)} become {what}." for what, some in by_outcome.items())
+
+
+def _outcome(reading: Reading) -> str:
+    if reading.field.dtype != TEXT:
+        named: dict[object, str] = {-1: "the class -1", NOT_A_TIME: "NaT (-2**63)"}
+        return named.get(reading.missing, f"NaN in {reading.field.dtype}")
+    rounded = ", and the integers text: float64 would round them"
+    return "the empty string" + rounded * pa.types.is_integer(reading.leaf.type)
+
+
+def _named_range_index(layout: Layout) -> dict[str, range]:
+    # Other writers imitate pandas' key, or copy it to a file with other rows.
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        (index,) = json.loads(layout.key_values[b"pandas"])["index_columns"]
+        values = range(index["start"], index["stop"], index["step"])
+        if index["name"] is not None and len(values) == layout.num_rows:
+            return {str(index["name"]): values}
+    return {}
+
+
+def _partitions(paths: Sequence[Path]) -> list[dict[str, Implied]]:
+    """The columns that a partitioned dataset keeps only in folder names such as `year=2020`."""
+    root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+    if len(paths) > 1 and (root / "_delta_log").is_dir():
+        cause = "it is a Delta table, whose files may hold rows that were deleted or replaced"
+        raise SourceError(root, cause, "Export the table as plain Parquet.")
+    each: list[dict[str, str]] = []
+    for path in paths:
+        folders = path.absolute().parent.relative_to(root).parts
+        pairs = (map(urllib.parse.unquote, f.split("=", 1)) for f in folders if "=" in f[1:])
+        each.append({k: "" if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs})
+    texts = {k for some in each for k, value in some.items() if not _INTEGER.fullmatch(value)}
+    return [{k: value if k in texts else int(value) for k, value in some.items()} for some in each]
+
+
+def open_tables(paths: Sequence[Path]) -> list[ParquetTable]:
+    """A null in one file decides its column's type in all of them."""
+    partitions = _partitions(paths)
+    each = [_File(layout) for layout in files.layouts_of(paths)]
+    gappy = {name for file in each for name, column in file.columns.items() if column.nulls}
+    rounded = set().union(*(file.rounded_by_floats(gappy) for file in each))
+    for name in dict.fromkeys(name for file in each for name in file.columns):
+        holders = [file for file in each if name in file.columns]
+        columns = [file.columns[name] for file in holders]
+        if all(pa.types.is_null(column.leaf.type) for column in columns):
+            for file in holders:
+                file.skipped[joined(name)] = NO_VALUES
+            continue
+        for file, reading in zip(holders, readings_of(columns, name in rounded), strict=True):
+            file.readings[name] = reading
+    return [file.table(folders) for file, folders in zip(each, partitions, strict=True)]
