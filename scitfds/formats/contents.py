@@ -12,10 +12,17 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.tables import Table, listed
+from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Shape
 
 TEXT = np.dtype(object)
+# What an array is called where it is all that a file holds.
+UNNAMED: KeyPath = ("data",)
+MAX_DEPTH = 64
+# A header can claim any size, and the list of parts would grow with it.
+MAX_LENGTH = 10**11
+MAX_BYTES = 64 << 40
 _TYPICAL_VARIABLE_BYTES = 64
 
 
@@ -186,6 +193,20 @@ class Contents:
 
     def attribute(self, path: KeyPath, name: str) -> Attribute:
         return self.attributes.get(path, {}).get(name)
+
+    def add(self, array: Array) -> None:
+        """Lists as much of the array as can be stored, and says why not the rest."""
+        path, elements = array.path, array.elements
+        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
+            cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
+            return self.refuse(path, f"{cause}{format_bytes(MAX_BYTES)} an array")
+        self.skipped.update({(*path, *e.path): e.unusable for e in elements if e.unusable})
+        if usable := tuple(element for element in elements if not element.unusable):
+            whole = len(usable) == len(elements)
+            self.arrays.append(array if whole else replace(array, elements=usable))
+
+    def refuse(self, path: KeyPath, cause: str, remedy: str = "Leave it out with --skip.") -> None:
+        self.problems[path] = SourceError(self.path, f"'{absolute(path)}' {cause}", remedy)
 
 
 def absolute(path: KeyPath) -> str:

@@ -8,11 +8,12 @@ from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, Format, FormatOptions, first_bytes
 from scitfds.formats.csv.format import Csv
 from scitfds.formats.hdf5.format import Hdf5
+from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
 from scitfds.storage.manifest import size_and_mtime
 
-FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord(), Parquet()]
+FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord(), Parquet(), Npy()]
 
 
 def all_options() -> list[FormatOptions[object]]:

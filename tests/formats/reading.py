@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 
 from scitfds.support import nests
@@ -13,6 +15,17 @@ def whole(table, ranges=None):
         columns[nests.joined(path)] = np.concatenate(pieces)
         assert ranges or len(columns[nests.joined(path)]) == table.num_rows
     return columns
+
+
+def arrays_in(contents):
+    """Every element of every array by its joined name, read as a cluster's worker would."""
+    opener, arrays = pickle.loads(pickle.dumps((contents.open, contents.arrays)))
+    with opener() as reader:
+        return {
+            nests.joined((*array.path, *element.path)): values
+            for array in arrays
+            for element, values in zip(array.elements, reader.read(array), strict=True)
+        }
 
 
 def spelled(columns):

@@ -1,4 +1,4 @@
-"""An HDF5 type as the plain values in it: an `Element` for each, and how to read them."""
+"""An HDF5 or NumPy type as the plain values in it: an `Element` for each, and how to read them."""
 
 import functools
 import io
@@ -31,8 +31,11 @@ def elements_of(stored: h5py.h5t.TypeID) -> tuple[np.dtype | None, tuple[Element
 def _decoded(encoded: bytes) -> tuple[np.dtype | None, tuple[Element, ...]]:
     lost: list[Element] = []
     dtype = _readable(h5py.h5t.decode(encoded), (), lost)
-    found = () if dtype is None else _walk(dtype, Element((), TEXT))
-    return dtype, (*found, *lost)
+    return dtype, (*(() if dtype is None else elements_in(dtype)), *lost)
+
+
+def elements_in(dtype: np.dtype) -> tuple[Element, ...]:
+    return tuple(_walk(dtype, Element((), TEXT)))
 
 
 def _readable(stored: h5py.h5t.TypeID, steps: KeyPath, lost: list[Element]) -> np.dtype | None:
@@ -67,7 +70,7 @@ def _walk(dtype: np.dtype, at: Element) -> Iterator[Element]:
     elif dtype.names:
         for name in dtype.names:
             yield from _walk(dtype[name], replace(at, steps=(*at.steps, name)))
-    elif h5py.check_string_dtype(dtype) or dtype.kind == "V":
+    elif h5py.check_string_dtype(dtype) or dtype.kind in "UV":
         yield replace(at, width=0 if dtype.hasobject else dtype.itemsize)
     elif (base := h5py.check_vlen_dtype(dtype)) is not None:
         if at.sequence is not None:

@@ -9,19 +9,14 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json, text
-from scitfds.formats.contents import Array, Contents, absolute
+from scitfds.formats.contents import MAX_DEPTH, Array, Contents, absolute
 from scitfds.formats.hdf5 import conventions, matlab
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import check_readable
 from scitfds.formats.hdf5.elements import elements_of
 from scitfds.formats.pandas.format import frames_in
-from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath
 
-MAX_DEPTH = 64
-# A header can claim any size, and the list of parts would grow with it.
-MAX_LENGTH = 10**11
-MAX_BYTES = 64 << 40
 # Groups that link to each other can make a small file unfold into billions of paths.
 MAX_REPEATED_GROUPS = 20_000
 _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
@@ -113,9 +108,8 @@ class _Walker:
             reason = f"it is a soft link to '{text(target)}', which is not there"
             self.contents.skipped[path] = reason
 
-    def _refuse(self, path: KeyPath, cause: str, remedy: str = _MEND_THE_LINK) -> None:
-        error = SourceError(self.contents.path, f"'{absolute(path)}' {cause}", remedy)
-        self.contents.problems[path] = error
+    def _refuse(self, path: KeyPath, cause: str) -> None:
+        self.contents.refuse(path, cause, _MEND_THE_LINK)
 
     def _note_linked(self, files: list[Path]) -> None:
         others = (file.absolute() for file in files if not file.samefile(self.contents.path))
@@ -153,14 +147,7 @@ class _Walker:
             array = replace(array, shape=shape, elements=elements, chunks=chunks, column_major=True)
         elif attributes or array.chunks:  # any other has no named or growing axes
             array = self._with_axes(array, dataset, attributes)
-        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
-            cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
-            cause += f"{format_bytes(MAX_BYTES)} an array"
-            return self._refuse(path, cause, "Leave it out with --skip.")
-        self.contents.skipped.update({(*path, *e.path): e.unusable for e in elements if e.unusable})
-        if usable := tuple(element for element in elements if not element.unusable):
-            whole = len(usable) == len(elements)
-            self.contents.arrays.append(array if whole else replace(array, elements=usable))
+        self.contents.add(array)
 
     def _with_axes(self, array: Array, dataset: h5py.Dataset, attributes: Attributes) -> Array:
         is_scale = text(attributes.get("CLASS")) == "DIMENSION_SCALE"

@@ -1,0 +1,1 @@
+"""NumPy's .npy files, and the .npz archives of them."""

@@ -1,0 +1,92 @@
+"""Ranges of an array that lies in one piece, without mapping the file."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scitfds.formats.contents import Array
+from scitfds.formats.hdf5.elements import extract
+from scitfds.formats.npy.extents import Extent, ExtentReader
+
+# Reading past this much costs about as much as another call to the system.
+_GAP_BYTES = 16 << 10
+_PIECE_BYTES = 4 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """Where and how an array is stored: its `Array.key`."""
+
+    extent: Extent
+    offset: int  # of its first value, within the extent
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fortran_order: bool
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class NpyReader:
+    """An `ArrayReader`."""
+
+    def __init__(self, file: ExtentReader) -> None:
+        self._file = file
+
+    def read(self, array: Array, *given: slice) -> list[np.ndarray]:
+        stored = array.key
+        assert isinstance(stored, Stored)
+        cuts = [*given, *[slice(None)] * (len(stored.shape) - len(given))]
+        step = -1 if stored.fortran_order else 1
+        wanted = [range(length)[cut] for length, cut in zip(stored.shape, cuts, strict=True)][
+            ::step
+        ]
+        # As bytes, so that any type is copied alike.
+        raw = np.empty((*map(len, wanted), stored.dtype.itemsize), np.uint8)
+        if raw.size:
+            self._fill(raw, stored.extent, stored.offset, stored.shape[::step], wanted)
+        values = raw.view(stored.dtype)[..., 0]
+        values = values.T if stored.fortran_order else values
+        return [extract(values, element) for element in array.elements]
+
+    def _fill(
+        self,
+        raw: np.ndarray,
+        extent: Extent,
+        offset: int,
+        shape: Sequence[int],
+        wanted: Sequence[range],
+    ) -> None:
+        """A slab is all that one index on the first axis selects."""
+        slab_shape = (*shape[1:], raw.shape[-1])
+        slab = math.prod(slab_shape)
+        offset += wanted[0].start * slab if wanted else 0
+        if not wanted or raw.shape[1:] == slab_shape:
+            self._file.read_into(raw.reshape(-1).data, extent, offset)
+        elif slab > _GAP_BYTES:
+            for place, part in enumerate(raw):
+                self._fill(part, extent, offset + place * slab, shape[1:], wanted[1:])
+        else:
+            count, cuts = (
+                _PIECE_BYTES // slab,
+                [slice(some.start, some.stop) for some in wanted[1:]],
+            )
+            for first in range(0, len(raw), count):
+                part = raw[first : first + count]
+                slabs = np.empty((len(part), *slab_shape), np.uint8)
+                self._file.read_into(slabs.reshape(-1).data, extent, offset + first * slab)
+                part[...] = slabs[(slice(None), *cuts)]
+
+    def variable_bytes(self, arrays: Sequence[Array]) -> int:
+        return 0
+
+
+@contextlib.contextmanager
+def open_reader(path: Path) -> Iterator[NpyReader]:
+    with open(path, "rb", buffering=0) as file:
+        yield NpyReader(ExtentReader(path, file.fileno()))
