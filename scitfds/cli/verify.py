@@ -6,6 +6,7 @@ from pathlib import Path
 import scitfds
 from scitfds.cli import common
 from scitfds.errors import DatasetError, UsageError
+from scitfds.formats.zarr.format import is_store
 from scitfds.planning.choices import Ambiguity
 from scitfds.storage.dataset import folder_of
 from scitfds.storage.locating import INFO_FILE, is_url
@@ -78,7 +79,9 @@ def _builder(
     if manifest.options.get("converted"):
         from scitfds.building.converted import builder_from_manifest
 
-        root = source if source.is_dir() else source.parent
+        # A store is a source like a file, unless the sources are groups within it.
+        is_root = not is_store(source) or (source / manifest.sources[0].path).exists()
+        root = source if source.is_dir() and is_root else source.parent
         return builder_from_manifest(manifest, args.data_dir, root)
     if not args.builder and manifest.name not in registry.FOLDER_BY_NAME:
         raise UsageError(f"'{manifest.name}' has a builder of its own. Name it with --builder.")

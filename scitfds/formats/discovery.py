@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,10 +15,13 @@ def natural_key(path: str | Path) -> list[str | int]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def find_files(root: Path, patterns: Sequence[str]) -> list[Path]:
+def find_files(
+    root: Path, patterns: Sequence[str], is_whole: Callable[[Path], bool] = lambda _: False
+) -> list[Path]:
     """Files at any depth whose lower-cased names match a pattern, in natural order.
 
     Follows links, visits a folder once, and passes over hidden files and `__MACOSX`.
+    A subfolder that `is_whole` counts as a file.
     """
 
     def refuse(error: OSError) -> None:
@@ -33,6 +36,9 @@ def find_files(root: Path, patterns: Sequence[str]) -> list[Path]:
             continue
         seen.add(real)
         subfolders[:] = sorted(s for s in subfolders if not s.startswith(".") and s != "__MACOSX")
+        whole = {name for name in subfolders if is_whole(Path(folder, name))}
+        subfolders[:] = [name for name in subfolders if name not in whole]
+        names += whole
         wanted = (n for n in names if any(fnmatchcase(n.lower(), pattern) for pattern in patterns))
         found += [Path(folder, name) for name in wanted if not name.startswith(".")]
     return sorted(found, key=lambda path: (natural_key(path), path))

@@ -11,9 +11,11 @@ from scitfds.formats.hdf5.format import Hdf5
 from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
+from scitfds.formats.zarr.format import Zarr, is_store
 from scitfds.storage.manifest import size_and_mtime
 
-FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord(), Parquet(), Npy()]
+_ZARR = Zarr()
+FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord(), Parquet(), Npy(), _ZARR]
 
 
 def all_options() -> list[FormatOptions[object]]:
@@ -25,6 +27,8 @@ def all_names() -> str:
 
 
 def format_of(path: Path) -> Format:
+    if is_store(path):
+        return _ZARR
     if not path.is_file() or not os.access(path, os.R_OK):
         cause = "permission denied" if path.is_file() else "it is not a regular file"
         raise SourceError(path, cause, "Check the path, any link in it, and the permissions.")
@@ -43,7 +47,7 @@ def format_of(path: Path) -> Format:
 
 
 def sources_among(paths: Sequence[Path]) -> list[Path]:
-    """Of the files in a folder, those of the one format with the best claim.
+    """Of the files and stores in a folder, those of the one format with the best claim.
 
     Of the formats with only a weak claim, the one with the most bytes wins.
     """

@@ -13,6 +13,7 @@ from scitfds.formats.base import Format
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import Table
+from scitfds.formats.zarr.format import is_store
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.read.views import with_views
@@ -95,9 +96,10 @@ def find_sources(given: Sequence[str], table: str | None = None) -> SourceFiles:
     if matches == sorted(matches):  # a shell's order, which has 10 before 2
         matches.sort(key=natural_key)
     formats: dict[Path, Format] = {}
+    folders = {match for match in matches if match.is_dir() and not is_store(match)}
     passed_over = []
     for match in matches:
-        found, others = _in_folder(match, apart) if match.is_dir() else ([match], [])
+        found, others = _in_folder(match, apart) if match in folders else ([match], [])
         formats.update({path: registry.format_of(path) for path in found})
         passed_over += others
     # Two names for one file would give every example twice.
@@ -107,7 +109,7 @@ def find_sources(given: Sequence[str], table: str | None = None) -> SourceFiles:
         if formats[path] is not format:
             cause = f"it is {formats[path].name}, but {paths[0]} is {format.name}"
             raise SourceError(path, cause, "Convert one kind of file at a time.")
-    root = os.path.commonpath([match if match.is_dir() else match.parent for match in matches])
+    root = os.path.commonpath([match if match in folders else match.parent for match in matches])
     return SourceFiles(format, Path(root), paths, tuple(passed_over))
 
 
@@ -124,10 +126,11 @@ def _expanded(given: str) -> list[str]:
 
 def _in_folder(folder: Path, apart: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The sources in a folder, and the other files. Built datasets in it are neither."""
-    every = [path for path in find_files(folder, ["*"]) if not apart or path.resolve() not in apart]
+    every = find_files(folder, ["*"], is_whole=is_store)
+    every = [path for path in every if not apart or path.resolve() not in apart]
     built = {path.parent for path in every if path.name == "dataset_info.json"} - {folder}
     every = [path for path in every if path.parent not in built and path.name != _SYNTHETIC_NOTE]
-    every = [path for path in every if path.is_file() or not path.exists()]
+    every = [path for path in every if path.is_file() or path.is_dir() or not path.exists()]
     if found := dict.fromkeys(registry.sources_among(every)):
         return list(found), [path for path in every if path not in found]
     held = names.listed(path.name for path in every) or "nothing"

@@ -1,0 +1,45 @@
+"""Zarr as a `Format`. Its sources are folders."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from scitfds.errors import SourceError
+from scitfds.formats.base import Claim
+from scitfds.formats.contents import Contents
+from scitfds.support.types import Json
+
+# In the order in which the zarr library prefers them.
+_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+
+
+def document_in(folder: Path) -> Path | None:
+    """The file that describes a group or an array, if `folder` is one."""
+    return next((folder / name for name in _DOCUMENTS if os.path.lexists(folder / name)), None)
+
+
+def is_store(path: Path) -> bool:
+    return path.is_dir() and document_in(path) is not None
+
+
+class Zarr:
+    name = "Zarr"
+    options = None
+
+    def claim(self, path: Path) -> Claim:
+        if path.name in _DOCUMENTS:
+            raise SourceError(path, "it is part of a Zarr store", "Point at its folder.")
+        return Claim.of(strong=is_store(path))
+
+    def claim_in_folder(self, path: Path) -> Claim:
+        return Claim.of(weak=is_store(path))
+
+    def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
+        try:
+            from zarr import create_array  # noqa: F401  (new in version 3)
+        except ImportError as error:
+            cause = "reading it needs the zarr library, in version 3 or later"
+            raise SourceError(paths[0], cause, "Run `pip install 'scitfds[zarr]'`.") from error
+        from scitfds.formats.zarr.tree import read_tree
+
+        return [read_tree(path) for path in paths]

@@ -1,0 +1,52 @@
+"""The chunks that a Zarr array lacks, and that the library fills in without a word."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import zarr
+
+# `0.1` or `0/1` in version 2, and `c/0/1` or `c.0.1` in version 3.
+_CHUNK_KEY = re.compile(r"c|(c[./])?[0-9]+([./][0-9]+)*")
+_NO_CHUNK = 2**64 - 1
+_CRC_BYTES = 4
+
+
+def missing_chunks(folder: Path, array: zarr.Array) -> tuple[int, int]:
+    """How many are missing, and of how many."""
+    grid = _grid(array.shape, array.chunks)
+    files = _chunk_files(folder, _grid(array.shape, array.shards or array.chunks))
+    written = sum(_in_shard(*file, array, grid) if array.shards else 1 for file in files)
+    return math.prod(grid) - written, math.prod(grid)
+
+
+def _grid(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
+    return [length and -(-length // chunk) for length, chunk in zip(shape, chunks, strict=True)]
+
+
+def _chunk_files(folder: Path, grid: Sequence[int]) -> Iterator[tuple[str, list[int]]]:
+    """Each with its place in the grid. An array that has shrunk may have more, outside it."""
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        if prefix.count("/") >= len(grid):
+            subfolders.clear()
+        for name in (name for name in names if _CHUNK_KEY.fullmatch(prefix + name)):
+            place = [*map(int, re.findall("[0-9]+", prefix + name))] if grid else []
+            is_inside = len(place) == len(grid) and all(map(int.__lt__, place, grid))
+            if is_inside and os.path.exists(file := os.path.join(parent, name)):
+                yield file, place
+
+
+def _in_shard(file: str, place: Sequence[int], array: zarr.Array, grid: Sequence[int]) -> int:
+    """A shard's index has an offset and a length for each of its chunks."""
+    (codec,), counts = array.metadata.codecs, _grid(array.shards, array.chunks)
+    size = 16 * math.prod(counts)
+    with open(file, "rb") as shard:
+        if codec.index_location.value == "end":
+            shard.seek(-size - _CRC_BYTES * (len(codec.index_codecs) - 1), os.SEEK_END)
+        offsets = np.frombuffer(shard.read(size), np.uint64)[::2].reshape(counts)
+    inside = (slice(n - at * count) for n, at, count in zip(grid, place, counts, strict=True))
+    return int(np.count_nonzero(offsets[tuple(inside)] != _NO_CHUNK))

@@ -1,0 +1,88 @@
+"""Opening and reading the arrays of a Zarr store."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import zarr
+
+from scitfds.errors import SourceError
+from scitfds.formats.contents import Array
+from scitfds.formats.hdf5.elements import extract
+from scitfds.formats.zarr.format import document_in
+from scitfds.support.nests import KeyPath
+from scitfds.support.types import Json
+
+REPLACE_IT = "Copy or download the store again, with its hidden files."
+_PICKLE_CODEC = re.compile(r'"(id|name)": "[^"]*pickle', re.IGNORECASE)
+_SAMPLE = 1024
+_OBJECT_BYTES = 64
+
+
+def read_json(file: Path) -> dict[str, Json]:
+    try:
+        content = json.loads(file.read_bytes())
+        if not isinstance(content, dict):
+            raise ValueError("it is no JSON object")
+    except (OSError, ValueError, RecursionError) as error:
+        raise SourceError(file, f"it cannot be read ({error})", REPLACE_IT) from error
+    return content
+
+
+def open_array(folder: Path) -> zarr.Array:
+    """From the very metadata that is checked here, whatever else the store says of it."""
+    if (file := document_in(folder)) is None:
+        raise SourceError(folder, "the array is gone", REPLACE_IT)
+    document = read_json(file)
+    codecs = [document.get(key) for key in ("codecs", "filters", "compressor")]
+    if _PICKLE_CODEC.search(json.dumps(codecs)):
+        remedy = "Save it as numbers or text, or leave it out with --skip."
+        raise SourceError(folder, "it holds pickled objects, which scitfds never loads", remedy)
+    store = zarr.storage.StorePath(zarr.storage.LocalStore(folder, read_only=True))
+    try:
+        return zarr.Array.from_dict(store, document)
+    except Exception as error:  # zarr raises whatever its parsers and plug-ins do
+        cause = f"zarr cannot open it ({type(error).__name__}: {str(error)[:300]})"
+        remedy = "Install the codec that it needs, if any, or leave it out with --skip."
+        raise SourceError(folder, cause, remedy) from error
+
+
+class ZarrReader:
+    """An `ArrayReader`. An array's key is its path in the store."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._arrays: dict[Path, zarr.Array] = {}
+
+    def _open(self, array: Array) -> tuple[Path, zarr.Array]:
+        if (folder := self._root.joinpath(*cast(KeyPath, array.key))) not in self._arrays:
+            self._arrays[folder] = open_array(folder)
+        return folder, self._arrays[folder]
+
+    def read(self, array: Array, *ranges: slice) -> list[np.ndarray]:
+        folder, stored = self._open(array)
+        try:
+            values = np.asarray(stored[ranges], stored.dtype)
+        except Exception as error:  # each codec has errors of its own
+            cause = f"a chunk is damaged ({type(error).__name__}: {str(error)[:300]})"
+            raise SourceError(folder, cause, REPLACE_IT) from error
+        return [extract(values, element) for element in array.elements]
+
+    def variable_bytes(self, arrays: Sequence[Array]) -> int:
+        """A guess from the first strings, since their stored size says little."""
+        total = 0
+        for array in (a for a in arrays if a.is_variable_length and a.size):
+            rows = max(1, _SAMPLE // math.prod(array.shape[1:]))
+            (sample,) = self.read(array, *[slice(rows)][: array.ndim])
+            total += array.size * (_OBJECT_BYTES + sum(map(len, sample.flat)) // sample.size)
+        return total
+
+
+@contextlib.contextmanager
+def open_reader(root: Path) -> Iterator[ZarrReader]:
+    yield ZarrReader(root)
