@@ -1,5 +1,6 @@
 """Synthetic inputs, about as compressible as the real ones."""
 
+import functools
 import io
 import os
 import shutil
@@ -8,10 +9,13 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image, ImageDraw, ImageFilter
 
 TABLE_ROWS, TABLE_COLUMNS = 100_000, 40
 _ROW_VALUES = 1024
+_ROW_GROUP = 10_000
 
 
 def _synthetic(path: Path) -> h5py.File:
@@ -71,6 +75,38 @@ def digits(out: Path) -> None:
         file.create_dataset("features", data=features, compression="gzip")
         targets = rng.integers(0, 10, (len(features), 1), "u1")
         file.create_dataset("targets", data=targets, compression="gzip")
+
+
+def _digit_arrays(out: Path, copies: int) -> dict[str, np.ndarray]:
+    (out / "SYNTHETIC.txt").write_text("Generated for the benchmark.\n")
+    with h5py.File(ensure(out.parent, "digits") / "digits.hdf5") as file:
+        return {name: np.concatenate([file[name][:]] * copies) for name in file}
+
+
+def digits_npy(out: Path, copies: int) -> None:
+    """One array of records, so that it holds the labels too."""
+    arrays = _digit_arrays(out, copies)
+    fields = [(name, values.dtype, values.shape[1:]) for name, values in arrays.items()]
+    np.save(out / "digits.npy", np.rec.fromarrays([*arrays.values()], dtype=np.dtype(fields)))
+
+
+def digits_npz(out: Path, copies: int) -> None:
+    arrays = _digit_arrays(out, copies)
+    np.savez_compressed(out / "digits.npz", features=arrays["features"], targets=arrays["targets"])
+
+
+def digits_zarr(out: Path, copies: int) -> None:
+    import zarr
+
+    group = zarr.open_group(out / "digits.zarr", mode="w")
+    for name, values in _digit_arrays(out, copies).items():
+        group.create_array(name, data=values, chunks=(_ROW_GROUP, *values.shape[1:]))
+
+
+def digits_parquet(out: Path, copies: int) -> None:
+    arrays = _digit_arrays(out, copies).items()
+    columns = {name: pa.FixedShapeTensorArray.from_numpy_ndarray(some) for name, some in arrays}
+    pq.write_table(pa.table(columns), out / "digits.parquet", row_group_size=_ROW_GROUP)
 
 
 def photos(out: Path) -> None:
@@ -135,6 +171,11 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "cubes": cubes,
     "points": points,
     "digits": digits,
+    **{
+        f"{write.__name__}_{copies}": functools.partial(write, copies=copies)
+        for write in (digits_npy, digits_npz, digits_zarr, digits_parquet)
+        for copies in (1, 10)
+    },
     "photos": photos,
     "table": table,
     "table_10": lambda out: table(out, 10),

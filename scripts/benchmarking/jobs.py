@@ -13,6 +13,7 @@ OPTIONAL = {
 PEERS = ("h5py", "LitData", "Lance")
 BEST_PEER = "best peer"
 _ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
+_DIGITS = {name: f"digits_{name.lower()}" for name in ("npy", "npz", "Zarr", "Parquet")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,12 @@ BUILDS = {
     },
     "build digits": {
         "scitfds": _entry("ours.convert", "digits"),
+        **{f"from {name}": _entry("ours.convert", f"{stem}_1") for name, stem in _DIGITS.items()},
         "stock": _entry("stock.build_rows", "digits"),
+    },
+    "build digits with a carried value": {
+        "scitfds": _entry("ours.convert", "digits", carry=["file"]),
+        "without": _entry("ours.convert", "digits"),
     },
     "build table": {
         "scitfds": _entry("ours.convert", "table", file="table.h5", per="row"),
@@ -131,6 +137,7 @@ SCALING = {
     "scale rows in order": _sizes("ours.convert", "rows_1", "rows_10", keep_order=True),
     "scale file copy": _sizes("limit.copy", "rows_1", "rows_10"),
     "scale CSV": _sizes("ours.convert", "table", "table_10", file="table.csv"),
+    **{f"scale {k}": _sizes("ours.convert", f"{v}_1", f"{v}_10") for k, v in _DIGITS.items()},
     "scale plan": {"10,000 universes": _entry("ours.plan", "headers")},
 }
 _SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
@@ -145,6 +152,8 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     ("build points", "scitfds", "stock", "rate", 2.5, None),
     ("build points", "scitfds", "script", "rate", 100, None),
     ("build digits", "scitfds", "stock", "rate", 5, None),
+    *(("build digits", f"from {name}", "scitfds", "rate", 1, None) for name in _DIGITS),
+    ("build digits with a carried value", "scitfds", "without", "seconds", None, 1.1),
     ("build table", "scitfds", "stock", "rate", None, None),
     *(("read cubes", ours, "DALI", "rate", 3.5, None) for ours in _OURS),
     *(("read cubes", ours, "limit", "rate", 0.8, None) for ours in _OURS),

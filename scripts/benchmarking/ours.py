@@ -1,5 +1,6 @@
 """scitfds, used as the manual says."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -26,10 +27,20 @@ def build(source: Path, out: Path, workload: str, zlib: bool = False) -> int:
 
 
 def convert(
-    source: Path, out: Path, file: str = "", per: str | None = None, keep_order: bool = False
+    source: Path,
+    out: Path,
+    file: str = "",
+    per: str | None = None,
+    keep_order: bool = False,
+    carry: Sequence[str] = (),
 ) -> int:
     builder = scitfds.convert(
-        source / file, name=CONVERTED, data_dir=out, per=per, keep_order=keep_order
+        source / file,
+        name=CONVERTED,
+        data_dir=out,
+        per=per,
+        keep_order=keep_order,
+        carry=list(carry),
     )
     return builder.info.splits.total_num_examples
 
