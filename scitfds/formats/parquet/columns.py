@@ -86,7 +86,16 @@ class Reading:
             values = values.view(pa.int32() if kind.bit_width == 32 else pa.int64())
         elif pa.types.is_integer(kind) and dtype == TEXT:
             values = values.cast(pa.string())
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            return _numbers(values).astype(dtype, copy=False)
         return values.to_numpy(zero_copy_only=False).astype(dtype, copy=False)
+
+
+def _numbers(values: pa.Array) -> np.ndarray:
+    """`to_numpy` imports pandas, which takes a quarter of a second."""
+    kind = "f" if pa.types.is_floating(values.type) else str(values.type)[0]
+    size = values.type.bit_width // 8
+    return np.frombuffer(values.buffers()[1], f"{kind}{size}", len(values), values.offset * size)
 
 
 def units_of(kind: pa.DataType) -> str:
