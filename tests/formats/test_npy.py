@@ -112,6 +112,12 @@ def test_a_wrong_byte_is_found_by_the_read_of_the_last_rows(tmp_path, save):
         file.read(contents.arrays[0], slice(49_000, None))
 
 
+def test_text_that_is_no_unicode_is_refused(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.array([0x110000], "u4").view("U1"))
+    with pytest.raises(SourceError, match="the text in 'data' is damaged"):
+        arrays_in(described(path))
+
+
 def test_a_file_that_is_cut_while_it_is_read(tmp_path):
     np.save(path := tmp_path / "a.npy", noise(1000))
     contents = described(path)

@@ -70,7 +70,7 @@ def test_times_decimals_and_bytes(tmp_path):
         "clock": pa.array([5, 6], pa.time32("ms")),
         "lasted": pa.array([7, None], pa.duration("s")),
         "price": [decimal.Decimal("0.00000001"), decimal.Decimal("-12345678901234567890.5")],
-        "raw": [b"\xff\x00", None],
+        "raw": pa.array([b"\xff\x00", None], pa.binary_view()),
         "id": pa.array([b"a\x00", b"\x00\x00"], pa.binary(2)),
     }
     table = opened(tmp_path, source)

@@ -57,7 +57,7 @@ def _turns(member: Hashable) -> threading.Lock:
 
 class ExtentReader:
     def __init__(self, path: Path, descriptor: int) -> None:
-        self._path, self._descriptor = path, descriptor
+        self.path, self._descriptor = path, descriptor
         stat = os.fstat(descriptor)
         self._version = stat.st_dev, stat.st_ino, stat.st_ctime_ns
 
@@ -72,7 +72,7 @@ class ExtentReader:
                     _check_crc(zlib.crc32(out, self._crc_before(extent, offset)), extent)
         except (OSError, EOFError, zlib.error) as error:
             what = f"'{extent.name}'" if extent.name else "it"
-            raise SourceError(self._path, f"{what} is damaged ({error})", REPLACE_IT) from error
+            raise SourceError(self.path, f"{what} is damaged ({error})", REPLACE_IT) from error
 
     def _copy_into(self, out: memoryview, offset: int) -> None:
         while out:

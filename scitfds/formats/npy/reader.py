@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from scitfds.errors import SourceError
 from scitfds.formats.contents import Array
 from scitfds.formats.hdf5.elements import extract
+from scitfds.formats.hdf5.files import REPLACE_IT
 from scitfds.formats.npy.extents import Extent, ExtentReader
 
 # Reading past this much costs about as much as another call to the system.
@@ -52,7 +54,11 @@ class NpyReader:
             self._fill(raw, stored.extent, stored.offset, stored.shape[::step], wanted)
         values = raw.view(stored.dtype)[..., 0]
         values = values.T if stored.fortran_order else values
-        return [extract(values, element) for element in array.elements]
+        try:
+            return [extract(values, element) for element in array.elements]
+        except (SystemError, ValueError) as error:  # a number past Unicode's last character
+            cause = f"the text in '{stored.extent.name or 'data'}' is damaged"
+            raise SourceError(self._file.path, cause, REPLACE_IT) from error
 
     def _fill(
         self,

@@ -18,6 +18,8 @@ from scitfds.support.types import Json, Shape
 MAX_DEPTH, MAX_AXES = 32, 16
 NO_VALUES = "it holds no values"
 _COUNTS = pa.int64()
+# Arrow cannot filter these.
+_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +74,9 @@ def _is_fixed(length: int | None) -> TypeGuard[int]:
 
 
 def _storage(array: pa.Array) -> pa.Array:
-    return array.storage if isinstance(array, pa.ExtensionArray) else array
+    array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    plain = _VIEWS.get(str(array.type))
+    return array.cast(plain) if plain else array
 
 
 def _as_list(array: pa.Array) -> pa.Array:

@@ -68,10 +68,10 @@ class ZarrReader:
         folder, stored = self._open(array)
         try:
             values = np.asarray(stored[ranges], stored.dtype)
+            return [extract(values, element) for element in array.elements]
         except Exception as error:  # each codec has errors of its own
             cause = f"a chunk is damaged ({type(error).__name__}: {str(error)[:300]})"
             raise SourceError(folder, cause, REPLACE_IT) from error
-        return [extract(values, element) for element in array.elements]
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         """A guess from the first strings, since their stored size says little."""
