@@ -15,7 +15,7 @@ from scitfds.support.console import logger, visible
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
 COMMANDS = {
     "build": "Build a packaged dataset, or a builder of your own, from its source files.",
-    "convert": "Turn HDF5, CSV or TFRecord files into a dataset.",
+    "convert": "Turn HDF5, Zarr, NumPy, Parquet, CSV or TFRecord files into a dataset.",
     "inspect": "Show what is in a source, and what `convert` would make of it.",
     "verify": "Check a dataset against its manifest, and against its sources.",
     "bench": "Measure how fast a dataset is read.",

@@ -16,6 +16,7 @@ from scitfds.formats.parts import Field, Values
 from scitfds.planning.names import common_group, listed
 from scitfds.planning.read.indexes import RowIndex
 from scitfds.planning.read.tables import BaseTable, check_example_size
+from scitfds.storage.manifest import size_and_mtime
 from scitfds.support.nests import KeyPath, Tree, joined, nest
 from scitfds.support.types import Shape
 
@@ -284,7 +285,7 @@ class RecordsTable(BaseTable):
         by_name = ({array.name: array for array in record.arrays} for record in records)
         self._keys = [[c.key_of(arrays[c.array.name]) for c in columns] for arrays in by_name]
         varies = any(column.array.is_variable_length for column in columns)
-        unlisted = contents.path.stat().st_size // len(sizes) if varies else 0
+        unlisted = size_and_mtime(contents.path)[0] // len(sizes) if varies else 0
         # A part also stays short enough in arrays to share the work among threads.
         least = blocks.BLOCK_BYTES * len(columns) // MAX_BLOCK_ARRAYS
         starts = np.cumsum([0, *(max(size + unlisted, least) for size in sizes[:-1])])
