@@ -135,6 +135,7 @@ SCALING = {
     "scale universes": _sizes("ours.build", "universes_1", "universes_10", workload="cubes"),
     "scale rows shuffled": _sizes("ours.convert", "rows_1", "rows_10"),
     "scale rows in order": _sizes("ours.convert", "rows_1", "rows_10", keep_order=True),
+    "scale one trajectory": _sizes("ours.convert", "rows_1", "rows_10", per="file", steps=True),
     "scale file copy": _sizes("limit.copy", "rows_1", "rows_10"),
     "scale CSV": _sizes("ours.convert", "table", "table_10", file="table.csv"),
     **{f"scale {k}": _sizes("ours.convert", f"{v}_1", f"{v}_10") for k, v in _DIGITS.items()},

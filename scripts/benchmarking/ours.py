@@ -1,6 +1,5 @@
 """scitfds, used as the manual says."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -26,22 +25,8 @@ def build(source: Path, out: Path, workload: str, zlib: bool = False) -> int:
     return builder.info.splits.total_num_examples
 
 
-def convert(
-    source: Path,
-    out: Path,
-    file: str = "",
-    per: str | None = None,
-    keep_order: bool = False,
-    carry: Sequence[str] = (),
-) -> int:
-    builder = scitfds.convert(
-        source / file,
-        name=CONVERTED,
-        data_dir=out,
-        per=per,
-        keep_order=keep_order,
-        carry=list(carry),
-    )
+def convert(source: Path, out: Path, file: str = "", **options: object) -> int:
+    builder = scitfds.convert(source / file, name=CONVERTED, data_dir=out, **options)  # type: ignore[arg-type]
     return builder.info.splits.total_num_examples
 
 
