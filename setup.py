@@ -73,7 +73,7 @@ setup(
             "markdown-it-py",
             "mypy",
             "netCDF4",
-            "pandas",
+            "pandas>=3",
             "pytest",
             "pytest-xdist",
             "ruff",

@@ -67,3 +67,13 @@ def cli(capsys):
         return Outcome(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def anndata():
+    """The library, with the strings of pandas 2: no release for Python 3.11 writes later ones."""
+    import anndata
+    import pandas as pd
+
+    with pd.option_context("future.infer_string", False):
+        yield anndata

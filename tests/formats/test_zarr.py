@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 
-import anndata
 import numcodecs
 import numpy as np
 import pandas as pd
@@ -127,7 +126,7 @@ def test_a_space_axis_is_known_by_its_attribute(tmp_path, cli):
     assert "'a' is an axis of space" in cli("inspect", tmp_path / "a.zarr").out
 
 
-def test_anndata_gives_what_its_hdf5_file_gives(tmp_path, convert):  # noqa: F811
+def test_anndata_gives_what_its_hdf5_file_gives(anndata, tmp_path, convert):  # noqa: F811
     matrix = scipy.sparse.random(6, 9, 0.4, "csr", "f4", random_state=0)
     cells = pd.DataFrame({"kind": pd.Categorical([*"babbca"])}, index=[*"uvwxyz"])
     source = anndata.AnnData(matrix, cells, uns={"note": "text"})

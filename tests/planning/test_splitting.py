@@ -1,6 +1,5 @@
 """Splits that keep equal keys together, and those that the source names itself."""
 
-import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,7 +133,7 @@ def test_a_column_of_names_as_people_type_them(tmp_path, offers, small_blocks):
     assert by_split(halves, "v") == held | {"train": [0, 2], "test": [5, 6]}
 
 
-def test_other_columns_of_splits(tmp_path):
+def test_other_columns_of_splits(anndata, tmp_path):
     obs = pd.DataFrame({"split": pd.Categorical(["test", "train"] * 9), "fold": [0, 1, 1] * 6})
     anndata.AnnData(numbers(18, 5), obs.set_index(obs.index.astype(str))).write_h5ad(
         tmp_path / "a.h5"

@@ -1,6 +1,5 @@
 """Physical values and class names across files, against xarray, anndata and pandas."""
 
-import anndata
 import h5py
 import numpy as np
 import pandas as pd
@@ -75,7 +74,7 @@ def test_what_cannot_be_unpacked_exactly_is_refused(tmp_path, convert):
         planned(path, unpack=True)
 
 
-def cells(path, types, matrix=np.asarray):
+def cells(anndata, path, types, matrix=np.asarray):
     obs = pd.DataFrame({"kind": pd.Categorical(np.resize(np.array(types, object), 20))})
     obs.index = obs.index.astype(str)
     counts = matrix(numbers(20, 33) * (numbers(20, 33, seed=1) > 70))
@@ -84,16 +83,16 @@ def cells(path, types, matrix=np.asarray):
     return list(obs.kind)
 
 
-def test_anndata_classes_are_numbered_by_name(tmp_path, convert):
-    truth = cells(tmp_path / "in" / "1.h5ad", ["B", "NK", "T"])
-    truth += cells(tmp_path / "in" / "2.h5ad", ["T", "Mono", np.nan])
+def test_anndata_classes_are_numbered_by_name(anndata, tmp_path, convert):
+    truth = cells(anndata, tmp_path / "in" / "1.h5ad", ["B", "NK", "T"])
+    truth += cells(anndata, tmp_path / "in" / "2.h5ad", ["T", "Mono", np.nan])
     stored = convert(tmp_path / "in", label="kind")
     classes = [*stored.metadata["class_names"]["obs/kind/codes"], np.nan]
     assert [classes[code] for code in stored["obs/kind/codes"]] == truth
 
 
-def test_a_matrix_by_columns_says_that_it_gives_genes(tmp_path, cli):
-    cells(tmp_path / "a.h5ad", ["B"], scipy.sparse.csc_matrix)
+def test_a_matrix_by_columns_says_that_it_gives_genes(anndata, tmp_path, cli):
+    cells(anndata, tmp_path / "a.h5ad", ["B"], scipy.sparse.csc_matrix)
     assert "33 examples: the columns of 'X' (in AnnData: genes" in cli("inspect", tmp_path).out
     assert "a gene, not a cell" in " ".join(planned(tmp_path, ragged=[["X", "indptr"]]).notices)
 
