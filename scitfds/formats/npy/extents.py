@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Hashable
 from pathlib import Path
 
+from isal.isal_zlib import crc32
+
 from scitfds.errors import SourceError
 from scitfds.formats.hdf5.files import REPLACE_IT
 
@@ -69,7 +71,7 @@ class ExtentReader:
             else:
                 self._copy_into(out, extent.start + offset)
                 if extent.crc is not None and offset + len(out) == extent.size:
-                    _check_crc(zlib.crc32(out, self._crc_before(extent, offset)), extent)
+                    _check_crc(crc32(out, self._crc_before(extent, offset)), extent)
         except (OSError, EOFError, zlib.error) as error:
             what = f"'{extent.name}'" if extent.name else "it"
             raise SourceError(self.path, f"{what} is damaged ({error})", REPLACE_IT) from error
@@ -84,7 +86,7 @@ class ExtentReader:
         crc, piece = 0, memoryview(bytearray(min(stop, _PIECE_BYTES)))
         for offset in range(0, stop, _PIECE_BYTES):
             self._copy_into(some := piece[: stop - offset], extent.start + offset)
-            crc = zlib.crc32(some, crc)
+            crc = crc32(some, crc)
         return crc
 
     def _inflate_into(self, out: memoryview, extent: Extent, offset: int) -> None:
@@ -115,7 +117,7 @@ class ExtentReader:
             raise EOFError("it ends early")
         cursor.consumed += len(stored) - len(cursor.inflater.unconsumed_tail)
         cursor.position += len(piece)
-        cursor.crc = zlib.crc32(piece, cursor.crc)
+        cursor.crc = crc32(piece, cursor.crc)
         return piece
 
 
