@@ -104,6 +104,11 @@ class Builder(PartsBuilder, skip_registration=True):
             },
         )
 
+    def _origin_rows(self, part: Part) -> np.ndarray:
+        with hdf5.open_file(part.path) as file:
+            blocks = universes.blocks(file["full"], part, self.builder_config.cube_size)
+            return np.concatenate([numbers.ravel() for _, numbers in blocks])
+
     def _generate_examples(self, part: Part) -> Iterator[tuple[Key, dict[str, object]]]:
         with hdf5.open_file(part.path) as file:
             labels = {"physical_params": hdf5.read(file["physPar"]), "universe": part.detail}

@@ -85,14 +85,24 @@ def _block_shape(full: h5py.Dataset, cube_size: int) -> list[int]:
     return shape
 
 
-def cubes(full: h5py.Dataset, slab: Part, cube_size: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Each cube of a slab, with its number in MLPerf's order."""
+def blocks(
+    full: h5py.Dataset, slab: Part, cube_size: int
+) -> Iterator[tuple[list[slice], np.ndarray]]:
+    """What to read at once, and the numbers of its cubes in MLPerf's order."""
     side, per_axis = full.shape[0], full.shape[0] // cube_size
     _, height, width = _block_shape(full, cube_size)
-    rows = slice(slab.start, slab.stop)
     for y, z in itertools.product(range(0, side, height), range(0, side, width)):
-        block = hdf5.read(full, rows, slice(y, y + height), slice(z, z + width))
-        for corner in itertools.product(*(range(0, n, cube_size) for n in block.shape[:3])):
-            i, j, k = (np.add(corner, (slab.start, y, z)) // cube_size).tolist()
-            cube = block[tuple(slice(at, at + cube_size) for at in corner)]
-            yield (i * per_axis + j) * per_axis + k, cube
+        ranges = [slice(slab.start, slab.stop), slice(y, y + height), slice(z, z + width)]
+        i, j, k = np.ix_(*(np.arange(side)[some][::cube_size] // cube_size for some in ranges))
+        yield ranges, (i * per_axis + j) * per_axis + k
+
+
+def cubes(full: h5py.Dataset, slab: Part, cube_size: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Each cube of a slab, with its number."""
+    for ranges, numbers in blocks(full, slab, cube_size):
+        block = hdf5.read(full, *ranges)
+        for corner, number in np.ndenumerate(numbers):
+            yield (
+                int(number),
+                block[tuple(slice(n * cube_size, (n + 1) * cube_size) for n in corner)],
+            )

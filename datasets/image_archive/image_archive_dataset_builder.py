@@ -3,9 +3,10 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan
@@ -122,6 +123,14 @@ class Builder(PartsBuilder, skip_registration=True):
         if not plan.synthetic:
             plan.notes.update(imagenet.check_tars(sources.root, packed, self.url_infos or {}))
         return plan
+
+    def _origin_files(self, part: Part) -> Sequence[str | Path]:
+        batches = [piece.batch for piece in part.detail[1]] if part.stop is None else []
+        return [b.shown(name) for b in batches if not b.key for name in b.names] or [part.path]
+
+    def _origin_rows(self, part: Part) -> Sequence[int] | np.ndarray | None:
+        batch = part.detail[1][0].batch if part.stop is None else None
+        return batch.places[:, 0] if batch and batch.key else super()._origin_rows(part)
 
     def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, object]]]:
         return encoded.examples(part) if part.stop is None else from_hdf5.pixel_examples(part)

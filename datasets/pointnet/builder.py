@@ -169,5 +169,8 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
             for split, files in groups.items()
         }
 
+    def _origin_rows(self, part: Part) -> Sequence[int]:
+        return part.detail[1]
+
     def _generate_examples(self, part: Part) -> Rows:
         return read_part(part, self._shared)

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow_datasets as tfds
 from etils import epath
 
@@ -126,6 +127,15 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             return {}
         standard = {field.name for field in dataclasses.fields(tfds.core.BuilderConfig)}
         return {k: v for k, v in vars(self.builder_config).items() if k not in standard}
+
+    def _origin_files(self, part: Part) -> Sequence[str | Path]:
+        """The file that a part's examples come from, or one for each."""
+        return [part.path]
+
+    def _origin_rows(self, part: Part) -> Sequence[int] | np.ndarray | None:
+        """Their rows there. None numbers them on from the file's earlier parts in the split."""
+        is_range = part.stop is not None and part.expected_examples == part.stop - part.start
+        return np.arange(part.start, part.stop) if is_range else None
 
     def _series_starts(self, split: str) -> Sequence[int]:
         """Where no window may run on, in a split kept in order, besides at each new file."""

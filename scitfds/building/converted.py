@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building.builder import PartsBuilder, Plan
@@ -21,7 +22,7 @@ from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.decide import decide
-from scitfds.planning.read.parts import read_part
+from scitfds.planning.read.parts import kept_rows, read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console, nests
@@ -100,6 +101,12 @@ class Converted(PartsBuilder, skip_registration=True):
             notes=notes,
             shared=conversion.tables,
         )
+
+    def _origin_files(self, part: Part) -> Sequence[Path]:
+        return [self._shared[part.detail.table].path]
+
+    def _origin_rows(self, part: Part) -> np.ndarray:
+        return part.start + np.flatnonzero(kept_rows(part))
 
     def _series_starts(self, split: str) -> Sequence[int]:
         return self.conversion.series_starts.get(split, ())

@@ -12,10 +12,12 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building import disk, ordering, shards
 from scitfds.building.code import code_digest
+from scitfds.building.origins import trial_counts, write_origins
 from scitfds.building.runners import Runner
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
@@ -91,6 +93,7 @@ class SplitWriter:
     config: tfds.download.DownloadConfig
     work: Workspace
     run: Runner
+    sources: Sources
 
     def write(self) -> Split | None:
         """Writes the split into the staged folder. None if it has no examples."""
@@ -138,8 +141,26 @@ class SplitWriter:
             entries = ordering.read_entries(path, 0, order.num_examples, ordering.SORT_ENTRIES)
             sizes = (some["size"] for some in entries)
             offsets = shards.write_offsets(self.work.staged, self.name, order.num_examples, sizes)
+        self._write_origins(order)
         starts = shards.file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
         return Split(written, order.num_bytes, offsets, starts)
+
+    def _write_origins(self, order: ordering.Order) -> None:
+        parts, sizes = (
+            [part for job in self.jobs for part in job.parts],
+            [j.count() for j in self.jobs],
+        )
+        counts = (
+            sizes if self.config.max_examples_per_split is None else trial_counts(parts, sum(sizes))
+        )
+        if counts is not None:
+            firsts = np.cumsum([0, *sizes])
+            entries = ordering.read_entries(
+                order.path, 0, order.num_examples, ordering.SORT_ENTRIES
+            )
+            stored = order.num_examples, (firsts[some["job"]] + some["turn"] for some in entries)
+            counted = zip(parts, counts, strict=True)
+            write_origins(self.builder, self.sources, self.work.staged, self.name, counted, stored)
 
     def _spill(self) -> None:
         for job in self.jobs:

@@ -16,9 +16,10 @@ import tensorflow_datasets as tfds
 
 from scitfds.building.encoding import compress
 from scitfds.building.generation import Keyed, blaming, columns_of, conform_column
+from scitfds.building.origins import trial_counts, write_origins
 from scitfds.building.shards import describe_shard, file_starts, write_offsets
 from scitfds.errors import UsageError
-from scitfds.formats.parts import Part
+from scitfds.formats.parts import Key, Part, Sources
 from scitfds.storage.manifest import Split
 from scitfds.storage.tfrecord.framing import record_lengths
 from scitfds.support import nests
@@ -43,15 +44,15 @@ def checked_examples(builder: PartsBuilder, part: Part) -> Iterator[Keyed]:
 
 def split_examples(
     builder: PartsBuilder, splits: Mapping[str, Sequence[Part]], ordered: bool
-) -> tuple[dict[str, Iterator[Keyed]], dict[str, list[int]]]:
-    """The examples of each split that has any, and how many each part has given so far."""
-    counts = {name: [0] * len(parts) for name, parts in splits.items()}
+) -> tuple[dict[str, Iterator[Keyed]], dict[str, list[list[Key]]]]:
+    """The examples of each split that has any, and the keys that each part has given so far."""
+    keys: dict[str, list[list[Key]]] = {name: [[] for _ in some] for name, some in splits.items()}
 
     def generate(name: str) -> Iterator[Keyed]:
         rows = itertools.count()
         for number, part in enumerate(splits[name]):
             for key, example in checked_examples(builder, part):
-                counts[name][number] += 1
+                keys[name][number].append(key)
                 # Without shuffling TFDS sorts by key, and only the row number keeps source order.
                 yield next(rows) if ordered else key, example
 
@@ -59,17 +60,18 @@ def split_examples(
     for name in splits:
         if first := next(rest := generate(name), None):
             examples[name] = itertools.chain([first], rest)
-    return examples, counts
+    return examples, keys
 
 
 def build_splits(
     builder: PartsBuilder,
     splits: Mapping[str, Sequence[Part]],
+    sources: Sources,
     config: tfds.download.DownloadConfig,
     folder: Path,
 ) -> dict[str, Split]:
     ordered = bool(builder.info.disable_shuffling or config.nondeterministic_order)
-    examples, counts = split_examples(builder, splits, ordered)
+    examples, keys = split_examples(builder, splits, ordered)
     with contextlib.ExitStack() as stack:
         stack.enter_context(tfds_private.replaced(builder, "_split_generators", lambda _: examples))
         # One compressor for both flows, or their sizes and so their shard counts would differ.
@@ -87,6 +89,15 @@ def build_splits(
             lengths = (np.fromiter(record_lengths(path), np.int64) for path in paths)
             offsets = write_offsets(folder, name, info.num_examples, lengths)
         shards = list(map(describe_shard, paths, info.shard_lengths))
-        starts = file_starts(zip(splits[name], counts[name], strict=True)) if ordered else []
+        given = list(itertools.islice(itertools.chain(*keys[name]), config.max_examples_per_split))
+        counts: list[int] | None = list(map(len, keys[name]))
+        starts = file_starts(zip(splits[name], counts or (), strict=True)) if ordered else []
+        if config.max_examples_per_split is not None:
+            counts = trial_counts(splits[name], len(given))
+        if counts is not None:
+            hashes = np.array([*map(tfds_private.key_hasher(name), given)], object)
+            order = np.arange(len(given)) if ordered else np.unique(hashes, return_index=True)[1]
+            counted = zip(splits[name], counts, strict=True)
+            write_origins(builder, sources, folder, name, counted, (len(order), [order]))
         described[name] = Split(shards, int(info.num_bytes), offsets, starts)
     return described

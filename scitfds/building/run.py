@@ -173,14 +173,16 @@ class Build:
         if self.plain:
             work.clear(work.spill, work.receipts, work.staged)
             disk.check_space(work.root, whole, size)
-            splits = plain.build_splits(builder, parts, config, work.staged)
+            splits = plain.build_splits(builder, parts, sources, config, work.staged)
         else:
             jobs = plan_jobs(builder, parts, sources, stats, config, work)
             if work.has_finished_work():
                 notice(f"Resuming the interrupted build of {work.target}.")
             disk.check_space(work.root, whole, size)
             with open_runner(self.workers, self.scheduler) as runner:
-                writers = (SplitWriter(builder, n, jobs[n], config, work, runner) for n in jobs)
+                writers = (
+                    SplitWriter(builder, n, jobs[n], config, work, runner, sources) for n in jobs
+                )
                 splits = {each.name: split for each in writers if (split := each.write())}
         if not splits:
             raise SourceError(sources.root, "it holds no examples", "Point at other files.")

@@ -29,8 +29,9 @@ if TYPE_CHECKING:
     from scitfds.building.builder import PartsBuilder
 
 _HASH = [("high", "<u8"), ("low", "<u8")]
-# A key's hash and its record. The job is filled in when indexes are merged.
-INDEX = np.dtype([*_HASH, ("offset", "<u8"), ("size", "<u4"), ("check", "<u4"), ("job", "<u4")])
+_RECORD = [("offset", "<u8"), ("size", "<u4"), ("check", "<u4")]
+# A key's hash, its record, and its turn in its job. The job is filled in when indexes are merged.
+INDEX = np.dtype([*_HASH, *_RECORD, ("job", "<u4"), ("turn", "<u4")])
 # Small records are sorted in runs of this size, so that a shard finds its own side by side.
 _RUN_BYTES = 16 << 20
 _RUN_RECORDS = 1 << 16
@@ -127,7 +128,7 @@ class _Writer:
         self._index, self._data, self._ordered = index, data, ordered
         self._hashes: list[np.ndarray] = []
         self._small: list[Buffer] = []
-        self._size = 0
+        self._size = self._written = 0
 
     def add(self, hashes: np.ndarray, records: EncodedRecords) -> None:
         if records.sizes.max() <= JOIN_LIMIT:
@@ -140,7 +141,9 @@ class _Writer:
         # Large records are views that the builder may overwrite, and are read back one by one.
         self.flush()
         checks = np.fromiter(map(_checksum_of_pieces, records), np.uint64)
-        self._write(hashes, records.sizes, checks, itertools.chain.from_iterable(records))
+        pieces = itertools.chain.from_iterable(records)
+        self._write(hashes, np.arange(len(hashes)), records.sizes, checks, pieces)
+        self._written += len(hashes)
 
     def flush(self) -> None:
         if not self._small:
@@ -153,13 +156,20 @@ class _Writer:
         for some in np.array_split(order, min(len(order), 1 + size // BATCH_BYTES)):
             batch = list(map(records.__getitem__, some.tolist()))
             sizes = np.fromiter(map(len, batch), np.int64)
-            self._write(hashes[some], sizes, checksums(batch), [b"".join(batch)])
+            self._write(hashes[some], some, sizes, checksums(batch), [b"".join(batch)])
+        self._written += len(records)
 
     def _write(
-        self, hashes: np.ndarray, sizes: np.ndarray, checks: np.ndarray, pieces: Iterable[Buffer]
+        self,
+        hashes: np.ndarray,
+        turns: np.ndarray,
+        sizes: np.ndarray,
+        checks: np.ndarray,
+        pieces: Iterable[Buffer],
     ) -> None:
         index = np.zeros(len(sizes), INDEX)
         index["high"], index["low"], index["size"], index["check"] = *hashes.T, sizes, checks
         index["offset"] = self._data.tell() + np.cumsum(sizes) - sizes
+        index["turn"] = self._written + turns
         self._data.writelines(pieces)
         self._index.write(index.data)

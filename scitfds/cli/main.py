@@ -18,6 +18,7 @@ COMMANDS = {
     "convert": "Turn HDF5, Zarr, NumPy, Parquet, CSV or TFRecord files into a dataset.",
     "inspect": "Show what is in a source, and what `convert` would make of it.",
     "verify": "Check a dataset against its manifest, and against its sources.",
+    "stats": "Print the exact mean, deviation, range and class counts of each feature.",
     "bench": "Measure how fast a dataset is read.",
     "sample": "Write small synthetic sources for a packaged dataset.",
     "catalog": "Write a browsable site for the datasets in a folder.",

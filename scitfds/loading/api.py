@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy.typing as npt
+
 from scitfds.loading.epochs import Batches
 from scitfds.loading.finishing import BatchFunction
+from scitfds.loading.mixture import Folders, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
 from scitfds.loading.windows import Windows
-from scitfds.storage.dataset import DatasetName, local_folder
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.types import PathLike
 
 
 def batches(
-    name: DatasetName,
+    name: Names,
     split: SplitSpec = "train",
     *,
     batch_size: int,
@@ -32,6 +34,10 @@ def batches(
     dtype: FloatTypes | None = None,
     padded: bool = False,
     windows: Windows | None = None,
+    subset: npt.ArrayLike | None = None,
+    weights: npt.ArrayLike | None = None,
+    balance: str | None = None,
+    origin: bool = False,
     threads: int | None = None,
     prefetch: int | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
@@ -44,7 +50,8 @@ def batches(
     `load_state_dict()` to resume. The order is a pure function of `seed`, epoch and step.
 
     Args:
-        name: `name[/config][:version]`, a dataset's own folder, or a prepared builder.
+        name: `name[/config][:version]`, a dataset's own folder, or a prepared builder. Or a list
+            of those with the same features, or a dict that gives each its share of an epoch.
         split: A split or a TFDS slice, such as "train[:80%]" or "train+test".
         batch_size: Examples in each batch of this worker.
         shuffle: Permute the whole split anew each epoch.
@@ -60,10 +67,16 @@ def batches(
         as_supervised: Yield the dataset's own `(input, label)`.
         transforms: For a feature's name: one of `scitfds.transforms`, a NumPy function of its
             batch, or a list of those. A function with a required `seed` gets one for the batch.
+            Under a tuple of names, the features get the same random draws.
         dtype: float32, float16 or bfloat16, for every float feature but the labels; or a dict
             that gives it by feature.
         padded: Pad features of varying shape with zeros, instead of giving a list of arrays.
         windows: Yield windows of consecutive examples, as `{"past": ..., "future": ...}`.
+        subset: Use only these examples: a bool for each, or their numbers, as in `columns`.
+        weights: One for each example. An epoch keeps its length, and is drawn with replacement.
+            A window counts, for both, as the last row of its past.
+        balance: A feature whose classes are to be drawn equally often.
+        origin: Add `origin_file` and `origin_row`: where in the sources each example came from.
         threads: Default: the cores that this process may use.
         prefetch: Batches to keep ready. Default: one a thread, within the budget.
         memory_budget: Bytes for the batches under way, and for a small split kept decoded.
@@ -72,4 +85,4 @@ def batches(
             threads. `rng` is a NumPy generator that follows from seed, step and rank.
     """
     options = Options.of(locals())
-    return Batches(local_folder(name, data_dir), split, options, map)
+    return Batches(Folders.of(name, data_dir), split, options, map)

@@ -11,7 +11,7 @@ import deflate
 import numpy as np
 
 from scitfds.loading import plain_decoding
-from scitfds.loading.kernels import direct, lookup
+from scitfds.loading.kernels import affine, direct, lookup
 from scitfds.storage.records import Records, RecordSource
 from scitfds.storage.schema import Feature
 from scitfds.storage.stores import Ranges
@@ -19,7 +19,7 @@ from scitfds.storage.tfrecord import example_kernels as kernels
 from scitfds.storage.tfrecord import examples
 from scitfds.support.buffers import BatchBuffers, Scratch, address_of
 from scitfds.support.types import Values
-from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup
+from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Affine, Lookup
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
 _GROUP_BYTES = 6 << 20
@@ -61,7 +61,8 @@ class _Column:
         feature = self.feature
         if not (is_one_span(feature) and feature.nbytes) or feature.encoding in ("zlib", "image"):
             return None
-        if self.table and feature.nbytes >= LARGE_EXAMPLE_BYTES:
+        is_changed = self.table and (self.table.for_mean or feature.dtype != self.dtype)
+        if is_changed and feature.encoding == "bytes" and feature.nbytes >= LARGE_EXAMPLE_BYTES:
             return None  # it is looked up where it lies
         if feature.encoding == "floats":
             return feature.dtype if feature.dtype == np.float32 else np.dtype(np.float32)
@@ -81,29 +82,54 @@ class _Column:
     def entries(self) -> np.ndarray | None:
         """The table, if it is the same for every example."""
         table = self.table
-        return lookup.as_entries(table.for_mean(0)) if table and not table.needs_mean else None
+        if table is None or table.for_mean is None or table.needs_mean:
+            return None
+        return lookup.as_entries(table.for_mean(0))
 
     @functools.cached_property
-    def sink(self) -> tuple[int, int, int, int]:
+    def affine(self) -> Affine | None:
+        return self.table.affine if self.table else None
+
+    @functools.cached_property
+    def sink(self) -> tuple[int, ...]:
         """A `direct.SINK` but for its address."""
-        feature = self.feature
-        if feature.encoding in ("bytes", "floats") and self.row_bytes >= DIRECT_BYTES:
-            return self.row_bytes, 0, 1, 1
+        feature, terms, nowhere = self.feature, (0, 0, 0), (0, 0, 1, 1, 0, 0, 0)
+        if self.affine:
+            if self.affine.terms.dtype != np.float32:
+                return nowhere
+            terms = self.affine.terms.ctypes.data, self.affine.terms.shape[1], self.affine.run
+        is_whole = self.packed_as is self.dtype or not self.affine
+        if feature.encoding in ("bytes", "floats") and self.row_bytes >= DIRECT_BYTES and is_whole:
+            return self.row_bytes, 0, 1, 1, *terms
         if feature.encoding == "bytes" and self.packed_as is None and self.entries is not None:
             table = self.entries.ctypes.data
-            return feature.nbytes, table, feature.dtype.itemsize, self.dtype.itemsize
-        return 0, 0, 1, 1
+            return feature.nbytes, table, feature.dtype.itemsize, self.dtype.itemsize, *terms
+        return nowhere
 
     def put(self, values: np.ndarray, out: np.ndarray) -> None:
         """Writes stored values as the batch holds them. A varying table takes one example."""
         if self.table is None:
             np.copyto(out, values, casting="unsafe")
-            return
-        entries = self.entries
-        if entries is None:
-            mean = lookup.total(values.reshape(-1)) / values.size
-            entries = lookup.as_entries(self.table.for_mean(mean))
-        lookup.look_up(values, entries, out)
+        elif self.table.for_mean is None:
+            self.scale(np.ascontiguousarray(values).reshape(-1), out)
+        else:
+            entries = self.entries
+            if entries is None:
+                mean = lookup.total(values.reshape(-1)) / values.size
+                entries = lookup.as_entries(self.table.for_mean(mean))
+            lookup.look_up(values, entries, out)
+            self.scale(None, out)
+
+    def scale(self, values: np.ndarray | None, out: np.ndarray) -> None:
+        """None for values that are in `out` already."""
+        if self.affine:
+            affine.scale(values, out.reshape(-1), 0, *self.affine)
+
+
+def packed_names(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
+    """As the kernels take them: end to end, and where each ends."""
+    names = [feature.name.encode() for feature in features]
+    return np.frombuffer(bytearray().join(names), np.uint8), np.cumsum([0, *map(len, names)])
 
 
 class Decoder:
@@ -119,10 +145,8 @@ class Decoder:
         self._found = [n for n, feature in enumerate(features) if is_one_span(feature)]
         self._parsed = [n for n in range(len(features)) if not is_one_span(features[n])]
         found = [self._columns[n] for n in self._found]
-        names = [column.feature.name.encode() for column in found]
         self._keys = (
-            np.frombuffer(bytearray().join(names), np.uint8),
-            np.cumsum([0, *map(len, names)]),
+            *packed_names([column.feature for column in found]),
             np.array([_KINDS.get(str(c.feature.encoding), kernels.BYTES_LIST) for c in found], int),
         )
         self._row_bytes = np.array([column.row_bytes for column in found], np.int64)
@@ -200,6 +224,14 @@ class Decoder:
                 if targets[number] is not out:
                     with np.errstate(all="ignore"):  # an unusual record's row is not set yet
                         column.put(targets[number], out)
+                elif column.affine and column.packed_as is not None:
+                    left = (
+                        np.flatnonzero(~poured[number]).tolist()
+                        if poured[number].any()
+                        else [slice(None)]
+                    )
+                    for some in left:
+                        column.scale(None, out[some, ...])
                 elif column.feature.encoding == "strings":
                     starts, lengths = np.where(unusual, 0, spans[number].T)
                     out[:] = Records(buffer, starts, lengths).as_bytes()

@@ -10,13 +10,11 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.feed import Feed
 from scitfds.loading.finishing import Batch, BatchFunction, Finisher
-from scitfds.loading.gaps import index_windows
+from scitfds.loading.mixture import Folders, Mixture
 from scitfds.loading.options import Options
 from scitfds.loading.order import Passes
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import Request, leaves_in
-from scitfds.storage.dataset import open_local
-from scitfds.storage.records import select
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import ragged
 from scitfds.support.arguments import whole_number
@@ -27,19 +25,19 @@ class Batches:
     """Each `for` over it is the next epoch, or the next `epochs` of them."""
 
     def __init__(
-        self, folder: str, split: SplitSpec, options: Options, function: BatchFunction | None
+        self, folders: Folders, split: SplitSpec, options: Options, function: BatchFunction | None
     ) -> None:
         if function is not None and not callable(function):
             raise UsageError(f"map must be a function of (batch, rng). Got {function!r}.")
-        self._arguments, self._function = (folder, split, options, function), function
-        stored = open_local(folder)
-        paths = [feature.path for feature in stored.features]
-        self._finisher = Finisher(Request(paths, stored.supervised_keys, options), stored.features)
-        records = select(stored, split)
-        windows = index_windows(stored, records, options.windows) if options.windows else None
-        wanted = self._finisher.features, self._finisher.lookups
-        self.feed = Feed(records, *wanted, windows, options)
-        self._dataset = stored.full_name
+        self._arguments, self._function = (folders, split, options, function), function
+        self._mixture = mixture = Mixture.in_folders(folders, split)
+        request = Request([f.path for f in mixture.features], mixture.supervised_keys, options)
+        self._finisher = finisher = Finisher(request, mixture.features)
+        mixture.check_readable(
+            finisher.features, every=options.features is None and not options.as_supervised
+        )
+        wanted = finisher.features, finisher.lookups, mixture.windows(options.windows)
+        self.feed = Feed(mixture.records, *wanted, options, mixture)
         self._batch_bytes = 0  # the most that a batch has taken
         self._passes, self._step = Passes(self.feed.schedule), options.start_step
         self._latest_pass = 0
@@ -60,18 +58,30 @@ class Batches:
 
     def state_dict(self) -> dict[str, int | str]:
         """Where the latest loop stands, as plain JSON. It is the same on every rank."""
-        return {"step": self._step, **self._order()}
+        content = {"content": self._mixture.digest, "selection": self.feed.schedule.sampler.digest}
+        return {"step": self._step, **self._order(), **content}
 
     def load_state_dict(self, state: Mapping[str, int | str]) -> None:
         """Makes the next `for` continue where `state_dict` was taken."""
         if not isinstance(state, Mapping) or not {"step", *self._order()} <= state.keys():
             raise UsageError("This is not the state_dict() of scitfds.batches. Pass that.")
+        # The first release saved neither, and only a manifest tells what a dataset holds.
+        if state.get("selection", "") != self.feed.schedule.sampler.digest:
+            raise UsageError(
+                "The state was saved with another subset, other weights or other shares, so these "
+                "batches would not continue it. Use the same, or start anew."
+            )
         for name, ours in self._order().items():
             if state[name] != ours:
                 raise UsageError(
                     f"The state was saved with {name} = {state[name]!r}, and these batches have "
                     f"{ours!r}, so they would not continue it. Use the same, or start anew."
                 )
+        if len({state.get("content", ""), self._mixture.digest} - {""}) > 1:
+            raise UsageError(
+                f"The state was saved on another dataset called {self._mixture.name}, or on "
+                "another build of it. Use the same, or start anew."
+            )
         self._step = self._passes.next_start = whole_number("step", state["step"], 0)  # type: ignore[arg-type]
         self._latest_pass += 1
 
@@ -82,7 +92,7 @@ class Batches:
         """All that decides which examples a step holds."""
         options, schedule, split = self.feed.options, self.feed.schedule, self._arguments[1]
         return {
-            "dataset": self._dataset,
+            "dataset": self._mixture.name,
             "split": str(split),
             "examples": schedule.size,
             "windows": str(options.windows),
@@ -125,7 +135,8 @@ class Batches:
     def _make(self, steps: range) -> list[Batch]:
         options, draw = self.feed.options, self.feed.schedule.draw(steps)
         if not len(draw.examples):  # batches of no rows are cut from one that shows their shapes
-            draw = draw._replace(examples=np.zeros(1, np.int64))
+            one = np.full(1, self.feed.schedule.sampler.any_example)
+            draw = draw._replace(examples=one, tickets=one)
         batches = self._finisher.batches(draw, self.feed.source.read(draw.examples))
         if self._function is not None:
             rng = np.random.default_rng([options.seed % 2**64, steps.start, options.rank])

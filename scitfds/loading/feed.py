@@ -5,11 +5,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from scitfds.errors import UsageError
+from scitfds.loading.columns import read_columns
 from scitfds.loading.decoding import DIRECT_GROUP_BYTES, Decoder
+from scitfds.loading.mixture import Mixture
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule
-from scitfds.loading.sources import BatchSource, InMemory, Windowed
+from scitfds.loading.request import matching
+from scitfds.loading.sampling import sampler_for
+from scitfds.loading.sources import BatchSource, InMemory, Traced, Windowed
 from scitfds.loading.windows import WindowIndex
+from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import Feature
 from scitfds.transforms.base import Lookup
@@ -37,7 +43,16 @@ class Feed:
         lookups: Mapping[str, Lookup],
         windows: WindowIndex | None,
         options: Options,
+        mixture: Mixture | None = None,
     ) -> None:
+        """`mixture` has the datasets that the records are of, unless they are loose files."""
+        if mixture is None and (options.origin or options.balance):
+            raise UsageError("origin and balance need a built dataset. See `scitfds convert`.")
+        firsts, shares = (
+            (mixture.firsts.tolist(), mixture.shares) if mixture else ([0, len(records)], None)
+        )
+        labels = _classes(mixture, options.balance) if mixture and options.balance else None
+        sampler = sampler_for(options, firsts, windows, shares, labels)
         decoder = Decoder(records, features, lookups)
         span = 1 if windows is None else windows.length
         working, _ = options.in_flight(decoder.example_bytes * span * options.batch_size)
@@ -46,7 +61,7 @@ class Feed:
         self.is_direct, self.is_kept = decoder.is_direct, False
         self.like = decoder.read(np.empty(0, np.int64))
         is_read_again = options.epochs != 1 or options.reshuffle_each_iteration or span > 1
-        if is_read_again and all(feature.nbytes for feature in features):
+        if is_read_again and features and all(feature.nbytes for feature in features):
             kept = (decoder.decoded_bytes + 1) * len(decoder)
             is_small = decoder.decoded_bytes <= _MAX_KEPT_EXAMPLE_BYTES
             if is_small and kept <= _KEPT_SHARE * options.memory_budget:
@@ -55,12 +70,32 @@ class Feed:
                     True,
                 )
                 options = dataclasses.replace(options, memory_budget=options.memory_budget - kept)
+        if mixture and options.origin:
+            self.source = Traced(self.source, mixture.origins())
+            self.like = [*self.like, *(np.empty(0, feature.dtype) for feature in ORIGINS)]
         if windows is not None:
             self.source = Windowed(self.source, windows)
-        self.options, self.schedule = options, Schedule(len(self.source), options)
+        self.options, self.schedule = options, Schedule(sampler.size, options, sampler)
 
     def steps_a_call(self, batch_bytes: int) -> int:
         options = self.options
         wanted = DIRECT_GROUP_BYTES if self.is_direct else _CALL_BYTES
         affordable = min(wanted, options.memory_budget // (8 * options.num_threads))
         return max(1, min(_MAX_STEPS_A_CALL, affordable // max(1, batch_bytes)))
+
+
+def _classes(mixture: Mixture, name: str) -> np.ndarray:
+    """A number for each example's class."""
+    by_path = {feature.path: feature for feature in mixture.features}
+    feature, *others = map(by_path.__getitem__, matching(name, list(by_path)))
+    if others or feature.fixed_shape is None or set(feature.fixed_shape) - {1}:
+        raise UsageError(f"balance needs one class an example, and '{name}' has more values.")
+    mixture.check_readable([feature], every=False)
+    values = read_columns(mixture.records, [feature], 1 << 62)[feature.name].ravel()
+    if values.dtype.hasobject:
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(value, len(numbers)) for value in values])
+    distinct, classes = np.unique(values, return_inverse=True)
+    if values.dtype.kind in "fc" and 2 * len(distinct) > max(len(values), 16):
+        raise UsageError(f"'{name}' is a quantity, with no classes to balance. Pass weights.")
+    return classes

@@ -10,8 +10,9 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.order import Draw
 from scitfds.loading.request import Nest, Request
+from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
-from scitfds.support import nests, ragged
+from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Values
@@ -34,32 +35,49 @@ class Finisher:
             for f in stored
             if f.path in request.wanted
         ]
-        for feature in self.features:
-            if feature.encoding is None:
-                raise UsageError(
-                    f"Feature '{feature.name}' needs its own TFDS class to decode it. Leave it out "
-                    "with features=[...], or use scitfds.load."
-                )
-        self._by_path = {feature.path: feature for feature in self.features}
+        self._by_path = {f.path: f for f in (*self.features, *ORIGINS * bool(request.origins))}
         self.lookups = request.lookups(self.features)
         self._remaining = request.steps(self.lookups)
         self._buffers = BatchBuffers(spare=3)
-        has_function = any(isinstance(one, UserFunction) for *_, one in self._remaining)
+        has_function = any(isinstance(step.transform, UserFunction) for step in self._remaining)
         # Built-in transforms treat each example on its own, so they can take several steps at once.
         self.takes_several_steps = not (has_function or request.options.padded)
+        if not has_function and any(step.transform.checks_shape for step in self._remaining):
+            self._rehearse()
+
+    def _rehearse(self) -> None:
+        """Has transforms refuse a shape now, and not in the training loop."""
+        features = self._by_path.values()
+        if all(self._by_path[step.path].nbytes for step in self._remaining):
+            ones, leading = np.ones(1, np.int64), (1,) * self._request.leading_axes
+            types = (
+                self.lookups[f.name].dtype if f.name in self.lookups else f.dtype for f in features
+            )
+            shapes = ((*leading, *(n or 1 for n in (*f.sequence, *f.shape))) for f in features)
+            blank = [
+                np.broadcast_to(np.zeros((), t), s) for t, s in zip(types, shapes, strict=True)
+            ]
+            self.transformed(Draw(ones, [0, 1], [0], [0], ones), blank)
+
+    def transformed(self, draw: Draw, decoded: Sequence[Values]) -> dict[str, Values]:
+        batch = {f.name: values for f, values in zip(self._by_path.values(), decoded, strict=True)}
+        shared: dict[int, dict[str, tuple[str, np.ndarray]]] = {}
+        for path, transform, dtype, draws, is_shared in self._remaining:
+            epochs = np.resize(np.repeat(draw.epochs, np.diff(draw.bounds)), len(draw.examples))
+            keys = randomness.example_keys(self._request.options.seed, draws, epochs, draw.tickets)
+            feature, own = self._by_path[path], shared.setdefault(draws, {}) if is_shared else {}
+            varying = {
+                n for n, size in enumerate((*feature.sequence, *feature.shape)) if size is None
+            }
+            axes = self._request.leading_axes, varying
+            batch |= transform.apply(
+                batch, Context(feature.name, keys, dtype, self._buffers, *axes, own)
+            )
+        return batch
 
     def batches(self, draw: Draw, decoded: Sequence[Values]) -> list[Batch]:
         """One for each step."""
-        request = self._request
-        batch = {f.name: values for f, values in zip(self.features, decoded, strict=True)}
-        for path, place, transform in self._remaining:
-            # The same for every feature, so that an image and its mask get the same crop.
-            epochs = np.resize(np.repeat(draw.epochs, np.diff(draw.bounds)), len(draw.examples))
-            keys = randomness.example_keys(request.options.seed, place, epochs, draw.examples)
-            context = Context(
-                nests.joined(path), keys, request.step_type(path, place), self._buffers
-            )
-            batch |= transform.apply(batch, context)
+        request, batch = self._request, self.transformed(draw, decoded)
         whole = request.structured(functools.partial(self._typed, batch), _in_window)
         if len(draw.epochs) == 1 and draw.bounds[1]:
             return [whole]

@@ -7,7 +7,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.decoding import Decoder
-from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.loading.windows import Windows
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.records import Selection
 from scitfds.support.console import warn
@@ -21,7 +21,7 @@ _TIME = re.compile(
 )
 
 
-def index_windows(stored: StoredDataset, selection: Selection, windows: Windows) -> WindowIndex:
+def run_starts(stored: StoredDataset, selection: Selection, windows: Windows) -> np.ndarray:
     if not stored.in_source_order:
         raise UsageError(
             f"{stored.full_name} is stored shuffled, so its neighbours are unrelated. Build "
@@ -37,7 +37,7 @@ def index_windows(stored: StoredDataset, selection: Selection, windows: Windows)
     gaps = _clock_gaps(stored, selection, time, step) if time and step else []
     if has_sequences or not (time and step):
         gaps += _file_gaps(stored, selection)
-    return WindowIndex(np.unique([*selection.firsts[:-1], *gaps]), len(selection), windows)
+    return np.unique([*selection.firsts[:-1], *gaps])
 
 
 def _warn_if_rows_are_series(stored: StoredDataset, metadata: dict[str, Json]) -> None:

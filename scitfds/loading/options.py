@@ -16,7 +16,10 @@ from scitfds.transforms.base import Transform
 DEFAULT_MEMORY_BUDGET = 1 << 30
 
 OneTransform: TypeAlias = Transform | Callable[..., npt.ArrayLike]
-Transforms: TypeAlias = Mapping[str, OneTransform | Sequence[OneTransform]]
+_Chain: TypeAlias = OneTransform | Sequence[OneTransform]
+Transforms: TypeAlias = (
+    Mapping[str, _Chain] | Mapping[tuple[str, ...], _Chain] | Mapping[str | tuple[str, ...], _Chain]
+)
 FloatTypes: TypeAlias = npt.DTypeLike | Mapping[str, npt.DTypeLike]
 
 
@@ -38,6 +41,10 @@ class Options:
     dtype: FloatTypes | None = None
     padded: bool = False
     windows: Windows | None = None
+    subset: npt.ArrayLike | None = None
+    weights: npt.ArrayLike | None = None
+    balance: str | None = None
+    origin: bool = False
     engine: str = "auto"
     threads: int | None = None
     prefetch: int | None = None
@@ -63,10 +70,21 @@ class Options:
             raise UsageError(f"engine must be 'auto', 'indexed' or 'graph'. Got {self.engine!r}.")
         if self.as_supervised and self.labels is not None:
             raise UsageError("Give either as_supervised or labels, not both.")
+        if self.as_supervised and self.origin:
+            raise UsageError("as_supervised leaves no place for origin. Use labels=[...] instead.")
+        if self.balance is not None and self.weights is not None:
+            raise UsageError("balance is a short form of weights. Give one of the two.")
+        if not isinstance(self.balance, str | None):
+            raise UsageError(f"balance must be the name of a feature. Got {self.balance!r}.")
         if not isinstance(self.windows, Windows | None):
             raise UsageError(f"windows must be a scitfds.Windows. Got {self.windows!r}.")
         if self.transforms is not None and not isinstance(self.transforms, Mapping):
             raise UsageError("transforms must be a dict from a feature's name to its transform.")
+
+    @property
+    def picks_examples(self) -> bool:
+        """True with an option that needs the examples' numbers, and so random access."""
+        return self.origin or any(x is not None for x in (self.subset, self.weights, self.balance))
 
     @property
     def num_threads(self) -> int:

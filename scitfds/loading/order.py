@@ -11,6 +11,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
+from scitfds.loading.sampling import Sampler, draw_weighted
 from scitfds.support.jit import kernel
 
 _ROUNDS = 8
@@ -27,13 +28,15 @@ class Draw(NamedTuple):
     bounds: list[int]  # of each step among the examples
     epochs: list[int]  # of each step
     first_turns: list[int]  # for each step, how many examples all workers drew before its first
+    tickets: np.ndarray  # what each one's random numbers follow from, besides seed and epoch
 
 
 class Schedule:
     """An epoch is an order of all examples, cut into steps, each dealt out to the workers."""
 
-    def __init__(self, size: int, options: Options) -> None:
-        self.size, self.options = size, options
+    def __init__(self, size: int, options: Options, sampler: Sampler | None = None) -> None:
+        self.size, self.options, self.sampler = size, options, sampler or Sampler(size)
+        self.is_random = options.shuffle or self.sampler.aliases is not None
         self.global_batch = options.batch_size * options.world_size
         full, rest = divmod(size, self.global_batch)
         self.steps_per_epoch = full + (rest > 0 and not options.drop_remainder)
@@ -58,14 +61,19 @@ class Schedule:
         shares = [self.share(step % self.steps_per_epoch, options.rank) for step in steps]
         bounds = list(itertools.accumulate(map(len, shares), initial=0))
         examples = np.concatenate([np.arange(share.start, share.stop) for share in shares])
-        if options.shuffle:
-            for epoch in set(epochs):
-                first = epochs.index(epoch)
-                some = examples[bounds[first] : bounds[first + epochs.count(epoch)]]
-                block = min(options.block_size, self.size)
-                permute(some, self.size, block, epoch_keys(options.seed, epoch))
+        chosen, aliases = self.sampler.chosen, self.sampler.aliases
+        # An example that is drawn twice in an epoch must not get the same crop twice.
+        positions = None if aliases is None else examples.copy()
+        for epoch in set(epochs) if self.is_random else ():
+            first, keys = epochs.index(epoch), epoch_keys(options.seed, epoch)
+            some = examples[bounds[first] : bounds[first + epochs.count(epoch)]]
+            if aliases is None:
+                permute(some, self.size, min(options.block_size, self.size), keys)
+            else:
+                draw_weighted(some, aliases, keys)
+        examples = examples if chosen is None else chosen.take(examples)
         turns = [e * self.size + share.start for e, share in zip(epochs, shares, strict=True)]
-        return Draw(examples, bounds, epochs, turns)
+        return Draw(examples, bounds, epochs, turns, examples if positions is None else positions)
 
 
 class Passes:

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from scitfds.loading import plain_decoding
+from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.request import matching
-from scitfds.storage.dataset import DatasetName, local_folder, open_local
-from scitfds.storage.records import select
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
@@ -21,7 +20,7 @@ Value = Values | np.generic | bytes | None
 
 
 def data_source(
-    name: DatasetName,
+    name: Names,
     split: SplitSpec = "train",
     *,
     data_dir: PathLike | None = None,
@@ -31,17 +30,21 @@ def data_source(
 
     Grain and PyTorch's DataLoader take it, in worker processes too. It needs no TensorFlow.
     """
-    return DataSource(local_folder(name, data_dir), split, features)
+    first, *others = Folders.of(name, data_dir).paths
+    return DataSource(first, split, features, *others)
 
 
 class DataSource:
-    def __init__(self, folder: str, split: SplitSpec, features: Sequence[str] | None) -> None:
-        self._arguments = folder, split, features
-        stored = open_local(folder)
-        self._records, self._features = select(stored, split), stored.features
+    def __init__(
+        self, folder: str, split: SplitSpec, features: Sequence[str] | None, *others: str
+    ) -> None:
+        self._folder, self._arguments = folder, (folder, split, features, *others)
+        stored = Mixture.in_folders(Folders([folder, *others], None), split)
+        self._records, self._features = stored.records, stored.features
         if features is not None:
             by_path = {feature.path: feature for feature in stored.features}
             self._features = [by_path[path] for path in matching(features, list(by_path))]
+        stored.check_alike([feature.name for feature in self._features], every=features is None)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -59,7 +62,7 @@ class DataSource:
         rows = np.array(indices, np.int64) % size
         for row, record in zip(rows.tolist(), self._records.read(rows).as_bytes(), strict=True):
             try:
-                values = decode_record(self._arguments[0], self._features, record)
+                values = decode_record(self._folder, self._features, record)
             except ValueError as error:
                 raise self._records.refusal(row, str(error)) from error
             decoded.append(nests.nest(values))

@@ -1,9 +1,10 @@
 """What a user asked for: which features, their transforms and types, and the batch's structure."""
 
 import contextlib
+import dataclasses
 import difflib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +12,7 @@ import numpy.typing as npt
 from scitfds.errors import UsageError
 from scitfds.loading.options import OneTransform, Options
 from scitfds.storage.dataset import Keys
+from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
@@ -21,13 +23,25 @@ T = TypeVar("T")
 # Dicts and tuples, with `T` at the leaves.
 Nest: TypeAlias = "T | Mapping[str, Nest[T]] | tuple[Nest[T], ...]"
 _FLOAT32 = np.dtype(np.float32)
+_MOST_PLACES = 1 << 10
+
+
+class Step(NamedTuple):
+    path: KeyPath
+    transform: Transform
+    dtype: np.dtype
+    draws: int  # steps with the same number draw the same random numbers
+    is_shared: bool  # by features that were given it together
 
 
 class Request:
     def __init__(
         self, paths: Sequence[KeyPath], supervised_keys: Sequence[Keys] | None, options: Options
     ) -> None:
-        self.options, self._paths = options, paths
+        self.origins = [feature.path for feature in ORIGINS if options.origin]
+        for path in set(self.origins).intersection(path[:1] for path in paths):
+            raise UsageError(f"The dataset has its own '{path[0]}'. Drop origin=True.")
+        self.options, self._paths = options, [*paths, *self.origins]
         if options.as_supervised and not supervised_keys:
             raise UsageError(
                 "This dataset has no supervised keys. Pass features=[...] and labels=[...]."
@@ -35,6 +49,8 @@ class Request:
         self._supervised = tuple(supervised_keys or ()) if options.as_supervised else ()
         self.inputs, self.labels = self._chosen()
         self.wanted = {*self.inputs, *self.labels}
+        # For a transform that several features were given together: which random numbers it draws.
+        self._draws: dict[tuple[KeyPath, int], int] = {}
         self.chains = self._chains()
         self._dtypes = self._dtypes_by_path()
 
@@ -52,22 +68,26 @@ class Request:
             return inputs, labels
         labels = [] if options.labels is None else matching(options.labels, self._paths)
         if options.features is not None:
-            return matching(options.features, self._paths), labels
+            inputs = [*matching(options.features, self._paths), *self.origins]
+            return list(dict.fromkeys(inputs)), labels
         # The past of a series is a fair input for its future.
         return [p for p in self._paths if options.windows or p not in labels], labels
 
     def _chains(self) -> dict[KeyPath, list[Transform]]:
         chains: dict[KeyPath, list[Transform]] = {}
-        for name, given in (self.options.transforms or {}).items():
+        for entry, (name, given) in enumerate((self.options.transforms or {}).items(), 1):
             listed = (
                 given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
             )
             chain = [_as_transform(name, one) for one in listed]
-            paths = [path for path in matching(name, self._paths) if path in self.wanted]
-            if not paths:
+            named = matching(name if isinstance(name, tuple) else [name], self._paths)
+            if not (paths := [path for path in named if path in self.wanted]):
                 raise UsageError(f"'{name}' has a transform but is not loaded. Add it to features.")
             for path in paths:
-                chains.setdefault(path, []).extend(chain)
+                before = len(chains.setdefault(path, []))
+                chains[path] += chain
+                for place in range(len(chain) if isinstance(name, tuple) else 0):
+                    self._draws[path, before + place] = entry * _MOST_PLACES + place
         return {path: chain for path, chain in chains.items() if chain}
 
     def _dtypes_by_path(self) -> dict[KeyPath, np.dtype]:
@@ -84,22 +104,38 @@ class Request:
         return bool(chain and chain[0].takes_encoded and dtype == np.uint8)
 
     def lookups(self, features: Iterable[Feature]) -> dict[str, Lookup]:
-        """Tables for the features whose first transform can happen inside the read."""
-        found = {
-            feature.name: chain[0].lookup(feature, self.step_type(feature.path, 0))
-            for feature in features
-            if (chain := self.chains.get(feature.path)) and not self.options.windows
-        }
-        return {name: lookup for name, lookup in found.items() if lookup}
+        """For the features whose first transforms can happen inside the read."""
+        found = {}
+        for feature in (feature for feature in features if feature.path in self.chains):
+            first, *others = self.chains[feature.path]
+            lookup = first.lookup(feature, self.step_type(feature.path, 0))
+            if lookup and not (lookup.needs_mean and self.options.windows):
+                both = others and others[0].after(lookup, feature, self.step_type(feature.path, 1))
+                found[feature.name] = dataclasses.replace(both, steps=2) if both else lookup
+        return found
 
-    def steps(self, fused: Collection[str]) -> list[tuple[KeyPath, int, Transform]]:
-        """Each transform and its place in its list, but for those that the read has done."""
+    def steps(self, fused: Mapping[str, Lookup]) -> list[Step]:
+        """Each transform, but for those that the read has done.
+
+        Those at one place in their lists draw alike, so an image and its mask get the same crop.
+        """
+        done = {name: lookup.steps for name, lookup in fused.items()}
         return [
-            (path, place, transform)
+            Step(
+                path,
+                one,
+                self.step_type(path, n),
+                self._draws.get((path, n), n),
+                (path, n) in self._draws,
+            )
             for path, chain in self.chains.items()
-            for place, transform in enumerate(chain)
-            if place or nests.joined(path) not in fused
+            for n, one in enumerate(chain)
+            if n >= done.get(nests.joined(path), 0)
         ]
+
+    @property
+    def leading_axes(self) -> int:
+        return 2 if self.options.windows else 1
 
     def step_type(self, path: KeyPath, place: int) -> np.dtype:
         """Only the last transform of a chain rounds to half precision."""
@@ -164,7 +200,7 @@ def matching(names: Iterable[str] | str, paths: Sequence[KeyPath]) -> list[KeyPa
     return list(chosen)
 
 
-def _as_transform(name: str, given: OneTransform) -> Transform:
+def _as_transform(name: str | tuple[str, ...], given: OneTransform) -> Transform:
     if isinstance(given, Transform):
         return given
     if isinstance(given, type) and issubclass(given, Transform):

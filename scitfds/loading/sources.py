@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from scitfds.loading.kernels import rows as row_kernels
+from scitfds.loading.mixture import Origins
 from scitfds.loading.windows import WindowIndex
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of
@@ -62,6 +63,19 @@ class InMemory:
 
 def _addresses(arrays: Sequence[Values]) -> np.ndarray:
     return np.array([address_of(np.asarray(array)) for array in arrays], np.int64)
+
+
+class Traced:
+    """Another source's examples, with their origins as two more features."""
+
+    def __init__(self, source: BatchSource, origins: Origins) -> None:
+        self._source, self._origins, self.example_bytes = source, origins, source.example_bytes + 16
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def read(self, examples: np.ndarray) -> list[Values]:
+        return [*self._source.read(examples), *self._origins.read(examples)]
 
 
 class Windowed:

@@ -39,6 +39,7 @@ class WindowIndex:
         self.length, self._stride = windows.back + windows.ahead, windows.stride
         run_lengths = np.diff(run_starts, append=size)
         counts = np.maximum(0, (run_lengths - self.length) // self._stride + 1)
+        self._back = windows.back
         self._run_starts, self._firsts = run_starts, np.concatenate([[0], counts.cumsum()])
         if not len(self):
             raise UsageError(
@@ -49,7 +50,13 @@ class WindowIndex:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def rows(self, numbers: np.ndarray) -> np.ndarray:
+    def _starts(self, numbers: np.ndarray) -> np.ndarray:
         runs = self._firsts.searchsorted(numbers, "right") - 1
-        starts = self._run_starts[runs] + (numbers - self._firsts[runs]) * self._stride
-        return (starts[:, None] + np.arange(self.length)).reshape(-1)
+        return self._run_starts[runs] + (numbers - self._firsts[runs]) * self._stride
+
+    def rows(self, numbers: np.ndarray) -> np.ndarray:
+        return (self._starts(numbers)[:, None] + np.arange(self.length)).reshape(-1)
+
+    def anchors(self) -> np.ndarray:
+        """The last row of each window's past, by which subsets and weights choose it."""
+        return self._starts(np.arange(len(self))) + self._back - 1

@@ -1,6 +1,7 @@
 """A built dataset as its JSON files describe it, and the check of its shards before a read."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import os
@@ -110,16 +111,42 @@ class StoredDataset:
         count = sum(sum(split.shard_lengths) for split in self.splits.values())
         return sum(split.num_bytes for split in self.splits.values()) // max(1, count)
 
-    def pieces(self, split: slices.SplitSpec, allow_none: bool = False) -> list[Piece]:
-        """What a split, or a TFDS slice of splits, selects."""
+    def class_names(self, feature: Feature) -> list[str]:
+        """Empty if it has none."""
+        if listed := self._listed_classes.get(feature.name):
+            return listed
+        stem = "-".join(name.replace("/", ".") for name in feature.path)
+        path = path_of(self.folder) / f"{stem}.labels.txt"
+        lines = path.read_text().split("\n") if feature.num_classes and path.exists() else []
+        return list(filter(None, map(str.strip, lines)))
+
+    @functools.cached_property
+    def _listed_classes(self) -> dict[str, list[str]]:
+        return cast(dict[str, list[str]], self.metadata().get("class_names", {}))
+
+    @functools.cached_property
+    def shard_identities(self) -> dict[str, str]:
+        """By path: a word that differs once a shard's content does."""
+        if self.manifest is None:
+            paths = (path for split in self.splits.values() for path in split.paths)
+            stats = ((path, os.stat(path)) for path in paths if os.path.exists(path))
+            return {p: f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}" for p, stat in stats}
+        each = ((split.paths, self.manifest.splits[k].shards) for k, split in self.splits.items())
+        return {path: shard.xxh128 for pair in each for path, shard in zip(*pair, strict=True)}
+
+    def ranges(self, split: slices.SplitSpec) -> list[tuple[str, range]]:
+        """The examples of each split that a split, or a TFDS slice of splits, selects."""
         sizes = {name: slices.SplitSize(some.shard_lengths) for name, some in self.splits.items()}
         try:
-            chosen = slices.resolve(split, sizes)
+            return slices.resolve(split, sizes)
         except (KeyError, ValueError) as error:
             raise UsageError(
                 f"{self.full_name} has no split {split!r} ({' '.join(str(error).split())}). "
                 f"Its splits are: {', '.join(self.splits)}."
             ) from error
+
+    def pieces(self, split: slices.SplitSpec, allow_none: bool = False) -> list[Piece]:
+        chosen = self.ranges(split)
         if not chosen and not allow_none:
             raise UsageError(f"{split!r} selects no examples of {self.full_name}. Widen it.")
         pieces = []

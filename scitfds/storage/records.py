@@ -154,9 +154,8 @@ class Selection:
     def refusal(self, index: int, cause: str) -> Exception:
         return damaged(*self.whereabouts(index), cause)
 
-    def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
-    ) -> Records:
+    def frames(self, indices: np.ndarray) -> list[tuple[ByteStore, Ranges, np.ndarray]]:
+        """Where the records lie in each store, and their places among `indices`."""
         groups = [(0, np.arange(len(indices)))]
         if len(self.stretches) > 1:
             numbers = self.firsts.searchsorted(indices, "right") - 1
@@ -168,6 +167,15 @@ class Selection:
             ranges = stretch.index.frames(indices[rows] + shift, total)
             total += int(ranges.sizes.sum())
             reads.append((stretch.index.store, ranges, rows))
+        return reads
+
+    def read(
+        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+    ) -> Records:
+        reads = self.frames(indices)
+        total = sum(
+            int(ranges.places[-1] + ranges.sizes[-1]) for _, ranges, rows in reads[-1:] if len(rows)
+        )
         records = Records(scratch(total), np.empty_like(indices), np.empty_like(indices))
         for store, ranges, rows in reads:
             faults = _read_frames(store, ranges, records.buffer, rows, direct)

@@ -28,6 +28,7 @@ class Feature:
         shape: Of one value, inside any sequences.
         sequence: The lengths of the `Sequence`s around it, outermost first.
         optional: A record may lack it.
+        num_classes: Of a `ClassLabel` that says so.
     """
 
     path: KeyPath
@@ -36,6 +37,7 @@ class Feature:
     shape: Shape = ()
     sequence: Shape = ()
     optional: bool = False
+    num_classes: int = dataclasses.field(default=0, compare=False)
 
     @functools.cached_property
     def name(self) -> str:
@@ -90,6 +92,7 @@ class Content(TypedDict, total=False):
     dtype: str
     encoding: str
     optional: bool
+    numClasses: str
     lazyDecode: bool
     lazy_decode: bool
 
@@ -122,7 +125,8 @@ def _tensor(kind: str | None, content: Content, blank: Feature) -> Feature:
     if kind == "Text":
         return like(encoding="strings")
     if kind == "ClassLabel":
-        return like(encoding="ints", dtype=np.dtype(np.int64))
+        count = int(content.get("numClasses", 0))
+        return like(encoding="ints", dtype=np.dtype(np.int64), num_classes=count)
     if kind == "BBoxFeature":
         return like(encoding="floats", dtype=np.dtype(np.float32), shape=(4,))
     needs_a_codec = content.get("lazyDecode") or content.get("lazy_decode")

@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 
+import numpy.typing as npt
 import tensorflow as tf
 
 from scitfds.errors import UsageError
-from scitfds.loading.gaps import index_windows
+from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
 from scitfds.loading.windows import Windows
-from scitfds.storage import manifest, records
-from scitfds.storage.dataset import DatasetName
+from scitfds.storage import manifest
+from scitfds.storage.dataset import folder_of
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.slices import SplitSpec
+from scitfds.support import nests
 from scitfds.support.types import PathLike
 from scitfds.tf import graph, indexed
 from scitfds.tf.shaping import Shaper
-from scitfds.tf.stored import open_stored
+from scitfds.tf.stored import Stored
 
 
 def load(
-    name: DatasetName,
+    name: Names,
     split: SplitSpec = "train",
     *,
     batch_size: int,
@@ -39,6 +41,10 @@ def load(
     dtype: FloatTypes | None = None,
     padded: bool = False,
     windows: Windows | None = None,
+    subset: npt.ArrayLike | None = None,
+    weights: npt.ArrayLike | None = None,
+    balance: str | None = None,
+    origin: bool = False,
     engine: str = "auto",
     threads: int | None = None,
     prefetch: int | None = None,
@@ -59,11 +65,17 @@ def load(
             `model.fit(epochs=...)` needs. Otherwise every pass repeats the first.
     """
     options = Options.of(locals())
-    stored = open_stored(name, data_dir)
-    stored.require_tfrecord()
-    stored.warn_if_stale()
+    folders = Folders.of(name, data_dir, folder_of)
+    stored, *others = datasets = [*map(Stored, folders.paths)]
+    for one in datasets:
+        one.require_tfrecord()
+        one.warn_if_stale()
     shaper = Shaper(stored.info.features, stored.supervised_keys, options)
     if engine == "graph" or (engine == "auto" and (stored.is_remote or graph.is_needed())):
+        if others:
+            raise UsageError(
+                "Several datasets need random access: use local files and engine='indexed'."
+            )
         pieces = stored.pieces(split)
         stored.check_shards(piece.path for piece in pieces)
         witness = f"{stored.folder}/{manifest.FILENAME if stored.manifest else INFO_FILE}"
@@ -71,8 +83,9 @@ def load(
             expected = int(graph.fingerprint(witness))
         files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
         return graph.pipeline(files, stored.record_bytes, shaper, options)
-    if stored.is_remote:
-        raise UsageError(f"The indexed engine cannot read {stored.folder}. Use engine='graph'.")
-    selection = records.select(stored, split)
-    index = None if windows is None else index_windows(stored, selection, windows)
-    return indexed.pipeline(selection, shaper, options, index)
+    for one in (one for one in datasets if one.is_remote):
+        raise UsageError(f"The indexed engine cannot read {one.folder}. Use engine='graph'.")
+    mixture = Mixture(datasets, split, folders.shares)
+    wanted = [nests.joined(path) for leaf in shaper.leaves for path in leaf.output_paths]
+    mixture.check_alike(wanted, every=features is None and not as_supervised)
+    return indexed.pipeline(mixture.records, shaper, options, mixture.windows(windows), mixture)

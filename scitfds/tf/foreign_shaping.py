@@ -1,7 +1,7 @@
 """From the lists in other people's records to features. `Column.value` is the plain version."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -87,7 +87,7 @@ class ForeignShaper(Shaper):
         values: Mapping[KeyPath, Batched],
         first_turn: tf.Tensor,
         rows: tf.Tensor,
-        fused: Collection[str] = (),
+        fused: Mapping[str, Lookup] | None = None,
         allow_python: bool = False,
     ) -> "Nest[Batched]":
         features: dict[KeyPath, Batched] = {}

@@ -52,6 +52,11 @@ def pipeline(
 ) -> tf.data.Dataset:
     if options.windows:
         raise UsageError("Windows need random access: use local files and engine='indexed'.")
+    if options.picks_examples:
+        raise UsageError(
+            "subset, weights, balance and origin need random access: use local, uncompressed files "
+            "and engine='indexed'."
+        )
     schedule = Schedule(sum(file.take for file in files), options)
     steps = schedule.steps_per_epoch
     last = schedule.share(steps - 1, options.rank)

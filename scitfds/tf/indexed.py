@@ -8,10 +8,12 @@ import tensorflow as tf
 
 from scitfds.loading.decoding import is_one_span
 from scitfds.loading.feed import Feed
+from scitfds.loading.mixture import Mixture
 from scitfds.loading.options import Options
 from scitfds.loading.order import Passes
 from scitfds.loading.request import Nest
 from scitfds.loading.windows import WindowIndex
+from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import RECORD
 from scitfds.support.console import warn
@@ -29,13 +31,17 @@ _REPEATS = (
 
 
 def pipeline(
-    records: RecordSource, shaper: Shaper, options: Options, windows: WindowIndex | None = None
+    records: RecordSource,
+    shaper: Shaper,
+    options: Options,
+    windows: WindowIndex | None = None,
+    mixture: Mixture | None = None,
 ) -> tf.data.Dataset:
     # TensorFlow gets whole records for the rest, so that they decode as in `tfds.load`.
     simple = [leaf for leaf in shaper.leaves if leaf.count and is_one_span(feature_of(leaf))]
     others = [leaf for leaf in shaper.leaves if leaf not in simple]
     features, lookups = [*map(feature_of, simple), *[RECORD] * bool(others)], shaper.lookups()
-    feed = Feed(records, features, lookups, windows, options)
+    feed = Feed(records, features, lookups, windows, options, mixture)
     schedule, passes = feed.schedule, Passes(feed.schedule)
     span = () if windows is None else (windows.length,)
     like = list(map(np.asarray, feed.like))
@@ -72,8 +78,10 @@ def pipeline(
 
     def make_batch(first_turn: tf.Tensor, *arrays: tf.Tensor) -> "Nest[Batched]":
         values = {leaf.path: array for leaf, array in zip(simple, arrays, strict=False)}
+        if options.origin:
+            values |= {one.path: array for one, array in zip(ORIGINS, arrays[-2:], strict=True)}
         if others:
-            parsed = parse_batch(others, tf.reshape(arrays[-1], [-1]))
+            parsed = parse_batch(others, tf.reshape(arrays[len(simple)], [-1]))
             values |= {path: _in_windows(v, *span) if span else v for path, v in parsed.items()}
         batch = shaper.finish(
             values, first_turn, tf.shape(arrays[0])[0], lookups, allow_python=True
@@ -86,7 +94,7 @@ def pipeline(
 
     def calls_of_a_pass(_: tf.Tensor) -> tf.data.Dataset:
         start, stop = passes.upcoming.start, passes.upcoming.stop
-        if options.shuffle or options.reshuffle_each_iteration:
+        if schedule.is_random or options.reshuffle_each_iteration:
             start, stop = tf.unstack(python_op(begin, [], [tf.int64])[0], 2)
         firsts = tf.data.Dataset.range(start, stop, together)
         return firsts.map(traced(lambda first: (first, tf.cast(stop, tf.int64))))

@@ -1,6 +1,6 @@
 """From decoded features to the batches that the user gets, in TensorFlow ops."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import tensorflow as tf
@@ -53,19 +53,21 @@ class Shaper:
         values: Mapping[KeyPath, Batched],
         first_turn: tf.Tensor,
         rows: tf.Tensor,
-        fused: Collection[str] = (),
+        fused: Mapping[str, Lookup] | None = None,
         allow_python: bool = False,
     ) -> "Nest[Batched]":
         """`first_turn` counts the examples that all workers drew before this batch's first."""
         request = self._request
         batch = {nests.joined(path): value for path, value in values.items()}
-        for path, place, transform in request.steps(fused):
-            # The same for every feature, so that an image and its mask get the same crop.
-            seeds = seeds_from((request.options.seed + (place << 40)) % 2**63, first_turn, rows)
-            dtype = request.step_type(path, place)
-            batch |= apply(
-                transform, batch, Context(nests.joined(path), seeds, dtype, allow_python)
+        shared: dict[int, dict[str, tuple[str, object]]] = {}
+        for path, transform, dtype, draws, is_shared in request.steps(fused or {}):
+            seeds = seeds_from((request.options.seed + (draws << 40)) % 2**63, first_turn, rows)
+            rest = (
+                allow_python,
+                request.leading_axes,
+                shared.setdefault(draws, {}) if is_shared else {},
             )
+            batch |= apply(transform, batch, Context(nests.joined(path), seeds, dtype, *rest))
 
         def typed(path: KeyPath, is_label: bool) -> Batched:
             value = batch[nests.joined(path)]

@@ -4,8 +4,8 @@ import abc
 import dataclasses
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Set
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -31,30 +31,53 @@ class Context:
         keys: For each example, the source of its random draws. See `randomness`.
         dtype: The float type to produce.
         buffers: Where to get a large output.
+        leading_axes: Before those of one example: the batch's, and a window's.
+        varying_axes: Of one stored example.
+        shared: Between the features that were given the transform together.
     """
 
     name: str
     keys: np.ndarray
     dtype: np.dtype
     buffers: BatchBuffers
+    leading_axes: int = 1
+    varying_axes: Set[int] = frozenset()
+    shared: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)
+
+
+class Affine(NamedTuple):
+    """(x - a) * b + c. Each column of `terms` is the a, b and c of `run` values, in a cycle."""
+
+    terms: np.ndarray
+    run: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Lookup:
-    """A transform of 8- or 16-bit integers as a table, indexed by their bits.
+    """Transforms inside the read: a table for 8- or 16-bit integers, an `affine`, or both.
 
     Attributes:
         for_mean: The table for an example with this mean, which matters only if `needs_mean`.
+        steps: How many transforms of a list it stands for.
     """
 
     dtype: np.dtype
-    for_mean: Callable[[float], np.ndarray]
+    for_mean: Callable[[float], np.ndarray] | None
     needs_mean: bool = False
+    affine: Affine | None = None
+    steps: int = 1
 
 
 class Transform(abc.ABC):
     # Asks for an Image feature's bytes instead of its pixels, when first in line.
     takes_encoded = False
+    # Has the loader try it on opening, since it refuses examples of some shapes.
+    checks_shape = False
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for equal results. Empty unless those follow from one feature's values alone."""
+        return ""
 
     @abc.abstractmethod
     def apply(self, batch: Columns, context: Context) -> Columns:
@@ -62,6 +85,10 @@ class Transform(abc.ABC):
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         """The table that fuses this transform into the read, if there is one."""
+        return None
+
+    def after(self, first: Lookup, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        """Likewise, together with the transform before it."""
         return None
 
     def __call__(self, values: npt.ArrayLike, seed: int = 0) -> npt.ArrayLike:

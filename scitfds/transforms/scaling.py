@@ -16,12 +16,12 @@ def is_small_integer(dtype: np.dtype) -> bool:
     return dtype.kind in "iu" and dtype.itemsize <= 2
 
 
-def _has_table(feature: Feature) -> bool:
+def has_table(feature: Feature) -> bool:
     is_raw = feature.encoding in ("bytes", "zlib") and not (feature.sequence or feature.optional)
     return is_raw and feature.nbytes > 0 and is_small_integer(feature.dtype)
 
 
-def _every_value(dtype: np.dtype) -> np.ndarray:
+def every_value(dtype: np.dtype) -> np.ndarray:
     """All values of a small integer type, in the order of their bits."""
     return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
 
@@ -39,15 +39,17 @@ def working_type(name: str, stored: np.dtype) -> np.dtype:
 @functools.cache
 def log_table(stored: np.dtype, dtype: np.dtype) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.log1p(_every_value(stored).astype(np.float64)).astype(np.float32).astype(dtype)
+        return np.log1p(every_value(stored).astype(np.float64)).astype(np.float32).astype(dtype)
 
 
 @dataclasses.dataclass(frozen=True)
 class Log1p(Transform):
     """log(x + 1)."""
 
+    fingerprint = "Log1p"
+
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
-        if not _has_table(feature):
+        if not has_table(feature):
             return None
         return Lookup(dtype, lambda _: log_table(feature.dtype, dtype))
 
@@ -65,10 +67,12 @@ class Log1p(Transform):
 class MeanNormalize(Transform):
     """Divides each example by its own mean. One whose mean is zero stays as it is."""
 
+    fingerprint = "MeanNormalize"
+
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
-        if not _has_table(feature) or feature.nbytes < LARGE_EXAMPLE_BYTES:
+        if not has_table(feature) or feature.nbytes < LARGE_EXAMPLE_BYTES:
             return None
-        values = _every_value(feature.dtype).astype(np.float32)
+        values = every_value(feature.dtype).astype(np.float32)
 
         def table(mean: float) -> np.ndarray:
             with np.errstate(over="ignore"):  # for values that this example does not have

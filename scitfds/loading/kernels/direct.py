@@ -3,9 +3,11 @@
 The plain version reads whole records, checks them, and then copies or looks up their values.
 """
 
+import numba
 import numpy as np
 
-from scitfds.loading.kernels.lookup import STREAMED_BYTES, look_up_at
+from scitfds.loading.kernels.affine import scale
+from scitfds.loading.kernels.lookup import STREAMED_BYTES, look_up_at, pointer
 from scitfds.storage.tfrecord.example_kernels import (
     ENTRY_HEAD_BYTES,
     FIRST_FIELD,
@@ -29,9 +31,9 @@ from scitfds.support.jit import kernel
 
 # Where a feature's values go. `stored` is their size in a record, or 0 to leave them there.
 # With a `table`, each code of `code_bytes` is looked up and becomes `out_bytes`.
-SINK = np.dtype(
-    [(name, np.int64) for name in ("address", "stored", "table", "code_bytes", "out_bytes")]
-)
+# With `terms`, the float32 results are then scaled, as an `Affine` of `period` columns says.
+_FIELDS = ("address", "stored", "table", "code_bytes", "out_bytes", "terms", "period", "run")
+SINK = np.dtype([(name, np.int64) for name in _FIELDS])
 # Small enough that the CRC and the lookup find the bytes still in the core's own cache.
 PIECE_BYTES = 256 << 10
 _MOST_AHEAD_BYTES = 32 << 10
@@ -53,8 +55,13 @@ def _pour(
             return crc, UNREADABLE if count < 0 else TRUNCATED
         crc = crc32c(crc, landing, size)
         if table:
-            streamed = row_bytes >= STREAMED_BYTES
+            streamed = row_bytes >= STREAMED_BYTES and not sink["terms"]
             look_up_at(landing, width, size // width, table, target, sink["out_bytes"], streamed)
+        if sink["terms"]:
+            each = width if table else 4
+            terms = numba.carray(pointer(sink["terms"]), (3, sink["period"]), np.float32)
+            out = numba.carray(pointer(target), size // each, np.float32)
+            scale(None, out, done // each, terms, sink["run"])
     return crc, OK
 
 

@@ -104,7 +104,7 @@ def _fence(_: Context) -> Intrinsic:
 
 
 @intrinsic
-def _pointer(_: Context, address: types.Type) -> Intrinsic:
+def pointer(_: Context, address: types.Type) -> Intrinsic:
     signature = types.voidptr(types.int64)
     return emitting(signature, lambda builder, at: builder.inttoptr(at, cgutils.voidptr_t))
 
@@ -144,14 +144,14 @@ def look_up_at(
 
     The table has a 32-bit entry for every code, of which a 2-byte output takes the low half.
     """
-    entries = numba.carray(_pointer(table), 1 << 8 * code_bytes, np.uint32)
+    entries = numba.carray(pointer(table), 1 << 8 * code_bytes, np.uint32)
     bytes_in, words_in = (
-        numba.carray(_pointer(codes), count, np.uint8),
-        numba.carray(_pointer(codes), count, np.uint16),
+        numba.carray(pointer(codes), count, np.uint8),
+        numba.carray(pointer(codes), count, np.uint16),
     )
     halves, fulls = (
-        numba.carray(_pointer(out), count, np.uint16),
-        numba.carray(_pointer(out), count, np.uint32),
+        numba.carray(pointer(out), count, np.uint16),
+        numba.carray(pointer(out), count, np.uint32),
     )
     if code_bytes == 1 and out_bytes == 2:
         return _typed(bytes_in, entries, halves, streamed)

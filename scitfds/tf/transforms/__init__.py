@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from scitfds.tf.transforms import imagenet, points, scaling  # noqa: F401
+from scitfds.tf.transforms import imagenet, points, scaling, spatial  # noqa: F401
 from scitfds.tf.transforms.base import Batched, Context, apply, seeds_from
 from scitfds.transforms.base import Transform
 

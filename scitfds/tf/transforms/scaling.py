@@ -2,6 +2,7 @@ import tensorflow as tf
 
 from scitfds.tf.transforms.base import Columns, Context, apply, type_of
 from scitfds.transforms import scaling
+from scitfds.transforms.standardizing import Standardize
 
 
 @apply.register
@@ -27,3 +28,15 @@ def _mean_normalize(_: scaling.MeanNormalize, batch: Columns, context: Context) 
     mean = tf.reduce_sum(wide, axes) / tf.reduce_sum(tf.ones_like(wide), axes)
     mean = tf.reshape(tf.where(mean == 0, tf.ones_like(mean), mean), [-1] + [1] * len(axes))
     return {context.name: tf.cast(tf.cast(values, working) / tf.cast(mean, working), context.dtype)}
+
+
+@apply.register
+def _standardize(transform: Standardize, batch: Columns, context: Context) -> Columns:
+    stored, shape = type_of(batch[context.name])
+    centre, scale, rest = transform.terms(context.name, stored, shape[context.leading_axes :])
+
+    def scaled(values: tf.Tensor) -> tf.Tensor:
+        exact = (tf.cast(values, centre.dtype) - centre) * scale + rest
+        return tf.cast(tf.cast(exact, tf.float32), context.dtype)
+
+    return {context.name: tf.ragged.map_flat_values(scaled, batch[context.name])}

@@ -1,0 +1,179 @@
+"""Exact figures of some values, which combine with those of others."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from scitfds.errors import UsageError
+from scitfds.loading.kernels import moments as kernels
+from scitfds.support import ragged
+from scitfds.support.types import Json, Values
+
+_NOT_A_TIME = -(2**63)
+MOST_CHANNELS = 1 << 20
+# Past this many, the values of a feature without names for them are no classes.
+MOST_CLASSES = 1 << 12
+_MOST_UNMERGED = 1 << 16
+_MOST_CHANNELS_APART = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Moments:
+    """Each array has an entry for each channel, in a row for each share of the values.
+
+    The mean is `shift + offset`. One float64 could not hold that of timestamps finely enough
+    to combine it with another.
+    """
+
+    count: np.ndarray
+    missing: np.ndarray
+    shift: np.ndarray
+    offset: np.ndarray
+    squares: np.ndarray  # of the distances from the mean, summed
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, is_time: bool) -> "Moments":
+        """`values` has a column for each channel."""
+        rows, channels = values.shape
+        flat = np.ascontiguousarray(values).reshape(-1)
+        known = values != _NOT_A_TIME if is_time and values.dtype == np.int64 else np.True_
+        if not known.all():
+            flat = np.where(known.reshape(-1), flat, np.nan)
+        elif flat.dtype.kind not in "iu" and flat.itemsize < 4:
+            flat = flat.view(np.uint8) if flat.dtype == bool else flat.astype(np.float32)
+        width = channels * max(1, min(kernels.LANES // channels, rows // 64))
+        out = np.empty((6, max(1, -(-flat.size // (width * kernels.TILE_ROWS))), width))
+        kernels.summarize(flat, out)
+        count, shift, total, squares, low, high = out.reshape(6, -1, channels)
+        offset, missing = total / np.maximum(count, 1), np.zeros_like(count)
+        missing[0] = rows - count.sum(0)
+        if values.dtype.kind in "iu" and values.itemsize == 8:  # float64 would round these
+            limits = np.iinfo(values.dtype)
+            low = np.broadcast_to(values.min(0, where=known, initial=limits.max), count.shape)
+            high = np.broadcast_to(values.max(0, where=known, initial=limits.min), count.shape)
+        elif values.dtype.kind in "biu":
+            low, high = low.astype(np.int64), high.astype(np.int64)
+        return cls(count, missing, shift, offset, squares - total * offset, low, high)
+
+    @classmethod
+    def joined(cls, some: Sequence["Moments"], axis: int = 0) -> "Moments":
+        each = zip(*(vars(one).values() for one in some), strict=True)
+        return cls(*(np.concatenate(arrays, axis) for arrays in each))
+
+    def merged(self) -> "Moments":
+        """With one row for all."""
+        count, has = self.count.sum(0, keepdims=True), self.count > 0
+        first = has.argmax(0, keepdims=True)
+        shift, offset = np.take_along_axis(self.shift, first, 0), np.zeros(count.shape)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(2):  # the second time from near the mean, whatever came first
+                shift = shift + offset
+                means = np.where(has, self.shift - shift + self.offset, 0)
+                offset = (means * self.count).sum(0, keepdims=True) / np.maximum(count, 1)
+            squares = (self.squares + self.count * (means - offset) ** 2).sum(0, keepdims=True)
+        low, high = (
+            np.where(has, x, np.take_along_axis(x, first, 0)) for x in (self.low, self.high)
+        )
+        ends = low.min(0, keepdims=True), high.max(0, keepdims=True)
+        return Moments(count, self.missing.sum(0, keepdims=True), shift, offset, squares, *ends)
+
+
+class Tally:
+    """The figures of one feature, gathered batch by batch.
+
+    Attributes:
+        axes, shape: The kept axes, counted from an example's last, and their lengths.
+        classes: How often each value occurs; None if they are not counted, or too many.
+    """
+
+    def __init__(self, name: str, axes: tuple[int, ...], is_time: bool, most_classes: int) -> None:
+        self._name, self._is_time, self._most_classes = name, is_time, most_classes
+        self.axes, self.shape = axes, cast(tuple[int, ...] | None, None)
+        self.classes = collections.Counter[int | str]() if most_classes else None
+        self._parts: list[Moments] = []
+
+    def add(self, values: Values) -> None:
+        if isinstance(values, list):
+            arrays = [self._by_channel(array) for array in ragged.arrays_in(values)]
+            return self._add(np.concatenate(arrays)) if arrays else None
+        is_last = self.axes == tuple(range(-len(self.axes), 0))
+        if is_last or self._channels(values[0]) > _MOST_CHANNELS_APART:
+            return self._add(self._by_channel(values))
+        # Whole planes are copied much faster than values that are taken in turn.
+        planes = np.moveaxis(values, self.axes, range(len(self.axes)))
+        each = (planes[at].reshape(-1, 1) for at in np.ndindex(*self.shape or ()))
+        self._parts.append(Moments.joined([Moments.of(x, self._is_time).merged() for x in each], 1))
+
+    def _channels(self, array: np.ndarray) -> int:
+        has_axes = array.ndim >= -min(self.axes, default=0)
+        shape = tuple(array.shape[axis] for axis in self.axes if has_axes)
+        if not has_axes or self.shape not in (None, shape) or math.prod(shape) > MOST_CHANNELS:
+            raise UsageError(
+                f"'{self._name}' cannot keep the axes {self.axes}: they must have one length in "
+                f"all examples, and at most {MOST_CHANNELS:,} values. Choose another axis."
+            )
+        self.shape = shape
+        return math.prod(shape)
+
+    def _by_channel(self, array: np.ndarray) -> np.ndarray:
+        channels = self._channels(array)
+        return np.moveaxis(array, self.axes, range(-len(self.axes), 0)).reshape(-1, channels)
+
+    def _add(self, values: np.ndarray) -> None:
+        if values.dtype.kind == "c" or (values.dtype.hasobject and not self._most_classes):
+            raise UsageError(f"'{self._name}' is no real number. Leave it out with features=[...].")
+        if self.classes is not None and values.dtype.hasobject:
+            self._count(
+                {
+                    v.decode(errors="backslashreplace"): n
+                    for v, n in collections.Counter(values.flat).items()
+                }
+            )
+        elif self.classes is not None:
+            distinct, counts = np.unique(values, return_counts=True)
+            self._count(dict(zip(map(int, distinct.tolist()), counts.tolist(), strict=True)))
+        if values.dtype.hasobject:
+            nothing = np.full((1, 1), np.nan)
+            self._parts.append(Moments(np.array([[values.size]]), np.zeros((1, 1)), *[nothing] * 5))
+        else:
+            self._parts.append(Moments.of(values, self._is_time))
+        self._shrink()
+
+    def _count(self, counts: Mapping[int | str, int] | None) -> None:
+        if self.classes is not None and counts is not None and len(counts) <= self._most_classes:
+            self.classes.update(counts)
+            self.classes = self.classes if len(self.classes) <= self._most_classes else None
+        else:
+            self.classes = None
+
+    def _shrink(self) -> None:
+        if sum(part.count.size for part in self._parts[1:]) > _MOST_UNMERGED:
+            self._parts = [self.moments()]
+
+    def moments(self) -> Moments:
+        nothing = Moments.of(np.empty((0, math.prod(self.shape or ()))), False)
+        return Moments.joined(self._parts or [nothing]).merged()
+
+    def saved(self) -> dict[str, Json]:
+        arrays = {k: [v.dtype.str, v.tolist()] for k, v in vars(self.moments()).items()}
+        classes = None if self.classes is None else [*map(list, self.classes.items())]
+        return {"shape": self.shape, "moments": arrays, "classes": classes}
+
+    def include(self, saved: Mapping[str, Json]) -> None:
+        """Adds what `saved` gave for other examples."""
+        if saved["shape"] is not None:
+            lengths = dict(zip(self.axes, cast(list[int], saved["shape"]), strict=True))
+            self._channels(
+                np.empty([lengths.get(n, 0) for n in range(min(self.axes, default=0), 0)])
+            )
+            arrays = cast(dict[str, tuple[str, list]], saved["moments"]).items()
+            self._parts.append(Moments(**{k: np.array(v, dtype) for k, (dtype, v) in arrays}))
+            self._shrink()
+        classes = cast(list[tuple[int | str, int]] | None, saved["classes"])
+        self._count(None if classes is None else dict(classes))

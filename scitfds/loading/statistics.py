@@ -1,0 +1,196 @@
+"""`scitfds.statistics`."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from scitfds.errors import UsageError
+from scitfds.loading.decoding import Decoder
+from scitfds.loading.finishing import Finisher
+from scitfds.loading.mixture import Mixture, Names
+from scitfds.loading.moments import MOST_CLASSES, Tally
+from scitfds.loading.options import Options, Transforms
+from scitfds.loading.order import Draw
+from scitfds.loading.prefetching import prefetched
+from scitfds.loading.request import Nest, Request, leaves_in
+from scitfds.storage.dataset import Piece, StoredDataset
+from scitfds.storage.kept import Kept
+from scitfds.storage.schema import Feature
+from scitfds.storage.slices import SplitSpec
+from scitfds.support.arguments import whole_number
+from scitfds.support.figures import Statistics
+from scitfds.support.machine import usable_cores
+from scitfds.support.types import Json, PathLike
+
+_BATCH_BYTES = 4 << 20  # so that it is still in the cache when it is summed
+_BATCHES_A_JOB = 8
+_VERSION = 1  # of what is kept
+# What each feature's `Tally` saved.
+Saved = dict[str, Mapping[str, Json]]
+
+
+def statistics(
+    name: Names,
+    split: SplitSpec = "train",
+    *,
+    features: Sequence[str] | None = None,
+    axis: int | Sequence[int] | None = None,
+    transforms: Transforms | None = None,
+    data_dir: PathLike | None = None,
+) -> dict[str, Statistics]:
+    """For each feature: `count`, `mean`, `std`, `min`, `max`, `missing` and `class_counts`.
+
+    The figures are exact, and are kept for each shard, so that a second call reads no record.
+
+    Args:
+        features: Default: those that are real numbers, and the label.
+        axis: An axis of one example to keep, such as -1 for each channel; or several.
+        transforms: As for `batches`. The figures are of what they give.
+    """
+    mixture = Mixture.open(name, data_dir, split)
+    survey = _Survey(mixture, features, axis, transforms)
+    pieces = [(stored, piece) for stored in mixture.datasets for piece in stored.pieces(split)]
+    kept = {stored: survey.kept(stored) for stored in mixture.datasets}
+    found = [{k: v for k, some in kept[s].items() if (v := some.get(piece))} for s, piece in pieces]
+    firsts = list(itertools.accumulate((piece.take for _, piece in pieces), initial=0))
+    unread = [n for n, saved in enumerate(found) if len(saved) < len(survey.features)]
+    new: dict[StoredDataset, dict[Piece, Saved]] = {}
+    for number, saved in zip(
+        unread, survey.read([range(*firsts[n : n + 2]) for n in unread]), strict=True
+    ):
+        stored, piece = pieces[number]
+        found[number] = new.setdefault(stored, {})[piece] = saved
+    for stored, answers in new.items():
+        for feature, some in kept[stored].items():
+            some.keep({piece: saved[feature] for piece, saved in answers.items()})
+    return {
+        feature: survey.figures(feature, tally) for feature, tally in survey.joined(found).items()
+    }
+
+
+class _Survey:
+    """What to gather of which features, and the pass that does."""
+
+    def __init__(
+        self,
+        mixture: Mixture,
+        named: Sequence[str] | None,
+        axis: int | Sequence[int] | None,
+        transforms: Transforms | None,
+    ) -> None:
+        self._mixture, stored = mixture, mixture.datasets[0]
+        labels = set(leaves_in(cast("Nest[str]", mixture.supervised_keys[1:])))
+        usual = [
+            feature.name
+            for feature in mixture.features
+            if feature.encoding and (feature.dtype.kind not in "Oc" or feature.name in labels)
+        ]
+        if named is None and not usual:
+            raise UsageError(f"{mixture.name} has no numeric feature. Name one in features=[...].")
+        options = Options(
+            batch_size=1, features=usual if named is None else named, transforms=transforms
+        )
+        self._request = Request([feature.path for feature in mixture.features], None, options)
+        self._finisher = Finisher(self._request, mixture.features)
+        self.features = {f.name: f for f in mixture.features if f.path in self._request.wanted}
+        mixture.check_readable(self._finisher.features, every=False)
+        self._class_names = {k: stored.class_names(f) for k, f in self.features.items()}
+        units = cast(dict[str, str], stored.metadata().get("units", {}))
+        self._settings = {
+            name: (_kept_axes(f, axis, named is not None), name in units, self._most_classes(f))
+            for name, f in self.features.items()
+        }
+
+    def _most_classes(self, feature: Feature) -> int:
+        known = max(len(self._class_names[feature.name]), feature.num_classes)
+        is_one = {*feature.sequence, *feature.shape} <= {1} or feature.dtype.hasobject
+        is_counted = (known or is_one) and feature.dtype.kind in "biuO"
+        return (
+            known + MOST_CLASSES if is_counted and feature.path not in self._request.chains else 0
+        )
+
+    def kept(self, stored: StoredDataset) -> dict[str, Kept]:
+        """Nothing is kept after a function or a random transform, which may change any feature."""
+        chains = {path: [one.fingerprint for one in c] for path, c in self._request.chains.items()}
+        if not all(map(all, chains.values())):
+            return {}
+        return {
+            name: Kept(
+                stored, repr((_VERSION, feature, self._settings[name], chains.get(feature.path)))
+            )
+            for name, feature in self.features.items()
+        }
+
+    def _tallies(self) -> dict[str, Tally]:
+        return {name: Tally(name, *settings) for name, settings in self._settings.items()}
+
+    def joined(self, some: Iterable[Saved]) -> dict[str, Tally]:
+        tallies = self._tallies()
+        for saved, (name, tally) in itertools.product(some, tallies.items()):
+            tally.include(saved[name])
+        return tallies
+
+    def read(self, pieces: Sequence[range]) -> Iterator[Saved]:
+        if not pieces:
+            return
+        decoder = Decoder(self._mixture.records, self._finisher.features, self._finisher.lookups)
+        rows, threads = max(1, _BATCH_BYTES // decoder.example_bytes), usable_cores()
+
+        def gather(examples: range) -> Saved:
+            tallies = self._tallies()
+            for first in examples[::rows]:
+                numbers = np.arange(first, min(first + rows, examples.stop))
+                draw = Draw(numbers, [0, len(numbers)], [0], [first], numbers)
+                batch = self._finisher.transformed(draw, decoder.read(numbers))
+                for name, tally in tallies.items():
+                    tally.add(batch[name])
+            return {name: tally.saved() for name, tally in tallies.items()}
+
+        size = rows * _BATCHES_A_JOB
+        cuts = [[piece[n : n + size] for n in range(0, len(piece), size)] for piece in pieces]
+        jobs = (functools.partial(gather, examples) for some in cuts for examples in some)
+        results = prefetched(jobs, threads, 2 * threads)
+        for some in cuts:
+            tallies = self.joined(itertools.islice(results, len(some)))
+            yield {name: tally.saved() for name, tally in tallies.items()}
+
+    def figures(self, name: str, tally: Tally) -> Statistics:
+        whole, shape, counts = tally.moments(), tally.shape or (), tally.classes
+        is_empty = whole.count == 0
+        std = np.sqrt(np.maximum(whole.squares, 0) / np.maximum(whole.count, 1))
+        floats = [np.where(is_empty, np.nan, x) for x in (whole.shift + whole.offset, std)]
+        ends = [
+            np.where(is_empty, np.nan, x) if is_empty.any() else x for x in (whole.low, whole.high)
+        ]
+        arrays = whole.count.astype(np.int64), *floats, *ends, whole.missing.astype(np.int64)
+        classes: dict[str | int, int] | None = None
+        if counts is not None:
+            names: Sequence[str | int] = self._class_names[name]
+            names = names or range(self.features[name].num_classes)
+            classes = {one: counts.pop(code, 0) for code, one in enumerate(names)}
+            classes |= sorted(counts.items())
+        return Statistics(*(x.reshape(shape)[()] for x in arrays), classes, tally.axes)  # type: ignore[call-arg, arg-type]
+
+
+def _kept_axes(
+    feature: Feature, given: int | Sequence[int] | None, insist: bool
+) -> tuple[int, ...]:
+    """A scalar has none to keep. Without `insist`, nor has a feature that lacks one of them."""
+    shape = (*feature.sequence, *feature.shape)
+    listed = given if isinstance(given, tuple | list) else [] if given is None else [given]
+    axes = [whole_number("axis", cast(int, axis), -64) for axis in listed]
+    if all(-len(shape) <= axis < len(shape) and shape[axis] for axis in axes):
+        return (
+            ()
+            if feature.dtype.hasobject
+            else tuple(sorted({n % len(shape) - len(shape) for n in axes}))
+        )
+    if insist and shape:
+        raise UsageError(
+            f"An example of '{feature.name}' has the shape {shape}, with no axis {given} of one "
+            "length. Count from 0 without the batch's axis, or from -1."
+        )
+    return ()

@@ -1,0 +1,56 @@
+"""Results that are kept beside the shards, for each stretch of one. Any may be lost."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import xxhash
+
+from scitfds.storage.dataset import Piece, StoredDataset
+from scitfds.support.types import Json
+
+FOLDER = "scitfds_statistics"
+# What a read-only dataset could not take, for as long as this process lives.
+_unwritten: dict[Path, bytes] = {}
+
+
+class Kept:
+    """The answers to one `question`, which must name all that they depend on but the records."""
+
+    def __init__(self, stored: StoredDataset, question: str) -> None:
+        name = xxhash.xxh3_128_hexdigest(question.encode(errors="backslashreplace"))
+        self._path = Path(stored.folder, FOLDER, f"{name}.json")
+        self._shards = stored.shard_identities
+        self._answers: dict[str, Mapping[str, Json]] = {}
+        with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
+            digest, answers = json.loads(_unwritten.get(self._path) or self._path.read_bytes())
+            current = set(self._shards.values())
+            if digest == _digest(answers):
+                self._answers = {k: v for k, v in answers.items() if k.split()[0] in current}
+
+    def _key(self, piece: Piece) -> str:
+        return f"{self._shards[piece.path]} {piece.skip} {piece.take}"
+
+    def get(self, piece: Piece) -> Mapping[str, Json] | None:
+        return self._answers.get(self._key(piece))
+
+    def keep(self, answers: Mapping[Piece, Mapping[str, Json]]) -> None:
+        self._answers |= {self._key(piece): answer for piece, answer in answers.items()}
+        content = json.dumps([_digest(self._answers), self._answers]).encode()
+        temporary = self._path.with_suffix(f".{uuid.uuid4().hex}")
+        try:
+            self._path.parent.mkdir(exist_ok=True)
+            temporary.write_bytes(content)
+            os.replace(temporary, self._path)
+            _unwritten.pop(self._path, None)
+        except OSError:
+            _unwritten[self._path] = content
+            with contextlib.suppress(OSError):
+                temporary.unlink()
+
+
+def _digest(answers: Json) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(answers).encode())

@@ -1,0 +1,31 @@
+"""Where in its sources each example came from. docs/format.md describes the two files."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from scitfds.errors import DatasetError
+from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.schema import Feature
+from scitfds.storage.tfrecord.framing import file_xxh128
+
+# What `origin=True` adds to an example.
+ORIGINS = (Feature(("origin_file",), "strings"), Feature(("origin_row",), "ints", np.dtype("i8")))
+
+
+def origin_paths(folder: Path, split: str) -> tuple[Path, Path]:
+    """Of each example's file number and row, and of the files' names."""
+    return folder / f"scitfds_origins-{split}.npy", folder / f"scitfds_origins-{split}.json"
+
+
+def read_origins(stored: StoredDataset, split: str) -> tuple[np.ndarray, list[str]]:
+    places, names = origin_paths(Path(stored.folder), split)
+    digests = stored.manifest.files if stored.manifest else {}
+    remedy = "Rebuild it with scitfds and --overwrite."
+    for path in (places, names):
+        if path.name not in digests:
+            raise DatasetError(stored.folder, "it was built without its examples' origins", remedy)
+        if not path.is_file() or file_xxh128(path) != digests[path.name]:
+            raise DatasetError(path, "it is missing or altered", remedy)
+    return np.load(places, "r", allow_pickle=False), json.loads(names.read_bytes())

@@ -1,0 +1,27 @@
+"""What `scitfds.statistics` says of one feature."""
+
+import dataclasses
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Statistics:
+    """Each figure is a NumPy scalar, or an array with the lengths of the kept axes.
+
+    Attributes:
+        count: The values that the other figures are of.
+        std: The population's, as `np.std` gives it.
+        missing: NaN, infinite values and missing times.
+        class_counts: By name, or by value where classes have none. None if it has no classes.
+        axes: The kept axes of an example, counted from its last.
+    """
+
+    count: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray
+    min: np.ndarray
+    max: np.ndarray
+    missing: np.ndarray
+    class_counts: dict[str | int, int] | None = None
+    axes: tuple[int, ...] = ()

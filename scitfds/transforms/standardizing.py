@@ -1,0 +1,128 @@
+"""Zero mean and unit deviation, by statistics of the training split."""
+
+import dataclasses
+import hashlib
+import math
+from typing import TypeVar, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from scitfds.errors import UsageError
+from scitfds.storage.schema import Feature
+from scitfds.support import ragged
+from scitfds.support.figures import Statistics
+from scitfds.support.types import Shape
+from scitfds.transforms.base import Affine, Columns, Context, Lookup, Transform
+from scitfds.transforms.scaling import every_value, has_table, working_type
+
+T = TypeVar("T")
+_FLOAT32 = np.dtype(np.float32)
+# A loop over fewer values than this is not worth starting.
+_LEAST_RUN = 256
+_MOST_FUSED_VALUES = 1 << 20
+
+
+class Standardize(Transform):
+    """(x - mean) / std. Where `std` is 0, only the mean is taken off.
+
+    Args:
+        mean: What `scitfds.statistics` gave for the feature. Or a number, or an array that
+            broadcasts against one example, with `std` likewise.
+    """
+
+    checks_shape = True
+
+    def __init__(self, mean: Statistics | npt.ArrayLike, std: npt.ArrayLike | None = None) -> None:
+        self._lengths: dict[int, int] = {}  # that an example must have, by axis from its last
+        if isinstance(mean, Statistics) and std is None:
+            self._lengths = dict(zip(mean.axes, np.shape(mean.mean), strict=True))
+            shape = [self._lengths.get(axis, 1) for axis in range(min(mean.axes, default=0), 0)]
+            # A channel that had no values has no figures either.
+            mean, std = (np.where(mean.count, x, 0).reshape(shape) for x in (mean.mean, mean.std))
+        try:
+            self.mean, deviation = np.broadcast_arrays(np.array(mean, float), np.array(std, float))
+            is_valid = np.isfinite([self.mean, deviation]).all() and deviation.min() >= 0
+        except (TypeError, ValueError):
+            is_valid = False
+        if not is_valid:
+            raise UsageError(
+                "Standardize takes one feature's statistics, as statistics(...)['x'], or a finite "
+                "mean and a deviation of one shape, 0 or more."
+            )
+        self.std = np.where(deviation > 0, deviation, 1)
+        axes = enumerate(self.mean.shape, -self.mean.ndim)
+        self._lengths |= {axis: length for axis, length in axes if length != 1}
+
+    def __repr__(self) -> str:
+        return f"Standardize({self.mean!r}, {self.std!r})"
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self.mean.tobytes() + self.std.tobytes()).hexdigest()
+        return f"Standardize {self.mean.shape} {digest}"
+
+    def inverse(self, values: T) -> T:
+        """Predictions in the feature's own units. Takes NumPy, PyTorch, JAX and TensorFlow."""
+        if like := getattr(values, "new_tensor", None):
+            return cast(T, values * like(self.std) + like(self.mean.copy()))
+        return cast(T, values * self.std + self.mean)
+
+    def terms(self, name: str, dtype: np.dtype, shape: Shape) -> np.ndarray:
+        """a, b and c of (x - a) * b + c, for examples of `shape`. c undoes a's rounding."""
+        working_type(name, dtype)
+        if len(shape) < self.mean.ndim or any(shape[k] != n for k, n in self._lengths.items()):
+            raise UsageError(
+                f"The statistics for '{name}' have the shape {self.mean.shape}, which does not fit "
+                f"its examples of {shape}. Take those of this feature, after the same transforms."
+            )
+        centre = self.mean.astype(np.result_type(dtype, _FLOAT32))
+        return np.array([centre, 1 / self.std, (centre - self.mean) / self.std], centre.dtype)
+
+    def _scaled(self, name: str, values: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        centre, scale, rest = self.terms(name, values.dtype, shape)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = np.asarray((values - centre) * scale + rest)
+            return scaled.astype(_FLOAT32, copy=False).astype(dtype, copy=False)
+
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        values = batch[context.name]
+        leading = 0 if isinstance(values, list) else context.leading_axes
+
+        def scaled(some: np.ndarray) -> np.ndarray:
+            return self._scaled(context.name, some, some.shape[leading:], context.dtype)
+
+        return {context.name: ragged.mapped(scaled, values)}
+
+    def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        if has_table(feature) and self.mean.size == 1:
+            return self.after(Lookup(dtype, lambda _: every_value(feature.dtype)), feature, dtype)
+        is_plain = feature.encoding in ("bytes", "zlib", "floats", "ints") and feature.nbytes
+        has_kernel = feature.dtype.kind in "iu" or feature.dtype in (np.float32, np.float64)
+        if not (is_plain and has_kernel) or feature.sequence or feature.optional:
+            return None
+        affine = self._affine(feature, feature.dtype)
+        return affine and Lookup(_FLOAT32, None, affine=affine)
+
+    def after(self, first: Lookup, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        if first.needs_mean or first.affine or first.for_mean is None:
+            return None
+        if self.mean.size > 1:
+            affine = self._affine(feature, _FLOAT32)
+            return affine and dataclasses.replace(first, affine=affine)
+        table = self._scaled(feature.name, first.for_mean(0), feature.shape, dtype).ravel()
+        return Lookup(dtype, lambda _: table)
+
+    def _affine(self, feature: Feature, dtype: np.dtype) -> Affine | None:
+        terms, shape = self.terms(feature.name, dtype, feature.shape), feature.fixed_shape or ()
+        if self.mean.size == 1:
+            return Affine(terms.reshape(3, 1), run=1 << 62)
+        shape = shape[-self.mean.ndim :]
+        varying = max(self._lengths) + len(shape) + 1
+        if (run := math.prod(shape[varying:])) < _LEAST_RUN:
+            varying, run = len(shape), 1
+        if math.prod(shape[:varying]) > _MOST_FUSED_VALUES:
+            return None
+        full = (3, *shape[:varying], *terms.shape[varying + 1 :])
+        table = np.broadcast_to(terms, full).reshape(3, -1)
+        return Affine(np.tile(table, -(-_LEAST_RUN // (table.shape[1] * run))), run)

@@ -1,0 +1,164 @@
+"""Statistics against NumPy in float64, and what is kept of them."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import scitfds
+from scitfds.errors import UsageError
+from scitfds.loading.moments import Tally
+from scitfds.storage.records import Selection
+from scitfds.transforms import Log1p, RandomFlip
+from tests import builders
+from tests.planning.helpers import write
+
+RANDOM, COUNT = np.random.default_rng(0), 300
+ARRAYS = {
+    "time": 1.6e9 + np.sort(RANDOM.normal(0, 0.01, COUNT)),
+    "field": RANDOM.normal([5, -1e4, 0], [1, 30, 0], (COUNT, 4, 7, 3)).astype("f4"),
+    "counts": RANDOM.poisson(3, (COUNT, 5, 2)).astype("i2"),
+    "stamp": 2**60 + np.arange(COUNT) * 10_000_001,
+    "half": RANDOM.random(COUNT).astype("f2"),
+    "flag": RANDOM.random(COUNT) < 0.2,
+    "y": RANDOM.integers(1, 4, COUNT),
+}
+ARRAYS["field"][::7, 1, :, 0] = np.nan
+ARRAYS["field"][0, 0, 0, :2] = np.inf, -np.inf
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("figures")
+    words = [str(write(folder / "a.h5", ARRAYS)), "--name=f", "--label=y", "--keep_order"]
+    from scitfds.cli.main import main
+
+    assert main(["convert", *words, "--num_shards=5", f"--data_dir={folder}"]) == 0
+    return folder / "f" / "1.0.0"
+
+
+@pytest.fixture
+def folder(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "copy")
+
+
+def assert_figures(found, values, kept=()):
+    wide = np.where(np.isfinite(values), values, np.nan).astype(float)
+    over = tuple(n for n in range(values.ndim) if n - values.ndim not in kept)
+    np.testing.assert_array_equal(found.missing, np.isnan(wide).sum(over))
+    np.testing.assert_array_equal(found.count, np.isfinite(wide).sum(over))
+    for name in ("mean", "std", "min", "max"):
+        truth = getattr(np, f"nan{name}")(wide, over)
+        np.testing.assert_allclose(getattr(found, name), truth, 1e-9, err_msg=name)
+        assert np.shape(getattr(found, name)) == truth.shape
+
+
+def test_every_feature_agrees_with_numpy(folder):
+    found = scitfds.statistics(folder)
+    assert found.keys() == ARRAYS.keys()
+    for name, values in ARRAYS.items():
+        assert_figures(found[name], values)
+    assert found["stamp"].max == ARRAYS["stamp"][-1] and found["field"].class_counts is None
+    assert found["y"].class_counts == {n: (ARRAYS["y"] == n).sum() for n in (1, 2, 3)}
+    assert_figures(scitfds.statistics(folder, "train[50:130]")["time"], ARRAYS["time"][50:130])
+
+
+@pytest.mark.parametrize(
+    "axis, kept", [(-1, [-1]), (0, [-3]), ((2, 1), [-2, -1]), ((0, 2), [-3, -1])]
+)
+def test_axes_are_kept(axis, kept, folder):
+    found = scitfds.statistics(folder, axis=axis)
+    assert_figures(found["field"], ARRAYS["field"], kept)
+    assert_figures(found["time"], ARRAYS["time"])
+
+
+@settings(max_examples=40)
+@given(
+    seed=st.integers(0, 99),
+    rows=st.sampled_from([1, 3, 64, 700, 5000]),
+    channels=st.sampled_from([1, 3, 257]),
+    centre=st.sampled_from([0, 1.6e9]),
+    cuts=st.integers(1, 4),
+)
+def test_any_division_gives_the_same_figures(seed, rows, channels, centre, cuts):
+    random = np.random.default_rng(seed)
+    values = centre + random.normal(0, 0.01, (rows, channels))
+    values[1:][random.random((rows - 1, channels)) < 0.3 * (seed % 2)] = np.nan
+    values[0] += 1e6 * (seed % 3 == 0)
+    whole = Tally("x", (-1,), False, 0)
+    for some in np.array_split(values, min(cuts, rows)):
+        (part := Tally("x", (-1,), False, 0)).add(some)
+        whole.include(part.saved())
+    moments, exact = whole.moments(), values - centre
+    np.testing.assert_allclose(
+        np.sqrt(moments.squares / moments.count)[0], np.nanstd(exact, 0), 1e-10
+    )
+    mean = (moments.shift - centre + moments.offset)[0]
+    np.testing.assert_allclose(mean, np.nanmean(exact, 0), 1e-10, 1e-15)
+
+
+def test_after_transforms(folder):
+    def figures(transform):
+        options = {"features": ["counts"], "axis": -1, "transforms": {"counts": transform}}
+        return scitfds.statistics(folder, **options)["counts"]
+
+    counts = ARRAYS["counts"]
+    assert_figures(figures([]), counts, [-1])
+    assert_figures(figures(Log1p()), np.log1p(counts, dtype="f8").astype("f4"), [-1])
+    assert_figures(figures(RandomFlip(0)), counts, [-1])
+    for factor in (2, 3):  # a function is never taken for one that was used before
+        assert_figures(figures(lambda x, factor=factor: x * factor), counts * factor, [-1])
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_second_call_reads_no_record(writable, folder, monkeypatch, cli):
+    if not writable:  # even for root
+        (folder / "scitfds_statistics").touch()
+    first = scitfds.statistics(folder, axis=-1)
+    assert cli("verify", folder).code == 0
+    monkeypatch.delattr(Selection, "frames")
+    again = scitfds.statistics(folder, features=["field", "y"], axis=-1)
+    assert repr(again) == repr({name: first[name] for name in again})
+    assert os.path.isdir(folder / "scitfds_statistics") == writable
+
+
+def test_what_is_kept_is_neither_stale_nor_trusted(tmp_path):
+    for top in (5, 9):
+        path = write(tmp_path / "a.h5", {"x": [1.0, top]})
+        builder = scitfds.convert(path, name="x", data_dir=tmp_path, overwrite=True)
+        assert scitfds.statistics(builder)["x"].max == top
+    (kept,) = tmp_path.rglob("scitfds_statistics/*")
+    kept.write_text(kept.read_text().replace("9.0", "7.0"))
+    assert scitfds.statistics(builder)["x"].max == 9
+
+
+def test_classes_text_ragged_values_and_missing_times(tmp_path):
+    features = {
+        "kind": tfds.features.ClassLabel(names=["a", "b", "c"]),
+        "site": tfds.features.Text(),
+        "hits": tfds.features.Tensor(shape=(None, 2), dtype=np.float32),
+    }
+    hits = [np.arange(2 * n, dtype="f4").reshape(n, 2) for n in range(5)]
+    rows = [{"kind": n % 2 * 2, "site": "xy"[n > 0], "hits": hits[n]} for n in range(5)]
+    builder = builders.stock(tmp_path, features, {"train": rows})
+    found = scitfds.statistics("stock_made", data_dir=tmp_path, features=[*features], axis=-1)
+    assert found["kind"].class_counts == {"a": 3, "b": 0, "c": 2}
+    assert found["site"].class_counts == {"x": 1, "y": 4}
+    assert_figures(found["hits"], np.concatenate(hits), [-1])
+    with pytest.raises(UsageError, match="no axis 0 of one length"):
+        scitfds.statistics("stock_made", data_dir=tmp_path, features=["hits"], axis=0)
+    (tmp_path / "t.csv").write_text("t,v\n2020-01-01,\n,2\n2020-01-03,\n,1\n")
+    builder = scitfds.convert(tmp_path / "t.csv", name="t", data_dir=tmp_path)
+    times = scitfds.statistics(builder, "train")["t"]
+    assert (times.count, times.missing) == (2, 2) and times.mean == (times.min + times.max) / 2
+
+
+def test_the_command_prints_them(folder, cli):
+    shown = cli("stats", folder, "--axis", "-1", "--features", "counts", "y")
+    rows = {line.split()[0]: line.split()[1:] for line in shown.out.splitlines()}
+    assert float(rows["counts[1]"][2]) == pytest.approx(ARRAYS["counts"][..., 1].mean())
+    assert rows["counts[1]"][:2] == ["1,500", "0"] and "'y' has 3 classes: 1: " in shown.out
