@@ -20,8 +20,8 @@ def _report_steady_rate(batches: Iterable[object], batch_size: int) -> None:
     for seconds in (WARM_UP_SECONDS, READ_SECONDS):
         count, start = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - start) < seconds:
-            next(iterator)
-            count += batch_size
+            # A whole pass at once says how many examples it had.
+            count += done if isinstance(done := next(iterator), int) else batch_size
     _finish({"rate": count / elapsed})
 
 

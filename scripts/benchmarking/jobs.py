@@ -86,12 +86,27 @@ PREPARATIONS = {
 }
 
 
+_FOR_TRAINING: dict[str, tuple[str, dict[str, object]]] = {
+    "as stored": ("stored", {}),
+    "statistics": ("statistics", {}),
+    "columns": ("labels", {}),
+    "cast": ("scaled", {"standardize": False}),
+    "Standardize": ("scaled", {"standardize": True}),
+    "subset": ("chosen", {"by": "subset"}),
+    "weights": ("chosen", {"by": "weights"}),
+}
+
+
 def _readers(workload: str, *names: str, built_by: str = "") -> dict[str, Entry]:
     job = built_by or f"build {workload}"
     dali_source: Source = "photos" if workload == "photos" else ("prepare arrays", workload)
     every = {
         "batches": _entry("batches.read", (job, "scitfds"), workload=workload),
         "batches uncached": _entry("batches.read_uncached", (job, "scitfds"), workload=workload),
+        **{
+            name: _entry(f"training.{function}", (job, "scitfds"), workload=workload, **options)
+            for name, (function, options) in _FOR_TRAINING.items()
+        },
         "load": _entry("ours.read", (job, "scitfds"), workload=workload),
         "tfds.load": _entry("ours.read_through_tfds", (job, "scitfds"), workload=workload),
         "script": _entry(f"script.read_{workload}", (job, "script")),
@@ -122,6 +137,13 @@ READS = {
         "script": _entry("script.read_cubes", _GZIP_RECORDS, compression="GZIP"),
     },
     "read cubes cold": _readers("cubes", "load", "script"),
+    "labels of cubes": _readers("cubes", "columns", "as stored"),
+    **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _ARRAY_WORKLOADS},
+    **{
+        f"standardize {name}": _readers(name, "Standardize", "cast")
+        for name in _ARRAY_WORKLOADS[:3]
+    },
+    **{f"choose {k}": _readers(k, "subset", "batches", "weights") for k in _ARRAY_WORKLOADS[1:]},
     "first batch of points": _readers("points", "batches", "h5py"),
     "first batch of digits": _readers("digits", "batches", "h5py"),
 }
@@ -177,6 +199,11 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     *((job, "tfds.load", "stock", "rate", 0.98, None) for job in _ARRAY_READS),
     *(("read cubes compressed", ours, "script", "rate", None, None) for ours in _OURS),
     ("read cubes compressed", "load_records", "script", "rate", 1.5, None),
+    ("labels of cubes", "columns", "as stored", "rate", 20, None),
+    *((job, "statistics", "as stored", "rate", 0.7, None) for job in READS if "sum up" in job),
+    *((job, "Standardize", "cast", "rate", 0.87, None) for job in READS if "standardize" in job),
+    *((job, "subset", "batches", "rate", 0.9, None) for job in READS if "choose" in job),
+    *((job, "weights", "batches", "rate", 0.9, None) for job in READS if "choose" in job),
     ("read cubes cold", "load", "script", "rate", None, None),
     *((job, "10x", "1x", "memory", None, 1.25) for job in _SCALED_BUILDS),
     *((job, "10x", "1x", "seconds", None, 11) for job in _SCALED_BUILDS),

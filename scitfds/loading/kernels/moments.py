@@ -1,5 +1,6 @@
 """Sums for the mean and the deviation, in many lanes at once. NumPy is the plain way."""
 
+import numba
 import numpy as np
 
 from scitfds.support.jit import kernel
@@ -18,52 +19,23 @@ def _known(value: float, shift: float) -> tuple[float, float]:
 
 
 @kernel
-def _add_row(row: np.ndarray, state: np.ndarray) -> None:
-    for lane in range(len(row)):
-        shift = state[SHIFT * LANES + lane]
-        x, n = _known(row[lane], shift)
-        _add(state, lane, n, x - shift, (x - shift) * (x - shift), x, x)
-
-
-@kernel
 def _add_rows(
-    first: np.ndarray, second: np.ndarray, third: np.ndarray, fourth: np.ndarray, state: np.ndarray
+    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int
 ) -> None:
-    for lane in range(min(len(first), LANES)):
-        shift = state[SHIFT * LANES + lane]
-        (a, k), (b, m) = _known(first[lane], shift), _known(second[lane], shift)
-        (c, n), (d, o) = _known(third[lane], shift), _known(fourth[lane], shift)
-        low, high = _less(_less(a, b), _less(c, d)), _more(_more(a, b), _more(c, d))
-        a, b, c, d = a - shift, b - shift, c - shift, d - shift
-        squares = (a * a + b * b) + (c * c + d * d)
-        _add(state, lane, (k + m) + (n + o), (a + b) + (c + d), squares, low, high)
-
-
-@kernel
-def _less(a: float, b: float) -> float:
-    return a if a < b else b
-
-
-@kernel
-def _more(a: float, b: float) -> float:
-    return a if a > b else b
-
-
-@kernel
-def _add(
-    state: np.ndarray,
-    lane: int,
-    count: float,
-    total: float,
-    squares: float,
-    low: float,
-    high: float,
-) -> None:
-    state[COUNT * LANES + lane] += count
-    state[SUM * LANES + lane] += total
-    state[SQUARES * LANES + lane] += squares
-    state[LOW * LANES + lane] = _less(low, state[LOW * LANES + lane])
-    state[HIGH * LANES + lane] = _more(high, state[HIGH * LANES + lane])
+    """`rows` is a constant, so that the inner loop unrolls and the outer one takes vectors."""
+    numba.literally(rows)
+    for lane in range(min(lanes, LANES)):
+        shift, count, total, squares = state[SHIFT * LANES + lane], -0.0, -0.0, -0.0
+        low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
+        for row in range(rows):
+            value, known = _known(values[np.uint64(at + row * width + lane)], shift)
+            count, total = count + known, total + (value - shift)
+            squares += (value - shift) * (value - shift)
+            low, high = low if low < value else value, high if high > value else value
+        state[COUNT * LANES + lane] += count
+        state[SUM * LANES + lane] += total
+        state[SQUARES * LANES + lane] += squares
+        state[LOW * LANES + lane], state[HIGH * LANES + lane] = low, high
 
 
 @kernel
@@ -85,12 +57,11 @@ def summarize(values: np.ndarray, out: np.ndarray) -> None:
                         for figure in (SHIFT, LOW, HIGH):
                             state[figure * LANES + lane] = value
                         break
-            while at + 3 * width + lanes <= end:
-                rest = values[at + width :]
-                _add_rows(values[at : at + lanes], rest, rest[width:], rest[2 * width :], state)
-                at += 4 * width
+            while at + 7 * width + lanes <= end:
+                _add_rows(values, at, width, lanes, state, 8)
+                at += 8 * width
             for start in range(at, end, width):
-                _add_row(values[start : min(start + lanes, end)], state)
+                _add_rows(values, start, width, min(lanes, end - start), state, 1)
             for figure in range(6):
                 for lane in range(lanes):
                     out[figure, tile, column + lane] = state[figure * LANES + lane]
