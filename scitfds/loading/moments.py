@@ -47,9 +47,11 @@ class Moments:
             flat = np.where(known.reshape(-1), flat, np.nan)
         elif flat.dtype.kind not in "iu" and flat.itemsize < 4:
             flat = flat.view(np.uint8) if flat.dtype == bool else flat.astype(np.float32)
-        width = channels * max(1, min(kernels.LANES // channels, rows // 64))
+        # A multiple of 8 leaves no lanes over for a slower loop.
+        side_by_side = min(kernels.LANES // channels, rows // 256)
+        width = channels * (side_by_side // 8 * 8 or side_by_side or 1)
         out = np.empty((6, max(1, -(-flat.size // (width * kernels.TILE_ROWS))), width))
-        kernels.summarize(flat, out)
+        (kernels.summarize_small if flat.itemsize <= 2 else kernels.summarize)(flat, out)
         count, shift, total, squares, low, high = out.reshape(6, -1, channels)
         offset, missing = total / np.maximum(count, 1), np.zeros_like(count)
         missing[0] = rows - count.sum(0)
@@ -136,7 +138,7 @@ class Tally:
                 }
             )
         elif self.classes is not None:
-            distinct, counts = np.unique(values, return_counts=True)
+            distinct, counts = _counted(values.reshape(-1))
             self._count(dict(zip(map(int, distinct.tolist()), counts.tolist(), strict=True)))
         if values.dtype.hasobject:
             nothing = np.full((1, 1), np.nan)
@@ -161,7 +163,7 @@ class Tally:
         return Moments.joined(self._parts or [nothing]).merged()
 
     def saved(self) -> dict[str, Json]:
-        arrays = {k: [v.dtype.str, v.tolist()] for k, v in vars(self.moments()).items()}
+        arrays = {k: [v.dtype.str, v.tobytes().hex()] for k, v in vars(self.moments()).items()}
         classes = None if self.classes is None else [*map(list, self.classes.items())]
         return {"shape": self.shape, "moments": arrays, "classes": classes}
 
@@ -172,8 +174,20 @@ class Tally:
             self._channels(
                 np.empty([lengths.get(n, 0) for n in range(min(self.axes, default=0), 0)])
             )
-            arrays = cast(dict[str, tuple[str, list]], saved["moments"]).items()
-            self._parts.append(Moments(**{k: np.array(v, dtype) for k, (dtype, v) in arrays}))
+            arrays = cast(dict[str, tuple[str, str]], saved["moments"]).items()
+            self._parts.append(
+                Moments(
+                    **{k: np.frombuffer(bytes.fromhex(v), dtype)[None] for k, (dtype, v) in arrays}
+                )
+            )
             self._shrink()
         classes = cast(list[tuple[int | str, int]] | None, saved["classes"])
         self._count(None if classes is None else dict(classes))
+
+
+def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique`, which sorts, and would be slow on a mask with a class for each pixel."""
+    if not values.size or values.min() < 0 or values.max() > MOST_CLASSES:
+        return np.unique(values, return_counts=True)
+    counts = np.bincount(values.astype(np.intp, copy=False))
+    return np.flatnonzero(counts), counts[counts > 0]

@@ -22,14 +22,16 @@ class Kept:
 
     def __init__(self, stored: StoredDataset, question: str) -> None:
         name = xxhash.xxh3_128_hexdigest(question.encode(errors="backslashreplace"))
-        self._path = Path(stored.folder, FOLDER, f"{name}.json")
+        self._path = Path(stored.folder, FOLDER, name)
         self._shards = stored.shard_identities
         self._answers: dict[str, Mapping[str, Json]] = {}
-        with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-            digest, answers = json.loads(_unwritten.get(self._path) or self._path.read_bytes())
+        with contextlib.suppress(OSError, ValueError):
+            digest, text = (_unwritten.get(self._path) or self._path.read_bytes()).split(b"\n")
             current = set(self._shards.values())
-            if digest == _digest(answers):
-                self._answers = {k: v for k, v in answers.items() if k.split()[0] in current}
+            if digest == _digest(text):
+                self._answers = {
+                    k: v for k, v in json.loads(text).items() if k.split()[0] in current
+                }
 
     def _key(self, piece: Piece) -> str:
         return f"{self._shards[piece.path]} {piece.skip} {piece.take}"
@@ -39,7 +41,8 @@ class Kept:
 
     def keep(self, answers: Mapping[Piece, Mapping[str, Json]]) -> None:
         self._answers |= {self._key(piece): answer for piece, answer in answers.items()}
-        content = json.dumps([_digest(self._answers), self._answers]).encode()
+        text = json.dumps(self._answers).encode()
+        content = _digest(text) + b"\n" + text
         temporary = self._path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             self._path.parent.mkdir(exist_ok=True)
@@ -52,5 +55,5 @@ class Kept:
                 temporary.unlink()
 
 
-def _digest(answers: Json) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(answers).encode())
+def _digest(text: bytes) -> bytes:
+    return xxhash.xxh3_64_hexdigest(text).encode()

@@ -101,6 +101,18 @@ def test_any_division_gives_the_same_figures(seed, rows, channels, centre, cuts)
     np.testing.assert_allclose(mean, np.nanmean(exact, 0), 1e-10, 1e-15)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4"])
+def test_integers_at_their_limits(dtype):
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(0).integers(limits.min, limits.max, (600_001, 3), dtype)
+    values[:, 1], values[:, 2] = limits.min + values[:, 0] % 2, limits.max - values[:, 0] % 2
+    (tally := Tally("x", (-1,), False, 0)).add(values)
+    found, columns = tally.moments(), values.T.astype(float, "C")
+    np.testing.assert_allclose((found.squares / found.count)[0], columns.var(1), 1e-10)
+    np.testing.assert_allclose((found.shift + found.offset)[0], columns.mean(1), 1e-12)
+    assert (found.low == values.min(0)).all() and (found.high == values.max(0)).all()
+
+
 def test_after_transforms(folder):
     def figures(transform):
         options = {"features": ["counts"], "axis": -1, "transforms": {"counts": transform}}
@@ -132,7 +144,7 @@ def test_what_is_kept_is_neither_stale_nor_trusted(tmp_path):
         builder = scitfds.convert(path, name="x", data_dir=tmp_path, overwrite=True)
         assert scitfds.statistics(builder)["x"].max == top
     (kept,) = tmp_path.rglob("scitfds_statistics/*")
-    kept.write_text(kept.read_text().replace("9.0", "7.0"))
+    kept.write_text(kept.read_text().replace(*(np.float64(n).tobytes().hex() for n in (9, 7))))
     assert scitfds.statistics(builder)["x"].max == 9
 
 

@@ -1,4 +1,9 @@
-"""Sums for the mean and the deviation, in many lanes at once. NumPy is the plain way."""
+"""Sums for the mean and the deviation, in many lanes at once. NumPy is the plain way.
+
+Each kernel takes `values` as rows as wide as `out`, of which the last may be short, and sets
+`out[figure, tile, column]` for each `TILE_ROWS` of them. The number of rows that a helper adds is
+a constant, so that its inner loop unrolls and the outer one takes vectors.
+"""
 
 import numba
 import numpy as np
@@ -6,31 +11,29 @@ import numpy as np
 from scitfds.support.jit import kernel
 
 COUNT, SHIFT, SUM, SQUARES, LOW, HIGH = range(6)
-LANES = 256
+LANES = 512
 # Values are summed as distances from one of them, so rounding grows only with their number.
 TILE_ROWS = 1024
-
-
-@kernel
-def _known(value: float, shift: float) -> tuple[float, float]:
-    """A missing value counts as none, and is replaced by one that changes no sum or extreme."""
-    is_finite = value - value == 0
-    return (float(np.float64(value)) if is_finite else shift), (1.0 if is_finite else 0.0)
+_AT_ONCE = 8
+# 32 bits hold a tile's squares of 16-bit integers as two halves.
+_UPPER, _LOWER = SQUARES, SHIFT
 
 
 @kernel
 def _add_rows(
-    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int
+    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int, careful: bool
 ) -> None:
-    """`rows` is a constant, so that the inner loop unrolls and the outer one takes vectors."""
     numba.literally(rows)
+    numba.literally(careful)
     for lane in range(min(lanes, LANES)):
         shift, count, total, squares = state[SHIFT * LANES + lane], -0.0, -0.0, -0.0
         low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
         for row in range(rows):
-            value, known = _known(values[np.uint64(at + row * width + lane)], shift)
-            count, total = count + known, total + (value - shift)
-            squares += (value - shift) * (value - shift)
+            value = float(np.float64(values[np.uint64(at + row * width + lane)]))
+            # A missing value is replaced by one that changes no sum and no extreme.
+            is_known = not careful or value - value == 0
+            value, count = value if is_known else shift, count + (1.0 if is_known else 0.0)
+            total, squares = total + (value - shift), squares + (value - shift) * (value - shift)
             low, high = low if low < value else value, high if high > value else value
         state[COUNT * LANES + lane] += count
         state[SUM * LANES + lane] += total
@@ -39,29 +42,81 @@ def _add_rows(
 
 
 @kernel
-def summarize(values: np.ndarray, out: np.ndarray) -> None:
-    """Takes `values` as rows as wide as `out`, of which the last may be short.
+def _add_tile(
+    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, careful: bool
+) -> None:
+    for lane in range(lanes):
+        first = 0.0
+        for place in range(at + lane, len(values), width):
+            if values[place] - values[place] == 0:
+                first = values[place]
+                break
+        for figure in range(6):
+            state[figure * LANES + lane] = first if figure in (SHIFT, LOW, HIGH) else 0
+    while at + (_AT_ONCE - 1) * width + lanes <= len(values):
+        if careful:
+            _add_rows(values, at, width, lanes, state, _AT_ONCE, True)
+        else:
+            _add_rows(values, at, width, lanes, state, _AT_ONCE, False)
+        at += _AT_ONCE * width
+    for start in range(at, len(values), width):
+        _add_rows(values, start, width, min(lanes, len(values) - start), state, 1, True)
 
-    Sets `out[figure, tile, column]` for each `TILE_ROWS` of them.
-    """
-    width, state = out.shape[2], np.empty(6 * LANES)
+
+@kernel
+def summarize(values: np.ndarray, out: np.ndarray) -> None:
+    """Looks for missing values only once a sum has shown that there are any."""
+    width, state, careful = out.shape[2], np.empty(6 * LANES), False
     for tile in range(out.shape[1]):
-        end = min((tile + 1) * TILE_ROWS * width, len(values))
+        some = values[tile * TILE_ROWS * width : (tile + 1) * TILE_ROWS * width]
         for column in range(0, width, LANES):
-            lanes, at = min(LANES, width - column), tile * TILE_ROWS * width + column
-            state[:] = 0
-            for lane in range(lanes):
-                for place in range(at + lane, end, width):
-                    value, count = _known(values[place], 0.0)
-                    if count:
-                        for figure in (SHIFT, LOW, HIGH):
-                            state[figure * LANES + lane] = value
-                        break
-            while at + 7 * width + lanes <= end:
-                _add_rows(values, at, width, lanes, state, 8)
-                at += 8 * width
-            for start in range(at, end, width):
-                _add_rows(values, start, width, min(lanes, end - start), state, 1)
+            lanes = min(LANES, width - column)
+            _add_tile(some, column, width, lanes, state, careful)
+            if not careful and not np.isfinite(state[SUM * LANES :][:lanes].sum()):
+                careful = True
+                _add_tile(some, column, width, lanes, state, careful)
             for figure in range(6):
                 for lane in range(lanes):
                     out[figure, tile, column + lane] = state[figure * LANES + lane]
+
+
+@kernel
+def _add_small_rows(
+    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int
+) -> None:
+    numba.literally(rows)
+    for lane in range(min(lanes, LANES)):
+        total, upper, both = np.int32(0), np.int32(0), np.int32(0)
+        low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
+        for row in range(rows):
+            value = np.int32(values[np.uint64(at + row * width + lane)])
+            square = np.uint32(value * value)
+            total, upper = np.int32(total + value), np.int32(upper + np.int32(square >> 16))
+            both, low, high = np.int32(both + np.int32(square)), min(low, value), max(high, value)
+        state[COUNT * LANES + lane] += rows
+        state[SUM * LANES + lane] += total
+        state[_UPPER * LANES + lane] += upper
+        state[_LOWER * LANES + lane] += both - (upper << 16)
+        state[LOW * LANES + lane], state[HIGH * LANES + lane] = low, high
+
+
+@kernel
+def summarize_small(values: np.ndarray, out: np.ndarray) -> None:
+    """For integers of 8 or 16 bits, which take half the room of floats and have no rounding."""
+    width, state = out.shape[2], np.empty(6 * LANES, np.int32)
+    for tile in range(out.shape[1]):
+        some = values[tile * TILE_ROWS * width : (tile + 1) * TILE_ROWS * width]
+        for column in range(0, width, LANES):
+            lanes, at = min(LANES, width - column), column
+            state[: LOW * LANES], state[LOW * LANES :], state[HIGH * LANES :] = 0, 1 << 16, -1 << 16
+            while at + (_AT_ONCE - 1) * width + lanes <= len(some):
+                _add_small_rows(some, at, width, lanes, state, _AT_ONCE)
+                at += _AT_ONCE * width
+            for start in range(at, len(some), width):
+                _add_small_rows(some, start, width, min(lanes, len(some) - start), state, 1)
+            for lane in range(lanes):
+                count, lower, total, upper, low, high = state[lane::LANES]
+                own = out[:, tile, column + lane]
+                own[COUNT], own[SHIFT], own[LOW], own[HIGH] = count, low, low, high
+                own[SUM] = total - count * low
+                own[SQUARES] = (upper << 16) + lower - low * (2 * total - count * low)
