@@ -187,7 +187,8 @@ class Tally:
 
 def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `np.unique`, which sorts, and would be slow on a mask with a class for each pixel."""
-    if not values.size or values.min() < 0 or values.max() > MOST_CLASSES:
+    in_turns = np.zeros((4, 256), np.int64)
+    if not kernels.count_classes(values, in_turns):
         return np.unique(values, return_counts=True)
-    counts = np.bincount(values.astype(np.intp, copy=False))
+    counts = in_turns.sum(0)
     return np.flatnonzero(counts), counts[counts > 0]

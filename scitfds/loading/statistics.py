@@ -25,7 +25,7 @@ from scitfds.support.figures import Statistics
 from scitfds.support.machine import usable_cores
 from scitfds.support.types import Json, PathLike
 
-_BATCH_BYTES = 4 << 20  # so that it is still in the cache when it is summed
+_BATCH_BYTES = 6 << 20  # so that it is still in the cache when it is summed
 _BATCHES_A_JOB = 8
 _VERSION = 1  # of what is kept
 # What each feature's `Tally` saved.

@@ -13,7 +13,7 @@ from scitfds.support.jit import kernel
 COUNT, SHIFT, SUM, SQUARES, LOW, HIGH = range(6)
 LANES = 512
 # Values are summed as distances from one of them, so rounding grows only with their number.
-TILE_ROWS = 1024
+TILE_ROWS = 4096
 _AT_ONCE = 8
 # 32 bits hold a tile's squares of 16-bit integers as two halves.
 _UPPER, _LOWER = SQUARES, SHIFT
@@ -120,3 +120,14 @@ def summarize_small(values: np.ndarray, out: np.ndarray) -> None:
                 own[COUNT], own[SHIFT], own[LOW], own[HIGH] = count, low, low, high
                 own[SUM] = total - count * low
                 own[SQUARES] = (upper << 16) + lower - low * (2 * total - count * low)
+
+
+@kernel
+def count_classes(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Adds to `counts[turn, value]`, in four turns so that equal neighbours do not wait."""
+    for n in range(len(values)):
+        value = np.uint64(values[n])
+        if value >= np.uint64(counts.shape[1]):
+            return False
+        counts[n & 3, value] += 1
+    return True
