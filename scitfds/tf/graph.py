@@ -120,6 +120,9 @@ def _shuffled_batches(
     nothing = tf.data.Dataset.from_tensors(tf.zeros([0], tf.string))
     if not count:
         return nothing
+    # With a global seed of 0, TensorFlow's shuffle fails on a seed that is a tensor.
+    traced_graph = tf.compat.v1.get_default_graph()
+    traced_graph.seed = traced_graph.seed or None
     seeds = tf.stack(
         [tf.constant(options.seed, tf.int64), epoch * options.world_size + options.rank]
     )

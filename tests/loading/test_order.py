@@ -161,3 +161,13 @@ def test_cardinality_and_static_batch_size(load, engine):
 def test_mistakes_are_explained(load, options, message):
     with pytest.raises(ScitfdsError, match=message):
         load(**options)
+
+
+def test_a_global_seed_of_zero_changes_nothing(ids, engine):
+    tf.random.set_seed(None)
+    expected = ids(shuffle=True, engine=engine)
+    tf.random.set_seed(0)
+    try:
+        assert ids(shuffle=True, engine=engine) == expected
+    finally:
+        tf.random.set_seed(None)
