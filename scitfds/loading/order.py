@@ -42,7 +42,7 @@ class Schedule:
         self.steps_per_epoch = full + (rest > 0 and not options.drop_remainder)
         if not self.steps_per_epoch:
             raise UsageError(
-                f"The split has {size} examples, fewer than one step of {self.global_batch}, "
+                f"An epoch has {size} examples, fewer than one step of {self.global_batch}, "
                 "so drop_remainder would drop them all. Use a smaller batch_size."
             )
         # The steps of one pass, which is `epochs` long.

@@ -189,7 +189,7 @@ def matching(names: Iterable[str] | str, paths: Sequence[KeyPath]) -> list[KeyPa
         for depth in range(len(path)):
             by_name.setdefault(nests.joined(path[: depth + 1]), []).append(path)
     chosen: dict[KeyPath, None] = {}
-    for name in [names] if isinstance(names, str) else names:
+    for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
         if not isinstance(name, str) or name not in by_name:
             known = [nests.joined(path) for path in paths]
             few = known if len(known) <= 12 else difflib.get_close_matches(str(name), known, 12, 0)

@@ -18,6 +18,7 @@ ARRAYS = {
     "planes": RANDOM.normal(0, 1, (COUNT, 3, 30, 800)).astype("f4")
     + np.float32([[[1]], [[5]], [[9]]]),
     "counts": RANDOM.poisson([1, 50, 4], (COUNT, 200, 250, 3)).astype("i2"),
+    "levels": RANDOM.poisson([1, 50, 40_000], (COUNT, 200, 60, 3)).astype("u2"),
     "pixels": RANDOM.integers(0, 256, (COUNT, 4, 3), "u1"),
     "time": 1.6e9 + RANDOM.random(COUNT) * 0.01,
     "seconds": (1_600_000_000 + RANDOM.integers(0, 9, COUNT)).astype("i4"),

@@ -10,14 +10,15 @@ from scitfds.support.jit import kernel
 def _scale_span(
     source: np.ndarray, target: np.ndarray, terms: np.ndarray, column: int, run: int
 ) -> None:
+    working = terms.dtype.type
     if run == 1:
         a, b, c = terms[0, column:], terms[1, column:], terms[2, column:]
         for n in range(len(target)):
-            target[n] = (source[n] - a[n]) * b[n] + c[n]
+            target[n] = (working(source[n]) - a[n]) * b[n] + c[n]
     else:
         centre, factor, rest = terms[0, column], terms[1, column], terms[2, column]
         for n in range(len(target)):
-            target[n] = (source[n] - centre) * factor + rest
+            target[n] = (working(source[n]) - centre) * factor + rest
 
 
 @kernel
