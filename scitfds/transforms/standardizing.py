@@ -125,4 +125,6 @@ class Standardize(Transform):
             return None
         full = (3, *shape[:varying], *terms.shape[varying + 1 :])
         table = np.broadcast_to(terms, full).reshape(3, -1)
-        return Affine(np.tile(table, -(-_LEAST_RUN // (table.shape[1] * run))), run)
+        # A long cycle of whole vectors.
+        repeats = 8 * (_LEAST_RUN // 2 // (table.shape[1] * run))
+        return Affine(np.tile(table, repeats or 1), run)
