@@ -92,8 +92,8 @@ def _with_offers(survey: Survey, plain: Reading) -> Iterator[Reading]:
             yield one._replace(meanings=(*reading.meanings, *one.meanings))
 
     full = plain
-    for ways in offers.additions(survey, plain.choices, plain.conversion):
-        full = next(extended(full, ways), full)
+    for addition in offers.ADDITIONS:
+        full = next(extended(full, addition(survey, full.choices, full.conversion)), full)
     yield full
     yield from extended(full, offers.other_examples(survey, full.choices, full.conversion))
     yield plain

@@ -28,19 +28,18 @@ _SPLIT_COLUMN = re.compile(r"(.*[/@_])?(split|subset|partition|set)(/codes)?", r
 _PARAMETER = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+)([_=-]?)([0-9]{1,5}(?:\.[0-9]+)?)(?![0-9])")
 
 
-def additions(survey: Survey, choices: Choices, found: Conversion) -> list[list[Alternative]]:
-    """What seems to belong to the examples. Of each list, the first that works is taken."""
+def _carried(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     sizes = {a.name: a.size for contents in survey.contents.values() for a in contents.arrays}
     small = (w for w in found.differing if sizes.get(tuple(w.split("/")), 1) <= metadata.TINY)
-    carried = [word for word in small if not _BOOKKEEPING.fullmatch(word)][:_MOST_CARRIED]
-    carry = Alternative(f"with {names.listed(carried)}", {"carry": [*choices.carry, *carried]})
-    is_packed = any(metadata.packing_notices(found.metadata, map(joined, found.fields)))
-    return [
-        [] if choices.table else list(_tables(survey, found)),
-        [carry] if carried else [] if choices.from_path else list(_parameters(survey)),
-        [] if choices.split_from or choices.splits else list(_splits(survey, found)),
-        [UNPACKED] * is_packed,
-    ]
+    if carried := [word for word in small if not _BOOKKEEPING.fullmatch(word)][:_MOST_CARRIED]:
+        yield Alternative(f"with {names.listed(carried)}", {"carry": [*choices.carry, *carried]})
+    elif not choices.from_path:
+        yield from _parameters(survey)
+
+
+def _unpacked(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    if any(metadata.packing_notices(found.metadata, map(joined, found.fields))):
+        yield UNPACKED
 
 
 def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
@@ -80,11 +79,11 @@ def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
     return has_clock or (main.dtype.kind == "f" and main.shape[1:2] not in ((), (steps,)))
 
 
-def _tables(survey: Survey, found: Conversion) -> Iterator[Alternative]:
+def _tables(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     others = [
         p for p in survey.files.passed_over if p.suffix.lower() in (".csv", ".tsv", ".parquet")
     ]
-    for path in others if len(others) <= _MOST_TABLES else ():
+    for path in others if len(others) <= _MOST_TABLES and not choices.table else ():
         try:
             fields = flatten(survey.table_at(path).fields)
         except ScitfdsError:
@@ -113,7 +112,9 @@ def _parameters(survey: Survey) -> Iterator[Alternative]:
         yield Alternative(meaning, {"from_path": ".*".join(pattern for _, pattern in groups)})
 
 
-def _splits(survey: Survey, found: Conversion) -> Iterator[Alternative]:
+def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    if choices.split_from or choices.splits:
+        return
     arrays = next(iter(survey.contents.values())).arrays
     lists: dict[str, list[Array]] = collections.defaultdict(list)
     for array in (a for a in arrays if a.size in a.shape and a.elements[0].dtype.kind in "biuO"):
@@ -130,3 +131,7 @@ def _splits(survey: Survey, found: Conversion) -> Iterator[Alternative]:
         is_text = field.dtype.hasobject or field.class_names or joined(name) in named
         if is_text and _SPLIT_COLUMN.fullmatch(joined(name)):
             yield Alternative(f"split as '{joined(name)}' says", {"split_from": joined(name)})
+
+
+# What seems to belong to the examples. Of each, the first alternative that works is taken.
+ADDITIONS = (_tables, _carried, _splits, _unpacked)

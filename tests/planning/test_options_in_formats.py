@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xarray as xr
 
-from tests.planning.helpers import column, numbers, planned, write
+from tests.planning.helpers import column, commands_in, numbers, planned, write
 
 
 def test_npy_files_side_by_side(tmp_path, offers):
@@ -53,6 +53,18 @@ def test_parquet_lists_are_steps(tmp_path, small_blocks):
     for start, stop in ((2, 5), (13, 16), (20, 21)):
         read = [q for block in found.tables[0].read(start, stop) for q in block["q"]]
         assert read == list(truth.q[start:stop])
+
+
+def test_the_splits_in_a_table_are_offered_and_saved(tmp_path, cli):
+    write(tmp_path / "in" / "a.h5", {"id": [9, 8, 7], "x": numbers(3, 2)})
+    table = pa.table({"id": [7, 8, 9], "split": ["train", "train", "test"]})
+    pq.write_table(table, tmp_path / "in" / "t.parquet")
+    words = commands_in(cli("inspect", tmp_path / "in").out)[0][1:]
+    assert cli("inspect", *words, "--carry", "file", "--save_plan", tmp_path / "p.json").code == 0
+    assert (
+        "train 2, test 1"
+        in cli("convert", "--plan", tmp_path / "p.json", "--data_dir", tmp_path).err
+    )
 
 
 def test_a_parquet_table_gives_classes_and_splits(tmp_path, convert):
