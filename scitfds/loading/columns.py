@@ -67,10 +67,8 @@ def columns(
 def read_columns(
     selection: Selection, features: Sequence[Feature], budget: int
 ) -> dict[str, np.ndarray]:
-    size, thinned = len(selection), _Thinned(selection, features)
-    is_sparse = selection.record_bytes >= max(_LEAST_THINNED_BYTES, 4 * thinned.record_bytes)
-    records: RecordSource = thinned if is_sparse else selection
-    decoder, threads = Decoder(records, features), usable_cores()
+    size, threads = len(selection), usable_cores()
+    decoder = Decoder(thinned(selection, features), features)
     found = [
         np.empty(size, object)
         if f.fixed_shape is None
@@ -99,6 +97,13 @@ def read_columns(
         held += varying
         _check_size(features, fixed + held * size // min(size, count * step), budget)
     return {feature.name: values for feature, values in zip(features, found, strict=True)}
+
+
+def thinned(selection: Selection, features: Sequence[Feature]) -> RecordSource:
+    """With only these features, and no check of CRCs, where that spares most of the reading."""
+    thin = _Thinned(selection, features)
+    is_sparse = selection.record_bytes >= max(_LEAST_THINNED_BYTES, 4 * thin.record_bytes)
+    return thin if is_sparse else selection
 
 
 def _bytes_in(value: Values | bytes) -> int:

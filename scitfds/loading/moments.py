@@ -52,14 +52,21 @@ class Moments:
         width = channels * (side_by_side // 8 * 8 or side_by_side or 1)
         out = np.empty((6, max(1, -(-flat.size // (width * kernels.TILE_ROWS))), width))
         (kernels.summarize_small if flat.itemsize <= 2 else kernels.summarize)(flat, out)
+        found = cls.of_sums(out, rows, channels, values.dtype)
+        if values.dtype.kind not in "iu" or values.itemsize < 8:
+            return found
+        limits, shape = np.iinfo(values.dtype), found.count.shape  # float64 has rounded these
+        low = np.broadcast_to(values.min(0, where=known, initial=limits.max), shape)
+        high = np.broadcast_to(values.max(0, where=known, initial=limits.min), shape)
+        return dataclasses.replace(found, low=low, high=high)
+
+    @classmethod
+    def of_sums(cls, out: np.ndarray, rows: int, channels: int, dtype: np.dtype) -> "Moments":
+        """From what a kernel has set."""
         count, shift, total, squares, low, high = out.reshape(6, -1, channels)
         offset, missing = total / np.maximum(count, 1), np.zeros_like(count)
         missing[0] = rows - count.sum(0)
-        if values.dtype.kind in "iu" and values.itemsize == 8:  # float64 would round these
-            limits = np.iinfo(values.dtype)
-            low = np.broadcast_to(values.min(0, where=known, initial=limits.max), count.shape)
-            high = np.broadcast_to(values.max(0, where=known, initial=limits.min), count.shape)
-        elif values.dtype.kind in "biu":
+        if dtype.kind in "biu" and dtype.itemsize < 8:
             low, high = low.astype(np.int64), high.astype(np.int64)
         return cls(count, missing, shift, offset, squares - total * offset, low, high)
 
@@ -111,6 +118,12 @@ class Tally:
         planes = np.moveaxis(values, self.axes, range(len(self.axes)))
         each = (planes[at].reshape(-1, 1) for at in np.ndindex(*self.shape or ()))
         self._parts.append(Moments.joined([Moments.of(x, self._is_time).merged() for x in each], 1))
+
+    def add_moments(self, moments: Moments, shape: tuple[int, ...]) -> None:
+        lengths = dict(zip(self.axes, shape, strict=True))
+        self._channels(np.empty([lengths.get(n, 0) for n in range(min(self.axes, default=0), 0)]))
+        self._parts.append(moments)
+        self._shrink()
 
     def _channels(self, array: np.ndarray) -> int:
         has_axes = array.ndim >= -min(self.axes, default=0)
@@ -170,17 +183,9 @@ class Tally:
     def include(self, saved: Mapping[str, Json]) -> None:
         """Adds what `saved` gave for other examples."""
         if saved["shape"] is not None:
-            lengths = dict(zip(self.axes, cast(list[int], saved["shape"]), strict=True))
-            self._channels(
-                np.empty([lengths.get(n, 0) for n in range(min(self.axes, default=0), 0)])
-            )
-            arrays = cast(dict[str, tuple[str, str]], saved["moments"]).items()
-            self._parts.append(
-                Moments(
-                    **{k: np.frombuffer(bytes.fromhex(v), dtype)[None] for k, (dtype, v) in arrays}
-                )
-            )
-            self._shrink()
+            texts = cast(dict[str, tuple[str, str]], saved["moments"]).items()
+            arrays = {k: np.frombuffer(bytes.fromhex(v), dtype)[None] for k, (dtype, v) in texts}
+            self.add_moments(Moments(**arrays), tuple(cast(list[int], saved["shape"])))
         classes = cast(list[tuple[int | str, int]] | None, saved["classes"])
         self._count(None if classes is None else dict(classes))
 

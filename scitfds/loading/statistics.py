@@ -8,14 +8,16 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.loading.columns import thinned
 from scitfds.loading.decoding import Decoder
 from scitfds.loading.finishing import Finisher
 from scitfds.loading.mixture import Mixture, Names
-from scitfds.loading.moments import MOST_CLASSES, Tally
+from scitfds.loading.moments import MOST_CLASSES, Moments, Tally
 from scitfds.loading.options import Options, Transforms
 from scitfds.loading.order import Draw
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import Nest, Request, leaves_in
+from scitfds.loading.streaming import Streamer, is_streamed
 from scitfds.storage.dataset import Piece, StoredDataset
 from scitfds.storage.kept import Kept
 from scitfds.storage.schema import Feature
@@ -133,23 +135,65 @@ class _Survey:
             tally.include(saved[name])
         return tallies
 
+    def _streamed(self) -> dict[str, tuple[int, ...]]:
+        """The features that can be summed piece by piece, with the lengths of their kept axes."""
+        lookups, found = self._finisher.lookups, {}
+        later = self._request.steps(lookups)
+        for name, feature in self.features.items():
+            axes, _, has_classes = self._settings[name]
+            is_final = all(one.transform.fingerprint and one.path != feature.path for one in later)
+            are_last = axes == tuple(range(-len(axes), 0))
+            if (
+                is_final
+                and are_last
+                and not has_classes
+                and is_streamed(feature, lookups.get(name))
+            ):
+                found[name] = tuple(feature.shape[axis] or 0 for axis in axes)
+        return found
+
     def read(self, pieces: Sequence[range]) -> Iterator[Saved]:
         if not pieces:
             return
-        decoder = Decoder(self._mixture.records, self._finisher.features, self._finisher.lookups)
-        rows, threads = max(1, _BATCH_BYTES // decoder.example_bytes), usable_cores()
+        records, finisher, large = self._mixture.records, self._finisher, self._streamed()
+        streamed = [feature for feature in finisher.features if feature.name in large]
+        others = [feature for feature in finisher.features if feature.name not in large]
+        streamer = Streamer(records, streamed, finisher.lookups, large)
+        whole = Decoder(records, finisher.features, finisher.lookups)
+        # The streamer checks the CRCs.
+        rest = (
+            Decoder(thinned(records, others), others, finisher.lookups)
+            if large and others
+            else None
+        )
+        rows, threads = max(1, _BATCH_BYTES // whole.example_bytes), usable_cores()
+
+        def add(
+            numbers: np.ndarray,
+            decoder: Decoder,
+            features: Sequence[Feature],
+            tallies: Mapping[str, Tally],
+        ) -> None:
+            read = dict(zip(features, decoder.read(numbers), strict=True))
+            draw = Draw(numbers, [0, len(numbers)], [0], [0], numbers)
+            batch = finisher.transformed(draw, [read.get(f, []) for f in finisher.features])
+            for feature in features:
+                tallies[feature.name].add(batch[feature.name])
 
         def gather(examples: range) -> Saved:
-            tallies = self._tallies()
-            for first in examples[::rows]:
-                numbers = np.arange(first, min(first + rows, examples.stop))
-                draw = Draw(numbers, [0, len(numbers)], [0], [first], numbers)
-                batch = self._finisher.transformed(draw, decoder.read(numbers))
-                for name, tally in tallies.items():
-                    tally.add(batch[name])
+            tallies, numbers = self._tallies(), np.array(examples)
+            summed = [streamer.moments(example) for example in examples if large]
+            if summed and all(summed):
+                for name, shape in large.items():
+                    tallies[name].add_moments(Moments.joined([one[name] for one in summed]), shape)
+                if rest:
+                    add(numbers, rest, others, tallies)
+            else:
+                for some in np.split(numbers, range(rows, len(numbers), rows)):
+                    add(some, whole, finisher.features, tallies)
             return {name: tally.saved() for name, tally in tallies.items()}
 
-        size = rows * _BATCHES_A_JOB
+        size = _BATCHES_A_JOB * rows
         cuts = [[piece[n : n + size] for n in range(0, len(piece), size)] for piece in pieces]
         jobs = (functools.partial(gather, examples) for some in cuts for examples in some)
         results = prefetched(jobs, threads, 2 * threads)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import scitfds
-from scitfds.errors import UsageError
+from scitfds.errors import DatasetError, UsageError
 from scitfds.loading.moments import Tally
 from scitfds.storage.records import Selection
 from scitfds.transforms import Log1p, RandomFlip
@@ -111,6 +111,36 @@ def test_integers_at_their_limits(dtype):
     np.testing.assert_allclose((found.squares / found.count)[0], columns.var(1), 1e-10)
     np.testing.assert_allclose((found.shift + found.offset)[0], columns.mean(1), 1e-12)
     assert (found.low == values.min(0)).all() and (found.high == values.max(0)).all()
+
+
+@pytest.mark.parametrize("axis, kept", [(None, []), (-1, [-1]), (0, [-3])])
+def test_large_arrays_are_summed_in_pieces(axis, kept, folder, monkeypatch):
+    monkeypatch.setattr("scitfds.loading.streaming.PIECE_BYTES", 8)
+    with monkeypatch.context() as patch:
+        if axis != 0:
+            patch.delattr(Selection, "read")
+        assert_figures(
+            scitfds.statistics(folder, "train[:40]", features=["field"], axis=axis)["field"],
+            ARRAYS["field"][:40],
+            kept,
+        )
+    found = scitfds.statistics(folder, "train[:40]", axis=axis, transforms={"counts": Log1p()})
+    assert_figures(found["time"], ARRAYS["time"][:40])
+    logs = np.log1p(ARRAYS["counts"][:40], dtype="f8").astype("f4")
+    assert_figures(found["counts"], logs, [max(n, -2) for n in kept])
+
+
+@pytest.mark.parametrize("place", [3, 13, 40, 200, -2])
+@pytest.mark.parametrize("piece_bytes", [64, 1 << 20])
+def test_damage_anywhere_is_refused(place, piece_bytes, folder, monkeypatch):
+    monkeypatch.setattr("scitfds.loading.streaming.PIECE_BYTES", piece_bytes)
+    shard = min(folder.glob("*tfrecord*"))
+    content = bytearray(shard.read_bytes())
+    content[place] ^= 0x40
+    shard.write_bytes(content)
+    with pytest.raises(DatasetError, match="record"):
+        scitfds.statistics(folder, features=["field"])
+    assert not (folder / "scitfds_statistics").exists()
 
 
 def test_after_transforms(folder):

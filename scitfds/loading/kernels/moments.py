@@ -8,6 +8,8 @@ a constant, so that its inner loop unrolls and the outer one takes vectors.
 import numba
 import numpy as np
 
+from scitfds.loading.kernels.lookup import look_up_at
+from scitfds.storage.tfrecord.frame_kernels import crc32c, fill
 from scitfds.support.jit import kernel
 
 COUNT, SHIFT, SUM, SQUARES, LOW, HIGH = range(6)
@@ -120,6 +122,40 @@ def summarize_small(values: np.ndarray, out: np.ndarray) -> None:
                 own[COUNT], own[SHIFT], own[LOW], own[HIGH] = count, low, low, high
                 own[SUM] = total - count * low
                 own[SQUARES] = (upper << 16) + lower - low * (2 * total - count * low)
+
+
+@kernel
+def summarize_stored(
+    fd: int,
+    offset: int,
+    count: int,
+    piece: np.ndarray,
+    table: np.ndarray,
+    crc: int,
+    out: np.ndarray,
+) -> int:
+    """Reads `count` values through `piece`, and sets a tile `out[n]` for each time it is filled.
+
+    They are looked up in `table`, unless that is empty. Returns the CRC so far, or -1 for a fault.
+    """
+    floats, address = (
+        np.empty(len(piece) if len(table) else 0, np.float32),
+        int(np.int64(piece.ctypes.data)),
+    )
+    for n in range(len(out)):
+        some = piece[: count - n * len(piece)]
+        if fill(fd, address, some.nbytes, offset + n * piece.nbytes) < some.nbytes:
+            return -1
+        crc = crc32c(crc, address, some.nbytes)
+        if len(table):
+            places = int(np.int64(table.ctypes.data)), int(np.int64(floats.ctypes.data))
+            look_up_at(address, piece.itemsize, len(some), *places, 4, False)
+            summarize(floats[: len(some)], out[n])
+        elif piece.itemsize <= 2:
+            summarize_small(some, out[n])
+        else:
+            summarize(some, out[n])
+    return crc
 
 
 @kernel
