@@ -45,6 +45,8 @@ class Moments:
         known = values != _NOT_A_TIME if is_time and values.dtype == np.int64 else np.True_
         if not known.all():
             flat = np.where(known.reshape(-1), flat, np.nan)
+        elif flat.dtype.kind in "iu" and flat.itemsize > 2:
+            flat = flat.astype(np.float64)  # each type would take seconds to compile
         elif flat.dtype.kind not in "iu" and flat.itemsize < 4:
             flat = flat.view(np.uint8) if flat.dtype == bool else flat.astype(np.float32)
         # A multiple of 8 leaves no lanes over for a slower loop.

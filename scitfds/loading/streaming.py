@@ -103,7 +103,11 @@ class Streamer:
         width = channels * max(1, fitting // channels // TILE_ROWS)
         piece = np.empty(width * min(max(fitting // width, 8), TILE_ROWS), feature.dtype)
         out = np.zeros((-(-count // len(piece)), 6, 1, width))
-        table = self._tables.get(feature.name, np.empty(0, np.uint32))
-        crc = summarize_stored(fd, offset, count, piece, table, crc, out)
-        dtype = np.dtype(np.float32) if len(table) else feature.dtype
+        table = self._tables.get(feature.name)
+        dtype = feature.dtype if table is None else np.dtype(np.float32)
+        small = piece if piece.itemsize <= 2 else None
+        floats = (
+            np.empty(len(piece), dtype) if table is not None else piece if small is None else None
+        )
+        crc = summarize_stored(fd, offset, count, small, floats, table, crc, out)
         return crc, Moments.of_sums(out.swapaxes(0, 1), count // channels, channels, dtype)

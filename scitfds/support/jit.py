@@ -32,6 +32,11 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         return numba.njit(nogil=True)(function)
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """For a kernel's helper, which then sees its caller's constants and shared arrays."""
+    return numba.njit(inline="always")(function)
+
+
 def emitting(signature: Signature, write: Callable[..., ir.Value | None]) -> Intrinsic:
     """An intrinsic whose code is `write(builder, *arguments)`."""
     return signature, lambda context, builder, _, arguments: write(builder, *arguments)

@@ -1,12 +1,11 @@
 """`Standardize` in one pass, while the values are in the cache. Its `apply` is the plain way."""
 
-import numba
 import numpy as np
 
-from scitfds.support.jit import kernel
+from scitfds.support.jit import inlined, kernel
 
 
-@numba.njit(inline="always")
+@inlined
 def _scale_span(
     source: np.ndarray, target: np.ndarray, terms: np.ndarray, column: int, run: int
 ) -> None:

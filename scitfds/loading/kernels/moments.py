@@ -5,12 +5,11 @@ Each kernel takes `values` as rows as wide as `out`, of which the last may be sh
 a constant, so that its inner loop unrolls and the outer one takes vectors.
 """
 
-import numba
 import numpy as np
 
 from scitfds.loading.kernels.lookup import look_up_at
 from scitfds.storage.tfrecord.frame_kernels import crc32c, fill
-from scitfds.support.jit import kernel
+from scitfds.support.jit import inlined, kernel
 
 COUNT, SHIFT, SUM, SQUARES, LOW, HIGH = range(6)
 LANES = 512
@@ -21,12 +20,10 @@ _AT_ONCE = 8
 _UPPER, _LOWER = SQUARES, SHIFT
 
 
-@kernel
+@inlined
 def _add_rows(
     values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int, careful: bool
 ) -> None:
-    numba.literally(rows)
-    numba.literally(careful)
     for lane in range(min(lanes, LANES)):
         shift, count, total, squares = state[SHIFT * LANES + lane], -0.0, -0.0, -0.0
         low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
@@ -46,7 +43,8 @@ def _add_rows(
 @kernel
 def _add_tile(
     values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, careful: bool
-) -> None:
+) -> bool:
+    """Whether the sums are finite."""
     for lane in range(lanes):
         first = 0.0
         for place in range(at + lane, len(values), width):
@@ -54,7 +52,7 @@ def _add_tile(
                 first = values[place]
                 break
         for figure in range(6):
-            state[figure * LANES + lane] = first if figure in (SHIFT, LOW, HIGH) else 0
+            state[figure * LANES + lane] = first if figure == SHIFT or figure >= LOW else 0
     while at + (_AT_ONCE - 1) * width + lanes <= len(values):
         if careful:
             _add_rows(values, at, width, lanes, state, _AT_ONCE, True)
@@ -63,30 +61,31 @@ def _add_tile(
         at += _AT_ONCE * width
     for start in range(at, len(values), width):
         _add_rows(values, start, width, min(lanes, len(values) - start), state, 1, True)
+    total = 0.0
+    for lane in range(lanes):
+        total += state[SUM * LANES + lane]
+    return total - total == 0
 
 
 @kernel
 def summarize(values: np.ndarray, out: np.ndarray) -> None:
     """Looks for missing values only once a sum has shown that there are any."""
-    width, state, careful = out.shape[2], np.empty(6 * LANES), False
+    width, state, careful = out.shape[2], np.empty(6 * LANES), bool(np.False_)
     for tile in range(out.shape[1]):
         some = values[tile * TILE_ROWS * width : (tile + 1) * TILE_ROWS * width]
         for column in range(0, width, LANES):
             lanes = min(LANES, width - column)
-            _add_tile(some, column, width, lanes, state, careful)
-            if not careful and not np.isfinite(state[SUM * LANES :][:lanes].sum()):
+            while not (_add_tile(some, column, width, lanes, state, careful) or careful):
                 careful = True
-                _add_tile(some, column, width, lanes, state, careful)
             for figure in range(6):
                 for lane in range(lanes):
                     out[figure, tile, column + lane] = state[figure * LANES + lane]
 
 
-@kernel
+@inlined
 def _add_small_rows(
     values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int
 ) -> None:
-    numba.literally(rows)
     for lane in range(min(lanes, LANES)):
         total, upper, both = np.int32(0), np.int32(0), np.int32(0)
         low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
@@ -110,7 +109,10 @@ def summarize_small(values: np.ndarray, out: np.ndarray) -> None:
         some = values[tile * TILE_ROWS * width : (tile + 1) * TILE_ROWS * width]
         for column in range(0, width, LANES):
             lanes, at = min(LANES, width - column), column
-            state[: LOW * LANES], state[LOW * LANES :], state[HIGH * LANES :] = 0, 1 << 16, -1 << 16
+            for place in range(len(state)):
+                state[place] = (
+                    0 if place < LOW * LANES else 1 << 16 if place < HIGH * LANES else -1 << 16
+                )
             while at + (_AT_ONCE - 1) * width + lanes <= len(some):
                 _add_small_rows(some, at, width, lanes, state, _AT_ONCE)
                 at += _AT_ONCE * width
@@ -129,32 +131,34 @@ def summarize_stored(
     fd: int,
     offset: int,
     count: int,
-    piece: np.ndarray,
-    table: np.ndarray,
+    small: np.ndarray | None,
+    floats: np.ndarray | None,
+    table: np.ndarray | None,
     crc: int,
     out: np.ndarray,
 ) -> int:
-    """Reads `count` values through `piece`, and sets a tile `out[n]` for each time it is filled.
+    """Reads `count` values in pieces, with a tile `out[n]` for each. Returns the CRC so far, or -1.
 
-    They are looked up in `table`, unless that is empty. Returns the CRC so far, or -1 for a fault.
+    A piece goes to `small`, to `floats`, or to the first and through `table` to the second. What
+    is None is not compiled.
     """
-    floats, address = (
-        np.empty(len(piece) if len(table) else 0, np.float32),
-        int(np.int64(piece.ctypes.data)),
-    )
+    if floats is not None:
+        address, length, width = int(np.int64(floats.ctypes.data)), len(floats), floats.itemsize
+    if small is not None:
+        address, length, width = int(np.int64(small.ctypes.data)), len(small), small.itemsize
     for n in range(len(out)):
-        some = piece[: count - n * len(piece)]
-        if fill(fd, address, some.nbytes, offset + n * piece.nbytes) < some.nbytes:
+        some = min(length, count - n * length)
+        if fill(fd, address, some * width, offset + n * length * width) < some * width:
             return -1
-        crc = crc32c(crc, address, some.nbytes)
-        if len(table):
-            places = int(np.int64(table.ctypes.data)), int(np.int64(floats.ctypes.data))
-            look_up_at(address, piece.itemsize, len(some), *places, 4, False)
-            summarize(floats[: len(some)], out[n])
-        elif piece.itemsize <= 2:
-            summarize_small(some, out[n])
-        else:
-            summarize(some, out[n])
+        crc = crc32c(crc, address, some * width)
+        if floats is not None:
+            if table is not None:
+                places = int(np.int64(table.ctypes.data)), int(np.int64(floats.ctypes.data))
+                look_up_at(address, width, some, *places, 4, False)
+            summarize(floats[:some], out[n])
+        if floats is None:  # noqa: SIM102  (Numba prunes only simple conditions)
+            if small is not None:
+                summarize_small(small[:some], out[n])
     return crc
 
 
