@@ -11,7 +11,7 @@ from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.manifest import FILENAME, read_manifest
 
 DESCRIPTIONS = (INFO_FILE, "features.json", "metadata.json")
-_OWN_NAME = re.compile(r"scitfds_manifest\.json|scitfds_(offsets|origins)-\w+\.(npy|json)")
+_OWN_NAME = re.compile(r"scitfds_(manifest\.json|offsets-\w+\.npy|origins-\w+\.(npy|json))")
 _SHARD = re.compile(r"\w+-\w+\.(tfrecord|array_record|riegeli|parquet)-\d{5,}-of-\d{5,}")
 
 
