@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.tables import NOT_A_TIME
+from scitfds.support.types import NOT_A_TIME
 
 from .files import Stream
 

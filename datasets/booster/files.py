@@ -15,8 +15,9 @@ from scitfds.formats.csv import CsvOptions, open_csv
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5.files import is_synthetic
 from scitfds.formats.pandas.store import frame_keys, open_frame
-from scitfds.formats.tables import NOT_A_TIME, Table, flat_blocks, listed
+from scitfds.formats.tables import Table, flat_blocks, listed
 from scitfds.support.nests import flatten
+from scitfds.support.types import NOT_A_TIME
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _LAST_SECOND = 2**63 // 10**9 - 86400

@@ -82,7 +82,7 @@ class Converted(PartsBuilder, skip_registration=True):
     def _plan(self, sources: Sources) -> Plan:
         conversion, files = self.conversion, self._files
         for line in report.build_notices(conversion):
-            console.notice(report.printable(line))
+            console.notice(console.printable(line))
         count = len(files.paths)
         what = files.paths[0].name if count == 1 else f"{count:,} {files.format.name} files"
         notes: dict[str, Json] = {
@@ -94,7 +94,7 @@ class Converted(PartsBuilder, skip_registration=True):
             splits=conversion.parts,
             features=features_for(nests.nest(conversion.fields), zlib=self._choices.zlib),
             supervised_keys=conversion.supervised_keys,
-            description=report.printable(description),
+            description=console.printable(description),
             ordered=self._choices.in_order,
             metadata=conversion.metadata,
             synthetic=self._survey.synthetic,

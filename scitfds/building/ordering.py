@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.building.spill import INDEX, SpillJob
-from scitfds.building.workspace import atomic_path
 from scitfds.errors import SourceError
+from scitfds.support.files import atomic_path
 
 SORT_ENTRIES = 1 << 18
 

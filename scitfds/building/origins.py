@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 _WIDE = np.dtype([("file", "<u4"), ("row", "<u8")])
 
 
-def trial_counts(parts: Sequence[Part], total: int) -> list[int] | None:
-    """How many of the first `total` examples each part gave, if the plan tells."""
+def part_counts(parts: Sequence[Part], given: list[int], limit: int | None) -> list[int] | None:
+    """How many examples of each part are stored. A trial knows that only if the plan tells."""
+    if limit is None:
+        return given
     planned = [count for part in parts if (count := part.expected_examples) is not None]
-    reached = np.minimum(np.cumsum([0, *planned]), total)
+    reached = np.minimum(np.cumsum([0, *planned]), min(sum(given), limit))
     return np.diff(reached).tolist() if len(planned) == len(parts) else None
 
 

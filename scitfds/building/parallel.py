@@ -17,7 +17,7 @@ import tensorflow_datasets as tfds
 
 from scitfds.building import disk, ordering, shards
 from scitfds.building.code import code_digest
-from scitfds.building.origins import trial_counts, write_origins
+from scitfds.building.origins import part_counts, write_origins
 from scitfds.building.runners import Runner
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
@@ -146,13 +146,9 @@ class SplitWriter:
         return Split(written, order.num_bytes, offsets, starts)
 
     def _write_origins(self, order: ordering.Order) -> None:
-        parts, sizes = (
-            [part for job in self.jobs for part in job.parts],
-            [j.count() for j in self.jobs],
-        )
-        counts = (
-            sizes if self.config.max_examples_per_split is None else trial_counts(parts, sum(sizes))
-        )
+        parts = [part for job in self.jobs for part in job.parts]
+        sizes = [job.count() for job in self.jobs]
+        counts = part_counts(parts, sizes, self.config.max_examples_per_split)
         if counts is not None:
             firsts = np.cumsum([0, *sizes])
             entries = ordering.read_entries(

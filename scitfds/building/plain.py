@@ -16,7 +16,7 @@ import tensorflow_datasets as tfds
 
 from scitfds.building.encoding import compress
 from scitfds.building.generation import Keyed, blaming, columns_of, conform_column
-from scitfds.building.origins import trial_counts, write_origins
+from scitfds.building.origins import part_counts, write_origins
 from scitfds.building.shards import describe_shard, file_starts, write_offsets
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Key, Part, Sources
@@ -89,14 +89,14 @@ def build_splits(
             lengths = (np.fromiter(record_lengths(path), np.int64) for path in paths)
             offsets = write_offsets(folder, name, info.num_examples, lengths)
         shards = list(map(describe_shard, paths, info.shard_lengths))
-        given = list(itertools.islice(itertools.chain(*keys[name]), config.max_examples_per_split))
-        counts: list[int] | None = list(map(len, keys[name]))
-        starts = file_starts(zip(splits[name], counts or (), strict=True)) if ordered else []
-        if config.max_examples_per_split is not None:
-            counts = trial_counts(splits[name], len(given))
-        if counts is not None:
-            hashes = np.array([*map(tfds_private.key_hasher(name), given)], object)
-            order = np.arange(len(given)) if ordered else np.unique(hashes, return_index=True)[1]
+        sizes, limit = list(map(len, keys[name])), config.max_examples_per_split
+        starts = file_starts(zip(splits[name], sizes, strict=True)) if ordered else []
+        if (counts := part_counts(splits[name], sizes, limit)) is not None:
+            order = np.arange(sum(counts))
+            if not ordered:
+                given = itertools.islice(itertools.chain(*keys[name]), limit)
+                hashes = np.array([*map(tfds_private.key_hasher(name), given)], object)
+                order = np.unique(hashes, return_index=True)[1]
             counted = zip(splits[name], counts, strict=True)
             write_origins(builder, sources, folder, name, counted, (len(order), [order]))
         described[name] = Split(shards, int(info.num_bytes), offsets, starts)

@@ -16,10 +16,11 @@ import numpy as np
 from scitfds.building import disk, runners
 from scitfds.building.ordering import Order, read_entries
 from scitfds.building.spill import BATCH_BYTES, checksums
-from scitfds.building.workspace import atomic_path, read_receipt, write_receipt
+from scitfds.building.workspace import read_receipt, write_receipt
 from scitfds.formats.parts import Part
 from scitfds.storage.manifest import Shard
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
+from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
 
 if TYPE_CHECKING:

@@ -19,10 +19,10 @@ import xxhash
 from scitfds.building import runners
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
 from scitfds.building.generation import ExampleError, blaming, columns_of
-from scitfds.building.workspace import atomic_path
 from scitfds.formats.hdf5 import raw
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
+from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
 
 if TYPE_CHECKING:

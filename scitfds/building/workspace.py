@@ -6,7 +6,6 @@ import errno
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -17,20 +16,9 @@ from scitfds.building import ownership
 from scitfds.errors import DatasetError
 from scitfds.storage.manifest import FILENAME, Shard, Split
 from scitfds.support.console import notice, warn
+from scitfds.support.files import TEMPORARY, atomic_path
 
 T = TypeVar("T")
-_TEMPORARY = ".partial"
-
-
-@contextlib.contextmanager
-def atomic_path(path: Path, folder: Path | None = None) -> Iterator[Path]:
-    """A fresh name to write to, which becomes `path` if the block succeeds."""
-    temporary = (folder or path.parent) / f"{uuid.uuid4().hex}{_TEMPORARY}"
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_receipt(path: Path, finished: Shard | Split) -> None:
@@ -78,7 +66,7 @@ class Workspace:
             shutil.rmtree(self.scratch, ignore_errors=True)
             for folder in self._folders:
                 folder.mkdir(exist_ok=True)
-                for leftover in folder.glob(f"*{_TEMPORARY}"):
+                for leftover in folder.glob(f"*{TEMPORARY}"):
                     leftover.unlink()
             yield self
         finally:

@@ -12,8 +12,7 @@ from scitfds.catalog.formatting import counted, number, shorten
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import Balance, Distribution, real
-from scitfds.formats.tables import NOT_A_TIME
-from scitfds.support.types import Json
+from scitfds.support.types import NOT_A_TIME, Json
 
 _MIN_STEPS = 16
 _MAX_STEPS = 20_000

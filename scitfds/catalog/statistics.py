@@ -10,7 +10,7 @@ import numpy as np
 
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
-from scitfds.formats.tables import NOT_A_TIME
+from scitfds.support.types import NOT_A_TIME
 
 _CHUNK_VALUES = 1 << 18
 _BINS = 32

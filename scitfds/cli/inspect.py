@@ -9,6 +9,7 @@ from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Ambiguity, SchemaMismatch
 from scitfds.planning.decide import decide, offered
 from scitfds.planning.survey import Survey, find_sources
+from scitfds.support.console import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     def show(lines: Iterable[str]) -> None:
-        print(*map(report.printable, lines), sep="\n", flush=True)
+        print(*map(printable, lines), sep="\n", flush=True)
 
     def command(number: int) -> list[str]:
         # Each answer gets a name of its own, so that all can be tried.

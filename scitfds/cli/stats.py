@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from scitfds.cli import common
-from scitfds.planning.report import printable
+from scitfds.support.console import printable
 
 _FIGURES = ("count", "missing", "mean", "std", "min", "max")
 _MOST_ROWS = 64  # of one feature's channels, and of its classes

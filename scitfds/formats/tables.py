@@ -11,9 +11,6 @@ from scitfds.formats.parts import Field, Values
 from scitfds.support.nests import KeyPath, Tree, flatten, joined
 from scitfds.support.types import Json
 
-# A missing date or duration, as in NumPy and pandas.
-NOT_A_TIME = -(2**63)
-
 
 class Table(Protocol):
     """Rows with one schema, in one file. Small and picklable: it holds no open file."""

@@ -11,9 +11,8 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.kernels import moments as kernels
 from scitfds.support import ragged
-from scitfds.support.types import Json, Values
+from scitfds.support.types import NOT_A_TIME, Json, Values
 
-_NOT_A_TIME = -(2**63)
 MOST_CHANNELS = 1 << 20
 # Past this many, the values of a feature without names for them are no classes.
 MOST_CLASSES = 1 << 12
@@ -42,7 +41,7 @@ class Moments:
         """`values` has a column for each channel."""
         rows, channels = values.shape
         flat = np.ascontiguousarray(values).reshape(-1)
-        known = values != _NOT_A_TIME if is_time and values.dtype == np.int64 else np.True_
+        known = values != NOT_A_TIME if is_time and values.dtype == np.int64 else np.True_
         if not known.all():
             flat = np.where(known.reshape(-1), flat, np.nan)
         elif flat.dtype.kind in "iu" and flat.itemsize > 2:
@@ -122,15 +121,17 @@ class Tally:
         self._parts.append(Moments.joined([Moments.of(x, self._is_time).merged() for x in each], 1))
 
     def add_moments(self, moments: Moments, shape: tuple[int, ...]) -> None:
-        lengths = dict(zip(self.axes, shape, strict=True))
-        self._channels(np.empty([lengths.get(n, 0) for n in range(min(self.axes, default=0), 0)]))
+        self._keep(shape)
         self._parts.append(moments)
         self._shrink()
 
     def _channels(self, array: np.ndarray) -> int:
         has_axes = array.ndim >= -min(self.axes, default=0)
-        shape = tuple(array.shape[axis] for axis in self.axes if has_axes)
-        if not has_axes or self.shape not in (None, shape) or math.prod(shape) > MOST_CHANNELS:
+        return self._keep(tuple(array.shape[axis] for axis in self.axes) if has_axes else None)
+
+    def _keep(self, shape: tuple[int, ...] | None) -> int:
+        """Notes the kept axes' lengths, and returns their product."""
+        if shape is None or self.shape not in (None, shape) or math.prod(shape) > MOST_CHANNELS:
             raise UsageError(
                 f"'{self._name}' cannot keep the axes {self.axes}: they must have one length in "
                 f"all examples, and at most {MOST_CHANNELS:,} values. Choose another axis."
@@ -174,8 +175,8 @@ class Tally:
             self._parts = [self.moments()]
 
     def moments(self) -> Moments:
-        nothing = Moments.of(np.empty((0, math.prod(self.shape or ()))), False)
-        return Moments.joined(self._parts or [nothing]).merged()
+        parts = self._parts or [Moments.of(np.empty((0, math.prod(self.shape or ()))), False)]
+        return Moments.joined(parts).merged()
 
     def saved(self) -> dict[str, Json]:
         arrays = {k: [v.dtype.str, v.tobytes().hex()] for k, v in vars(self.moments()).items()}

@@ -12,14 +12,13 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.propose.proposal import SourceTable
-from scitfds.planning.read.parts import PartRows, read_part
+from scitfds.planning.read.parts import Splits, count, read_part
 from scitfds.planning.read.tables import narrowed
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath, joined
 
 # With more distinct values than this, a label is a quantity or an id.
 _MOST_CLASSES = 1 << 15
-Splits = Mapping[str, Sequence[Part[PartRows]]]
 
 
 def divided_series(
@@ -58,8 +57,8 @@ def missing_classes(
         narrow = [narrowed(table, label) for table in tables]
         held = {split: _classes(narrow, parts, label) for split, parts in splits.items()}
         every = set().union(*held.values())
-        count = sum(part.expected_examples or 0 for parts in splits.values() for part in parts)
-        if len(every) > min(_MOST_CLASSES, count if class_names else count // 2):
+        total = sum(map(count, splits.values()))
+        if len(every) > min(_MOST_CLASSES, total if class_names else total // 2):
             continue
         for split, some in held.items():
             if missing := [_name(value, class_names) for value in sorted(every - some)]:

@@ -20,6 +20,7 @@ from scitfds.planning.propose.meanings import (
     is_packed,
 )
 from scitfds.planning.propose.proposal import SourceTable
+from scitfds.planning.read.parts import count
 from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
 from scitfds.planning.survey import Survey
 from scitfds.support import nests
@@ -47,7 +48,7 @@ class Conversion:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {k: splitting.count(some) for k, some in self.parts.items()}
+        return {k: count(some) for k, some in self.parts.items()}
 
     @property
     def labels(self) -> dict[KeyPath, Sequence[str]]:

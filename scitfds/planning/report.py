@@ -14,11 +14,6 @@ _MOST_SIBLINGS = 3
 _WIDEST_NAME = 44
 
 
-def printable(text: str) -> str:
-    """Names from users' files must not drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def _columns(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     rows = list(rows)
     width = min(max((len(name) for name, _ in rows), default=0), _WIDEST_NAME)

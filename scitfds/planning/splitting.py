@@ -21,7 +21,7 @@ from scitfds.planning.propose.split_lists import Members
 from scitfds.planning.propose.splits import DEFAULT
 from scitfds.planning.read.extended import runs_of
 from scitfds.planning.read.lookup import Keys
-from scitfds.planning.read.parts import PartRows, Splits, divided, kept_rows
+from scitfds.planning.read.parts import PartRows, Splits, count, divided, kept_rows
 from scitfds.planning.split_names import SPLITS, split_named, split_of_file
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -57,10 +57,6 @@ def split_parts(proposal: Proposal) -> Splits:
     if choices.split_by:
         return {**_by_key(proposal, some, choices.split_by), **parts}
     return {**divided(some, _by_position(some, choices), list(choices.splits)), **parts}
-
-
-def count(parts: Sequence[Part]) -> int:
-    return sum(part.expected_examples or 0 for part in parts)
 
 
 def _by_position(parts: Sequence[Part], choices: Choices) -> Assignment:

@@ -2,14 +2,13 @@
 
 import contextlib
 import json
-import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
 import xxhash
 
 from scitfds.storage.dataset import Piece, StoredDataset
+from scitfds.support.files import atomic_path
 from scitfds.support.types import Json
 
 FOLDER = "scitfds_statistics"
@@ -43,16 +42,13 @@ class Kept:
         self._answers |= {self._key(piece): answer for piece, answer in answers.items()}
         text = json.dumps(self._answers).encode()
         content = _digest(text) + b"\n" + text
-        temporary = self._path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             self._path.parent.mkdir(exist_ok=True)
-            temporary.write_bytes(content)
-            os.replace(temporary, self._path)
+            with atomic_path(self._path) as temporary:
+                temporary.write_bytes(content)
             _unwritten.pop(self._path, None)
         except OSError:
             _unwritten[self._path] = content
-            with contextlib.suppress(OSError):
-                temporary.unlink()
 
 
 def _digest(text: bytes) -> bytes:

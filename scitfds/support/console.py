@@ -77,6 +77,11 @@ def visible(text: object) -> str:
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def printable(text: str) -> str:
+    """Stricter than `visible`: for one line of a report."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def format_bytes(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if size < 1024:

@@ -13,6 +13,8 @@ Shape: TypeAlias = tuple[int | None, ...]
 Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 # One feature of a batch. Where its shape varies, a list with an entry for each example.
 Values: TypeAlias = np.ndarray | list["Values"]
+# A missing date or duration, as in NumPy and pandas.
+NOT_A_TIME = -(2**63)
 
 
 def dtype_of(given: npt.DTypeLike) -> np.dtype:

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from scitfds.errors import SourceError
 from scitfds.formats.parquet import columns, files
 from scitfds.formats.parquet.table import open_tables
-from scitfds.formats.tables import NOT_A_TIME
 from scitfds.planning.survey import find_sources
 from scitfds.support import nests
+from scitfds.support.types import NOT_A_TIME
 from tests.formats.reading import spelled, whole
 from tests.planning.conftest import convert  # noqa: F401
 from tests.support import assert_same_bits

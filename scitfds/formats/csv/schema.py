@@ -15,7 +15,8 @@ from scitfds.formats.csv import dates, numbers
 from scitfds.formats.csv.columns import Column, split_missing
 from scitfds.formats.csv.dates import Dates
 from scitfds.formats.csv.spellings import NOT_A_NUMBER
-from scitfds.formats.tables import NOT_A_TIME, listed, time_units
+from scitfds.formats.tables import listed, time_units
+from scitfds.support.types import NOT_A_TIME
 
 
 @dataclasses.dataclass(frozen=True)

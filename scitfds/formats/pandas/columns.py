@@ -15,8 +15,7 @@ from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.pickles import PickleError
 from scitfds.formats.parts import Field
-from scitfds.formats.tables import NOT_A_TIME
-from scitfds.support.types import Json
+from scitfds.support.types import NOT_A_TIME, Json
 
 # A pickled block is one piece, so it is the one thing here that is read whole.
 MAX_PICKLED_BYTES = 512 << 20

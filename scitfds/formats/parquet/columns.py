@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from scitfds.formats.contents import TEXT
 from scitfds.formats.parquet.leaves import Leaf
 from scitfds.formats.parts import Field, Values
-from scitfds.formats.tables import NOT_A_TIME, time_units
+from scitfds.formats.tables import time_units
+from scitfds.support.types import NOT_A_TIME
 
 MAX_CLASSES = 1 << 16
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)

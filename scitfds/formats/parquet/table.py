@@ -20,9 +20,9 @@ from scitfds.formats.parquet.columns import Column, Reading, exceeds_floats, rea
 from scitfds.formats.parquet.files import Layout
 from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
 from scitfds.formats.parts import Field, Values
-from scitfds.formats.tables import NOT_A_TIME, distinct_names, listed
+from scitfds.formats.tables import distinct_names, listed
 from scitfds.support.nests import KeyPath, Tree, joined, nest
-from scitfds.support.types import Json
+from scitfds.support.types import NOT_A_TIME, Json
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # A column that is not stored: a folder's name, or an index that pandas keeps as three numbers.

@@ -23,6 +23,7 @@ from scitfds.planning.keys import find_feature
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.proposal import Partition, Place, Proposal, SourceTable
+from scitfds.planning.propose.records import common_shape
 from scitfds.planning.read.arrays import FromHeaders, Record, RecordsTable, columns_of
 from scitfds.planning.read.classes import Classified
 from scitfds.planning.read.extended import Repeated
@@ -184,8 +185,7 @@ def _attribute_column(name: KeyPath, runs: Sequence[_Run]) -> tuple[Field, Value
         else:
             dtype = np.dtype(np.result_type(*{value.dtype for value in each}).name)
             each = [cast_exactly(value, dtype) for value in each]
-        lengths = zip(*(value.shape for value in each), strict=True)
-        shape = tuple(some[0] if some[0] and len(set(some)) == 1 else None for some in lengths)
+        shape = common_shape(each)
         if is_text or (dtype.kind in "biufc" and dtype.char not in "gG"):
             return Field(dtype, shape), each if None in shape else np.stack(each)
     kinds = {(type(v), e.dtype, e.ndim): r for v, e, r in zip(given, each, runs, strict=True)}

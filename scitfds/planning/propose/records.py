@@ -33,7 +33,7 @@ from scitfds.planning.read.arrays import (
 from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.sequences import StepsTable
 from scitfds.support.nests import KeyPath, joined
-from scitfds.support.types import Json
+from scitfds.support.types import Json, Shape
 
 # By their owner within a record, and their name.
 RecordAttributes = dict[tuple[KeyPath, str], Attribute]
@@ -180,6 +180,10 @@ def _as_feature(values: Sequence[Attribute]) -> tuple[Field, Values] | None:
     (dtype, _), *others = {(array.dtype.newbyteorder("="), array.ndim) for array in arrays}
     if others or dtype.kind not in "biufc" or dtype.char in "gG":
         return None
+    return Field(np.dtype(dtype.name), common_shape(arrays)), arrays
+
+
+def common_shape(arrays: Iterable[np.ndarray]) -> Shape:
+    """None for an axis that varies or is empty. A `ValueError` if their ranks differ."""
     lengths = zip(*(array.shape for array in arrays), strict=True)
-    shape = tuple(some[0] if some[0] and len(set(some)) == 1 else None for some in lengths)
-    return Field(np.dtype(dtype.name), shape), arrays
+    return tuple(some[0] if some[0] and len(set(some)) == 1 else None for some in lengths)

@@ -108,20 +108,17 @@ def _keys_of(
         candidates = [found]
     else:
         candidates = [()] if wanted == FILE else [] if is_named else [*paths, ()]
-    options = []
     for key in candidates:
         each = [_distinct(source, key) for source in sources]
         every = [one for keys in each for one in keys]
         is_path = not key or key in proposal.origins
         spelling = spelled(every, rows) if is_path else {one: one for one in every}
         if found or wanted == FILE or any(one in rows for one in spelling.values()):
-            options.append((key, each, spelling))
-    if not options:
-        raise UsageError(
-            f"No feature is called '{wanted}', and the table does not name the examples or their "
-            f"files. Give --on FEATURE=COLUMN, with one of {names.listed(features)}."
-        )
-    return options[0]
+            return key, each, spelling
+    raise UsageError(
+        f"No feature is called '{wanted}', and the table does not name the examples or their "
+        f"files. Give --on FEATURE=COLUMN, with one of {names.listed(features)}."
+    )
 
 
 def _distinct(source: SourceTable, key: KeyPath) -> Collection[str]:

@@ -8,9 +8,9 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array
 from scitfds.formats.exact import InexactError, cast_exactly
-from scitfds.formats.tables import NOT_A_TIME
 from scitfds.planning.read.views import View, ViewReader
 from scitfds.support.nests import joined
+from scitfds.support.types import NOT_A_TIME
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,6 +26,10 @@ class PartRows:
 Splits = dict[str, list[Part[PartRows]]]
 
 
+def count(parts: Iterable[Part]) -> int:
+    return sum(part.expected_examples or 0 for part in parts)
+
+
 def divided(
     parts: Iterable[Part[PartRows]], splits_of: Callable[[Part], np.ndarray], names: Sequence[str]
 ) -> Splits:
@@ -45,18 +49,18 @@ def divided(
 
 
 def kept_rows(part: Part[PartRows]) -> np.ndarray:
-    count, mask = (part.stop or 0) - part.start, np.frombuffer(part.detail.mask, np.uint8)
-    return np.unpackbits(mask, count=count).view(bool) if mask.size else np.ones(count, bool)
+    size, mask = (part.stop or 0) - part.start, np.frombuffer(part.detail.mask, np.uint8)
+    return np.unpackbits(mask, count=size).view(bool) if mask.size else np.ones(size, bool)
 
 
 def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
     rows, key, left = part.detail, part.detail.first_key + part.start, kept_rows(part)
     for columns in flat_blocks(tables[rows.table], part.start, part.stop or 0):
-        count = count_rows(columns)
-        keys, (kept, left) = np.arange(key, key + count), np.split(left, [count])
+        size = count_rows(columns)
+        keys, (kept, left) = np.arange(key, key + size), np.split(left, [size])
         if rows.mask:
             keys, columns = keys[kept], {name: _taken(c, kept) for name, c in columns.items()}
-        key += count
+        key += size
         yield Block(cast(Sequence[int], keys), nests.nest(columns))
         del columns  # before the next one is read
 
