@@ -47,7 +47,9 @@ def make(data_dir, features, splits, *, ordered=False, rows=7, name="made", **in
     return Made(data_dir=data_dir)
 
 
-def prepare(builder, manual_dir=None, workers=None, plain=None, scheduler=None, **config):
+def prepare(
+    builder, manual_dir=None, workers=None, plain=None, scheduler=None, append=False, **config
+):
     if config.pop("overwrite", False):
         config["download_mode"] = tfds.GenerateMode.REUSE_CACHE_IF_EXISTS
     builder.download_and_prepare(
@@ -55,6 +57,7 @@ def prepare(builder, manual_dir=None, workers=None, plain=None, scheduler=None, 
         workers=workers,
         plain=plain,
         scheduler=scheduler,
+        append=append,
     )
     return builder
 

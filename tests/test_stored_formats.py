@@ -1,15 +1,18 @@
 """Data that a release stored must open whole in every later one. Never regenerate these files."""
 
+import json
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
 import scitfds
 from scitfds.storage.records import RecordIndex
+from tests.planning.helpers import write
 from tests.stored import sources
-from tests.support import ROOT, assert_same_bits
+from tests.support import ROOT, assert_same_bits, stock_examples
 
 KINDS = ROOT / "tests/stored/1_kinds"
 
@@ -71,3 +74,25 @@ def test_version_1_of_every_kind_of_feature(read):
 @pytest.mark.parametrize("name", ["series", "events", "image_archive"])
 def test_version_1_passes_verify(name, cli):
     assert cli("verify", name, "--data_dir", KINDS).code == 0
+
+
+def test_version_1_can_be_appended_to(tmp_path):
+    folder = shutil.copytree(KINDS / "series", tmp_path / "data/series") / "1.0.0"
+    enum = h5py.enum_dtype({name: n for n, name in enumerate(sources.KINDS)}, "i1")
+    types = {"kind": enum, "name": h5py.string_dtype()}
+    for number, rows in enumerate([slice(6), slice(6, 12), slice(2, 5)]):
+        arrays = {k: v[rows].astype(types.get(k, v.dtype)) for k, v in sources.SERIES.items()}
+        write(tmp_path / f"source/part_{number}.h5", arrays)
+    # The sources that it was built from are not kept, so these stand in for them.
+    manifest = json.loads((folder / "scitfds_manifest.json").read_text())
+    for source in manifest["sources"]:
+        stat = (tmp_path / "source" / source["path"]).stat()
+        source.update(size=stat.st_size, mtime_ns=stat.st_mtime_ns)
+    (folder / "scitfds_manifest.json").write_text(json.dumps(manifest))
+    options = {"per": "row", "label": "kind", "keep_order": True, "data_dir": tmp_path / "data"}
+    grown = scitfds.convert(tmp_path / "source", name="series", append=True, **options)
+    assert str(grown.version) == "1.1.0"
+    rows = stock_examples(grown.data_dir)
+    for name, values in sources.SERIES.items():
+        expected = [*values.tolist(), *values[2:5].tolist()]
+        assert [np.asarray(row[name]).tolist() for row in rows] == expected

@@ -190,3 +190,8 @@ def test_fetching_with():
         assert hasattr(downloader._open_url("http://localhost/b.zip"), "__enter__")
     assert downloader._open_url is stock
     assert "_open_url(url, verify=verify)" in inspect.getsource(downloader._Downloader)
+
+
+def test_set_version(built, tmp_path):
+    private.set_version(built, tfds.core.Version("1.1.0"))
+    assert (str(built.version), built.data_path) == ("1.1.0", tmp_path / "stock_made/1.1.0")

@@ -2,16 +2,21 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import tensorflow_datasets as tfds
 
+import scitfds
 from scitfds import Part, PartsBuilder, Plan
 from scitfds.building.features import features_for
+from scitfds.building.growth import Growth
 from scitfds.datasets.options import require
 from scitfds.formats.parts import Block, Field, Rows, Sources
 from scitfds.formats.tables import time_units
-from scitfds.planning.split_names import check_fractions
+from scitfds.planning.split_names import SPLITS, check_fractions, in_last_split
+from scitfds.storage.dataset import StoredDataset
+from scitfds.support.console import notice
 
 from . import clock
 from .timeline import Timeline
@@ -49,6 +54,11 @@ class Config(tfds.core.BuilderConfig):
         require(self, "period_ms", valid, f"from 0.001 to {_HOUR_MS}")
         check_fractions(self.split_fractions)
 
+    @property
+    def period(self) -> int | None:
+        """In nanoseconds."""
+        return round(self.period_ms * 1e6) if self.period_ms else None
+
 
 class Builder(PartsBuilder, skip_registration=True):
     _shared: Sequence[str]
@@ -73,14 +83,34 @@ class Builder(PartsBuilder, skip_registration=True):
     def _plan(self, sources: Sources) -> Plan:
         config = self.builder_config
         timeline = Timeline(sources, config.devices)
-        timeline.align(config.period_ms and round(config.period_ms * 1e6), self._scratch_dir)
+        timeline.align(config.period, self._scratch_dir)
+        return self._planned(timeline, config.split_fractions, timeline.step())
+
+    def _plan_added(self, growth: Growth) -> Plan:
+        config, info = self.builder_config, growth.info
+        *others, last = (name for name in SPLITS if growth.counts.get(name))
+        begun, covered = _last_file_times(growth, last)
+        timeline = Timeline(growth.whole, config.devices, len(growth.stored.files))
+        timeline.align(config.period, self._scratch_dir, covered)
+        for piece in (p for p in timeline.pieces if p.num_rows and p.first_time <= begun):
+            raise growth.out_of_order(piece.source)
+        if others:
+            notice(in_last_split(last))
+        if not timeline.num_rows:
+            timeline.devices = [name for name in info.features if name != "time"]
+        stored = info.metadata["time"]["step"]
+        step = timeline.step() if timeline.num_rows else stored
+        shares = [float(name == last) for name in SPLITS]
+        return self._planned(timeline, shares, stored if abs(step - stored) < stored / 10 else step)
+
+    def _planned(self, timeline: Timeline, fractions: Sequence[float], step: int) -> Plan:
         return Plan(
-            splits=timeline.splits(config.split_fractions),
+            splits=timeline.splits(fractions),
             features=_features(timeline.devices),
             ordered=True,
             synthetic=any(day.synthetic for day in timeline.days),
             metadata={
-                "time": {"feature": "time", "step": timeline.step()},
+                "time": {"feature": "time", "step": step},
                 "units": {"time": time_units("ns", utc=True)},
             },
             notes=timeline.notes,
@@ -93,6 +123,15 @@ class Builder(PartsBuilder, skip_registration=True):
         rows = clock.read_rows(aligned, len(devices), part.start, part.stop)
         columns = {"time": rows["time"], **dict(zip(devices, rows["values"].T, strict=True))}
         return Rows([Block(range(first_key, first_key + len(rows)), columns)])
+
+
+def _last_file_times(growth: Growth, split: str) -> list[int]:
+    """Of the first and the last row that the latest stored file has in the last split."""
+    stored, count = StoredDataset(growth.folder), growth.counts[split]
+    starts = stored.manifest.splits[split].file_starts if stored.manifest else []
+    rows = max((row for row in starts if row < count), default=0), count - 1
+    source = scitfds.data_source(growth.folder, split, features=["time"])
+    return [int(cast(int, source[row]["time"])) for row in rows]
 
 
 def _features(devices: Sequence[str]) -> tfds.features.FeaturesDict:

@@ -20,13 +20,14 @@ _PART_ROWS = 1 << 15
 
 
 class Timeline:
-    def __init__(self, sources: Sources, wanted: Sequence[str] | None) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sources, wanted: Sequence[str] | None, start: int = 0) -> None:
+        """The files before `start` are stored already, and are not read."""
+        self._sources, self._start = sources, start
         self.passed_over: dict[str, str] = {}  # the reason by file
         self.dropped: dict[str, dict[str, int]] = {}  # by file, the counts by reason
         self.notes: dict[str, Json] = {"passed_over": self.passed_over, "dropped": self.dropped}
         days = self._open_days()
-        self.devices = files.choose_devices(days, wanted)
+        self.devices = files.choose_devices(days, wanted) if days else []
         self.days = []
         for day in days:
             if absent := [device for device in self.devices if device not in day.devices]:
@@ -37,7 +38,7 @@ class Timeline:
 
     def _open_days(self) -> list[files.Day]:
         copies, days = files.copies(self._sources.files), []
-        for path in self._sources.files:
+        for path in self._sources.files[self._start :]:
             if path in copies:
                 self._pass_over(path, f"it is a copy of {self._sources.relative(copies[path])}")
             elif day := files.open_day(path):
@@ -46,7 +47,7 @@ class Timeline:
                     notice(f"{self._sources.relative(path)}: {text}")
             else:
                 self._pass_over(path, "it holds clock events, not device readings")
-        if not days:
+        if not (days or self._start):
             cause = "it holds only event files"
             raise SourceError(self._sources.root, cause, "Add the MLParamData files.")
         return days
@@ -56,8 +57,8 @@ class Timeline:
         self.passed_over[name] = reason
         notice(f"Passing over {name}: {reason}.")
 
-    def align(self, period: int | None, scratch: Path) -> None:
-        """Reads every file. Without a `period`, processed files stay as they are."""
+    def align(self, period: int | None, scratch: Path, covered: int = -(2**63)) -> None:
+        """Reads every file, for the rows after `covered`. With no `period`, processed ones stay."""
         streams = [day.streams_of(self.devices) for day in self.days]
         with progress("Aligning", len(streams), "files") as bar:
             for number, own in enumerate(streams):
@@ -67,13 +68,12 @@ class Timeline:
                 self.pieces.append(clock.Aligned(own, self.devices, step, path))
                 bar.update()
         self.pieces.sort(key=lambda piece: (piece.first_time, -piece.num_rows))
-        covered = -(2**63)
         for piece in self.pieces:
             if piece.num_rows:
                 piece.start = bisect.bisect_right(range(piece.num_rows), covered, key=piece.time_of)
                 covered = max(covered, piece.last_time)
             self._account_for(piece)
-        if not self.num_rows:
+        if not (self.num_rows or self._start):
             remedy = "Choose fewer `devices`, or a longer `period_ms`, with --config."
             cause = f"at no time do all of {listed(self.devices)} have a finite reading"
             raise SourceError(self._sources.root, cause, remedy)

@@ -8,6 +8,7 @@ import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan, hdf5
 from scitfds.building.features import features_for
+from scitfds.building.growth import Growth
 from scitfds.datasets.options import require
 from scitfds.formats.parts import Field, Key, Sources
 from scitfds.planning.split_names import check_fractions
@@ -84,10 +85,22 @@ class Builder(PartsBuilder, skip_registration=True):
         )
 
     def _plan(self, sources: Sources) -> Plan:
+        return self._plan_from(sources, 0)
+
+    def _plan_added(self, growth: Growth) -> Plan:
+        return self._plan_from(growth.whole, len(growth.stored.files))
+
+    def _plan_from(self, sources: Sources, start: int) -> Plan:
+        """The files before `start` count only for the choice of splits."""
         config = self.builder_config
-        headers = universes.read_headers(sources, config.cube_size)
+        headers = universes.read_headers(
+            Sources(sources.root, sources.files[start:]), config.cube_size
+        )
         names = [sources.relative(path) for path in sources.files]
-        chosen = splits.assign(names, config.split_fractions, sources.root)
+        assigned = splits.assign(names, config.split_fractions, sources.root)
+        chosen = {
+            split: [n - start for n in some if n >= start] for split, some in assigned.items()
+        }
         first = headers[0]
         parameters = list(first.parameter_names)
         return Plan(

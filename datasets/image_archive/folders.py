@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from scitfds.errors import SourceError
@@ -31,9 +31,18 @@ class Meaning:
 class FolderLabels:
     """The split and the label of every image."""
 
-    def __init__(self, sources: Sources, found: Findings, label_list: Path | None) -> None:
+    def __init__(
+        self,
+        sources: Sources,
+        found: Findings,
+        label_list: Path | None,
+        stored: Sequence[ImageBatch],
+    ) -> None:
+        """`stored` are in the dataset already. Only their names count."""
+
         def every_path() -> Iterator[str]:
-            return (path for examined in found.usable for path in self._paths(examined.batch))
+            batches = (*stored, *(examined.batch for examined in found.usable))
+            return (path for batch in batches for path in self._paths(batch))
 
         self._sources = sources
         # A class keeps its number even if all its images are skipped.

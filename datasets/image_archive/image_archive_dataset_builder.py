@@ -1,5 +1,6 @@
 """Labelled images from class folders, zips, tars and HDF5 files."""
 
+import dataclasses
 import itertools
 import os
 from collections import Counter
@@ -10,11 +11,12 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan
+from scitfds.building.growth import Growth
 
 # Not relative: `tfds build` imports this file under a name that cluster workers do not know.
 from scitfds.datasets.image_archive import checking, containers, encoded, from_hdf5, imagenet
 from scitfds.datasets.image_archive.config import Config, encoded_image, features
-from scitfds.datasets.image_archive.containers import kind_of_other, printable
+from scitfds.datasets.image_archive.containers import ImageBatch, kind_of_other, printable
 from scitfds.datasets.image_archive.folders import FolderLabels
 from scitfds.datasets.image_archive.images import HEAD_BYTES, has_image_suffix, starts_like_image
 from scitfds.datasets.image_archive.nested_archives import is_archive
@@ -77,7 +79,7 @@ class Builder(PartsBuilder, skip_registration=True):
 
     def _plan(self, sources: Sources) -> Plan:
         others = self._other_files.copy()
-        files = [f for f in sources.files if not _is_hdf5(f) and f.name not in imagenet.LABEL_LISTS]
+        files = _containers(sources)
         if stacks := self._find_stacks(sources, files, others):
             plan = from_hdf5.plan(sources, stacks, self.builder_config)
         else:
@@ -90,6 +92,15 @@ class Builder(PartsBuilder, skip_registration=True):
             notice(f"Passed over {others.total():,} of the files as not images: {_tally(others)}.")
             plan.notes["passed_over"] = {printable(kind): n for kind, n in others.most_common()}
         return plan
+
+    def _plan_added(self, growth: Growth) -> Plan:
+        sources, stored = growth.whole, _containers(growth.stored)
+        if not stored:
+            return growth.only_new(self._plan(sources))
+        files, others = _containers(growth.added), Counter[str]()
+        self._find_stacks(growth.added, [*stored, *files], others)
+        named = [dataclasses.replace(b, contents=None) for b in _batches(sources, stored, others)]
+        return self._plan_files(sources, files, others, named)
 
     def _find_stacks(
         self, sources: Sources, files: list[Path], others: Counter[str]
@@ -108,15 +119,18 @@ class Builder(PartsBuilder, skip_registration=True):
             stacks += found
         return stacks
 
-    def _plan_files(self, sources: Sources, files: list[Path], others: Counter[str]) -> Plan:
-        config, sizes = self.builder_config, {path: path.stat().st_size for path in files}
+    def _plan_files(
+        self,
+        sources: Sources,
+        files: list[Path],
+        others: Counter[str],
+        stored: Sequence[ImageBatch] = (),
+    ) -> Plan:
+        config, size = self.builder_config, sum(path.stat().st_size for path in files)
         packed = [path for path in files if is_archive(path.name)]
-        loose = ((sources.relative(p), size) for p, size in sizes.items() if not is_archive(p.name))
-        inside = (containers.in_archive(path, others) for path in packed)
-        batches = itertools.chain(containers.in_folder(sources.root, loose), *inside)
-        found = checking.Findings(batches, sum(sizes.values()), config)
-        label_list = next((f for f in sources.files[-1:] if f.name in imagenet.LABEL_LISTS), None)
-        labels = FolderLabels(sources, found, label_list)
+        found = checking.Findings(_batches(sources, files, others), size, config)
+        label_list = next((f for f in sources.files if f.name in imagenet.LABEL_LISTS), None)
+        labels = FolderLabels(sources, found, label_list, stored)
         if labels.classes:
             notice(f"Classes ({len(labels.classes):,}): {checking.some(labels.classes, 8)}.")
         plan = encoded.plan(sources, found, labels.classes, labels.of, config.bit_depth)
@@ -134,6 +148,17 @@ class Builder(PartsBuilder, skip_registration=True):
 
     def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, object]]]:
         return encoded.examples(part) if part.stop is None else from_hdf5.pixel_examples(part)
+
+
+def _containers(sources: Sources) -> list[Path]:
+    """The images and archives."""
+    return [f for f in sources.files if not _is_hdf5(f) and f.name not in imagenet.LABEL_LISTS]
+
+
+def _batches(sources: Sources, files: list[Path], others: Counter[str]) -> Iterable[ImageBatch]:
+    loose = ((sources.relative(p), p.stat().st_size) for p in files if not is_archive(p.name))
+    inside = (containers.in_archive(path, others) for path in files if is_archive(path.name))
+    return itertools.chain(containers.in_folder(sources.root, loose), *inside)
 
 
 def _is_hdf5(path: Path) -> bool:

@@ -13,12 +13,14 @@ import numpy as np
 import tensorflow_datasets as tfds
 from etils import epath
 
-from scitfds.building import plain, run
+from scitfds.building import appending, plain, run
 from scitfds.building.checksums import checksums_file
 from scitfds.building.features import exact_features
 from scitfds.building.generation import Keyed
-from scitfds.errors import DatasetError, SourceError
-from scitfds.formats.discovery import find_files
+from scitfds.building.growth import Growth
+from scitfds.building.versions import grown_versions
+from scitfds.errors import DatasetError, SourceError, UsageError
+from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.manifest import REBUILD
@@ -102,6 +104,11 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         except (OSError, TypeError):  # defined in a notebook
             return None
 
+    @property
+    def versions(self) -> list[tfds.core.Version]:
+        """TFDS takes the first that fits, so a builder stands for the newest appended version."""
+        return [*grown_versions(self), *super().versions]
+
     def _find_sources(self, dl_manager: tfds.download.DownloadManager) -> Sources:
         """Every file that the build reads. Must be quick: it also decides on reuse."""
         root = tfds_private.manual_dir(dl_manager)
@@ -116,6 +123,15 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     @abc.abstractmethod
     def _plan(self, sources: Sources) -> Plan:
         """Checks the headers of `sources.files` and cuts them into parts."""
+
+    def _plan_added(self, growth: Growth) -> Plan:
+        """The parts of the new sources, with the description of the whole."""
+        if not self.PARTS_READ_ONE_FILE:
+            raise UsageError("the builder's parts read each other's files")
+        plan = growth.only_new(self._plan(growth.whole))
+        if growth.info.disable_shuffling:
+            growth.check_order(sorted(growth.whole.files, key=natural_key))
+        return plan
 
     @abc.abstractmethod
     def _generate_examples(self, part: Part) -> Iterable[Keyed]:
@@ -151,16 +167,18 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         workers: int | None = None,
         scheduler: str | None = None,
         plain: bool | None = None,
+        append: bool = False,
     ) -> None:
         """Builds the dataset, or checks that the stored one is up to date.
 
-        Takes TFDS's arguments, and three more. Under `tfds build`, those come from the
+        Takes TFDS's arguments, and four more. Under `tfds build`, three come from the
         environment: SCITFDS_WORKERS, SCITFDS_SCHEDULER and SCITFDS_PLAIN=1.
 
         Args:
             workers: Threads. Default: the cores that this process may use.
             scheduler: The address of a Dask scheduler to build on.
             plain: Use TFDS's own single-threaded flow.
+            append: Build only the sources that are new, into the next minor version.
         """
         config = download_config or tfds.download.DownloadConfig()
         if config.download_mode == tfds.GenerateMode.UPDATE_DATASET_INFO:
@@ -168,7 +186,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             return
         options = download_dir, file_format or self._file_format, workers, scheduler, plain
         try:
-            run.Build(self, config, *options).run()
+            (appending.Append if append else run.Build)(self, config, *options).run()
             self._damage = None
         finally:
             self._current_info = None
@@ -191,10 +209,16 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             raise self._damage
         return super().as_dataset(*args, **options)
 
-    def _make_plan(self, sources: Sources, scratch_dir: Path) -> Plan:
+    def _make_plan(self, sources: Sources, scratch_dir: Path, growth: Growth | None = None) -> Plan:
         """Plans, and makes `self.info` describe the dataset to be built."""
         self._scratch_dir = scratch_dir
-        plan = self._plan(sources)
+        plan = self._plan(sources) if growth is None else self._plan_added(growth)
+        if growth and (growth.info.metadata or {}).get("synthetic"):
+            plan = dataclasses.replace(plan, synthetic=True)
+        self._describe(plan)
+        return plan
+
+    def _describe(self, plan: Plan) -> None:
         info = self._info()
         features = info.features if plan.features is None else plan.features
         tfds_private.set_features(info, exact_features(features))
@@ -207,7 +231,6 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         info.as_proto.description = marked
         info.as_proto.disable_shuffling |= plan.ordered
         self._current_info, self._shared = info, plan.shared
-        return plan
 
     def _split_generators(
         self, dl_manager: tfds.download.DownloadManager
@@ -224,6 +247,8 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     def __getstate__(self) -> dict[str, tuple]:
         arguments = {**tfds_private.constructor_arguments(self), "file_format": self._file_format}
+        if self.is_prepared():  # a later append must not move it
+            arguments["version"] = str(self.version)
         if isinstance(config := arguments["config"], tfds.core.BuilderConfig):
             # By value: `tfds build FOLDER` imports the config's class under a passing name.
             arguments["config"] = config.name if config in self.BUILDER_CONFIGS else vars(config)

@@ -1,27 +1,32 @@
 """`scitfds.convert`: the builder for a conversion that was planned from the user's files."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building.builder import PartsBuilder, Plan
 from scitfds.building.features import features_for
+from scitfds.building.growth import Growth, differences
 from scitfds.building.naming import check_name
-from scitfds.building.staleness import stat_sources
-from scitfds.errors import DatasetError
+from scitfds.building.staleness import rebased, stat_sources
+from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.discovery import natural_key
 from scitfds.formats.parts import Part, Rows, Sources
 from scitfds.formats.registry import format_of
 from scitfds.formats.tables import Table
 from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Choices
-from scitfds.planning.conversion import Conversion
+from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.decide import decide
+from scitfds.planning.propose.metadata import TOO_LARGE, extended
+from scitfds.planning.propose.proposal import Earlier
 from scitfds.planning.read.parts import kept_rows, read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
@@ -44,17 +49,24 @@ class Converted(PartsBuilder, skip_registration=True):
     ) -> None:
         """`command` is how the command line for this conversion starts, for questions."""
         self.name, self._files, self._choices, self._command = name, files, choices, command
+        self._surveys: dict[SourceFiles, Survey] = {}
         self.PARTS_READ_ONE_FILE = not choices.beside
         super().__init__(data_dir=data_dir)
 
-    @functools.cached_property
-    def _survey(self) -> Survey:
-        return Survey(self._files, self._choices)
+    def _survey(self, sources: Sources) -> Survey:
+        """Of those of the given files that are among `sources`."""
+        given = set(self._files.paths)
+        paths = tuple(path for path in sources.files if path in given)
+        files = dataclasses.replace(self._files, root=sources.root, paths=paths)
+        return self._surveys.setdefault(files, Survey(files, self._choices))
 
     @functools.cached_property
     def conversion(self) -> Conversion:
+        return self._decided(self._survey(Sources(self._files.root, self._files.paths)))
+
+    def _decided(self, survey: Survey) -> Conversion:
         # With --overwrite, a user can try one answer to a question after another.
-        return decide(self._survey, self._choices, lambda _: [*self._command, "--overwrite"])
+        return decide(survey, self._choices, lambda _: [*self._command, "--overwrite"])
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(builder=self)
@@ -70,24 +82,76 @@ class Converted(PartsBuilder, skip_registration=True):
 
     def _find_sources(self, dl_manager: tfds.download.DownloadManager) -> Sources:
         root, paths = self._files.root, self._files.paths
-        # If no file of the last build has changed, neither have its links: no survey is needed.
+        known, linked = set[Path](), list[Path]()
+        # If no file of the last build has changed, neither have its links: they need no survey.
         with contextlib.suppress(DatasetError, OSError):
             if stored := read_manifest(self.data_dir):
-                linked = (root / name for name in stored.linked)
-                if stat_sources(sources := Sources(root, (*paths, *linked))) == stored.sources:
-                    return sources
+                stored = rebased(stored, Sources(root, paths))
+                files = [root / file.path for file in stored.sources]
+                reached = [root / name for name in stored.linked]
+                is_kept = set(files) <= {*paths, *reached}
+                if is_kept and stat_sources(Sources(root, tuple(files))) == stored.sources:
+                    known, linked = set(files), reached
+        if new := tuple(path for path in paths if path not in known):
+            linked += self._survey(Sources(root, new)).linked
         table = [Path(self._choices.table)] if self._choices.table else []
-        return Sources(root, tuple(dict.fromkeys((*paths, *self._survey.linked, *table))))
+        return Sources(root, tuple(dict.fromkeys((*paths, *linked, *table))))
 
     def _plan(self, sources: Sources) -> Plan:
-        conversion, files = self.conversion, self._files
-        for line in report.build_notices(conversion):
+        survey = self._survey(sources)
+        if survey.files != self._files:  # the first version of several
+            self.conversion = self._decided(survey)
+        return self._announced(self._planned(sources, survey))
+
+    def _plan_added(self, growth: Growth) -> Plan:
+        """From the new files alone, if they say all that the stored ones do. Otherwise from all."""
+        whole, alone = self._survey(growth.whole), self._survey(growth.added)
+        if self._choices.in_order:
+            wanted = set(whole.files.paths)
+            growth.check_order([path for path in self._files.paths if path in wanted])
+        for file in {*alone.linked}.intersection(whole.files.paths).intersection(
+            growth.stored.files
+        ):
+            raise UsageError(f"it links to {file}, whose rows are stored already")
+        names = {*map(whole.files.relative, growth.stored.files)}
+        sequences = cast(
+            int | None, growth.notes.get("sequences", None if self._choices.steps else 0)
+        )
+        if sequences is not None and alone.files.paths:
+            with contextlib.suppress(SourceError, UsageError):
+                earlier = Earlier(names, growth.counts, sequences)
+                self.conversion = conversion_of(alone, self._choices, earlier)
+                if plan := self._planned_alone(growth, alone):
+                    return self._announced(plan)
+        self.conversion = conversion_of(whole, self._choices, Earlier(names, growth.counts, 0))
+        return self._announced(self._planned(growth.whole, whole))
+
+    def _planned_alone(self, growth: Growth, survey: Survey) -> Plan | None:
+        stored, skipped = dict((growth.info.metadata or {}).items()), self.conversion.skipped
+        stored.pop("synthetic", None)
+        # An array that is too large for the metadata may be an axis that the files must share.
+        if stored.pop("skipped", {}) != skipped or any(TOO_LARGE in s for s in skipped.values()):
+            return None
+        if (metadata := extended(stored, self.conversion.described)) is None:
+            return None
+        metadata |= {"skipped": {**skipped}} if skipped else {}
+        plan = dataclasses.replace(self._planned(growth.whole, survey), metadata=metadata)
+        self._describe(plan)
+        return None if any(differences(self.info, growth.info)) else plan
+
+    def _announced(self, plan: Plan) -> Plan:
+        for line in report.build_notices(self.conversion):
             console.notice(console.printable(line))
-        count = len(files.paths)
+        return plan
+
+    def _planned(self, sources: Sources, survey: Survey) -> Plan:
+        conversion, files = self.conversion, self._survey(sources).files
+        count, given = len(files.paths), set(files.paths)
         what = files.paths[0].name if count == 1 else f"{count:,} {files.format.name} files"
         notes: dict[str, Json] = {
-            "linked": [sources.relative(path) for path in sources.files[count:]],
+            "linked": [sources.relative(path) for path in sources.files if path not in given],
             "passed_over": [*map(files.relative, files.passed_over)],
+            **({"sequences": conversion.num_sequences} if self._choices.steps else {}),
         }
         description = f"Converted from {what}. One example is {conversion.example}."
         return Plan(
@@ -97,7 +161,7 @@ class Converted(PartsBuilder, skip_registration=True):
             description=console.printable(description),
             ordered=self._choices.in_order,
             metadata=conversion.metadata,
-            synthetic=self._survey.synthetic,
+            synthetic=survey.synthetic,
             notes=notes,
             shared=conversion.tables,
         )
@@ -129,6 +193,7 @@ def convert(
     name: str | None = None,
     data_dir: PathLike | None = None,
     overwrite: bool = False,
+    append: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     plan: PathLike | None = None,
@@ -142,6 +207,7 @@ def convert(
         source: A file, a folder or a glob, or several.
         name: What `tfds.load` will know the dataset by.
         overwrite: Replace a stored dataset. Otherwise it is reused, if nothing has changed.
+        append: Read only the files that are new, and store the whole as the next minor version.
         workers: Threads. Default: the cores that this process may use.
         scheduler: The address of a Dask scheduler to build on.
         plan: A saved plan. It supplies the source, name and options that are not given here.
@@ -154,7 +220,9 @@ def convert(
     builder = Converted(name, files, request.choices, request.command(name, data_dir), data_dir)
     mode = {"download_mode": tfds.GenerateMode.REUSE_CACHE_IF_EXISTS} if overwrite else {}
     config = tfds.download.DownloadConfig(**mode)
-    builder.download_and_prepare(download_config=config, workers=workers, scheduler=scheduler)
+    builder.download_and_prepare(
+        download_config=config, workers=workers, scheduler=scheduler, append=append
+    )
     return builder
 
 

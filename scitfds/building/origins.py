@@ -40,8 +40,7 @@ def write_origins(
     """`stored_order` is how many are stored, and the place of each among those generated."""
     numbers: dict[str, int] = {}
     so_far: dict[str, int] = collections.Counter()
-    places_path, names_path = origin_paths(folder, split)
-    with tempfile.TemporaryFile(dir=folder) as generated, open(places_path, "wb") as file:
+    with tempfile.TemporaryFile(dir=folder) as generated:
         last_row = 0
         for part, count in (pair for pair in counted_parts if pair[1]):
             names = [*map(sources.relative, builder._origin_files(part))][:count]
@@ -55,11 +54,28 @@ def write_origins(
             last_row = max(last_row, int(some["row"].max()))
             generated.write(some.data)
         generated.flush()
-        widths = (np.min_scalar_type(n).newbyteorder("<") for n in (len(numbers), last_row))
-        narrow = np.dtype(list(zip(("file", "row"), widths, strict=True)))
-        header = {"descr": narrow.descr, "fortran_order": False, "shape": stored_order[:1]}
-        np.lib.format.write_array_header_1_0(file, header)
         table = np.memmap(generated, _WIDE, "r")
-        for places in stored_order[1]:
-            file.write(table.take(places).astype(narrow).data)
-    names_path.write_text(json.dumps(list(numbers)))
+        pieces = ((some["file"], some["row"]) for some in map(table.take, stored_order[1]))
+        write_places(folder, split, list(numbers), stored_order[0], last_row, pieces)
+
+
+def write_places(
+    folder: Path,
+    split: str,
+    names: Sequence[str],
+    count: int,
+    last_row: int,
+    pieces: Iterable[tuple[np.ndarray, np.ndarray]],
+) -> None:
+    """Each piece has, for some examples, their files' places in `names` and their rows."""
+    places_path, names_path = origin_paths(folder, split)
+    widths = (np.min_scalar_type(n).newbyteorder("<") for n in (len(names), last_row))
+    narrow = np.dtype(list(zip(("file", "row"), widths, strict=True)))
+    with open(places_path, "wb") as file:
+        header = {"descr": narrow.descr, "fortran_order": False, "shape": (count,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for files, rows in pieces:
+            some = np.empty(len(files), narrow)
+            some["file"], some["row"] = files, rows
+            file.write(some.data)
+    names_path.write_text(json.dumps(names))

@@ -24,6 +24,7 @@ from scitfds.building.workspace import Workspace, read_receipt, write_receipt
 from scitfds.errors import DatasetError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.manifest import Shard, SourceFile, Split, parse_split
+from scitfds.storage.offsets import write_offsets
 from scitfds.support.console import notice, progress
 from scitfds.tf import tfds_private
 
@@ -140,7 +141,7 @@ class SplitWriter:
         if self.builder.info.file_format.value == "tfrecord":
             entries = ordering.read_entries(path, 0, order.num_examples, ordering.SORT_ENTRIES)
             sizes = (some["size"] for some in entries)
-            offsets = shards.write_offsets(self.work.staged, self.name, order.num_examples, sizes)
+            offsets = write_offsets(self.work.staged, self.name, order.num_examples, sizes)
         self._write_origins(order)
         starts = shards.file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
         return Split(written, order.num_bytes, offsets, starts)

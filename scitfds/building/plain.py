@@ -17,10 +17,11 @@ import tensorflow_datasets as tfds
 from scitfds.building.encoding import compress
 from scitfds.building.generation import Keyed, blaming, columns_of, conform_column
 from scitfds.building.origins import part_counts, write_origins
-from scitfds.building.shards import describe_shard, file_starts, write_offsets
+from scitfds.building.shards import describe_shard, file_starts
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Key, Part, Sources
 from scitfds.storage.manifest import Split
+from scitfds.storage.offsets import write_offsets
 from scitfds.storage.tfrecord.framing import record_lengths
 from scitfds.support import nests
 from scitfds.tf import tfds_private

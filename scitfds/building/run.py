@@ -14,22 +14,22 @@ from typing import TYPE_CHECKING
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds.building import disk, ownership, plain, staleness
+from scitfds.building import disk, ownership, plain, staleness, versions
 from scitfds.building.features import storable_features
 from scitfds.building.parallel import SplitWriter, plan_jobs
 from scitfds.building.runners import open_runner
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
-from scitfds.storage.manifest import FILENAME, Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.manifest import FILENAME, Increment, Manifest, SourceFile, Split, read_manifest
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES, file_xxh128
 from scitfds.support.console import format_bytes, is_quiet, notice
-from scitfds.support.types import Json, PathLike
+from scitfds.support.types import PathLike
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
 
 if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
+    from scitfds.building.builder import PartsBuilder, Plan
 
 # After bad input, less finished work than this is not worth leaving on disk.
 _WORTH_KEEPING_BYTES = 1 << 30
@@ -77,10 +77,16 @@ class Build:
         self.tfds_options = {key: given[key] for key in _TFDS_OPTIONS if given[key] != default[key]}
         if self.file_format not in (None, "tfrecord"):
             self.tfds_options["file_format"] = self.file_format
+        self.started_at = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
 
     @property
-    def options(self) -> dict[str, Json]:
-        return json.loads(json.dumps(self.builder._options(), default=str))
+    def settings(self) -> staleness.Settings:
+        builder = self.builder
+        options = json.loads(json.dumps(builder._options(), default=str))
+        is_grown = builder.version > builder.canonical_version
+        is_grown &= str(builder.version) not in map(str, builder.supported_versions)
+        grown_from = str(builder.canonical_version) * is_grown
+        return staleness.Settings(options, self.tfds_options, grown_from)
 
     def run(self) -> None:
         work = self.work
@@ -104,16 +110,20 @@ class Build:
     def _reused(self, folder: Path) -> bool:
         if self.config.download_mode.overwrite_dataset or not ownership.written_files(folder):
             return False
+        stored = self._manifest(folder)
+        is_told = self.config.manual_dir is not None or not self.builder.USES_MANUAL_DIR
+        sources = self.builder._find_sources(self.downloads) if is_told else None
+        staleness.refuse_if_stale(folder, stored, self.settings, sources)
+        notice(f"Reusing {folder}: it is up to date.")
+        return True
+
+    def _manifest(self, folder: Path) -> Manifest:
         if (stored := read_manifest(folder)) is None:
             cause = "it has no scitfds manifest, so there is no telling what it was built from"
             raise DatasetError(folder, cause, staleness.OVERWRITE)
         if self.builder._damage:
             raise self.builder._damage
-        is_told = self.config.manual_dir is not None or not self.builder.USES_MANUAL_DIR
-        sources = self.builder._find_sources(self.downloads) if is_told else None
-        staleness.refuse_if_stale(folder, stored, self.options, self.tfds_options, sources)
-        notice(f"Reusing {folder}: it is up to date.")
-        return True
+        return stored
 
     def _build(self) -> None:
         builder, work = self.builder, self.work
@@ -121,36 +131,54 @@ class Build:
         ownership.check_room(work.target, sources=sources.files)
         stats = staleness.stat_sources(sources)
         plan = builder._make_plan(sources, work.scratch)
-        info = builder.info
-        info.set_file_format(self.file_format, override=True)
-        info.set_nondeterministic_order(self.config.nondeterministic_order)
-        splits = self._write_splits(plan.splits, sources, stats)
-        for name, split in splits.items():
-            rows = sum(shard.num_examples for shard in split.shards)
-            starts = {*split.file_starts, *(n for n in builder._series_starts(name) if n < rows)}
-            splits[name] = dataclasses.replace(split, file_starts=sorted(starts))
+        splits = self._write(plan, sources, stats)
         for name in plan.splits.keys() - splits.keys():
             notice(f"Split '{name}' has no examples and is left out.")
+        self._publish(work.staged, plan, sources, stats, splits, [])
+
+    def _write(self, plan: Plan, sources: Sources, stats: list[SourceFile]) -> dict[str, Split]:
+        """Into the staged folder."""
+        builder = self.builder
+        builder.info.set_file_format(self.file_format, override=True)
+        builder.info.set_nondeterministic_order(self.config.nondeterministic_order)
+        splits = self._write_splits(plan.splits, sources, stats)
+        for name, split in splits.items():
+            series = (row for row in builder._series_starts(name) if row < split.num_examples)
+            splits[name] = dataclasses.replace(
+                split, file_starts=sorted({*split.file_starts, *series})
+            )
         for change in staleness.changed_files(stats, sources):
             cause = f"{change} during the build"
             raise SourceError(sources.root, cause, "Wait until it is written, then build again.")
+        return splits
+
+    def _publish(
+        self,
+        folder: Path,
+        plan: Plan,
+        sources: Sources,
+        stats: list[SourceFile],
+        splits: dict[str, Split],
+        increments: list[Increment],
+    ) -> None:
+        builder, info, work = self.builder, self.builder.info, self.work
         info.download_size = self.downloads.downloaded_size
-        files = _write_info(builder, splits, work.staged)
         Manifest(
             name=builder.name,
-            options=self.options,
-            tfds_options=self.tfds_options,
+            **self.settings._asdict(),
             source_root=str(sources.root),
             sources=stats,
             splits=splits,
             synthetic=plan.synthetic,
             notes=plan.notes,
             scitfds_version=scitfds.__version__,
-            built_at=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
-            files=files,
-        ).write(work.staged)
+            built_at=self.started_at,
+            files=_write_info(builder, splits, folder),
+            increments=increments,
+        ).write(folder)
         tfds_private.save_default_config(builder)
-        work.publish()
+        versions.announce(Path(builder.data_dir))
+        work.publish(folder)
         counts = ", ".join(f"{name} {split.num_examples:,}" for name, split in info.splits.items())
         notice(f"Built {work.target}: {counts} ({format_bytes(info.dataset_size)}).")
 

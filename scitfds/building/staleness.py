@@ -1,8 +1,10 @@
 """Whether a stored dataset is what a build would make now."""
 
+import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from scitfds.errors import DatasetError
 from scitfds.formats.parts import Sources
@@ -17,6 +19,7 @@ from scitfds.storage.tfrecord.framing import file_xxh128
 from scitfds.support.types import Json
 
 OVERWRITE = "Build it again with --overwrite, or choose another --data_dir."
+_APPEND = "Add them with --append, or build it all again with --overwrite."
 _SHOWN = 5
 
 
@@ -24,33 +27,82 @@ def stat_sources(sources: Sources) -> list[SourceFile]:
     return [SourceFile(sources.relative(file), *size_and_mtime(file)) for file in sources.files]
 
 
+class Settings(NamedTuple):
+    """All but the sources that shapes a dataset."""
+
+    options: dict[str, Json]
+    tfds_options: dict[str, Json]
+    grown_from: str
+
+
 def refuse_if_stale(
-    folder: Path,
-    stored: Manifest,
-    options: Mapping[str, Json],
-    tfds_options: Mapping[str, Json],
-    sources: Sources | None,
+    folder: Path, stored: Manifest, settings: Settings, sources: Sources | None
 ) -> None:
     """With `sources` None, only the recorded files that are still in place are compared."""
-    if stored.trial_limit not in (None, tfds_options.get("max_examples_per_split")):
-        cause = f"it is a trial build, truncated by --max_examples_per_split {stored.trial_limit}"
-        raise DatasetError(folder, cause, OVERWRITE)
-    # A TFDS flag that is not given again is no change: it does not alter the examples.
-    given = {**stored.tfds_options, **tfds_options}
-    changes = [*_changed(stored.options, options), *_changed(stored.tfds_options, given)]
     if sources is None:
         modified = modified_sources(stored.source_root, stored.sources)
-        changes += (f"{path} has changed" for path in modified)
-    else:
-        changes += changed_files(stored.sources, sources)
+        changes = [f"{path} has changed" for path in modified]
+        _refuse(folder, [*_other_changes(folder, stored, settings), *changes], OVERWRITE)
+    elif new := new_files(folder, rebased(stored, sources), settings, sources):
+        _refuse(folder, [f"{path} is new" for path in new], _APPEND)
+
+
+def new_files(
+    folder: Path, stored: Manifest, settings: Settings, sources: Sources
+) -> tuple[Path, ...]:
+    """Refuses if more has happened than that files were added."""
+    known = {file.path for file in stored.sources}
+    new = tuple(file for file in sources.files if sources.relative(file) not in known)
+    if new:  # a conversion's order of files is its builder's to judge
+        order = {"order": stored.options.get("order")}
+        settings = settings._replace(options=settings.options | order)
+    old = Sources(sources.root, tuple({*sources.files}.difference(new)))
+    changes = [*_other_changes(folder, stored, settings), *changed_files(stored.sources, old)]
+    _refuse(folder, changes and [*changes, *(f"{path} is new" for path in new)], OVERWRITE)
+    return new
+
+
+def rebased(stored: Manifest, sources: Sources) -> Manifest:
+    """With names from a higher root, where new files have come in folders beside the old one."""
+    root, before = sources.root, Path(stored.source_root)
+    if root not in before.parents or all(before in file.parents for file in sources.files):
+        return stored
+    if not {before / file.path for file in stored.sources[:1]} <= {*sources.files}:
+        return stored
+
+    def moved(name: str) -> str:
+        return Sources(root, ()).relative(before / name)
+
+    return dataclasses.replace(
+        stored,
+        source_root=str(root),
+        sources=[dataclasses.replace(file, path=moved(file.path)) for file in stored.sources],
+        notes=stored.notes | ({"linked": [*map(moved, stored.linked)]} if stored.linked else {}),
+        increments=[dataclasses.replace(one, root=moved(one.root)) for one in stored.history("")],
+        xxh128="" if stored.xxh128 == stored.digest else stored.xxh128,
+    )
+
+
+def _other_changes(folder: Path, stored: Manifest, settings: Settings) -> Iterator[str]:
+    if stored.trial_limit not in (None, settings.tfds_options.get("max_examples_per_split")):
+        cause = f"it is a trial build, truncated by --max_examples_per_split {stored.trial_limit}"
+        raise DatasetError(folder, cause, OVERWRITE)
+    if stored.grown_from not in ("", settings.grown_from):
+        yield f"its builder's VERSION has changed from {stored.grown_from}"
+    yield from _changed(stored.options, settings.options)
+    # A TFDS flag that is not given again is no change: it does not alter the examples.
+    yield from _changed(stored.tfds_options, stored.tfds_options | settings.tfds_options)
     for shard in (shard for split in stored.splits.values() for shard in split.shards):
         if not (path := folder / shard.name).is_file() or path.stat().st_size != shard.size:
-            changes.append(f"its shard {shard.name} has been cut or removed")
-    changes += (f"its {name} is {fault}" for name, fault in altered_descriptions(folder, stored))
+            yield f"its shard {shard.name} has been cut or removed"
+    yield from (f"its {name} is {fault}" for name, fault in altered_descriptions(folder, stored))
+
+
+def _refuse(folder: Path, changes: Sequence[str], remedy: str) -> None:
     if changes:
         more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
         cause = f"since this dataset was built, {'; '.join(changes[:_SHOWN])}{more}"
-        raise DatasetError(folder, cause, OVERWRITE)
+        raise DatasetError(folder, cause, remedy)
 
 
 def altered_descriptions(folder: Path, stored: Manifest) -> Iterator[tuple[str, str]]:

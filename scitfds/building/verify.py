@@ -1,9 +1,9 @@
 """Checks a built dataset: its files against its manifest, and its values against its sources."""
 
 import array
+import collections
 import hashlib
 import itertools
-import json
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,17 +14,20 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building.builder import PartsBuilder
-from scitfds.building.features import class_names, proto_nodes, storable_features
+from scitfds.building.features import proto_nodes
+from scitfds.building.growth import Growth, differences, joined_notes
 from scitfds.building.plain import checked_examples
 from scitfds.building.staleness import altered_descriptions
 from scitfds.errors import DatasetError
 from scitfds.formats.hdf5.blocks import plain_reads
-from scitfds.formats.parts import Part
+from scitfds.formats.parts import Part, Sources
+from scitfds.storage.locating import built_versions
 from scitfds.storage.manifest import Manifest, Shard, Split
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, read_records, record_lengths
 from scitfds.support import nests
 from scitfds.support.console import progress
 from scitfds.support.machine import usable_cores
+from scitfds.support.types import Json
 from scitfds.tf import tfds_private
 
 _SHOWN = 10
@@ -97,29 +100,37 @@ def source_problems(
     with tempfile.TemporaryDirectory() as scratch, plain_reads():
         config = tfds.download.DownloadConfig(manual_dir=manual_dir)
         sources = builder._find_sources(tfds_private.download_manager(builder, scratch, config))
-        plan, folder = builder._make_plan(sources, Path(scratch)), Path(stored.data_dir)
-        yield from _meaning_problems(builder.info, stored, folder)
-        for name in dict.fromkeys([*manifest.splits, *plan.splits]):
-            yield from _split_problems(builder, manifest, folder, name, plan.splits.get(name, []))
-
-
-def _meaning_problems(
-    planned: tfds.core.DatasetInfo, stored: tfds.core.DatasetInfo, folder: Path
-) -> Iterator[str]:
-    """Equal records are equal values only if they are described alike."""
-    features, displaced = storable_features(planned.features)
-    if features.to_proto() != stored.features.to_proto():
-        yield f"{folder / 'features.json'}: its types or shapes are not those of the sources"
-    if class_names(features) != class_names(stored.features):
-        yield f"{folder}: its class names (*.labels.txt) are not those of the sources"
-    for key in ("units", "class_names", "columns", "time"):
-        expected = {**planned.metadata.get(key, {}), **(displaced if key == "class_names" else {})}
-        if json.loads(json.dumps(expected)) != (stored.metadata or {}).get(key, {}):
-            yield f"{folder / 'metadata.json'}: its '{key}' are not those of the sources"
+        folder, counts = Path(stored.data_dir), collections.Counter[str]()
+        shards = {name: iter(split.shards) for name, split in manifest.splits.items()}
+        history, notes = manifest.history(str(stored.version)), dict[str, Json]()
+        # A dataset that has been appended to knows which sources went into which version.
+        has_grown = len(history) > 1 or folder.name in built_versions(folder.parent)[:-1]
+        files = [sources.root / file.path for file in manifest.sources]
+        ends = itertools.accumulate((step.num_sources for step in history), initial=0)
+        for step, (first, end) in zip(history, itertools.pairwise(ends), strict=True):
+            root = sources.root / step.root
+            own = Sources(root, tuple(files[first:end])) if has_grown else sources
+            growth = Growth(
+                folder, stored, Sources(root, tuple(files[:first])), own, dict(counts), notes
+            )
+            plan = builder._make_plan(own, Path(scratch), growth if first else None)
+            notes = joined_notes(notes, plan.notes)
+            for file, subject, names in differences(builder.info, stored):
+                yield f"{folder / file}: its {subject} are not those of the sources{names}"
+            for name in dict.fromkeys([*step.num_shards, *plan.splits]):
+                some = [*itertools.islice(shards.get(name, ()), step.num_shards.get(name, 0))]
+                counts[name] += sum(shard.num_examples for shard in some)
+                parts = plan.splits.get(name, [])
+                yield from _split_problems(builder, manifest, folder, name, some, parts)
 
 
 def _split_problems(
-    builder: PartsBuilder, manifest: Manifest, folder: Path, name: str, parts: Sequence[Part]
+    builder: PartsBuilder,
+    manifest: Manifest,
+    folder: Path,
+    name: str,
+    shards: Sequence[Shard],
+    parts: Sequence[Part],
 ) -> Iterator[str]:
     proto, compressed = builder.info.features.to_proto(), set()
     for path, node in proto_nodes(proto):
@@ -127,7 +138,6 @@ def _split_problems(
             node.tensor.encoding = "bytes"
             compressed |= {nests.joined(path), nests.joined((*path, "value"))}
     serialize = tfds.features.FeatureConnector.from_proto(proto).serialize_example
-    shards = manifest.splits[name].shards if name in manifest.splits else []
     count = sum(shard.num_examples for shard in shards)
 
     hash_key, table = tfds_private.key_hasher(name), array.array("Q")

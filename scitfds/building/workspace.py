@@ -132,14 +132,14 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
 
-    def publish(self) -> None:
-        """Makes the staged folder the dataset. Old data stays until the new is on disk."""
+    def publish(self, folder: Path) -> None:
+        """Makes a folder of this workspace the dataset. Old data stays until the new is on disk."""
         if self.target.exists():
-            ownership.check_room(self.target, ownership.names_in(self.staged))
-            for path in self.staged.iterdir():
+            ownership.check_room(self.target, ownership.names_in(folder))
+            for path in folder.iterdir():
                 with open(path, "rb") as file:
                     os.fsync(file.fileno())
             self.target.rename(self._replaced)
-        self.staged.rename(self.target)
+        folder.rename(self.target)
         self._settle_swap()
         self.clear(self.receipts, self.spill)

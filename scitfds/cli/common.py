@@ -34,6 +34,7 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("how to build")
     add = group.add_argument
     add("--overwrite", action="store_true", help="replace the dataset once the new one is complete")
+    add("--append", action="store_true", help="read only new files, into the next minor version")
     add("--workers", type=positive_int, metavar="N", help="threads (default: all usable cores)")
     add("--scheduler", metavar="ADDRESS", help="build on this dask.distributed cluster")
     add("--plain", action="store_true", help="use TFDS's own single-threaded flow")
@@ -65,6 +66,7 @@ def prepare(builder: PartsBuilder, args: argparse.Namespace, **download_config: 
         workers=args.workers,
         scheduler=args.scheduler,
         plain=args.plain or None,
+        append=args.append,
     )
     print(_load_line(builder, args.data_dir))
 

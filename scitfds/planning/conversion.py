@@ -19,7 +19,8 @@ from scitfds.planning.propose.meanings import (
     in_metadata,
     is_packed,
 )
-from scitfds.planning.propose.proposal import SourceTable
+from scitfds.planning.propose.metadata import Metadata
+from scitfds.planning.propose.proposal import Earlier, SourceTable
 from scitfds.planning.read.parts import count
 from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
 from scitfds.planning.survey import Survey
@@ -45,6 +46,8 @@ class Conversion:
     left_out: list[str]
     differing: list[str]  # between sources, and in no feature; as --carry would name them
     series_starts: Mapping[str, list[int]]  # by split: where a window must not run on
+    num_sequences: int
+    described: Mapping[str, Metadata]  # each source's metadata, by its label
 
     @property
     def counts(self) -> dict[str, int]:
@@ -64,8 +67,8 @@ class Conversion:
         return found
 
 
-def conversion_of(survey: Survey, choices: Choices) -> Conversion:
-    proposal = propose(survey, choices)
+def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = None) -> Conversion:
+    proposal = propose(survey, choices, earlier)
     path = proposal.tables[0].table.path
     inferred = _common_fields(*proposal.tables)
     check_example_size(path, least_bytes(inferred))
@@ -77,7 +80,8 @@ def conversion_of(survey: Survey, choices: Choices) -> Conversion:
         raise SourceError(path, "it holds no examples", "Point at other files.")
     if len(sources) > 1 and not choices.allow_mixed:
         _check_meanings(sources, fields, choices)
-    merged = metadata.merged({source.label: source.metadata for source in sources})
+    described = {source.label: source.metadata for source in sources}
+    merged = metadata.merged(described)
     origins = [new_names.get(name, name) for name in proposal.origins]
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
     notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
@@ -97,6 +101,8 @@ def conversion_of(survey: Survey, choices: Choices) -> Conversion:
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
         differing=differing,
         series_starts=splitting.series_starts(sources, parts) if has_gaps else {},
+        num_sequences=proposal.num_sequences,
+        described=described,
     )
 
 

@@ -77,3 +77,11 @@ def check_fractions(fractions: Sequence[float]) -> None:
             "split_fractions must be the shares of train, validation and test, adding up to 1 "
             f"with train above 0, such as [0.8, 0.1, 0.1]. Got {fractions!r}."
         )
+
+
+def in_last_split(name: str) -> str:
+    """The notice for rows that are appended to splits which follow one another."""
+    return (
+        f"The splits are consecutive runs of rows, so the new rows go to '{name}', the last. "
+        "To divide all rows afresh, build with --overwrite."
+    )

@@ -13,7 +13,7 @@ import xxhash
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Part
 from scitfds.planning import names
-from scitfds.planning.choices import Choices, is_split_name
+from scitfds.planning.choices import is_split_name
 from scitfds.planning.keys import KeyColumn, find_feature
 from scitfds.planning.propose.carry import FILE
 from scitfds.planning.propose.proposal import Proposal, SourceTable
@@ -22,7 +22,7 @@ from scitfds.planning.propose.splits import DEFAULT
 from scitfds.planning.read.extended import runs_of
 from scitfds.planning.read.lookup import Keys
 from scitfds.planning.read.parts import PartRows, Splits, count, divided, kept_rows
-from scitfds.planning.split_names import SPLITS, split_named, split_of_file
+from scitfds.planning.split_names import SPLITS, in_last_split, split_named, split_of_file
 from scitfds.support.nests import KeyPath, flatten, joined
 
 UNASSIGNED = "unassigned"
@@ -33,10 +33,12 @@ Assignment = Callable[[Part[PartRows]], np.ndarray]
 
 
 def split_parts(proposal: Proposal) -> Splits:
-    sources, choices = proposal.tables, proposal.choices
+    sources, choices, earlier = proposal.tables, proposal.choices, proposal.earlier
     parts: Splits = {}
     totals: dict[str, int] = collections.Counter()
     for place, source in enumerate(sources):
+        if earlier and source.partition.file in earlier.files:
+            continue
         table, split = source.table, DEFAULT if choices.split_from else source.split
         # In a dataset kept in order, windows end wherever the parts' path changes.
         path = table.path / source.series if choices.in_order else table.path
@@ -44,31 +46,40 @@ def split_parts(proposal: Proposal) -> Splits:
         parts.setdefault(split, []).extend(own)
         totals[split] += table.num_rows
     if choices.split_from:
-        parts = _from_source(proposal, parts[DEFAULT])
+        parts = _from_source(proposal, parts.get(DEFAULT, []))
     if not choices.splits:
         return parts
-    split = DEFAULT if len(parts) > 1 else next(iter(parts))
-    if split not in parts or choices.splits.keys() & parts.keys() - {split}:
+    named = {split_of_file(file) or DEFAULT for file in earlier.files} if earlier else set()
+    split, *others = {*parts, *named}
+    split = DEFAULT if others else split
+    if (split not in parts and not earlier) or choices.splits.keys() & parts.keys() - {split}:
         raise UsageError(
             f"The source has the splits {names.listed(parts)}, and --splits divides 'train' into "
             "new ones. Choose other names, or add --no_splits to divide everything."
         )
-    some = parts.pop(split)
+    some = parts.pop(split, [])
     if choices.split_by:
         return {**_by_key(proposal, some, choices.split_by), **parts}
-    return {**divided(some, _by_position(some, choices), list(choices.splits)), **parts}
+    return {**divided(some, _by_position(proposal, some), list(choices.splits)), **parts}
 
 
-def _by_position(parts: Sequence[Part], choices: Choices) -> Assignment:
+def _by_position(proposal: Proposal, parts: Sequence[Part]) -> Assignment:
     """Row n has rank n x `stride`, and each split takes a run of ranks.
 
     With a stride near the golden section of the total, the rows are spread evenly, so a source
-    sorted by class gives every split its share of each.
+    sorted by class gives every split its share of each. Appended rows make up for what the
+    stored splits lack of their shares.
     """
-    total, first = count(parts), 0
+    choices, earlier, total, first = proposal.choices, proposal.earlier, count(parts), 0
     coprime = (n for n in itertools.count(round(total * _GOLDEN)) if math.gcd(n, total) == 1)
     stride = 1 if choices.in_order else next(coprime)
-    edges = [round(total * reached) for reached in itertools.accumulate(choices.splits.values())]
+    stored = [earlier.counts.get(name, 0) if earlier else 0 for name in choices.splits]
+    reached = itertools.accumulate(choices.splits.values(), initial=0.0)
+    wanted = np.diff([round((total + sum(stored)) * share) for share in reached])
+    edges = np.maximum(wanted - stored, 0).cumsum()
+    if earlier and choices.keep_order:
+        edges[:] = 0
+        proposal.notices.append(in_last_split([*choices.splits][-1]))
 
     def assign(part: Part) -> np.ndarray:
         nonlocal first
@@ -93,11 +104,11 @@ def _by_key(proposal: Proposal, parts: Sequence[Part], key: str) -> Splits:
         return np.concatenate([splits_of(keys)[places] for keys, places in read(part)])
 
     found = divided(parts, assign, list(shares))
-    total = count(parts)
+    total = max(1, count(parts))
     sizes = ", ".join(
         f"{k} {count(some):,} ({count(some) / total:.1%})" for k, some in found.items()
     )
-    if empty := [name for name, some in found.items() if not some]:
+    if not proposal.earlier and (empty := [name for name, some in found.items() if not some]):
         raise UsageError(
             f"--split_by {key} leaves {names.listed(empty)} empty: {sizes}. There are too few "
             "different keys for these shares. Give it a larger share, or choose another key."

@@ -12,6 +12,8 @@ from scitfds.errors import DatasetError, UsageError
 from scitfds.support.types import PathLike
 
 INFO_FILE = "dataset_info.json"
+VERSIONS_FILE = "scitfds_versions.json"
+FIRST_VERSION = "1.0.0"
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)")
 _VERSION_PATTERN = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)")
 
@@ -52,7 +54,7 @@ def find_folder(name: PathLike, data_dir: PathLike | None) -> str:
         settings = base / ".config" / "metadata.json"
         if settings.exists():
             base /= json.loads(settings.read_text())["default_config_name"]
-        if built := [v for v in _versions(base) if fnmatch.fnmatchcase(v, wanted or "*")]:
+        if built := [v for v in built_versions(base) if fnmatch.fnmatchcase(v, wanted or "*")]:
             return os.fspath(base / built[-1])
     there = [found for root in roots for found in list_names(root)]
     remedy = "Build it first (`scitfds build` or `scitfds convert`), or pass the right data_dir."
@@ -68,7 +70,7 @@ def _subfolders(folder: Path) -> list[Path]:
         return []
 
 
-def _versions(folder: Path) -> list[str]:
+def built_versions(folder: Path) -> list[str]:
     """Oldest first."""
     built = (c for c in _subfolders(folder) if _VERSION.fullmatch(c.name))
     names = [child.name for child in built if (child / INFO_FILE).exists()]
@@ -82,5 +84,5 @@ def list_names(data_dir: PathLike) -> list[str]:
         if dataset.name != "downloads":
             homes = {dataset.name: dataset}
             homes |= {f"{dataset.name}/{config.name}": config for config in _subfolders(dataset)}
-            names += [f"{n}:{v}" for n, home in homes.items() for v in _versions(home)]
+            names += [f"{n}:{v}" for n, home in homes.items() for v in built_versions(home)]
     return names

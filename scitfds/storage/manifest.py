@@ -14,7 +14,7 @@ from scitfds.errors import DatasetError
 from scitfds.storage.locating import path_of
 from scitfds.support.types import Json, PathLike
 
-T = TypeVar("T", "SourceFile", "Shard", "Split", "Manifest")
+T = TypeVar("T", "SourceFile", "Shard", "Split", "Increment", "Manifest")
 FILENAME = "scitfds_manifest.json"
 FORMAT_VERSION = 1
 REBUILD = "Restore it from a copy, or build the dataset again with --overwrite."
@@ -43,6 +43,21 @@ class Split:
     # In a dataset kept in source order: the rows at which another source file begins.
     file_starts: list[int] = dataclasses.field(default_factory=list)
 
+    @property
+    def num_examples(self) -> int:
+        return sum(shard.num_examples for shard in self.shards)
+
+
+@dataclasses.dataclass(frozen=True)
+class Increment:
+    """What one version added: the next so many of the sources, and of each split's shards."""
+
+    version: str
+    built_at: str
+    num_sources: int
+    num_shards: dict[str, int]
+    root: str = ""  # what was the source_root then, below today's
+
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
@@ -60,6 +75,14 @@ class Manifest:
     # The first release wrote neither.
     files: dict[str, str] = dataclasses.field(default_factory=dict)  # digests of the descriptions
     xxh128: str = ""
+    # Of a dataset that was appended to.
+    grown_from: str = ""  # the version in its builder's code
+    increments: list[Increment] = dataclasses.field(default_factory=list)
+
+    def history(self, version: str) -> list[Increment]:
+        """`version` is the dataset's own."""
+        shards = {name: len(split.shards) for name, split in self.splits.items()}
+        return self.increments or [Increment(version, self.built_at, len(self.sources), shards)]
 
     @property
     def digest(self) -> str:
@@ -78,7 +101,7 @@ class Manifest:
         return cast(list[str], self.notes.get("linked", []))
 
     def write(self, folder: Path) -> None:
-        content = json.loads(json.dumps(dataclasses.asdict(self)))  # as it will be read
+        content = json.loads(json.dumps(self, default=vars))  # as it will be read
         content["xxh128"] = _parse(content).digest
         (folder / FILENAME).write_text(json.dumps(content, indent=1))
 
@@ -101,7 +124,8 @@ def read_manifest(folder: PathLike) -> Manifest | None:
 def _parse(content: dict) -> Manifest:
     sources = [_known(SourceFile, source) for source in content["sources"]]
     splits = {name: parse_split(split) for name, split in content["splits"].items()}
-    return _known(Manifest, {**content, "sources": sources, "splits": splits})
+    steps = [_known(Increment, step) for step in content.get("increments", [])]
+    return _known(Manifest, {**content, "sources": sources, "splits": splits, "increments": steps})
 
 
 def parse_split(content: dict) -> Split:

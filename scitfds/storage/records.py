@@ -4,12 +4,14 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from scitfds.errors import DatasetError
 from scitfds.storage.dataset import StoredDataset, check_count
+from scitfds.storage.offsets import read_offsets
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.stores import ByteStore, LocalStore, Ranges, cannot_open
 from scitfds.storage.tfrecord import frame_kernels
@@ -17,7 +19,6 @@ from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, damaged
 
 _SCAN_RECORDS = 1 << 16
 _SCAN_THREADS = 8
-_MAP_OFFSETS_BYTES = 16 << 20
 
 # Lends a buffer of at least so many bytes.
 Scratch = Callable[[int], np.ndarray]
@@ -229,20 +230,9 @@ def select(stored: StoredDataset, split: SplitSpec) -> Selection:
 
 def _recorded_index(stored: StoredDataset, name: str, counts: dict[str, int]) -> RecordIndex | None:
     split = stored.manifest.splits[name] if stored.manifest else None
-    if split is None or split.offsets is None:
+    if split is None or (offsets := read_offsets(Path(stored.folder), split)) is None:
         return None
-    path = os.path.join(stored.folder, split.offsets)
-    try:
-        # Mapped copy-on-write, since a read-only array would need kernels of its own.
-        mapped = os.path.getsize(path) > _MAP_OFFSETS_BYTES
-        offsets = np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
-    except (OSError, ValueError, EOFError):
-        return None
-    if offsets.dtype != np.int64 or offsets.shape != (sum(counts.values()) + 1,):
-        return None
-    index = RecordIndex(LocalStore(list(counts)), list(counts.values()), offsets)
-    fits = np.diff(index.bases).tolist() == [shard.size for shard in split.shards]
-    return index if fits else None
+    return RecordIndex(LocalStore(list(counts)), list(counts.values()), offsets)
 
 
 def _scanned_index(counts: dict[str, int], touched: set[str]) -> RecordIndex:

@@ -121,6 +121,12 @@ def save_default_config(builder: Builder) -> None:
         _core("dataset_builder")._save_default_config_name(folder, default_config_name=name)
 
 
+def set_version(builder: Builder, version: tfds.core.Version) -> None:
+    """Points the builder at a version beside its present one."""
+    builder._version = version
+    builder._data_dir = os.path.join(os.path.dirname(builder._data_dir), str(version))
+
+
 def set_features(info: tfds.core.DatasetInfo, features: tfds.features.FeaturesDict) -> None:
     info._features = features
 

@@ -10,7 +10,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.propose import beside, carry
 from scitfds.planning.propose.groups import choose_grouping, is_one_record, records_in, stacked
-from scitfds.planning.propose.proposal import Partition, Proposal, nothing_usable
+from scitfds.planning.propose.proposal import Earlier, Partition, Proposal, nothing_usable
 from scitfds.planning.propose.records import propose_records
 from scitfds.planning.propose.rows import propose_rows
 from scitfds.planning.propose.side_table import add_columns
@@ -26,9 +26,9 @@ from scitfds.support.nests import flatten, joined
 _MOST_GAPS = 8
 
 
-def propose(survey: Survey, choices: Choices) -> Proposal:
+def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) -> Proposal:
     """The one plausible reading that `choices` allow. Raises an `Ambiguity` if there are more."""
-    format, proposal = survey.files.format, Proposal(choices)
+    format, proposal = survey.files.format, Proposal(choices, earlier)
     table = survey.table_at(Path(choices.table)) if choices.table else None
     in_use = {format.name, registry.format_of(table.path).name if table else None}
     for other in registry.FORMATS:

@@ -19,6 +19,7 @@ Section = dict[str, Json]
 # By the keys of `BY_FEATURE`, and a few more such as "arrays".
 Metadata = dict[str, Section]
 BY_SOURCE = "by_source"
+TOO_LARGE = "too large for metadata"
 BY_FEATURE = ("units", "class_names", "columns", "attributes")
 # Lengths of arrays.
 TINY, SHORT = 16, 256
@@ -81,7 +82,7 @@ class ShortArrays:
 
     def _read(self, reader: ArrayReader, array: Array) -> Json:
         if array.size > min(_MAX_VALUES, self._room) or array.nbytes > _MAX_BYTES:
-            reason = f"{array.summary} is no part of an example, and too large for metadata"
+            reason = f"{array.summary} is no part of an example, and {TOO_LARGE}"
             self._skipped[joined(array.path)] = reason
             return None
         self._room -= array.size
@@ -189,6 +190,24 @@ def merged(by_label: Mapping[str, Metadata]) -> Metadata:
     common, own = _agreed(list(by_label.values()), depth=3)
     differing: Section = {label: some for label, some in zip(by_label, own, strict=True) if some}
     return {**common, BY_SOURCE: differing} if differing else common
+
+
+def extended(stored: Metadata, by_label: Mapping[str, Metadata]) -> Metadata | None:
+    """`merged` with more sources. None if they differ in anything that the earlier ones do not."""
+    common = {key: some for key, some in stored.items() if key != BY_SOURCE}
+    differing = dict(stored.get(BY_SOURCE, {}))
+    usual = {_outline(some, 3) for some in differing.values()} or {_outline({}, 3)}
+    for label, described in by_label.items():
+        _, (lost, own) = _agreed([common, described], depth=3)
+        if lost or _outline(own, 3) not in usual:
+            return None
+        differing.update({label: own} if own else {})
+    return {**common, BY_SOURCE: differing} if differing else common
+
+
+def _outline(value: Json, depth: int) -> frozenset[object]:
+    items = value.items() if depth and isinstance(value, dict) else ()
+    return frozenset((key, _outline(item, depth - 1)) for key, item in items)
 
 
 def _agreed(sources: Sequence[dict], depth: int) -> tuple[dict, list[dict]]:

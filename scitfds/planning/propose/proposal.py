@@ -1,7 +1,7 @@
 """A `Proposal`: one reading of the source, which the other modules fill in."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,9 +58,18 @@ class SourceTable:
         return dataclasses.replace(self, table=table, metadata=renamed(self.metadata, new))
 
 
+class Earlier(NamedTuple):
+    """What is stored already, when a conversion is appended to."""
+
+    files: Collection[str]
+    counts: Mapping[str, int]  # by split
+    sequences: int  # in those of the files that are not surveyed again
+
+
 class Proposal:
-    def __init__(self, choices: Choices) -> None:
-        self.choices = choices
+    def __init__(self, choices: Choices, earlier: Earlier | None = None) -> None:
+        self.choices, self.earlier = choices, earlier
+        self.num_sequences = earlier.sequences if earlier else 0
         self.example = ""  # what one example is, in words
         self.tables: list[SourceTable] = []
         self.notices: list[str] = []

@@ -212,13 +212,14 @@ def number_steps(proposal: Proposal) -> None:
     taken = proposal.tables[0].table.fields
     added = (names.unused("sequence", taken),), (names.unused("step", taken),)
     proposal.origins += added
-    first = empty = 0
+    first, empty = proposal.num_sequences, 0
     for place, source in enumerate(proposal.tables):
         starts = ONE_SEQUENCE if source.sequences is None else source.sequences
         table = Numbered(source.table, added, starts, first)
         proposal.tables[place] = dataclasses.replace(source, table=table)
         empty += int(np.count_nonzero(np.diff(starts, append=table.num_rows) == 0))
         first += len(starts)
+    proposal.num_sequences = first
     if empty:
         proposal.notices.append(f"{empty:,} of {first:,} sequences have no steps, so give no rows.")
     if added != (("sequence",), ("step",)):
