@@ -32,6 +32,7 @@ from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console, nests
 from scitfds.support.types import Json, PathLike
+from scitfds.tf.leaves import leaves_of
 
 
 class Converted(PartsBuilder, skip_registration=True):
@@ -114,16 +115,17 @@ class Converted(PartsBuilder, skip_registration=True):
         ):
             raise UsageError(f"it links to {file}, whose rows are stored already")
         names = {*map(whole.files.relative, growth.stored.files)}
+        features = {leaf.name for leaf in leaves_of(growth.info.features)}
+        earlier = functools.partial(Earlier, names, features, growth.counts)
         sequences = cast(
             int | None, growth.notes.get("sequences", None if self._choices.steps else 0)
         )
         if sequences is not None and alone.files.paths:
             with contextlib.suppress(SourceError, UsageError):
-                earlier = Earlier(names, growth.counts, sequences)
-                self.conversion = conversion_of(alone, self._choices, earlier)
+                self.conversion = conversion_of(alone, self._choices, earlier(sequences))
                 if plan := self._planned_alone(growth, alone):
                     return self._announced(plan)
-        self.conversion = conversion_of(whole, self._choices, Earlier(names, growth.counts, 0))
+        self.conversion = conversion_of(whole, self._choices, earlier(0))
         return self._announced(self._planned(growth.whole, whole))
 
     def _planned_alone(self, growth: Growth, survey: Survey) -> Plan | None:

@@ -83,7 +83,10 @@ def plan_growth(builder: PartsBuilder, growth: Growth, scratch: Path) -> Plan:
     if not (isinstance(fault, SourceError) and (path := Path(fault.args[0])) in files):
         count = bisect.bisect_left(range(len(files)), True, 1, key=lambda n: not planned(n))
         path, fault = files[count - 1], faults[count]
-    cause = fault.args[1] if isinstance(fault, SourceError) else fault
+    cause = str(fault)
+    if isinstance(fault, SourceError):
+        other, cause, _ = fault.args
+        cause = cause if Path(other) == path else f"with it, {other}: {cause}"
     raise SourceError(path, f"it cannot be appended: {cause}", BUILD_ANEW) from fault
 
 

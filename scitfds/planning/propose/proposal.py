@@ -62,6 +62,7 @@ class Earlier(NamedTuple):
     """What is stored already, when a conversion is appended to."""
 
     files: Collection[str]
+    features: Collection[str]
     counts: Mapping[str, int]  # by split
     sequences: int  # in those of the files that are not surveyed again
 

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -52,7 +52,8 @@ def propose_records(
     columns = columns_of(every, steps)
     features = {column.array: column.features for column in columns}
     each = [_attributes(*one, noun) for one in every]
-    varying, constant, irregular = _sort_attributes(each, features)
+    stored = proposal.earlier.features if proposal.earlier else ()
+    varying, constant, irregular = _sort_attributes(each, features, stored)
     proposal.origins = [(names.unused(noun, (f.name[0] for c in columns for f in c.features)),)]
     varying[proposal.origins[0]] = Field(TEXT), [record.label for _, record in every]
     if noun != "file":
@@ -148,10 +149,13 @@ def _attributes_around(contents: Contents, records: Sequence[Record]) -> dict[Ke
 
 
 def _sort_attributes(
-    each: Sequence[RecordAttributes], features: Mapping[Array, list[Feature]]
+    each: Sequence[RecordAttributes],
+    features: Mapping[Array, list[Feature]],
+    stored: Container[str],
 ) -> tuple[FromHeaders, dict[KeyPath, Attributes], list[dict[str, Json]]]:
     """Attributes that differ between examples, such as a label, are features where they can be.
 
+    So are those that are `stored` as features already.
     Returns those; the attributes that all share; and for each record, the rest as JSON.
     """
     varying: FromHeaders = {}
@@ -163,7 +167,7 @@ def _sort_attributes(
         plain = [*map(attribute_as_json, values)]
         feature = renamed.get(owner, owner) or ("",)
         feature = (*feature[:-1], f"{feature[-1]}@{name}")
-        if len(set(map(json.dumps, plain))) == 1:
+        if len(set(map(json.dumps, plain))) == 1 and joined(feature) not in stored:
             constant.setdefault(owner, {})[name] = values[0]
         elif as_feature := _as_feature(values):
             varying[feature] = as_feature
