@@ -45,7 +45,6 @@ setup(
         "tensorflow-datasets>=4.9.10,<4.10",
         "cftime",
         "charset-normalizer>=3.3",
-        "filelock>=3.13",
         "h5py>=3.11",
         "hdf5plugin>=5",
         "jinja2>=3.1",

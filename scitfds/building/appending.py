@@ -17,6 +17,7 @@ from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage import kept
+from scitfds.storage.locating import next_version
 from scitfds.storage.manifest import Increment, Manifest, SourceFile, Split
 from scitfds.support.console import notice
 from scitfds.tf import tfds_private
@@ -75,7 +76,7 @@ class Append(Build):
         inherited = {key: value for key, value in self.tfds_options.items() if key in _INHERITED}
         config = dataclasses.replace(self.config, num_shards=None, **inherited)
         self.config = tfds_private.with_honoured_shard_size(config)
-        target = self._move_to(tfds.core.Version(f"{version.major}.{version.minor + 1}.0"))
+        target = self._move_to(tfds.core.Version(next_version(str(version))))
         try:
             if ownership.written_files(target):
                 cause = "the next version's place is taken by another build"

@@ -16,6 +16,7 @@ from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Sources
 from scitfds.planning.names import listed
 from scitfds.planning.split_names import split_of_file
+from scitfds.storage.remote import Location
 from scitfds.support.types import Json
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ BUILD_ANEW = "Leave it out, or build the whole dataset anew with --overwrite."
 class Growth:
     """A stored dataset, and the sources to add to it."""
 
-    folder: Path
+    folder: Location
     info: tfds.core.DatasetInfo
     stored: Sources
     added: Sources

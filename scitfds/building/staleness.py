@@ -15,6 +15,7 @@ from scitfds.storage.manifest import (
     modified_sources,
     size_and_mtime,
 )
+from scitfds.storage.remote import Location
 from scitfds.storage.tfrecord.framing import file_xxh128
 from scitfds.support.types import Json
 
@@ -105,7 +106,7 @@ def _refuse(folder: Path, changes: Sequence[str], remedy: str) -> None:
         raise DatasetError(folder, cause, remedy)
 
 
-def altered_descriptions(folder: Path, stored: Manifest) -> Iterator[tuple[str, str]]:
+def altered_descriptions(folder: Location, stored: Manifest) -> Iterator[tuple[str, str]]:
     """The name and fault of each file, but for shards and offsets, that is not as it was built."""
     if stored.xxh128 not in ("", stored.digest):
         yield FILENAME, "altered"

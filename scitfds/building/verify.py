@@ -23,6 +23,9 @@ from scitfds.formats.hdf5.blocks import plain_reads
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.locating import built_versions
 from scitfds.storage.manifest import Manifest, Shard, Split
+from scitfds.storage.object_client import RemoteError
+from scitfds.storage.offsets import load_array
+from scitfds.storage.remote import Location
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, read_records, record_lengths
 from scitfds.support import nests
 from scitfds.support.console import progress
@@ -31,14 +34,17 @@ from scitfds.support.types import Json
 from scitfds.tf import tfds_private
 
 _SHOWN = 10
+_REMOTE_THREADS = 16
 
 
-def file_problems(folder: Path, manifest: Manifest) -> list[str]:
+def file_problems(folder: Location, manifest: Manifest) -> list[str]:
     """One line for each file that is missing, cut, swapped or altered."""
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     name_by_digest = {shard.xxh128: shard.name for shard in shards}
     problems = []
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    with ThreadPoolExecutor(
+        usable_cores() if isinstance(folder, Path) else _REMOTE_THREADS
+    ) as pool:
         faults = pool.map(lambda shard: _fault(folder / shard.name, shard, name_by_digest), shards)
         with progress("Checking", len(shards), "shards") as bar:
             for shard, fault in zip(shards, faults, strict=True):
@@ -49,11 +55,12 @@ def file_problems(folder: Path, manifest: Manifest) -> list[str]:
     ]
     problems += (f"{folder / n}: {fault}" for n, fault in altered_descriptions(folder, manifest))
     # TFDS would take the names in it for a label that has none.
-    added = (p for p in folder.glob("*.labels.txt") if p.name not in (manifest.files or [p.name]))
+    listed = folder.glob("*.labels.txt") if isinstance(folder, Path) else ()
+    added = (p for p in listed if p.name not in (manifest.files or [p.name]))
     return [*problems, *(f"{path}: added since the build" for path in added)]
 
 
-def _fault(path: Path, shard: Shard, name_by_digest: Mapping[str, str]) -> str | None:
+def _fault(path: Location, shard: Shard, name_by_digest: Mapping[str, str]) -> str | None:
     try:
         size, digest = path.stat().st_size, file_xxh128(path)
     except FileNotFoundError:
@@ -69,6 +76,8 @@ def _fault(path: Path, shard: Shard, name_by_digest: Mapping[str, str]) -> str |
         return fault
     try:
         count = sum(1 for _ in read_records(path))
+    except RemoteError:
+        raise
     except DatasetError as error:
         return f"{fault} ({error.args[1]})"
     if count == shard.num_examples:
@@ -76,11 +85,11 @@ def _fault(path: Path, shard: Shard, name_by_digest: Mapping[str, str]) -> str |
     return f"{fault} (it holds {count} whole records, not {shard.num_examples})"
 
 
-def _offset_problems(folder: Path, split: Split) -> Iterator[str]:
+def _offset_problems(folder: Location, split: Split) -> Iterator[str]:
     if split.offsets is None or not (path := folder / split.offsets).exists():
         return  # the loader works without them
     try:
-        offsets, first = np.load(path, "r", allow_pickle=False), 0
+        offsets, first = load_array(path), 0
         for shard in split.shards:
             recorded = np.diff(offsets[first : first + shard.num_examples + 1]) - FRAME_BYTES
             if not np.array_equal(recorded, np.fromiter(record_lengths(folder / shard.name), int)):
@@ -91,7 +100,11 @@ def _offset_problems(folder: Path, split: Split) -> Iterator[str]:
 
 
 def source_problems(
-    builder: PartsBuilder, manifest: Manifest, stored: tfds.core.DatasetInfo, manual_dir: Path
+    builder: PartsBuilder,
+    manifest: Manifest,
+    folder: Location,
+    stored: tfds.core.DatasetInfo,
+    manual_dir: Path,
 ) -> Iterator[str]:
     """The source side takes no fast path: h5py reads it, and stock TFDS encodes it.
 
@@ -100,11 +113,12 @@ def source_problems(
     with tempfile.TemporaryDirectory() as scratch, plain_reads():
         config = tfds.download.DownloadConfig(manual_dir=manual_dir)
         sources = builder._find_sources(tfds_private.download_manager(builder, scratch, config))
-        folder, counts = Path(stored.data_dir), collections.Counter[str]()
+        counts = collections.Counter[str]()
         shards = {name: iter(split.shards) for name, split in manifest.splits.items()}
         history, notes = manifest.history(str(stored.version)), dict[str, Json]()
         # A dataset that has been appended to knows which sources went into which version.
-        has_grown = len(history) > 1 or folder.name in built_versions(folder.parent)[:-1]
+        older = built_versions(folder.parent)[:-1] if isinstance(folder, Path) else []
+        has_grown = len(history) > 1 or folder.name in older
         files = [sources.root / file.path for file in manifest.sources]
         ends = itertools.accumulate((step.num_sources for step in history), initial=0)
         for step, (first, end) in zip(history, itertools.pairwise(ends), strict=True):
@@ -127,7 +141,7 @@ def source_problems(
 def _split_problems(
     builder: PartsBuilder,
     manifest: Manifest,
-    folder: Path,
+    folder: Location,
     name: str,
     shards: Sequence[Shard],
     parts: Sequence[Part],
@@ -167,7 +181,7 @@ def _split_problems(
         yield f"split '{name}': {differing - _SHOWN} more records differ"
 
 
-def _records(path: Path) -> Iterator[bytes]:
+def _records(path: Location) -> Iterator[bytes]:
     if ".tfrecord" in path.name:
         return read_records(path)
     from array_record.python.array_record_data_source import ArrayRecordDataSource

@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from scitfds.errors import DatasetError
 from scitfds.loading.random_access import Value, decode_record
-from scitfds.storage import records
+from scitfds.storage import selecting
 from scitfds.storage.dataset import Piece
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.schema import Feature
@@ -105,7 +105,7 @@ def _random_access(
         return builder.as_data_source(split=split, deserialize_method=raw).__getitem__
     if not 0 < stored.record_bytes * total <= budget.scan_bytes and not _has_offsets(stored):
         return None
-    selection = records.select(stored, split)
+    selection = selecting.select(stored, split)
     return lambda index: selection.read(np.array([index])).as_bytes()[0]
 
 

@@ -23,9 +23,17 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def add_data_dir(parser: argparse.ArgumentParser) -> None:
+def add_data_dir(parser: argparse.ArgumentParser, may_be_remote: bool = False) -> None:
     meaning = "where datasets are kept (default: $TFDS_DATA_DIR, or ~/tensorflow_datasets)"
-    parser.add_argument("--data_dir", metavar="DIR", help=meaning)
+    parser.add_argument("--data_dir", metavar="DIR", help=meaning + "; or a URL" * may_be_remote)
+    if may_be_remote:
+        parser.add_argument(
+            "--storage_options", metavar="JSON", help="for a URL: obstore's options"
+        )
+
+
+def storage_options(args: argparse.Namespace) -> dict[str, Json] | None:
+    return args.storage_options and json_object(args.storage_options, "--storage_options")
 
 
 def add_build_flags(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ _MOST_ROWS = 64  # of one feature's channels, and of its classes
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", help="NAME[/CONFIG][:VERSION], or the dataset's own folder")
-    common.add_data_dir(parser)
+    common.add_data_dir(parser, may_be_remote=True)
     add("--split", default="train", help="default: train")
     add("--features", nargs="+", metavar="NAME", help="default: all numbers, and the label")
     add("--axis", type=int, help="keep this axis of an example, such as -1 for channels")
@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from scitfds.loading.statistics import statistics
 
     options = {name: getattr(args, name) for name in ("features", "axis", "data_dir")}
+    options["storage_options"] = common.storage_options(args)
     rows, notes = [["feature", *_FIGURES]], []
     for name, found in statistics(args.name, args.split, **options).items():
         columns = [np.ravel(getattr(found, figure))[:_MOST_ROWS].tolist() for figure in _FIGURES]

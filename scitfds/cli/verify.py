@@ -11,6 +11,7 @@ from scitfds.planning.choices import Ambiguity
 from scitfds.storage.dataset import folder_of
 from scitfds.storage.locating import INFO_FILE, is_url
 from scitfds.storage.manifest import REBUILD, Manifest, read_manifest
+from scitfds.storage.remote import Location
 from scitfds.tf import registry
 
 _UNCHECKED = (
@@ -24,7 +25,7 @@ _HOW_TO_COMPARE = "With --manual_dir, types, shapes, units and class names are c
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", help="NAME[/CONFIG][:VERSION], or the dataset's own folder")
-    common.add_data_dir(parser)
+    common.add_data_dir(parser, may_be_remote=True)
     add("--manual_dir", metavar="SRC", help="also compare every value with the sources here")
     add("--builder", metavar="DIR", help="with --manual_dir: the folder of your own builder")
 
@@ -33,24 +34,22 @@ def run(args: argparse.Namespace) -> None:
     if args.manual_dir:
         common.import_tensorflow_quietly()
     from scitfds.building.verify import file_problems, source_problems
-    from scitfds.tf.stored import open_stored
+    from scitfds.tf.stored import Stored
 
-    found = folder_of(registry.NAME_BY_FOLDER.get(args.name, args.name), args.data_dir)
-    if is_url(found):
-        raise UsageError(f"{found} is remote. Verify a local or mounted copy.")
-    folder = Path(found)
+    name = registry.NAME_BY_FOLDER.get(args.name, args.name)
+    folder = folder_of(name, args.data_dir, common.storage_options(args))
     manifest = read_manifest(folder)
     if manifest is None:
         raise DatasetError(folder, "it has no manifest to check against", "Build it with scitfds.")
     _refuse(folder, file_problems(folder, manifest))
-    stored = open_stored(folder)
+    stored = Stored(folder)
     if stored.manifest is None:
         _refuse(folder, [f"{folder / INFO_FILE}: altered (it lists other shards)"])
     if args.manual_dir:
         source = Path(args.manual_dir).expanduser().absolute()
         builder = _builder(args, stored.info.config_name or None, manifest, source)
         try:
-            _refuse(folder, list(source_problems(builder, manifest, stored.info, source)))
+            _refuse(folder, list(source_problems(builder, manifest, folder, stored.info, source)))
         except Ambiguity as error:
             cause = "its shards are whole, but its values cannot be compared: the sources no "
             cause += f"longer have one clear reading ({error.args[1]})"
@@ -66,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         print(_UNCHECKED, _COMPARED if args.manual_dir else _HOW_TO_COMPARE)
 
 
-def _refuse(folder: Path, problems: list[str]) -> None:
+def _refuse(folder: Location, problems: list[str]) -> None:
     if problems:
         print(*problems, sep="\n")
         raise DatasetError(folder, f"verification found {len(problems)} problem(s)", REBUILD)
@@ -76,16 +75,17 @@ def _builder(
     args: argparse.Namespace, config: str | None, manifest: Manifest, source: Path
 ) -> "scitfds.PartsBuilder":
     """The builder as it was. Code is never imported on a manifest's say-so."""
+    data_dir = None if is_url(args.data_dir or "") else args.data_dir
     if manifest.options.get("converted"):
         from scitfds.building.converted import builder_from_manifest
 
         # A store is a source like a file, unless the sources are groups within it.
         is_root = not is_store(source) or (source / manifest.sources[0].path).exists()
         root = source if source.is_dir() and is_root else source.parent
-        return builder_from_manifest(manifest, args.data_dir, root)
+        return builder_from_manifest(manifest, data_dir, root)
     if not args.builder and manifest.name not in registry.FOLDER_BY_NAME:
         raise UsageError(f"'{manifest.name}' has a builder of its own. Name it with --builder.")
     cls = registry.find_builder(args.builder or manifest.name)
     if config and config not in cls.builder_configs:
         config = cls.builder_config_cls(name=config, **manifest.options)
-    return cls(data_dir=args.data_dir, config=config)
+    return cls(data_dir=data_dir, config=config)

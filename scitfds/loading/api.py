@@ -9,6 +9,7 @@ from scitfds.loading.finishing import BatchFunction
 from scitfds.loading.mixture import Folders, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
 from scitfds.loading.windows import Windows
+from scitfds.storage.locating import StorageOptions
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.types import PathLike
 
@@ -41,6 +42,9 @@ def batches(
     threads: int | None = None,
     prefetch: int | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    storage_options: StorageOptions = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | None = None,
     reshuffle_each_iteration: bool = True,
     map: BatchFunction | None = None,
 ) -> Batches:
@@ -54,6 +58,7 @@ def batches(
             of those with the same features, or a dict that gives each its share of an epoch.
         split: A split or a TFDS slice, such as "train[:80%]" or "train+test".
         batch_size: Examples in each batch of this worker.
+        data_dir: A folder, or an https://, http://, s3://, gs:// or az:// URL.
         shuffle: Permute the whole split anew each epoch.
         block_size: Shuffle runs of this many neighbouring records, each fetched in one read,
             for storage on which small random reads are slow.
@@ -79,10 +84,15 @@ def batches(
         origin: Add `origin_file` and `origin_row`: where in the sources each example came from.
         threads: Default: the cores that this process may use.
         prefetch: Batches to keep ready. Default: one a thread, within the budget.
-        memory_budget: Bytes for the batches under way, and for a small split kept decoded.
+        memory_budget: Bytes for the batches under way, and for a small split kept in memory.
+        storage_options: For a URL: the keyword arguments of `obstore.store.from_url`.
+        cache_dir: A folder on a local disk, for copies of what is read. Processes may share it.
+        cache_size: The most bytes in it. Default: four fifths of the room on its disk.
         reshuffle_each_iteration: False makes every loop repeat the same epochs, as in `load`.
         map: `f(batch, rng)`, whose result is yielded instead. It runs last, on the loader's
             threads. `rng` is a NumPy generator that follows from seed, step and rank.
     """
     options = Options.of(locals())
-    return Batches(Folders.of(name, data_dir), split, options, map)
+    return Batches(
+        Folders.of(name, data_dir, storage_options, cache_dir, cache_size), split, options, map
+    )

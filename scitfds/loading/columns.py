@@ -8,10 +8,11 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.decoding import Decoder, is_one_span, packed_names
 from scitfds.loading.kernels import thinning
-from scitfds.loading.mixture import Mixture, Names
+from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import matching
+from scitfds.storage.locating import StorageOptions
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import DirectReader, Records, RecordSource, Scratch, Selection, fresh
 from scitfds.storage.schema import Feature
@@ -37,10 +38,13 @@ def columns(
     features: Sequence[str],
     data_dir: PathLike | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    storage_options: StorageOptions = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | None = None,
 ) -> dict[str, np.ndarray]:
     """Whole features as arrays, in which position i is example i of `data_source`.
 
-    Of records that are much larger than these features, only their bytes are read. A record's
+    Of local records that are much larger than these features, only their bytes are read. A record's
     CRC covers all of it, so it is then not checked: `scitfds verify` does that.
 
     Args:
@@ -48,9 +52,9 @@ def columns(
             feature whose shape varies, give an array of objects.
         memory_budget: The most bytes that the result may take.
     """
-    budget, mixture = (
-        whole_number("memory_budget", memory_budget, 1),
-        Mixture.open(name, data_dir, split),
+    budget = whole_number("memory_budget", memory_budget, 1)
+    mixture = Mixture.open(
+        Folders.of(name, data_dir, storage_options, cache_dir, cache_size), split
     )
     by_path = {feature.path: feature for feature in (*ORIGINS, *mixture.features)}
     wanted = [by_path[path] for path in matching(features, list(by_path))]
@@ -103,7 +107,8 @@ def thinned(selection: Selection, features: Sequence[Feature]) -> RecordSource:
     """With only these features, and no check of CRCs, where that spares most of the reading."""
     thin = _Thinned(selection, features)
     is_sparse = selection.record_bytes >= max(_LEAST_THINNED_BYTES, 4 * thin.record_bytes)
-    return thin if is_sparse else selection
+    is_local = all(isinstance(store, LocalStore) for store in selection.stores)
+    return thin if is_sparse and is_local else selection
 
 
 def _bytes_in(value: Values | bytes) -> int:

@@ -262,6 +262,8 @@ class Decoder:
             piece = scratch(direct.PIECE_BYTES)
             frames = fds, *ranges[1:], buffer, faults, rows
             direct.read_frames(*frames, *self._keys, sinks, poured, piece)
+        if faults.any():  # they may be read again in another way
+            poured[:, rows[faults != 0]] = False
 
     def _fill_plainly(
         self,

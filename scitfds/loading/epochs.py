@@ -30,7 +30,7 @@ class Batches:
         if function is not None and not callable(function):
             raise UsageError(f"map must be a function of (batch, rng). Got {function!r}.")
         self._arguments, self._function = (folders, split, options, function), function
-        self._mixture = mixture = Mixture.in_folders(folders, split)
+        self._mixture = mixture = Mixture.open(folders, split, options.memory_budget)
         request = Request([f.path for f in mixture.features], mixture.supervised_keys, options)
         self._finisher = finisher = Finisher(request, mixture.features)
         mixture.check_readable(

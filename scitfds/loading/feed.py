@@ -18,6 +18,7 @@ from scitfds.loading.windows import WindowIndex
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import Feature
+from scitfds.support.console import format_bytes, warn
 from scitfds.transforms.base import Lookup
 
 # Each call from a thread waits for the GIL several times, so small batches share one.
@@ -25,6 +26,8 @@ _CALL_BYTES = 4 << 20
 _MAX_STEPS_A_CALL = 32
 # Larger examples come from the page cache almost as fast as from a copy of our own.
 _MAX_KEPT_EXAMPLE_BYTES = 16 << 10
+_SMALL_REQUEST_BYTES = 64 << 10
+_REMOTE_THREADS = 8
 _KEPT_SHARE = 0.75  # of the memory budget
 
 
@@ -55,6 +58,8 @@ class Feed:
         sampler = sampler_for(options, firsts, windows, shares, labels)
         decoder = Decoder(records, features, lookups)
         span = 1 if windows is None else windows.length
+        if mixture:
+            options = _for_storage(mixture, options, span)
         working, _ = options.in_flight(decoder.example_bytes * span * options.batch_size)
         decoder.threads = -(-options.num_threads // working)
         self.source: BatchSource = decoder
@@ -82,6 +87,25 @@ class Feed:
         wanted = DIRECT_GROUP_BYTES if self.is_direct else _CALL_BYTES
         affordable = min(wanted, options.memory_budget // (8 * options.num_threads))
         return max(1, min(_MAX_STEPS_A_CALL, affordable // max(1, batch_bytes)))
+
+
+def _for_storage(mixture: Mixture, options: Options, span: int) -> Options:
+    records, budget = mixture.records, options.memory_budget - mixture.held_bytes
+    if not records.costs_requests:
+        return dataclasses.replace(options, memory_budget=budget)
+    is_drawn = mixture.shares or options.balance or options.weights is not None
+    run = records.record_bytes * (span + (0 if is_drawn else options.block_size - 1))
+    if (options.shuffle or is_drawn) and run < _SMALL_REQUEST_BYTES:
+        size = format_bytes(records.record_bytes * len(records))
+        block = 1 << (2 * _SMALL_REQUEST_BYTES // records.record_bytes).bit_length()
+        warn(
+            f"{mixture.name} ({size}) fits neither in a cache nor in the memory_budget, so each "
+            f"{format_bytes(run)} will cost a request. Give it room in a cache_dir"
+            + ("." if is_drawn else f", or use block_size={block}.")
+        )
+    # Threads that wait for a server take no core.
+    threads = options.threads or max(options.num_threads, _REMOTE_THREADS)
+    return dataclasses.replace(options, memory_budget=budget, threads=threads)
 
 
 def _classes(mixture: Mixture, name: str) -> np.ndarray:

@@ -38,7 +38,9 @@ class Files(Protocol):
 
     counts: Sequence[int]
     record_bytes: int
-    reads_directly: bool
+
+    @property
+    def reads_directly(self) -> bool: ...
 
     def read(
         self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None

@@ -5,7 +5,7 @@ import functools
 import json
 import math
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -14,28 +14,36 @@ import xxhash
 from scitfds.errors import UsageError
 from scitfds.loading.gaps import run_starts
 from scitfds.loading.windows import WindowIndex, Windows
-from scitfds.storage.dataset import DatasetName, StoredDataset, local_folder, open_local
+from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, open_records
+from scitfds.storage.locating import StorageOptions
 from scitfds.storage.origins import read_origins
-from scitfds.storage.records import Selection, select
+from scitfds.storage.records import Selection
+from scitfds.storage.remote import Location
 from scitfds.storage.schema import Feature
+from scitfds.storage.selecting import select
+from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.types import Json, PathLike, Values
 
 # A dataset, several, or several with their shares of an epoch.
 Names: TypeAlias = DatasetName | Sequence[DatasetName] | Mapping[DatasetName, float]
+_HELD_SHARE = 0.7
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "_Unsigned", "calendar")
 
 
 class Folders(NamedTuple):
-    paths: list[str]
+    paths: list[Location]
     shares: list[float] | None
+    cache: CacheFolder | None = None
 
     @classmethod
     def of(
         cls,
         name: Names,
         data_dir: PathLike | None,
-        find: Callable[[DatasetName, PathLike | None], str] = local_folder,
+        storage_options: StorageOptions = None,
+        cache_dir: PathLike | None = None,
+        cache_size: int | None = None,
     ) -> "Folders":
         is_several = isinstance(name, list | tuple | Mapping)
         names = cast(list[DatasetName], list(cast(list, name)) if is_several else [name])
@@ -44,7 +52,8 @@ class Folders(NamedTuple):
             raise UsageError("The list of datasets is empty. Name at least one.")
         if not all(isinstance(n, numbers.Real) and 0 < float(n) < math.inf for n in shares or ()):
             raise UsageError(f"Each dataset's share must be a number above 0. Got {shares}.")
-        return cls([find(one, data_dir) for one in names], shares)
+        cache = CacheFolder.of(cache_dir, cache_size)
+        return cls([folder_of(one, data_dir, storage_options) for one in names], shares, cache)
 
 
 class Origins:
@@ -63,21 +72,26 @@ class Mixture:
     """
 
     def __init__(
-        self, datasets: Sequence[StoredDataset], split: SplitSpec, shares: list[float] | None = None
+        self,
+        datasets: Sequence[StoredDataset],
+        split: SplitSpec,
+        folders: Folders,
+        memory_budget: int,
     ) -> None:
-        self.datasets, self.split, self.shares = datasets, split, shares
+        """A share of `memory_budget` may go to copies of remote records."""
+        self.datasets, self.split, self.shares = datasets, split, folders.shares
         self.features, self.supervised_keys = datasets[0].features, datasets[0].supervised_keys
-        self._selections = [select(stored, split) for stored in datasets]
+        self._selections, self.held_bytes = [], 0
+        for stored in datasets:
+            memory = int(_HELD_SHARE * memory_budget) - self.held_bytes
+            self._selections.append(select(stored, split, folders.cache, memory))
+            self.held_bytes += self._selections[-1].held_bytes
         self.records = Selection([one for some in self._selections for one in some.stretches])
         self.firsts = np.cumsum([0, *map(len, self._selections)])
 
     @classmethod
-    def open(cls, name: Names, data_dir: PathLike | None, split: SplitSpec) -> "Mixture":
-        return cls.in_folders(Folders.of(name, data_dir), split)
-
-    @classmethod
-    def in_folders(cls, folders: Folders, split: SplitSpec) -> "Mixture":
-        return cls([*map(open_local, folders.paths)], split, folders.shares)
+    def open(cls, folders: Folders, split: SplitSpec, memory_budget: int = 0) -> "Mixture":
+        return cls([*map(open_records, folders.paths)], split, folders, memory_budget)
 
     @property
     def name(self) -> str:

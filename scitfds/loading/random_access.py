@@ -1,15 +1,20 @@
 """`scitfds.data_source`."""
 
+import functools
 import importlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from scitfds.loading import plain_decoding
 from scitfds.loading.mixture import Folders, Mixture, Names
+from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.request import matching
+from scitfds.storage.locating import StorageOptions, path_of
 from scitfds.storage.schema import Feature
+from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
@@ -25,21 +30,31 @@ def data_source(
     *,
     data_dir: PathLike | None = None,
     features: Sequence[str] | None = None,
+    storage_options: StorageOptions = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | None = None,
 ) -> "DataSource":
     """Random access to a split: `len(source)`, and `source[i]` as a dict of NumPy values.
 
     Grain and PyTorch's DataLoader take it, in worker processes too. It needs no TensorFlow.
     """
-    first, *others = Folders.of(name, data_dir).paths
-    return DataSource(first, split, features, *others)
+    (first, *others), _, cache = Folders.of(name, data_dir, storage_options, cache_dir, cache_size)
+    return DataSource(first, split, features, *others, cache=cache)
 
 
 class DataSource:
     def __init__(
-        self, folder: str, split: SplitSpec, features: Sequence[str] | None, *others: str
+        self,
+        folder: PathLike,
+        split: SplitSpec,
+        features: Sequence[str] | None,
+        *others: PathLike,
+        cache: CacheFolder | None = None,
     ) -> None:
-        self._folder, self._arguments = folder, (folder, split, features, *others)
-        stored = Mixture.in_folders(Folders([folder, *others], None), split)
+        paths = [path_of(one) for one in (folder, *others)]
+        first, *rest = (str(path) if isinstance(path, Path) else path for path in paths)
+        self._folder, self._cache, self._arguments = first, cache, (first, split, features, *rest)
+        stored = Mixture.open(Folders(paths, None, cache), split, DEFAULT_MEMORY_BUDGET)
         self._records, self._features = stored.records, stored.features
         if features is not None:
             by_path = {feature.path: feature for feature in stored.features}
@@ -68,15 +83,17 @@ class DataSource:
             decoded.append(nests.nest(values))
         return decoded
 
-    def __reduce__(self) -> tuple[type["DataSource"], tuple[object, ...]]:
-        return DataSource, self._arguments
+    def __reduce__(self) -> tuple[Callable[..., "DataSource"], tuple[object, ...]]:
+        return functools.partial(DataSource, cache=self._cache), self._arguments
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it holds no address.
         return f"DataSource{self._arguments!r}"
 
 
-def decode_record(folder: str, features: Sequence[Feature], record: bytes) -> dict[KeyPath, Value]:
+def decode_record(
+    folder: PathLike, features: Sequence[Feature], record: bytes
+) -> dict[KeyPath, Value]:
     """A scalar is a NumPy scalar or `bytes`, and an absent optional feature None."""
     lists = examples.parse(record)
     values: dict[KeyPath, Value] = {}

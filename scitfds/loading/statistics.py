@@ -11,7 +11,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.columns import thinned
 from scitfds.loading.decoding import Decoder
 from scitfds.loading.finishing import Finisher
-from scitfds.loading.mixture import Mixture, Names
+from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.moments import MOST_CLASSES, Moments, Tally
 from scitfds.loading.options import Options, Transforms
 from scitfds.loading.order import Draw
@@ -20,6 +20,7 @@ from scitfds.loading.request import Nest, Request, leaves_in
 from scitfds.loading.streaming import Streamer, is_streamed
 from scitfds.storage.dataset import Piece, StoredDataset
 from scitfds.storage.kept import Kept
+from scitfds.storage.locating import StorageOptions
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.arguments import whole_number
@@ -42,6 +43,9 @@ def statistics(
     axis: int | Sequence[int] | None = None,
     transforms: Transforms | None = None,
     data_dir: PathLike | None = None,
+    storage_options: StorageOptions = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | None = None,
 ) -> dict[str, Statistics]:
     """For each feature: `count`, `mean`, `std`, `min`, `max`, `missing` and `class_counts`.
 
@@ -52,7 +56,9 @@ def statistics(
         axis: An axis of one example to keep, such as -1 for each channel; or several.
         transforms: As for `batches`. The figures are of what they give.
     """
-    mixture = Mixture.open(name, data_dir, split)
+    mixture = Mixture.open(
+        Folders.of(name, data_dir, storage_options, cache_dir, cache_size), split
+    )
     survey = _Survey(mixture, features, axis, transforms)
     pieces = [(stored, piece) for stored in mixture.datasets for piece in stored.pieces(split)]
     kept = {stored: survey.kept(stored) for stored in mixture.datasets}

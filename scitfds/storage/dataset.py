@@ -12,8 +12,10 @@ from typing import NamedTuple, Protocol, TypeAlias, TypedDict, cast
 
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage import slices
-from scitfds.storage.locating import INFO_FILE, find_folder, is_url, path_of
+from scitfds.storage.locating import INFO_FILE, StorageOptions, find_folder, is_url, path_of
 from scitfds.storage.manifest import REBUILD, Manifest, modified_sources, read_manifest
+from scitfds.storage.object_client import RemoteError
+from scitfds.storage.remote import Location, RemotePath, read_if_there
 from scitfds.storage.schema import Feature, features_in
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
 from scitfds.support.console import warn
@@ -52,7 +54,8 @@ class Piece(NamedTuple):
 
 class StoredDataset:
     def __init__(self, folder: PathLike) -> None:
-        self.folder = os.fspath(path_of(folder))
+        self.location = path_of(folder)
+        self.folder = os.fspath(self.location)
         self.is_remote = is_url(self.folder)
         try:
             self._describe()
@@ -62,15 +65,15 @@ class StoredDataset:
         self.manifest = self._fitting_manifest()
 
     def _describe(self) -> None:
-        folder = path_of(self.folder)
+        folder = self.location
         info = json.loads((folder / INFO_FILE).read_bytes())
         names = info["name"], info.get("configName"), info["version"]
         self.full_name = "/".join(filter(None, names))
         self.file_format: str = info.get("fileFormat", "tfrecord")
         self.in_source_order = bool(info.get("disableShuffling"))
         self.supervised_keys = _supervised_keys(info.get("supervisedKeys", {}))
-        described = folder / "features.json"
-        node = json.loads(described.read_bytes()) if described.exists() else info["features"]
+        described = read_if_there(folder / "features.json")
+        node = info["features"] if described is None else json.loads(described)
         self.features: list[Feature] = features_in(node)
         self.splits: dict[str, StoredSplit] = {}
         for split in info.get("splits", []):
@@ -87,7 +90,9 @@ class StoredDataset:
 
     def _fitting_manifest(self) -> Manifest | None:
         try:
-            manifest = read_manifest(self.folder)
+            manifest = read_manifest(self.location)
+        except RemoteError:
+            raise
         except DatasetError as error:
             warn(f"{error} Loading without it.")
             return None
@@ -100,9 +105,9 @@ class StoredDataset:
         return manifest
 
     def metadata(self) -> dict[str, Json]:
-        path = path_of(self.folder) / "metadata.json"
+        path = self.location / "metadata.json"
         try:
-            return json.loads(path.read_bytes()) if path.exists() else {}
+            return {} if (text := read_if_there(path)) is None else json.loads(text)
         except ValueError as error:
             raise DatasetError(path, f"it is damaged ({error})", REBUILD) from error
 
@@ -115,10 +120,12 @@ class StoredDataset:
         """Empty if it has none."""
         if listed := self._listed_classes.get(feature.name):
             return listed
-        stem = "-".join(name.replace("/", ".") for name in feature.path)
-        path = path_of(self.folder) / f"{stem}.labels.txt"
-        lines = path.read_text().split("\n") if feature.num_classes and path.exists() else []
-        return list(filter(None, map(str.strip, lines)))
+        text = read_if_there(self.location / names_file(feature)) if feature.num_classes else None
+        return list(filter(None, map(str.strip, (text or b"").decode().split("\n"))))
+
+    def file(self, path: str) -> Location:
+        """For the path of a shard."""
+        return self.location / path.removeprefix(f"{self.folder}/")
 
     @functools.cached_property
     def _listed_classes(self) -> dict[str, list[str]]:
@@ -129,8 +136,7 @@ class StoredDataset:
         """By path: a word that differs once a shard's content does."""
         if self.manifest is None:
             paths = (path for split in self.splits.values() for path in split.paths)
-            stats = ((path, os.stat(path)) for path in paths if os.path.exists(path))
-            return {p: f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}" for p, stat in stats}
+            return {path: _identity(file) for path in paths if (file := self.file(path)).exists()}
         each = ((split.paths, self.manifest.splits[k].shards) for k, split in self.splits.items())
         return {path: shard.xxh128 for pair in each for path, shard in zip(*pair, strict=True)}
 
@@ -171,7 +177,7 @@ class StoredDataset:
             if self.manifest is not None:
                 shards = zip(split.paths, self.manifest.splits[name].shards, strict=True)
                 wanted = {path: shard.size for path, shard in shards if path in touched}
-                for path, size in zip(wanted, _sizes(list(wanted)), strict=True):
+                for path, size in zip(wanted, _sizes([*map(self.file, wanted)]), strict=True):
                     check_count(path, size, wanted[path], "bytes")
             elif touched.intersection(split.paths):
                 self._check_by_total(split, touched)
@@ -181,7 +187,7 @@ class StoredDataset:
         totals = (split.num_bytes, split.num_bytes + FRAME_BYTES * sum(split.shard_lengths))
         counts = zip(split.paths, split.shard_lengths, strict=True)
         needed = {path: count for path, count in counts if path in touched}
-        if sum(_sizes(list(needed))) not in totals and not self.is_remote:
+        if sum(_sizes([*map(self.file, needed)])) not in totals and not self.is_remote:
             for path, expected in needed.items():
                 check_count(path, sum(1 for _ in record_lengths(path)), expected, "records")
 
@@ -193,37 +199,42 @@ class StoredDataset:
                 f"{self.folder} is a trial build, truncated by --max_examples_per_split {limit}. "
                 "Build it again with --overwrite to get every example."
             )
+        if self.is_remote:  # its sources were on another machine
+            return
         deadline = time.monotonic() + _SOURCE_CHECK_SECONDS
         sources = itertools.takewhile(lambda _: time.monotonic() < deadline, self.manifest.sources)
         for path in itertools.islice(modified_sources(self.manifest.source_root, sources), 1):
             warn(f"{path} has changed since {self.folder} was built. Rebuild it with --overwrite.")
 
 
-def folder_of(name: DatasetName, data_dir: PathLike | None = None) -> str:
-    """For `name[/config][:version]`, a dataset's own folder, or a builder. Never downloads."""
+def folder_of(
+    name: DatasetName, data_dir: PathLike | None = None, storage_options: StorageOptions = None
+) -> Location:
+    """For `name[/config][:version]`, a dataset's own folder, or a builder. Never builds."""
     if isinstance(name, str | os.PathLike):
-        return find_folder(name, data_dir)
+        return find_folder(name, data_dir, storage_options)
     if not hasattr(name, "data_dir"):
         raise UsageError(f"name must be a dataset's name, its folder or a builder. Got {name!r}.")
-    return os.fspath(name.data_dir)
+    return path_of(name.data_dir, storage_options)
 
 
-def local_folder(name: DatasetName, data_dir: PathLike | None) -> str:
-    for given in (name, data_dir, getattr(name, "data_dir", None)):
-        if isinstance(given, str | os.PathLike) and is_url(given):
-            raise UsageError(
-                f"{os.fspath(given)} is remote, and random access needs a local folder. Copy or "
-                "mount it, or use scitfds.load."
-            )
-    return folder_of(name, data_dir)
-
-
-def open_local(folder: str) -> StoredDataset:
+def open_records(folder: PathLike) -> StoredDataset:
     """A dataset that is fit for random access."""
     stored = StoredDataset(folder)
     stored.require_tfrecord()
     stored.warn_if_stale()
     return stored
+
+
+def names_file(feature: Feature) -> str:
+    return "-".join(name.replace("/", ".") for name in feature.path) + ".labels.txt"
+
+
+def _identity(file: Location) -> str:
+    if isinstance(file, RemotePath):
+        return "-".join(f"{file.name} {file.stat().st_size} {file.stat().version}".split())
+    stat = file.stat()
+    return f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}"
 
 
 def check_count(path: str, found: int, expected: int, unit: str) -> None:
@@ -233,17 +244,19 @@ def check_count(path: str, found: int, expected: int, unit: str) -> None:
         raise DatasetError(path, cause, REBUILD)
 
 
-def _sizes(paths: Sequence[str]) -> list[int]:
-    def size(path: str) -> int:
+def _sizes(files: Sequence[Location]) -> list[int]:
+    def size(file: Location) -> int:
         try:
-            return path_of(path).stat().length if is_url(path) else os.stat(path).st_size  # type: ignore[attr-defined]
+            stat = file.stat()
         except OSError as error:
-            raise DatasetError(path, "the shard is missing", REBUILD) from error
+            remark = f" ({error.strerror})" * isinstance(file, RemotePath)
+            raise DatasetError(file, f"the shard is missing{remark}", REBUILD) from error
+        return getattr(stat, "st_size", None) or getattr(stat, "length", 0)  # as TFDS's paths say
 
-    if not any(map(is_url, paths)):
-        return list(map(size, paths))
+    if not any(map(is_url, files)):
+        return list(map(size, files))
     with ThreadPoolExecutor(32) as pool:
-        return list(pool.map(size, paths))
+        return list(pool.map(size, files))
 
 
 def _numbering(count: int) -> Iterable[dict[str, str]]:

@@ -8,12 +8,13 @@ from pathlib import Path
 import xxhash
 
 from scitfds.storage.dataset import Piece, StoredDataset
+from scitfds.storage.object_client import Forbidden
 from scitfds.support.files import atomic_path
 from scitfds.support.types import Json
 
 FOLDER = "scitfds_statistics"
 # What a read-only dataset could not take, for as long as this process lives.
-_unwritten: dict[Path, bytes] = {}
+_unwritten: dict[str, bytes] = {}
 
 
 class Kept:
@@ -21,11 +22,11 @@ class Kept:
 
     def __init__(self, stored: StoredDataset, question: str) -> None:
         name = xxhash.xxh3_128_hexdigest(question.encode(errors="backslashreplace"))
-        self._path = Path(stored.folder, FOLDER, name)
+        self._path = stored.location / FOLDER / name
         self._shards = stored.shard_identities
         self._answers: dict[str, Mapping[str, Json]] = {}
-        with contextlib.suppress(OSError, ValueError):
-            digest, text = (_unwritten.get(self._path) or self._path.read_bytes()).split(b"\n")
+        with contextlib.suppress(OSError, ValueError, Forbidden):
+            digest, text = (_unwritten.get(str(self._path)) or self._path.read_bytes()).split(b"\n")
             current = set(self._shards.values())
             if digest == _digest(text):
                 self._answers = {
@@ -42,13 +43,13 @@ class Kept:
         self._answers |= {self._key(piece): answer for piece, answer in answers.items()}
         text = json.dumps(self._answers).encode()
         content = _digest(text) + b"\n" + text
-        try:
-            self._path.parent.mkdir(exist_ok=True)
-            with atomic_path(self._path) as temporary:
-                temporary.write_bytes(content)
-            _unwritten.pop(self._path, None)
-        except OSError:
-            _unwritten[self._path] = content
+        _unwritten[str(self._path)] = content
+        if isinstance(self._path, Path):
+            with contextlib.suppress(OSError):
+                self._path.parent.mkdir(exist_ok=True)
+                with atomic_path(self._path) as temporary:
+                    temporary.write_bytes(content)
+                _unwritten.pop(str(self._path), None)
 
 
 def _digest(text: bytes) -> bytes:

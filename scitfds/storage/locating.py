@@ -4,11 +4,13 @@ import fnmatch
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import TypeAlias, cast
 
 from scitfds.errors import DatasetError, UsageError
+from scitfds.storage.object_client import SCHEMES, Client, Forbidden, public
+from scitfds.storage.remote import Location, RemotePath, read_if_there
 from scitfds.support.types import PathLike
 
 INFO_FILE = "dataset_info.json"
@@ -16,6 +18,11 @@ VERSIONS_FILE = "scitfds_versions.json"
 FIRST_VERSION = "1.0.0"
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)")
 _VERSION_PATTERN = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)")
+_SETTINGS = ".config/metadata.json"
+_GIVE_A_VERSION_FOLDER = "Give the folder of one version, or a name and its data_dir."
+_NAME_IN_FULL = "Check the name and data_dir, or name it in full: NAME[/CONFIG]:VERSION."
+# The keyword arguments of `obstore.store.from_url`.
+StorageOptions: TypeAlias = Mapping[str, object] | None
 
 # Once TFDS is imported this is its own list, which `tfds.core.add_data_dir` extends.
 default_data_dirs: Callable[[], list[str]] = lambda: [  # noqa: E731
@@ -27,54 +34,121 @@ def is_url(location: PathLike) -> bool:
     return "://" in os.fspath(location).removeprefix("file://")
 
 
-def path_of(location: PathLike) -> Path:
-    """A local path or, for a URL, the look-alike that TFDS reads buckets with."""
+def path_of(location: PathLike, storage_options: StorageOptions = None) -> Location:
+    """A URL that is one of TFDS's own paths already stays one, and is read as TFDS reads it."""
+    if isinstance(location, RemotePath):
+        return location
     text = os.fspath(location).removeprefix("file://")
     if not is_url(text):
         return Path(os.path.abspath(os.path.expanduser(text)))
+    if isinstance(location, str) and text.partition("://")[0] in SCHEMES:
+        return RemotePath(Client(text, storage_options))
     from etils import epath
 
     try:
         return cast(Path, epath.Path(text))
-    except KeyError as error:  # an unknown scheme
-        advice = "Use a mounted folder, gs:// or s3://."
-        raise UsageError(f"TFDS cannot read {text}. {advice}") from error
+    except KeyError:  # an unknown scheme
+        known = ", ".join(f"{scheme}://" for scheme in SCHEMES)
+        raise UsageError(f"Cannot read {public(text)}. Use a folder, or {known}.") from None
 
 
-def find_folder(name: PathLike, data_dir: PathLike | None) -> str:
+def find_folder(
+    name: PathLike, data_dir: PathLike | None, storage_options: StorageOptions = None
+) -> Location:
     """For `name[/config][:version]`, or a dataset's own folder."""
-    if (path_of(name) / INFO_FILE).exists():
-        return os.fspath(path_of(name))
+    own = path_of(name, storage_options)
+    if (own / INFO_FILE).exists():
+        return own
+    if is_url(name):
+        raise DatasetError(own, f"it has no {INFO_FILE} (404 Not Found)", _GIVE_A_VERSION_FOLDER)
     full, _, wanted = os.fspath(name).partition(":")
-    if wanted and not _VERSION_PATTERN.fullmatch(wanted) and not is_url(name):
+    if wanted and not _VERSION_PATTERN.fullmatch(wanted):
         raise UsageError(f"'{wanted}' is not a version such as 1.0.0 or 1.*.*.")
-    roots = [path_of(root) for root in ([data_dir] if data_dir else default_data_dirs())]
+    given = [data_dir] if data_dir else default_data_dirs()
+    roots = [path_of(root, storage_options) for root in given]
     for root in roots:
         base = root / full
-        settings = base / ".config" / "metadata.json"
-        if settings.exists():
-            base /= json.loads(settings.read_text())["default_config_name"]
-        if built := [v for v in built_versions(base) if fnmatch.fnmatchcase(v, wanted or "*")]:
-            return os.fspath(base / built[-1])
+        if (
+            found := _asked_for(base, wanted)
+            if isinstance(base, RemotePath)
+            else _listed(base, wanted)
+        ):
+            return found
     there = [found for root in roots for found in list_names(root)]
     remedy = "Build it first (`scitfds build` or `scitfds convert`), or pass the right data_dir."
     listing = f" (it has: {', '.join(there[:12])})" if there else ""
+    if not there and isinstance(roots[0], RemotePath):
+        listing, remedy = " (404 Not Found)", _NAME_IN_FULL
     cause = f"no dataset '{os.fspath(name)}' is built here{listing}"
     raise DatasetError(", ".join(map(os.fspath, roots)), cause, remedy)
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def _listed(base: Path, wanted: str) -> Path | None:
+    if settings := read_if_there(base / _SETTINGS):
+        base /= json.loads(settings)["default_config_name"]
+    built = fnmatch.filter(built_versions(base), wanted or "*")
+    return base / built[-1] if built else None
+
+
+def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
+    """By asking for files by name, since a web server lists no folders."""
+    refusals = []
+
+    def described(path: RemotePath) -> dict:
+        try:
+            content = json.loads(read_if_there(path) or b"{}")
+            return content if isinstance(content, dict) else {}
+        except Forbidden as error:
+            refusals.append(error)
+        except ValueError:  # a page that stands for any missing file
+            pass
+        return {}
+
+    config = described(base / _SETTINGS).get("default_config_name")
+    # A hidden folder is often not copied, or not served.
+    for home in [base / config] if config else [base, base / "default"]:
+        known = (
+            {wanted} if _VERSION.fullmatch(wanted) else {FIRST_VERSION, wanted.replace("*", "0")}
+        )
+        if not _VERSION.fullmatch(wanted):
+            known.update(folder.name for folder in home.subfolders())
+            known.update(described(home / VERSIONS_FILE).get("versions", ()))
+        fitting = fnmatch.filter(_in_order(known), wanted or "*")
+        for version in (v for v in reversed(fitting) if described(home / v / INFO_FILE)):
+            # The list may be older than the folders.
+            while fnmatch.fnmatch(later := next_version(version), wanted or "*"):
+                if not described(home / later / INFO_FILE):
+                    break
+                version = later
+            return home / version
+    for error in (error for error in refusals if _SETTINGS not in error.args[0]):
+        raise error
+    return None
+
+
+def next_version(version: str) -> str:
+    """The one that an append makes."""
+    major, minor, _ = version.split(".")
+    return f"{major}.{int(minor) + 1}.0"
+
+
+def _subfolders(folder: Location) -> Sequence[Location]:
+    if isinstance(folder, RemotePath):
+        return folder.subfolders()
     try:
         return sorted(child for child in folder.iterdir() if child.is_dir())
     except OSError:
         return []
 
 
-def built_versions(folder: Path) -> list[str]:
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(filter(_VERSION.fullmatch, names), key=lambda name: [*map(int, name.split("."))])
+
+
+def built_versions(folder: Location) -> list[str]:
     """Oldest first."""
-    built = (c for c in _subfolders(folder) if _VERSION.fullmatch(c.name))
-    names = [child.name for child in built if (child / INFO_FILE).exists()]
-    return sorted(names, key=lambda name: tuple(map(int, name.split("."))))
+    versions = _in_order(child.name for child in _subfolders(folder))
+    return [version for version in versions if (folder / version / INFO_FILE).exists()]
 
 
 def list_names(data_dir: PathLike) -> list[str]:

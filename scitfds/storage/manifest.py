@@ -12,6 +12,7 @@ import xxhash
 
 from scitfds.errors import DatasetError
 from scitfds.storage.locating import path_of
+from scitfds.storage.remote import read_if_there
 from scitfds.support.types import Json, PathLike
 
 T = TypeVar("T", "SourceFile", "Shard", "Split", "Increment", "Manifest")
@@ -109,10 +110,10 @@ class Manifest:
 def read_manifest(folder: PathLike) -> Manifest | None:
     """None for a dataset that has no manifest."""
     path = path_of(folder) / FILENAME
-    if not path.exists():
-        return None
     try:
-        content = json.loads(path.read_text())
+        if (text := read_if_there(path)) is None:
+            return None
+        content = json.loads(text)
         if (version := content["format_version"]) > FORMAT_VERSION:
             cause = f"its format version is {version}, which a later release of scitfds wrote"
             raise DatasetError(path, cause, "Upgrade scitfds.")

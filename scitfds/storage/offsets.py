@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from scitfds.storage.manifest import Split
+from scitfds.storage.remote import Location, RemotePath
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
 
 _MAPPED_BYTES = 16 << 20
@@ -25,15 +27,22 @@ def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.nda
     return name
 
 
-def read_offsets(folder: Path, split: Split) -> np.ndarray | None:
+def load_array(path: Location) -> np.ndarray:
+    if isinstance(path, RemotePath):
+        with path.open() as file:
+            return np.load(file, allow_pickle=False)
+    # Mapped copy-on-write, since a read-only array would need kernels of its own.
+    mode: Literal["c"] | None = "c" if path.stat().st_size > _MAPPED_BYTES else None
+    return np.asarray(np.load(path, mode, allow_pickle=False))
+
+
+def read_offsets(folder: Location, split: Split) -> np.ndarray | None:
     """None if they are missing, or do not fit the shards."""
     if split.offsets is None:
         return None
     path = folder / split.offsets
     try:
-        # Mapped copy-on-write, since a read-only array would need kernels of its own.
-        mapped = path.stat().st_size > _MAPPED_BYTES
-        offsets = np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
+        offsets = load_array(path)
     except (OSError, ValueError, EOFError):
         return None
     firsts = np.cumsum([0, *(shard.num_examples for shard in split.shards)])

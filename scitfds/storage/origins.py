@@ -7,6 +7,7 @@ import numpy as np
 
 from scitfds.errors import DatasetError
 from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.offsets import load_array
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import file_xxh128
 
@@ -20,7 +21,7 @@ def origin_paths(folder: Path, split: str) -> tuple[Path, Path]:
 
 
 def read_origins(stored: StoredDataset, split: str) -> tuple[np.ndarray, list[str]]:
-    places, names = origin_paths(Path(stored.folder), split)
+    places, names = (stored.location / path.name for path in origin_paths(Path(), split))
     digests = stored.manifest.files if stored.manifest else {}
     remedy = "Rebuild it with scitfds and --overwrite."
     for path in (places, names):
@@ -28,4 +29,4 @@ def read_origins(stored: StoredDataset, split: str) -> tuple[np.ndarray, list[st
             raise DatasetError(stored.folder, "it was built without its examples' origins", remedy)
         if not path.is_file() or file_xxh128(path) != digests[path.name]:
             raise DatasetError(path, "it is missing or altered", remedy)
-    return np.load(places, "r", allow_pickle=False), json.loads(names.read_bytes())
+    return load_array(places), json.loads(names.read_bytes())

@@ -4,15 +4,13 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from scitfds.errors import DatasetError
-from scitfds.storage.dataset import StoredDataset, check_count
-from scitfds.storage.offsets import read_offsets
-from scitfds.storage.slices import SplitSpec
+from scitfds.storage.caching import CachedStore
+from scitfds.storage.remote_store import RemoteStore
 from scitfds.storage.stores import ByteStore, LocalStore, Ranges, cannot_open
 from scitfds.storage.tfrecord import frame_kernels
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, damaged
@@ -82,9 +80,12 @@ class RecordIndex:
         self.bases = offsets[self.firsts]
 
     @classmethod
-    def scanned(cls, paths: Sequence[str]) -> "RecordIndex":
+    def scanned(
+        cls, paths: Sequence[str], scan: Callable[[str], np.ndarray] | None = None
+    ) -> "RecordIndex":
+        """`scan` gives the end of each record of a file that is not local."""
         with ThreadPoolExecutor(_SCAN_THREADS) as pool:
-            ends = list(pool.map(_scan, paths))
+            ends = list(pool.map(scan or _scan, paths))
         bases = np.cumsum([0, *(some[-1] if len(some) else 0 for some in ends)])
         shifted = (some + base for some, base in zip(ends, bases, strict=False))
         return cls(LocalStore(paths), list(map(len, ends)), np.concatenate([bases[:1], *shifted]))
@@ -136,7 +137,7 @@ class Stretch:
 class Selection:
     """A `RecordSource` made of stretches, one after the other."""
 
-    reads_directly = True
+    held_bytes = 0  # of memory, for copies of remote records
 
     def __init__(self, stretches: Sequence[Stretch]) -> None:
         self.stretches = stretches
@@ -146,6 +147,19 @@ class Selection:
 
     def __len__(self) -> int:
         return int(self.firsts[-1])
+
+    @property
+    def stores(self) -> set[ByteStore]:
+        return {stretch.index.store for stretch in self.stretches}
+
+    @property
+    def costs_requests(self) -> bool:
+        """Whether some records come from a server each time that they are read."""
+        return any(map(_asks_a_server, self.stores))
+
+    @property
+    def reads_directly(self) -> bool:
+        return not self.costs_requests
 
     def whereabouts(self, index: int) -> tuple[str, int]:
         number = int(self.firsts.searchsorted(index, "right")) - 1
@@ -179,13 +193,36 @@ class Selection:
         )
         records = Records(scratch(total), np.empty_like(indices), np.empty_like(indices))
         for store, ranges, rows in reads:
-            faults = _read_frames(store, ranges, records.buffer, rows, direct)
+            faults = _read_or_mend(store, ranges, records.buffer, rows, direct)
             for bad in faults.nonzero()[0][:1]:
                 whereabouts = self.whereabouts(int(indices[rows[bad]]))
                 raise damaged(*whereabouts, frame_kernels.CAUSES[faults[bad]])
             records.starts[rows] = ranges.places + HEADER_BYTES
             records.lengths[rows] = ranges.sizes - FRAME_BYTES
         return records
+
+
+def _asks_a_server(store: ByteStore) -> bool:
+    if isinstance(store, CachedStore):
+        return not store.holds_all and _asks_a_server(store.inner)
+    return isinstance(store, RemoteStore)
+
+
+def _read_or_mend(
+    store: ByteStore,
+    ranges: Ranges,
+    buffer: np.ndarray,
+    rows: np.ndarray,
+    direct: DirectReader | None,
+) -> np.ndarray:
+    """A fault in a copy is none of the dataset's: it is fetched anew, or else passed by."""
+    faults = _read_frames(store, ranges, buffer, rows, direct)
+    if isinstance(store, CachedStore) and faults.any():
+        store.mend(ranges.some(bad := faults != 0))
+        faults[bad] = _read_frames(store, ranges.some(bad), buffer, rows[bad], direct)
+        if (bad := faults != 0).any():
+            faults[bad] = _read_or_mend(store.inner, ranges.some(bad), buffer, rows[bad], direct)
+    return faults
 
 
 def _read_frames(
@@ -197,46 +234,10 @@ def _read_frames(
 ) -> np.ndarray:
     """Returns the fault of each frame."""
     faults = np.zeros(len(rows), np.int64)
-    if direct is not None and isinstance(store, LocalStore):
-        store.with_descriptors(ranges.files, lambda fds: direct(fds, ranges, buffer, faults, rows))
+    if direct is not None and (local := store.local(ranges)):
+        files, there = local
+        files.with_descriptors(there.files, lambda fds: direct(fds, there, buffer, faults, rows))
     else:
         store.fill(ranges, buffer, faults)
         frame_kernels.check_frames(buffer, ranges.places, ranges.sizes, faults)
     return faults
-
-
-def select(stored: StoredDataset, split: SplitSpec) -> Selection:
-    """The records of a split or slice, in file order, with every shard's size checked."""
-    pieces = stored.pieces(split)
-    touched = {piece.path for piece in pieces}
-    if stored.manifest is not None:
-        stored.check_shards(touched)
-    homes: dict[str, tuple[RecordIndex, int]] = {}
-    for name, some in stored.splits.items():
-        counts = dict(zip(some.paths, some.shard_lengths, strict=True))
-        if touched.intersection(counts):
-            index = _recorded_index(stored, name, counts) or _scanned_index(counts, touched)
-            firsts = zip(index.store.paths, index.firsts.tolist(), strict=False)
-            homes |= {path: (index, first) for path, first in firsts}
-    stretches: list[Stretch] = []
-    for piece in pieces:
-        index, first = homes[piece.path]
-        start, stop = first + piece.skip, first + piece.skip + piece.take
-        if stretches and (stretches[-1].index, stretches[-1].stop) == (index, start):
-            start = stretches.pop().start
-        stretches.append(Stretch(index, start, stop))
-    return Selection(stretches)
-
-
-def _recorded_index(stored: StoredDataset, name: str, counts: dict[str, int]) -> RecordIndex | None:
-    split = stored.manifest.splits[name] if stored.manifest else None
-    if split is None or (offsets := read_offsets(Path(stored.folder), split)) is None:
-        return None
-    return RecordIndex(LocalStore(list(counts)), list(counts.values()), offsets)
-
-
-def _scanned_index(counts: dict[str, int], touched: set[str]) -> RecordIndex:
-    index = RecordIndex.scanned([path for path in counts if path in touched])
-    for path, found in zip(index.store.paths, np.diff(index.firsts).tolist(), strict=True):
-        check_count(path, found, counts[path], "records")
-    return index

@@ -26,6 +26,9 @@ class Ranges(NamedTuple):
     sizes: np.ndarray
     places: np.ndarray
 
+    def some(self, chosen: np.ndarray) -> "Ranges":
+        return Ranges(*(column[chosen] for column in self))
+
 
 class ByteStore(Protocol):
     """Some files, by number. Several threads read at once."""
@@ -36,6 +39,24 @@ class ByteStore(Protocol):
 
     def fill(self, ranges: Ranges, buffer: np.ndarray, faults: np.ndarray) -> None:
         """Reads each range to its place, or notes a fault of `frame_kernels` for it."""
+
+    def read(self, file: int, start: int, stop: int) -> memoryview:
+        """One long range. What cannot be read is zeros, which fail a record's CRC."""
+
+    def local(self, ranges: Ranges) -> "tuple[LocalStore, Ranges] | None":
+        """Where the ranges lie in local files, if they do."""
+
+    def is_ready(self, ranges: Ranges) -> bool:
+        """Whether there is nothing to gain from `expect` for ranges like these."""
+
+    def expect(self, ranges: Ranges) -> None:
+        """Begins to fetch what will soon be read."""
+
+
+def read_by_filling(store: ByteStore, file: int, start: int, stop: int) -> memoryview:
+    buffer = np.zeros(stop - start, np.uint8)
+    store.fill(Ranges(*np.array([[file], [start], [stop - start], [0]])), buffer, np.zeros(1, int))
+    return buffer.data
 
 
 _held: set[int] = set()  # by all stores of this process
@@ -72,8 +93,8 @@ class LocalStore:
     There is no lock here, which keeps it safe to fork.
     """
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.paths = paths
+    def __init__(self, paths: Sequence[str], are_fixed: bool = True) -> None:
+        self.paths, self._are_fixed = paths, are_fixed
         self._identities = [_identity(path) for path in paths]
         self._fds = np.full(len(paths), -1, np.int64)
         self._opened: list[int] = []
@@ -86,6 +107,18 @@ class LocalStore:
         self.with_descriptors(
             ranges.files, lambda fds: frame_kernels.read_ranges(fds, *ranges[1:], buffer, faults)
         )
+
+    def read(self, file: int, start: int, stop: int) -> memoryview:
+        return read_by_filling(self, file, start, stop)
+
+    def local(self, ranges: Ranges) -> "tuple[LocalStore, Ranges]":
+        return self, ranges
+
+    def is_ready(self, ranges: Ranges) -> bool:
+        return True
+
+    def expect(self, ranges: Ranges) -> None:
+        pass
 
     def with_descriptors(self, files: np.ndarray, read: Callable[[np.ndarray], None]) -> None:
         """Calls `read` until each of `files` has had its descriptor. The others are -1."""
@@ -100,7 +133,7 @@ class LocalStore:
             keep = False
             try:
                 # A rebuilt shard would pass every CRC, and mix two datasets in one run.
-                if _identity(fd).version != self.identity(file).version:
+                if self._are_fixed and _identity(fd).version != self.identity(file).version:
                     cause = "the shard was truncated or replaced while it was being read"
                     raise DatasetError(path, cause, "Load the dataset again.")
                 read(np.where(files == file, fd, -1))

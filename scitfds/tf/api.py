@@ -1,17 +1,19 @@
 """`scitfds.load`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 
 import numpy.typing as npt
 import tensorflow as tf
+from etils import epath
 
 from scitfds.errors import UsageError
 from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
 from scitfds.loading.windows import Windows
-from scitfds.storage import manifest
-from scitfds.storage.dataset import folder_of
-from scitfds.storage.locating import INFO_FILE
+from scitfds.storage import locating, manifest
+from scitfds.storage.locating import INFO_FILE, StorageOptions
+from scitfds.storage.remote import RemotePath
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
 from scitfds.support.types import PathLike
@@ -49,6 +51,9 @@ def load(
     threads: int | None = None,
     prefetch: int | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    storage_options: StorageOptions = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | None = None,
     reshuffle_each_iteration: bool = False,
 ) -> tf.data.Dataset:
     """`scitfds.batches` as a `tf.data.Dataset`: the same examples in the same order.
@@ -60,21 +65,31 @@ def load(
             `seed`, that is a stateless one.
         padded: False makes features of varying shape ragged tensors.
         engine: "indexed", or "graph" for a pipeline without Python, as tf.data service needs.
-            "auto" takes the graph for remote paths and TPUs.
+            "auto" takes the graph for TPUs, and for gs:// and s3:// where TensorFlow can read
+            them and no option needs the other.
         reshuffle_each_iteration: Make each pass over the dataset the next epoch, as
             `model.fit(epochs=...)` needs. Otherwise every pass repeats the first.
     """
     options = Options.of(locals())
-    folders = Folders.of(name, data_dir, folder_of)
+    is_plain = not (windows or options.picks_examples or cache_dir or storage_options)
+    is_one = not isinstance(name, list | tuple | Mapping) or len(name) == 1
+    if engine == "graph" or (engine == "auto" and is_plain and is_one):
+        name, data_dir = _for_tensorflow(name, data_dir)
+    folders = Folders.of(name, data_dir, storage_options, cache_dir, cache_size)
     stored, *others = datasets = [*map(Stored, folders.paths)]
     for one in datasets:
         one.require_tfrecord()
         one.warn_if_stale()
     shaper = Shaper(stored.info.features, stored.supervised_keys, options)
-    if engine == "graph" or (engine == "auto" and (stored.is_remote or graph.is_needed())):
+    is_fetched = isinstance(stored.location, RemotePath)
+    needs_graph = graph.is_needed() or (stored.is_remote and not is_fetched)
+    if engine == "graph" or (engine == "auto" and needs_graph):
         if others:
+            raise UsageError("Several datasets need random access: use engine='indexed'.")
+        if is_fetched or cache_dir or storage_options:
             raise UsageError(
-                "Several datasets need random access: use local files and engine='indexed'."
+                f"The graph engine reads {stored.folder} through TensorFlow, which has no "
+                "cache_dir or storage_options, and knows few kinds of URL. Use engine='indexed'."
             )
         pieces = stored.pieces(split)
         stored.check_shards(piece.path for piece in pieces)
@@ -83,9 +98,18 @@ def load(
             expected = int(graph.fingerprint(witness))
         files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
         return graph.pipeline(files, stored.record_bytes, shaper, options)
-    for one in (one for one in datasets if one.is_remote):
-        raise UsageError(f"The indexed engine cannot read {one.folder}. Use engine='graph'.")
-    mixture = Mixture(datasets, split, folders.shares)
+    mixture = Mixture(datasets, split, folders, options.memory_budget)
     wanted = [nests.joined(path) for leaf in shaper.leaves for path in leaf.output_paths]
     mixture.check_alike(wanted, every=features is None and not as_supervised)
     return indexed.pipeline(mixture.records, shaper, options, mixture.windows(windows), mixture)
+
+
+def _for_tensorflow(name: Names, data_dir: PathLike | None) -> tuple[Names, PathLike | None]:
+    """With TFDS's own paths for the buckets that this TensorFlow can read."""
+    known = {"gs", "s3"}.intersection(tf.io.gfile.get_registered_schemes())
+    buckets = tuple(f"{scheme}://" for scheme in known)
+    (one,) = name if isinstance(name, list | tuple | Mapping) and len(name) == 1 else [name]
+    own, root = getattr(one, "data_dir", one), data_dir or locating.default_data_dirs()[0]
+    if isinstance(own, str | os.PathLike) and os.fspath(own).startswith(buckets):
+        return epath.Path(own), None
+    return name, epath.Path(root) if os.fspath(root).startswith(buckets) else data_dir

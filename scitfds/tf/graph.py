@@ -51,10 +51,10 @@ def pipeline(
     files: Sequence[FileRange], record_bytes: int, shaper: Shaper, options: Options
 ) -> tf.data.Dataset:
     if options.windows:
-        raise UsageError("Windows need random access: use local files and engine='indexed'.")
+        raise UsageError("Windows need random access: use engine='indexed'.")
     if options.picks_examples:
         raise UsageError(
-            "subset, weights, balance and origin need random access: use local, uncompressed files "
+            "subset, weights, balance and origin need random access: use uncompressed files "
             "and engine='indexed'."
         )
     schedule = Schedule(sum(file.take for file in files), options)

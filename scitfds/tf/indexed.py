@@ -1,5 +1,6 @@
 """The indexed engine: the NumPy core's feed as a `tf.data.Dataset`."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -42,6 +43,7 @@ def pipeline(
     others = [leaf for leaf in shaper.leaves if leaf not in simple]
     features, lookups = [*map(feature_of, simple), *[RECORD] * bool(others)], shaper.lookups()
     feed = Feed(records, features, lookups, windows, options, mixture)
+    options = dataclasses.replace(options, threads=feed.options.threads)
     schedule, passes = feed.schedule, Passes(feed.schedule)
     span = () if windows is None else (windows.length,)
     like = list(map(np.asarray, feed.like))

@@ -2,12 +2,16 @@
 
 import functools
 import operator
+import tempfile
+from pathlib import Path
 
 import tensorflow_datasets as tfds
 
 from scitfds.errors import DatasetError
-from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of
+from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, names_file
+from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.manifest import REBUILD
+from scitfds.storage.remote import RemotePath, read_if_there
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
 from scitfds.support.types import PathLike, Values
@@ -17,11 +21,21 @@ from scitfds.tf.leaves import leaves_of
 class Stored(StoredDataset):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder)
+        described = self._download() if isinstance(self.location, RemotePath) else self.folder
         try:
-            self.info: tfds.core.DatasetInfo = tfds.builder_from_directory(self.folder).info
+            self.info: tfds.core.DatasetInfo = tfds.builder_from_directory(described).info
         except Exception as error:  # TFDS passes on whatever its JSON and proto parsers raise
             cause = f"TFDS cannot open the dataset ({' '.join(str(error).split())[:200]})"
             raise DatasetError(self.folder, cause, REBUILD) from error
+
+    def _download(self) -> str:
+        """TFDS reads no web server, and buckets in a way of its own."""
+        self._copy = tempfile.TemporaryDirectory(prefix="scitfds-")
+        labels = (names_file(feature) for feature in self.features if feature.num_classes)
+        for name in (INFO_FILE, "features.json", "metadata.json", *labels):
+            if (content := read_if_there(self.location / name)) is not None:
+                Path(self._copy.name, name).write_bytes(content)
+        return self._copy.name
 
 
 def open_stored(name: DatasetName, data_dir: PathLike | None = None) -> Stored:
@@ -31,7 +45,7 @@ def open_stored(name: DatasetName, data_dir: PathLike | None = None) -> Stored:
 _recently_opened = functools.lru_cache(8)(Stored)
 
 
-def decode_with_its_class(folder: str, path: nests.KeyPath, record: bytes) -> Values:
+def decode_with_its_class(folder: str | RemotePath, path: nests.KeyPath, record: bytes) -> Values:
     leaves = leaves_of(_recently_opened(folder).info.features)
     (leaf,) = (leaf for leaf in leaves if path[: len(leaf.path)] == leaf.path)
     # TFDS's NumPy parser trips over nested sequences that it was not asked for.

@@ -46,7 +46,7 @@ def as_dataset(
     ours = (epath.Path(builder.data_dir) / manifest.FILENAME).exists()
     if is_off or not ours or builder.info.file_format != tfds.core.FileFormat.TFRECORD:
         return stock(split=split, read_config=config, **options)
-    stored = StoredDataset(builder.data_dir)
+    stored = StoredDataset(epath.Path(builder.data_dir))
     split, config = _own_share(split, config)
     instructions = builder.info.splits[split].file_instructions
     stored.check_shards(piece.path for piece in stored.pieces(split, allow_none=True))

@@ -16,7 +16,7 @@ _INPUTS = {"cubes": "cube", "points": "points", "digits": "features"}
 
 
 def _dataset(built: Path, workload: str) -> str:
-    return folder_of(batches.arguments(built, workload)["name"], built)
+    return str(folder_of(batches.arguments(built, workload)["name"], built))
 
 
 def _read(built: Path, workload: str, **options: object) -> Iterable[object]:

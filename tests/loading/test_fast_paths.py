@@ -14,8 +14,9 @@ from scitfds import ScitfdsError
 from scitfds.loading import fast_paths
 from scitfds.loading.decoding import DIRECT_BYTES, Decoder
 from scitfds.loading.kernels import direct
-from scitfds.storage.dataset import open_local
-from scitfds.storage.records import RecordIndex, Selection, Stretch, select
+from scitfds.storage.dataset import open_records
+from scitfds.storage.records import RecordIndex, Selection, Stretch
+from scitfds.storage.selecting import select
 from scitfds.storage.stores import LocalStore
 from scitfds.transforms import Log1p
 from tests import builders
@@ -108,7 +109,7 @@ class MemoryStore:
 
 
 def test_any_byte_store_gives_the_same_batch(large):
-    stored = open_local(large[0])
+    stored = open_records(large[0])
     index = select(stored, "train").stretches[0].index
     index.store = MemoryStore(index.store.paths)
     rows = np.array([5, 0, 3, 3])
@@ -118,7 +119,7 @@ def test_any_byte_store_gives_the_same_batch(large):
 
 
 def test_a_direct_read_sees_any_flipped_bit_and_any_cut(large, tmp_path):
-    stored = open_local(large[0])
+    stored = open_records(large[0])
     index = RecordIndex.scanned(stored.splits["train"].paths[:1])
     content, path = np.fromfile(index.store.paths[0], "u1"), tmp_path / "shard"
     end = int(index.offsets[1])

@@ -1,9 +1,9 @@
 """The TFRecord framing, in plain Python: length, its CRC, the record, its CRC."""
 
 import functools
+import io
 import struct
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import IO
 
 import google_crc32c
@@ -11,6 +11,7 @@ import xxhash
 
 from scitfds.errors import DatasetError
 from scitfds.storage.manifest import REBUILD
+from scitfds.storage.remote import RemotePath
 from scitfds.support.types import PathLike
 
 HEADER_BYTES = 12
@@ -76,19 +77,23 @@ def damaged(path: PathLike, record: int, cause: str) -> DatasetError:
 
 
 def read_records(shard: PathLike) -> Iterator[bytes]:
-    with open(shard, "rb") as file:
+    with _opened(shard) as file:
         yield from records_in(file, functools.partial(damaged, shard))
 
 
 def record_lengths(shard: PathLike) -> Iterator[int]:
-    with open(shard, "rb") as file:
+    with _opened(shard) as file:
         yield from lengths_in(file, functools.partial(damaged, shard))
 
 
-def file_xxh128(path: Path) -> str:
+def file_xxh128(path: PathLike) -> str:
     """Guards against accidents, not forgery. SHA-256 would take a large share of a build."""
     digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(512 << 10))
-    with open(path, "rb", buffering=0) as file:
+    with _opened(path) as file:
         while count := file.readinto(buffer):
             digest.update(buffer[:count])
     return digest.hexdigest()
+
+
+def _opened(path: PathLike) -> io.BufferedReader:
+    return path.open() if isinstance(path, RemotePath) else open(path, "rb")

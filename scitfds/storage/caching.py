@@ -1,0 +1,161 @@
+"""A `ByteStore` that fetches another's bytes in large pieces, and keeps them on a `Shelf`."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Sequence
+
+import filelock
+import numpy as np
+
+from scitfds.errors import DatasetError
+from scitfds.storage.shelves import PIECE_BYTES, Shelf, num_pieces
+from scitfds.storage.stores import ByteStore, LocalStore, Ranges, read_by_filling
+from scitfds.support.console import warn
+from scitfds.support.threads import Fetchers
+
+_IN_FLIGHT = 16
+_MOST_EXPECTED = 4 * _IN_FLIGHT
+_HELD, _MISSING = b"\1", b"\0"
+
+
+class CachedStore:
+    """A piece's flag is set after its bytes are written. The records' CRCs find any damage."""
+
+    def __init__(self, inner: ByteStore, sizes: Sequence[int], shelf: Shelf) -> None:
+        self.inner, self.paths, self.identity = inner, inner.paths, inner.identity
+        self._shelf, self._sizes, self._room = shelf, sizes, np.array(shelf.room)
+        counts = list(map(num_pieces, sizes))
+        self._firsts, self._shifts = np.cumsum([0, *counts]), np.add(shelf.starts, counts)
+        self._copies = LocalStore(shelf.paths, are_fixed=False)
+        self._held = np.zeros(self._firsts[-1], bool)
+        self._fetchers = Fetchers(_IN_FLIGHT)
+        self._locks: dict[tuple[int, int], threading.Lock] = {}  # by process and piece
+        self._expected = set[int]()
+        self._is_whole = False
+
+    @property
+    def holds_all(self) -> bool:
+        return bool((self._room == self._sizes).all())
+
+    def read(self, file: int, start: int, stop: int) -> memoryview:
+        return read_by_filling(self, file, start, stop)
+
+    def fill(self, ranges: Ranges, buffer: np.ndarray, faults: np.ndarray) -> None:
+        self._fetch(ranges)
+        fits, found = self._fit(ranges), np.zeros_like(faults)
+        try:
+            self._copies.fill(self._there(ranges.some(fits)), buffer, found[: fits.sum()])
+        except DatasetError as error:
+            self._give_up(error.args[1])
+            fits[:] = False
+        if not fits.all():
+            self.inner.fill(ranges.some(~fits), buffer, found[fits.sum() :])
+        faults[np.argsort(~fits, kind="stable")] = found
+
+    def local(self, ranges: Ranges) -> tuple[LocalStore, Ranges] | None:
+        self._fetch(ranges)
+        is_here = self._is_whole or self._fit(ranges).all()
+        return (self._copies, self._there(ranges)) if is_here and self._open(ranges) else None
+
+    def is_ready(self, ranges: Ranges) -> bool:
+        there = self._there(ranges.some(self._fit(ranges)))
+        return not self._missing(ranges) and self._copies.is_ready(there)
+
+    def expect(self, ranges: Ranges) -> None:
+        missing = self._missing(ranges)
+        if not missing:
+            self._copies.expect(self._there(ranges.some(self._fit(ranges))))
+        new = [piece for piece in missing if piece not in self._expected]
+        for piece in new[: max(0, _MOST_EXPECTED - len(self._expected))]:
+            self._expected.add(piece)  # any error comes again when the piece is needed
+            future = self._fetchers.submit(self._fetch_piece, piece)
+            future.add_done_callback(lambda _, piece=piece: self._expected.discard(piece))  # type: ignore[misc]
+
+    def mend(self, ranges: Ranges) -> None:
+        """Forgets the pieces of records that are damaged."""
+        self._is_whole = False
+        for piece in set(self._pieces(ranges).tolist()):
+            self._held[piece] = False
+            with contextlib.suppress(OSError), self._opened(piece) as (fd, _, flag):
+                os.pwrite(fd, _MISSING, flag)
+
+    def _fit(self, ranges: Ranges) -> np.ndarray:
+        return ranges.offsets + ranges.sizes <= self._room[ranges.files]
+
+    def _there(self, ranges: Ranges) -> Ranges:
+        return ranges._replace(offsets=ranges.offsets + self._shifts[ranges.files])
+
+    def _open(self, ranges: Ranges) -> bool:
+        try:
+            self._copies.with_descriptors(ranges.files, lambda _: None)
+        except DatasetError as error:
+            self._give_up(error.args[1])
+            return False
+        return True
+
+    def _pieces(self, ranges: Ranges) -> np.ndarray:
+        files, offsets, sizes, _ = ranges.some(self._fit(ranges))
+        firsts = offsets // PIECE_BYTES
+        counts = (offsets + sizes - 1) // PIECE_BYTES - firsts + 1
+        shifts = self._firsts[files] + firsts - (counts.cumsum() - counts)
+        return np.repeat(shifts, counts) + np.arange(counts.sum())
+
+    def _missing(self, ranges: Ranges) -> list[int]:
+        if self._is_whole:
+            return []
+        pieces = self._pieces(ranges)
+        return list(dict.fromkeys(pieces[~self._held[pieces]].tolist()))
+
+    def _fetch(self, ranges: Ranges) -> None:
+        if missing := self._missing(ranges):
+            self._fetchers.each(self._fetch_piece, missing)
+        self._is_whole = self._is_whole or bool(self._held.all() and self.holds_all)
+
+    def _fetch_piece(self, piece: int) -> None:
+        with self._locks.setdefault(key := (os.getpid(), piece), threading.Lock()):
+            try:
+                if not self._held[piece]:
+                    self._write_piece(piece)
+            except OSError as error:  # the disk is full, or the folder was deleted
+                self._give_up(str(error.strerror))
+        self._locks.pop(key, None)
+
+    def _write_piece(self, piece: int) -> None:
+        with self._opened(piece) as (fd, file, flag):
+            if self._room[file] and os.pread(fd, 1, flag) != _HELD:
+                with self._alone_with(f"{self._shelf.paths[file]}.{flag}.lock"):
+                    if os.pread(fd, 1, flag) != _HELD:
+                        start = (piece - int(self._firsts[file])) * PIECE_BYTES
+                        stop = min(start + PIECE_BYTES, self._sizes[file])
+                        content = self.inner.read(file, start, stop)
+                        os.pwrite(fd, content, int(self._shifts[file]) + start)
+                        os.pwrite(fd, _HELD, flag)
+            self._held[piece] = True
+
+    @contextlib.contextmanager
+    def _alone_with(self, lock: str) -> Iterator[None]:
+        """Ranks want the same pieces at the same time, and one fetch serves them all."""
+        if not self._shelf.is_shared:
+            yield
+            return
+        with filelock.FileLock(lock).acquire(poll_interval=0.005):
+            try:
+                yield
+            finally:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(lock)
+
+    @contextlib.contextmanager
+    def _opened(self, piece: int) -> Iterator[tuple[int, int, int]]:
+        """The descriptor of its copy, its shard's number, and the place of its flag."""
+        file = int(self._firsts.searchsorted(piece, "right")) - 1
+        flag = self._shelf.starts[file] + piece - int(self._firsts[file])
+        with open(self._shelf.paths[file], "r+b", buffering=0) as copy:
+            yield copy.fileno(), file, flag
+
+    def _give_up(self, cause: str) -> None:
+        if self._room.any():
+            self._room[:], self._is_whole = 0, False
+            folder = os.path.dirname(self._shelf.paths[0])
+            warn(f"The cache in {folder} cannot be used ({cause}). Reading on without it.")

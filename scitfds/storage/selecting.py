@@ -1,0 +1,118 @@
+"""The records of a stored split, and the stores that their bytes come through."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+
+from scitfds.errors import UsageError
+from scitfds.storage import shelves
+from scitfds.storage.caching import CachedStore
+from scitfds.storage.dataset import StoredDataset, check_count
+from scitfds.storage.offsets import read_offsets
+from scitfds.storage.records import RecordIndex, Selection, Stretch
+from scitfds.storage.remote import Location, RemotePath
+from scitfds.storage.remote_store import RemoteStore
+from scitfds.storage.shelves import PIECE_BYTES, CacheFolder
+from scitfds.storage.slices import SplitSpec
+from scitfds.storage.stores import ByteStore, LocalStore
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
+
+# A larger record is worth a request of its own.
+_MOST_HELD_RECORD_BYTES = 1 << 20
+
+
+def select(
+    stored: StoredDataset, split: SplitSpec, cache: CacheFolder | None = None, memory: int = 0
+) -> Selection:
+    """The records of a split or slice, in file order, with every shard's size checked.
+
+    Small remote ones that `cache` has no room for are kept in memory, if they fit in `memory`.
+    """
+    if stored.is_remote and not isinstance(stored.location, RemotePath):
+        raise UsageError(f"Only scitfds.load with engine='graph' can read {stored.folder}.")
+    pieces = stored.pieces(split)
+    touched = {piece.path for piece in pieces}
+    if stored.manifest is not None or stored.is_remote:
+        stored.check_shards(touched)
+    homes: dict[str, tuple[RecordIndex, int]] = {}
+    for name, some in stored.splits.items():
+        counts = dict(zip(some.paths, some.shard_lengths, strict=True))
+        if touched.intersection(counts):
+            index = _recorded_index(stored, name, counts) or _scanned_index(stored, counts, touched)
+            firsts = zip(index.store.paths, index.firsts.tolist(), strict=False)
+            homes |= {path: (index, first) for path, first in firsts}
+    stretches: list[Stretch] = []
+    for piece in pieces:
+        index, first = homes[piece.path]
+        start, stop = first + piece.skip, first + piece.skip + piece.take
+        if stretches and (stretches[-1].index, stretches[-1].stop) == (index, start):
+            start = stretches.pop().start
+        stretches.append(Stretch(index, start, stop))
+    selection = Selection(stretches)
+    indexes = dict.fromkeys(stretch.index for stretch in stretches)
+    if cache:
+        for index in indexes:
+            index.store = _on_disk(stored, index, touched, cache)
+    size = (selection.record_bytes + 1) * len(selection) + 2 * PIECE_BYTES * len(stretches)
+    size = min(size, sum(sum(_sizes(index, touched)) for index in indexes))
+    if (
+        selection.costs_requests
+        and size <= memory
+        and selection.record_bytes < _MOST_HELD_RECORD_BYTES
+    ):
+        selection.held_bytes = size
+        for index in indexes:
+            sizes = _sizes(index, touched)
+            index.store = CachedStore(index.store, sizes, shelves.in_memory(sizes))
+    return selection
+
+
+def _sizes(index: RecordIndex, touched: set[str]) -> list[int]:
+    """0 for a shard that is not read."""
+    pairs = zip(index.store.paths, np.diff(index.bases).tolist(), strict=True)
+    return [size if path in touched else 0 for path, size in pairs]
+
+
+def _on_disk(
+    stored: StoredDataset, index: RecordIndex, touched: set[str], cache: CacheFolder
+) -> CachedStore:
+    """A copy is named by its shard's hash, which versions share, and by the file's identity."""
+    store, sizes = index.store, _sizes(index, touched)
+    hashes = stored.shard_identities if stored.manifest else {}
+    facts = (
+        f"{hashes.get(path, path)} {size and store.identity(file)}"
+        for file, (path, size) in enumerate(zip(store.paths, sizes, strict=True))
+    )
+    keys = [xxhash.xxh3_128_hexdigest(text.encode(errors="backslashreplace")) for text in facts]
+    return CachedStore(store, sizes, cache.reserve(keys, sizes))
+
+
+def _store(stored: StoredDataset, paths: Sequence[str]) -> ByteStore:
+    remote = [
+        f for f in map(stored.file, paths if stored.is_remote else ()) if isinstance(f, RemotePath)
+    ]
+    return RemoteStore(remote) if remote else LocalStore(paths)
+
+
+def _recorded_index(stored: StoredDataset, name: str, counts: dict[str, int]) -> RecordIndex | None:
+    split = stored.manifest.splits[name] if stored.manifest else None
+    if split is None or (offsets := read_offsets(stored.location, split)) is None:
+        return None
+    return RecordIndex(_store(stored, list(counts)), list(counts.values()), offsets)
+
+
+def _scanned_index(stored: StoredDataset, counts: dict[str, int], touched: set[str]) -> RecordIndex:
+    paths = [path for path in counts if path in touched]
+    if stored.is_remote:
+        index = RecordIndex.scanned(paths, lambda path: _ends(stored.file(path)))
+        index.store = _store(stored, paths)
+    else:
+        index = RecordIndex.scanned(paths)
+    for path, found in zip(paths, np.diff(index.firsts).tolist(), strict=True):
+        check_count(path, found, counts[path], "records")
+    return index
+
+
+def _ends(shard: Location) -> np.ndarray:
+    return np.cumsum(np.fromiter(record_lengths(shard), np.int64) + FRAME_BYTES)
