@@ -18,7 +18,7 @@ from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage import kept
 from scitfds.storage.locating import next_version
-from scitfds.storage.manifest import Increment, Manifest, SourceFile, Split
+from scitfds.storage.manifest import Increment, Manifest, SourceFile, Split, read_manifest
 from scitfds.support.console import notice
 from scitfds.tf import tfds_private
 
@@ -39,11 +39,14 @@ class Append(Build):
             if not ownership.written_files(folder):
                 return super().run()
             # Looked at without the lock first, so that nothing is written if nothing is new.
-            if self._added(folder) is None:
+            built = read_manifest(folder)
+            if (found := self._added(folder)) is None:
                 return notice(f"Nothing to append: {folder} has all of these sources.")
             with Workspace(folder).locked():
-                if self._newest() == version:  # no other append came first
-                    return self._grow(folder, version)
+                if (
+                    self._newest() == version and read_manifest(folder) == built
+                ):  # no build came first
+                    return self._grow(folder, version, found)
 
     def _newest(self) -> tfds.core.Version:
         return [*grown_versions(self.builder), self.builder.canonical_version][0]
@@ -64,9 +67,9 @@ class Append(Build):
         old = tuple(sources.root / file.path for file in stored.sources)
         return stored, Sources(sources.root, old), Sources(sources.root, new)
 
-    def _grow(self, base: Path, version: tfds.core.Version) -> None:
-        if (found := self._added(base)) is None:
-            return
+    def _grow(
+        self, base: Path, version: tfds.core.Version, found: tuple[Manifest, Sources, Sources]
+    ) -> None:
         self._base, (self._stored, old, new) = base, found
         counts = {name: split.num_examples for name, split in self._stored.splits.items()}
         info = tfds.builder_from_directory(base).info

@@ -25,8 +25,9 @@ class Sources:
 
     def relative(self, path: str | Path) -> str:
         """A name for `path` that survives moving the whole tree."""
-        path = Path(path)
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        # As text: `relative_to` is slow enough to show in an append.
+        text, root = str(path if isinstance(path, Path) else Path(path)), str(self.root)
+        return "." if text == root else text.removeprefix(f"{root.rstrip('/')}/")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -137,7 +137,7 @@ class Batches:
         if not len(draw.examples):  # batches of no rows are cut from one that shows their shapes
             one = np.full(1, self.feed.schedule.sampler.any_example)
             draw = draw._replace(examples=one, tickets=one)
-        batches = self._finisher.batches(draw, self.feed.source.read(draw.examples))
+        batches = self._finisher.batches(draw, self.feed.read(steps, draw.examples))
         if self._function is not None:
             rng = np.random.default_rng([options.seed % 2**64, steps.start, options.rank])
             batches = [self._function(batches[0], rng)]

@@ -1,6 +1,7 @@
 """The core that every framework reads through."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.columns import read_columns
 from scitfds.loading.decoding import DIRECT_GROUP_BYTES, Decoder
+from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.mixture import Mixture
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule
@@ -19,6 +21,7 @@ from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import Feature
 from scitfds.support.console import format_bytes, warn
+from scitfds.support.types import Values
 from scitfds.transforms.base import Lookup
 
 # Each call from a thread waits for the GIL several times, so small batches share one.
@@ -63,17 +66,14 @@ class Feed:
         working, _ = options.in_flight(decoder.example_bytes * span * options.batch_size)
         decoder.threads = -(-options.num_threads // working)
         self.source: BatchSource = decoder
-        self.is_direct, self.is_kept = decoder.is_direct, False
+        self.is_direct = decoder.is_direct
         self.like = decoder.read(np.empty(0, np.int64))
         is_read_again = options.epochs != 1 or options.reshuffle_each_iteration or span > 1
         if is_read_again and features and all(feature.nbytes for feature in features):
             kept = (decoder.decoded_bytes + 1) * len(decoder)
             is_small = decoder.decoded_bytes <= _MAX_KEPT_EXAMPLE_BYTES
             if is_small and kept <= _KEPT_SHARE * options.memory_budget:
-                self.source, self.is_kept = (
-                    InMemory(decoder, list(map(np.asarray, self.like))),
-                    True,
-                )
+                self.source = InMemory(decoder, list(map(np.asarray, self.like)))
                 options = dataclasses.replace(options, memory_budget=options.memory_budget - kept)
         if mixture and options.origin:
             self.source = Traced(self.source, mixture.origins())
@@ -81,12 +81,28 @@ class Feed:
         if windows is not None:
             self.source = Windowed(self.source, windows)
         self.options, self.schedule = options, Schedule(sampler.size, options, sampler)
+        self._lookahead = None
+        if mixture:
+            rows_of = functools.partial(_rows, self.schedule, windows)
+            self._lookahead = Lookahead(mixture.records, rows_of, span * options.batch_size)
+
+    def read(self, steps: range, examples: np.ndarray) -> list[Values]:
+        """The examples that the schedule drew for some steps."""
+        values = self.source.read(examples)
+        if self._lookahead:
+            self._lookahead.reach(steps.stop)
+        return values
 
     def steps_a_call(self, batch_bytes: int) -> int:
         options = self.options
         wanted = DIRECT_GROUP_BYTES if self.is_direct else _CALL_BYTES
         affordable = min(wanted, options.memory_budget // (8 * options.num_threads))
         return max(1, min(_MAX_STEPS_A_CALL, affordable // max(1, batch_bytes)))
+
+
+def _rows(schedule: Schedule, windows: WindowIndex | None, steps: range) -> np.ndarray:
+    examples = schedule.draw(steps).examples
+    return examples if windows is None else windows.rows(examples)
 
 
 def _for_storage(mixture: Mixture, options: Options, span: int) -> Options:

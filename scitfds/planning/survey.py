@@ -30,7 +30,7 @@ class SourceFiles:
     passed_over: tuple[Path, ...] = ()  # files in the given folders that are of another format
 
     def relative(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self.root)).as_posix()
+        return os.path.relpath(path, self.root)
 
 
 class Survey:

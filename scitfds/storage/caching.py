@@ -1,11 +1,12 @@
 """A `ByteStore` that fetches another's bytes in large pieces, and keeps them on a `Shelf`."""
 
+import collections
 import contextlib
+import fcntl
 import os
 import threading
 from collections.abc import Iterator, Sequence
 
-import filelock
 import numpy as np
 
 from scitfds.errors import DatasetError
@@ -15,7 +16,6 @@ from scitfds.support.console import warn
 from scitfds.support.threads import Fetchers
 
 _IN_FLIGHT = 16
-_MOST_EXPECTED = 4 * _IN_FLIGHT
 _HELD, _MISSING = b"\1", b"\0"
 
 
@@ -30,8 +30,10 @@ class CachedStore:
         self._copies = LocalStore(shelf.paths, are_fixed=False)
         self._held = np.zeros(self._firsts[-1], bool)
         self._fetchers = Fetchers(_IN_FLIGHT)
-        self._locks: dict[tuple[int, int], threading.Lock] = {}  # by process and piece
-        self._expected = set[int]()
+        self._locks: dict[
+            tuple[int, int | str], threading.Lock
+        ] = {}  # by process, and piece or file
+        self._expected = collections.deque[int]()
         self._is_whole = False
 
     @property
@@ -66,11 +68,15 @@ class CachedStore:
         missing = self._missing(ranges)
         if not missing:
             self._copies.expect(self._there(ranges.some(self._fit(ranges))))
-        new = [piece for piece in missing if piece not in self._expected]
-        for piece in new[: max(0, _MOST_EXPECTED - len(self._expected))]:
-            self._expected.add(piece)  # any error comes again when the piece is needed
-            future = self._fetchers.submit(self._fetch_piece, piece)
-            future.add_done_callback(lambda _, piece=piece: self._expected.discard(piece))  # type: ignore[misc]
+        self._expected = collections.deque(missing)
+        for _ in missing[:_IN_FLIGHT]:
+            self._fetchers.submit(self._fetch_expected, self._expected)
+
+    def _fetch_expected(self, queue: collections.deque[int]) -> None:
+        """One at a time, so that what is needed now comes between. An error ends it unheard."""
+        if queue and queue is self._expected:
+            self._fetch_piece(queue.popleft())
+            self._fetchers.submit(self._fetch_expected, queue)
 
     def mend(self, ranges: Ranges) -> None:
         """Forgets the pieces of records that are damaged."""
@@ -113,13 +119,16 @@ class CachedStore:
         self._is_whole = self._is_whole or bool(self._held.all() and self.holds_all)
 
     def _fetch_piece(self, piece: int) -> None:
-        with self._locks.setdefault(key := (os.getpid(), piece), threading.Lock()):
+        with self._lock(piece):
             try:
                 if not self._held[piece]:
                     self._write_piece(piece)
             except OSError as error:  # the disk is full, or the folder was deleted
                 self._give_up(str(error.strerror))
-        self._locks.pop(key, None)
+        self._locks.pop((os.getpid(), piece), None)
+
+    def _lock(self, subject: int | str) -> threading.Lock:
+        return self._locks.setdefault((os.getpid(), subject), threading.Lock())
 
     def _write_piece(self, piece: int) -> None:
         with self._opened(piece) as (fd, file, flag):
@@ -129,8 +138,10 @@ class CachedStore:
                         start = (piece - int(self._firsts[file])) * PIECE_BYTES
                         stop = min(start + PIECE_BYTES, self._sizes[file])
                         content = self.inner.read(file, start, stop)
-                        os.pwrite(fd, content, int(self._shifts[file]) + start)
-                        os.pwrite(fd, _HELD, flag)
+                        # Writers to one file would spin for their turn in the kernel.
+                        with self._lock(self._shelf.paths[file]):
+                            os.pwrite(fd, content, int(self._shifts[file]) + start)
+                            os.pwrite(fd, _HELD, flag)
             self._held[piece] = True
 
     @contextlib.contextmanager
@@ -139,12 +150,14 @@ class CachedStore:
         if not self._shelf.is_shared:
             yield
             return
-        with filelock.FileLock(lock).acquire(poll_interval=0.005):
+        with open(lock, "wb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             try:
                 yield
             finally:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(lock)
+                fcntl.flock(file, fcntl.LOCK_UN)  # a forked process may have it open too
 
     @contextlib.contextmanager
     def _opened(self, piece: int) -> Iterator[tuple[int, int, int]]:

@@ -12,10 +12,17 @@ from typing import NamedTuple, Protocol, TypeAlias, TypedDict, cast
 
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage import slices
-from scitfds.storage.locating import INFO_FILE, StorageOptions, find_folder, is_url, path_of
+from scitfds.storage.locating import (
+    DESCRIPTIONS,
+    INFO_FILE,
+    StorageOptions,
+    find_folder,
+    is_url,
+    path_of,
+)
 from scitfds.storage.manifest import REBUILD, Manifest, modified_sources, read_manifest
 from scitfds.storage.object_client import RemoteError
-from scitfds.storage.remote import Location, RemotePath, read_if_there
+from scitfds.storage.remote import Location, RemotePath, ask_early, read_if_there
 from scitfds.storage.schema import Feature, features_in
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
 from scitfds.support.console import warn
@@ -66,6 +73,7 @@ class StoredDataset:
 
     def _describe(self) -> None:
         folder = self.location
+        ask_early(folder, *DESCRIPTIONS)
         info = json.loads((folder / INFO_FILE).read_bytes())
         names = info["name"], info.get("configName"), info["version"]
         self.full_name = "/".join(filter(None, names))

@@ -10,12 +10,14 @@ from typing import TypeAlias, cast
 
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage.object_client import SCHEMES, Client, Forbidden, public
-from scitfds.storage.remote import Location, RemotePath, read_if_there
+from scitfds.storage.remote import Location, RemotePath, ask_early, read_if_there
 from scitfds.support.types import PathLike
 
 INFO_FILE = "dataset_info.json"
 VERSIONS_FILE = "scitfds_versions.json"
 FIRST_VERSION = "1.0.0"
+MANIFEST_FILE = "scitfds_manifest.json"
+DESCRIPTIONS = (INFO_FILE, "features.json", "metadata.json", MANIFEST_FILE)
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)")
 _VERSION_PATTERN = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)")
 _SETTINGS = ".config/metadata.json"
@@ -100,21 +102,24 @@ def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
             return content if isinstance(content, dict) else {}
         except Forbidden as error:
             refusals.append(error)
-        except ValueError:  # a page that stands for any missing file
+        except (json.JSONDecodeError, UnicodeError):  # a page that stands for any missing file
             pass
         return {}
 
+    likely = wanted if _VERSION.fullmatch(wanted) else FIRST_VERSION
+    probes = VERSIONS_FILE, f"{likely}/{INFO_FILE}", f"{next_version(likely)}/{INFO_FILE}"
+    ask_early(base, _SETTINGS, *probes, *(f"{likely}/{name}" for name in DESCRIPTIONS))
     config = described(base / _SETTINGS).get("default_config_name")
     # A hidden folder is often not copied, or not served.
     for home in [base / config] if config else [base, base / "default"]:
-        known = (
-            {wanted} if _VERSION.fullmatch(wanted) else {FIRST_VERSION, wanted.replace("*", "0")}
-        )
+        ask_early(home, *probes)
+        known = {likely, wanted.replace("*", "0")}
         if not _VERSION.fullmatch(wanted):
             known.update(folder.name for folder in home.subfolders())
             known.update(described(home / VERSIONS_FILE).get("versions", ()))
         fitting = fnmatch.filter(_in_order(known), wanted or "*")
         for version in (v for v in reversed(fitting) if described(home / v / INFO_FILE)):
+            ask_early(home / version, *DESCRIPTIONS)
             # The list may be older than the folders.
             while fnmatch.fnmatch(later := next_version(version), wanted or "*"):
                 if not described(home / later / INFO_FILE):

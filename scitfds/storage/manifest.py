@@ -11,12 +11,12 @@ from typing import TypeVar, cast
 import xxhash
 
 from scitfds.errors import DatasetError
-from scitfds.storage.locating import path_of
+from scitfds.storage.locating import MANIFEST_FILE, path_of
 from scitfds.storage.remote import read_if_there
 from scitfds.support.types import Json, PathLike
 
 T = TypeVar("T", "SourceFile", "Shard", "Split", "Increment", "Manifest")
-FILENAME = "scitfds_manifest.json"
+FILENAME = MANIFEST_FILE
 FORMAT_VERSION = 1
 REBUILD = "Restore it from a copy, or build the dataset again with --overwrite."
 

@@ -12,11 +12,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from scitfds.errors import DatasetError, UsageError
+from scitfds.support.threads import Fetchers
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -69,19 +71,18 @@ class _Library:
     """obstore, as this process can use it."""
 
     def __init__(self) -> None:
-        self._lock, self._is_inherited = threading.Lock(), False
+        self.lock, self._is_inherited = threading.Lock(), False
         self._kept: list[object] = []
         os.register_at_fork(after_in_child=self._forked)
 
     def _forked(self) -> None:
-        self._lock, self._is_inherited = threading.Lock(), _EXTENSION in sys.modules
+        self.lock, self._is_inherited = threading.Lock(), _EXTENSION in sys.modules
 
     def stores(self) -> ModuleType:
-        with self._lock:
-            if self._is_inherited:
-                self._load_a_copy()
-                self._is_inherited = False
-            return importlib.import_module("obstore.store")
+        if self._is_inherited:
+            self._load_a_copy()
+            self._is_inherited = False
+        return importlib.import_module("obstore.store")
 
     def _load_a_copy(self) -> None:
         # Its threads do not survive a fork, as for a DataLoader's workers: a request would hang
@@ -109,6 +110,8 @@ class Client:
         self.can_list = not url.startswith("http")
         self._stores: dict[int, ObjectStore] = {}  # by process
         self._seen: dict[str, Stat] = {}
+        self._early: dict[tuple[int, str], Future[memoryview]] = {}
+        self._fetchers = Fetchers(8)
 
     def __reduce__(self) -> tuple[type[Client], tuple[object, ...]]:
         return Client, (self._url, self._options)
@@ -116,7 +119,8 @@ class Client:
     @property
     def _store(self) -> ObjectStore:
         if (pid := os.getpid()) not in self._stores:
-            self._stores.setdefault(pid, self._connect())
+            with _library.lock:  # making one reads the system's certificates
+                self._stores[pid] = self._stores.get(pid) or self._connect()
         return self._stores[pid]
 
     def _connect(self) -> ObjectStore:
@@ -137,6 +141,15 @@ class Client:
             with self._explained(key) as store:
                 self._seen.setdefault(key, _stat(store.head(key)))
         return self._seen[key]
+
+    def ask_early(self, key: str) -> None:
+        """For a small file that may be needed, so that several share one round trip."""
+        if (os.getpid(), key) not in self._early:
+            self._early[os.getpid(), key] = self._fetchers.submit(self.get, key)
+
+    def whole(self, key: str) -> memoryview:
+        early = self._early.get((os.getpid(), key))
+        return early.result() if early else self.get(key)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> memoryview:
         options: GetOptions = {"range": span} if span else {}

@@ -1,5 +1,6 @@
 """The file that says where each record of a split begins. docs/format.md describes it."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from scitfds.storage.manifest import Split
-from scitfds.storage.remote import Location, RemotePath
+from scitfds.storage.remote import Location, RemotePath, ask_early
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
 
 _MAPPED_BYTES = 16 << 20
@@ -27,13 +28,22 @@ def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.nda
     return name
 
 
-def load_array(path: Location) -> np.ndarray:
+def load_array(path: Location, is_small: bool = False) -> np.ndarray:
     if isinstance(path, RemotePath):
-        with path.open() as file:
+        with io.BytesIO(path.read_bytes()) if is_small else path.open() as file:
             return np.load(file, allow_pickle=False)
     # Mapped copy-on-write, since a read-only array would need kernels of its own.
     mode: Literal["c"] | None = "c" if path.stat().st_size > _MAPPED_BYTES else None
     return np.asarray(np.load(path, mode, allow_pickle=False))
+
+
+def _is_small(split: Split) -> bool:
+    return 8 * split.num_examples <= _MAPPED_BYTES
+
+
+def expect_offsets(folder: Location, split: Split) -> None:
+    if split.offsets and _is_small(split):
+        ask_early(folder, split.offsets)
 
 
 def read_offsets(folder: Location, split: Split) -> np.ndarray | None:
@@ -42,7 +52,7 @@ def read_offsets(folder: Location, split: Split) -> np.ndarray | None:
         return None
     path = folder / split.offsets
     try:
-        offsets = load_array(path)
+        offsets = load_array(path, _is_small(split))
     except (OSError, ValueError, EOFError):
         return None
     firsts = np.cumsum([0, *(shard.num_examples for shard in split.shards)])

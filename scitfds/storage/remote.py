@@ -46,7 +46,7 @@ class RemotePath:
     is_file = exists
 
     def read_bytes(self) -> bytes:
-        return bytes(self.client.get(self.key))
+        return bytes(self.client.whole(self.key))
 
     def read_range(self, start: int, stop: int) -> memoryview:
         return self.client.get(self.key, (start, stop))
@@ -63,6 +63,12 @@ class RemotePath:
 
 
 Location: TypeAlias = Path | RemotePath
+
+
+def ask_early(folder: Location, *names: str) -> None:
+    if isinstance(folder, RemotePath):
+        for name in names:
+            folder.client.ask_early((folder / name).key)
 
 
 def read_if_there(path: Location) -> bytes | None:

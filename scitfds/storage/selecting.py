@@ -9,7 +9,7 @@ from scitfds.errors import UsageError
 from scitfds.storage import shelves
 from scitfds.storage.caching import CachedStore
 from scitfds.storage.dataset import StoredDataset, check_count
-from scitfds.storage.offsets import read_offsets
+from scitfds.storage.offsets import expect_offsets, read_offsets
 from scitfds.storage.records import RecordIndex, Selection, Stretch
 from scitfds.storage.remote import Location, RemotePath
 from scitfds.storage.remote_store import RemoteStore
@@ -33,6 +33,9 @@ def select(
         raise UsageError(f"Only scitfds.load with engine='graph' can read {stored.folder}.")
     pieces = stored.pieces(split)
     touched = {piece.path for piece in pieces}
+    if stored.is_remote and stored.manifest:
+        for name, _ in stored.ranges(split):
+            expect_offsets(stored.location, stored.manifest.splits[name])
     if stored.manifest is not None or stored.is_remote:
         stored.check_shards(touched)
     homes: dict[str, tuple[RecordIndex, int]] = {}

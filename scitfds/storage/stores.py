@@ -1,5 +1,6 @@
 """Where the bytes of shards come from."""
 
+import contextlib
 import os
 import resource
 import weakref
@@ -9,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from scitfds.errors import DatasetError
+from scitfds.storage import page_cache
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.tfrecord import frame_kernels
 
@@ -98,6 +100,7 @@ class LocalStore:
         self._identities = [_identity(path) for path in paths]
         self._fds = np.full(len(paths), -1, np.int64)
         self._opened: list[int] = []
+        self._warmer = page_cache.Warmer(paths, sum(size for size, _ in self._identities))
         weakref.finalize(self, _close_all, self._opened).atexit = False
 
     def identity(self, file: int) -> Identity:
@@ -115,10 +118,18 @@ class LocalStore:
         return self, ranges
 
     def is_ready(self, ranges: Ranges) -> bool:
-        return True
+        found: list[bool] = []
+
+        def look(fds: np.ndarray) -> None:
+            pairs = zip(fds.tolist(), (ranges.offsets + ranges.sizes // 2).tolist(), strict=True)
+            found.extend(page_cache.holds(fd, offset) for fd, offset in pairs if fd >= 0)
+
+        with contextlib.suppress(DatasetError):  # for the read to report, in its turn
+            self.with_descriptors(ranges.files, look)
+        return all(found)
 
     def expect(self, ranges: Ranges) -> None:
-        pass
+        self._warmer.start(*ranges[:3])
 
     def with_descriptors(self, files: np.ndarray, read: Callable[[np.ndarray], None]) -> None:
         """Calls `read` until each of `files` has had its descriptor. The others are -1."""

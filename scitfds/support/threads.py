@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Fetchers:
@@ -15,7 +16,7 @@ class Fetchers:
     def __init__(self, count: int) -> None:
         self._count, self._pools = count, dict[int, ThreadPoolExecutor]()
 
-    def submit(self, job: Callable[[T], object], item: T) -> Future[object]:
+    def submit(self, job: Callable[[T], R], item: T) -> Future[R]:
         if (pid := os.getpid()) not in self._pools:
             self._pools.setdefault(pid, ThreadPoolExecutor(self._count, "scitfds-fetch"))
         return self._pools[pid].submit(job, item)

@@ -64,10 +64,9 @@ def pipeline(
         """For some steps: their first turns, their bounds in the arrays, and the arrays."""
         nonlocal has_ended
         has_ended = has_ended or bool(first + together >= stop)
-        draw = schedule.draw(range(int(first), min(int(first) + together, int(stop))))
-        return list(
-            map(np.asarray, [draw.first_turns, draw.bounds, *feed.source.read(draw.examples)])
-        )
+        draw = schedule.draw(steps := range(int(first), min(int(first) + together, int(stop))))
+        values = draw.first_turns, draw.bounds, *feed.read(steps, draw.examples)
+        return list(map(np.asarray, values))
 
     def read_op(first: tf.Tensor, stop: tf.Tensor) -> tuple[tf.Tensor, ...]:
         dtypes = [tf.string if x.dtype.hasobject else tf.as_dtype(x.dtype) for x in like]

@@ -36,10 +36,13 @@ def read(built: Path, workload: str) -> Iterable[object]:
     return scitfds.batches(**arguments(built, workload))
 
 
-def read_uncached(built: Path, workload: str) -> Iterable[object]:
-    """With a memory budget just short of the decoded split."""
+def short_budget(built: Path, workload: str) -> int:
+    """Just short of the decoded split."""
     rows = scitfds.batches(NAMES.get(workload, CONVERTED), data_dir=built, batch_size=1)
-    decoded = len(rows) * sum(
-        v.nbytes for v in cast(dict[str, np.ndarray], next(iter(rows))).values()
-    )
-    return scitfds.batches(**arguments(built, workload), memory_budget=decoded * 9 // 10)
+    example = cast(dict[str, np.ndarray], next(iter(rows)))
+    return min(1 << 30, len(rows) * sum(values.nbytes for values in example.values()) * 9 // 10)
+
+
+def read_uncached(built: Path, workload: str) -> Iterable[object]:
+    budget = short_budget(built, workload)
+    return scitfds.batches(**arguments(built, workload), memory_budget=budget)

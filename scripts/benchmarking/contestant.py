@@ -1,6 +1,7 @@
 """Runs one contestant once, in this fresh process, and prints its result as JSON."""
 
 import importlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -25,16 +26,26 @@ def _report_steady_rate(batches: Iterable[object], batch_size: int) -> None:
     _finish({"rate": count / elapsed})
 
 
-def _report_cold_rate(batches: Iterable[object], batch_size: int, folder: Path, count: int) -> None:
-    """One epoch, from files that are not in the page cache."""
+def _evict(folder: Path) -> None:
     os.sync()
     for path in folder.rglob("*tfrecord*"):
         with open(path, "rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _report_one_epoch(batches: Iterable[object], batch_size: int, count: int) -> None:
     start, iterator = time.perf_counter(), iter(batches)
-    for _ in range(count // batch_size):
-        next(iterator)
-    _finish({"rate": count / (time.perf_counter() - start)})
+    next(iterator)
+    first = time.perf_counter() - start
+    for _ in itertools.islice(iterator, count // batch_size - 1):
+        pass
+    _finish({"rate": count / (time.perf_counter() - start), "first": first})
+
+
+def _files_in_memory() -> int:
+    """Bytes that do not count as the process's own, though only it holds them."""
+    links = (link for link in Path("/proc/self/fd").iterdir() if "/memfd:" in str(link.resolve()))
+    return sum({stat.st_ino: stat.st_blocks * 512 for stat in map(os.stat, links)}.values())
 
 
 def _report_first_batch(batches: Iterable[object], launched: float) -> None:
@@ -52,7 +63,7 @@ def _finish(result: dict[str, float]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # PyTorch reports a killed worker as an error
     for worker in multiprocessing.active_children():
         worker.kill()  # or it would compete with the next contestant
-    print("\n" + json.dumps(result), flush=True)
+    print("\n" + json.dumps({**result, "held": _files_in_memory()}), flush=True)
     os._exit(0)  # freeing an autotuned iterator can block for seconds
 
 
@@ -64,6 +75,8 @@ def main(job: dict) -> None:
     call = getattr(importlib.import_module(f"benchmarking.{module}"), function)
     paths = list(map(Path, job["paths"]))
     if "batch_size" not in job:
+        if "before" in job["options"]:
+            getattr(sys.modules[call.__module__], job["options"].pop("before"))(*paths)
         start = time.perf_counter()
         count = call(*paths, **job["options"])
         seconds = time.perf_counter() - start
@@ -71,8 +84,10 @@ def main(job: dict) -> None:
     batches = call(*paths, **job["options"])
     if job.get("first_batch"):
         _report_first_batch(batches, job["launched"])
-    if job.get("cold_count"):
-        _report_cold_rate(batches, job["batch_size"], paths[0], job["cold_count"])
+    if job.get("cold"):
+        _evict(paths[0])
+    if job.get("epoch"):
+        _report_one_epoch(batches, job["batch_size"], job["epoch"])
     _report_steady_rate(batches, job["batch_size"])
 
 

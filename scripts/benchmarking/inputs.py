@@ -150,6 +150,14 @@ def rows(gibibytes: int) -> Callable[[Path], None]:
     return write
 
 
+def days(out: Path) -> None:
+    """101 files of 4 MB."""
+    for number in range(101):
+        with _synthetic(out / f"day_{number:03}.h5") as file:
+            file["values"] = np.random.default_rng(number).random((1000, _ROW_VALUES), "f4")
+            file["label"], file.attrs["day"] = np.arange(1000) % 10, number
+
+
 def linked_universes(count: int) -> Callable[[Path], None]:
     """Hard links to one generated universe."""
 
@@ -184,6 +192,7 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "universes_1": linked_universes(1),
     "universes_10": linked_universes(10),
     "headers": headers,
+    "days": days,
 }
 
 

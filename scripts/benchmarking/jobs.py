@@ -1,6 +1,7 @@
 """Who competes at what, and the targets."""
 
 import dataclasses
+import functools
 
 Source = str | tuple[str, str]
 # The module that each optional contestant needs, and the package that has it.
@@ -59,6 +60,12 @@ BUILDS = {
         "scitfds": _entry("ours.convert", "digits", carry=["file"]),
         "without": _entry("ours.convert", "digits"),
     },
+    "append a file": {
+        "append": _entry("ours.convert", "days", append=True, before="convert_all_but_the_last"),
+        "rebuild": _entry(
+            "ours.convert", "days", overwrite=True, before="convert_all_but_the_last"
+        ),
+    },
     "build table": {
         "scitfds": _entry("ours.convert", "table", file="table.h5", per="row"),
         "from CSV": _entry("ours.convert", "table", file="table.csv"),
@@ -114,6 +121,7 @@ def _readers(workload: str, *names: str, built_by: str = "") -> dict[str, Entry]
         "DALI": _entry("dali.read", dali_source, workload=workload),
         "NumPy": _entry("arrays.read", workload, workload=workload),
         "limit": _entry("limit.read", (job, "scitfds"), workload=workload),
+        "sequential": _entry("limit.sequential", (job, "scitfds"), workload=workload),
     }
     for peer in PEERS:
         copy = (f"prepare {peer}", workload)
@@ -121,6 +129,21 @@ def _readers(workload: str, *names: str, built_by: str = "") -> dict[str, Entry]
     return {name: every[name] for name in names}
 
 
+def _fetchers(workload: str) -> dict[str, Entry]:
+    """The `url` is filled in once the server runs."""
+    ours = functools.partial(
+        _entry, source=(f"build {workload}", "scitfds"), workload=workload, url=""
+    )
+    return {
+        "into memory": ours("remote.first_epoch"),
+        "into a cache": ours("remote.first_epoch", cached=True),
+        "download": ours("remote.download"),
+        "download in parts": ours("remote.download", in_parts=True),
+        "LitData": ours("peer_litdata.fetch", source=("prepare LitData", workload)),
+    }
+
+
+_FETCHED = ("points", "digits")
 _GZIP_RECORDS = ("build cubes with zlib", "script")
 _OURS = ("batches", "load")
 _ON_LARGE = (*_OURS, "tfds.load", "script", "stock", "DALI", *PEERS, "limit")
@@ -136,7 +159,20 @@ READS = {
         "load_records": _entry("ours.read_mlperf", _GZIP_RECORDS),
         "script": _entry("script.read_cubes", _GZIP_RECORDS, compression="GZIP"),
     },
-    "read cubes cold": _readers("cubes", "load", "script"),
+    **{
+        f"read {k} cold": _readers(k, "batches uncached", "sequential")
+        for k in _ARRAY_WORKLOADS[:3]
+    },
+    **{f"fetch {k}{link}": _fetchers(k) for k in _FETCHED for link in ("", " at 1 Gbit/s")},
+    **{
+        f"read {name} from a cache": {
+            "cached": _entry(
+                "remote.later_epochs", (f"build {name}", "scitfds"), workload=name, url=""
+            ),
+            **_readers(name, "batches uncached"),
+        }
+        for name in _FETCHED
+    },
     "labels of cubes": _readers("cubes", "columns", "as stored"),
     **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _ARRAY_WORKLOADS},
     **{
@@ -204,7 +240,23 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     *((job, "Standardize", "cast", "rate", 0.87, None) for job in READS if "standardize" in job),
     *((job, "subset", "batches", "rate", 0.9, None) for job in READS if "choose" in job),
     *((job, "weights", "batches", "rate", 0.9, None) for job in READS if "choose" in job),
-    ("read cubes cold", "load", "script", "rate", None, None),
+    ("append a file", "append", "rebuild", "seconds", None, 0.1),
+    *(
+        (f"read {k} cold", "batches uncached", "sequential", "rate", 0.9, None)
+        for k in _ARRAY_WORKLOADS[:2]
+    ),
+    ("read digits cold", "batches uncached", "sequential", "rate", None, None),
+    *(
+        (job, ours, other, "rate", 0.7 if other == "download" else None, None)
+        for job in READS
+        if job.startswith("fetch")
+        for ours in ("into memory", "into a cache")
+        for other in ("download", "download in parts", "LitData")
+    ),
+    *(
+        (f"read {k} from a cache", "cached", "batches uncached", "rate", 0.8, None)
+        for k in _FETCHED
+    ),
     *((job, "10x", "1x", "memory", None, 1.25) for job in _SCALED_BUILDS),
     *((job, "10x", "1x", "seconds", None, 11) for job in _SCALED_BUILDS),
     ("scale file copy", "10x", "1x", "seconds", None, None),

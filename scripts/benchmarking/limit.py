@@ -69,3 +69,13 @@ def copy(source: Path, out: Path) -> int:
     """The disk's part in a build: the same bytes written once. Counts MiB."""
     copies = [shutil.copyfile(path, out / path.name) for path in files.hdf5_files(source)]
     return sum(path.stat().st_size for path in copies) >> 20
+
+
+def sequential(built: Path, workload: str) -> Iterator[None]:
+    """One epoch: each shard from its start to its end."""
+    buffer = bytearray(1 << 20)
+    for path in sorted(built.rglob("*tfrecord*")):
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+    yield None

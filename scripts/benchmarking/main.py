@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import dataclasses
 import importlib.util
 import json
+import math
 import os
 import re
 import shutil
@@ -15,9 +17,10 @@ from pathlib import Path
 
 import psutil
 
-from . import files, inputs, jobs, report
+from . import files, inputs, jobs, report, serving
 
 _SAMPLE_SECONDS = 0.05
+_LATENCY_SECONDS = 0.02
 _EVERY_BUILD = {**jobs.BUILDS, **jobs.PREPARATIONS, **jobs.SCALING}
 _REAL_INPUTS = ("cubes", "points", "digits", "photos")
 
@@ -55,12 +58,32 @@ class Bench:
             folder = self._output(*entry.source)
             if not folder.with_suffix(".json").exists():
                 self.build(*entry.source)
-            if job.endswith("cold"):
-                extra["cold_count"] = json.loads(folder.with_suffix(".json").read_text())["count"]
+            if job.endswith("cold") or job.startswith("fetch"):
+                extra["epoch"] = json.loads(folder.with_suffix(".json").read_text())["count"]
         _warm(folder)
+        if "url" in entry.options:
+            return _run_with_a_server(
+                entry, folder, 1e9 / 8 if "Gbit" in job else math.inf, **extra
+            )
         if extra["first_batch"]:
             _run(entry, [folder], **extra)  # fills the caches of compiled code
-        return _run(entry, [folder], **extra)
+        return _run(entry, [folder], **extra, cold=job.endswith("cold"))
+
+
+def _run_with_a_server(
+    entry: jobs.Entry, folder: Path, rate: float, **extra: object
+) -> dict[str, float]:
+    (caches := folder.parent / "caches").mkdir(exist_ok=True)
+    try:
+        with (
+            serving.nginx(folder.parent) as near,
+            serving.delayed(near, _LATENCY_SECONDS, rate) as port,
+        ):
+            url = f"http://{serving.LOOPBACK}:{port}/{folder.name}"
+            entry = dataclasses.replace(entry, options={**entry.options, "url": url})
+            return _run(entry, [folder], **extra)
+    finally:
+        shutil.rmtree(caches)
 
 
 def _warm(source: Path) -> None:
@@ -93,7 +116,8 @@ def _run(entry: jobs.Entry, paths: list[Path], **extra: object) -> dict[str, flo
     if process.returncode:
         sys.exit(f"{entry.function} failed:\n{output[-4000:]}")
     last = next(line for line in reversed(output.splitlines()) if line.startswith('{"rate"'))
-    return {**json.loads(last), "memory": peak}
+    result = json.loads(last)
+    return {**result, "memory": peak + result["held"]}
 
 
 def _arguments() -> argparse.Namespace:
@@ -129,7 +153,12 @@ def main() -> None:
         bench = Bench((args.work_dir or Path(temporary)).absolute(), real)
         for job, entries in {**jobs.BUILDS, **jobs.READS, **jobs.SCALING}.items():
             names = [n for n in entries if re.search(args.contestants, n) and n not in left_out]
-            rounds = 1 if job.endswith(("cold", "plan")) else args.rounds
+            if any("url" in entry.options for entry in entries.values()) and not shutil.which(
+                "nginx"
+            ):
+                print(f"{job} is left out. To include it, install nginx.")
+                continue
+            rounds = 1 if job.endswith("plan") else args.rounds
             for name in names * rounds if re.search(args.only, job) else []:
                 result = (bench.read if job in jobs.READS else bench.build)(job, name)
                 runs.setdefault(job, {}).setdefault(name, []).append(result)

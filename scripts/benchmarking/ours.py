@@ -30,6 +30,10 @@ def convert(source: Path, out: Path, file: str = "", **options: object) -> int:
     return builder.info.splits.total_num_examples
 
 
+def convert_all_but_the_last(source: Path, out: Path) -> None:
+    scitfds.convert(files.hdf5_files(source)[:-1], name=CONVERTED, data_dir=out)
+
+
 def plan(source: Path, out: Path) -> int:
     """Everything that a build does before it reads the first cube."""
     from scitfds.building.parallel import plan_jobs

@@ -38,7 +38,8 @@ def processor() -> str:
 
 def progress(job: str, result: Mapping[str, float]) -> str:
     speed = f"{result['seconds']:.3f} s" if job.startswith("first") else f"{result['rate']:,.1f}/s"
-    return f"{speed}, {result['memory'] / 2**30:.2f} GiB"
+    first = f", first batch after {result['first']:.2f} s" if "first" in result else ""
+    return f"{speed}, {result['memory'] / 2**30:.2f} GiB{first}"
 
 
 def _best_peer(contestants: Mapping[str, Results]) -> str:
@@ -70,5 +71,6 @@ def absolutes(runs: Runs) -> str:
         for name, results in contestants.items():
             rate, memory = _median(results, "rate"), _median(results, "memory")
             speed = f"after {1 / rate:.2f} s" if job.startswith("first") else _figure(rate)
-            rows.append([job, name, speed, f"{memory / 2**30:.2f}"])
-    return _table(["job", "contestant", "examples a second", "peak GiB"], rows)
+            first = f"{_median(results, 'first'):.2f} s" if "first" in results[0] else ""
+            rows.append([job, name, speed, f"{memory / 2**30:.2f}", first])
+    return _table(["job", "contestant", "examples a second", "peak GiB", "first batch"], rows)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import getpass
+import math
 import os
 import socket
 import socketserver
@@ -56,14 +57,23 @@ def nginx(root: Path, listen: str = "", settings: str = "") -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def delayed(port: int, seconds: float) -> Iterator[int]:
+def delayed(port: int, seconds: float, bytes_a_second: float = math.inf) -> Iterator[int]:
     """Holds each request back. Replies pass inside the kernel, so that they cost little."""
+    link, free_at = threading.Lock(), 0.0
+
+    def wait_for_the_link(size: int) -> None:
+        nonlocal free_at
+        with link:
+            free_at = mine = max(free_at, time.monotonic()) + size / bytes_a_second
+        if (wait := mine - time.monotonic()) > 0:
+            time.sleep(wait)
 
     def pass_replies(server: socket.socket, client: socket.socket) -> None:
         out, into = os.pipe()
         fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         with open(out), open(into, "w"), contextlib.suppress(OSError):
             while left := os.splice(server.fileno(), into, _PIPE_BYTES):
+                wait_for_the_link(left)
                 while left:
                     left -= os.splice(out, client.fileno(), left)
             client.shutdown(socket.SHUT_RDWR)
