@@ -73,6 +73,7 @@ setup(
             "mypy",
             "netCDF4",
             "pandas>=3",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",

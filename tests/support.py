@@ -1,12 +1,15 @@
 """Helpers that tests of several areas share."""
 
 import dataclasses
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 import tensorflow_datasets as tfds
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +26,12 @@ def run_python(*words, **options):
     command = [sys.executable, *map(str, words)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def require(program):
+    if not shutil.which(program):
+        give_up = pytest.fail if os.environ.get("SCITFDS_REQUIRE_PROGRAMS") else pytest.skip
+        give_up(f"{program} is not installed; scripts/test installs it where it can")
 
 
 def stock_examples(folder, split="train"):

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib import dates
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
-from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery
-from scitfds.catalog.formatting import counted, number, shorten
+from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery, drawable
+from scitfds.catalog.formatting import counted, shorten
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
-from scitfds.catalog.statistics import Balance, Distribution, real
+from scitfds.catalog.statistics import Balance, Distribution, bin_width, real
 from scitfds.support.types import NOT_A_TIME, Json
 
 _MIN_STEPS = 16
@@ -21,6 +21,7 @@ _CHANNELS = 6
 _SERIES = 8
 _HISTOGRAMS = 12
 _BARS = 8
+_MOST_LINEAR_RATIO = 40
 
 
 def is_smooth(values: np.ndarray) -> bool:
@@ -84,23 +85,26 @@ def series_plot(
     panels = []
     for place, feature in enumerate(series[:_SERIES]):
         values = np.insert(real(rows[feature.name])[order], gaps, np.nan)
-        draw = functools.partial(_series, np.insert(times, gaps, times[gaps]), values, timer, place)
-        panels.append((_with_units(feature.name, feature), draw))
-    caption = f"{'The first ' * bool(sample.run)}{counted(count, 'example')} of {sample.split}, "
+        draw = functools.partial(
+            _series, np.insert(times, gaps, times[gaps]), values, timer, feature, place
+        )
+        panels.append((feature.with_units(), draw))
+    caption = "The first " if sample.run else "A sample: " * (count < sample.total)
+    caption += f"{counted(count, 'example')} of {sample.split}, "
     caption += f"by {timer.name}." if timer else "in their stored order."
     caption += f" Showing {_SERIES} of {len(series):,} series." * (len(series) > _SERIES)
     return Gallery("Traces", caption, TRACES, panels)
 
 
 def histogram_plot(numbers: Sequence[Distribution]) -> Gallery | None:
-    rows = [row for row in numbers if row.bins and not row.feature.time_unit]
+    rows = [row for row in numbers if any(row.bins) and not row.feature.time_unit]
     rows = [row for row in rows if len(row.bins) > 1] or rows
     rows.sort(key=lambda row: np.count_nonzero(row.bins) < _BARS)  # flags and codes last
     panels = [
-        (_with_units(row.name, row.feature), functools.partial(_histogram, row, place))
+        (row.feature.with_units(row.name) + _share(row), functools.partial(_histogram, row, place))
         for place, row in enumerate(rows[:_HISTOGRAMS])
     ]
-    caption = "Finite values."
+    caption = "The same values as in the statistics, unless a caption says otherwise."
     caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns." * (len(rows) > _HISTOGRAMS)
     return Gallery("Histograms", caption, CHARTS, panels) if panels else None
 
@@ -108,6 +112,11 @@ def histogram_plot(numbers: Sequence[Distribution]) -> Gallery | None:
 def balance_plot(balances: Sequence[Balance]) -> Gallery | None:
     panels = [(b.feature.name, functools.partial(_bars, b)) for b in balances[:_HISTOGRAMS]]
     return Gallery("Counts", "The most frequent values.", CHARTS, panels) if panels else None
+
+
+def _share(row: Distribution) -> str:
+    binned = sum(row.bins)
+    return f", a sample of {binned:,} of its {row.count:,} values" * (binned < row.count)
 
 
 def _gaps(times: np.ndarray, step: Json) -> np.ndarray:
@@ -123,52 +132,66 @@ def _distinct(values: np.ndarray) -> int:
     return len(np.unique(values[np.isfinite(real(values))]))
 
 
-def _with_units(name: str, feature: Feature) -> str:
-    return f"{name} ({feature.units})" if feature.units else name
-
-
-def _drawable(values: np.ndarray) -> tuple[np.ndarray, str]:
-    """Values within the range that matplotlib's arithmetic survives, and their unit."""
-    values = np.where(np.isfinite(values), values, np.nan)
-    largest = np.abs(np.nan_to_num(values)).max()
-    if not largest or 1e-12 < largest < 1e100:
-        return values, ""
-    unit = 10.0 ** max(-300, int(np.floor(np.log10(largest))))
-    return values / unit, f"in units of {number(unit)}"
+def _label(feature: Feature, name: str = "") -> str:
+    name = shorten(name or feature.name, 26)
+    return f"{name} ({shorten(feature.units, 24)})" if feature.units else name
 
 
 def _signal(lines: np.ndarray, feature: Feature, axes: Axes) -> None:
-    values, unit = _drawable(lines)
+    values, factor = drawable(lines)
     drawn = axes.plot(values)
-    axes.set(ylabel=unit, xmargin=0)
-    if feature.columns:
-        names = [shorten(name, 14) for name in feature.columns[: len(drawn)]]
+    axes.set(xlabel="index", ylabel=_label(feature).replace(" (", "\n(") + factor, xmargin=0)
+    if len(drawn) > 1 or feature.columns:
+        names = feature.columns or [f"channel {n}" for n in range(len(drawn))]
+        names = [shorten(name, 14) for name in names[: len(drawn)]]
         axes.legend(drawn, names, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
 
 
 def _series(
-    times: np.ndarray, values: np.ndarray, timer: Feature | None, place: int, axes: Axes
+    times: np.ndarray,
+    values: np.ndarray,
+    timer: Feature | None,
+    feature: Feature,
+    place: int,
+    axes: Axes,
 ) -> None:
+    axes.set_xlabel(_label(timer) if timer else "example")
     if timer is not None and timer.time_unit:
         times = times.astype(f"M8[{timer.time_unit}]")
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    values, unit = _drawable(values)
+        axes.set_xlabel(shorten(timer.name, 26) + " (UTC)" * timer.units.endswith("UTC"))
+    values, factor = drawable(values)
     axes.plot(times, values, color=COLOURS[place % 5])
-    axes.set(ylabel=unit, xmargin=0)
+    axes.set(ylabel=_label(feature).replace(" (", "\n(") + factor, xmargin=0)
 
 
 def _histogram(row: Distribution, place: int, axes: Axes) -> None:
-    (low, high), unit = _drawable(np.array([row.low, row.high], float))
-    pad = 0.5 if isinstance(row.low, int) else (abs(low) or 1) / 100 * (low == high)
+    (low, high), factor = drawable(np.array([row.low, row.high], float))
+    pad = (abs(low) or 1) / 100 * (low == high)
     edges = np.linspace(low - pad, high + pad, len(row.bins) + 1)
+    if width := bin_width(row.low or 0, row.high or 0) if isinstance(row.low, int) else None:
+        edges = low - 0.5 + width * np.arange(len(row.bins) + 1)
     axes.stairs(row.bins, edges, fill=True, color=COLOURS[place % 5])
-    axes.set(xlabel=unit, yticks=[], xmargin=4 if low == high else 0.02)
-    axes.spines["left"].set_visible(False)
-    axes.locator_params("x", nbins=4)
+    axes.set(xlabel=_label(row.feature, row.name) + factor, xmargin=4 if low == high else 0.02)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=bool(width)))
+    _count_axis(axes, "y", row.bins)
 
 
 def _bars(balance: Balance, axes: Axes) -> None:
     names, counts = zip(*balance.counts[:_BARS], strict=True)
     axes.barh(range(len(names)), counts, tick_label=[shorten(name, 16) for name in names])
     axes.invert_yaxis()
+    _count_axis(axes, "x", counts)
+
+
+def _count_axis(axes: Axes, which: str, counts: Sequence[int]) -> None:
+    """Logarithmic where the rarest would not show."""
+    axis, most = getattr(axes, f"{which}axis"), max(counts)
+    if most > _MOST_LINEAR_RATIO * min(filter(None, counts)):
+        settings = {"scale": "log", "lim": (0.5, 2 * most), "label": "count (log scale)"}
+        axes.set(**{which + key: value for key, value in settings.items()})
+        axis.set_minor_locator(ticker.NullLocator())
+    else:
+        axis.set(label_text="count", major_locator=ticker.MaxNLocator(4, integer=True))
+    axis.set_major_formatter("{x:,.0f}")

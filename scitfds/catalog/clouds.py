@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from scitfds.catalog.charts import is_smooth
-from scitfds.catalog.drawing import CLOUDS, COLOURS, Gallery
-from scitfds.catalog.formatting import shorten
+from scitfds.catalog.drawing import CLOUDS, COLOURS, INK, Gallery, colour_bar, drawable
+from scitfds.catalog.formatting import counted, shorten
 from scitfds.catalog.sampling import Columns
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import real
@@ -47,10 +47,24 @@ def cloud_plot(
         rows = _real_rows(cloud)
         rows = rows[:: max(1, math.ceil(len(rows) / _MAX_POINTS))]
         own = np.broadcast_to(labels[place], len(cloud))[rows] if label else rows[:0]
-        draw = functools.partial(_scatter, real(cloud[rows, :3]), own, label, colours)
+        draw = functools.partial(_scatter, real(cloud[rows, :3]), own, feature, label, colours)
         panels.append((caption, draw))
     caption = f"The first three columns, coloured by {label.name if label else 'height'}."
-    return Gallery(f"{feature.name}: point clouds", caption, CLOUDS, panels)
+    if max(map(len, clouds)) > _MAX_POINTS:
+        caption += f" At most {_MAX_POINTS:,} points of each, evenly picked."
+    remark = _padding_remark(feature, columns[feature.name])
+    return Gallery(
+        f"{feature.name}: point clouds", f"{caption} {remark}".strip(), CLOUDS, panels, remark
+    )
+
+
+def _padding_remark(feature: Feature, clouds: Sequence[np.ndarray]) -> str:
+    total, padding = sum(map(len, clouds)), sum(int((~cloud.any(1)).sum()) for cloud in clouds)
+    share = f"{padding / total:.0%}" if 100 * padding > total else "under 1%"
+    return bool(padding) * (
+        f"In {counted(len(clouds), 'example')}, {share} of the rows of {feature.name} are all "
+        "zeros. The pictures leave those out, as padding. The statistics count them."
+    )
 
 
 def _labels_points(feature: Feature, columns: Columns, clouds: list[np.ndarray]) -> bool:
@@ -84,36 +98,66 @@ def _real_rows(cloud: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.isfinite(cloud[:, :3]).all(1) & cloud.any(1))
 
 
-def _view(points: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Across, up and away from the eye, and each point's height."""
-    # Shapes in the unit sphere stand along y (ModelNet, ShapeNet), and scans along z.
-    in_sphere = np.linalg.norm(points, axis=1).max() < 1.01 and (points.min(0) < 0).all()
-    points = points - points.mean(0)
-    x, y, z = (points[:, [0, 2, 1]] if in_sphere else points).T / (np.abs(points).max() or 1)
+def _view(points: np.ndarray, upright: int) -> np.ndarray:
+    """Across, up and away from the eye, in the points' own units."""
+    x, y, z = points[:, [0, 3 - upright, upright]].T
     across = x * math.cos(_TURN) - y * math.sin(_TURN)
     away = x * math.sin(_TURN) + y * math.cos(_TURN)
     up = z * math.cos(_TILT) + away * math.sin(_TILT)
-    return across, up, away * math.cos(_TILT) - z * math.sin(_TILT), z
+    return np.stack([across, up, away * math.cos(_TILT) - z * math.sin(_TILT)])
 
 
 def _scatter(
-    points: np.ndarray, labels: np.ndarray, label: Feature | None, colours: Colours, axes: Axes
+    points: np.ndarray,
+    labels: np.ndarray,
+    feature: Feature,
+    label: Feature | None,
+    colours: Colours,
+    axes: Axes,
 ) -> None:
     axes.set_axis_off()
     if not len(points):
         return
-    across, up, away, height = _view(points)
-    order = np.argsort(-away)
-    paint = height[order]
+    points, factor = drawable(points)
+    # Shapes in the unit sphere stand along y (ModelNet, ShapeNet), and scans along z.
+    in_sphere = np.linalg.norm(points, axis=1).max() < 1.01 and (points.min(0) < 0).all()
+    upright = 1 if in_sphere else 2
+    across, up, away = _view(points - points.mean(0), upright)
+    order, names = np.argsort(-away), [shorten(name, 10) for name in feature.columns[:3] or "xyz"]
+    paint = points[order, upright]
     if label is not None:
-        pure = to_rgba_array([colours[value] for value in labels[order].tolist()])
-        haze = 0.55 * (away[order, None] - away.min()) / (np.ptp(away) or 1)
-        paint = pure + (1 - pure) * haze
+        paint = to_rgba_array([colours[value] for value in labels[order].tolist()])
+        paint[:, 3] = 1 - 0.55 * (away[order] - away.min()) / (np.ptp(away) or 1)
         if label.shape not in ((), (1,)):  # else the caption names the class
             _legend(axes, labels, label, colours)
     size = float(np.clip(9000 / len(points), 2.5, 16))
-    axes.scatter(across[order], up[order], s=size, linewidths=0, c=paint)
+    painted = axes.scatter(across[order], up[order], s=size, linewidths=0, c=paint)
+    if label is None:
+        painted.set_cmap("coolwarm")
+        colour_bar(axes, painted, shorten(feature.with_units(names[upright]), 30) + factor)
+    extent = max(np.ptp(across), np.ptp(up)) or 1
+    corner = across.min(), up.min() - 0.2 * extent
+    _scale(axes, corner, extent, upright, names, f" {shorten(feature.units, 12)}{factor}")
     axes.set_aspect("equal", adjustable="datalim")
+
+
+def _scale(
+    axes: Axes,
+    corner: tuple[float, float],
+    extent: float,
+    upright: int,
+    names: list[str],
+    unit: str,
+) -> None:
+    """The three axes, each as long as a round number."""
+    decade = 10.0 ** math.floor(math.log10(extent / 4))
+    length = decade * max(n for n in (1, 2, 5) if n * decade <= extent / 3.99)
+    for name, end in zip(names, _view(length * np.eye(3), upright)[:2].T, strict=True):
+        axes.plot(*np.transpose([corner, corner + end]), color=INK)
+        x, y = corner + end + 0.04 * extent * end / np.hypot(*end)
+        axes.text(x, y, name, ha="center", va="center")
+    said = f"each arm: {length:g}{unit.rstrip()}"
+    axes.text(corner[0] + length + 0.1 * extent, corner[1], said, va="center")
 
 
 def _legend(axes: Axes, labels: np.ndarray, label: Feature, colours: Colours) -> None:

@@ -1,12 +1,16 @@
 """A dataset's description in Croissant 1.1, for search engines and other catalogs."""
 
+import functools
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from urllib.parse import quote
 
 from scitfds.catalog.entry import Entry
 from scitfds.catalog.sampling import is_tfrecord
 from scitfds.catalog.schema import Feature
+from scitfds.storage.locating import INFO_FILE
 from scitfds.support.console import visible
 from scitfds.support.types import Json
 
@@ -30,9 +34,12 @@ _CONTEXT: Json = {
     **{term: f"cr:{term}" for term in _TERMS},
 }
 _TYPE_BY_KIND = {"b": "sc:Boolean", "i": "cr:Int", "u": "cr:UInt", "f": "cr:Float"}
+_MOST_HASHED_BYTES = 2 << 30
+_MOST_LISTED = 400
 _TFRECORD = "https://www.tensorflow.org/tutorials/load_data/tfrecord"
 
 
+@functools.lru_cache(1)
 def croissant_json(entry: Entry) -> str:
     """JSON in which no text can close or comment out a script element."""
     text = json.dumps(_dataset(entry), indent=1)
@@ -55,7 +62,7 @@ def _dataset(entry: Entry) -> Mapping[str, Json]:
         "citeAs": visible(entry.citation),
         "dateCreated": manifest.built_at if manifest else None,
         "keywords": ["synthetic"] * entry.synthetic,
-        "distribution": [_shards(entry)],
+        "distribution": [_shards(entry), *_published_files(entry)],
         "recordSet": [examples, *([_splits(entry)] if entry.splits else [])],
     }
     return {key: value for key, value in dataset.items() if value}
@@ -69,9 +76,32 @@ def _shards(entry: Entry) -> Mapping[str, Json]:
     info, tfrecord = entry.info, is_tfrecord(entry.stored)
     suffix = "tfrecord" if tfrecord else info.file_format.file_suffix
     about = "Serialized tf.train.Example records, below a TFDS data directory."
+    base = f"{entry.data_dir}/" * entry.is_published
     encoding = _TFRECORD if tfrecord else "application/octet-stream"
-    files = f"{info.full_name}/*.{suffix}*"
+    files = f"{base}{info.full_name}/*.{suffix}*"
     return _node("FileSet", "shards", description=about, encodingFormat=encoding, includes=files)
+
+
+def _published_files(entry: Entry) -> Iterator[Mapping[str, Json]]:
+    """Croissant wants a SHA-256 for each, so the shards of a large dataset are not listed."""
+    if not entry.is_published or entry.stored.is_remote:
+        return
+    folder = Path(entry.stored.folder)
+    shards = [Path(path) for split in entry.stored.splits.values() for path in split.paths]
+    is_small = entry.num_bytes <= _MOST_HASHED_BYTES and len(shards) <= _MOST_LISTED
+    for path in [folder / INFO_FILE, *(shards if is_small and is_tfrecord(entry.stored) else ())]:
+        digest = hashlib.sha256()
+        with open(path, "rb") as file:
+            while content := file.read(1 << 20):
+                digest.update(content)
+        yield _node(
+            "FileObject",
+            path.name,
+            contentUrl=f"{entry.data_dir}/{quote(entry.info.full_name)}/{quote(path.name)}",
+            contentSize=f"{path.stat().st_size} B",
+            encodingFormat="application/json" if path.name == INFO_FILE else _TFRECORD,
+            sha256=digest.hexdigest(),
+        )
 
 
 def _field(feature: Feature) -> Mapping[str, Json]:

@@ -10,29 +10,30 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from PIL import Image
 
+# Charts have no background, so each of these must show on a light page and on a dark one.
 COLOURS = (
-    *("#2f6fde", "#f08a24", "#1fa37a", "#d9455f", "#8a5cd6", "#a9713c", "#e377c2", "#5b6778"),
-    *("#b5b820", "#1fb6d1", "#123c7a", "#f2c744", "#7fcf8a", "#8c1d40", "#b9a7ee", "#0b5d46"),
+    *("#3b78e0", "#e8821c", "#1fa37a", "#d9455f", "#8f63d9", "#a9713c", "#db6fba", "#788598"),
+    *("#9fa31a", "#1aa8c2", "#5f6fc4", "#d1a520", "#63b870", "#b5476b", "#a08fe0", "#3c8a78"),
 )
-_GREY = "#5b6778"
+INK = "#727d8e"
 _STYLE = {
     "text.parse_math": False,
     "font.size": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#c3cad4",
-    "axes.labelcolor": _GREY,
     "axes.formatter.limits": (-4, 6),
     "axes.formatter.offset_threshold": 6,
     "axes.prop_cycle": cycler(color=COLOURS),
-    "xtick.color": _GREY,
-    "ytick.color": _GREY,
     "lines.linewidth": 0.9,
     "legend.frameon": False,
+    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), "none"),
+    **dict.fromkeys(("text.color", "axes.edgecolor", "axes.labelcolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), INK),
 }
 _DPI = 150
 
@@ -47,10 +48,10 @@ class Arrangement:
 
 
 TILES = Arrangement("tiles", (1.6, 1.6), 6, (2, 3), raster=True)
-FIELDS = Arrangement("fields", (2.4, 2.4), 4, (1, 1), raster=True)
+MAPS = Arrangement("maps", (2.9, 2.3), 4, (1, 2))
 CLOUDS = Arrangement("clouds", (3.0, 3.0), 3, (1, 2))
-TRACES = Arrangement("traces", (4.4, 1.7), 2, (3, 1))
-CHARTS = Arrangement("charts", (3.0, 1.8), 3, (2, 2))
+TRACES = Arrangement("traces", (4.4, 1.9), 2, (3, 1))
+CHARTS = Arrangement("charts", (3.0, 2.0), 3, (2, 2))
 Panel = tuple[str, Callable[[Axes], None]]  # a caption, and what draws the picture
 Captioned = Sequence[tuple[np.ndarray, str]]  # one feature's values in some examples
 
@@ -69,6 +70,7 @@ class Gallery:
     caption: str
     arrangement: Arrangement
     panels: Sequence[Panel]
+    remark: str = ""  # how the pictures' values differ from those of the statistics
     pictures: Sequence[Picture] = ()  # in place of the panels, once they are drawn
 
 
@@ -86,7 +88,7 @@ def drawn(gallery: Gallery) -> Gallery:
 
 
 def draw_thumbnail(gallery: Gallery) -> Picture:
-    panels, raster = gallery.panels, gallery.arrangement.raster
+    panels, raster = gallery.panels, gallery.arrangement in (TILES, MAPS)
     rows, columns = gallery.arrangement.thumbnail
     if len(panels) < rows * columns:
         rows, columns = (len(panels), 1) if columns == 1 else (1, min(len(panels), 2))
@@ -100,14 +102,31 @@ def draw_thumbnail(gallery: Gallery) -> Picture:
             axes.set_axis_off()
             if legend := axes.get_legend():
                 legend.remove()
+            for extra in (*axes.child_axes, *axes.texts):
+                extra.set_visible(False)
             if raster:
                 _crop_to_fill(axes)
         return _picture(figure, gallery.title, raster)
 
 
+def colour_bar(axes: Axes, painted: ScalarMappable, label: str, extend: str = "neither") -> None:
+    place = axes.inset_axes((1.04, 0.05, 0.05, 0.9))
+    axes.figure.colorbar(painted, cax=place, label=label, extend=extend).outline.set_linewidth(0)
+
+
+def drawable(values: np.ndarray) -> tuple[np.ndarray, str]:
+    """Values within the range that matplotlib's arithmetic survives, and a label's last words."""
+    values = np.where(np.isfinite(values), values, np.nan)
+    largest = np.abs(np.nan_to_num(values)).max(initial=0)
+    if not largest or 1e-12 < largest < 1e100:
+        return values, ""
+    unit = 10.0 ** max(-300, int(np.floor(np.log10(largest))))
+    return values / unit, f" / {unit:g}"
+
+
 def _crop_to_fill(axes: Axes) -> None:
     cell = axes.get_position(original=True).transformed(axes.figure.transFigure)
-    height, width = axes.images[0].get_size()
+    _, width, height, _ = np.add(axes.images[0].get_extent(), 0.5)
     zoom = max(cell.width / width, cell.height / height)
     across, down = cell.width / zoom, cell.height / zoom
     axes.set_xlim((width - across - 1) / 2, (width + across - 1) / 2)
@@ -126,9 +145,12 @@ def _picture(figure: Figure, caption: str, raster: bool) -> Picture:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
-    image, file = image.convert("RGB"), io.BytesIO()
+    file = io.BytesIO()
     if raster:
-        image.save(file, "jpeg", quality=82)
+        backed = Image.alpha_composite(Image.new("RGBA", image.size, "#80868f"), image)
+        backed.convert("RGB").save(file, "jpeg", quality=82)
     else:
-        image.quantize(128, Image.Quantize.MAXCOVERAGE).save(file, "png")
+        # A palette would turn a colour bar into steps.
+        is_shaded = any(axes.images for axes in figure.axes)
+        (image if is_shaded else image.quantize(256, Image.Quantize.FASTOCTREE)).save(file, "png")
     return Picture(caption, file.getvalue(), "jpeg" if raster else "png", image.size)

@@ -1,46 +1,49 @@
 """Everything that a page says about one dataset."""
 
 import dataclasses
-import json
 import re
-from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from scitfds.catalog import commands
-from scitfds.catalog.formatting import counted, shorten
+from scitfds.catalog import provenance
+from scitfds.catalog.exact import read_exact
+from scitfds.catalog.formatting import counted
 from scitfds.catalog.pictures import Pictures, draw_pictures
-from scitfds.catalog.sampling import Budget, Sample, check_shards, is_tfrecord, take_sample
+from scitfds.catalog.rebuilding import rebuild_snippet
+from scitfds.catalog.sampling import Budget, Sample, check_shards, take_sample
 from scitfds.catalog.schema import Feature, convention, features_of
+from scitfds.catalog.snippets import Snippet, load_snippets
 from scitfds.catalog.statistics import Statistics, summarise, with_float_labels
+from scitfds.formats.discovery import natural_key
 from scitfds.support.console import format_bytes
-from scitfds.support.types import Json
 from scitfds.tf.stored import Stored
 
-_SHOWN_WITH_FEATURES = ("columns", "class_names", "units")
 _MARK = "SYNTHETIC DATA"
 _WEB_ADDRESS = re.compile(r"https?://[^\s<>\"'`\\|\x00-\x1f]+", re.IGNORECASE)
 _RANK = {"train": 0, "validation": 1, "test": 2}
-_MAX_ATTRIBUTES = 200
-_MAX_VALUE_LENGTH = 400
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Entry:
     stored: Stored
     features: list[Feature]
     statistics: Statistics
     pictures: Pictures
-    snippets: list[commands.Snippet]
+    snippets: list[Snippet]
     sampling: str  # which examples the statistics come from
     cautions: list[str]
+    data_dir: str | None  # in the snippets
 
     def __post_init__(self) -> None:
         info = self.info = self.stored.info
         is_default = info.config_name in (None, "", "default")
         self.title = info.name if is_default else f"{info.name}/{info.config_name}"
-        self.synthetic = (info.metadata or {}).get("synthetic") is True
-        text = info.description
+        self.synthetic_status = provenance.synthetic(self.stored)
+        self.synthetic = self.synthetic_status == "yes"
+        self.is_published = "://" in (self.data_dir or "")
+        self.attributes = provenance.attributes(self.stored)
+        self.versions = provenance.versions(self.stored)
+        text = provenance.with_its_files(info.description, self.stored.manifest)
         if info.config_description:
             text += f"\n\nConfig {info.config_name}: {info.config_description}"
         found = [" ".join(part.split()) for part in re.split(r"\n\s*\n", text) if part.strip()]
@@ -57,90 +60,63 @@ class Entry:
         self.size = format_bytes(self.num_bytes)
 
     @property
-    def provenance(self) -> list[tuple[str, str]]:
-        facts = {
-            "Version": str(self.info.version),
-            "Format": "TFRecord" if is_tfrecord(self.stored) else self.info.file_format.value,
-            "Order": "As in the sources" if self.info.disable_shuffling else "Shuffled",
-            "Supervised keys": _spelled(self.info.supervised_keys),
-        }
-        if manifest := self.stored.manifest:
-            size = format_bytes(sum(source.size for source in manifest.sources))
-            sources = f"{counted(len(manifest.sources), 'file')}, {size}"
-            options = {k: v for k, v in manifest.options.items() if k != "converted"}
-            facts |= {
-                "Built with": f"scitfds {manifest.scitfds_version}",
-                "Built at": manifest.built_at,
-                "Sources": f"{sources}, in {manifest.source_root}",
-                "Options": _spelled(options | manifest.tfds_options),
-            }
-            facts |= {f"Note: {key}": _spelled(value) for key, value in manifest.notes.items()}
-        return [(key, value) for key, value in facts.items() if value]
-
-    @property
-    def attributes(self) -> list[tuple[str, str]]:
-        hidden = {"synthetic", *(key for key in _SHOWN_WITH_FEATURES if convention(self.info, key))}
-        metadata = {k: v for k, v in (self.info.metadata or {}).items() if k not in hidden}
-        rows = list(_flat(metadata, ()))
-        left = len(rows) - _MAX_ATTRIBUTES
-        return rows[:_MAX_ATTRIBUTES] + [("…", f"{left:,} more in info.metadata")] * (left > 0)
+    def provenance(self) -> provenance.Facts:
+        return provenance.facts(self.stored, with_paths=not self.is_published)
 
 
 def describe(
-    stored: Stored, data_dir: str | None, split: str | None = None, budget: Budget | None = None
+    stored: Stored,
+    data_dir: str | None,
+    split: str | None = None,
+    budget: Budget | None = None,
+    url: str | None = None,
 ) -> Entry:
-    """Reads a sample of `split`: by default train, or else the largest."""
+    """Reads `split`: by default train, or else the largest. `url` is `data_dir`'s address."""
     info, budget = stored.info, budget or Budget()
-    features = list(features_of(info))
+    features = sorted(features_of(info), key=lambda feature: natural_key(feature.name))
     filled = [s for s in info.splits.values() if s.num_examples]
     if split is None and filled:
         split = max(filled, key=lambda s: (s.name == "train", s.num_examples)).name
     check_shards(stored, budget)
-    snippets = commands.load_snippets(stored, split, data_dir) if split else []
-    snippets += filter(None, [commands.rebuild_snippet(stored, data_dir)])
+    snippets = load_snippets(stored, split, url or data_dir) if split else []
+    snippets += filter(None, [None if url else rebuild_snippet(stored, data_dir)])
     cautions = []
     if stored.manifest and (limit := stored.manifest.trial_limit) is not None:
         cautions.append(f"A trial build, cut to {counted(limit, 'example')} in each split.")
     if split is None or stored.is_remote:
-        why = "Pictures and statistics need a local copy." if split else "It holds no examples."
-        return Entry(stored, features, Statistics(), Pictures(), snippets, "", [*cautions, why])
+        cautions += [
+            "Pictures and statistics need a local copy." if split else "It holds no examples."
+        ]
+        return Entry(
+            stored, features, Statistics(), Pictures(), snippets, "", cautions, url or data_dir
+        )
     sample = take_sample(stored, split, budget)
     features = with_float_labels(features, sample)
     with np.errstate(all="ignore"):
-        statistics = summarise(features, sample)
+        statistics = summarise(features, sample, read_exact(stored, features, sample, budget))
         pictures = draw_pictures(features, sample, statistics, convention(info, "time"))
     cautions += pictures.failures
     if names := ", ".join(sample.undecodable):
         cautions.append(f"Not previewed, as they could not be decoded: {names}.")
-    return Entry(stored, features, statistics, pictures, snippets, _sampling(sample), cautions)
+    basis = " ".join([_basis(statistics, sample), *pictures.remarks])
+    return Entry(stored, features, statistics, pictures, snippets, basis, cautions, url or data_dir)
 
 
-def _sampling(sample: Sample) -> str:
+def _basis(statistics: Statistics, sample: Sample) -> str:
+    """Which examples the statistics are of."""
     whole = f"{counted(sample.total, 'example')} of {sample.split}"
-    if sample.count == sample.total:
-        text = f"From all {whole}." if sample.total > 1 else f"From the {whole}."
-    elif sample.at_random:
-        text = f"From a random sample: {sample.count:,} of the {whole}."
+    how = "a random sample" if sample.at_random else "a sample taken at the start of shards"
+    sampled = {row.feature.name for row in statistics.rows if not row.is_exact}
+    sizes = {name: len(values) for name, values in sample.columns.items() if name in sampled}
+    if statistics.rows and not any(row.is_exact for row in statistics.rows):
+        text = f"Not exact: from {how}, {sample.count:,} of the {whole}."
+        sizes = {name: size for name, size in sizes.items() if size < sample.count}
+        how = "a smaller sample"
     else:
-        text = f"From a sample, taken at the start of shards: {sample.count:,} of the {whole}."
-    fewer = {name: len(v) for name, v in sample.columns.items() if len(v) < sample.count}
-    if fewer:
-        some = ", ".join(f"{count:,} for {name}" for name, count in list(fewer.items())[:8])
-        text += f" Large features come from a smaller sample: {some}{', …' * (len(fewer) > 8)}."
+        text = f"Exact: from {'all' if sample.total > 1 else 'the'} {whole}."
+    if sizes:
+        some = ", ".join(f"{name} ({size:,})" for name, size in list(sizes.items())[:8])
+        text += f" These come from {how}, of so many examples: {some}{', …' * (len(sizes) > 8)}."
+    if any(row.is_exact and sum(row.bins) < row.count for row in statistics.numbers):
+        text += " A distribution marked * is drawn from a sample, and may lack rare values."
     return text
-
-
-def _spelled(value: object) -> str:
-    if value is None or (isinstance(value, list | dict) and not value):
-        return ""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    # A mirror's address may hold a password.
-    return shorten(re.sub(r"(?<=://)[^/\s@]+@", "", text), _MAX_VALUE_LENGTH)
-
-
-def _flat(tree: Mapping[str, Json], path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping) and len(path) < 4:
-            yield from _flat(value, path if (key, path) == ("attributes", ()) else (*path, key))
-        else:
-            yield shorten(" / ".join(map(str, (*path, key))), 120), _spelled(value)

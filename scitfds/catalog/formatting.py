@@ -1,10 +1,13 @@
 """Numbers and users' text, spelled for a page."""
 
+import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
+from markupsafe import Markup
 
+from scitfds.catalog import times
 from scitfds.catalog.statistics import Distribution
 from scitfds.support.console import visible
 
@@ -30,28 +33,45 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def cells(row: Distribution) -> list[str]:
     """Minimum, maximum, mean and deviation, with enough digits to tell the first three apart."""
-    if row.mean is None or row.low is None or row.high is None:
+    if row.mean is None or row.low is None or row.high is None or row.deviation is None:
         return [number(None)] * 4
     values = (row.low, row.high, row.mean)
-    if unit := row.feature.time_unit:
-        dates = np.array([int(value) for value in values], f"M8[{unit}]").astype("M8[s]")
-        spelled = [str(date).replace("T", " ") for date in dates]
-        return [*spelled, f"{number(row.deviation)} {unit}"]
+    # Squares of values beyond 1e±150 leave float64's range.
+    is_known = math.isfinite(row.deviation) and (row.deviation > 0 or row.low == row.high)
+    if is_known and (spelled := times.cells(row.feature, values, row.deviation)):
+        return spelled
     spread = (row.high - row.low) / (max(abs(row.low), abs(row.high)) or 1)
     digits = 7 if not spread else int(np.clip(3 - np.log10(min(spread, 1)), 4, 17))
-    return [*(number(value, digits) for value in values), number(row.deviation)]
+    finite = (value if math.isfinite(value) else None for value in values)
+    return [*(number(x, digits) for x in finite), number(row.deviation if is_known else None)]
+
+
+def table_width(rows: Sequence[Distribution]) -> float:
+    """The rem that their table needs. In less, each row is a block of its own."""
+    words = (
+        [max(cell.split(), key=len) for cell in cells(row)] + [number(row.missing)] for row in rows
+    )
+    digits = sum(max(7, *map(len, column)) for column in zip(*words, strict=True))
+    return 31 + 0.6 * digits
 
 
 def sparkline(bins: Sequence[int]) -> str:
     merged = [sum(bins[start : start + 4]) for start in range(0, len(bins), 4)]
     bars = merged if len(bins) > 8 else bins
-    return "".join(_BARS[round(7 * count / max(bars))] for count in bars)
+    return "".join(_BARS[round(7 * count / max(bars))] if count else "·" for count in bars)
 
 
 def sparkline_path(bins: Sequence[int]) -> str:
     """An SVG outline, one unit a bin and 20 high. No bin that holds values is flat."""
-    heights = (max(1, round(20 * count / max(bins))) if count else 0 for count in bins)
+    heights = (max(2, round(20 * count / max(bins))) if count else 0 for count in bins)
     return "M0 20" + "".join(f"V{20 - height}h1" for height in heights) + "V20z"
+
+
+def breakable(name: object) -> Markup:
+    """A name that wraps between its words."""
+    return Markup("<wbr>").join(
+        re.split(r"(?<=\w[_/])(?=[^_/])|(?<=[.:,])(?=[^\W\d])|(?=[\[@])", visible(name))
+    )
 
 
 def markdown_text(text: object) -> str:

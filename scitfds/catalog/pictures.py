@@ -22,6 +22,10 @@ class Pictures:
     thumbnail: Picture | None = None
     failures: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def remarks(self) -> list[str]:
+        return [gallery.remark for gallery in self.galleries if gallery.remark]
+
 
 def draw_pictures(
     features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Json]

@@ -2,12 +2,14 @@
 
 import functools
 import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
-from scitfds.catalog.drawing import FIELDS, TILES, Captioned, Gallery
-from scitfds.catalog.formatting import number
+from scitfds.catalog.drawing import MAPS, TILES, Captioned, Gallery, Panel, colour_bar, drawable
+from scitfds.catalog.formatting import number, shorten
 from scitfds.catalog.schema import Feature
 from scitfds.catalog.statistics import real
 
@@ -15,6 +17,14 @@ _MIN_SIDE = 8
 _MAX_SIDE = 1024
 _MAX_CHANNELS = 8
 _IMAGES = 12
+_CLIPPED = "Each has its own colour bar, whose arrows stand for values beyond it."
+
+
+class _Map(NamedTuple):
+    values: np.ndarray
+    step: int  # between the rows and columns that it has
+    label: str
+    colours: str
 
 
 def volume_plot(feature: Feature, examples: Captioned) -> Gallery | None:
@@ -24,22 +34,19 @@ def volume_plot(feature: Feature, examples: Captioned) -> Gallery | None:
     channels = first.shape[-1]
     shown = min(channels, _MAX_CHANNELS)
     names = feature.columns if len(feature.columns) == channels else ()
-    panels, ranges = [], []
+    panels = []
     for example, caption in examples[: _MAX_CHANNELS // shown]:
         if (volume := _as_volume(example)) is None:
             continue
         planes = [_project(volume[..., channel]) for channel in range(min(shown, volume.shape[-1]))]
-        low, high = _limits(np.stack(planes))
-        ranges += [low, high]
         for channel, plane in enumerate(planes):
             name = names[channel] if names else f"channel {channel}" * (channels > 1)
-            draw = functools.partial(_show, _scaled(plane, low, high), "magma")
+            label = feature.with_units(f"mean {feature.name}")
+            draw = functools.partial(_show_map, _Map(plane, 1, label, "magma"))
             panels.append((" · ".join(filter(None, (name, caption))), draw))
-    scale = "An example's channels share one colour scale" if channels > 1 else "Each is scaled"
-    caption = f"Means along the first spatial axis. {scale}, within {number(min(ranges), 3)} to "
-    caption += f"{number(max(ranges), 3)}."
+    caption = f"Means along the first spatial axis. {_CLIPPED}"
     caption += f" The first {shown} of {channels} channels." * (shown < channels)
-    return Gallery(f"{feature.name}: projections", caption, FIELDS, panels)
+    return Gallery(f"{feature.name}: projections", caption, MAPS, panels)
 
 
 def image_plot(feature: Feature, examples: Captioned) -> Gallery | None:
@@ -48,12 +55,22 @@ def image_plot(feature: Feature, examples: Captioned) -> Gallery | None:
     shown = [(image, caption) for image, caption in images if image is not None]
     if len(shown) <= len(images) // 2:
         return None
-    panels = [(caption, functools.partial(_show_image, image)) for image, caption in shown]
-    first = shown[0][0]
-    caption = "" if _is_photo(first) else "Each is scaled to its own range."
-    caption += f" Means of {first.shape[-1]} channels." * (first.shape[-1] not in (1, 3, 4))
-    caption += " The first three channels, as RGB." * (first.shape[-1] == 4)
-    return Gallery(f"{feature.name}: images", caption.strip(), TILES, panels)
+    first, title = shown[0][0], f"{feature.name}: images"
+    channels = first.shape[-1]
+    if channels in (3, 4):
+        panels = [_tile(*one) for one in shown]
+        caption = "Each is scaled to the range below it. " * (first.dtype != np.uint8)
+        caption += "The first three channels, as RGB." * (channels == 4 or first.dtype != np.uint8)
+        return Gallery(title, caption.strip(), TILES, panels)
+    colours, panels = "gray" if first.dtype.kind in "bu" else "viridis", []
+    label = feature.with_units(f"|{feature.name}|" if first.dtype.kind == "c" else "")
+    for image, caption in shown[:_MAX_CHANNELS]:
+        step = _step(image)
+        plane = _Map(real(image[::step, ::step]).mean(-1), step, label, colours)
+        panels.append((caption, functools.partial(_show_map, plane)))
+    return Gallery(
+        title, f"Means of {channels} channels. " * (channels > 1) + _CLIPPED, MAPS, panels
+    )
 
 
 def _as_volume(example: np.ndarray) -> np.ndarray | None:
@@ -69,7 +86,7 @@ def _as_volume(example: np.ndarray) -> np.ndarray | None:
 
 
 def _as_image(example: np.ndarray, declared: bool) -> np.ndarray | None:
-    """As height, width and channels, thinned to a size worth drawing."""
+    """As height, width and channels."""
     if not example.size:
         return None
     array = example if declared else example.squeeze()
@@ -84,8 +101,12 @@ def _as_image(example: np.ndarray, declared: bool) -> np.ndarray | None:
     short, long = sorted(array.shape[:2])
     if not declared and (short < _MIN_SIDE or (short <= 16 and long > 4 * short)):
         return None
-    step = math.ceil(long / _MAX_SIDE)
-    return array[::step, ::step]
+    return array
+
+
+def _step(image: np.ndarray) -> int:
+    """Thins it to a size worth drawing."""
+    return math.ceil(max(image.shape[:2]) / _MAX_SIDE)
 
 
 def _project(volume: np.ndarray) -> np.ndarray:
@@ -98,16 +119,31 @@ def _project(volume: np.ndarray) -> np.ndarray:
     return total / count
 
 
-def _is_photo(image: np.ndarray) -> bool:
-    return image.dtype == np.uint8 and image.shape[-1] in (3, 4)
+def _tile(image: np.ndarray, caption: str) -> Panel:
+    pixels = image[:: _step(image), :: _step(image), :3]
+    words = [caption, f"{image.shape[1]} \N{MULTIPLICATION SIGN} {image.shape[0]} px"]
+    if pixels.dtype != np.uint8:
+        low, high = _limits(values := real(pixels))
+        pixels = np.nan_to_num(np.clip((values / 2 - low / 2) / (high / 2 - low / 2 or 1), 0, 1))
+        words.append(f"{number(low, 3)} to {number(high, 3)}")
+
+    def draw(axes: Axes) -> None:
+        _show(pixels, axes)
+        axes.set_axis_off()
+
+    return " · ".join(filter(None, words)), draw
 
 
-def _show_image(image: np.ndarray, axes: Axes) -> None:
-    pixels = image[..., :3]
-    if not _is_photo(image):
-        values = real(pixels) if image.shape[-1] in (3, 4) else real(image).mean(-1)
-        pixels = _scaled(values, *_limits(values))
-    _show(pixels, "gray" if image.dtype.kind in "bu" else "viridis", axes)
+def _show_map(plane: _Map, axes: Axes) -> None:
+    values, factor = drawable(plane.values)
+    low, high = _limits(values)
+    height, width = (plane.step * length - 0.5 for length in values.shape)
+    painted = _show(values, axes)
+    painted.set(cmap=plane.colours, clim=(low, high), extent=(-0.5, width, height, -0.5))
+    axes.set(xlabel="column", ylabel="row")
+    axes.locator_params(nbins=4, integer=True)
+    ends = ("neither", "min", "max", "both")[(values < low).any() + 2 * (values > high).any()]
+    colour_bar(axes, painted, shorten(plane.label, 30) + factor, ends)
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:
@@ -119,14 +155,7 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
     return (low, high) if low < high else (finite.min(), finite.max())
 
 
-def _scaled(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    return np.clip((values / 2 - low / 2) / (high / 2 - low / 2 or 1), 0, 1)
-
-
-def _show(pixels: np.ndarray, colour_map: str, axes: Axes) -> None:
+def _show(pixels: np.ndarray, axes: Axes) -> AxesImage:
     short, long = sorted(pixels.shape[:2])
-    pixels = np.nan_to_num(pixels) if pixels.ndim == 3 else pixels
-    blending = "nearest" if long <= 64 else "lanczos"
-    axes.imshow(pixels, colour_map, vmin=0, vmax=1, interpolation=blending)
-    axes.set_aspect("equal" if long <= 4 * short else "auto")
-    axes.set_axis_off()
+    aspect: Literal["equal", "auto"] = "equal" if long <= 4 * short else "auto"
+    return axes.imshow(pixels, interpolation="nearest" if long <= 256 else "lanczos", aspect=aspect)

@@ -1,6 +1,7 @@
 """The templates, and the filters that keep users' text text."""
 
 import functools
+import json
 import re
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from scitfds.catalog import formatting
 from scitfds.catalog.croissant import croissant_json
 from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry
+from scitfds.catalog.schema import Feature
 from scitfds.support.console import format_bytes, visible
 
 Address = Callable[[Picture], str]  # where a page finds a picture
@@ -21,12 +23,20 @@ def render(name: str, address: Address, **values: object) -> str:
     return _environment(name.endswith(".html")).get_template(name).render(values, address=address)
 
 
-def _search_text(entry: Entry) -> str:
-    words = [entry.title, *entry.paragraphs, *entry.info.splits, "synthetic" * entry.synthetic]
-    for feature in entry.features:
-        names = (*feature.columns, *feature.class_names)[:_SEARCHED_NAMES]
-        words += [feature.name, feature.units, *names]
+def _searched(*words: str) -> str:
     return " ".join(dict.fromkeys(" ".join(words).lower().split()))
+
+
+def _feature_text(feature: Feature, entry: Entry) -> str:
+    names = (*feature.columns, *feature.class_names, *entry.statistics.names_in(feature))
+    return _searched(feature.name, feature.units, *(name[:80] for name in names[:_SEARCHED_NAMES]))
+
+
+def _search_index(entry: Entry) -> str:
+    """JSON: the words of the dataset's name, its other words, and each feature's name and words."""
+    about = _searched(*entry.paragraphs, *entry.info.splits, "synthetic" * entry.synthetic)
+    features = [[visible(f.name), _feature_text(f, entry)] for f in entry.features]
+    return json.dumps([_searched(entry.title), about, features])
 
 
 def _prose(text: str, html: bool) -> Markup:
@@ -57,8 +67,18 @@ def _environment(html: bool) -> jinja2.Environment:
         "croissant": lambda entry: Markup(croissant_json(entry)),
         "percent": lambda share: f"{share:.1%}" if share >= 0.0005 else "<0.1%",
         "prose": functools.partial(_prose, html=html),
-        "search_text": _search_text,
+        "feature_text": _feature_text,
+        "search_index": _search_index,
     }
-    for name in ("cells", "counted", "number", "shorten", "sparkline", "sparkline_path"):
+    for name in (
+        "cells",
+        "counted",
+        "number",
+        "shorten",
+        "sparkline",
+        "sparkline_path",
+        "breakable",
+        "table_width",
+    ):
         environment.filters[name] = getattr(formatting, name)
     return environment

@@ -36,6 +36,7 @@ class Budget:
     read_bytes: int = 256 << 20
     decoded_bytes: int = 128 << 20  # past this, only small features such as labels are decoded
     scan_bytes: int = 256 << 20  # the largest split whose record offsets are worth finding
+    exact_bytes: int = 2 << 30  # the largest split that is read whole, for its statistics
     seconds: float = 5.0
 
 

@@ -13,6 +13,8 @@ from scitfds.tf import tfds_private
 from scitfds.tf.leaves import tensors_of
 
 _DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
+_MAX_NAMED_COLUMNS = 1024
+_MAX_UNNAMED_COLUMNS = 12
 _LABEL_NAMES = "labels?|class(es)?|category|targets?|seg|pid"
 
 
@@ -23,6 +25,7 @@ class Feature:
     shape: Shape
     doc: str = ""
     units: str = ""
+    calendar: str = "standard"
     columns: tuple[str, ...] = ()
     class_names: tuple[str, ...] = ()
     num_classes: int | None = None  # 0 for a label that does not say, None for other features
@@ -38,6 +41,18 @@ class Feature:
         self.may_be_label = self.is_target or self.name == "y" or self.is_named(_LABEL_NAMES)
         is_discrete = self.dtype.kind in "biu"
         self.is_label = self.num_classes is not None or (is_discrete and self.may_be_label)
+        self.has_classes = self.is_label or self.dtype == bool
+        width = (self.shape[-1] if self.shape and not self.has_classes else None) or 1
+        is_few = 1 < width <= (_MAX_NAMED_COLUMNS if self.columns else _MAX_UNNAMED_COLUMNS)
+        # Those that get statistics of their own.
+        self.shown_columns = (self.columns or tuple(map(str, range(width)))) if is_few else ()
+
+    @property
+    def spelled_classes(self) -> list[str]:
+        return [*map(self.spell, range(len(self.class_names)))]
+
+    def with_units(self, name: str = "") -> str:
+        return (name or self.name) + f" ({self.units})" * bool(self.units)
 
     def is_named(self, pattern: str) -> bool:
         """Whether a word of the name matches."""
@@ -46,11 +61,14 @@ class Feature:
     def spell(self, value: object) -> str:
         """One value of a label or a text."""
         if isinstance(value, bytes):
-            return value.decode(errors="backslashreplace")
+            value = value.decode(errors="backslashreplace")
+        if isinstance(value, str):
+            return value if value.strip() else "(blank)" if value else "(empty)"
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if isinstance(value, int) and 0 <= value < len(self.class_names):
-            return self.class_names[value]
+            name = self.class_names[value]
+            return name if name.strip() else f"(class {value}, with no name)"
         return "no label" if value == -1 and self.num_classes else str(value)
 
 
@@ -59,7 +77,7 @@ def features_of(info: tfds.core.DatasetInfo) -> Iterator[Feature]:
     for path, connector, outer in tensors_of(info.features):
         name, shape = nests.joined(path), (*outer, *connector.shape)
         own_columns, classes = _texts(columns.get(name)), _texts(names.get(name))
-        count = len(classes) or None
+        count, said = len(classes) or None, convention(info, "attributes").get(name)
         if not classes and isinstance(connector, tfds.features.ClassLabel):
             classes = tuple(connector.names) if tfds_private.has_class_names(connector) else ()
             count = connector.num_classes or 0
@@ -69,6 +87,9 @@ def features_of(info: tfds.core.DatasetInfo) -> Iterator[Feature]:
             shape=shape,
             doc=connector.doc.desc or "",
             units=str(units.get(name, "")),
+            calendar=str(
+                said.get("calendar", "standard") if isinstance(said, dict) else "standard"
+            ),
             columns=own_columns if shape[-1:] == (len(own_columns),) else (),
             class_names=classes,
             num_classes=count,

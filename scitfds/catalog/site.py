@@ -10,8 +10,9 @@ from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
 from scitfds.catalog.rendering import Address, render
-from scitfds.errors import DatasetError, ScitfdsError
+from scitfds.errors import DatasetError, ScitfdsError, UsageError
 from scitfds.storage.locating import list_names
+from scitfds.storage.object_client import SCHEMES, public
 from scitfds.support.console import progress, warn
 from scitfds.tf import tfds_private
 from scitfds.tf.stored import open_stored
@@ -19,8 +20,17 @@ from scitfds.tf.stored import open_stored
 _SUFFIX_BY_FORMAT = {"html": "html", "markdown": "md"}
 
 
-def write_catalog(data_dir: str | None, out: Path, format: str) -> tuple[Path, int]:
-    """Returns the index, and how many datasets have a page."""
+def write_catalog(
+    data_dir: str | None, out: Path, format: str, url: str | None = None
+) -> tuple[Path, int]:
+    """Returns the index, and how many datasets have a page. `url` is the address of `data_dir`."""
+    if url is not None and not (
+        url.partition("://")[0] in SCHEMES and public(url) == url.rstrip("/")
+    ):
+        raise UsageError(
+            "--url is the address at which others find the data_dir, such as https://host/data or "
+            "s3://bucket/data. Pages are public, so give it without a password or a query."
+        )
     roots = [r if "://" in r else os.path.abspath(r) for r in tfds_private.data_dirs(data_dir)]
     found = [(name, root) for root in roots for name in list_names(root)]
     if not found:
@@ -29,18 +39,23 @@ def write_catalog(data_dir: str | None, out: Path, format: str) -> tuple[Path, i
     index = f"index.{_SUFFIX_BY_FORMAT[format]}"
     Output(out, format).check(index)
     entries, failures = [], {}
+    listed = set[str]()  # earlier versions of appended datasets, which the newest's page shows
     with progress("Reading", len(found), "datasets") as bar:
-        for name, root in found:
+        for name, root in reversed(found):  # the newest version first
+            bar.update()
+            if (folder := os.path.join(root, *name.rsplit(":", 1))) in listed:
+                continue
             try:
-                folder = os.path.join(root, *name.rsplit(":", 1))
-                entry = describe(open_stored(folder), root)
+                entry = describe(open_stored(folder), root, url=url and public(url))
                 _render_page(entry, "trial", _SUFFIX_BY_FORMAT[format], lambda _: "")
                 entries.append(entry)
+                listed.update(
+                    os.path.join(os.path.dirname(folder), v.version) for v in entry.versions
+                )
             except Exception as error:  # whatever is wrong with one, the rest get their pages
                 known = isinstance(error, ScitfdsError)
                 failures[name] = shorten(error if known else repr(error), 600)
                 warn(f"{name} cannot be read, and has no page. {failures[name]}")
-            bar.update()
     if not entries:
         raise DatasetError(", ".join(roots), "no dataset here can be read", "See the warnings.")
     write_site(entries, failures, out, format)

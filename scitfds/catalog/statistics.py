@@ -1,47 +1,54 @@
-"""What a modeller asks of each feature: range, mean, deviation, missing values, class balance."""
+"""The figures of `scitfds.statistics` as a page's rows, each with a histogram or class counts."""
 
 import collections
 import dataclasses
-import functools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
+from scitfds.loading.moments import Tally
+from scitfds.support.figures import Statistics as Figures
 from scitfds.support.types import NOT_A_TIME
 
-_CHUNK_VALUES = 1 << 18
 _BINS = 32
-_BINNED_VALUES = 200_000
-_MAX_NAMED_COLUMNS = 1024
-_MAX_UNNAMED_COLUMNS = 12
+_BINNED_VALUES = 1 << 22
 _MAX_CATEGORIES = 20
 _MAX_UNDECLARED_CLASSES = 1000
+_SEARCHED_TEXTS = 200
+
+
+class Exact(NamedTuple):
+    """What is known of a whole split, by feature."""
+
+    figures: Mapping[str, Figures] = {}
+    values: Mapping[str, np.ndarray] = {}
 
 
 @dataclasses.dataclass(frozen=True)
 class Distribution:
-    """Of one feature, or one of its columns. Range and moments are of the finite values."""
+    """Of one feature, or one of its columns. All but `missing` is of the finite values."""
 
     feature: Feature
     name: str
+    is_exact: bool
     count: int
-    nan: int
-    inf: int
+    missing: int
     low: float | None = None  # an int for integers, which a float could round
     high: float | None = None
     mean: float | None = None
     deviation: float | None = None
-    bins: tuple[int, ...] = ()  # of equal width, from `low` to `high`
+    bins: tuple[int, ...] = ()  # of equal width, from `low` to `high`; maybe of fewer values
 
 
 @dataclasses.dataclass(frozen=True)
 class Balance:
     feature: Feature
+    is_exact: bool
     counts: list[tuple[str, int]]  # the most frequent first
-    unseen: int  # declared classes that the sample lacks
+    unseen: int  # declared classes that no value has
 
     @property
     def total(self) -> int:
@@ -51,10 +58,11 @@ class Balance:
 @dataclasses.dataclass(frozen=True)
 class Texts:
     feature: Feature
+    is_exact: bool
     count: int
     distinct: int
     empty: int
-    commonest: str
+    commonest: list[str]
 
 
 class Statistics:
@@ -63,19 +71,31 @@ class Statistics:
         self.balances: list[Balance] = []
         self.texts: list[Texts] = []
 
+    @property
+    def rows(self) -> list[Distribution | Balance | Texts]:
+        return [*self.numbers, *self.balances, *self.texts]
 
-def summarise(features: Sequence[Feature], sample: Sample) -> Statistics:
+    def names_in(self, feature: Feature) -> list[str]:
+        """The classes of a feature that holds them as text."""
+        names = [n for b in self.balances if b.feature is feature for n, _ in b.counts]
+        repeating = (t for t in self.texts if t.feature is feature and 2 * t.distinct <= t.count)
+        return [*names, *(name for texts in repeating for name in texts.commonest)]
+
+
+def summarise(features: Sequence[Feature], sample: Sample, exact: Exact = Exact()) -> Statistics:  # noqa: B008
     result = Statistics()
     for feature in features:
         if not (examples := sample.columns.get(feature.name)):
             continue
-        values = np.concatenate(examples, axis=None)
+        known, whole = exact.figures.get(feature.name), exact.values.get(feature.name)
+        is_whole = whole is not None or len(examples) == sample.total
+        values = np.concatenate(examples, axis=None) if whole is None else whole.reshape(-1)
         if feature.is_text:
-            _add_text(result, feature, values)
-        elif (feature.is_label or values.dtype == bool) and (found := _balance(feature, values)):
+            _add_text(result, feature, is_whole, values)
+        elif feature.has_classes and (found := _balance(feature, is_whole, values, known)):
             result.balances.append(found)
         else:
-            result.numbers.extend(_by_column(feature, values))
+            result.numbers.extend(_by_column(feature, is_whole, values, known))
     result.balances.sort(key=lambda balance: not balance.feature.is_label)
     return result
 
@@ -101,65 +121,69 @@ def real(values: np.ndarray) -> np.ndarray:
     return (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
 
 
-def _add_text(result: Statistics, feature: Feature, values: np.ndarray) -> None:
+def _add_text(result: Statistics, feature: Feature, is_exact: bool, values: np.ndarray) -> None:
     seen = collections.Counter(values.tolist())
-    counts = [(feature.spell(value), count) for value, count in seen.most_common(_MAX_CATEGORIES)]
+    counts = [(feature.spell(value), count) for value, count in seen.most_common(_SEARCHED_TEXTS)]
     if 1 < len(seen) <= min(_MAX_CATEGORIES, len(values) // 5):
-        result.balances.append(Balance(feature, counts, 0))
+        result.balances.append(Balance(feature, is_exact, counts, 0))
     else:
-        commonest = counts[0][0] if counts else ""
-        result.texts.append(Texts(feature, len(values), len(seen), seen[b""] + seen[""], commonest))
+        empty, names = seen[b""] + seen[""], [name for name, _ in counts]
+        result.texts.append(Texts(feature, is_exact, len(values), len(seen), empty, names))
 
 
-def _balance(feature: Feature, values: np.ndarray) -> Balance | None:
-    labels, counts = np.unique(values, return_counts=True)
-    too_many = feature.num_classes is None and len(labels) > _MAX_UNDECLARED_CLASSES
-    if too_many or not len(labels):
+def _balance(
+    feature: Feature, is_exact: bool, values: np.ndarray, known: Figures | None
+) -> Balance | None:
+    if not is_exact and known and known.class_counts:
+        codes = {name: code for code, name in enumerate(feature.class_names)}
+        pairs = [(codes.get(str(k), k), n) for k, n in known.class_counts.items() if n]
+        is_exact = True
+    else:
+        labels, counts = np.unique(values, return_counts=True)
+        pairs = list(zip(labels.tolist(), counts.tolist(), strict=True))
+    if not pairs or (feature.num_classes is None and len(pairs) > _MAX_UNDECLARED_CLASSES):
         return None
-    pairs = sorted(zip(labels.tolist(), counts.tolist(), strict=True), key=lambda pair: -pair[1])
-    declared = feature.num_classes or 0
-    unseen = declared - sum(0 <= label < declared for label, _ in pairs)
-    return Balance(feature, [(feature.spell(label), count) for label, count in pairs], unseen)
+    pairs.sort(key=lambda pair: -pair[1])
+    unseen = len({*range(feature.num_classes or 0)} - {label for label, _ in pairs})
+    return Balance(feature, is_exact, [(feature.spell(k), count) for k, count in pairs], unseen)
 
 
-def _by_column(feature: Feature, values: np.ndarray) -> Iterator[Distribution]:
+def _by_column(
+    feature: Feature, is_exact: bool, values: np.ndarray, known: Figures | None
+) -> Iterator[Distribution]:
     name = f"|{feature.name}|" if values.dtype.kind == "c" else feature.name
-    width = (feature.shape[-1] if feature.shape else None) or 1
-    if 1 < width <= (_MAX_NAMED_COLUMNS if feature.columns else _MAX_UNNAMED_COLUMNS):
-        for place, column in enumerate(feature.columns or range(width)):
-            yield _numbers(feature, f"{name}[{column}]", values[place::width])
-    else:
-        yield _numbers(feature, name, values)
+    names = [f"{name}[{column}]" for column in feature.shown_columns] or [name]
+    table = (np.abs(values) if values.dtype.kind == "c" else values).reshape(-1, len(names))
+    if known is None:
+        tally = Tally(name, (-1,), bool(feature.time_unit), 0)
+        tally.add([table])
+    found = known or tally.figures()
+    columns = found.count, found.missing, found.min, found.max, found.mean, found.std
+    for place, row in enumerate(zip(*(np.ravel(x).tolist() for x in columns), strict=True)):
+        count, missing, *moments = row
+        if count:
+            if values.dtype.kind in "biu":
+                moments[:2] = map(int, moments[:2])
+            moments.append(_bins(feature, table[:, place], *moments[:2]))
+        facts = feature, names[place], is_exact or known is not None, count, missing
+        yield Distribution(*facts, *(moments if count else ()))
 
 
-def _numbers(feature: Feature, name: str, values: np.ndarray) -> Distribution:
-    count, nan = len(values), 0
-    if feature.time_unit:
-        values = values[values != NOT_A_TIME]
-        nan = count - len(values)
-    elif values.dtype.kind not in "iu":
-        values = values if values.dtype.kind == "f" else real(values)
-        nan = int(np.isnan(values).sum())
-        values = values[np.isfinite(values)]
-    row = functools.partial(Distribution, feature, name, count, nan, count - nan - len(values))
-    if not len(values):
-        return row()
-    low, high = values.min().item(), values.max().item()
-    if float(low) == float(high):
-        return row(low, high, low, float((values - values.min()).std()), (len(values),))
-    # Squares of values near 1e-200 or 1e200 would leave float64's range.
-    scale = float(max(abs(low), abs(high)))
-    chunks = np.split(values, range(_CHUNK_VALUES, len(values), _CHUNK_VALUES))
-    mean = math.fsum((real(chunk) / scale).sum() for chunk in chunks) / len(values)
-    squares = math.fsum(np.square(real(chunk) / scale - mean).sum() for chunk in chunks)
-    deviation = scale * math.sqrt(squares / len(values))
-    return row(low, high, mean * scale, deviation, _bins(values, low, high, scale))
-
-
-def _bins(values: np.ndarray, low: float, high: float, scale: float) -> tuple[int, ...]:
+def _bins(feature: Feature, values: np.ndarray, low: float, high: float) -> tuple[int, ...]:
     if len(values) > _BINNED_VALUES:
         values = values[np.random.default_rng(0).integers(len(values), size=_BINNED_VALUES)]
-    count = min(_BINS, int(high - low) + 1) if isinstance(low, int) else _BINS
+    values = values[values != NOT_A_TIME if feature.time_unit else np.isfinite(real(values))]
+    if float(low) == float(high):
+        return (len(values),)
+    if width := bin_width(low, high):
+        steps = (real(values) - low).clip(0, high - low).astype(int) // width
+        return tuple(np.bincount(steps, minlength=int(high - low) // width + 1).tolist())
+    scale = float(max(abs(low), abs(high)))  # differences near 1e308 would overflow
     places = (real(values) / scale - low / scale) / (high / scale - low / scale or 1)
-    indices = np.minimum((places * count).astype(int), count - 1)
-    return tuple(np.bincount(indices, minlength=count).tolist())
+    return tuple(np.bincount((places * _BINS).astype(int).clip(0, _BINS - 1), None, _BINS).tolist())
+
+
+def bin_width(low: float, high: float) -> int | None:
+    """A whole number for few integers, or some bins would get one more than their neighbours."""
+    span = high - low + 1 if isinstance(low, int) and isinstance(high, int) else 0
+    return -(-span // _BINS) if 0 < span < _BINS**2 else None

@@ -11,6 +11,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.kernels import moments as kernels
 from scitfds.support import ragged
+from scitfds.support.figures import Statistics
 from scitfds.support.types import NOT_A_TIME, Json, Values
 
 MOST_CHANNELS = 1 << 20
@@ -177,6 +178,23 @@ class Tally:
     def moments(self) -> Moments:
         parts = self._parts or [Moments.of(np.empty((0, math.prod(self.shape or ()))), False)]
         return Moments.joined(parts).merged()
+
+    def figures(self, class_names: Sequence[str | int] = ()) -> Statistics:
+        whole, shape = self.moments(), self.shape or ()
+        is_empty = whole.count == 0
+        std = np.sqrt(np.maximum(whole.squares, 0) / np.maximum(whole.count, 1))
+        floats = [np.where(is_empty, np.nan, x) for x in (whole.shift + whole.offset, std)]
+        ends = [
+            np.where(is_empty, np.nan, x) if is_empty.any() else x for x in (whole.low, whole.high)
+        ]
+        arrays = whole.count.astype(np.int64), *floats, *ends, whole.missing.astype(np.int64)
+        classes: dict[str | int, int] | None = None
+        if self.classes is not None:
+            classes, counts = dict.fromkeys(class_names, 0), self.classes.copy()
+            for code, name in enumerate(class_names):  # two classes may have one name
+                classes[name] += counts.pop(code, 0)
+            classes |= sorted(counts.items())
+        return Statistics(*(x.reshape(shape)[()] for x in arrays), classes, self.axes)  # type: ignore[call-arg, arg-type]
 
     def saved(self) -> dict[str, Json]:
         arrays = {k: [v.dtype.str, v.tobytes().hex()] for k, v in vars(self.moments()).items()}

@@ -208,21 +208,7 @@ class _Survey:
             yield {name: tally.saved() for name, tally in tallies.items()}
 
     def figures(self, name: str, tally: Tally) -> Statistics:
-        whole, shape, counts = tally.moments(), tally.shape or (), tally.classes
-        is_empty = whole.count == 0
-        std = np.sqrt(np.maximum(whole.squares, 0) / np.maximum(whole.count, 1))
-        floats = [np.where(is_empty, np.nan, x) for x in (whole.shift + whole.offset, std)]
-        ends = [
-            np.where(is_empty, np.nan, x) if is_empty.any() else x for x in (whole.low, whole.high)
-        ]
-        arrays = whole.count.astype(np.int64), *floats, *ends, whole.missing.astype(np.int64)
-        classes: dict[str | int, int] | None = None
-        if counts is not None:
-            names: Sequence[str | int] = self._class_names[name]
-            names = names or range(self.features[name].num_classes)
-            classes = {one: counts.pop(code, 0) for code, one in enumerate(names)}
-            classes |= sorted(counts.items())
-        return Statistics(*(x.reshape(shape)[()] for x in arrays), classes, tally.axes)  # type: ignore[call-arg, arg-type]
+        return tally.figures(self._class_names[name] or range(self.features[name].num_classes))
 
 
 def _kept_axes(

@@ -1,10 +1,15 @@
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow_datasets as tfds
 
 from scitfds.cli.main import main
+from tests.planning.helpers import write
 
+# The dataset that each page is of.
+STEMS = {name: name for name in ("array_record", "days", "odd", "stock", "wide")}
+STEMS |= {"index-1.0.0": "index", "s3dis-five": "s3dis/five"}
 ODD_NAME = "<img src=x onerror=alert(1)> *a* | $\\frac$ `b` [c](d) {{ 7 }}"
 ODD_TEXT = '</script><b>bold</b> <!-- & "quotes"\n# heading'
 
@@ -44,7 +49,7 @@ def run(*words):
     assert main([str(word) for word in words]) == 0
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def data_dir(tmp_path_factory):
     work = tmp_path_factory.mktemp("it's a $folder")
     data, rng = work / "data", np.random.default_rng(0)
@@ -60,6 +65,15 @@ def data_dir(tmp_path_factory):
     run("convert", work / "table.csv", "--name", "index", "--text_columns", "id", *where)
     array_record = ("--file_format", "array_record", "--keep_order")
     run("convert", work / "table.csv", "--name", "array_record", *array_record, *where)
+    wide = {f"beam_position_monitor_{n}": rng.normal(size=30) for n in range(295)}
+    wide |= {"start": pd.date_range("2020", periods=30, freq="7min"), "charge": [*[0.0] * 29, 9]}
+    wide |= {"end": pd.date_range("2021", periods=30, freq="3ms")}
+    wide |= {"species": ["Adelie", "Chinstrap"] * 15, "kind": pd.Categorical(["", "b", "b"] * 10)}
+    pd.DataFrame(wide).to_parquet(work / "wide.parquet")
+    run("convert", work / "wide.parquet", "--name", "wide", *where)
+    for day in range(3):
+        write(work / f"days/day_{day}.h5", {"id": 2**62 + np.arange(5) + 5 * day, "x": np.ones(5)})
+        run("convert", work / "days", "--name", "days", "--append", *where)
     run("sample", "s3dis", "--out", work / "rooms", "--count", 12)
     config = ("--config", '{"name": "five", "test_area": 5}', "--num_shards", 2)
     run("build", "s3dis", "--manual_dir", work / "rooms", *config, *where)
@@ -70,7 +84,7 @@ def data_dir(tmp_path_factory):
     return data
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def site(data_dir, tmp_path_factory):
     """Both formats, in one folder."""
     out = tmp_path_factory.mktemp("site")

@@ -5,7 +5,7 @@ import html.parser
 
 from markdown_it import MarkdownIt
 
-_VOID = ("br", "img", "input", "link", "meta")
+_VOID = ("br", "img", "input", "link", "meta", "wbr")
 
 
 @dataclasses.dataclass

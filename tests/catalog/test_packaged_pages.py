@@ -24,7 +24,9 @@ def lasting_parts(page):
     return {
         "head": re.sub(r"· [\d,]+ examples? · .* ·", "", head),
         "pictures": re.findall("^### .*", sections["Examples"], re.MULTILINE),
-        "options": re.findall("^- (?:Version|Order|Super|Options).*", sections["Provenance"], re.M),
+        "options": re.findall(
+            "^- (?:Version|Order|Input|Target|Option).*", sections["Provenance"], re.M
+        ),
         "metadata": sections["Provenance"].partition("| Metadata |")[2],
         **{title: sections.get(title) for title in ("Use it", "Features", "Citation")},
     }

@@ -2,8 +2,10 @@ import io
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 from PIL import Image
 
+from scitfds.catalog import drawing
 from scitfds.catalog.pictures import draw_pictures
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
@@ -29,7 +31,10 @@ def pictures(columns, details=None, ordered=False, clock=None):
 
 
 def pixels(picture):
-    return np.asarray(Image.open(io.BytesIO(picture.content)).convert("RGB")).astype(int)
+    image = Image.open(io.BytesIO(picture.content)).convert("RGBA")
+    return np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image), int)[
+        ..., :3
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,7 @@ def test_an_image_shows_its_own_pixels():
     image[0, :8], image[2, 8:] = 255, 255
     details = {"label": {"class_names": ("flag",), "num_classes": 1}}
     (picture,) = pictures({"x": [image], "label": [0]}, details).galleries[0].pictures
-    assert picture.caption == "flag"
+    assert picture.caption.startswith("flag · 16 ")
     assert np.abs(pixels(picture)[[20, -20], 100] - [[255, 0, 0], [0, 0, 255]]).max() < 8
 
 
@@ -85,6 +90,38 @@ def test_clouds_take_their_labels_colours_and_names_are_not_mathtext():
     (gallery,) = pictures(columns, details).galleries
     red, _, blue = pixels(gallery.pictures[0]).transpose(2, 0, 1)
     assert np.nonzero(red > blue + 60)[0].mean() < np.nonzero(blue > red + 60)[0].mean() - 50
+
+
+@pytest.fixture
+def drawn_axes(monkeypatch):
+    """The axes of each chart, as it is saved."""
+    seen, save = [], drawing._picture
+    monkeypatch.setattr(
+        drawing, "_picture", lambda f, *rest: seen.append(f.axes[0]) or save(f, *rest)
+    )
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("examples", "said"),
+    [
+        (rng.random(50), {"x (m)", "count"}),
+        ([*np.zeros(999), 1.0], {"x (m)", "count (log scale)"}),
+        ([WAVE], {"index", "x (m)"}),
+        ([rng.random((20, 20))], {"column", "row", "x (m)"}),
+        ([rng.random((8, 8, 8))], {"column", "row", "mean x (m)"}),
+        ([rng.random((99, 3)) * 9], {"x", "y", "z", "z (m)", "each arm: 2 m"}),
+    ],
+)
+def test_every_chart_has_labels_units_and_a_scale(drawn_axes, examples, said):
+    pictures({"x": examples}, {"x": {"units": "m"}})
+    assert said <= {" ".join(text.get_text().split()) for text in drawn_axes[0].findobj(Text)}
+
+
+def test_padding_that_a_picture_leaves_out_is_declared():
+    drawn = pictures({"points": [np.pad(rng.random((36, 3)), ((0, 64), (0, 0)))]})
+    assert "64% of the rows" in drawn.galleries[0].caption
+    assert "The statistics count them" in drawn.remarks[0]
 
 
 def test_only_series_get_traces():

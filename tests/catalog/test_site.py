@@ -1,7 +1,9 @@
+import hashlib
 import json
 import shlex
 import shutil
 import socket
+from urllib.request import urlopen
 
 import pytest
 from PIL import Image
@@ -11,25 +13,19 @@ from scitfds.catalog.output import Output
 from scitfds.catalog.site import write_catalog
 from scitfds.errors import UsageError
 from scitfds.tf.stored import open_stored
-from tests.catalog.conftest import ODD_NAME, ODD_TEXT
+from scripts.benchmarking import serving
+from tests.catalog.conftest import ODD_NAME, ODD_TEXT, STEMS
 from tests.catalog.pages import Page
-from tests.support import run_python
+from tests.support import require, run_python
 
-NAMES = {
-    "array_record": "array_record",
-    "index-1.0.0": "index",
-    "odd": "odd",
-    "s3dis-five": "s3dis/five",
-    "stock": "stock",
-}
 both_formats = pytest.mark.parametrize("suffix", ["html", "md"])
 
 
 @both_formats
 def test_every_dataset_is_linked_and_every_link_is_local(site, suffix):
     index = Page.of(site / f"index.{suffix}")
-    assert {a.attributes["href"] for a in index.all("a")} == {f"{stem}.{suffix}" for stem in NAMES}
-    assert len(index.all("img")) == len(NAMES)
+    assert {a.attributes["href"] for a in index.all("a")} == {f"{stem}.{suffix}" for stem in STEMS}
+    assert len(index.all("img")) == len(STEMS)
     for path in site.glob(f"*.{suffix}"):
         page = Page.of(path)
         for image in page.all("img"):
@@ -43,15 +39,31 @@ def test_every_dataset_is_linked_and_every_link_is_local(site, suffix):
 @both_formats
 def test_a_page_tells_what_is_known_and_no_more(site, suffix):
     rooms, stock, odd = (Page.of(site / f"{s}.{suffix}") for s in ("s3dis-five", "stock", "odd"))
-    for fact in ("Synthetic data.", "(4096, 9)", "norm_x", "bookcase", '"test_area": 5'):
+    for fact in ("Synthetic data.", "(4096, 9)", "norm_x", "bookcase", "Option test_area"):
         assert fact in rooms.text
-    assert "From all 10 examples of train." in rooms.text
+    assert "Exact: from all 10 examples of train." in rooms.text
     assert "room_filelist.txt" in rooms.texts("td")
     assert "Only for tests." in stock.text
     assert "no scitfds manifest" in stock.text
     assert {"cat", "30", "75.0%", "boxes/area"} <= set(stock.texts("td"))
-    for absent in ("Synthetic", "Licence", "Homepage", "Citation"):
+    for absent in ("Synthetic data", "Licence", "Homepage", "Citation"):
         assert absent not in odd.text
+    wide, days = (Page.of(site / f"{stem}.{suffix}") for stem in ("wide", "days"))
+    for fact in ("one row of the table in the file wide.parquet", "not stated", "300 features"):
+        assert fact in wide.text
+    assert {"2020-01-01 03:23:00", "60.59 min", "25.97 ms", "(class 0, with no name)"} <= {
+        *wide.texts("td")
+    }
+    assert {"days:1.2.0", "days:1.0.0", "train 5"} <= {
+        " ".join(t.split()) for t in days.texts("td")
+    }
+    for fact in (
+        "local to the machine",
+        "This overwrites the stored version 1.2.0",
+        "day_0.h5 to day_2.h5",
+    ):
+        assert fact in days.text
+    assert "{" not in rooms.text.partition("Built with")[2]
 
 
 @both_formats
@@ -69,7 +81,7 @@ def test_users_text_stays_text(site, suffix):
         assert not any("javascript" in link.attributes["href"] for link in page.all("a"))
 
 
-@pytest.mark.parametrize("stem", NAMES)
+@pytest.mark.parametrize("stem", STEMS)
 def test_croissant_validates_offline(site, data_dir, stem, monkeypatch):
     import mlcroissant
 
@@ -78,7 +90,7 @@ def test_croissant_validates_offline(site, data_dir, stem, monkeypatch):
     assert embedded == json.loads((site / f"{stem}.croissant.json").read_text())
     metadata = mlcroissant.Dataset(site / f"{stem}.croissant.json").metadata
     assert not metadata.ctx.issues.errors
-    info = open_stored(NAMES[stem], data_dir).info
+    info = open_stored(STEMS[stem], data_dir).info
     fields = next(r for r in metadata.record_sets if r.id == "examples").fields
     assert {field.name.split("/")[0] for field in fields} == set(info.features)
     shards = {str(path) for split in info.splits.values() for path in split.filepaths}
@@ -86,17 +98,50 @@ def test_croissant_validates_offline(site, data_dir, stem, monkeypatch):
     assert ("license" in embedded) == ("citeAs" in embedded) == (stem == "stock")
 
 
-@pytest.mark.parametrize("stem", NAMES)
+def first_batch(code):
+    import jax
+
+    try:
+        exec(code, scope := {})
+    finally:
+        jax.config.update("jax_enable_x64", False)
+    return next(iter(scope["ds"])) if "ds" in scope else scope.get("tensors") or scope["arrays"]
+
+
+def test_one_served_folder_shares_the_pages_and_the_data(data_dir, tmp_path, cli):
+    import mlcroissant
+
+    require("nginx")
+    served = shutil.copytree(data_dir / "days", tmp_path / "served/days").parent
+    with serving.nginx(served) as port:
+        url, where = f"http://127.0.0.1:{port}", ("--data_dir", served, "--out", served)
+        assert cli("catalog", *where, "--url", f"{url}/").code == 0
+        text = urlopen(f"{url}/days.html").read().decode()
+        page = Page(text)
+        assert not any(local in page.text for local in (str(tmp_path), "$folder", "local"))
+        for _, code in page.snippets():
+            assert url in code and sorted(first_batch(code)["id"].__array__()) == [
+                *range(2**62, 2**62 + 15)
+            ]
+        files = json.loads(page.all("script")[0].text)["distribution"][1:]
+        digests = [hashlib.sha256(urlopen(file["contentUrl"]).read()).hexdigest() for file in files]
+    assert digests == [file["sha256"] for file in files] and len(files) == 4
+    assert not mlcroissant.Dataset(served / "days.croissant.json").metadata.ctx.issues.errors
+    for wrong in ("host/data", "https://me:secret@host/data"):
+        assert "without a password" in cli("catalog", *where, "--url", wrong).err
+
+
+@pytest.mark.parametrize("stem", STEMS)
 def test_the_lines_to_copy_load_and_rebuild(site, data_dir, stem, cli):
     snippets = [(k, code.strip()) for k, code in Page.of(site / f"{stem}.html").snippets()]
     assert snippets == [(k, code.strip()) for k, code in Page.of(site / f"{stem}.md").snippets()]
-    before = open_stored(NAMES[stem], data_dir)
-    loads = [code for _, code in snippets if "\nds = " in code]
-    assert len(loads) == (1 if stem == "array_record" else 2)
-    for code in loads:
-        exec(code, scope := {})
-        assert set(next(iter(scope["ds"]))) == set(before.info.features)
-    if before.manifest is None:
+    before = open_stored(STEMS[stem], data_dir)
+    loads = [code for _, code in snippets if "split=" in code]
+    assert len(loads) == (1 if stem == "array_record" else 4)
+    for code in loads if stem != "wide" else ():
+        batch = first_batch(code)
+        assert isinstance(batch, tuple) or set(batch) == set(before.info.features)
+    if before.manifest is None or before.manifest.increments:
         return
     written = (data_dir / before.info.full_name / "scitfds_manifest.json").stat
     first = written().st_mtime_ns
@@ -105,7 +150,7 @@ def test_the_lines_to_copy_load_and_rebuild(site, data_dir, stem, cli):
         assert cli(*shlex.split(code)[1:]).code == 0
     else:
         exec(code, {})
-    after = open_stored(NAMES[stem], data_dir).manifest
+    after = open_stored(STEMS[stem], data_dir).manifest
     assert written().st_mtime_ns > first
     for part in ("options", "tfds_options", "source_root", "sources", "splits"):
         assert getattr(after, part) == getattr(before.manifest, part)
@@ -195,7 +240,7 @@ def test_preview_is_self_contained(data_dir):
     assert [image.attributes["src"][:22] for image in page.all("img")] == [
         "data:image/png;base64,"
     ] * 2
-    assert "From all 2 examples of train[:2]." in page.text
+    assert "Exact: from all 2 examples of train[:2]." in page.text
     assert "points: float32 (4096, 9)" in repr(shown)
     with pytest.raises(UsageError, match="Its splits are"):
         scitfds.preview("odd", "validation", data_dir=data_dir)

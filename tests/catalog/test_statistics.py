@@ -25,7 +25,7 @@ def summary(values, name="x", **details):
 def test_moments_agree_with_exact_arithmetic(values):
     (row,) = summary(np.array(values)).numbers
     finite = [value for value in values if np.isfinite(value)]
-    assert (row.nan, row.inf) == (np.isnan(values).sum(), np.isinf(values).sum())
+    assert row.missing == len(values) - len(finite)
     assert len(formatting.cells(row)) == 4
     if finite:
         error = max(map(abs, finite)) * 1e-12
@@ -34,17 +34,24 @@ def test_moments_agree_with_exact_arithmetic(values):
         assert row.deviation == pytest.approx(statistics.pstdev(finite), abs=error)
 
 
-@pytest.mark.parametrize("scale", [1e-300, 1e-19, 1e300])
+@pytest.mark.parametrize("scale", [1e-100, 1e-19, 1e100])
 def test_tiny_and_huge_values_keep_their_deviation(scale):
     (row,) = summary(np.array([1.0, 3.0]) * scale).numbers
     assert (row.mean / scale, row.deviation / scale) == pytest.approx((2, 1))
+    with np.errstate(all="ignore"):
+        (beyond,) = summary(np.array([1.0, 3.0]) * scale**3).numbers
+    assert formatting.cells(beyond)[3] in ("n/a", f"{scale**3:.4g}")
 
 
 def test_columns_times_and_large_integers():
-    rows = summary(np.array([[1, 2**62 + 1], [3, 2**62 + 3]]), columns=("a", "b")).numbers
-    assert [(r.name, r.low, r.deviation) for r in rows] == [("x[a]", 1, 1), ("x[b]", 2**62 + 1, 1)]
+    rows = summary(np.array([[1, 2**52 + 1], [3, 2**52 + 3]]), columns=("a", "b")).numbers
+    assert [(r.name, r.low, r.deviation) for r in rows] == [("x[a]", 1, 1), ("x[b]", 2**52 + 1, 1)]
     (row,) = summary(np.array([0, 86400, -(2**63)]), units="s since 1970-01-01").numbers
-    assert (row.nan, formatting.cells(row)[1]) == (1, "1970-01-02 00:00:00")
+    assert (row.missing, formatting.cells(row)[1::2]) == (1, ["1970-01-02 00:00:00", "12 h"])
+    (row,) = summary(np.array([0.0, 60]), units="days since 2001-01-01", calendar="360_day").numbers
+    assert formatting.cells(row) == ["2001-01-01", "2001-03-01", "2001-02-01", "30 days"]
+    (row,) = summary(np.array([3, 9]) * 60 * 10**9, units="ns").numbers
+    assert formatting.cells(row) == ["3 min", "9 min", "6 min", "3 min"]
 
 
 def test_class_balance():
@@ -59,17 +66,25 @@ def test_a_sample_is_bounded_spread_and_declared(data_dir, scan_bytes):
     stored = open_stored("stock", data_dir)
     whole = take_sample(stored, "train", Budget(scan_bytes=scan_bytes))
     assert sorted(whole.columns["number"]) == list(range(40))
-    budget = Budget(examples=8, decoded_bytes=1, scan_bytes=scan_bytes)
+    budget = Budget(examples=8, decoded_bytes=1, exact_bytes=0, scan_bytes=scan_bytes)
     assert len(set(map(int, take_sample(stored, "train", budget).columns["number"]))) == 8
     said = describe(stored, None, budget=budget).sampling
-    assert "8 of the 40 examples" in said
+    assert said.startswith("Not exact") and "8 of the 40 examples" in said
     assert ("start of shards" in said) == (scan_bytes == 0)
     for limit in ({"read_bytes": 1}, {"seconds": -1}, {"values": 1}):
         assert take_sample(stored, "train", dataclasses.replace(budget, **limit)).count == 1
 
 
+def test_a_small_split_is_summed_whole_whatever_the_sample(data_dir):
+    entry = describe(open_stored("wide", data_dir), None, budget=Budget(examples=3))
+    (row,) = (row for row in entry.statistics.numbers if row.name == "charge")
+    assert entry.sampling == "Exact: from all 30 examples of train."
+    assert (row.high, row.mean, row.bins[0], row.bins[-1]) == (9, pytest.approx(0.3), 29, 1)
+    assert dict(entry.statistics.balances[0].counts) == {"b": 20, "(class 0, with no name)": 10}
+
+
 def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
-    monkeypatch.setattr(sampling.records, "select", lambda *_: pytest.fail("it scanned"))
+    monkeypatch.setattr(sampling.selecting, "select", lambda *_: pytest.fail("it scanned"))
     assert take_sample(open_stored("stock", data_dir), "train", Budget(scan_bytes=0)).count == 40
 
 
@@ -84,8 +99,10 @@ def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatc
 
 
 def test_labels_outlast_large_features(data_dir):
-    entry = describe(open_stored("s3dis/five", data_dir), None, budget=Budget(decoded_bytes=1))
-    assert "smaller sample: 1 for points" in entry.sampling
+    entry = describe(
+        open_stored("s3dis/five", data_dir), None, budget=Budget(decoded_bytes=1, exact_bytes=0)
+    )
+    assert "of so many examples: points (1)" in entry.sampling
     assert entry.statistics.balances[0].total == 10 * 4096
 
 

@@ -23,7 +23,7 @@ def numbered(n):
 SPLITS = {"train": [*map(numbered, range(103))], "test": [*map(numbered, range(103, 123))]}
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def data_dir(tmp_path_factory):
     """The same examples, in four shards a split: `made` by scitfds, and `stock_made` by TFDS."""
     folder = tmp_path_factory.mktemp("data")

@@ -1,5 +1,3 @@
-import os
-import shutil
 
 import numpy as np
 import pytest
@@ -8,15 +6,10 @@ import scitfds
 from scripts.benchmarking import serving
 from tests.planning.helpers import write
 from tests.remote import servers
+from tests.support import require
 
 # Examples and values in each: records of 0.3 KB, of 160 KB, and of more than two pieces.
 SIZES = {"small": (12_000, 64), "medium": (60, 40_000), "large": (3, 1_200_000)}
-
-
-def require(program):
-    if not shutil.which(program):
-        give_up = pytest.fail if os.environ.get("SCITFDS_REQUIRE_PROGRAMS") else pytest.skip
-        give_up(f"{program} is not installed; scripts/test installs it")
 
 
 def build(root, name, rows, width, seed=0, **options):

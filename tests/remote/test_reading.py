@@ -22,8 +22,8 @@ from scripts.benchmarking import serving
 from tests import builders
 from tests.planning.helpers import write
 from tests.remote import servers
-from tests.remote.conftest import SIZES, build, require
-from tests.support import ROOT, run_python
+from tests.remote.conftest import SIZES, build
+from tests.support import ROOT, require, run_python
 
 
 @pytest.fixture(scope="module")

@@ -1,17 +1,16 @@
-"""The lines that load a dataset, and that build it again."""
+"""The command that builds a dataset again."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from scitfds.catalog.sampling import is_tfrecord
+from scitfds.catalog.provenance import spelled
+from scitfds.catalog.snippets import Snippet
 from scitfds.errors import ScitfdsError
 from scitfds.planning.choices import Choices
 from scitfds.planning.names import as_word
@@ -22,37 +21,8 @@ from scitfds.support.types import Json
 from scitfds.tf import registry
 from scitfds.tf.stored import Stored
 
-if TYPE_CHECKING:
-    import tensorflow_datasets as tfds
-
-_BATCH_BYTES = 64 << 20
 _LISTED_SOURCES = 6
 _PLAIN_FLAGS = ("max_examples_per_split", "num_shards", "file_format")
-
-
-@dataclasses.dataclass(frozen=True)
-class Snippet:
-    title: str
-    language: str
-    code: str
-    note: str = ""
-
-
-def pinned_name(info: tfds.core.DatasetInfo) -> str:
-    return "/".join(filter(None, (info.name, info.config_name))) + f":{info.version}"
-
-
-def load_snippets(stored: Stored, split: str, data_dir: str | None) -> list[Snippet]:
-    arguments = f"{pinned_name(stored.info)!r}, split={split!r}"
-    where = f", data_dir={data_dir!r}" if data_dir else ""
-    call = "load" if is_tfrecord(stored) else "data_source"
-    code = f"import tensorflow_datasets as tfds\n\nds = tfds.{call}({arguments}{where})"
-    snippets = [Snippet(f"With tfds.{call}", "python", code)]
-    if is_tfrecord(stored):
-        batch = max(1, min(32, _BATCH_BYTES // max(1, stored.record_bytes - 4096)))
-        code = f"import scitfds\n\nds = scitfds.load({arguments}, batch_size={batch}{where})"
-        snippets.append(Snippet("With scitfds.load", "python", code))
-    return snippets
 
 
 def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
@@ -62,7 +32,9 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
         return None
     flags, unsaid = _tfds_flags(manifest.tfds_options)
     tail = [*(["--data_dir", as_word(data_dir)] if data_dir else []), *flags, "--overwrite"]
-    note = ""
+    note, warning = "", f"This overwrites the stored version {stored.info.version}."
+    if manifest.increments:
+        warning += " All sources are then split afresh, so examples may change their split."
     if not manifest.options.get("converted"):
         words = _build_words(manifest, stored.info.config_name)
         if manifest.name not in registry.FOLDER_BY_NAME:
@@ -73,13 +45,14 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
         choices, sources = request.choices, _shortest(request.sources, root)
         if not _fits_flags(choices):
             code = _convert_call(sources, manifest.name, data_dir, choices)
-            return Snippet("Rebuild", "python", code, _unsaid(manifest.tfds_options))
+            return Snippet("Rebuild", "python", code, _unsaid(manifest.tfds_options), warning)
         words = ["scitfds", "convert", *sources, "--name", manifest.name, *choices.as_flags()]
-    return Snippet("Rebuild", "sh", shlex.join([*words, *tail]), (note + _unsaid(unsaid)).strip())
+    note = (note + _unsaid(unsaid)).strip()
+    return Snippet("Rebuild", "sh", shlex.join([*words, *tail]), note, warning)
 
 
 def _unsaid(options: Mapping[str, Json]) -> str:
-    return f"This leaves out these TFDS options: {json.dumps(options)}." if options else ""
+    return f"This leaves out these TFDS options: {spelled(options)}." if options else ""
 
 
 def _tfds_flags(options: Mapping[str, Json]) -> tuple[list[str], dict[str, Json]]:
