@@ -1,9 +1,27 @@
 # Sourced by the other scripts: `use_environment TARGET` installs the checkout (such as ".[test]")
 # into .venv, unless that is done, and puts it on PATH. Leaves the shell in the checkout.
 
+checkout="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+venv="${SCITFDS_VENV:-$checkout/.venv}"
+PATH="$PATH:$venv/servers/sbin:$venv/servers/bin"
+
+# The servers and the browser that some tests need, where there is a way to install them.
+install_programs() {
+  if ! hash nginx weed 2>/dev/null && hash micromamba 2>/dev/null; then
+    micromamba create --yes --quiet --prefix "$venv/servers" --override-channels \
+      --channel conda-forge nginx seaweedfs >&2 || true
+  fi
+  for program in chromium nginx; do
+    if ! hash "$program" 2>/dev/null && hash apt-get 2>/dev/null && ((EUID == 0)); then
+      echo "Installing $program" >&2
+      { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes \
+        --no-install-recommends "$program"; } >/dev/null || true
+    fi
+  done
+}
+
 use_environment() {
-  cd "$(dirname "${BASH_SOURCE[0]}")/.."
-  local venv="${SCITFDS_VENV:-$PWD/.venv}"
+  cd "$checkout"
   local stamp="$venv/installed-$({ echo "$PWD $1"; cat setup.py; } | cksum | cut -d' ' -f1)"
   [ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
   export PATH="$venv/bin:$PATH"

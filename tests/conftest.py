@@ -1,7 +1,9 @@
 import ipaddress
+import json
 import os
 import socket
 import tempfile
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,32 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# What `--quick` runs, less the files in SLOW.
+QUICK = "formats/", "planning/", "building/", "datasets/", "loading/", "test_stored_formats"
+# The longest first, so that no worker is left with one of them at the end.
+SLOW = (
+    *("test_processes", "test_packaging", "test_browser", "test_docs", "test_reading", "test_site"),
+    *("test_frameworks", "test_values", "test_layouts", "test_commands", "test_order"),
+    *("test_fast_paths", "test_cluster", "test_questions", "test_faults", "test_flows"),
+    *("test_loading", "test_corpus", "test_generated", "test_tuned", "test_csv_properties"),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow files")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path.name.startswith("test_"):
+        name = collection_path.relative_to(Path(__file__).parent).as_posix()
+        return not name.startswith(QUICK) or collection_path.stem in SLOW or None
+
+
+def pytest_collection_modifyitems(items):
+    places = {stem: place for place, stem in enumerate(SLOW)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(SLOW)))
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -67,6 +95,27 @@ def cli(capsys):
         return Outcome(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def bench_here(monkeypatch):
+    """Has `scitfds bench` time some contestants in this process, to spare TensorFlow's imports."""
+    import tensorflow as tf
+
+    from scitfds.cli import bench, bench_process
+
+    def choose(*contestants):
+        def measure(job, contestant):
+            if contestant not in contestants:
+                return apart(job, contestant)
+            return bench_process.measure(contestant, Namespace(**json.loads(json.dumps(job))))
+
+        apart = bench._measure
+        monkeypatch.setattr(bench, "_measure", measure)
+        for kind in ("inter", "intra"):  # they can be set only once
+            monkeypatch.setattr(tf.config.threading, f"set_{kind}_op_parallelism_threads", int)
+
+    return choose
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import os
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -35,6 +36,7 @@ class CachedStore:
         ] = {}  # by process, and piece or file
         self._expected = collections.deque[int]()
         self._is_whole = False
+        weakref.finalize(self, shelf.holder.close)
 
     @property
     def holds_all(self) -> bool:

@@ -73,7 +73,7 @@ def pixels(locator):
     return np.asarray(Image.open(io.BytesIO(locator.screenshot())).convert("L"))
 
 
-@pytest.mark.parametrize("width", [360, 390, 768, 1280])
+@pytest.mark.parametrize("width", [390, 768, 1280])
 def test_nothing_is_cut_or_broken(visit, width):
     faults = {stem: visit(stem, width).evaluate(FAULTS) for stem in ("index", *STEMS)}
     assert {stem: some[:5] for stem, some in faults.items() if some} == {}

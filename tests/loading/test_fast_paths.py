@@ -103,6 +103,9 @@ class MemoryStore:
     def __init__(self, paths):
         self.paths, self._contents = paths, [np.fromfile(path, "u1") for path in paths]
 
+    def local(self, ranges):
+        return None
+
     def fill(self, ranges, buffer, faults):
         for file, offset, size, place in zip(*ranges, strict=True):
             buffer[place : place + size] = self._contents[file][offset : offset + size]
@@ -138,8 +141,8 @@ def test_a_direct_read_sees_any_flipped_bit_and_any_cut(large, tmp_path):
 
 @pytest.mark.parametrize(("budget", "reads"), [(1 << 20, 103), (1000, 309)])
 def test_a_split_that_fits_the_budget_is_read_once(batches, ids, monkeypatch, budget, reads):
-    truth, rows, frames = ids(shuffle=True, epochs=3), [], RecordIndex.frames
-    monkeypatch.setattr(RecordIndex, "frames", lambda s, r, *a: rows.extend(r) or frames(s, r, *a))
+    truth, rows, read = ids(shuffle=True, epochs=3), [], Selection.read
+    monkeypatch.setattr(Selection, "read", lambda s, r, *a: rows.extend(r) or read(s, r, *a))
     looped = batches(shuffle=True, features=["id", "x"], memory_budget=budget)
     loaded = [batch for _ in range(3) for batch in looped]
     assert [batch["id"].tolist() for batch in loaded] == truth

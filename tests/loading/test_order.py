@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scitfds import ScitfdsError
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule, epoch_keys, permute
-from scitfds.storage.records import RecordIndex
+from scitfds.storage.records import Selection
 
 
 def flat(batches):
@@ -128,8 +128,8 @@ def test_resuming_continues_exactly_with_random_transforms(load, engine):
 
 
 def test_resuming_reads_nothing_that_it_skips(ids, monkeypatch):
-    rows, read = [], RecordIndex.frames
-    monkeypatch.setattr(RecordIndex, "frames", lambda s, r, *a: rows.extend(r) or read(s, r, *a))
+    rows, read = [], Selection.read
+    monkeypatch.setattr(Selection, "read", lambda s, r, *a: rows.extend(r) or read(s, r, *a))
     assert len(flat(ids(shuffle=True, epochs=1000, start_step=10998))) == len(rows) == 13
 
 

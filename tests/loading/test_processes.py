@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import re
+import runpy
 import socket
 import subprocess
 import sys
@@ -138,7 +139,8 @@ if __name__ == "__main__":
     assert outcome.code == 0, outcome.err
 
 
-def test_bench_takes_the_flags_of_cosmoflows_benchmark(data_dir, cli):
+def test_bench_takes_the_flags_of_cosmoflows_benchmark(data_dir, cli, bench_here):
+    bench_here("tfds", "null")
     flags = "--n-samples 50 --batch-size 8 --n-epochs 3 --inter-threads 2 --intra-threads 1 --json"
     outcome = cli("bench", "made", "--data-dir", data_dir, *flags.split())
     results = json.loads(outcome.out)["results"]
@@ -152,8 +154,11 @@ def test_bench_takes_the_flags_of_cosmoflows_benchmark(data_dir, cli):
     assert "has only 103" in cli("bench", "made", "--data_dir", data_dir, "--n_samples", 104).err
 
 
-def test_the_example_network_beats_predicting_the_mean():
-    outcome = run_python(ROOT / "scripts/train_cosmo.py")
-    assert outcome.code == 0, outcome.err
-    network, mean = map(float, re.findall(r"\d\.\d+", outcome.out.splitlines()[-1]))
+def test_the_example_network_beats_predicting_the_mean(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["train_cosmo.py", "--epochs", "10"])
+    try:
+        runpy.run_path(str(ROOT / "scripts/train_cosmo.py"), run_name="__main__")
+    finally:
+        tf.random.set_seed(None)
+    network, mean = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out.splitlines()[-1]))
     assert network < 0.8 * mean

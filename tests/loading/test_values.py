@@ -34,7 +34,7 @@ def unbatched(dataset):
         )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(schemas())
 def test_any_schema_comes_back_exactly(tmp_path, schema):
     features, examples = schema

@@ -27,6 +27,7 @@ def seaweedfs(folder):
         **ports,
         **{"dir": folder, "ip": LOOPBACK, "ip.bind": LOOPBACK, "s3.config": folder / "s3.json"},
         **{"master.peers": "none", "master.telemetry": "false", "s3.port.iceberg": 0},
+        **{"master.electionTimeout": "200ms", "master.heartbeatInterval": "50ms"},
         **{"master.volumeSizeLimitMB": 64, "volume.max": 32, "volume.minFreeSpace": "64MiB"},
         **{f"{role}.localSocket": folder / role for role in ("s3", "filer")},
     }

@@ -109,7 +109,8 @@ def test_pointnet(tmp_path, engine, lengths):
         assert rows(dataset, name) == [v[:n].tolist() for v, n in zip(source, lengths, strict=True)]
 
 
-def test_bench_takes_a_layout(cli, cosmoflow):
+def test_bench_takes_a_layout(cli, cosmoflow, bench_here):
+    bench_here("scitfds", "null")
     results = json.loads(cli("bench", cosmoflow, "--layout", "cosmoflow", "--json").out)["results"]
     assert results["scitfds.load_records"]["samples"] == len(CUBES)
     null = results["null"]
