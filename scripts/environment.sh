@@ -3,6 +3,8 @@
 
 checkout="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 venv="${SCITFDS_VENV:-$checkout/.venv}"
+# Compiling only what is imported, once, is much quicker than compiling all that is installed.
+unset PYTHONDONTWRITEBYTECODE
 PATH="$PATH:$venv/servers/sbin:$venv/servers/bin"
 
 # The servers and the browser that some tests need, where there is a way to install them.
@@ -28,13 +30,17 @@ use_environment() {
   if [ ! -e "$stamp" ]; then
     echo "Installing into $venv" >&2
     # By pip, which can be set up to find a CPU build of PyTorch: the default one is gigabytes.
+    local torch=""
     if [[ $1 == *test* ]]; then
-      python -m pip install --quiet --no-compile "$(grep -o 'torch==[0-9.]*' setup.py)"
+      python -m pip install --quiet --no-compile --no-deps "$(grep -o 'torch==[0-9.]*' setup.py)" &
+      torch=$!
     fi
     # uv takes seconds where pip takes minutes, but it does not read pip's configuration.
-    { python -m pip install --quiet uv &&
-      uv pip install --quiet --compile-bytecode --python "$venv/bin/python" --editable "$1"; } ||
-      python -m pip install --quiet --editable "$1"
+    local install=(uv pip install --quiet --python "$venv/bin/python" --editable)
+    { python -m pip install --quiet uv && "${install[@]}" .; } ||
+      install=(python -m pip install --quiet --editable)
+    [ -z "$torch" ] || wait "$torch"
+    "${install[@]}" "$1"
     touch "$stamp"
   fi
 }

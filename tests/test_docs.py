@@ -1,15 +1,20 @@
 """Runs the manual: each page's `python` and `sh` blocks, in order, in an empty folder."""
 
 import re
+import runpy
 import shlex
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import scitfds
+from tests.planning.helpers import numbers, write
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/datasets/*"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
+PAGES += sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("docs/datasets/*")])
 BLOCK = re.compile(r'^```(python|sh)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
@@ -22,6 +27,8 @@ def relative(page):
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
+    if page.name == "README.md":  # its reader's own file
+        write(Path("runs.h5"), {"x": numbers(100, 16, dtype="f8"), "y": np.arange(100) % 3})
     names = {"__name__": "__main__"}
     for language, file, code in BLOCK.findall(page.read_text()):
         if file:
@@ -50,6 +57,13 @@ def test_links_lead_somewhere(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_the_reference_is_current_and_whole():
+    """If this fails, run scripts/update_reference.py."""
+    page = runpy.run_path(str(ROOT / "scripts/update_reference.py"))["reference"]()
+    assert page == (ROOT / "docs/api.md").read_text()
+    assert [n for n in scitfds.__all__ if f"### {n}\n" not in page] == ["hdf5", "transforms"]
 
 
 def test_the_readme_lists_every_page():

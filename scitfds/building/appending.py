@@ -38,6 +38,9 @@ class Append(Build):
             folder = self._move_to(version)
             if not ownership.written_files(folder):
                 return super().run()
+            if self.work.root.exists():  # left by a build that was killed as it ended
+                with self.work.locked() as work:
+                    work.clear(work.spill, work.receipts)
             # Looked at without the lock first, so that nothing is written if nothing is new.
             built = read_manifest(folder)
             if (found := self._added(folder)) is None:

@@ -50,9 +50,12 @@ class Converted(PartsBuilder, skip_registration=True):
     ) -> None:
         """`command` is how the command line for this conversion starts, for questions."""
         self.name, self._files, self._choices, self._command = name, files, choices, command
-        self._surveys: dict[SourceFiles, Survey] = {}
         self.PARTS_READ_ONE_FILE = not choices.beside
         super().__init__(data_dir=data_dir)
+
+    @functools.cached_property
+    def _surveys(self) -> dict[SourceFiles, Survey]:
+        return {}
 
     def _survey(self, sources: Sources) -> Survey:
         """Of those of the given files that are among `sources`."""

@@ -64,7 +64,7 @@ class Build:
             raise UsageError(
                 "scitfds does not use Beam, so --beam_pipeline_options has no effect. Builds use "
                 "every core already; for a cluster, run `scitfds build NAME --scheduler ADDRESS` "
-                "with a Dask scheduler (docs/clusters.md)."
+                "with a Dask scheduler (docs/building.md)."
             )
         if workers is not None and workers < 1:
             raise UsageError(f"--workers must be at least 1, not {workers}.")

@@ -35,7 +35,7 @@ def preview(
 ) -> Preview:
     """A dataset's features, pictures and statistics, which a notebook displays.
 
-    It reads a bounded sample of `split`, a split or a TFDS slice, and runs no TensorFlow.
+    `split` may be a TFDS slice. Of a large one it reads a sample, and it runs no TensorFlow.
     """
     return Preview(describe(open_stored(name, data_dir), None, split))
 

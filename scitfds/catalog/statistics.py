@@ -155,7 +155,7 @@ def _by_column(
     names = [f"{name}[{column}]" for column in feature.shown_columns] or [name]
     table = (np.abs(values) if values.dtype.kind == "c" else values).reshape(-1, len(names))
     if known is None:
-        tally = Tally(name, (-1,), bool(feature.time_unit), 0)
+        tally = Tally(name, (-1,), bool(feature.units), 0)
         tally.add([table])
     found = known or tally.figures()
     columns = found.count, found.missing, found.min, found.max, found.mean, found.std
@@ -172,7 +172,8 @@ def _by_column(
 def _bins(feature: Feature, values: np.ndarray, low: float, high: float) -> tuple[int, ...]:
     if len(values) > _BINNED_VALUES:
         values = values[np.random.default_rng(0).integers(len(values), size=_BINNED_VALUES)]
-    values = values[values != NOT_A_TIME if feature.time_unit else np.isfinite(real(values))]
+    may_be_time = feature.units and values.dtype == np.int64
+    values = values[values != NOT_A_TIME if may_be_time else np.isfinite(real(values))]
     if float(low) == float(high):
         return (len(values),)
     if width := bin_width(low, high):

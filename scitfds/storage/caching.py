@@ -17,6 +17,7 @@ from scitfds.support.console import warn
 from scitfds.support.threads import Fetchers
 
 _IN_FLIGHT = 16
+_MOST_EXPECTED = 256  # they are fetched even if the loop is left
 _HELD, _MISSING = b"\1", b"\0"
 
 
@@ -70,7 +71,7 @@ class CachedStore:
         missing = self._missing(ranges)
         if not missing:
             self._copies.expect(self._there(ranges.some(self._fit(ranges))))
-        self._expected = collections.deque(missing)
+        self._expected = collections.deque(missing[:_MOST_EXPECTED])
         for _ in missing[:_IN_FLIGHT]:
             self._fetchers.submit(self._fetch_expected, self._expected)
 

@@ -27,14 +27,14 @@ def seaweedfs(folder):
         **ports,
         **{"dir": folder, "ip": LOOPBACK, "ip.bind": LOOPBACK, "s3.config": folder / "s3.json"},
         **{"master.peers": "none", "master.telemetry": "false", "s3.port.iceberg": 0},
-        **{"master.electionTimeout": "200ms", "master.heartbeatInterval": "50ms"},
         **{"master.volumeSizeLimitMB": 64, "volume.max": 32, "volume.minFreeSpace": "64MiB"},
         **{f"{role}.localSocket": folder / role for role in ("s3", "filer")},
     }
     options = {"endpoint": f"http://{LOOPBACK}:{ports['s3.port']}", "region": "us-east-1"}
     options |= {"access_key_id": KEY, "secret_access_key": SECRET}
     words = (f"-{flag}={value}" for flag, value in flags.items())
-    with running(["weed", f"-logdir={folder}", "server", "-s3", *words]) as process:
+    one_volume = "env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"  # each further one takes seconds
+    with running([*one_volume, "weed", f"-logdir={folder}", "server", "-s3", *words]) as process:
         deadline = time.monotonic() + 90
         while True:
             with contextlib.suppress(BaseError, OSError):

@@ -1,0 +1,69 @@
+"""Writes docs/api.md from the docstrings of the public names."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import scitfds
+from scitfds.loading.epochs import Batches
+from scitfds.support.figures import Statistics
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+_HEAD = """# API reference
+
+Generated from the docstrings by `scripts/update_reference.py`.
+For commands, run `scitfds COMMAND --help`.
+"""
+_SECTIONS = {
+    "Reading": "batches load data_source columns statistics Windows",
+    "Reading, other ways": "load_records as_numpy null_dataset preview",
+    "Transforms": " ".join(f"transforms.{name}" for name in scitfds.transforms.__all__),
+    "Building": "convert PartsBuilder Plan Part",
+    "Reading HDF5 in a builder": " ".join(f"hdf5.{name}" for name in scitfds.hdf5.__all__),
+    "Errors": "ScitfdsError ScitfdsWarning",
+}
+# What some names give back, or have, that a user calls in turn.
+_MEMBERS: dict[str, list[Callable[..., object]]] = {
+    "batches": [Batches.state_dict, Batches.load_state_dict],
+    "statistics": [Statistics],
+    "transforms.Standardize": [scitfds.transforms.Standardize.inverse],
+    "PartsBuilder": [scitfds.PartsBuilder.download_and_prepare],
+}
+
+
+def _signature(name: str, value: Callable[..., object]) -> str:
+    if name.endswith(("Error", "Warning", "Builder")) or value is Statistics:
+        return ""
+    own = (p for p in inspect.signature(value).parameters.values() if p.name != "self")
+    bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in own])
+    line = f"{name}{bare}".replace("<factory>", "{}").replace(str(1 << 30), "1 << 30")
+    return "```text\n" + textwrap.fill(line, 100, subsequent_indent="    ") + "\n```"
+
+
+def _prose(value: object) -> str:
+    """With each entry of `Args` or `Attributes` as an item of a list."""
+    text = re.sub(r"\n {8}", " ", inspect.getdoc(value) or "")
+    text = re.sub(r"^(Args|Attributes):\n", "", text, flags=re.MULTILINE)
+    return re.sub(r"^ {4}([\w*, ]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+
+
+def _blocks() -> Iterator[str]:
+    for title, names in _SECTIONS.items():
+        yield f"## {title}"
+        for name in names.split():
+            module, _, last = name.rpartition(".")
+            value = getattr(getattr(scitfds, module) if module else scitfds, last)
+            yield from (f"### {last}", _signature(f"scitfds.{name}", value), _prose(value))
+            for member in _MEMBERS.get(name, ()):
+                called = member.__name__
+                yield from (f"#### {called}", _signature(called, member), _prose(member))
+
+
+def reference() -> str:
+    return "\n\n".join([_HEAD.strip(), *filter(None, _blocks())]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference())
