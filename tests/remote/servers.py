@@ -33,8 +33,7 @@ def seaweedfs(folder):
     options = {"endpoint": f"http://{LOOPBACK}:{ports['s3.port']}", "region": "us-east-1"}
     options |= {"access_key_id": KEY, "secret_access_key": SECRET}
     words = (f"-{flag}={value}" for flag, value in flags.items())
-    one_volume = "env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"  # each further one takes seconds
-    with running([*one_volume, "weed", f"-logdir={folder}", "server", "-s3", *words]) as process:
+    with running(["weed", f"-logdir={folder}", "server", "-s3", *words]) as process:
         deadline = time.monotonic() + 90
         while True:
             with contextlib.suppress(BaseError, OSError):
