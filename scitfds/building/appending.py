@@ -45,10 +45,9 @@ class Append(Build):
             built = read_manifest(folder)
             if (found := self._added(folder)) is None:
                 return notice(f"Nothing to append: {folder} has all of these sources.")
-            with Workspace(folder).locked():
-                if (
-                    self._newest() == version and read_manifest(folder) == built
-                ):  # no build came first
+            with self.work.locked():
+                # Otherwise another build came first, and all is looked at again.
+                if self._newest() == version and read_manifest(folder) == built:
                     return self._grow(folder, version, found)
 
     def _newest(self) -> tfds.core.Version:

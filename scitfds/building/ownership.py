@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from scitfds.errors import DatasetError
-from scitfds.storage.locating import INFO_FILE
+from scitfds.storage.locating import DESCRIPTIONS, INFO_FILE
 from scitfds.storage.manifest import FILENAME, read_manifest
 
-DESCRIPTIONS = (INFO_FILE, "features.json", "metadata.json")
 _OWN_NAME = re.compile(r"scitfds_(manifest\.json|offsets-\w+\.npy|origins-\w+\.(npy|json))")
 _SHARD = re.compile(r"\w+-\w+\.(tfrecord|array_record|riegeli|parquet)-\d{5,}-of-\d{5,}")
 

@@ -1,8 +1,8 @@
 """A dataset's description in Croissant 1.1, for search engines and other catalogs."""
 
-import functools
 import hashlib
 import json
+import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -37,12 +37,15 @@ _TYPE_BY_KIND = {"b": "sc:Boolean", "i": "cr:Int", "u": "cr:UInt", "f": "cr:Floa
 _MOST_HASHED_BYTES = 2 << 30
 _MOST_LISTED = 400
 _TFRECORD = "https://www.tensorflow.org/tutorials/load_data/tfrecord"
+# A page is rendered more than once, and its shards must be hashed only once.
+_described = weakref.WeakKeyDictionary[Entry, Mapping[str, Json]]()
 
 
-@functools.lru_cache(1)
 def croissant_json(entry: Entry) -> str:
     """JSON in which no text can close or comment out a script element."""
-    text = json.dumps(_dataset(entry), indent=1)
+    if entry not in _described:
+        _described[entry] = _dataset(entry)
+    text = json.dumps(_described[entry], indent=1)
     return text.replace("<", r"\u003c").replace(">", r"\u003e").replace("&", r"\u0026")
 
 

@@ -32,9 +32,8 @@ class CachedStore:
         self._copies = LocalStore(shelf.paths, are_fixed=False)
         self._held = np.zeros(self._firsts[-1], bool)
         self._fetchers = Fetchers(_IN_FLIGHT)
-        self._locks: dict[
-            tuple[int, int | str], threading.Lock
-        ] = {}  # by process, and piece or file
+        # By process, and then by piece or file.
+        self._locks: dict[tuple[int, int | str], threading.Lock] = {}
         self._expected = collections.deque[int]()
         self._is_whole = False
         weakref.finalize(self, shelf.holder.close)

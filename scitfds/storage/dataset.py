@@ -13,8 +13,8 @@ from typing import NamedTuple, Protocol, TypeAlias, TypedDict, cast
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage import slices
 from scitfds.storage.locating import (
-    DESCRIPTIONS,
     INFO_FILE,
+    READ_ON_OPENING,
     StorageOptions,
     find_folder,
     is_url,
@@ -73,7 +73,7 @@ class StoredDataset:
 
     def _describe(self) -> None:
         folder = self.location
-        ask_early(folder, *DESCRIPTIONS)
+        ask_early(folder, *READ_ON_OPENING)
         info = json.loads((folder / INFO_FILE).read_bytes())
         names = info["name"], info.get("configName"), info["version"]
         self.full_name = "/".join(filter(None, names))

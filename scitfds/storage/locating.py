@@ -17,7 +17,8 @@ INFO_FILE = "dataset_info.json"
 VERSIONS_FILE = "scitfds_versions.json"
 FIRST_VERSION = "1.0.0"
 MANIFEST_FILE = "scitfds_manifest.json"
-DESCRIPTIONS = (INFO_FILE, "features.json", "metadata.json", MANIFEST_FILE)
+DESCRIPTIONS = (INFO_FILE, "features.json", "metadata.json")  # TFDS's own
+READ_ON_OPENING = (*DESCRIPTIONS, MANIFEST_FILE)
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)")
 _VERSION_PATTERN = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)")
 _SETTINGS = ".config/metadata.json"
@@ -108,7 +109,7 @@ def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
 
     likely = wanted if _VERSION.fullmatch(wanted) else FIRST_VERSION
     probes = VERSIONS_FILE, f"{likely}/{INFO_FILE}", f"{next_version(likely)}/{INFO_FILE}"
-    ask_early(base, _SETTINGS, *probes, *(f"{likely}/{name}" for name in DESCRIPTIONS))
+    ask_early(base, _SETTINGS, *probes, *(f"{likely}/{name}" for name in READ_ON_OPENING))
     config = described(base / _SETTINGS).get("default_config_name")
     # A hidden folder is often not copied, or not served.
     for home in [base / config] if config else [base, base / "default"]:
@@ -119,7 +120,7 @@ def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
             known.update(described(home / VERSIONS_FILE).get("versions", ()))
         fitting = fnmatch.filter(_in_order(known), wanted or "*")
         for version in (v for v in reversed(fitting) if described(home / v / INFO_FILE)):
-            ask_early(home / version, *DESCRIPTIONS)
+            ask_early(home / version, *READ_ON_OPENING)
             # The list may be older than the folders.
             while fnmatch.fnmatch(later := next_version(version), wanted or "*"):
                 if not described(home / later / INFO_FILE):

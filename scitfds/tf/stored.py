@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 
 from scitfds.errors import DatasetError
 from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, names_file
-from scitfds.storage.locating import INFO_FILE
+from scitfds.storage.locating import DESCRIPTIONS
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.remote import RemotePath, read_if_there
 from scitfds.storage.tfrecord import examples
@@ -32,7 +32,7 @@ class Stored(StoredDataset):
         """TFDS reads no web server, and buckets in a way of its own."""
         self._copy = tempfile.TemporaryDirectory(prefix="scitfds-")
         labels = (names_file(feature) for feature in self.features if feature.num_classes)
-        for name in (INFO_FILE, "features.json", "metadata.json", *labels):
+        for name in (*DESCRIPTIONS, *labels):
             if (content := read_if_there(self.location / name)) is not None:
                 Path(self._copy.name, name).write_bytes(content)
         return self._copy.name

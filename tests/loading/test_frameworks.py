@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.loading.test_processes import free_address
+from scripts.benchmarking.serving import LOOPBACK, free_ports
 from tests.support import run_python
 
 _NO_TENSORFLOW = """
@@ -52,7 +52,7 @@ dist.destroy_process_group()
 
 def test_two_pytorch_processes_train_in_step(data_dir, ids, tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(_NO_TENSORFLOW + _TORCH)
-    host, port = free_address().split(":")
+    host, port = LOOPBACK, str(*free_ports(1))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     torchrun = ["-m", "torch.distributed.run", "--nproc_per_node=2"]
     torchrun += [f"--master_addr={host}", f"--master_port={port}", f"--local_addr={host}"]

@@ -5,7 +5,6 @@ import os
 import pickle
 import re
 import runpy
-import socket
 import subprocess
 import sys
 
@@ -15,6 +14,7 @@ import tensorflow as tf
 
 import scitfds
 from scitfds.loading import fast_paths
+from scripts.benchmarking.serving import LOOPBACK, free_ports
 from tests.support import ROOT, run_python
 
 _WORKER = """
@@ -39,14 +39,8 @@ print(json.dumps([int(total(batch)) for batch in batches]), flush=True)
 """
 
 
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return "{}:{}".format(*probe.getsockname())
-
-
 def test_two_tf_distribute_workers_stay_in_step(data_dir, ids):
-    cluster = {"worker": [free_address(), free_address()]}
+    cluster = {"worker": [f"{LOOPBACK}:{port}" for port in free_ports(2)]}
     workers = [
         subprocess.Popen(
             [sys.executable, "-c", _WORKER, data_dir],
