@@ -25,7 +25,7 @@ def matches(path: Path, known: Iterable[UrlInfo]) -> bool:
     """Whether a file is one of TFDS's `UrlInfo`s. It is read only if its size fits."""
     size = path.stat().st_size
     wanted = {info.checksum for info in known if info.size == size}
-    return bool(wanted) and _digests([path], "sha256")[0] in wanted
+    return bool(wanted) and file_digests([path], "sha256")[0] in wanted
 
 
 def differing_members(tsv: Path, paths: Mapping[str, Path]) -> list[str]:
@@ -33,11 +33,11 @@ def differing_members(tsv: Path, paths: Mapping[str, Path]) -> list[str]:
     lines = tsv.with_suffix(".md5").read_text().splitlines()
     published = {name: digest for digest, name in map(str.split, lines)}
     names = [name for name in paths if name in published]
-    digests = _digests([paths[name] for name in names], "md5")
+    digests = file_digests([paths[name] for name in names], "md5")
     return [name for name, digest in zip(names, digests, strict=True) if digest != published[name]]
 
 
-def _digests(paths: Sequence[Path], algorithm: str) -> list[str]:
+def file_digests(paths: Sequence[Path], algorithm: str) -> list[str]:
     def digest(path: Path) -> str:
         state = hashlib.new(algorithm, usedforsecurity=False)
         with open(path, "rb") as file:

@@ -1,12 +1,12 @@
 """A dataset's description in Croissant 1.1, for search engines and other catalogs."""
 
-import hashlib
 import json
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
+from scitfds.building.checksums import file_digests
 from scitfds.catalog.entry import Entry
 from scitfds.catalog.sampling import is_tfrecord
 from scitfds.catalog.schema import Feature
@@ -92,18 +92,15 @@ def _published_files(entry: Entry) -> Iterator[Mapping[str, Json]]:
     folder = Path(entry.stored.folder)
     shards = [Path(path) for split in entry.stored.splits.values() for path in split.paths]
     is_small = entry.num_bytes <= _MOST_HASHED_BYTES and len(shards) <= _MOST_LISTED
-    for path in [folder / INFO_FILE, *(shards if is_small and is_tfrecord(entry.stored) else ())]:
-        digest = hashlib.sha256()
-        with open(path, "rb") as file:
-            while content := file.read(1 << 20):
-                digest.update(content)
+    paths = [folder / INFO_FILE, *(shards if is_small and is_tfrecord(entry.stored) else ())]
+    for path, digest in zip(paths, file_digests(paths, "sha256"), strict=True):
         yield _node(
             "FileObject",
             path.name,
             contentUrl=f"{entry.data_dir}/{quote(entry.info.full_name)}/{quote(path.name)}",
             contentSize=f"{path.stat().st_size} B",
             encodingFormat="application/json" if path.name == INFO_FILE else _TFRECORD,
-            sha256=digest.hexdigest(),
+            sha256=digest,
         )
 
 
