@@ -102,7 +102,7 @@ def test_reuse_neither_downloads_nor_hashes(tmp_path, server, known, monkeypatch
     monkeypatch.setenv("SCITFDS_MIRROR", f"{server.url}/a.zip?token=secret")
     builder = build(known(), tmp_path / "empty", tmp_path / "data")
     assert notes(builder)["downloaded_from"] == f"{server.url}/a.zip"
-    monkeypatch.delattr(checksums, "_digests")
+    monkeypatch.delattr(checksums, "file_digests")
     build(known(), tmp_path / "empty", tmp_path / "data")
     assert server.requests == [f"/{tmp_path.name}/a.zip?token=secret"]
 
