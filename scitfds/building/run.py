@@ -51,6 +51,8 @@ class Build:
     ) -> None:
         self.builder, self.config = builder, tfds_private.with_honoured_shard_size(config)
         self.downloads = tfds_private.download_manager(builder, download_dir, config)
+        if config.download_mode.overwrite_dataset:
+            tfds_private.set_version(builder, versions.version_to_overwrite(builder))
         self.work = Workspace(Path(builder.data_dir).absolute())
         self.file_format = file_format and tfds.core.FileFormat(file_format).value
         self.scheduler = scheduler or os.environ.get("SCITFDS_SCHEDULER")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +38,22 @@ def _grew_from(folder: Path, version: str) -> bool:
     except DatasetError:  # the bare name opens it, so it is the one to report or to replace
         return True
     return manifest is not None and manifest.grown_from == version
+
+
+def version_to_overwrite(builder: PartsBuilder) -> tfds.core.Version:
+    """The newest, even if it is gone.
+
+    `tfds build --overwrite` deletes it before it makes the builder, which then stands for the
+    version before. That one must stay as it is.
+    """
+    home, own = Path(builder.data_dir).parent, builder.version
+    if tfds_private.constructor_arguments(builder)["version"] is None:
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            listed = json.loads((home / VERSIONS_FILE).read_bytes())["versions"]
+            newest = max(v for v in map(tfds.core.Version, listed) if v.major == own.major)
+            if newest > own and not (home / str(newest)).exists():
+                return newest
+    return own
 
 
 def announce(folder: Path) -> None:

@@ -363,6 +363,24 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
+@pytest.mark.parametrize("appends", [1, 2])
+def test_tfds_build_overwrite_leaves_the_older_versions(tmp_path, appends):
+    from tensorflow_datasets.scripts.cli.build import _make_builder
+
+    source, data = write_series(tmp_path / "source", 2), tmp_path / "data"
+    prepare(Series(data_dir=data), source)
+    for number in range(appends):
+        older = {path: path.read_bytes() for path in data.glob("series/1.*/*")}
+        shutil.copy(source / "0.h5", source / f"{2 + number}.h5")
+        prepare(Series(data_dir=data), source, append=True)
+    builder = _make_builder(Series, overwrite=True, fail_if_exists=False, data_dir=data)
+    prepare(builder, source, overwrite=True)
+    assert {path: path.read_bytes() for path in older} == older
+    newest = Series(data_dir=data)
+    assert str(newest.version) == str(builder.version) == f"1.{appends}.0"
+    assert newest.info.splits.total_num_examples == 20 * (2 + appends)
+
+
 def test_a_later_version_of_the_code_does_not_take_appended_data(tmp_path, monkeypatch):
     source, data = write_series(tmp_path / "source", 2), tmp_path / "data"
     prepare(Series(data_dir=data), source)
