@@ -43,6 +43,7 @@ class Split:
     offsets: str | None = None
     # In a dataset kept in source order: the rows at which another source file begins.
     file_starts: list[int] = dataclasses.field(default_factory=list)
+    checksums: str | None = None  # the file of them, which earlier releases did not write
 
     @property
     def num_examples(self) -> int:
