@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,7 @@ import h5py
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5 import raw as hdf5_raw
 from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import REPLACE_IT
@@ -40,10 +42,40 @@ def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
         if block is not None:
             return block
         with watched(dataset):
+            if bitfields.occur_in(dataset.id.get_type()):
+                return read_region(dataset, dataset.dtype, ranges)
             return dataset[ranges]
     except OSError as error:
         cause = f"'{dataset.name}' is damaged and cannot be read ({error})"
         raise SourceError(dataset.file.filename, cause, REPLACE_IT) from error
+
+
+def read_region(dataset: h5py.Dataset, dtype: np.dtype, ranges: Sequence[slice]) -> np.ndarray:
+    """Unlike indexing, this reads a compound in part, and keeps one sequence in its array."""
+    padded = [*ranges, *[slice(None)] * (dataset.ndim - len(ranges))]
+    axes = [range(length)[cut] for cut, length in zip(padded, dataset.shape, strict=True)]
+    counts = tuple(map(len, axes))
+    if 0 in counts:
+        return np.zeros(counts, dtype)
+    selected, memory = dataset.id.get_space(), h5py.h5s.ALL
+    if counts:
+        starts, steps = tuple(axis.start for axis in axes), tuple(axis.step for axis in axes)
+        selected.select_hyperslab(starts, counts, steps)
+        memory = h5py.h5s.create_simple(counts)
+    fill = functools.partial(dataset.id.read, memory, selected)
+    if bitfields.occur_in(stored := dataset.id.get_type()):
+        return bitfields.read(stored, dtype, counts, fill)
+    try:
+        fill(values := np.zeros(counts, dtype), h5py.h5t.py_create(dtype))
+    except ValueError as error:
+        if "NULL pointer" not in str(error) or h5py.check_vlen_dtype(dtype) is None:
+            raise
+        # h5py fails on an empty sequence of compounds. Read alone, it becomes None.
+        values = np.empty(counts, object)
+        for place in np.ndindex(counts) if values.size > 1 else ():
+            one = [slice(axis[at], axis[at] + 1) for axis, at in zip(axes, place, strict=True)]
+            values[place] = read_region(dataset, dtype, one).flat[0]
+    return values
 
 
 def row_ranges(

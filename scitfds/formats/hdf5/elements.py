@@ -14,7 +14,6 @@ from scitfds.formats.contents import TEXT, Element
 from scitfds.formats.hdf5 import blocks
 from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import REPLACE_IT
-from scitfds.formats.hdf5.raw import Region
 from scitfds.formats.tables import time_units
 from scitfds.support.nests import KeyPath
 
@@ -116,38 +115,13 @@ def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:
     is_plain = not any(element.unusable or element.is_variable_length for element in elements)
     if is_plain and math.prod(dataset.shape) > _FEW_VALUES:
         return blocks.read(dataset, *ranges)
-    bounds = [cut.indices(length)[:2] for cut, length in zip(ranges, dataset.shape, strict=False)]
-    bounds += [(0, length) for length in dataset.shape[len(bounds) :]]
     try:
         with watched(dataset):
-            return _read_region(dataset, dtype, bounds)
+            return blocks.read_region(dataset, np.dtype(dtype), ranges)
     except (OSError, TypeError, ValueError) as error:
         cause = f"h5py cannot read '{dataset.name}' ({error})"
         remedy = REPLACE_IT if isinstance(error, OSError) else "Leave it out with --skip."
         raise SourceError(dataset.file.filename, cause, remedy) from error
-
-
-def _read_region(dataset: h5py.Dataset, dtype: np.dtype | None, bounds: Region) -> np.ndarray:
-    """Unlike indexing, this reads a compound in part, and keeps one sequence in its array."""
-    counts = tuple(stop - start for start, stop in bounds)
-    values = np.zeros(counts, dtype)
-    if not values.size:
-        return values
-    stored, memory = dataset.id.get_space(), h5py.h5s.ALL
-    if counts:
-        stored.select_hyperslab(tuple(start for start, _ in bounds), counts)
-        memory = h5py.h5s.create_simple(counts)
-    try:
-        dataset.id.read(memory, stored, values, h5py.h5t.py_create(dtype))
-    except ValueError as error:
-        if "NULL pointer" not in str(error) or h5py.check_vlen_dtype(dtype) is None:
-            raise
-        # h5py fails on an empty sequence of compounds. Read alone, it becomes None.
-        values = np.empty(counts, object)
-        for place in np.ndindex(counts) if values.size > 1 else ():
-            one = [(low + at, low + at + 1) for (low, _), at in zip(bounds, place, strict=True)]
-            values[place] = _read_region(dataset, dtype, one).flat[0]
-    return values
 
 
 def extract(values: np.ndarray, element: Element) -> np.ndarray:

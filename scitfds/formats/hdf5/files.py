@@ -1,5 +1,7 @@
 """Opening HDF5 files."""
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import os
@@ -11,7 +13,8 @@ import hdf5plugin  # noqa: F401  (registers Blosc, Zstandard, LZ4 and others wit
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.attributes import Attributes, text
+from scitfds.formats.attributes import Attribute, Attributes, text
+from scitfds.formats.hdf5 import bitfields
 from scitfds.support.types import PathLike
 
 SYNTHETIC_ATTRIBUTE = "synthetic"
@@ -58,8 +61,18 @@ def _explain(path: Path, error: OSError) -> SourceError:
 
 
 def is_synthetic(file: h5py.File) -> bool:
-    mark = file.attrs.get(SYNTHETIC_ATTRIBUTE, False)
+    mark = SYNTHETIC_ATTRIBUTE in file.attrs and read_attribute(file, SYNTHETIC_ATTRIBUTE)
     return isinstance(mark, bool | np.bool_ | np.integer) and bool(mark)
+
+
+def read_attribute(node: h5py.HLObject, name: str) -> Attribute | h5py.Empty:
+    try:
+        return node.attrs[name]
+    except (OSError, TypeError):
+        attribute = node.attrs.get_id(name)
+        if not bitfields.occur_in(stored := attribute.get_type()):
+            raise
+        return bitfields.read(stored, attribute.dtype, attribute.shape, attribute.read)[()]
 
 
 def attributes_of(node: h5py.HLObject) -> Attributes:
@@ -67,7 +80,7 @@ def attributes_of(node: h5py.HLObject) -> Attributes:
     found: Attributes = {}
     for name in node.attrs if h5py.h5a.get_num_attrs(node.id) else ():
         try:
-            value = node.attrs[name]
+            value = read_attribute(node, name)
         except (OSError, TypeError, ValueError, KeyError):
             value = None
         found[text(name)] = None if isinstance(value, h5py.Empty) else value

@@ -20,6 +20,7 @@ import deflate
 import h5py
 import numpy as np
 
+from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5.checks import reports_chunk_places
 from scitfds.support.machine import usable_cores
 
@@ -48,7 +49,8 @@ class _Unhandled(Exception):
 
 
 def read(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray | None:
-    if not _stored_as_in_memory(dataset) or len(ranges) > dataset.ndim:
+    stored = dataset.id.get_type()
+    if not _stored_as_in_memory(dataset, stored) or len(ranges) > dataset.ndim:
         return None
     padded = [*ranges, *[slice(None)] * (dataset.ndim - len(ranges))]
     bounds = [cut.indices(length) for cut, length in zip(padded, dataset.shape, strict=True)]
@@ -57,12 +59,13 @@ def read(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray | None:
     region = [(start, stop) for start, stop, _ in bounds]
     fd = dataset.file.id.get_vfd_handle()
     try:
-        return (_read_chunked if dataset.chunks else _read_contiguous)(dataset, fd, region)
+        block = (_read_chunked if dataset.chunks else _read_contiguous)(dataset, fd, region)
     except (_Unhandled, deflate.DeflateError):
         return None
+    return bitfields.without_padding(block, stored)
 
 
-def _stored_as_in_memory(dataset: h5py.Dataset) -> bool:
+def _stored_as_in_memory(dataset: h5py.Dataset, stored: h5py.h5t.TypeID) -> bool:
     dtype, file = dataset.dtype, dataset.file
     return bool(
         dataset.shape
@@ -72,7 +75,7 @@ def _stored_as_in_memory(dataset: h5py.Dataset) -> bool:
         and (file.driver, file.mode) == ("sec2", "r")
         # HDF5 releases disagree on whether addresses count the user block.
         and file.userblock_size == 0
-        and dataset.id.get_type().equal(h5py.h5t.py_create(dtype))
+        and stored.equal(bitfields.memory_type(stored, dtype))
     )
 
 

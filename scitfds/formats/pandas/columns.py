@@ -12,6 +12,7 @@ import numpy as np
 
 from scitfds.formats.exact import cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
+from scitfds.formats.hdf5.files import read_attribute
 from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.pickles import PickleError
 from scitfds.formats.parts import Field
@@ -52,7 +53,7 @@ def attribute(node: h5py.HLObject, name: str, default: object = None) -> object:
     """An attribute as PyTables means it: it pickles what is not a number or a string."""
     if name not in node.attrs:
         return default
-    value = node.attrs[name]
+    value = read_attribute(node, name)
     if isinstance(value, h5py.Empty):
         return ""
     if not isinstance(value, bytes):
