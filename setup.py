@@ -80,6 +80,7 @@ setup(
             "setuptools>=70.1",
             "tables",
             "torch==2.13.0",
+            "uv",
             "xarray",
             "zarr>=3",
         ],
