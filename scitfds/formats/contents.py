@@ -75,6 +75,7 @@ class Array:
     elements: tuple[Element, ...]
     chunks: tuple[int, ...] | None = None
     dims: tuple[str, ...] = ()  # the name of each axis, or "", where the file names any
+    labels: frozenset[str] = frozenset()  # those of `dims` that only describe this array's axes
     unlimited: tuple[int, ...] = ()  # the axes that may grow
     is_coordinate: bool = False  # it labels an axis of other arrays
     column_major: bool = False  # as in MATLAB, where examples are often the last axis
@@ -129,8 +130,13 @@ class Array:
         kind = "enum" if first.enum else "text" if first.dtype == TEXT else first.dtype.name
         return f"{(*self.shape, *first.shape)} {'variable-length ' * bool(first.sequence)}{kind}"
 
-    def dim(self, axis: int) -> str:
-        return self.dims[axis] if self.dims else ""
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        """Those of `dims` that arrays of the file share, as in netCDF; "" for the other axes."""
+        return tuple("" if name in self.labels else name for name in self.dims)
+
+    def dimension(self, axis: int) -> str:
+        return self.dimensions[axis] if self.dims else ""
 
     def named(self, name: KeyPath) -> "Array":
         return replace(self, name=name)
@@ -188,6 +194,8 @@ class Contents:
     # For an array that is put together from others: the attributes of each, by its name.
     pieces: dict[KeyPath, dict[str, Attributes]] = field(default_factory=dict)
     gaps: dict[KeyPath, list[str]] = field(default_factory=dict)  # notices of fill values
+    # netCDF's own fill value, for each variable that names none.
+    default_fills: dict[KeyPath, np.generic] = field(default_factory=dict)
     linked: dict[Path, None] = field(default_factory=dict)  # files that hold some of its values
     synthetic: bool = False
 

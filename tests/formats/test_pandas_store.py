@@ -72,8 +72,8 @@ def every_type():
 )
 def test_every_type(stored, options):
     frame = every_type()
-    if "complib" in options:  # pandas 3.1 cannot write compressed times in the fixed format
-        frame = frame.select_dtypes(exclude=["datetime", "datetimetz", "timedelta"])
+    if "complib" in options:  # pandas 3.1 cannot write compressed dates in the fixed format
+        frame = frame.select_dtypes(exclude=["datetime", "datetimetz"])
     table = stored(frame, **options)
     assert list(table.fields) == list(frame) and not table.skipped
     assert spelled(whole(table)) == spelled({name: plain(frame[name]) for name in frame})
@@ -82,7 +82,7 @@ def test_every_type(stored, options):
         "units": {"when": "s since 1970-01-01", "local": "ms since 1970-01-01 UTC", "lasted": "ns"},
         "attributes": {"local": {"time_zone": "America/Chicago"}},
     }
-    assert table.metadata == (times if "when" in frame else {})
+    assert table.metadata == (times if "when" in frame else {"units": {"lasted": "ns"}})
 
 
 INDEXES = [

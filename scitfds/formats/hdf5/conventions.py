@@ -6,12 +6,10 @@ import numpy as np
 
 from scitfds.formats.attributes import Attributes, text
 from scitfds.formats.contents import Contents, Marks
+from scitfds.formats.hdf5 import netcdf
 from scitfds.support.nests import KeyPath
 
-NETCDF_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
-NETCDF_RENAMED = "_nc4_non_coord_"
 _DIMENSION_SCALES = ("DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS")
-_NETCDF = ("_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict")
 _MATLAB = ("MATLAB_class", "MATLAB_int_decode", "MATLAB_fields", "MATLAB_empty", "H5PATH")
 _KERAS = {"keras_version", "layer_names", "model_config"}
 _PYTABLES = ("CLASS", "VERSION", "FLAVOR", "FILTERS", "NROWS", "EXTDIM", "PYTABLES_FORMAT_VERSION")
@@ -19,7 +17,7 @@ _PYTABLES = ("CLASS", "VERSION", "FLAVOR", "FILTERS", "NROWS", "EXTDIM", "PYTABL
 
 def users_attributes(attributes: Attributes) -> Attributes:
     """Without what HDF5, netCDF, MATLAB and PyTables keep for themselves."""
-    hidden = [*_DIMENSION_SCALES, *_NETCDF, *_MATLAB]
+    hidden = [*_DIMENSION_SCALES, *netcdf.OWN_ATTRIBUTES, *_MATLAB]
     if text(attributes.get("CLASS")) == "DIMENSION_SCALE":
         hidden += ["CLASS", "NAME"]
     elif "CLASS" in attributes and "VERSION" in attributes:

@@ -10,7 +10,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json, text
 from scitfds.formats.contents import MAX_DEPTH, Array, Contents, absolute
-from scitfds.formats.hdf5 import conventions, matlab
+from scitfds.formats.hdf5 import conventions, matlab, netcdf
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import check_readable
 from scitfds.formats.hdf5.elements import elements_of
@@ -33,6 +33,8 @@ def read_tree(contents: Contents) -> Contents:
         try:
             contents.synthetic = hdf5.is_synthetic(file)
             walker.visit_group(file["/"], b"", (), ())
+            if walker.is_netcdf:
+                contents.default_fills = netcdf.default_fills(contents)
             contents.frames = frames_in(path, file, walker.pandas_groups)
         except (OSError, RuntimeError, KeyError, ValueError) as error:
             raise SourceError(path, f"the file is damaged ({error})", hdf5.REPLACE_IT) from error
@@ -44,6 +46,7 @@ class _Walker:
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         self.pandas_groups: list[KeyPath] = []
+        self.is_netcdf = False
         self._groups: set[Identity] = set()
         self._repeats = 0
         self._dimensions: dict[Identity, str] = {}
@@ -68,6 +71,7 @@ class _Walker:
             return
         if "pandas_type" in attributes:
             return self.pandas_groups.append(path)
+        self.is_netcdf = self.is_netcdf or netcdf.is_marked(attributes)
         self._note_attributes(path, attributes)
         links = [(name, group.id.links.get_info(name).type) for name in group.id]
         siblings: dict[Identity, str] = {}
@@ -122,9 +126,10 @@ class _Walker:
 
     def _visit_array(self, dataset: h5py.Dataset, key: bytes, path: KeyPath, struct: bool) -> None:
         attributes = hdf5.attributes_of(dataset)
-        if text(attributes.get("NAME")).startswith(conventions.NETCDF_DIMENSION):
+        self.is_netcdf = self.is_netcdf or (bool(attributes) and netcdf.is_marked(attributes))
+        if text(attributes.get("NAME")).startswith(netcdf.DIMENSION_ONLY):
             return
-        path = (*path[:-1], path[-1].removeprefix(conventions.NETCDF_RENAMED))
+        path = (*path[:-1], path[-1].removeprefix(netcdf.RENAMED))
         self._note_attributes(path, attributes)
         try:
             backing = check_readable(dataset)
@@ -156,7 +161,8 @@ class _Walker:
             dims = (array.path[-1], *[""] * (array.ndim - 1))
         growing = enumerate(dataset.maxshape) if array.chunks else ()
         unlimited = tuple(axis for axis, most in growing if most is None)
-        return replace(array, dims=dims, unlimited=unlimited, is_coordinate=is_scale)
+        array = replace(array, dims=dims, unlimited=unlimited, is_coordinate=is_scale)
+        return _with_labels(array, attributes.get("DIMENSION_LABELS"))
 
     def _dims(self, dataset: h5py.Dataset, scales: Attribute) -> tuple[str, ...]:
         """The names of the dimension scales on each axis."""
@@ -175,6 +181,15 @@ class _Walker:
         if identity not in self._dimensions:
             self._dimensions[identity] = text(scale.name).rpartition("/")[2]
         return self._dimensions[identity]
+
+
+def _with_labels(array: Array, stored: Attribute) -> Array:
+    """Labels name the axes that no dimension scale does."""
+    labels = [text(label) for label in stored.flat] if isinstance(stored, np.ndarray) else []
+    if len(labels) != array.ndim or not any(labels):
+        return array
+    dims = tuple(array.dimension(axis) or label for axis, label in enumerate(labels))
+    return replace(array, dims=dims, labels=frozenset(dims).difference(array.dims))
 
 
 def _is_plain(value: Attribute) -> bool:

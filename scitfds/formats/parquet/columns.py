@@ -26,6 +26,7 @@ class Column:
         self.nulls = self.null_lists = 0
         is_coded = pa.types.is_dictionary(leaf.type) and not leaf.shape
         self.is_label = is_coded and "string" in str(leaf.type.value_type)
+        self.codes: set[int] = set()  # the extremes, where the metadata names classes
         # Each row group lists its own classes.
         self._classes: dict[str, None] = {}
         self._neighbours: set[tuple[str, str]] = set()  # in any list of ranked classes
@@ -36,6 +37,8 @@ class Column:
         values, _, null_lists = self.leaf.flat(column)
         self.nulls += values.null_count
         self.null_lists += null_lists
+        if self.leaf.classes and len(values) > values.null_count:
+            self.codes.update(pc.min_max(values).as_py().values())
         if self.is_label and not self._dictionary.equals(values.dictionary):
             self._dictionary, names = values.dictionary, values.dictionary.to_pylist()
             self._classes.update(dict.fromkeys(names))
@@ -45,6 +48,8 @@ class Column:
 
     def class_names(self) -> tuple[str, ...]:
         """In the order of a list that has them all, or else by first appearance."""
+        if self.leaf.classes:
+            return self.leaf.classes
         return tuple(self._longest if len(self._longest) == len(self._classes) else self._classes)
 
     def has_one_ranking(self) -> bool:
@@ -74,7 +79,7 @@ class Reading:
         dtype, kind = self.field.dtype, values.type
         if not len(values):
             return np.empty(0, dtype)
-        if classes := self.field.class_names:
+        if (classes := self.field.class_names) and not self.leaf.classes:
             codes = pc.index_in(values.dictionary, pa.array(classes, kind.value_type))
             values = codes.take(values.indices)
             if values.null_count:
@@ -113,17 +118,22 @@ def readings_of(columns: Sequence[Column], past_floats: bool) -> list[Reading]:
     """For the leaf of one name in every file. `past_floats`: float64 would round an integer."""
     has_nulls = any(column.nulls for column in columns)
     labels = [column.class_names() for column in columns]
-    is_label = all(c.is_label for c in columns if not pa.types.is_null(c.leaf.type))
-    is_label = is_label and 0 < len(set().union(*labels)) <= MAX_CLASSES
+    typed = [column for column in columns if not pa.types.is_null(column.leaf.type)]
+    is_label = all(column.is_label or column.leaf.classes for column in typed)
+    if not any(column.leaf.classes for column in typed):
+        is_label = is_label and 0 < len(set().union(*labels)) <= MAX_CLASSES
     readings = []
     for column in columns:
         leaf = column.leaf
         if pa.types.is_null(leaf.type):  # as pandas writes a part in which all are None
-            model = next(c.leaf for c in columns if not pa.types.is_null(c.leaf.type))
+            model = typed[0].leaf
             leaf = dataclasses.replace(leaf, type=model.type, attributes=model.attributes)
         if is_label:
             classes = column.class_names() or max(labels, key=len)
-            readings.append(Reading(leaf, Field(_INT64, (), classes), -1))
+            if leaf.shape:  # a ClassLabel is a scalar, so the names go to the metadata
+                leaf = dataclasses.replace(leaf, classes=classes)
+            field = Field(_INT64, leaf.example_shape, None if leaf.shape else classes)
+            readings.append(Reading(leaf, field, -1))
         else:
             dtype, missing = _plain_type(leaf.type, has_nulls, past_floats)
             readings.append(Reading(leaf, Field(dtype, leaf.example_shape), missing))

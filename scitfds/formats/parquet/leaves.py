@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from scitfds.formats.attributes import text
+from scitfds.formats.parquet.huggingface import Classes, classes_by_column
 from scitfds.formats.parts import Values
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json, Shape
@@ -36,6 +37,7 @@ class Leaf:
     stored: int = 0  # its place among Parquet's own flat columns
     is_lengths: bool = False  # it stands for the lengths of the lists that `steps` lead to
     attributes: Mapping[str, Json] = dataclasses.field(default_factory=dict)
+    classes: Classes = ()  # what its integers stand for, by the file's metadata
     unusable: str = ""  # why it cannot be a feature, if so
 
     @property
@@ -97,8 +99,10 @@ def _fixed_items(lists: pa.FixedSizeListArray) -> pa.Array:
 
 def leaves_of(schema: pa.Schema) -> Iterator[Leaf]:
     fields = (_walk(f, Leaf((f.name or f"column_{n + 1}",), n)) for n, f in enumerate(schema))
+    named = classes_by_column(schema.metadata)
     for stored, leaf in enumerate(itertools.chain.from_iterable(fields)):
-        yield from _storable(replace(leaf, stored=stored))
+        classes = named.get(leaf.name, ()) if pa.types.is_integer(leaf.type) else ()
+        yield from _storable(replace(leaf, stored=stored, classes=classes))
 
 
 def own_metadata(metadata: Mapping[bytes, bytes] | None) -> dict[str, Json]:

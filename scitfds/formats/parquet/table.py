@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import dataclasses
+import itertools
 import json
 import os
 import re
@@ -18,6 +20,7 @@ from scitfds.formats.hdf5.blocks import BLOCK_BYTES
 from scitfds.formats.parquet import files
 from scitfds.formats.parquet.columns import Column, Reading, exceeds_floats, readings_of, units_of
 from scitfds.formats.parquet.files import Layout
+from scitfds.formats.parquet.huggingface import Classes
 from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
 from scitfds.formats.parts import Field, Values
 from scitfds.formats.tables import distinct_names, listed
@@ -93,14 +96,26 @@ class _File:
         self.layout, self.readings = layout, dict[KeyPath, Reading]()
         self.skipped = {joined(name): one.unusable for name, one in named.items() if one.unusable}
         self.columns = {name: Column(leaf) for name, leaf in named.items() if not leaf.unusable}
+
+    def scan(self) -> None:
         unsure = [
             column
             for column in self.columns.values()
-            if column.leaf.stored in layout.maybe_null or column.is_label
+            if column.leaf.stored in self.layout.maybe_null
+            or column.is_label
+            or column.leaf.classes
         ]
-        for batch in layout.scan(column.leaf for column in unsure):
+        for batch in self.layout.scan(column.leaf for column in unsure):
             for column in unsure:
                 column.add(batch[column.leaf.column])
+        for name, column in self.columns.items():
+            count = len(column.leaf.classes)
+            # In lists, other negative codes mark what a loss should ignore.
+            odd = [n for n in column.codes if n >= count or (n < -1 and not column.leaf.shape)]
+            if odd:
+                cause = f"'{joined(name)}' holds {max(odd)}, but the metadata names {count} classes"
+                remedy = "Correct the codes, or the schema's 'huggingface' metadata."
+                raise SourceError(self.layout.path, cause, remedy)
 
     def rounded_by_floats(self, gappy: set[KeyPath]) -> set[KeyPath]:
         leaves = {name: c.leaf for name, c in self.columns.items() if name in gappy}
@@ -121,13 +136,16 @@ class _File:
         return ParquetTable(self.layout, readings, implied, metadata, notices, self.skipped)
 
     def _metadata(self) -> dict[str, Json]:
+        classes: dict[str, Json] = {}
         units, attributes = {}, {"/": own_metadata(self.layout.key_values)}
         for path, reading in self.readings.items():
             name, kind, said = joined(path), reading.leaf.type, dict(reading.leaf.attributes)
             units[name] = units_of(kind) or said.get("units") or said.get("unit")
             if pa.types.is_timestamp(kind) and kind.tz:
                 said["time_zone"] = kind.tz
-            if reading.field.class_names and kind.ordered:
+            if reading.leaf.shape and reading.field.dtype == np.int64:
+                classes[name] = [*reading.leaf.classes]
+            if reading.field.class_names and pa.types.is_dictionary(kind) and kind.ordered:
                 if self.columns[path].has_one_ranking():
                     said["ordered"] = True
                 else:
@@ -135,6 +153,7 @@ class _File:
                     self.notices.append(notice + "ranking, so their numbers are no ranks.")
             attributes[name] = said
         sections: dict[str, Mapping[str, Json]] = {"units": units, "attributes": attributes}
+        sections["class_names"] = classes
         filled = {key: {k: v for k, v in some.items() if v} for key, some in sections.items()}
         return {key: some for key, some in filled.items() if some}
 
@@ -181,10 +200,32 @@ def _partitions(paths: Sequence[Path]) -> list[dict[str, Implied]]:
     return [{k: value if k in texts else int(value) for k, value in some.items()} for some in each]
 
 
+def _share_classes(each: Sequence[_File]) -> None:
+    """A file that was written again without its metadata has the classes of all the others."""
+    named: dict[KeyPath, set[Classes]] = collections.defaultdict(set)
+    for file in each:
+        for name, column in file.columns.items():
+            if column.leaf.classes:
+                named[name].add(column.leaf.classes)
+    for file, (name, lists) in itertools.product(each, named.items()):
+        own = file.columns.get(name)
+        if own is None or own.leaf.classes or not pa.types.is_integer(own.leaf.type):
+            continue
+        cause = f"names no classes for '{joined(name)}'"
+        if len(lists) > 1:
+            cause = f"it {cause}, and the other files number theirs in different ways"
+            raise SourceError(file.layout.path, cause, "Convert it apart.")
+        own.leaf = dataclasses.replace(own.leaf, classes=next(iter(lists)))
+        file.notices.append(f"A file that {cause} is taken to have those of the others.")
+
+
 def open_tables(paths: Sequence[Path]) -> list[ParquetTable]:
     """A null in one file decides its column's type in all of them."""
     partitions = _partitions(paths)
     each = [_File(layout) for layout in files.layouts_of(paths)]
+    _share_classes(each)
+    for file in each:
+        file.scan()
     gappy = {name for file in each for name, column in file.columns.items() if column.nulls}
     rounded = set().union(*(file.rounded_by_floats(gappy) for file in each))
     for name in dict.fromkeys(name for file in each for name in file.columns):

@@ -44,7 +44,7 @@ class Candidate:
         self.contents, self.arrays, self.features = contents, arrays, features
         self.main, self.axis = main, axis
         taken = {array.identity for array in features}
-        self._length, self._dim = main.shape[self.axis], main.dim(self.axis)
+        self._length, self._dim = main.shape[self.axis], main.dimension(self.axis)
         self._rest = [array for array in self.arrays if array.identity not in taken]
         self._subject = f"'{joined(main.name)}' {main.shape}"
         # Nothing of another shape, such as a label, confirms that the rows are examples.
@@ -97,7 +97,7 @@ class Candidate:
 
     def _check_dimension(self) -> None:
         """netCDF lets the variables of an unlimited dimension be written to different lengths."""
-        along = [a for a in self.arrays if self._dim and self._dim in a.dims and a.size]
+        along = [a for a in self.arrays if self._dim and self._dim in a.dimensions and a.size]
         along.sort(key=lambda array: (not array.is_coordinate, array.nbytes))
         by_length = {array.shape[array.dims.index(self._dim)]: array for array in along}
         if len(by_length) < 2:

@@ -12,8 +12,9 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import as_json
 from scitfds.formats.contents import Array, Contents, Element
+from scitfds.formats.parts import Field
 from scitfds.planning import names
-from scitfds.planning.propose.metadata import Section
+from scitfds.planning.propose.metadata import Section, overlaid
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.read.classes import Listed, Numbering, Renumbered, RenumberedColumn
 from scitfds.support.nests import KeyPath, flatten, joined
@@ -95,20 +96,32 @@ def _wide(elements: Sequence[Element], count: int) -> np.dtype:
 
 
 def unified_columns(proposal: Proposal, sources: Sequence[SourceTable]) -> list[SourceTable]:
-    """Of the tables' own categorical columns."""
-    tables, each = [s.table for s in sources], [flatten(s.table.fields) for s in sources]
-    for name, field in each[0].items():
-        lists = [fields[name].class_names if name in fields else None for fields in each]
+    """Of the tables' own categorical columns. The classes of a list are in the metadata."""
+    unified, each = list(sources), [flatten(source.table.fields) for source in sources]
+    for name in each[0]:
+        lists = [_classes(s, name, some.get(name)) for s, some in zip(sources, each, strict=True)]
         if len(set(lists)) == 1 or not all(lists):
             continue
         said = (s.metadata.get("attributes", {}).get(joined(name), {}) for s in sources)
         is_ordered = any(cast(Section, some).get("ordered") for some in said)
-        every = _union(proposal, tables[0].path, name, [some or () for some in lists], is_ordered)
-        new = dataclasses.replace(field, class_names=tuple(every))
-        for place, own in enumerate(lists):
-            codes = {code: every[member] for code, member in enumerate(own or ())}
-            tables[place] = RenumberedColumn(tables[place], new, Numbering(name, codes, len(every)))
-    return [dataclasses.replace(s, table=table) for s, table in zip(sources, tables, strict=True)]
+        every = _union(proposal, sources[0].table.path, name, lists, is_ordered)
+        for place, (source, own) in enumerate(zip(unified, lists, strict=True)):
+            field, described = each[place][name], source.metadata
+            if field.class_names:
+                field = dataclasses.replace(field, class_names=tuple(every))
+            else:
+                described = overlaid(described, {"class_names": {joined(name): [*every]}})
+            codes = {code: every[member] for code, member in enumerate(own)}
+            table = RenumberedColumn(source.table, field, Numbering(name, codes, len(every)))
+            unified[place] = dataclasses.replace(source, table=table, metadata=described)
+    return unified
+
+
+def _classes(source: SourceTable, name: KeyPath, field: Field | None) -> tuple[str, ...]:
+    if field is None:
+        return ()
+    listed = source.metadata.get("class_names", {}).get(joined(name), []) if field.shape else []
+    return field.class_names or tuple(cast(list[str], listed))
 
 
 def _union(

@@ -184,8 +184,8 @@ def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Sli
         main = _main_array(contents, arrays, choices)
     # NeXus puts the points of a scan first, whatever the axes are called.
     axis = _axis(contents, main, arrays, 0 if signal and choices.axis is None else choices.axis)
-    if choices.steps and choices.axis is None and TIME.fullmatch(main.dim(axis)):
-        axis = axis if SPACE_AXIS.fullmatch(main.dim(0)) else 0  # the members of an ensemble
+    if choices.steps and choices.axis is None and TIME.fullmatch(main.dimension(axis)):
+        axis = axis if SPACE_AXIS.fullmatch(main.dimension(0)) else 0  # the members of an ensemble
     axes, windows = _sharing_axis(main, axis, arrays), {}
     if choices.window:
         count = FixedWindows(choices.window, main.shape[axis]).rows
@@ -225,9 +225,10 @@ def _with_signal_axes(contents: Contents, arrays: list[Array], signal: Array) ->
 
     def marked(array: Array) -> Array:
         if array is signal:
-            return dataclasses.replace(array, dims=dims)
+            return dataclasses.replace(array, dims=dims, labels=frozenset())
         if array.identity in axes and array.ndim == 1:
-            return dataclasses.replace(array, dims=(axes[array.identity],), is_coordinate=True)
+            own = (axes[array.identity],)
+            return dataclasses.replace(array, dims=own, labels=frozenset(), is_coordinate=True)
         return array
 
     return [*map(marked, arrays)] if len(dims) == signal.ndim else arrays
@@ -241,7 +242,7 @@ def _main_array(contents: Contents, arrays: Sequence[Array], choices: Choices) -
             cause = f"--rows_of names '{choices.rows_of}', which is no array with rows here"
             raise SourceError(contents.path, cause, "See the names with `scitfds inspect`.")
     arrays = [a for a in arrays if not a.is_coordinate and not is_name_list(a)] or arrays
-    if choices.axis is not None or any(array.column_major or any(array.dims) for array in arrays):
+    if choices.axis is not None or any(a.column_major or any(a.dimensions) for a in arrays):
         return largest(arrays)
     held: dict[int, int] = collections.Counter()
     for array in arrays:
@@ -264,8 +265,8 @@ def _axis(contents: Contents, main: Array, arrays: Sequence[Array], given: int |
 
 
 def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
-    if any(array.dims):
-        named = (n for n, dim in enumerate(array.dims) if RECORD_AXIS.fullmatch(dim))
+    if any(array.dimensions):
+        named = (n for n, dim in enumerate(array.dimensions) if RECORD_AXIS.fullmatch(dim))
         return next(iter(array.unlimited or named), 0)
     if not array.column_major or array.item_axis:
         return array.item_axis
@@ -279,7 +280,7 @@ def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
 
 def _sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array, int]:
     """The arrays that have this axis of `main` too, and where."""
-    length, dim, places = main.shape[axis], main.dim(axis), [0]
+    length, dim, places = main.shape[axis], main.dimension(axis), [0]
     if axis or main.column_major:
         places = [-1, axis, 0] if axis == main.ndim - 1 else [axis, 0, -1]
 
@@ -289,11 +290,23 @@ def _sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array
         tried = [place % array.ndim for place in places if place < array.ndim]
         if dim and array.dims:
             named = [place for place, name in enumerate(array.dims) if name == dim]
-            tried = named or [place for place in tried if not array.dims[place]]
+            tried = named or [place for place in tried if not array.dimension(place)]
+        elif main.dims and main.dims[axis] and array.dims:
+            tried = _by_labels(main, axis, array, tried)
         fitting = (place for place in tried if array.shape[place] == length)
         return None if is_name_list(array, strictly=True) else next(fitting, None)
 
     return {array: place for array in arrays if (place := shared_axis(array)) is not None}
+
+
+def _by_labels(main: Array, axis: int, array: Array, likely: Sequence[int]) -> list[int]:
+    """Writers label one axis in several ways, so only a label that `main` has too says anything."""
+    label = main.dims[axis]
+    if named := [place for place, name in enumerate(array.dims) if name == label]:
+        return sorted(named, key=lambda place: place not in likely)
+    return [
+        place for place in likely if not array.dims[place] or array.dims[place] not in main.dims
+    ]
 
 
 def _slower_windows(arrays: Sequence[Array], length: int, size: int) -> dict[Array, int]:

@@ -86,7 +86,7 @@ def settle_steps(
         return Stepping({})
     following = main.axis + 1 if main.axis + 1 < array.ndim else main.axis - 1
     axis = next((n for n in timed if n != main.axis), following)
-    steps, dim = array.shape[axis], array.dim(axis)
+    steps, dim = array.shape[axis], array.dims[axis] if array.dims else ""
     if not (choices.per or timed):
         if EPISODE_FILE.search(contents.path.name):
             ways = [Alternative("each file is a sequence", {"per": "file"})]
@@ -98,8 +98,10 @@ def settle_steps(
         )
 
     def place(one: SlicedArray) -> int:
-        if dim and any(one.array.dims):
-            return one.array.dims.index(dim) if dim in one.array.dims else -1
+        if dim and dim in one.array.dims:
+            return one.array.dims.index(dim)
+        if array.dimension(axis) and any(one.array.dimensions):
+            return -1
         return one.axis + axis - main.axis
 
     lengths = {s.array: s.array.shape[place(s)] for s in sliced if 0 <= place(s) < s.array.ndim}

@@ -66,7 +66,13 @@ class RenumberedColumn(Extended):
 
     def _columns(self, block: Columns, first: int, last: int) -> Columns:
         name = self._numbering.name
-        return {name: self._numbering.apply(self.path, np.asarray(block[name]), self._dtype)}
+        if isinstance(column := block[name], np.ndarray):
+            return {name: self._numbering.apply(self.path, column, self._dtype)}
+        lists = [np.asarray(row) for row in column]
+        flat = np.concatenate([row.ravel() for row in lists])
+        ends = np.cumsum([row.size for row in lists[:-1]], dtype=np.int64)
+        pieces = np.split(self._numbering.apply(self.path, flat, self._dtype), ends)
+        return {name: [piece.reshape(row.shape) for piece, row in zip(pieces, lists, strict=True)]}
 
 
 class Classified(Extended):
