@@ -12,3 +12,6 @@ __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 wrapt.register_post_import_hook("scitfds.tf.registry:join_tfds", "tensorflow_datasets")
+wrapt.register_post_import_hook(
+    "scitfds.tf.registry:join_tfds_build", "tensorflow_datasets.scripts.cli.build"
+)

@@ -192,6 +192,15 @@ def test_fetching_with():
     assert "_open_url(url, verify=verify)" in inspect.getsource(downloader._Downloader)
 
 
+def test_spare_from_deletion(built, tmp_path):
+    from tensorflow_datasets.scripts.cli import build
+
+    options = {"overwrite": True, "fail_if_exists": False, "data_dir": tmp_path}
+    ours = builders.prepare(builders.Series(data_dir=tmp_path), builders.write_series(tmp_path))
+    assert build._make_builder(type(ours), **options).is_prepared()
+    assert not build._make_builder(type(built), **options).is_prepared()
+
+
 def test_set_version(built, tmp_path):
     private.set_version(built, tfds.core.Version("1.1.0"))
     assert (str(built.version), built.data_path) == ("1.1.0", tmp_path / "stock_made/1.1.0")

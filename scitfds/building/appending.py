@@ -37,7 +37,10 @@ class Append(Build):
             version = self._newest()
             folder = self._move_to(version)
             if not ownership.written_files(folder):
-                return super().run()
+                with self.work.locked():
+                    if not ownership.written_files(folder):
+                        return self._run_alone()
+                continue
             if self.work.root.exists():  # left by a build that was killed as it ended
                 with self.work.locked() as work:
                     work.clear(work.spill, work.receipts)

@@ -51,8 +51,6 @@ class Build:
     ) -> None:
         self.builder, self.config = builder, tfds_private.with_honoured_shard_size(config)
         self.downloads = tfds_private.download_manager(builder, download_dir, config)
-        if config.download_mode.overwrite_dataset:
-            tfds_private.set_version(builder, versions.version_to_overwrite(builder))
         self.work = Workspace(Path(builder.data_dir).absolute())
         self.file_format = file_format and tfds.core.FileFormat(file_format).value
         self.scheduler = scheduler or os.environ.get("SCITFDS_SCHEDULER")
@@ -95,19 +93,24 @@ class Build:
         # Checked without the lock first, so that a read-only dataset can be reused.
         if not work.root.exists() and self._reused(work.target):
             return
-        with work.locked(), tfds_private.progress_bars(shown=not is_quiet()):
-            if self._reused(work.target):
-                return work.clear(work.spill, work.receipts)
-            try:
+        with work.locked():
+            self._run_alone()
+
+    def _run_alone(self) -> None:
+        work = self.work
+        if self._reused(work.target):
+            return work.clear(work.spill, work.receipts)
+        try:
+            with tfds_private.progress_bars(shown=not is_quiet()):
                 self._build()
-            except (SourceError, UsageError):
-                if disk.used_bytes(work.root) < _WORTH_KEEPING_BYTES:
-                    work.clear(work.spill, work.receipts)
-                else:
-                    notice(f"Finished work stays in {work.root} for the next try.")
-                raise
-            except OSError as error:
-                raise _explain(error, work) from error
+        except (SourceError, UsageError):
+            if disk.used_bytes(work.root) < _WORTH_KEEPING_BYTES:
+                work.clear(work.spill, work.receipts)
+            else:
+                notice(f"Finished work stays in {work.root} for the next try.")
+            raise
+        except OSError as error:
+            raise _explain(error, work) from error
 
     def _reused(self, folder: Path) -> bool:
         if self.config.download_mode.overwrite_dataset or not ownership.written_files(folder):

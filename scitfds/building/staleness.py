@@ -4,9 +4,10 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from scitfds.errors import DatasetError
+from scitfds.formats.discovery import natural_key
 from scitfds.formats.parts import Sources
 from scitfds.storage.manifest import (
     FILENAME,
@@ -54,13 +55,29 @@ def new_files(
     """Refuses if more has happened than that files were added."""
     known = {file.path for file in stored.sources}
     new = tuple(file for file in sources.files if sources.relative(file) not in known)
-    if new:  # a conversion's order of files is its builder's to judge
+    if new and stored.options.get("converted"):
+        _refuse(folder, [*_reordered(stored, settings, sources)], OVERWRITE)
         order = {"order": stored.options.get("order")}
         settings = settings._replace(options=settings.options | order)
     old = Sources(sources.root, tuple({*sources.files}.difference(new)))
     changes = [*_other_changes(folder, stored, settings), *changed_files(stored.sources, old)]
     _refuse(folder, changes and [*changes, *(f"{path} is new" for path in new)], OVERWRITE)
     return new
+
+
+def _reordered(stored: Manifest, settings: Settings, sources: Sources) -> Iterator[str]:
+    """Of a conversion that is kept in order. Where the new files come is its builder's to judge."""
+    if not (stored.options.get("keep_order") or stored.options.get("steps")):
+        return
+    # A conversion notes its order only where that is not the natural one.
+    given = {file.path for file in stored.sources} & {*map(sources.relative, sources.files)}
+    natural = sorted(given.difference(stored.linked), key=natural_key)
+    before, now = (
+        [name for name in cast(list[str], options.get("order", natural)) if name in given]
+        for options in (stored.options, settings.options)
+    )
+    if moved := [(old, new) for old, new in zip(before, now, strict=False) if old != new]:
+        yield "the order of its files has changed: {1} now comes before {0}".format(*moved[0])
 
 
 def rebased(stored: Manifest, sources: Sources) -> Manifest:

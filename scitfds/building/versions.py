@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,13 @@ from typing import TYPE_CHECKING
 import tensorflow_datasets as tfds
 
 from scitfds.errors import DatasetError
-from scitfds.storage.locating import FIRST_VERSION, VERSIONS_FILE, built_versions, is_url
+from scitfds.storage.locating import (
+    FIRST_VERSION,
+    VERSIONS_FILE,
+    built_versions,
+    is_url,
+    whereabouts,
+)
 from scitfds.storage.manifest import read_manifest
 from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
@@ -27,7 +32,7 @@ def grown_versions(builder: PartsBuilder) -> list[tfds.core.Version]:
         stored = map(tfds.core.Version, reversed(built_versions(home)))
         later = [version for version in stored if version > own and version.major == own.major]
         for place, version in enumerate(later):
-            if _grew_from(home / str(version), str(own)):
+            if _grew_from(whereabouts(home / str(version)), str(own)):
                 return later[place:]
     return []
 
@@ -38,22 +43,6 @@ def _grew_from(folder: Path, version: str) -> bool:
     except DatasetError:  # the bare name opens it, so it is the one to report or to replace
         return True
     return manifest is not None and manifest.grown_from == version
-
-
-def version_to_overwrite(builder: PartsBuilder) -> tfds.core.Version:
-    """The newest, even if it is gone.
-
-    `tfds build --overwrite` deletes it before it makes the builder, which then stands for the
-    version before. That one must stay as it is.
-    """
-    home, own = Path(builder.data_dir).parent, builder.version
-    if tfds_private.constructor_arguments(builder)["version"] is None:
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            listed = json.loads((home / VERSIONS_FILE).read_bytes())["versions"]
-            newest = max(v for v in map(tfds.core.Version, listed) if v.major == own.major)
-            if newest > own and not (home / str(newest)).exists():
-                return newest
-    return own
 
 
 def announce(folder: Path) -> None:

@@ -21,6 +21,7 @@ DESCRIPTIONS = (INFO_FILE, "features.json", "metadata.json")  # TFDS's own
 READ_ON_OPENING = (*DESCRIPTIONS, MANIFEST_FILE)
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)")
 _VERSION_PATTERN = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)")
+_STAND_IN_PATCH = 999_999_999
 _SETTINGS = ".config/metadata.json"
 _GIVE_A_VERSION_FOLDER = "Give the folder of one version, or a name and its data_dir."
 _NAME_IN_FULL = "Check the name and data_dir, or name it in full: NAME[/CONFIG]:VERSION."
@@ -90,7 +91,7 @@ def _listed(base: Path, wanted: str) -> Path | None:
     if settings := read_if_there(base / _SETTINGS):
         base /= json.loads(settings)["default_config_name"]
     built = fnmatch.filter(built_versions(base), wanted or "*")
-    return base / built[-1] if built else None
+    return whereabouts(base / built[-1]) if built else None
 
 
 def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
@@ -151,10 +152,26 @@ def _in_order(names: Iterable[str]) -> list[str]:
     return sorted(filter(_VERSION.fullmatch, names), key=lambda name: [*map(int, name.split("."))])
 
 
+def aside_folder(folder: Path) -> Path:
+    """Where the other build lies while `--overwrite` swaps two, in the build's own work folder."""
+    return folder.with_name(f".{folder.name}.building") / "replaced"
+
+
+def stand_in(folder: Path) -> Path:
+    """The name, as of a later version, for a link to the `aside_folder`."""
+    return folder.with_name(f"{folder.name.rpartition('.')[0]}.{_STAND_IN_PATCH}")
+
+
+def whereabouts(folder: Path) -> Path:
+    """Where the swap takes two renames, a kill between them leaves the version aside."""
+    return aside_folder(folder) if isinstance(folder, Path) and not folder.exists() else folder
+
+
 def built_versions(folder: Location) -> list[str]:
     """Oldest first."""
-    versions = _in_order(child.name for child in _subfolders(folder))
-    return [version for version in versions if (folder / version / INFO_FILE).exists()]
+    names = {re.sub(r"^\.(.+)\.building$", r"\1", child.name) for child in _subfolders(folder)}
+    versions = (name for name in _in_order(names) if not name.endswith(f".{_STAND_IN_PATCH}"))
+    return [v for v in versions if (whereabouts(cast(Path, folder / v)) / INFO_FILE).exists()]
 
 
 def list_names(data_dir: PathLike) -> list[str]:

@@ -12,6 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+import xxhash
+
+import scitfds
 from scitfds.errors import SourceError, UsageError
 from scitfds.storage import locating
 from scitfds.tf import tfds_private
@@ -64,7 +67,8 @@ def builders_in_file(path: Path) -> list[type[DatasetBuilder]]:
     import tensorflow_datasets as tfds
 
     # The folder becomes a package, so that the file can import its neighbours.
-    package = FILE_PACKAGE_PREFIX + "".join(c if c.isalnum() else "_" for c in str(path.parent))
+    # TFDS stores the module's name with the dataset, so it does not spell the path.
+    package = FILE_PACKAGE_PREFIX + xxhash.xxh3_64_hexdigest(bytes(path.parent))
     if package not in sys.modules:
         spec = importlib.machinery.ModuleSpec(package, None, is_package=True)
         spec.submodule_search_locations = [str(path.parent)]
@@ -113,3 +117,8 @@ def join_tfds(_: ModuleType) -> None:
     tfds_private.add_provider(_Provider())
     tfds_private.wrap_reading_from_files(_read_tuned)
     locating.default_data_dirs = lambda: tfds_private.data_dirs(None)
+
+
+def join_tfds_build(command: ModuleType) -> None:
+    """Our builders replace a dataset themselves, once the new one is whole."""
+    tfds_private.spare_from_deletion(command, lambda cls: issubclass(cls, scitfds.PartsBuilder))

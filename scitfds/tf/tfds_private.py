@@ -54,6 +54,17 @@ def wrap_reading_from_files(wrapper: Callable[..., tf.data.Dataset]) -> None:
     cls._as_dataset = as_dataset
 
 
+def spare_from_deletion(command: ModuleType, is_spared: Callable[[type[Builder]], bool]) -> None:
+    """`tfds build --overwrite`, whose module is `command`, deletes a dataset before its build."""
+    stock = command._make_builder
+
+    def make_builder(cls: type[Builder], overwrite: bool, **options: object) -> Builder:
+        # The build itself is still told to overwrite.
+        return stock(cls, overwrite=overwrite and not is_spared(cls), **options)
+
+    command._make_builder = make_builder  # type: ignore[attr-defined]
+
+
 def data_dirs(given: str | None) -> list[str]:
     """The folders in which TFDS looks for datasets."""
     return list(map(os.path.expanduser, _core("utils.file_utils").list_data_dirs(given)))

@@ -210,6 +210,16 @@ def test_order_is_kept_and_windows_follow_the_clock(site, capsys):
     assert "day_0.h5: it cannot be appended: it belongs before" in site.refusal(**options)
 
 
+@pytest.mark.parametrize(("first", "then"), [("12", "213"), ("21", "123"), ("214", "2413")])
+def test_old_files_keep_their_order(site, first, then):
+    site.day(3), site.day(4)
+    before, after = ([site.source / f"day_{n}.h5" for n in days] for days in (first, then))
+    site.convert(before, keep_order=True)
+    assert "order of its files has changed" in site.refusal(after, keep_order=True)
+    site.convert([*before, after[-1]], keep_order=True, append=True)
+    assert site.values("1.1.0")["train"][::ROWS] == [int(n) * ROWS for n in f"{first}3"]
+
+
 def test_classes_keep_their_numbers(site):
     def kinds(*names):
         enum = h5py.enum_dtype({name: code for code, name in enumerate(names)}, "i1")
