@@ -140,7 +140,7 @@ class _Walker:
             self.contents.skipped[path] = "it holds no values"
             return
         self._note_linked(backing.files)
-        if len(backing.attributes) > 1:
+        if backing.attributes:
             self.contents.pieces[path] = backing.attributes
         if backing.gaps:
             self.contents.gaps[path] = backing.gaps

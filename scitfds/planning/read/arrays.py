@@ -34,6 +34,7 @@ class Feature:
     element: Element
     shape: Shape  # not counting the inside of a variable-length sequence
     class_names: tuple[str, ...] | None = None
+    axes: tuple[str, ...] = ()  # the name of each, or "", where the file names any
 
     @property
     def _is_one_sequence(self) -> bool:
@@ -83,9 +84,9 @@ def shared_group(arrays: Iterable[Array]) -> KeyPath:
 
 
 def _features(
-    array: Array, shape: Shape, group: KeyPath, values: Iterable[list[np.ndarray]]
+    array: Array, shape: Shape, group: KeyPath, values: Iterable[list[np.ndarray]], cut: int | None
 ) -> list[Feature]:
-    """`shape` is the array's within one example. Its `values` are read only for an enum."""
+    """One example has `shape`, and lacks the axis `cut`. `values` are read only for an enum."""
     # A scalar enum becomes a class label, unless a value (a fill value, say) has no name.
     scalars = [e for e in array.elements if not (shape or e.shape) and e.sequence is None]
     classes = {element: element.class_names for element in scalars if element.class_names}
@@ -95,12 +96,13 @@ def _features(
                 del classes[element]
         if not classes:
             break
-    features = []
+    features, dims = [], [dim for axis, dim in enumerate(array.dims) if axis != cut]
     for element in array.elements:
         # TFDS cannot parse a fixed axis of length zero, but a free one may be empty.
         own = tuple(length or None for length in (*shape, *element.shape))
         name = (*array.name, *element.path)[len(group) :]
-        features.append(Feature(name, element, own, classes.get(element)))
+        axes = (*dims, *[""] * len(element.shape)) if array.dims else ()
+        features.append(Feature(name, element, own, classes.get(element), axes))
     return features
 
 
@@ -160,7 +162,8 @@ class SliceTable(BaseTable):
             self.features = dict[Array, list[Feature]]()
             for one in sliced:
                 values = (reader.read(one.array, *along(one.axis, *some)) for some in ranges)
-                self.features[one.array] = _features(one.array, one.example_shape, group, values)
+                shape, cut = one.example_shape, None if one.index else one.axis
+                self.features[one.array] = _features(one.array, shape, group, values, cut)
         fields = (item for some in self.features.values() for one in some for item in one.fields())
         super().__init__(contents.path, fields, ranges)
 
@@ -263,7 +266,7 @@ def _column(
             remedy = "Convert them apart, or leave it out with --skip."
             raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
     own = tuple(length for axis, length in enumerate(shape) if axis != steps)
-    return RecordColumn(first, shape, _features(first, own, group, read_all()))
+    return RecordColumn(first, shape, _features(first, own, group, read_all(), steps))
 
 
 def _summary(array: Array) -> str:
