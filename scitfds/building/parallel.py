@@ -75,9 +75,15 @@ def plan_jobs(
     return jobs
 
 
+class _Pickler(pickle.Pickler):
+    def persistent_id(self, value: object) -> list[str] | None:
+        # A set's order differs between processes, and `fast` fails from the 50th frozenset on.
+        return sorted(map(_digest, value)) if isinstance(value, set | frozenset) else None
+
+
 def _digest(*values: object) -> str:
     digest = hashlib.sha256()
-    pickler = pickle.Pickler(types.SimpleNamespace(write=digest.update), protocol=4)
+    pickler = _Pickler(types.SimpleNamespace(write=digest.update), protocol=4)
     pickler.fast = True  # no memo, so equal values give equal bytes
     try:
         pickler.dump(values)

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scitfds import ScitfdsError
-from scitfds.building import ordering, shards, spill
+from scitfds.building import ordering, parallel, shards, spill
 from scitfds.building.encoding import Encoder
 from scitfds.tf import tfds_private
 from tests import builders
@@ -195,3 +195,10 @@ def test_the_manifest_describes_the_files(tmp_path):
     }
     files = builders.shards(built).items()
     assert listed == {name: (len(data), xxhash.xxh3_128(data).hexdigest()) for name, data in files}
+
+
+def test_a_jobs_name_takes_any_number_of_sets_in_any_order():
+    one, other = frozenset([0, 8]), frozenset([8, 0])
+    assert list(one) != list(other)
+    assert parallel._digest([one] * 99) == parallel._digest([other] * 99)
+    assert parallel._digest(one) != parallel._digest(frozenset([0, 9]))
