@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.errors import SourceError
+from scitfds.errors import SourceError, reading
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.parts import Key, Part, Rows
 from scitfds.support import nests
@@ -36,9 +36,10 @@ class ExampleError(ValueError):
 
 @contextlib.contextmanager
 def blaming(part: Part) -> Iterator[None]:
-    """Names the part's file in errors about its values."""
+    """Names the part's file in errors about reading it, and about its values."""
     try:
-        yield
+        with reading(part.path):
+            yield
     except (ExampleError, InexactError) as error:
         remedy = "Fix the source, or store it under a type that holds it (`scitfds convert` does)."
         raise SourceError(part.path, str(error), remedy) from error
@@ -197,5 +198,5 @@ def _check_values(feature: tfds.features.Tensor, array: np.ndarray, shape: tuple
         raise ValueError(f"the shape should be {wanted}, not {shape}")
     if isinstance(feature, tfds.features.ClassLabel):
         count = feature.num_classes
-        for label in array[(array < -1) | (array >= count)]:
-            raise ValueError(f"label {label} is out of range for {count} classes")
+        if (odd := array[(array < -1) | (array >= count)]).size:
+            raise ValueError(f"label {odd[0]} is out of range for {count} classes")

@@ -6,7 +6,7 @@ import enum
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar, runtime_checkable
 
 from scitfds.errors import UsageError
 from scitfds.formats.contents import Contents
@@ -69,6 +69,17 @@ class Format(Protocol):
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
         """What each file holds, from its headers."""
+
+
+@runtime_checkable
+class FolderFormat(Protocol):
+    """A format whose library reads a folder of files as one dataset."""
+
+    def ignores(self, path: Path) -> bool:
+        """Whether the library passes over a file, by its path within the folder."""
+
+    def describe_below(self, root: Path, paths: Sequence[Path]) -> list[Contents]:
+        """`describe`, for sources in the folder `root`."""
 
 
 def one_table_each(

@@ -12,6 +12,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.tables import Table, listed
+from scitfds.storage.manifest import size_and_mtime
 from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Shape
@@ -20,9 +21,12 @@ TEXT = np.dtype(object)
 # What an array is called where it is all that a file holds.
 UNNAMED: KeyPath = ("data",)
 MAX_DEPTH = 64
+CUT_IT = "Cut it to the rows that were written"
 # A header can claim any size, and the list of parts would grow with it.
 MAX_LENGTH = 10**11
 MAX_BYTES = 64 << 40
+# From this length on, a source must have a byte for every few rows that it declares.
+_VAST_LENGTH, _MAX_ROWS_A_BYTE = 10**9, 100
 _TYPICAL_VARIABLE_BYTES = 64
 
 
@@ -208,6 +212,8 @@ class Contents:
         if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
             cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
             return self.refuse(path, f"{cause}{format_bytes(MAX_BYTES)} an array")
+        if cause := hollowness(max(array.shape, default=0), [self.path, *self.linked]):
+            return self.refuse(path, cause, f"{CUT_IT}, or leave it out with --skip.")
         self.skipped.update({(*path, *e.path): e.unusable for e in elements if e.unusable})
         if usable := tuple(element for element in elements if not element.unusable):
             whole = len(usable) == len(elements)
@@ -215,6 +221,19 @@ class Contents:
 
     def refuse(self, path: KeyPath, cause: str, remedy: str = "Leave it out with --skip.") -> None:
         self.problems[path] = SourceError(self.path, f"'{absolute(path)}' {cause}", remedy)
+
+
+def hollowness(rows: int, files: Iterable[Path]) -> str:
+    """Why `files` cannot hold real values for so many rows, if so."""
+    if rows < _VAST_LENGTH:
+        return ""
+    size = sum(size_and_mtime(file)[0] for file in files)
+    if rows <= size * _MAX_ROWS_A_BYTE:
+        return ""
+    return (
+        f"declares {rows:,} rows in {format_bytes(size)}, so nearly all are empty: from "
+        f"{_VAST_LENGTH:,} rows on, the limit is {_MAX_ROWS_A_BYTE} for each stored byte"
+    )
 
 
 def absolute(path: KeyPath) -> str:

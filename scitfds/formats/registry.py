@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from scitfds.errors import SourceError
-from scitfds.formats.base import Claim, Format, FormatOptions, first_bytes
+from scitfds.errors import SourceError, reading
+from scitfds.formats.base import Claim, FolderFormat, Format, FormatOptions, first_bytes
 from scitfds.formats.csv.format import Csv
 from scitfds.formats.hdf5.format import Hdf5
 from scitfds.formats.npy.format import Npy
@@ -36,7 +36,8 @@ def format_of(path: Path) -> Format:
         raise SourceError(path, "it is a Git LFS pointer", "Fetch the file with `git lfs pull`.")
     weak = None
     for format in FORMATS:
-        claim = format.claim(path)
+        with reading(path):
+            claim = format.claim(path)
         if claim is Claim.STRONG:
             return format
         weak = weak or (format if claim else None)
@@ -46,18 +47,36 @@ def format_of(path: Path) -> Format:
     raise SourceError(path, cause, "Check the path, or copy or download the file again.")
 
 
-def sources_among(paths: Sequence[Path]) -> list[Path]:
-    """Of the files and stores in a folder, those of the one format with the best claim.
+def sources_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
+    """Of the files and stores in a folder, those of one format, as its own library picks them."""
+    finished = [path for path in paths if not is_unfinished(path.relative_to(folder))]
+    for format in (format for format in FORMATS if isinstance(format, FolderFormat)):
+        seen = [path for path in finished if not format.ignores(path.relative_to(folder))]
+        if len(seen) < len(finished) and (best := _best_claimed(seen))[0] is format:
+            return best[1]
+    return _best_claimed(finished)[1]
 
-    Of the formats with only a weak claim, the one with the most bytes wins.
-    """
+
+def is_unfinished(path: Path) -> bool:
+    """Spark and Hadoop leave the output of failed and repeated tasks in this folder."""
+    return "_temporary" in path.parts
+
+
+def _best_claimed(paths: Sequence[Path]) -> tuple[Format | None, list[Path]]:
+    """Of the formats with only a weak claim, the one with the most bytes wins."""
     weak = []
     for format in FORMATS:
-        claims = {path: format.claim_in_folder(path) for path in paths}
+        claims = {path: _claim_in_folder(format, path) for path in paths}
         if strong := [path for path in paths if claims[path] is Claim.STRONG]:
-            return strong
-        weak.append([path for path in paths if claims[path]])
-    return max(filter(None, weak), key=_total_bytes, default=[])
+            return format, strong
+        if claimed := [path for path in paths if claims[path]]:
+            weak.append((format, claimed))
+    return max(weak, key=lambda pair: _total_bytes(pair[1]), default=(None, []))
+
+
+def _claim_in_folder(format: Format, path: Path) -> Claim:
+    with reading(path):
+        return format.claim_in_folder(path)
 
 
 def _total_bytes(paths: Sequence[Path]) -> int:

@@ -7,9 +7,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from scitfds.errors import SourceError, UsageError
+from scitfds.errors import SourceError, UsageError, reading
 from scitfds.formats import registry
-from scitfds.formats.base import Format
+from scitfds.formats.base import FolderFormat, Format
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import Table
@@ -27,7 +27,7 @@ class SourceFiles:
     format: Format
     root: Path
     paths: tuple[Path, ...]
-    passed_over: tuple[Path, ...] = ()  # files in the given folders that are of another format
+    passed_over: tuple[Path, ...] = ()  # files in the given folders that are no sources
 
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.root)
@@ -42,11 +42,15 @@ class Survey:
 
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}
-        return format.describe(paths, options)
+        with reading(paths[0] if len(paths) == 1 else self.files.root):
+            return format.describe(paths, options)
 
     @functools.cached_property
     def _described(self) -> list[Contents]:
-        return self._describe(self.files.format, self.files.paths)
+        files = self.files
+        if isinstance(files.format, FolderFormat):
+            return files.format.describe_below(files.root, files.paths)
+        return self._describe(files.format, files.paths)
 
     def _table_at(self, path: Path) -> Table:
         """A table that is no source of examples, but is looked things up in."""
@@ -97,11 +101,16 @@ def find_sources(given: Sequence[str], table: str | None = None) -> SourceFiles:
         matches.sort(key=natural_key)
     formats: dict[Path, Format] = {}
     folders = {match for match in matches if match.is_dir() and not is_store(match)}
-    passed_over = []
+    shared, passed_over = os.path.commonpath(matches), list[Path]()
     for match in matches:
+        if registry.is_unfinished(match.relative_to(shared)):  # a glob took it in
+            passed_over.append(match)
+            continue
         found, others = _in_folder(match, apart) if match in folders else ([match], [])
         formats.update({path: registry.format_of(path) for path in found})
         passed_over += others
+    if not formats:
+        raise SourceError(matches[0], "it is what an unfinished job left", "Run the job again.")
     # Two names for one file would give every example twice.
     paths = tuple({path.resolve(): path for path in reversed(formats)}.values())[::-1]
     format = formats[paths[0]]
@@ -131,7 +140,7 @@ def _in_folder(folder: Path, apart: Sequence[Path]) -> tuple[list[Path], list[Pa
     built = {path.parent for path in every if path.name == "dataset_info.json"} - {folder}
     every = [path for path in every if path.parent not in built and path.name != _SYNTHETIC_NOTE]
     every = [path for path in every if path.is_file() or path.is_dir() or not path.exists()]
-    if found := dict.fromkeys(registry.sources_among(every)):
+    if found := dict.fromkeys(registry.sources_in(folder, every)):
         return list(found), [path for path in every if path not in found]
     held = names.listed(path.name for path in every) or "nothing"
     cause = f"it holds no {registry.all_names()} files, but {held}"

@@ -137,25 +137,64 @@ WESTERN = ["é", "°C", "±0.5 µm", "ação", "5 €", "coding: latin-1 é"]
 )
 @pytest.mark.parametrize(("plain", "marked"), [(0, 1), (0, 3000), (3000, 1)])
 def test_encodings(read, monkeypatch, word, encoding, plain, marked):
-    monkeypatch.setattr(text, "_SAMPLED_BLOCKS", 2)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 8 << 10)
     cells = ["plain"] * plain + [f"x{word}"] * marked
     table = read(("n,v\n" + "".join(f"1,{cell}\n" for cell in cells)).encode(encoding))
     assert looks_like_text(table.path)
     assert whole(table)["v"].tolist() == cells
-    assert ("Windows-1252" in " ".join(table.notices)) == (encoding == "cp1252")
+    assert ("cp1252" in " ".join(table.notices)) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize("encoding", UNICODE)
 @pytest.mark.parametrize("shift", range(4))
-def test_a_sample_that_ends_inside_a_character(read, monkeypatch, encoding, shift):
-    monkeypatch.setattr(text, "_SAMPLED_BLOCKS", 2)
+def test_a_block_that_ends_inside_a_character(read, monkeypatch, encoding, shift):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 8 << 10)
     cell = "x" * shift + "😀a" * 5000
     assert whole(read(f"n,v\n1,{cell}\n".encode(encoding)))["v"].tolist() == [cell]
 
 
-def test_the_notice_of_windows_1252_shows_a_word_to_judge_it_by(read):
-    (notice,) = read("a,b\n1,Привет\n".encode("cp1251")).notices
-    assert "If 'Ïðèâåò' looks wrong, give --encoding" in notice
+CITIES = {
+    "cp1251": "город,погода Москва,ясно Казань,сильный_дождь Самара,облачно Новосибирск,снег",
+    "shift_jis": "都市,備考 東京,晴れ 大阪,強い雨が降った 名古屋,くもり 札幌,雪のち晴れ",
+    "gbk": "城市,备注 北京,晴天 上海,下了大雨 广州,多云转阴 深圳,小雪",
+    "cp949": "도시,비고 서울,맑음 부산,비 인천,흐림 대구,눈",
+    "latin-1": "cidade,observação São_Paulo,céu Logroño,mañana Tromsø,snö Sète,grêle",
+    "cp1250": "miasto,uwagi Łódź,słońce Kraków,śnieg Gdańsk,deszcz Wrocław,mgła",
+    "cp1254": "şehir,durum İzmir,güneşli Muğla,yağmur Bolu,kar Çorum,sis",
+}
+
+
+@pytest.mark.parametrize("encoding", CITIES)
+@pytest.mark.parametrize("lines", [1, 2, 5])
+@pytest.mark.parametrize("repeats", [1, 500])
+def test_a_legacy_encoding_is_right_or_refused(read, encoding, lines, repeats):
+    header, *rows = CITIES[encoding].replace(" ", "\n").replace("_", " ").split("\n")[:lines]
+    rows = (rows or ["a,b"]) * repeats
+    content = "".join(f"{row},{n or 'n'}\n" for n, row in enumerate([header, *rows]))
+    truth = spelled(whole(read(content)))
+    try:
+        assert spelled(whole(read(content.encode(encoding)))) == truth
+    except SourceError as error:
+        assert "--encoding" in str(error) and encoding != "latin-1"
+        assert lines < 5 or encoding in ("cp1250", "cp1254")
+    assert spelled(whole(read(content.encode(encoding), encoding=encoding))) == truth
+
+
+@pytest.mark.parametrize(
+    ("name", "comment", "kind"),
+    [
+        ("a.xyz", 'Properties=species:S:1:pos:R:3 energy=-1.5 pbc="F F F"', "extended XYZ"),
+        ("a.txt", 'Lattice="1 0 0 0 1 0 0 0 1"', "extended XYZ"),
+        ("a.xyz", "water, relaxed", "XYZ"),
+        ("a.xyz", "", "XYZ"),
+    ],
+)
+def test_molecules_are_no_table(tmp_path, name, comment, kind):
+    (path := tmp_path / name).write_text(f" 2\r\n{comment}\r\nO 0.0 0 -1e-3\r\nH 1. .5 0\r\n" * 3)
+    with pytest.raises(SourceError, match=f"it is {kind}, which"):
+        open_csv([path], CsvOptions())
+    path.write_text("1.5 2 3\n4 5 6.5\n")  # a cloud of points has the same suffix
+    assert open_csv([path], CsvOptions())[0].num_rows == 2
 
 
 def test_a_bad_byte_past_the_sample_is_refused_by_line(read):
@@ -298,8 +337,8 @@ REFUSALS = [
     ("a,b\n1,03/04/2020\n", "'03/04/2020' in column 'b' .* --date_order dmy or --date_order mdy"),
     ('a,b\n1,"1,234"\n', "'1,234' in column 'b' .* --decimal"),
     ("a,b\nx,1\ny,2\nTotal,3\n", "--skip_footer 1"),
-    ("a,b\n1,あ、い\n".encode("shift_jis"), "not text in Unicode.* --encoding"),
-    ("a,b\n1,あ、い。\n\n".encode("shift_jis"), "not text in Unicode.* --encoding"),
+    ("a,b\n1,あ、い\n".encode("shift_jis"), "--encoding"),
+    ("a,b\n1,あ、い。\n\n".encode("shift_jis"), "--encoding"),
     (gzip.compress(CLEAN.encode())[:-12], "truncated"),
     (bytes(range(256)), "not text"),
     ('"Survey\n' + CLEAN, "line 1 is not closed"),

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scitfds.errors import SourceError
-from scitfds.formats.parquet import columns, files
+from scitfds.formats.parquet import columns, files, footer
 from scitfds.formats.parquet.table import open_tables
 from scitfds.planning.survey import find_sources
 from scitfds.support import nests
@@ -129,7 +129,8 @@ def test_a_null_in_one_file_decides_the_type_in_all(tmp_path, statistics):
 
 
 def test_statistics_that_hide_a_null_stop_the_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_counts_no_nulls", lambda chunk: True)
+    chunk = footer._chunk
+    monkeypatch.setattr(footer, "_chunk", lambda said: chunk(said)._replace(counts_no_nulls=True))
     with pytest.raises(SourceError, match="'n' has nulls"):
         whole(opened(tmp_path, {"n": [1, None]}))
 

@@ -213,3 +213,55 @@ def test_without_the_library_the_error_says_what_to_install(tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(SourceError, match=r"pip install 'scitfds\[zarr\]'"):
         scitfds.convert(tmp_path / "a.zarr", name="a", data_dir=tmp_path / "data")
+
+
+def nested(path, version, encoding):
+    values = np.arange(1, 25).reshape(6, 4)
+    options = {"zarr_format": version, "chunk_key_encoding": encoding}
+    zarr.create_array(path, data=values, chunks=(2, 2), **options)
+    return values
+
+
+def test_nested_chunks_are_read_where_an_old_array_declares_no_separator(tmp_path):
+    values = nested(tmp_path, 2, {"name": "v2", "separator": "/"})
+    document = json.loads((tmp_path / ".zarray").read_text())
+    del document["dimension_separator"]
+    (tmp_path / ".zarray").write_text(json.dumps(document))
+    contents = read_tree(tmp_path)
+    assert not contents.gaps
+    np.testing.assert_array_equal(arrays_in(contents)["data"], values)
+    (tmp_path / "1/1").rename(tmp_path / "1.1")
+    with pytest.raises(SourceError, match="by its metadata that would be named"):
+        read_tree(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("version", "written", "declared"),
+    [
+        (2, ("v2", "/"), ("v2", ".")),
+        (2, ("v2", "."), ("v2", "/")),
+        (3, ("default", "/"), ("default", ".")),
+        (3, ("default", "."), ("default", "/")),
+        (3, ("v2", "."), ("default", "/")),
+        (3, ("default", "/"), ("v2", "/")),
+    ],
+)
+def test_chunks_that_contradict_the_metadata_are_refused(tmp_path, version, written, declared):
+    nested(tmp_path, version, {"name": written[0], "separator": written[1]})
+    assert not read_tree(tmp_path).gaps
+    name, separator = declared
+    if version == 2:
+        edit(tmp_path / ".zarray", dimension_separator=separator)
+    else:
+        encoding = {"name": name, "configuration": {"separator": separator}}
+        edit(tmp_path / "zarr.json", chunk_key_encoding=encoding)
+    with pytest.raises(SourceError, match="by its metadata that would be named"):
+        read_tree(tmp_path)
+
+
+def test_a_chunk_that_is_a_broken_link_is_not_filled_in(tmp_path):
+    nested(tmp_path, 2, {"name": "v2", "separator": "."})
+    (tmp_path / "1.1").unlink()
+    (tmp_path / "1.1").symlink_to("not/fetched")
+    with pytest.raises(SourceError, match=r"1\.1: it is a broken link"):
+        read_tree(tmp_path)

@@ -139,3 +139,22 @@ def test_lists_and_long_texts_are_carried(tmp_path, convert):
     assert [list(tags) for tags in stored["@tags"]] == [[b"a", b"b"]] * 2 + [[b"a", b"b", b"c"]] * 2
     assert stored["@task"] == [long.encode()] * 2 + [long[1:].encode()] * 2
     stored.assert_holds("@box", np.repeat([[1.0, 0], [1, 1]], 2, axis=0))
+
+
+@pytest.mark.parametrize(
+    ("words", "due"),
+    [
+        (["01022500", "11022500"], None),
+        (["007.5", "8.5"], None),
+        (["12e4", "3e45"], None),
+        (["1.1", "1.10"], None),
+        (["9007199254740993", "0.5"], None),
+        (["0", "-12", "+3"], [0, -12, 3]),
+        (["0.50", "1e-3", "2.5E4", "7"], [0.5, 0.001, 25000.0, 7.0]),
+    ],
+)
+def test_a_word_of_a_path_is_a_number_only_if_it_loses_nothing(tmp_path, words, due):
+    for number, word in enumerate(words):
+        write(tmp_path / f"{number}_{word}.h5", {"x": numbers(1, 2), "y": numbers(1)})
+    found = planned(tmp_path, from_path=r"_(?P<word>.+)\.h5", keep_order=True)
+    assert repr(np.array(column(found, "word")).tolist()) == repr(due or words)

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from scitfds.errors import SourceError
+from scitfds.formats.base import suffix
 from scitfds.formats.csv import header, records
 from scitfds.formats.csv.options import WHITESPACE, CsvOptions
 from scitfds.formats.csv.records import NO_DELIMITER, Dialect, QuoteError, Record
@@ -21,6 +22,9 @@ _HEAD_RECORDS = 500
 _MAX_KEPT_LINES = 100
 # In order of preference, where two fit equally well.
 _DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
+_XYZ_SUFFIXES = (".xyz", ".extxyz")
+_XYZ = re.compile(r"\ufeff?[ \t]*(?P<count>[0-9]{1,9})[ \t]*\r?\n(?P<comment>.*)\n")
+_ATOM = re.compile(r"\s*([A-Z][a-zA-Z]?\w{0,3}|[0-9]{1,3})(\s+[-+]?[0-9.]+([eEdD][-+]?[0-9]+)?){3}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,7 @@ class CsvFile:
 def sniff(path: Path, options: CsvOptions) -> CsvFile:
     text, notices = open_text(path, options.encoding)
     head = _head(text, options.skip_lines or 0)
+    _refuse_molecules(path, head, options)
     skipped = "".join(re.findall(r"[^\r\n]*(?:\r\n?|\n)", head)[: options.skip_lines or 0])
     hint = re.match(r'\ufeff?"?sep=(.)"?\W*?(?:\r\n?|\n)', head)
     offset = max(len(skipped), hint.end() if hint else 0, head.startswith("\ufeff"))
@@ -75,6 +80,23 @@ def sniff(path: Path, options: CsvOptions) -> CsvFile:
         preamble=[line[:1000] for line in preamble[:_MAX_KEPT_LINES]],
         notices=notices,
     )
+
+
+def _refuse_molecules(path: Path, head: str, options: CsvOptions) -> None:
+    """XYZ has, for each structure: its number of atoms, a comment, and a line for each atom."""
+    if options.skip_lines is None and (start := _XYZ.match(head)):
+        is_extended = re.search(r"\b(Properties|Lattice) *=", start["comment"], re.IGNORECASE)
+        atoms = head[start.end() :].splitlines()[: int(start["count"])]
+        # Under another name, a table below its number of rows may look the same.
+        is_plain = suffix(path) in _XYZ_SUFFIXES and all(map(_ATOM.match, atoms))
+        if is_extended or is_plain:
+            cause = (
+                f"it is {'extended ' if is_extended else ''}XYZ, which holds structures of atoms"
+            )
+            remedy = (
+                "Read it with `ase.io.read`, and save each structure as a group of an HDF5 file."
+            )
+            raise SourceError(path, f"{cause} and is no table", remedy)
 
 
 def _head(text: Text, skip_lines: int) -> str:

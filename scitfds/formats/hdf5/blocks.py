@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 import h5py
 import numpy as np
 
-from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5 import raw as hdf5_raw
 from scitfds.formats.hdf5.checks import watched
-from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.hdf5.files import unreadable
 
 # Large enough to hide the cost of opening a file, small enough to keep every core busy.
 BLOCK_BYTES = 32 << 20
@@ -45,9 +44,8 @@ def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
             if bitfields.occur_in(dataset.id.get_type()):
                 return read_region(dataset, dataset.dtype, ranges)
             return dataset[ranges]
-    except OSError as error:
-        cause = f"'{dataset.name}' is damaged and cannot be read ({error})"
-        raise SourceError(dataset.file.filename, cause, REPLACE_IT) from error
+    except (OSError, RuntimeError) as error:
+        raise unreadable(dataset.file, f"'{dataset.name}'", error) from error
 
 
 def read_region(dataset: h5py.Dataset, dtype: np.dtype, ranges: Sequence[slice]) -> np.ndarray:

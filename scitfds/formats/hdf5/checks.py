@@ -14,7 +14,7 @@ from h5py._objects import phil
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attributes
 from scitfds.formats.hdf5 import virtual
-from scitfds.formats.hdf5.files import RAISE_THE_LIMIT, REPLACE_IT, attributes_of
+from scitfds.formats.hdf5.files import RAISE_THE_LIMIT, attributes_of, get, unreadable
 from scitfds.support.console import warn
 
 _MAX_VIRTUAL_DEPTH = 8
@@ -45,12 +45,12 @@ def require(
     """
     remedy = "Fix the file or move it away; `scitfds convert` takes other layouts."
     try:
-        dataset = file.get(key)
+        dataset = get(file, key)
         if not isinstance(dataset, h5py.Dataset):
             found = ", ".join(list(file)[:12]) or "nothing"
             raise SourceError(file.filename, f"no array '{key}' (it holds: {found})", remedy)
     except (OSError, RuntimeError) as error:
-        raise SourceError(file.filename, f"'{key}' is damaged ({error})", REPLACE_IT) from error
+        raise unreadable(file, f"'{key}'", error) from error
     if shape is not None and not _fits(dataset.shape, shape):
         wanted = ", ".join("N" if length is None else str(length) for length in shape)
         cause = f"'{key}' has shape {dataset.shape}, not ({wanted})"

@@ -13,7 +13,7 @@ from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Element
 from scitfds.formats.hdf5 import blocks
 from scitfds.formats.hdf5.checks import watched
-from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.hdf5.files import unreadable
 from scitfds.formats.tables import time_units
 from scitfds.support.nests import KeyPath
 
@@ -118,10 +118,11 @@ def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:
     try:
         with watched(dataset):
             return blocks.read_region(dataset, np.dtype(dtype), ranges)
-    except (OSError, TypeError, ValueError) as error:
+    except (OSError, RuntimeError) as error:
+        raise unreadable(dataset.file, f"'{dataset.name}'", error) from error
+    except (TypeError, ValueError) as error:
         cause = f"h5py cannot read '{dataset.name}' ({error})"
-        remedy = REPLACE_IT if isinstance(error, OSError) else "Leave it out with --skip."
-        raise SourceError(dataset.file.filename, cause, remedy) from error
+        raise SourceError(dataset.file.filename, cause, "Leave it out with --skip.") from error
 
 
 def extract(values: np.ndarray, element: Element) -> np.ndarray:

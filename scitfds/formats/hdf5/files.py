@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import h5py
 import hdf5plugin  # noqa: F401  (registers Blosc, Zstandard, LZ4 and others with HDF5)
 import numpy as np
 
-from scitfds.errors import SourceError
+from scitfds.errors import SourceError, reading
 from scitfds.formats.attributes import Attribute, Attributes, text
 from scitfds.formats.hdf5 import bitfields
 from scitfds.support.types import PathLike
@@ -20,6 +21,13 @@ from scitfds.support.types import PathLike
 SYNTHETIC_ATTRIBUTE = "synthetic"
 REPLACE_IT = "Copy or download the file again, or move it out of the source folder."
 RAISE_THE_LIMIT = "Raise the limit, as with `ulimit -n 8192`, and run the command again."
+# What h5py makes of HDF5's errors.
+FAILURES = (OSError, RuntimeError, KeyError, ValueError)
+_UNKNOWN_VERSION = re.compile(r"bad (superblock version|version (number for .* message|# of enc))")
+_UPGRADE = (
+    "TensorFlow's requirements hold h5py below 3.15, and HDF5 2 comes with 3.16: run `pip install "
+    "-U h5py` in spite of them, or write the file again without libver='latest'."
+)
 
 
 @contextlib.contextmanager
@@ -29,8 +37,46 @@ def open_file(path: PathLike) -> Iterator[h5py.File]:
         file = _open(os.fspath(path))
     except OSError as error:
         raise _explain(Path(path), error) from error
-    with file:
-        yield file
+    with reading(path), file:
+        try:
+            yield file
+        except FAILURES as error:
+            if _UNKNOWN_VERSION.search(str(error)):
+                raise unreadable(file, "the file", error) from error
+            raise
+
+
+def unreadable(file: h5py.File, what: str, error: Exception) -> SourceError:
+    """Tells damage to `what` from a failing disk, and from a format that is newer than ours."""
+    if isinstance(error, OSError) and error.errno:
+        cause = f"{what} cannot be read ({os.strerror(error.errno)})"
+        return SourceError(file.filename, cause, "Check the file and the disk that it is on.")
+    # From superblock 2 on, headers have checksums, which damage would have failed first.
+    has_checksums = file.id.get_create_plist().get_version()[0] >= 2
+    damaged = SourceError(file.filename, f"{what} is damaged ({error})", REPLACE_IT)
+    return _too_new(file.filename, error, has_checksums) or damaged
+
+
+def _too_new(path: PathLike, error: Exception, is_sure: bool) -> SourceError | None:
+    if not _UNKNOWN_VERSION.search(str(error)):
+        return None
+    ours = f"h5py {h5py.__version__} has HDF5 {h5py.version.hdf5_version}"
+    is_behind = h5py.version.hdf5_version_tuple < (2,)
+    cause = f"was written in the format of {'HDF5 2' if is_behind else 'a newer HDF5'}, but {ours}"
+    remedy = _UPGRADE if is_behind else "Run `pip install -U h5py`."
+    if is_sure:
+        return SourceError(path, f"it {cause} ({error})", remedy)
+    return SourceError(path, f"it is damaged, or {cause} ({error})", f"{REPLACE_IT} {remedy}")
+
+
+def get(group: h5py.Group, key: str) -> h5py.HLObject | None:
+    """Unlike `group.get`, this does not take what it cannot read for absent."""
+    try:
+        return group[key]
+    except KeyError as error:
+        if _UNKNOWN_VERSION.search(str(error)) or "checksum" in str(error):
+            raise unreadable(group.file, f"'{key}'", error) from error
+        return None
 
 
 def _open(path: str) -> h5py.File:
@@ -57,7 +103,8 @@ def _explain(path: Path, error: OSError) -> SourceError:
     if "already open for write" in str(error):
         remedy = "Wait for the writer to finish or, if it crashed, run `h5clear -s` on the file."
         return SourceError(path, "the file is marked as open for writing", remedy)
-    return SourceError(path, f"HDF5 cannot open it ({error})", REPLACE_IT)
+    unopened = SourceError(path, f"HDF5 cannot open it ({error})", REPLACE_IT)
+    return _too_new(path, error, is_sure=False) or unopened
 
 
 def is_synthetic(file: h5py.File) -> bool:
@@ -78,7 +125,11 @@ def read_attribute(node: h5py.HLObject, name: str) -> Attribute | h5py.Empty:
 def attributes_of(node: h5py.HLObject) -> Attributes:
     """None for those that are empty, or that h5py cannot read."""
     found: Attributes = {}
-    for name in node.attrs if h5py.h5a.get_num_attrs(node.id) else ():
+    try:
+        names = list(node.attrs) if h5py.h5a.get_num_attrs(node.id) else ()
+    except RuntimeError as error:
+        raise unreadable(node.file, f"'{node.name}'", error) from error
+    for name in names:
         try:
             value = read_attribute(node, name)
         except (OSError, TypeError, ValueError, KeyError):

@@ -10,10 +10,10 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, first_bytes, suffix
-from scitfds.formats.contents import Array, Contents
+from scitfds.formats.contents import Array, Contents, absolute
 from scitfds.formats.hdf5 import matlab
 from scitfds.formats.hdf5.elements import extract, read_stored
-from scitfds.formats.hdf5.files import open_file
+from scitfds.formats.hdf5.files import FAILURES, open_file, unreadable
 from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json
 
@@ -54,12 +54,15 @@ class Hdf5Reader:
         self._file = file
 
     def read(self, array: Array, *given: slice) -> list[np.ndarray]:
-        dataset = self._file[array.key]
         ranges = [*given, *[slice(None)] * (array.ndim - len(given))]
-        if array.column_major:
-            values = matlab.read(dataset, ranges, array.elements[0])
-        else:
-            values = read_stored(dataset, ranges)
+        try:
+            dataset = self._file[array.key]
+            if array.column_major:
+                values = matlab.read(dataset, ranges, array.elements[0])
+            else:
+                values = read_stored(dataset, ranges)
+        except FAILURES as error:
+            raise unreadable(self._file, f"'{absolute(array.path)}'", error) from error
         return [extract(values, element) for element in array.elements]
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:

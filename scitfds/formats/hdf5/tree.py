@@ -14,6 +14,7 @@ from scitfds.formats.hdf5 import conventions, matlab, netcdf
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import check_readable
 from scitfds.formats.hdf5.elements import elements_of
+from scitfds.formats.hdf5.links import dead_end
 from scitfds.formats.pandas.format import frames_in
 from scitfds.support.nests import KeyPath
 
@@ -36,8 +37,8 @@ def read_tree(contents: Contents) -> Contents:
             if walker.is_netcdf:
                 contents.default_fills = netcdf.default_fills(contents)
             contents.frames = frames_in(path, file, walker.pandas_groups)
-        except (OSError, RuntimeError, KeyError, ValueError) as error:
-            raise SourceError(path, f"the file is damaged ({error})", hdf5.REPLACE_IT) from error
+        except (*hdf5.FAILURES, TypeError) as error:
+            raise hdf5.unreadable(file, "the file", error) from error
     contents.marks = conventions.marks_in(contents)
     return contents
 
@@ -94,20 +95,27 @@ class _Walker:
         except (KeyError, OSError, RuntimeError) as error:
             if kind == h5py.h5l.TYPE_HARD:
                 raise
-            self._note_broken(group.id.links.get_val(name), str(error), path)
+            self._note_broken(group, name, error, path)
             return None
         if kind != h5py.h5l.TYPE_HARD:
             self._note_linked([Path(node.file.filename)])
         return node
 
-    def _note_broken(self, target: bytes | tuple[bytes, bytes], error: str, path: KeyPath) -> None:
-        if "too many links" in error:
-            self._refuse(path, "is part of a link cycle")
-        elif isinstance(target, tuple):
+    def _note_broken(self, group: h5py.Group, name: bytes, error: Exception, path: KeyPath) -> None:
+        target = group.id.links.get_val(name)
+        if "too many links" in str(error):
+            return self._refuse(path, "is part of a link cycle")
+        try:
+            gone = dead_end(group, name.decode(errors="surrogateescape"))
+        except SourceError as fault:  # its target is there, but cannot be read
+            self.contents.problems[path] = fault
+            return
+        if isinstance(target, tuple):
             file, key = map(text, target)
-            self._refuse(path, f"is a broken external link to '{key}' in {file}")
-        elif "external" in error or "unable to open file" in error:
-            self._refuse(path, f"leads to '{text(target)}', through a broken external link")
+            self._refuse(path, f"is a broken external link to '{key}' in {file}: {gone} is gone")
+        elif "external" in str(error) or "unable to open file" in str(error):
+            cause = f"leads to '{text(target)}', through a broken external link: {gone} is gone"
+            self._refuse(path, cause)
         else:
             reason = f"it is a soft link to '{text(target)}', which is not there"
             self.contents.skipped[path] = reason

@@ -13,6 +13,7 @@ import numpy as np
 from h5py import h5s
 
 from scitfds.errors import SourceError
+from scitfds.formats.hdf5 import links
 from scitfds.formats.hdf5.files import open_file
 
 Shape = tuple[int, ...]
@@ -85,20 +86,14 @@ def _opened(dataset: h5py.Dataset, name: str, key: str) -> Iterator[h5py.Dataset
         return
     with open_file(path) as file:
         source = file.get(key)
-        yield source if isinstance(source, h5py.Dataset) else f"'{key}' in {path}"
+        yield source if isinstance(source, h5py.Dataset) else links.dead_end(file, key)
 
 
 def _find(dataset: h5py.Dataset, name: str) -> Path | None:
-    """The search of HDF5's `H5F_prefix_open_file`. Only an absolute name loses its folders."""
-    master, candidates = dataset.file.filename, []
-    if os.path.isabs(name):
-        candidates, name = [name], os.path.basename(name)
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").split(":")
-    prefixes.append(os.fsdecode(dataset.id.get_access_plist().get_virtual_prefix()))  # ${ORIGIN}
-    folders = [*filter(None, prefixes), os.path.dirname(master), os.curdir]
-    folders.append(os.path.dirname(os.path.realpath(master)))
-    candidates += [os.path.join(folder, name) for folder in folders]
-    return next(map(Path, filter(os.path.isfile, candidates)), None)
+    own = os.fsdecode(
+        dataset.id.get_access_plist().get_virtual_prefix()
+    )  # with ${ORIGIN} filled in
+    return links.find_file(dataset.file, name, [*links.prefixes("HDF5_VDS_PREFIX"), own])
 
 
 def _check_fit(

@@ -72,7 +72,7 @@ class ExtentReader:
                 self._copy_into(out, extent.start + offset)
                 if extent.crc is not None and offset + len(out) == extent.size:
                     _check_crc(crc32(out, self._crc_before(extent, offset)), extent)
-        except (OSError, EOFError, zlib.error) as error:
+        except (EOFError, zlib.error) as error:
             what = f"'{extent.name}'" if extent.name else "it"
             raise SourceError(self.path, f"{what} is damaged ({error})", REPLACE_IT) from error
 

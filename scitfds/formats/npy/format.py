@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from scitfds.errors import SourceError
+from scitfds.errors import SourceError, reading
 from scitfds.formats import archives
 from scitfds.formats.attributes import text
 from scitfds.formats.base import Claim, first_bytes
@@ -52,8 +52,8 @@ class Npy:
 def _described(contents: Contents) -> Contents:
     path, start = contents.path, first_bytes(contents.path)
     if start.startswith(_MAGIC):
-        size = path.stat().st_size
-        with open(path, "rb") as file:
+        with reading(path), open(path, "rb") as file:
+            size = path.stat().st_size
             _add_array(contents, UNNAMED, file, Extent("", 0, size, size))
     elif start.startswith(b"PK"):
         _add_members(contents)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.errors import SourceError
+from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import Array
 from scitfds.formats.hdf5.elements import extract
 from scitfds.formats.hdf5.files import REPLACE_IT
@@ -94,5 +94,5 @@ class NpyReader:
 
 @contextlib.contextmanager
 def open_reader(path: Path) -> Iterator[NpyReader]:
-    with open(path, "rb", buffering=0) as file:
+    with reading(path), open(path, "rb", buffering=0) as file:
         yield NpyReader(ExtentReader(path, file.fileno()))

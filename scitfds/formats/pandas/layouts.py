@@ -5,10 +5,13 @@ import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import h5py
 import numpy as np
 
+from scitfds.errors import SourceError
+from scitfds.formats.contents import CUT_IT, hollowness
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import checks
 from scitfds.formats.pandas import pickles
@@ -80,7 +83,10 @@ def _is_pickled(dataset: h5py.Dataset) -> bool:
 
 
 def _array(group: h5py.Group, name: str) -> h5py.Dataset:
-    return checks.require(group.file, f"{group.name.rstrip('/')}/{name}")
+    dataset = checks.require(group.file, f"{group.name.rstrip('/')}/{name}")
+    if cause := hollowness(max(dataset.shape or (0,)), [path := Path(dataset.file.filename)]):
+        raise SourceError(path, f"'{dataset.name}' {cause}", f"{CUT_IT}.")
+    return dataset
 
 
 def _encoding(group: h5py.Group) -> str:

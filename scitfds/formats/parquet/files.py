@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scitfds.errors import SourceError
+from scitfds.errors import SourceError, reading
+from scitfds.formats.contents import hollowness
 from scitfds.formats.hdf5.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
 from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.parquet.footer import row_groups
 from scitfds.formats.parquet.leaves import Leaf, leaves_of
 
 # Without a buffer, Arrow reads a row group's whole column at once. Each column has its own.
@@ -24,9 +26,9 @@ Batch = dict[int, pa.Array]
 
 @contextlib.contextmanager
 def open_file(path: Path, int96_unit: str = "ns") -> Iterator[pq.ParquetFile]:
-    try:
-        # Given a name, pyarrow would also take it for a URL, and fail on one that is not UTF-8.
-        with pa.OSFile(bytes(path)) as source:
+    # Given a name, pyarrow would also take it for a URL, and fail on one that is not UTF-8.
+    with reading(path), pa.OSFile(bytes(path)) as source:
+        try:
             yield pq.ParquetFile(
                 source,
                 buffer_size=_BUFFER_BYTES,
@@ -34,10 +36,12 @@ def open_file(path: Path, int96_unit: str = "ns") -> Iterator[pq.ParquetFile]:
                 coerce_int96_timestamp_unit=int96_unit,
                 page_checksum_verification=True,
             )
-    except (pa.ArrowException, OSError, ValueError) as error:
-        reason = " ".join(str(error).split())[:300]
-        cause = f"it is damaged, cut short, encrypted or not Parquet ({reason})"
-        raise SourceError(path, cause, REPLACE_IT) from error
+        except (pa.ArrowException, OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno:  # the system's, not Arrow's
+                raise
+            reason = " ".join(str(error).split())[:300]
+            cause = f"it is damaged, cut short, encrypted or not Parquet ({reason})"
+            raise SourceError(path, cause, REPLACE_IT) from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,25 +63,28 @@ class Layout:
         self.path, self.int96_unit = path, int96_unit
         with open_file(path, int96_unit) as file:
             footer, self.leaves = file.metadata, list(leaves_of(file.schema_arrow))
-        self.key_values: dict[bytes, bytes] = footer.metadata or {}
-        stored = range(footer.num_columns)
-        self.int96 = {n for n in stored if footer.schema.column(n).physical_type == "INT96"}
+            groups, stored = list(row_groups(path)), range(footer.num_columns)
+            if any(len(chunks) != len(stored) for _, chunks in groups):
+                raise ValueError("a row group does not have the columns of its schema")
+            # A group that is counted short would lose rows without a word.
+            if sum(rows for rows, _ in groups) < footer.num_rows:
+                raise ValueError("its row groups do not have the rows that its footer counts")
+            self.key_values: dict[bytes, bytes] = footer.metadata or {}
+            self.int96 = {n for n in stored if footer.schema.column(n).physical_type == "INT96"}
         self.maybe_null: set[int] = set()  # by `Leaf.stored`
         self.groups: list[RowGroup] = []
         self.num_rows = 0
-        for place in range(footer.num_row_groups):
-            group = footer.row_group(place)
-            chunks = [group.column(n) for n in stored]
-            if any(chunk.file_path for chunk in chunks):
+        for place, (rows, chunks) in enumerate(groups):
+            if any(chunk.is_elsewhere for chunk in chunks):
                 cause = "it only sums up other Parquet files"
                 raise SourceError(path, cause, "Point at the folder that holds them.")
-            self.maybe_null.update(n for n in stored if not _counts_no_nulls(chunks[n]))
-            sizes = (
-                max(c.total_uncompressed_size, c.num_values * _BYTES_PER_VALUE) for c in chunks
-            )
-            if group.num_rows > 0:
-                start, self.num_rows = self.num_rows, self.num_rows + group.num_rows
+            self.maybe_null.update(n for n in stored if not chunks[n].counts_no_nulls)
+            sizes = (max(c.uncompressed_bytes, c.num_values * _BYTES_PER_VALUE) for c in chunks)
+            if rows > 0:
+                start, self.num_rows = self.num_rows, self.num_rows + rows
                 self.groups.append(RowGroup(place, start, self.num_rows, max(1, sum(sizes))))
+        if cause := hollowness(self.num_rows, [path]):
+            raise SourceError(path, f"it {cause}", REPLACE_IT)
 
     def stored_columns(self, leaves: Iterable[Leaf]) -> dict[int, int]:
         """Parquet's flat columns, each with its top-level one, that `leaves` need."""
@@ -89,11 +96,6 @@ class Layout:
             with open_file(self.path, int96_unit or self.int96_unit) as file:
                 for group in self.groups:
                     yield from batches(file, group, stored)
-
-
-def _counts_no_nulls(chunk: pq.ColumnChunkMetaData) -> bool:
-    statistics = chunk.statistics
-    return statistics is not None and statistics.has_null_count and not statistics.null_count
 
 
 def batches(file: pq.ParquetFile, group: RowGroup, stored: dict[int, int]) -> Iterator[Batch]:

@@ -24,7 +24,13 @@ class Parquet:
         is_summary = path.name in ("_metadata", "_common_metadata")
         return Claim.of(weak=bool(self.claim(path)) and not is_summary)
 
+    def ignores(self, path: Path) -> bool:
+        return any(name.startswith("_") for name in path.parts)
+
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
+        return self.describe_below(None, paths)
+
+    def describe_below(self, root: Path | None, paths: Sequence[Path]) -> list[Contents]:
         from scitfds.formats.parquet.table import open_tables
 
-        return one_table_each(paths, lambda: open_tables(paths))
+        return one_table_each(paths, lambda: open_tables(paths, root))

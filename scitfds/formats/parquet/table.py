@@ -5,9 +5,6 @@ import contextlib
 import dataclasses
 import itertools
 import json
-import os
-import re
-import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +17,7 @@ from scitfds.formats.hdf5.blocks import BLOCK_BYTES
 from scitfds.formats.parquet import files
 from scitfds.formats.parquet.columns import Column, Reading, exceeds_floats, readings_of, units_of
 from scitfds.formats.parquet.files import Layout
+from scitfds.formats.parquet.folders import partitions_of, refuse_logged_tables
 from scitfds.formats.parquet.huggingface import Classes
 from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
 from scitfds.formats.parts import Field, Values
@@ -27,7 +25,6 @@ from scitfds.formats.tables import distinct_names, listed
 from scitfds.support.nests import KeyPath, Tree, joined, nest
 from scitfds.support.types import NOT_A_TIME, Json
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # A column that is not stored: a folder's name, or an index that pandas keeps as three numbers.
 Implied = str | int | range
 
@@ -185,21 +182,6 @@ def _named_range_index(layout: Layout) -> dict[str, range]:
     return {}
 
 
-def _partitions(paths: Sequence[Path]) -> list[dict[str, Implied]]:
-    """The columns that a partitioned dataset keeps only in folder names such as `year=2020`."""
-    root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
-    if len(paths) > 1 and (root / "_delta_log").is_dir():
-        cause = "it is a Delta table, whose files may hold rows that were deleted or replaced"
-        raise SourceError(root, cause, "Export the table as plain Parquet.")
-    each: list[dict[str, str]] = []
-    for path in paths:
-        folders = path.absolute().parent.relative_to(root).parts
-        pairs = (map(urllib.parse.unquote, f.split("=", 1)) for f in folders if "=" in f[1:])
-        each.append({k: "" if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs})
-    texts = {k for some in each for k, value in some.items() if not _INTEGER.fullmatch(value)}
-    return [{k: value if k in texts else int(value) for k, value in some.items()} for some in each]
-
-
 def _share_classes(each: Sequence[_File]) -> None:
     """A file that was written again without its metadata has the classes of all the others."""
     named: dict[KeyPath, set[Classes]] = collections.defaultdict(set)
@@ -219,9 +201,10 @@ def _share_classes(each: Sequence[_File]) -> None:
         file.notices.append(f"A file that {cause} is taken to have those of the others.")
 
 
-def open_tables(paths: Sequence[Path]) -> list[ParquetTable]:
+def open_tables(paths: Sequence[Path], root: Path | None = None) -> list[ParquetTable]:
     """A null in one file decides its column's type in all of them."""
-    partitions = _partitions(paths)
+    refuse_logged_tables(paths)
+    partitions = partitions_of(paths, root)
     each = [_File(layout) for layout in files.layouts_of(paths)]
     _share_classes(each)
     for file in each:

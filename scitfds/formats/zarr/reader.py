@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import cast
 import numpy as np
 import zarr
 
-from scitfds.errors import SourceError
+from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import Array
 from scitfds.formats.hdf5.elements import extract
 from scitfds.formats.zarr.format import document_in
@@ -43,6 +44,8 @@ def open_array(folder: Path) -> zarr.Array:
     if _PICKLE_CODEC.search(json.dumps(codecs)):
         remedy = "Save it as numbers or text, or leave it out with --skip."
         raise SourceError(folder, "it holds pickled objects, which scitfds never loads", remedy)
+    if file.name == ".zarray" and not document.get("dimension_separator") and _is_nested(folder):
+        document["dimension_separator"] = "/"
     store = zarr.storage.StorePath(zarr.storage.LocalStore(folder, read_only=True))
     try:
         return zarr.Array.from_dict(store, document)
@@ -50,6 +53,13 @@ def open_array(folder: Path) -> zarr.Array:
         cause = f"zarr cannot open it ({type(error).__name__}: {str(error)[:300]})"
         remedy = "Install the codec that it needs, if any, or leave it out with --skip."
         raise SourceError(folder, cause, remedy) from error
+
+
+def _is_nested(folder: Path) -> bool:
+    """Before zarr 2.8 the store chose the separator, and an array did not record it."""
+    with reading(folder), os.scandir(folder) as entries:
+        first = next((entry for entry in entries if entry.name[0].isdigit()), None)
+        return first is not None and first.is_dir()
 
 
 class ZarrReader:

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import dataclasses
 import functools
 import json
 import math
@@ -109,9 +110,8 @@ def _add_array(contents: Contents, key: KeyPath, attributes: Attributes) -> None
     elements = (Element((), TEXT),) if dtype.kind in "OT" else elements_in(dtype)
     is_coordinate = dims[:1] == path[-1:]
     chunks = tuple(max(1, length) for length in chunks) or None
-    contents.add(
-        Array(key, path, path, folder.resolve(), shape, elements, chunks, dims, (), is_coordinate)
-    )
+    array = Array(key, path, path, folder.resolve(), shape, elements, chunks, dims)
+    contents.add(dataclasses.replace(array, is_coordinate=is_coordinate))
 
 
 def _restore_fill_value(stored: zarr.Array, attributes: Attributes) -> None:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import decimal
 import functools
 import itertools
 import json
@@ -34,6 +35,10 @@ from scitfds.support.types import Json
 
 FILE = "file"
 _MAX_BYTES = 16 << 20
+# A leading zero marks an id, and so does a letter that only looks like an exponent, as in 12e4.
+_WHOLE = "[+-]?(0|[1-9][0-9]{0,17})"
+_FRACTION = rf"({_WHOLE}\.[0-9]*|[+-]?\.[0-9]+)(e[+-]?[0-9][0-9]?)?|{_WHOLE}(e[+-][0-9][0-9]?)?"
+_NUMBERS = ((np.dtype(np.int64), _WHOLE), (np.dtype(np.float64), _FRACTION))
 # By the feature's name, then by the group that it belongs to.
 Candidates = dict[KeyPath, dict[KeyPath, Array | Attribute]]
 
@@ -208,17 +213,13 @@ def _from_path(runs: Sequence[_Run], pattern: str) -> FromHeaders:
 
 
 def _typed(words: Sequence[str]) -> tuple[Field, Values]:
-    """Numbers, unless two spellings such as 01 and 1 would become one, or digits would be lost."""
-    for dtype, form in (
-        (np.dtype(np.int64), r"[+-]?[0-9]{1,18}"),
-        (
-            np.dtype(np.float64),
-            r"[+-]?(?=[0-9.]{1,16}(e|$))([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?\d\d?)?",
-        ),
-    ):
-        if all(re.fullmatch(form, word, re.ASCII | re.IGNORECASE) for word in words):
+    """Numbers, unless one would lose a digit, or two spellings such as 1.1 and 1.10 become one."""
+    for dtype, form in _NUMBERS:
+        if all(re.fullmatch(form, word, re.IGNORECASE) for word in words):
             values = np.array(words).astype(dtype)
-            if len(set(values.tolist())) == len(set(words)):
+            pairs = zip(words, values.tolist(), strict=True)
+            is_exact = all(decimal.Decimal(word) == decimal.Decimal(repr(n)) for word, n in pairs)
+            if is_exact and len(set(values.tolist())) == len(set(words)):
                 return Field(dtype), values
     return Field(TEXT), np.array(words, object)
 
