@@ -2,6 +2,7 @@
 
 import collections
 import os
+import sys
 from collections.abc import Callable, Generator, Iterable
 from concurrent import futures
 from typing import TypeVar
@@ -17,6 +18,7 @@ def prefetched(
     """At most `ahead` jobs are under way or unclaimed. Closing the iterator ends the threads."""
     pool, owner = futures.ThreadPoolExecutor(threads, "scitfds"), os.getpid()
     pending: collections.deque[futures.Future[T]] = collections.deque()
+    is_finalizing = sys.is_finalizing  # by then the threads are gone, and maybe our globals
     try:
         for job in jobs:
             pending.append(pool.submit(job))
@@ -25,7 +27,8 @@ def prefetched(
         while pending:
             yield _first(pending)
     finally:
-        if os.getpid() == owner:  # a forked child has none of the threads, and maybe their locks
+        # A forked child has none of the threads, and maybe their locks.
+        if not is_finalizing() and os.getpid() == owner:
             begun = [future for future in pending if not future.cancel()]
             pool.shutdown(wait=not futures.wait(begun, _PATIENCE_SECONDS).not_done)
 
