@@ -7,6 +7,7 @@ import tensorflow_datasets as tfds
 from scitfds.catalog.drawing import Picture
 from scitfds.catalog.entry import Entry, describe
 from scitfds.catalog.rendering import render
+from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
 from scitfds.tf.stored import open_stored
 
@@ -37,6 +38,7 @@ def preview(
 
     `split` may be a TFDS slice. Of a large one it reads a sample, and it runs no TensorFlow.
     """
+    check_place(data_dir)
     return Preview(describe(open_stored(name, data_dir), None, split))
 
 

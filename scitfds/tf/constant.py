@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 
 from scitfds.errors import UsageError
 from scitfds.loading.request import Nest
-from scitfds.support.arguments import whole_number
+from scitfds.support.arguments import check_place, whole_number
 from scitfds.support.types import PathLike, Shape
 from scitfds.tf.stored import open_stored
 from scitfds.tf.transforms.base import Batched
@@ -33,6 +33,7 @@ def null_dataset(
         steps: How many batches. Default: no end.
     """
     rows = whole_number("batch_size", batch_size, 1)
+    check_place(data_dir)
     if isinstance(like, tf.data.Dataset):
         batch = tf.nest.map_structure(lambda s: _zeros(s, [rows, *s.shape[1:]]), like.element_spec)
     else:

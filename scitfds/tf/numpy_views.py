@@ -2,11 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
+from scitfds.errors import UsageError
 from scitfds.loading.request import Nest
 from scitfds.support.types import Values
 from scitfds.tf.assembly import keeps_no_batches
@@ -19,6 +20,8 @@ def as_numpy(dataset: tf.data.Dataset) -> "NumpyBatches":
     Those that come straight from `scitfds.load` are not copied. Any others are, since a stage such
     as `cache` may still hold them.
     """
+    if not isinstance(dataset, Iterable) or isinstance(dataset, str | bytes | Mapping):
+        raise UsageError(f"dataset must be a tf.data.Dataset. Got {dataset!r}.")
     return NumpyBatches(dataset)
 
 

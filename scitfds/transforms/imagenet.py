@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 
-from scitfds.support.arguments import whole_number
+from scitfds.support.arguments import switch, whole_number
 from scitfds.transforms.base import Columns, Context, Transform
 from scitfds.transforms.randomness import fractions
 
@@ -24,6 +24,8 @@ class Crop(Transform):
     def __post_init__(self) -> None:
         for name in ("height", "width"):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
+        centred = switch("half_pixel_centers", self.half_pixel_centers)
+        object.__setattr__(self, "half_pixel_centers", centred)
 
     @abc.abstractmethod
     def choose(self, sizes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.support.arguments import whole_number
+from scitfds.support.arguments import is_list, whole_number
 from scitfds.support.types import Shape, Values
 from scitfds.transforms.base import Columns, Context, Transform
 from scitfds.transforms.randomness import fractions
@@ -90,7 +91,7 @@ class RandomFlip(Transform):
 
 
 def _numbers(what: str, given: Sequence[int] | int, least: int) -> tuple[int, ...]:
-    listed = given if isinstance(given, Sequence | np.ndarray) else [given]
+    listed = cast(Sequence[int], given if is_list(given) else [given])
     if not 0 < len(listed) <= _MOST_AXES:
         raise UsageError(f"{what} must have 1 to {_MOST_AXES} numbers. Got {given!r}.")
     return tuple(whole_number(f"Each of {what}", number, least) for number in listed)
