@@ -18,7 +18,7 @@ _ROUNDS = 8
 # A Feistel network over very few bits favours some permutations.
 _MIN_HALF_BITS = 4
 _CHUNK = 1024
-_NO_END = 1 << 62
+NO_END = 1 << 62
 
 
 class Draw(NamedTuple):
@@ -45,6 +45,7 @@ class Schedule:
                 f"An epoch has {size} examples, fewer than one step of {self.global_batch}, "
                 "so drop_remainder would drop them all. Use a smaller batch_size."
             )
+        self._tickets = self.sampler.tickets if options.transforms else None
         # The steps of one pass, which is `epochs` long.
         self.stop_step = None if options.epochs is None else options.epochs * self.steps_per_epoch
 
@@ -63,7 +64,7 @@ class Schedule:
         examples = np.concatenate([np.arange(share.start, share.stop) for share in shares])
         chosen, aliases = self.sampler.chosen, self.sampler.aliases
         # An example that is drawn twice in an epoch must not get the same crop twice.
-        positions = None if aliases is None else examples.copy()
+        tickets = None if aliases is None else examples.copy()
         for epoch in set(epochs) if self.is_random else ():
             first, keys = epochs.index(epoch), epoch_keys(options.seed, epoch)
             some = examples[bounds[first] : bounds[first + epochs.count(epoch)]]
@@ -71,9 +72,11 @@ class Schedule:
                 permute(some, self.size, min(options.block_size, self.size), keys)
             else:
                 draw_weighted(some, aliases, keys)
+        if self._tickets is not None:
+            tickets = self._tickets.take(examples)
         examples = examples if chosen is None else chosen.take(examples)
         turns = [e * self.size + share.start for e, share in zip(epochs, shares, strict=True)]
-        return Draw(examples, bounds, epochs, turns, examples if positions is None else positions)
+        return Draw(examples, bounds, epochs, turns, examples if tickets is None else tickets)
 
 
 class Passes:
@@ -90,7 +93,7 @@ class Passes:
     def upcoming(self) -> range:
         start, length = self.next_start, self._schedule.stop_step
         if length is None:
-            return range(start, _NO_END)
+            return range(start, NO_END)
         moves_on = self._schedule.options.reshuffle_each_iteration
         return range(start, _next_multiple(start, length) if moves_on else length)
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
@@ -49,9 +50,11 @@ class Request:
         self._supervised = tuple(supervised_keys or ()) if options.as_supervised else ()
         self.inputs, self.labels = self._chosen()
         self.wanted = {*self.inputs, *self.labels}
-        # For a transform that several features were given together: which random numbers it draws.
+        # By feature and place in its list: which random numbers a transform draws, if several
+        # features were given it together, or if it is noise.
         self._draws: dict[tuple[KeyPath, int], int] = {}
         self.chains = self._chains()
+        self._noises = self._own_noises()
         self._dtypes = self._dtypes_by_path()
 
     def _chosen(self) -> tuple[list[KeyPath], list[KeyPath]]:
@@ -90,6 +93,18 @@ class Request:
                     self._draws[path, before + place] = entry * _MOST_PLACES + place
         return {path: chain for path, chain in chains.items() if chain}
 
+    def _own_noises(self) -> dict[tuple[KeyPath, int], int]:
+        """The first at each place keeps that place's numbers, as it does when it is alone."""
+        entries = itertools.count(len(self.options.transforms or ()) + 1)
+        taken, found = set[int](), {}
+        for path, chain in sorted(self.chains.items()):
+            for place, transform in enumerate(chain):
+                if transform.is_noise and (path, place) not in self._draws:
+                    if place in taken:
+                        found[path, place] = next(entries) * _MOST_PLACES + place
+                    taken.add(place)
+        return found
+
     def _dtypes_by_path(self) -> dict[KeyPath, np.dtype]:
         given = self.options.dtype
         if isinstance(given, Mapping):
@@ -118,14 +133,16 @@ class Request:
         """Each transform, but for those that the read has done.
 
         Those at one place in their lists draw alike, so an image and its mask get the same crop.
+        Only noise is each feature's own.
         """
         done = {name: lookup.steps for name, lookup in fused.items()}
+        draws = self._draws | self._noises
         return [
             Step(
                 path,
                 one,
                 self.step_type(path, n),
-                self._draws.get((path, n), n),
+                draws.get((path, n), n),
                 (path, n) in self._draws,
             )
             for path, chain in self.chains.items()
@@ -189,7 +206,7 @@ def matching(names: Iterable[str] | str, paths: Sequence[KeyPath]) -> list[KeyPa
         for depth in range(len(path)):
             by_name.setdefault(nests.joined(path[: depth + 1]), []).append(path)
     chosen: dict[KeyPath, None] = {}
-    for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
+    for name in names if np.iterable(names) and not isinstance(names, str) else [names]:
         if not isinstance(name, str) or name not in by_name:
             known = [nests.joined(path) for path in paths]
             few = known if len(known) <= 12 else difflib.get_close_matches(str(name), known, 12, 0)

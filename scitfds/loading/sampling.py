@@ -17,6 +17,7 @@ from scitfds.loading.windows import WindowIndex
 from scitfds.support.jit import kernel
 
 _MOST_WEIGHTED = 2**32 - 1
+_MENTION = 1 << 36  # above the number of any example that a subset is given for
 _THRESHOLD, _OWN, _ALIAS = range(3)
 
 
@@ -38,6 +39,19 @@ class Sampler:
         """Empty for every example once."""
         table = self.chosen if self.aliases is None else self.aliases
         return "" if table is None else xxhash.xxh3_64_hexdigest(table.data)
+
+    @functools.cached_property
+    def tickets(self) -> np.ndarray | None:
+        """`chosen`, with each further mention of an example made a number of its own.
+
+        None if there is no such mention.
+        """
+        if self.chosen is None or np.bincount(self.chosen).max() == 1:
+            return None
+        order = np.argsort(self.chosen, kind="stable")
+        ranked, mentions = self.chosen[order], np.empty_like(order)
+        mentions[order] = np.arange(len(order)) - ranked.searchsorted(ranked)
+        return self.chosen + mentions * _MENTION
 
     @property
     def any_example(self) -> int:

@@ -73,6 +73,8 @@ class Transform(abc.ABC):
     takes_encoded = False
     # Has the loader try it on opening, since it refuses examples of some shapes.
     checks_shape = False
+    # Its draws need not fit those of another feature, as a crop's must fit its mask's.
+    is_noise = False
 
     @property
     def fingerprint(self) -> str:

@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.support import ragged
-from scitfds.support.arguments import whole_number
+from scitfds.support.arguments import is_list, is_number, names_of_features, whole_number
 from scitfds.support.types import Shape, Values
 from scitfds.transforms.base import Columns, Context, Transform
 from scitfds.transforms.randomness import fractions, generators
@@ -34,8 +33,8 @@ class SubsamplePoints(Transform):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "count", whole_number("count", self.count, 1))
-        if isinstance(self.aligned, str):
-            object.__setattr__(self, "aligned", (self.aligned,))
+        if self.aligned is not None:
+            object.__setattr__(self, "aligned", names_of_features("aligned", self.aligned))
 
     def names(self, cloud: str, shapes: Mapping[str, Shape]) -> list[str]:
         """The features that keep the same points."""
@@ -81,7 +80,7 @@ class RotatePoints(Transform):
     normals: str | Sequence[int] | None = None
 
     def __post_init__(self) -> None:
-        if self.axis not in _AXES:
+        if not isinstance(self.axis, str) or self.axis not in _AXES:
             raise UsageError(f"axis must be 'x', 'y' or 'z'. Got {self.axis!r}.")
         object.__setattr__(self, "columns", _three_columns("columns", self.columns))
         if not isinstance(self.normals, str | None):
@@ -130,10 +129,12 @@ class JitterPoints(Transform):
     clip: float = 0.05
     columns: Sequence[int] = dataclasses.field(default=(0, 1, 2), kw_only=True)
 
+    is_noise = True
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", _three_columns("columns", self.columns))
         for name, value in (("sigma", self.sigma), ("clip", self.clip)):
-            if not isinstance(value, numbers.Real) or not float(value) >= 0:
+            if not is_number(value) or value < 0:
                 raise UsageError(f"{name} must be a number, 0 or more. Got {value!r}.")
 
     def apply(self, batch: Columns, context: Context) -> Columns:
@@ -147,7 +148,7 @@ class JitterPoints(Transform):
 
 
 def _three_columns(name: str, given: Sequence[int]) -> tuple[int, ...]:
-    listed = given if isinstance(given, Sequence | np.ndarray) else ()
+    listed = given if is_list(given) else ()
     columns = tuple(whole_number(f"Each of {name}", column, 0) for column in listed)
     if not len(set(columns)) == len(columns) == 3:
         raise UsageError(
