@@ -1,87 +1,98 @@
-"""Where a stored series is broken, so that no window spans the break."""
+"""Where a series is broken, so that no window spans the break."""
 
-import re
-from typing import cast
+from collections.abc import Mapping
 
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.decoding import Decoder
-from scitfds.loading.windows import Windows
+from scitfds.loading import clocks, episodes, stored_series
+from scitfds.loading.series import Series
+from scitfds.loading.windows import Mark, Windows
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.records import Selection
-from scitfds.support.console import warn
-from scitfds.support.types import Json
 
-_SCAN_ROWS = 1 << 16
-_TIME = re.compile(
-    r"(.*[/@])?(valid_|event_|sim_)?(t|times?|timestamps?|date(time)?s?|(time_?)?steps?|frames?)"
-    r"([_-](coord|coordinate|index|number|[mun]?s)s?)?",
-    re.IGNORECASE,
-)
+_SIGNS: dict[Mark, str] = {
+    "id": "changes",
+    "counter": "starts again",
+    "start": "flags the start of an episode",
+    "end": "says that an episode has ended",
+}
+_ONE_SERIES = "within=False if the rows are one series after all"
 
 
 def run_starts(stored: StoredDataset, selection: Selection, windows: Windows) -> np.ndarray:
-    if not stored.in_source_order:
-        raise UsageError(
-            f"{stored.full_name} is stored shuffled, so its neighbours are unrelated. Build "
-            "it in source order (see `scitfds convert --help`) to read windows."
-        )
-    time, step = windows.time, windows.step
-    metadata = stored.metadata() if time is None else {}
-    if isinstance(clock := metadata.get("time"), dict):
-        time, step = clock.get("feature"), clock.get("step")
-    has_sequences = stored.manifest and stored.manifest.options.get("steps")
-    if time is None and not has_sequences:
-        _warn_if_rows_are_series(stored, metadata)
-    gaps = _clock_gaps(stored, selection, time, step) if time and step else []
-    if has_sequences or not (time and step):
-        gaps += _file_gaps(stored, selection)
-    return np.unique([*selection.firsts[:-1], *gaps])
+    """The first row of each run of rows that follow one another."""
+    series = stored_series.of(stored, selection, windows)
+    listed = stored_series.listed_episodes(stored, series)
+    given = [name for name in windows.marks if name in listed]
+    if windows.within is None:
+        stored_series.refuse_trajectories(stored, series, is_marked=bool(listed))
+    starts = [stored_series.listed_breaks(stored, selection, series, listed[n]) for n in given]
+    marks = {name: mark for name, mark in windows.marks.items() if name not in given}
+    found = starts_in(_broken(series, *starts), windows, marks)
+    for name in listed if windows.within is None else ():
+        breaks = stored_series.listed_breaks(stored, selection, series, listed[name])
+        if len(inside := np.setdiff1d(breaks, np.union1d(found, series.files))):
+            raise _not_one_series(series, f"its array '{name}' begins an episode", inside, name)
+        found = np.union1d(found, breaks)
+    return found
 
 
-def _warn_if_rows_are_series(stored: StoredDataset, metadata: dict[str, Json]) -> None:
-    """Arrays of (trajectory, time, ...) look just like arrays of (time, ...) once they are rows."""
-    options = stored.manifest.options if stored.manifest else {}
-    are_steps = any(_TIME.fullmatch(f.path[-1]) for f in stored.features if not f.shape)
-    if are_steps or not options.get("converted") or {"stack", "window", "axis"} & options.keys():
-        return
-    short = cast(dict[str, Json], metadata.get("arrays", {}))
-    clocks = [len(v) for k, v in short.items() if isinstance(v, list) and _TIME.fullmatch(k)]
-    is_whole = any(f.path in (("group",), ("array",), ("file",)) for f in stored.features)
-    for feature in (feature for feature in stored.features if feature.shape):
-        first = feature.shape[0]
-        if is_whole or len(feature.shape) > 1 or first is None or {first, first + 1} & {*clocks}:
-            return warn(
-                f"Windows run across examples, and nothing marks those of {stored.full_name} as "
-                f"steps in time: each holds a '{feature.name}' of {feature.shape}. If that is a "
-                "whole trajectory, a window joins unrelated ones. Convert it with --steps instead."
-            )
+def starts_in(series: Series, windows: Windows, marks: Mapping[str, Mark | None]) -> np.ndarray:
+    """`marks` are the features that the user has named as `within`."""
+    suspects = episodes.candidates(series) if windows.within is None else {}
+    looks_for_clock = windows.time is None and not _recorded_clock(series) and windows.finds_clock
+    named = [series.scalar(name, "within").name for name in marks]
+    series.load([*named, *suspects, *(clocks.candidates(series) if looks_for_clock else ())])
+    given = {name: episodes.breaks_by(series, name, mark) for name, mark in marks.items()}
+    series = _broken(series, *(breaks for _, breaks in given.values()))
+    if given and all(mark in ("start", "end") for mark, _ in given.values()):
+        # An episode may end in several ways, each with flags of its own.
+        others = episodes.candidates(series).items()
+        suspects = {name: mark for name, mark in others if mark == "end" and name not in given}
+    reading = clocks.own_reading(series) if looks_for_clock else _named_reading(series, windows)
+    starts = series.files if reading is None else np.union1d(series.firm, reading.gaps)
+    known, inside = np.union1d(starts, series.files), {}
+    for name, mark, breaks in episodes.shown(series, suspects):
+        if len(rows := np.setdiff1d(breaks, known)):
+            inside[name] = mark, rows
+        elif mark != "counter":  # which may only number the rows of each file
+            starts = np.union1d(starts, breaks)
+    if inside:
+        name, (mark, rows) = next(iter(inside.items()))
+        flags = [*given, *(other for other in inside if inside[other][0] == "end")]
+        way = flags if mark == "end" and len(flags) > 1 else name
+        raise _not_one_series(series, f"'{name}' {_SIGNS[mark]}", rows, way)
+    if reading and reading.fault:
+        raise UsageError(reading.fault)
+    return starts
 
 
-def _clock_gaps(stored: StoredDataset, selection: Selection, time: str, step: float) -> list[int]:
-    clocks = [f for f in stored.features if f.name == time and f.nbytes == f.dtype.itemsize]
-    if not clocks or clocks[0].dtype.kind not in "iuf":
-        raise UsageError(f"The dataset has no numeric scalar '{time}'. Name one as Windows' time.")
-    decoder, gaps = Decoder(selection, clocks), []
-    for first in range(0, len(selection) - 1, _SCAN_ROWS):
-        (times,) = decoder.read(np.arange(first, min(first + _SCAN_ROWS + 1, len(selection))))
-        steps = np.diff(np.reshape(times, -1))
-        # Half a step of slack, for jitter and for rounding in a float clock.
-        gaps += (first + 1 + np.flatnonzero(~(np.abs(steps - float(step)) < step / 2))).tolist()
-    return gaps
+def _recorded_clock(series: Series) -> tuple[str, float] | None:
+    clock = series.metadata.get("time")
+    if isinstance(clock, dict) and clock.get("feature") and clock.get("step"):
+        return clock["feature"], clock["step"]
+    return None
 
 
-def _file_gaps(stored: StoredDataset, selection: Selection) -> list[int]:
-    if stored.manifest is None:
-        return []
-    gaps = []
-    for stretch, first in zip(selection.stretches, selection.firsts.tolist(), strict=False):
-        path, record = stretch.index.whereabouts(stretch.start)
-        for name, split in stored.splits.items():
-            if path in split.paths:
-                start = record + sum(split.shard_lengths[: split.paths.index(path)])
-                inside = range(start, start + stretch.stop - stretch.start)
-                file_starts = stored.manifest.splits[name].file_starts
-                gaps += [first + row - start for row in file_starts if row in inside]
-    return gaps
+def _named_reading(series: Series, windows: Windows) -> clocks.Reading | None:
+    if windows.time:
+        return clocks.named_reading(series, windows.time, windows.step)
+    recorded = _recorded_clock(series) if windows.time is None else None
+    return clocks.named_reading(series, *recorded) if recorded else None
+
+
+def _broken(series: Series, *breaks: np.ndarray) -> Series:
+    series.firm, series.files = (
+        np.unique(np.concatenate([known, *breaks])) for known in (series.firm, series.files)
+    )
+    return series
+
+
+def _not_one_series(
+    series: Series, sign: str, rows: np.ndarray, way: str | list[str]
+) -> UsageError:
+    return UsageError(
+        f"The rows of {series.name} are not one series: {sign} at row {rows[0]:,}, and a window "
+        f"would run across. Pass Windows(..., within={way!r}), or {_ONE_SERIES}."
+    )

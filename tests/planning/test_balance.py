@@ -1,12 +1,11 @@
 """What the splits and windows of a conversion would otherwise do in silence."""
 
-import warnings
+import contextlib
 
 import numpy as np
 import pytest
 
 import scitfds
-from scitfds.errors import ScitfdsWarning
 from tests.planning.helpers import numbers, texts, write
 
 EPISODES = {f"demo_{n}/state": numbers(10, 3, seed=n) for n in range(4)}
@@ -48,7 +47,7 @@ def test_classes_are_counted_in_groups_and_tables(tmp_path, cli):
 
 
 @pytest.mark.parametrize(
-    ("arrays", "options", "warns"),
+    ("arrays", "options", "refused"),
     [
         ({"u": numbers(8, 5, 16)}, {}, True),
         ({"u": numbers(8, 50), "t": np.arange(50.0)}, {}, True),
@@ -58,9 +57,9 @@ def test_classes_are_counted_in_groups_and_tables(tmp_path, cli):
         ({"u": numbers(8, 3)}, {}, False),
     ],
 )
-def test_windows_over_whole_trajectories_warn(tmp_path, convert, arrays, options, warns):
+def test_windows_over_whole_trajectories_are_refused(tmp_path, convert, arrays, options, refused):
     builder = convert(write(tmp_path / "a.h5", arrays), **options).builder
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ScitfdsWarning)
-        scitfds.batches(builder, batch_size=1, windows=scitfds.Windows(2, 1))
-    assert any("whole trajectory" in str(one.message) for one in caught) == warns
+    expected = pytest.raises(scitfds.ScitfdsError, match=r"whole trajectory.*--steps.*within=False")
+    with expected if refused else contextlib.nullcontext():
+        assert len(scitfds.batches(builder, batch_size=1, windows=scitfds.Windows(1, 1)))
+    assert len(scitfds.batches(builder, batch_size=1, windows=scitfds.Windows(1, 1, within=False)))

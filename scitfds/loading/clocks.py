@@ -1,0 +1,196 @@
+"""Which feature is a series' clock, and where that shows a gap."""
+
+import re
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from scitfds.errors import UsageError
+from scitfds.loading.series import Series, breaks_where, words_of
+from scitfds.support.arguments import is_number
+
+_TIME = re.compile(
+    r"(valid_|sim_)?(t|times?|time_?stamps?|date(_?time)?s?)(_(coord(inate)?|[mun]?s))?"
+)
+_SINCE = re.compile(r"\w+ +since +-?\d|day as %Y%m%d", re.IGNORECASE)
+_NAT = np.iinfo(np.int64).min
+_SCAN_ROWS = 1 << 20
+# Of a regular clock's intervals, at least so many are within a quarter of its step. Months are.
+_LEAST_REGULAR = 0.6
+_MOST_SHORT = 0.02
+_MOST_GAPS_IN_A_ROW = 16
+_NO_CLOCK = "Windows(..., time=False) to take the rows as they come"
+# How surely a feature is the time of its row.
+_NAMED, _DATED, _DECLARED = range(3)
+
+
+class Reading(NamedTuple):
+    """What a clock shows: its gaps, or the reason why it cannot be followed."""
+
+    gaps: np.ndarray
+    fault: str = ""
+
+
+def candidates(series: Series) -> dict[str, int]:
+    found = {}
+    for name, feature in series.scalars.items():
+        said, words = series.said(name), words_of(name)
+        units = _units(series, name)
+        is_named = bool(_TIME.fullmatch(words)) and "@" not in name
+        is_dated = any(map(_SINCE.match, units))
+        if feature.dtype.kind == "b" or feature.num_classes or "midnight" in " ".join(units):
+            continue
+        if said.get("axis") == "T" or said.get("standard_name") == "time":
+            found[name] = _DECLARED
+        elif is_dated:
+            found[name] = _DECLARED if words == "time" else _DATED
+        elif is_named and said.get("standard_name") is None:
+            found[name] = _NAMED
+    return found
+
+
+def own_reading(series: Series) -> Reading | None:
+    """By the source's own time coordinate. None if it has none."""
+    found = candidates(series)
+    for sureness in (_DECLARED, _DATED, _NAMED):
+        names = [name for name in found if found[name] == sureness]
+        readings = {n: one for n in names if (one := _as_a_clock(series, n, sureness))}
+        if len({(one.gaps.tobytes(), not one.fault) for one in readings.values()}) > 1:
+            best = min(readings, key=lambda name: bool(readings[name].fault))
+            fault = (
+                f"{series.name} has several clocks, which disagree on its gaps: "
+                f"{', '.join(map(repr, readings))}. Name one, as in Windows(..., time={best!r}), "
+                f"or pass {_NO_CLOCK}."
+            )
+            return Reading(series.files, fault)
+        if readings:
+            return next(iter(readings.values()))
+    return None
+
+
+def named_reading(series: Series, name: str, step: float | None) -> Reading:
+    feature = series.scalar(name, "time")
+    if step is None:
+        if (intervals := _intervals(series, name)) is None:
+            raise UsageError(f"'{name}' holds text that is no date. Name another as Windows' time.")
+        return _judged(series, name, intervals)
+    if feature.dtype.kind not in "iuf":
+        raise UsageError(f"A step needs a clock of numbers, unlike '{name}'. Drop Windows' step.")
+    gaps, size = [np.empty(0, np.int64)], len(series.records)
+    for first in range(0, size - 1, _SCAN_ROWS):  # such a clock may have a billion rows
+        times = series.read([feature], range(first, min(first + _SCAN_ROWS + 1, size)))[name]
+        gaps.append(first + breaks_where(~_is_one_step(np.diff(times), float(step))))
+    return Reading(np.concatenate(gaps))
+
+
+def _is_one_step(intervals: np.ndarray, step: float) -> np.ndarray:
+    """Half a step of slack, for jitter, calendar months and rounding in a float clock."""
+    return np.abs(intervals - step) < step / 2
+
+
+def _units(series: Series, name: str) -> set[str]:
+    """Several, if its sources differ."""
+    each = (series.said(name, some) for some in (series.metadata, *series.by_source.values()))
+    return {str(said["units"]) for said in each if "units" in said}
+
+
+def _as_a_clock(series: Series, name: str, sureness: int) -> Reading | None:
+    """None for what only looked like one: a constant, a duration, a temperature called t."""
+    if (intervals := _intervals(series, name)) is None:
+        return None
+    inner = _judged_by(series, intervals)
+    is_constant = not inner.any()
+    if is_constant and (sureness < _DECLARED or len(series.firm) > 1 or not len(inner)):
+        return None
+    reading = _judged(series, name, intervals)
+    if sureness == _NAMED and reading.fault:
+        has_a_direction = max(np.mean(inner >= 0), np.mean(inner <= 0)) >= 0.75
+        return reading if has_a_direction and words_of(name) != "t" else None
+    return reading
+
+
+def _intervals(series: Series, name: str) -> np.ndarray | None:
+    """From each row to the next; NaN beside a missing time. None for text that is no date."""
+    times, said = series.column(name), series.said(name)
+    if times.dtype.hasobject:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that NumPy converts an offset to UTC
+                times = times.astype("S").astype("M8[us]").view(np.int64)
+        except ValueError:
+            return None
+    is_missing = times == _NAT if times.dtype == np.int64 else ~np.isfinite(times)
+    for key in ("_FillValue", "missing_value"):
+        fills = np.ravel(np.array(said.get(key), object)).tolist()
+        is_missing |= np.isin(times, [fill for fill in fills if is_number(fill)])
+    if "%Y%m%d" in str(said.get("units")) or (words_of(name) == "date" and "units" not in said):
+        times = _days(times, is_missing)
+    # As integers, since a float would round nanoseconds.
+    wide = times.astype(np.float64 if times.dtype.kind == "f" else np.int64)
+    intervals = np.diff(np.where(is_missing, 0, wide)).astype(np.float64)
+    intervals[is_missing[1:] | is_missing[:-1]] = np.nan
+    return intervals
+
+
+def _days(times: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
+    """For dates that are written as numbers, such as 20200131. Others stay as they are."""
+    number, fraction = np.divmod(np.where(is_missing, 10101, times), 1)
+    year, month, day = (
+        np.int64(part) for part in (number // 10000, number // 100 % 100, number % 100)
+    )
+    if not ((year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
+        return times
+    first = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").view(np.int64)
+    return first + day + fraction
+
+
+def _judged_by(series: Series, intervals: np.ndarray) -> np.ndarray:
+    """The intervals within files or, if each file is one row, those between them."""
+    for breaks in (series.files, series.firm):
+        inner = np.delete(intervals, breaks[1:] - 1)
+        if len(inner):
+            break
+    return inner[~np.isnan(inner)]
+
+
+def _judged(series: Series, name: str, intervals: np.ndarray) -> Reading:
+    inner, clock = _judged_by(series, intervals), f"The clock '{name}' of {series.name}"
+    if len(_units(series, name)) > 1 and len(series.files) > len(series.firm):
+        return Reading(
+            series.files,
+            f"{clock} has another origin or unit in some files, so it cannot say which follow one "
+            "another. Convert with --unpack, or pass Windows(..., time=False) to break at each "
+            "file.",
+        )
+    forward = inner[inner > 0]
+    step = float(np.quantile(forward, 0.5, method="lower")) if len(forward) else 1.0
+    is_gap = ~_is_one_step(intervals, step)
+    with_step = f"Windows(..., time={name!r}, step={step:.15g}) to break wherever a step is another"
+    if (inner == 0).any():
+        cause = "repeats a time, as where the rows of several series alternate"
+        ways = f"Sort the source by series and pass Windows(..., within=FEATURE); or {with_step}"
+    elif (inner < 0).any() and len(forward):
+        cause = "goes back, so the rows are not one series"
+        ways = f"Pass Windows(..., within={name!r}) if a new one begins there; or {with_step}"
+    elif (inner < 0).any():
+        cause, ways = "runs backward", "Sort the source by time, and convert it again"
+    elif len(inner) and _is_irregular(series, inner, step, intervals):
+        cause, ways = "has no regular step", f"Pass {with_step}"
+    else:
+        return Reading(breaks_where(is_gap))
+    return Reading(series.files, f"{clock} {cause}. {ways}; or pass {_NO_CLOCK}.")
+
+
+def _is_irregular(series: Series, inner: np.ndarray, step: float, intervals: np.ndarray) -> bool:
+    """Also where a part has a longer step, and so would give no window at all."""
+    if np.mean(np.abs(inner - step) <= step / 4) < _LEAST_REGULAR:
+        return True
+    if np.mean(inner <= step / 2) > _MOST_SHORT:
+        return True
+    is_long = np.append(intervals >= 1.5 * step, False)
+    is_long[series.files - 1] = False
+    longest = np.diff(np.flatnonzero(~is_long), prepend=-1).max() - 1
+    counts = np.diff(series.files, append=len(is_long)) - 1
+    is_all_gaps = (np.add.reduceat(is_long, series.files, dtype=np.int64) == counts) & (counts > 2)
+    return bool(longest >= _MOST_GAPS_IN_A_ROW or is_all_gaps.any())
