@@ -41,7 +41,7 @@ def _with_scitfds(stored: Stored, arguments: list[str]) -> list[Snippet]:
     size = max(1, min(32, _BATCH_BYTES // max(1, stored.record_bytes - 4096)))
     arguments = [*arguments, f"batch_size={size}", "shuffle=True"]
     pairs = ["as_supervised=True"] * bool(stored.supervised_keys)
-    keras = _call("ds = scitfds.load", [*arguments, *pairs, "reshuffle_each_iteration=True"])
+    keras = _call("ds = scitfds.load", [*arguments, *pairs])
     keras += (
         "\n# model.fit(ds, epochs=10)" if pairs else "\n# For model.fit, add labels=[...] above."
     )

@@ -16,6 +16,7 @@ def _scitfds(job: Namespace) -> tf.data.Dataset:
     import scitfds
 
     options = {"batch_size": job.batch_size, "shuffle": True, "threads": job.threads}
+    options["world_size"] = 1  # under a launcher too, since `tfds.load` reads everything
     if "folder" in job:
         return scitfds.load(job.folder, getattr(job, "slice", job.split), **options)
     return scitfds.load_records(job.pattern, split=job.split, **job.records, **options)

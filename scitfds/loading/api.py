@@ -8,6 +8,7 @@ from scitfds.loading.epochs import Batches
 from scitfds.loading.finishing import BatchFunction
 from scitfds.loading.mixture import Folders, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
+from scitfds.loading.ranks import Rank
 from scitfds.loading.windows import Windows
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.slices import SplitSpec
@@ -25,8 +26,8 @@ def batches(
     block_size: int = 1,
     epochs: int | None = 1,
     drop_remainder: bool = False,
-    rank: int = 0,
-    world_size: int = 1,
+    rank: Rank = None,
+    world_size: int | None = None,
     start_step: int = 0,
     features: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
@@ -66,6 +67,8 @@ def batches(
         drop_remainder: Drop an epoch's last step if it is short. Otherwise it is dealt evenly to
             the workers, and some may get a batch of no rows.
         rank, world_size: This worker, and how many there are. All take the same number of steps.
+            `rank="auto"` takes both from the launcher, such as torchrun, srun or mpirun. A process
+            that is one of several must say this, or `world_size=1` for every example.
         start_step: Continue from this step, counted over all epochs, without reading the earlier.
         features: Decode only these. Nested names are joined with "/".
         labels: Yield `(features, labels)` dicts, with these as the labels.
@@ -88,7 +91,7 @@ def batches(
         storage_options: For a URL: the keyword arguments of `obstore.store.from_url`.
         cache_dir: A folder on a local disk, for copies of what is read. Processes may share it.
         cache_size: The most bytes in it. Default: four fifths of the room on its disk.
-        reshuffle_each_iteration: False makes every loop repeat the same epochs, as in `load`.
+        reshuffle_each_iteration: False makes every loop repeat the same epochs.
         map: `f(batch, rng)`, whose result is yielded instead. It runs last, on the loader's
             threads. `rng` is a NumPy generator that follows from seed, step and rank.
     """

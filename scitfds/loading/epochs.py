@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from scitfds.loading.finishing import Batch, BatchFunction, Finisher
 from scitfds.loading.mixture import Folders, Mixture
 from scitfds.loading.options import Options
 from scitfds.loading.order import Passes
+from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import Request, leaves_in
+from scitfds.loading.states import State, States
+from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import ragged
-from scitfds.support.arguments import whole_number
 from scitfds.support.types import Values
 
 
@@ -25,85 +27,92 @@ class Batches:
     """Each `for` over it is the next epoch, or the next `epochs` of them."""
 
     def __init__(
-        self, folders: Folders, split: SplitSpec, options: Options, function: BatchFunction | None
+        self,
+        folders: Folders,
+        split: SplitSpec,
+        options: Options,
+        function: BatchFunction | None,
+        builds: Sequence[str] = (),
     ) -> None:
+        """`builds` are those of the batches that these are a copy of."""
         if function is not None and not callable(function):
             raise UsageError(f"map must be a function of (batch, rng). Got {function!r}.")
-        self._arguments, self._function = (folders, split, options, function), function
         self._mixture = mixture = Mixture.open(folders, split, options.memory_budget)
+        self._arguments = folders, split, options, function, builds_of(mixture.datasets, builds)
+        self._function = function
         request = Request([f.path for f in mixture.features], mixture.supervised_keys, options)
         self._finisher = finisher = Finisher(request, mixture.features)
         mixture.check_readable(
             finisher.features, every=options.features is None and not options.as_supervised
         )
-        wanted = finisher.features, finisher.lookups, mixture.windows(options.windows)
+        self._windows = mixture.windows(options.windows)
+        wanted = finisher.features, finisher.lookups, self._windows
         self.feed = Feed(mixture.records, *wanted, options, mixture)
         self._batch_bytes = 0  # the most that a batch has taken
         self._passes, self._step = Passes(self.feed.schedule), options.start_step
-        self._latest_pass = 0
+        self._latest_pass, self._made_in, self._progress = 0, os.getpid(), Progress()
 
     def __len__(self) -> int:
         """The batches that the next `for` gives."""
         if self.feed.schedule.stop_step is None:
             raise TypeError("With epochs=None the batches have no end, and so no len().")
+        self._catch_up()
         return len(self._passes.upcoming)
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[Batch]:
+        options = self.feed.options
+        options.share.confirm(options.rank, options.world_size)
+        check_own_share(options, is_copy=self._made_in != os.getpid())
+        self._catch_up()
+        if not this_worker():
+            self._progress.write(0, 0)
         steps = self._passes.begin()
         self._step, self._latest_pass = steps.start, self._latest_pass + 1
         return self._run(steps.start, steps.stop, self._latest_pass)
 
-    def state_dict(self) -> dict[str, int | str]:
+    def state_dict(self) -> State:
         """Where the latest loop stands, as plain JSON. It is the same on every rank."""
-        content = {"content": self._mixture.digest, "selection": self.feed.schedule.sampler.digest}
-        return {"step": self._step, **self._order(), **content}
+        if self._catch_up() and self._step % self.feed.schedule.steps_per_epoch:
+            raise UsageError(
+                "A DataLoader's worker reads ahead of your loop, so the batches cannot say where "
+                "that stands in mid-epoch. Use num_workers=0, or resume with start_step."
+            )
+        return self._states().at(self._step)
 
     def load_state_dict(self, state: Mapping[str, int | str]) -> None:
         """Makes the next `for` continue where `state_dict` was taken."""
-        if not isinstance(state, Mapping) or not {"step", *self._order()} <= state.keys():
-            raise UsageError("This is not the state_dict() of scitfds.batches. Pass that.")
-        # The first release saved neither, and only a manifest tells what a dataset holds.
-        if state.get("selection", "") != self.feed.schedule.sampler.digest:
-            raise UsageError(
-                "The state was saved with another subset, other weights or other shares, so these "
-                "batches would not continue it. Use the same, or start anew."
-            )
-        for name, ours in self._order().items():
-            if state[name] != ours:
-                raise UsageError(
-                    f"The state was saved with {name} = {state[name]!r}, and these batches have "
-                    f"{ours!r}, so they would not continue it. Use the same, or start anew."
-                )
-        if len({state.get("content", ""), self._mixture.digest} - {""}) > 1:
-            raise UsageError(
-                f"The state was saved on another dataset called {self._mixture.name}, or on "
-                "another build of it. Use the same, or start anew."
-            )
-        self._step = self._passes.next_start = whole_number("step", state["step"], 0)  # type: ignore[arg-type]
+        self._step = self._passes.next_start = self._states().step_of(state)
         self._latest_pass += 1
+        self._progress.write(0, 0)
 
-    def __reduce__(self) -> tuple[type["Batches"], tuple[object, ...], dict[str, object]]:
-        return Batches, self._arguments, {"_step": self._step, "_passes": self._passes}
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        self._catch_up()
+        place = self._step, self._passes.next_start, self._made_in, self._progress
+        return reopened, (Batches._copy, self._arguments, *place)
 
-    def _order(self) -> dict[str, int | str]:
-        """All that decides which examples a step holds."""
-        options, schedule, split = self.feed.options, self.feed.schedule, self._arguments[1]
-        return {
-            "dataset": self._mixture.name,
-            "split": str(split),
-            "examples": schedule.size,
-            "windows": str(options.windows),
-            "batch_size * world_size": schedule.global_batch,
-            "drop_remainder": bool(options.drop_remainder),
-            "shuffle": bool(options.shuffle),
-            "seed": options.seed,
-            "block_size": options.block_size,
-        }
+    @classmethod
+    def _copy(
+        cls, arguments: tuple, step: int, next_start: int, made_in: int, progress: Progress
+    ) -> "Batches":
+        copy = cls(*arguments)
+        copy._step, copy._passes.next_start = step, next_start
+        copy._made_in, copy._progress = made_in, progress
+        return copy
+
+    def _states(self) -> States:
+        return States(self._mixture, self.feed.schedule, self._windows)
+
+    def _catch_up(self) -> bool:
+        """True if the latest loop was that of a copy in a `DataLoader`'s worker."""
+        if reached := self._progress.read():
+            self._step, self._passes.next_start = reached
+        return reached is not None and not this_worker()
 
     def _run(self, step: int, stop: int, number: int) -> Iterator[Batch]:
+        is_in_worker = this_worker() is not None
         while step < stop:
             planned_for, owner = self._batch_bytes, os.getpid()
             with contextlib.closing(self._start(step, stop)) as results:
@@ -114,6 +123,8 @@ class Batches:
                         if number == self._latest_pass:
                             self._step = step
                             self._passes.reach(step - 1)
+                            if is_in_worker:
+                                self._progress.write(step, self._passes.next_start)
                         yield batches.pop()
                     # Start again after a fork, which leaves the threads behind, or if batches grew.
                     if os.getpid() != owner or self._batch_bytes > 1.5 * planned_for:

@@ -7,8 +7,9 @@ from typing import TypeAlias
 import numpy.typing as npt
 
 from scitfds.errors import UsageError
+from scitfds.loading.ranks import Share
 from scitfds.loading.windows import Windows
-from scitfds.support.arguments import whole_number
+from scitfds.support.arguments import switch, whole_number
 from scitfds.support.machine import usable_cores
 from scitfds.transforms.base import Transform
 
@@ -49,13 +50,16 @@ class Options:
     threads: int | None = None
     prefetch: int | None = None
     memory_budget: int = DEFAULT_MEMORY_BUDGET
-    reshuffle_each_iteration: bool = False
+    reshuffle_each_iteration: bool = True
+    share: Share = Share(0, 1)  # noqa: RUF009  # what rank and world_size were worked out from
 
     @classmethod
     def of(cls, arguments: Mapping[str, object]) -> "Options":
-        """From a function's `locals()`."""
-        known = {k: v for k, v in arguments.items() if k in cls.__dataclass_fields__}
-        return cls(**known)  # type: ignore[arg-type]
+        """From the `locals()` of a function that the user called."""
+        known = {k: v for k, v in arguments.items() if k in NAMES}
+        share = Share(arguments.get("rank"), arguments.get("world_size"))  # type: ignore[arg-type]
+        known["rank"], known["world_size"] = share.resolved()
+        return cls(**known, share=share)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         least = dict.fromkeys(("batch_size", "block_size", "world_size", "memory_budget"), 1)
@@ -64,9 +68,9 @@ class Options:
         least |= {name: low for name, low in optional.items() if getattr(self, name) is not None}
         for name, low in least.items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), low))
-        if self.rank >= self.world_size:
-            raise UsageError(f"rank must be below world_size={self.world_size}. Got {self.rank}.")
-        if self.engine not in ("auto", "indexed", "graph"):
+        for name in (field.name for field in dataclasses.fields(self) if field.type is bool):
+            object.__setattr__(self, name, switch(name, getattr(self, name)))
+        if not isinstance(self.engine, str) or self.engine not in ("auto", "indexed", "graph"):
             raise UsageError(f"engine must be 'auto', 'indexed' or 'graph'. Got {self.engine!r}.")
         if self.as_supervised and self.labels is not None:
             raise UsageError("Give either as_supervised or labels, not both.")
@@ -97,3 +101,6 @@ class Options:
         working = max(1, min(self.num_threads, (room + 1) // 2))
         ready = min(self.num_threads, room - working) if self.prefetch is None else self.prefetch
         return working, ready
+
+
+NAMES = Options.__dataclass_fields__.keys() - {"share"}

@@ -1,6 +1,5 @@
 """`scitfds.data_source`."""
 
-import functools
 import importlib
 import operator
 from collections.abc import Callable, Sequence
@@ -11,10 +10,10 @@ import numpy as np
 from scitfds.loading import plain_decoding
 from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
+from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.request import matching
-from scitfds.storage.locating import StorageOptions, path_of
+from scitfds.storage.locating import StorageOptions
 from scitfds.storage.schema import Feature
-from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
@@ -38,23 +37,22 @@ def data_source(
 
     Grain and PyTorch's DataLoader take it, in worker processes too. It needs no TensorFlow.
     """
-    (first, *others), _, cache = Folders.of(name, data_dir, storage_options, cache_dir, cache_size)
-    return DataSource(first, split, features, *others, cache=cache)
+    folders = Folders.of(name, data_dir, storage_options, cache_dir, cache_size)
+    return DataSource(folders, split, features)
 
 
 class DataSource:
     def __init__(
         self,
-        folder: PathLike,
+        folders: Folders,
         split: SplitSpec,
         features: Sequence[str] | None,
-        *others: PathLike,
-        cache: CacheFolder | None = None,
+        builds: Sequence[str] = (),
     ) -> None:
-        paths = [path_of(one) for one in (folder, *others)]
-        first, *rest = (str(path) if isinstance(path, Path) else path for path in paths)
-        self._folder, self._cache, self._arguments = first, cache, (first, split, features, *rest)
-        stored = Mixture.open(Folders(paths, None, cache), split, DEFAULT_MEMORY_BUDGET)
+        """`builds` are those of the source that this is a copy of."""
+        stored = Mixture.open(folders, split, DEFAULT_MEMORY_BUDGET)
+        self._arguments = folders, split, features, builds_of(stored.datasets, builds)
+        self._folder = folders.paths[0]
         self._records, self._features = stored.records, stored.features
         if features is not None:
             by_path = {feature.path: feature for feature in stored.features}
@@ -83,12 +81,14 @@ class DataSource:
             decoded.append(nests.nest(values))
         return decoded
 
-    def __reduce__(self) -> tuple[Callable[..., "DataSource"], tuple[object, ...]]:
-        return functools.partial(DataSource, cache=self._cache), self._arguments
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return reopened, (DataSource, *self._arguments)
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it holds no address.
-        return f"DataSource{self._arguments!r}"
+        folders, split, features, _ = self._arguments
+        first, *rest = (str(path) if isinstance(path, Path) else path for path in folders.paths)
+        return f"DataSource{(first, split, features, *rest)!r}"
 
 
 def decode_record(

@@ -10,12 +10,15 @@ from etils import epath
 from scitfds.errors import UsageError
 from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
+from scitfds.loading.ranks import Rank
 from scitfds.loading.windows import Windows
+from scitfds.loading.workers import check_own_share
 from scitfds.storage import locating, manifest
 from scitfds.storage.locating import INFO_FILE, StorageOptions
 from scitfds.storage.remote import RemotePath
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
+from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
 from scitfds.tf import graph, indexed
 from scitfds.tf.shaping import Shaper
@@ -33,8 +36,8 @@ def load(
     block_size: int = 1,
     epochs: int | None = 1,
     drop_remainder: bool = False,
-    rank: int = 0,
-    world_size: int = 1,
+    rank: Rank = None,
+    world_size: int | None = None,
     start_step: int = 0,
     features: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
@@ -54,10 +57,11 @@ def load(
     storage_options: StorageOptions = None,
     cache_dir: PathLike | None = None,
     cache_size: int | None = None,
-    reshuffle_each_iteration: bool = False,
+    reshuffle_each_iteration: bool = True,
 ) -> tf.data.Dataset:
     """`scitfds.batches` as a `tf.data.Dataset`: the same examples in the same order.
 
+    Each pass over it is the next epoch, as `model.fit(epochs=...)` needs.
     The arguments are those of `scitfds.batches`, but for these.
 
     Args:
@@ -67,11 +71,11 @@ def load(
         engine: "indexed", or "graph" for a pipeline without Python, as tf.data service needs.
             "auto" takes the graph for TPUs, and for gs:// and s3:// where TensorFlow can read
             them and no option needs the other.
-        reshuffle_each_iteration: Make each pass over the dataset the next epoch, as
-            `model.fit(epochs=...)` needs. Otherwise every pass repeats the first.
     """
     options = Options.of(locals())
-    is_plain = not (windows or options.picks_examples or cache_dir or storage_options)
+    check_place(data_dir, storage_options)
+    check_own_share(options, is_copy=False)
+    is_plain = not (windows or options.picks_examples or storage_options) and cache_dir is None
     is_one = not isinstance(name, list | tuple | Mapping) or len(name) == 1
     if engine == "graph" or (engine == "auto" and is_plain and is_one):
         name, data_dir = _for_tensorflow(name, data_dir)

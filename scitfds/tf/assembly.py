@@ -3,28 +3,22 @@
 import math
 import weakref
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
 
 from scitfds.loading.options import Options
-from scitfds.loading.order import Passes, Schedule
+from scitfds.loading.order import Schedule
 from scitfds.loading.request import Nest
+from scitfds.tf.passes import DatasetPasses
+from scitfds.tf.python_op import traced
 from scitfds.tf.transforms.base import Batched
 
-P = ParamSpec("P")
-R = TypeVar("R")
 _assembled: weakref.WeakValueDictionary[int, tf.data.Dataset] = weakref.WeakValueDictionary()
 
 
 def keeps_no_batches(dataset: tf.data.Dataset) -> bool:
     """True for a dataset of our own, to which the user has added no stage."""
     return id(dataset) in _assembled
-
-
-def traced(function: Callable[P, R]) -> Callable[P, R]:
-    """Keeps AutoGraph off our code: it is slow, and would bury our errors in its own."""
-    return tf.autograph.experimental.do_not_convert(function)
 
 
 def with_batch_size(batch: "Nest[Batched]", options: Options) -> "Nest[Batched]":
@@ -42,6 +36,7 @@ def assemble(
     steps: tf.data.Dataset,
     make_batch: Callable[..., "Nest[Batched]"] | None,
     schedule: Schedule,
+    passes: DatasetPasses,
     record_bytes: int,
 ) -> tf.data.Dataset:
     """Maps `make_batch` over `steps`, with as many batches under way as the budget allows."""
@@ -52,12 +47,9 @@ def assemble(
     working, ready = options.in_flight(example_bytes * options.batch_size)
     if make_batch:
         dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
-    count = len(Passes(schedule).upcoming) if options.epochs else tf.data.INFINITE_CARDINALITY
-    # After a start in mid-epoch, later passes are longer than the first.
-    if not (options.reshuffle_each_iteration and options.epochs) or count == schedule.stop_step:
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     if ready:
         dataset = dataset.prefetch(ready)
+    dataset = passes.counted(dataset)
     settings = tf.data.Options()
     # The autotuner would override the budget, and freeing its iterator can block for seconds.
     settings.autotune.enabled = False
@@ -66,7 +58,7 @@ def assemble(
     policy = tf.data.experimental.AutoShardPolicy
     sharded = options.world_size > 1
     settings.experimental_distribute.auto_shard_policy = policy.OFF if sharded else policy.DATA
-    dataset = dataset.with_options(settings)
+    dataset = passes.sized(dataset.with_options(settings))
     _assembled[id(dataset)] = dataset
     return dataset
 

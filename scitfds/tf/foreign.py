@@ -8,13 +8,17 @@ import tensorflow as tf
 from scitfds.errors import UsageError
 from scitfds.formats.tfrecord import RecordOptions, compression_of
 from scitfds.formats.tfrecord.keys import KeyCensus, count_keys
-from scitfds.formats.tfrecord.layouts import schema_of
+from scitfds.formats.tfrecord.layouts import Schema, schema_of
 from scitfds.loading.foreign_sources import Spans, count_records, open_source
-from scitfds.loading.options import Options
+from scitfds.loading.gaps import starts_in
+from scitfds.loading.options import NAMES, Options
+from scitfds.loading.series import Series
 from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.loading.workers import check_own_share
+from scitfds.support.arguments import switch
 from scitfds.tf import graph, indexed
 from scitfds.tf.foreign_files import Pattern, Split, record_files, resolve
-from scitfds.tf.foreign_shaping import ForeignShaper, Spec, parse_spec
+from scitfds.tf.foreign_shaping import ForeignShaper, Spec, parse_spec, plain_features
 
 __all__ = ["compression_of", "load_records", "record_files"]
 
@@ -47,22 +51,26 @@ def load_records(
         scan_all: Read every record first, instead of trusting a sample.
         **options: Any other option of `scitfds.load`, but `data_dir`.
     """
-    for name in options.keys() - Options.__dataclass_fields__.keys():
+    for name in options.keys() - NAMES:
         raise UsageError(f"load_records has no option '{name}'. See help(scitfds.load_records).")
     settings = Options.of({"batch_size": batch_size, **options})
+    check_own_share(settings, is_copy=False)
+    scan_all = switch("scan_all", scan_all)
     record_options = RecordOptions(layout, {}, label_offset, scan_all)
     wanted, parsers = parse_spec({} if spec is None else spec)
     chosen = resolve(pattern, split, test_fraction)
     found = count_keys(chosen.paths, whole=scan_all)
-    shaper = ForeignShaper(schema_of(found, record_options, wanted), parsers, spec or {}, settings)
+    schema = schema_of(found, record_options, wanted)
+    shaper = ForeignShaper(schema, parsers, spec or {}, settings)
 
     is_remote = any("://" in path for path in chosen.paths)
     in_graph = settings.engine == "graph" or is_remote
     in_graph = in_graph or (settings.engine == "auto" and graph.is_needed())
     source = None if in_graph else open_source(chosen.paths, found, settings.memory_budget // 2)
     if source is not None:
-        spans = Spans(source, chosen.spans(source.counts))
-        return indexed.pipeline(spans, shaper, settings, _windows(spans, settings.windows))
+        spans = Spans(source, parts := chosen.spans(source.counts))
+        windows = _windows(spans, parts, schema, settings.windows)
+        return indexed.pipeline(spans, shaper, settings, windows)
     if settings.engine == "indexed" or settings.windows or settings.block_size > 1:
         raise UsageError(
             "engine='indexed', windows and block_size need random access: local files that are "
@@ -84,9 +92,12 @@ def _file_ranges(chosen: Split, found: KeyCensus) -> list[graph.FileRange]:
     return [piece for span in spans for piece in graph.cut(files, *span)]
 
 
-def _windows(spans: Spans, windows: Windows | None) -> WindowIndex | None:
+def _windows(
+    spans: Spans, parts: list[tuple[int, int]], schema: Schema, windows: Windows | None
+) -> WindowIndex | None:
     if windows is None:
         return None
-    if windows.time is not None:
-        raise UsageError("In load_records, windows break only between files. Drop time and step.")
-    return WindowIndex(np.unique(spans.file_starts()), len(spans), windows)
+    firm = np.unique(np.cumsum([0, *(stop - start for start, stop in parts[:-1])]))
+    files = np.unique(spans.file_starts())
+    series = Series("these records", spans, plain_features(schema), firm, files)
+    return WindowIndex(starts_in(series, windows, windows.marks), len(spans), windows)

@@ -15,10 +15,11 @@ from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
 from scitfds.loading.options import Options
 from scitfds.loading.request import Nest
+from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.examples import LIST_TYPES
 from scitfds.support.nests import KeyPath
 from scitfds.tf.leaves import Leaf
-from scitfds.tf.shaping import Shaper
+from scitfds.tf.shaping import Shaper, feature_of
 from scitfds.tf.transforms.base import Batched
 from scitfds.transforms.base import Lookup
 
@@ -97,6 +98,12 @@ class ForeignShaper(Shaper):
             parser = self._parsers.get(name)
             features[name,] = value if parser is None else _parsed(name, parser, value)
         return super().finish(features, first_turn, rows, fused, allow_python)
+
+
+def plain_features(schema: Schema) -> list[Feature]:
+    """The keys that every record has in one shape, as the NumPy core reads them."""
+    plain = (c for c in schema.columns.values() if not _is_counted(c))
+    return [feature_of(_leaf(key, column)) for column in plain for key in column.keys]
 
 
 def _is_counted(column: Column) -> bool:

@@ -13,15 +13,16 @@ from scitfds.errors import UsageError
 from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule
 from scitfds.loading.request import Nest
-from scitfds.tf.assembly import assemble, traced, with_batch_size
+from scitfds.tf.assembly import assemble, with_batch_size
 from scitfds.tf.parsing import parse_batch
+from scitfds.tf.passes import DatasetPasses
+from scitfds.tf.python_op import traced
 from scitfds.tf.shaping import Shaper
 from scitfds.tf.transforms.base import Batched
 
 _OPEN_FILES = 16
 _FILE_BUFFER_BYTES = 256 << 10
 _MAX_SHUFFLE_RECORDS = 1 << 20
-_MOST_EPOCHS = 1 << 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +58,13 @@ def pipeline(
             "subset, weights, balance and origin need random access: use uncompressed files "
             "and engine='indexed'."
         )
+    is_distributed = is_needed() or tf.distribute.has_strategy()
+    if options.start_step and options.reshuffle_each_iteration and is_distributed:
+        raise UsageError(
+            "Under a strategy, the graph engine cannot tell Keras's look at one batch from a pass, "
+            "and would skip the resumed steps. Ask for all the epochs in one call, with "
+            "reshuffle_each_iteration=False."
+        )
     schedule = Schedule(sum(file.take for file in files), options)
     steps = schedule.steps_per_epoch
     last = schedule.share(steps - 1, options.rank)
@@ -80,30 +88,15 @@ def pipeline(
         batch = shaper.finish(parse_batch(shaper.leaves, records), first_turn, tf.size(records))
         return with_batch_size(batch, options)
 
-    first_epoch, skipped = divmod(options.start_step, steps)
-    if options.epochs is None:
-        epochs = tf.data.Dataset.counter(first_epoch)
-    else:
-        epochs = tf.data.Dataset.range(first_epoch, options.epochs)
-    if options.reshuffle_each_iteration:
-        epochs = _from_a_new_start(epochs, options)
-    batches = epochs.flat_map(traced(epoch_batches)).skip(skipped)
+    def batches_of_a_pass(start: tf.Tensor, stop: tf.Tensor) -> tf.data.Dataset:
+        epochs = tf.data.Dataset.range(start // steps, stop // steps)
+        return epochs.flat_map(traced(epoch_batches)).skip(start % steps)
+
+    passes = DatasetPasses(schedule, allow_python=False)
+    batches = passes.steps().flat_map(traced(batches_of_a_pass))
     # The other half is for the shuffle buffer.
     half = dataclasses.replace(options, memory_budget=max(1, options.memory_budget // 2))
-    return assemble(batches, make_batch, Schedule(schedule.size, half), record_bytes)
-
-
-def _from_a_new_start(epochs: tf.data.Dataset, options: Options) -> tf.data.Dataset:
-    """A graph cannot count its passes, so each draws its first epoch. The draws follow the seed."""
-    if options.start_step:
-        raise UsageError(
-            "The graph engine cannot resume with reshuffle_each_iteration. Ask for all the epochs "
-            "in one call instead."
-        )
-    starts = tf.data.Dataset.random(options.seed % (2**31 - 1) + 1, rerandomize_each_iteration=True)
-    return starts.take(1).flat_map(
-        traced(lambda start: epochs.map(traced(lambda epoch: epoch + start % _MOST_EPOCHS)))
-    )
+    return assemble(batches, make_batch, Schedule(schedule.size, half), passes, record_bytes)
 
 
 def _shuffled_batches(

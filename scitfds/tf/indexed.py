@@ -11,24 +11,19 @@ from scitfds.loading.decoding import is_one_span
 from scitfds.loading.feed import Feed
 from scitfds.loading.mixture import Mixture
 from scitfds.loading.options import Options
-from scitfds.loading.order import Passes
 from scitfds.loading.request import Nest
 from scitfds.loading.windows import WindowIndex
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import RECORD
-from scitfds.support.console import warn
-from scitfds.tf.assembly import assemble, traced, with_batch_size
+from scitfds.tf.assembly import assemble, with_batch_size
 from scitfds.tf.parsing import parse_batch
-from scitfds.tf.python_op import python_op
+from scitfds.tf.passes import DatasetPasses
+from scitfds.tf.python_op import python_op, traced
 from scitfds.tf.shaping import Shaper, feature_of
 from scitfds.tf.transforms.base import Batched
 
 _MAX_SLICED_RANK = 8  # TensorFlow's limit
-_REPEATS = (
-    "This dataset is being read a second time, in the same shuffled order. For a new order in "
-    "each pass, as model.fit(epochs=...) needs, load it with reshuffle_each_iteration=True."
-)
 
 
 def pipeline(
@@ -44,26 +39,15 @@ def pipeline(
     features, lookups = [*map(feature_of, simple), *[RECORD] * bool(others)], shaper.lookups()
     feed = Feed(records, features, lookups, windows, options, mixture)
     options = dataclasses.replace(options, threads=feed.options.threads)
-    schedule, passes = feed.schedule, Passes(feed.schedule)
+    schedule, passes = feed.schedule, DatasetPasses(feed.schedule, allow_python=True)
     span = () if windows is None else (windows.length,)
     like = list(map(np.asarray, feed.like))
     together = feed.steps_a_call(feed.source.example_bytes * options.batch_size)
     if any(len(span) + array.ndim > _MAX_SLICED_RANK for array in like):
         together = 1
-    has_ended = has_warned = False
-
-    def begin() -> list[np.ndarray]:
-        nonlocal has_warned
-        if has_ended and not (has_warned or options.reshuffle_each_iteration):
-            has_warned = True
-            warn(_REPEATS)
-        steps = passes.begin()
-        return [np.array([steps.start, steps.stop], np.int64)]
 
     def read(first: np.ndarray, stop: np.ndarray) -> list[np.ndarray]:
         """For some steps: their first turns, their bounds in the arrays, and the arrays."""
-        nonlocal has_ended
-        has_ended = has_ended or bool(first + together >= stop)
         draw = schedule.draw(steps := range(int(first), min(int(first) + together, int(stop))))
         values = draw.first_turns, draw.bounds, *feed.read(steps, draw.examples)
         return list(map(np.asarray, values))
@@ -93,24 +77,20 @@ def pipeline(
         first_turns, _, *arrays = read_op(first, stop)
         return make_batch(first_turns[0], *arrays)
 
-    def calls_of_a_pass(_: tf.Tensor) -> tf.data.Dataset:
-        start, stop = passes.upcoming.start, passes.upcoming.stop
-        if schedule.is_random or options.reshuffle_each_iteration:
-            start, stop = tf.unstack(python_op(begin, [], [tf.int64])[0], 2)
-        firsts = tf.data.Dataset.range(start, stop, together)
-        return firsts.map(traced(lambda first: (first, tf.cast(stop, tf.int64))))
+    def calls_of_a_pass(start: tf.Tensor, stop: tf.Tensor) -> tf.data.Dataset:
+        return tf.data.Dataset.range(start, stop, together).map(traced(lambda first: (first, stop)))
 
-    calls = tf.data.Dataset.range(1).flat_map(traced(calls_of_a_pass))
+    calls = passes.steps().flat_map(traced(calls_of_a_pass))
     example_bytes = feed.source.example_bytes
     if together == 1:
-        return assemble(calls, read_and_make_batch, schedule, example_bytes)
+        return assemble(calls, read_and_make_batch, schedule, passes, example_bytes)
     results = calls.map(traced(read_op), options.num_threads, True).prefetch(1)
     if others or options.transforms or options.dtype or windows:
         steps = results.flat_map(traced(functools.partial(_each_step, lambda *step: step)))
-        return assemble(steps, make_batch, schedule, example_bytes)
+        return assemble(steps, make_batch, schedule, passes, example_bytes)
     # With nothing left to compute, each further stage would only be a cost.
     batches = results.flat_map(traced(functools.partial(_each_step, make_batch)))
-    return assemble(batches, None, schedule, example_bytes)
+    return assemble(batches, None, schedule, passes, example_bytes)
 
 
 def _each_step(

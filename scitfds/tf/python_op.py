@@ -10,15 +10,23 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
+P = ParamSpec("P")
+R = TypeVar("R")
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 20.0
 
 _running: set[int] = set()
 _last_call: dict[int, float] = {}  # by process: a forked child has none of our threads
+
+
+def traced(function: Callable[P, R]) -> Callable[P, R]:
+    """Keeps AutoGraph off our code: it is slow, and would bury our errors in its own."""
+    return tf.autograph.experimental.do_not_convert(function)
 
 
 def python_op(

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import scitfds
-from scitfds import ScitfdsError, ScitfdsWarning
+from scitfds import ScitfdsError
 from scitfds.storage.slices import SplitSize, resolve
 from scitfds.support import nests
 from scitfds.transforms import Log1p
@@ -158,47 +158,3 @@ def test_nested_names_and_text(batches):
     (batch,) = batches("test", batch_size=99)
     assert list(nests.flatten(batch["more"])) == [("name",), ("weight",)]
     assert batch["more"]["name"].tolist() == [b"n%d" % n for n in batch["id"]]
-
-
-def test_load_can_reshuffle_each_pass(load, ids, engine):
-    dataset = load(shuffle=True, reshuffle_each_iteration=True, engine=engine)
-    first, second = flat(dataset), flat(dataset)
-    assert first != second and sorted(first) == sorted(second) == [*range(103)]
-    assert len(dataset) == 11
-    if engine == "indexed":
-        assert first + second == sum(ids(shuffle=True, epochs=2), [])  # noqa: RUF017
-
-
-def test_load_warns_once_when_it_repeats_an_order(load, recwarn):
-    plain, shuffled = load(), load(shuffle=True)
-    assert flat(plain) == flat(plain)
-    first = flat(shuffled)
-    recwarn.list[:] = [warning for warning in recwarn if warning.category is ScitfdsWarning]
-    assert not recwarn.list
-    assert flat(shuffled) == flat(shuffled) == first
-    (warning,) = recwarn
-    assert warning.category is ScitfdsWarning and "reshuffle_each_iteration" in str(warning.message)
-
-
-def test_keras_gets_a_new_order_in_each_epoch(load):
-    seen = []
-
-    class Recorder(tf.keras.Model):
-        def call(self, ids):
-            return ids
-
-        def train_step(self, batch):
-            seen.extend(batch["id"].numpy().tolist())
-            return {}
-
-    model = Recorder()
-    model.compile(run_eagerly=True)
-    model.fit(
-        load(shuffle=True, features=["id"], reshuffle_each_iteration=True),
-        epochs=3,
-        verbose=0,
-        shuffle=False,
-    )
-    orders = np.reshape(seen, (3, 103))
-    assert (np.sort(orders) == np.arange(103)).all()
-    assert len(np.unique(orders, axis=0)) == 3

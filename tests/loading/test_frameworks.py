@@ -20,12 +20,15 @@ import json, warnings
 import scitfds, torch
 import torch.distributed as dist
 
+options = dict(data_dir=sys.argv[1], batch_size=6, shuffle=True, features=["id", "y"])
+try:
+    scitfds.batches("made", **options)
+    sys.exit("every rank got the same examples")
+except scitfds.ScitfdsError as error:
+    assert 'rank="auto"' in str(error)
+batches = scitfds.batches("made", rank="auto", **options)
 dist.init_process_group("gloo")
 rank = dist.get_rank()
-batches = scitfds.batches(
-    "made", data_dir=sys.argv[1], batch_size=6, shuffle=True, rank=rank, world_size=2,
-    features=["id", "y"],
-)
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
 optimizer = torch.optim.SGD(model.parameters(), 0.5)
 epochs = []

@@ -149,8 +149,7 @@ def test_windows_break_between_files(tmp_path):
         return np.hstack([batch["past"]["n"], batch["future"]["n"]]).tolist()
 
     assert pairs() == [[0, 1], [1, 2], [3, 4], [4, 9], [9, 10]]
-    with pytest.raises(UsageError, match="only between files"):
-        pairs(time="n", step=1)
+    assert pairs(time="n", step=1) == [[0, 1], [1, 2], [2, 3], [3, 4], [9, 10]]
 
 
 @pytest.fixture

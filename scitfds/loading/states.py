@@ -1,0 +1,95 @@
+"""What `state_dict` saves, and whether a loader would continue a saved run."""
+
+import ast
+import re
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from scitfds.errors import UsageError
+from scitfds.loading.mixture import Mixture
+from scitfds.loading.order import Schedule
+from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.support.arguments import whole_number
+
+State: TypeAlias = dict[str, int | str]
+_SAME_OR_ANEW = "Use the same, or start anew."
+# States once named their windows by the arguments.
+_SPELT = re.compile(r"Windows\(back=(.+), ahead=(.+), stride=(.+), time=(.+), step=(.+)\)")
+
+
+class _WithoutSearch(Windows):
+    """What those arguments meant then: no clock, unless the user or the builder had named one."""
+
+    finds_clock = False
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"^np\.\w+", "", text)
+
+
+class States(NamedTuple):
+    mixture: Mixture
+    schedule: Schedule
+    windows: WindowIndex | None
+
+    def at(self, step: int) -> State:
+        content = {"content": self.mixture.digest, "selection": self.schedule.sampler.digest}
+        windows = {"windows": "None" if self.windows is None else self.windows.digest}
+        return {"step": step, **self._order(), **content, **windows}
+
+    def step_of(self, state: Mapping[str, int | str]) -> int:
+        if (
+            not isinstance(state, Mapping)
+            or not {"step", "windows", *self._order()} <= state.keys()
+        ):
+            raise UsageError("This is not the state_dict() of scitfds.batches. Pass that.")
+        # The first release saved neither, and only a manifest tells what a dataset holds.
+        if state.get("selection", "") != self.schedule.sampler.digest:
+            raise UsageError(
+                "The state was saved with another subset, other weights or other shares, so these "
+                f"batches would not continue it. {_SAME_OR_ANEW}"
+            )
+        if not self._has_windows(str(state["windows"])):
+            raise UsageError(
+                "The state was saved with other windows, or with windows that break at other rows, "
+                f"so these batches would not continue it. {_SAME_OR_ANEW} An earlier release broke "
+                "them as Windows(..., time=False, within=False) does, unless it was told a clock."
+            )
+        for name, ours in self._order().items():
+            if state[name] != ours:
+                raise UsageError(
+                    f"The state was saved with {name} = {state[name]!r}, and these batches have "
+                    f"{ours!r}, so they would not continue it. {_SAME_OR_ANEW}"
+                )
+        if len({state.get("content", ""), self.mixture.digest} - {""}) > 1:
+            raise UsageError(
+                f"The state was saved on another dataset called {self.mixture.name}, or on "
+                f"another build of it. {_SAME_OR_ANEW}"
+            )
+        return whole_number("step", state["step"], 0)  # type: ignore[arg-type]
+
+    def _has_windows(self, saved: str) -> bool:
+        if self.windows is None:
+            return saved == "None"
+        if (spelt := _SPELT.fullmatch(saved)) is None:
+            return saved == self.windows.digest
+        try:
+            back, ahead, stride, time, step = map(ast.literal_eval, map(_plain, spelt.groups()))
+            theirs = self.mixture.windows(_WithoutSearch(back, ahead, stride, time, step, False))
+        except (ValueError, SyntaxError):
+            return False
+        return theirs is not None and theirs.digest == self.windows.digest
+
+    def _order(self) -> State:
+        """All that decides which examples a step holds."""
+        options = self.schedule.options
+        return {
+            "dataset": self.mixture.name,
+            "split": str(self.mixture.split),
+            "examples": self.schedule.size,
+            "batch_size * world_size": self.schedule.global_batch,
+            "drop_remainder": options.drop_remainder,
+            "shuffle": options.shuffle,
+            "seed": options.seed,
+            "block_size": options.block_size,
+        }
