@@ -128,10 +128,11 @@ def altered_descriptions(folder: Location, stored: Manifest) -> Iterator[tuple[s
     if stored.xxh128 not in ("", stored.digest):
         yield FILENAME, "altered"
     for name, digest in stored.files.items():
-        if not (folder / name).is_file():
+        try:
+            if file_xxh128(folder / name) != digest:
+                yield name, "altered"
+        except (FileNotFoundError, IsADirectoryError):
             yield name, "missing"
-        elif file_xxh128(folder / name) != digest:
-            yield name, "altered"
 
 
 def _changed(before: Mapping[str, Json], now: Mapping[str, Json]) -> Iterator[str]:

@@ -100,11 +100,11 @@ def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
 
     def described(path: RemotePath) -> dict:
         try:
-            content = json.loads(read_if_there(path) or b"{}")
+            content = json.loads(path.read_bytes())
             return content if isinstance(content, dict) else {}
         except Forbidden as error:
             refusals.append(error)
-        except (json.JSONDecodeError, UnicodeError):  # a page that stands for any missing file
+        except (FileNotFoundError, json.JSONDecodeError, UnicodeError):  # or a page that says so
             pass
         return {}
 

@@ -1,41 +1,46 @@
-"""Requests to a bucket or a web server, through `obstore`. Its errors lose their secrets here."""
+"""The files in a bucket or on a web server. The errors of requests lose their secrets here."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
-import importlib.util
+import gzip
+import io
 import os
+import posixpath
 import re
-import shutil
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
-from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urlsplit
+import uuid
+import zlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from typing import NamedTuple, cast
+from urllib.parse import quote, urlsplit
 
 from scitfds.errors import DatasetError, UsageError
+from scitfds.storage.forked_requests import ForkedRequester
+from scitfds.storage.object_requests import BadOptions, Failure, Reply, Request, Requester, nested
 from scitfds.support.threads import Fetchers
 
-if TYPE_CHECKING:
-    from obstore import GetOptions, ObjectMeta
-    from obstore.store import ObjectStore
-
-SCHEMES = ("http", "https", "s3", "gs", "az")
-_EXTENSION = "obstore._obstore"
+_BUCKETS = ("s3", "gs", "az")
+SCHEMES = ("http", "https", *_BUCKETS)
+# Servers compress these, and then they have no ranges and no size. They are fetched whole.
+_TEXTS = (".json", ".txt")
+_MAX_TEXT_BYTES = 1 << 30
 _REPLACED = "the dataset was replaced while it was being read", "Load it again."
 _CUT = "the server's reply was cut short", "Check the connection, and try again."
-_NO_ACCESS = "Check the credentials, in the environment or in storage_options, and their rights."
+_NO_ACCESS = (
+    "Check the credentials, in the environment or in storage_options, and their rights. "
+    "Some servers also answer so for a name that they do not have."
+)
 # The first that obstore's account of an error holds gives its cause and remedy.
 _FAULTS = {
     "RangeNotSupported|NotPartial": (
         "the server ignores Range requests",
         "Serve the folder with one that honours them, such as nginx, or download it.",
     ),
-    "kind: Timeout|TimedOut": (
+    "MissingContentLength": ("the server does not say how long its reply is", "Have it served uncompressed."),
+    "kind: Timeout|TimedOut|timed out": (
         "the request timed out",
         "Check the server, or raise the timeout in storage_options' client_options.",
     ),
@@ -59,45 +64,34 @@ class Forbidden(RemoteError):
 
 class Stat(NamedTuple):
     st_size: int
-    version: str
+    version: str  # empty if the server gives none
 
 
 def public(url: str) -> str:
-    """Without a user, a password or a signed query."""
-    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url).rstrip("/")
+    """Without a user, a password or a signed query. In a bucket, `?` and `#` are part of a key."""
+    place, prefix = _divided(url)
+    return f"{re.sub(r'(?<=://)[^/]*@|[?#].*', '', place).rstrip('/')}/{prefix}".rstrip("/")
 
 
-class _Library:
-    """obstore, as this process can use it."""
+def _divided(url: str) -> tuple[str, str]:
+    """What is read as a URL, and the prefix of keys below it."""
+    scheme, _, rest = url.partition("://")
+    bucket, _, prefix = rest.partition("/")
+    return (f"{scheme}://{bucket}", prefix.strip("/")) if scheme in _BUCKETS else (url, "")
+
+
+class _Process:
+    """How this process makes requests."""
 
     def __init__(self) -> None:
-        self.lock, self._is_inherited = threading.Lock(), False
-        self._kept: list[object] = []
+        self.lock, self.is_forked = threading.Lock(), False
         os.register_at_fork(after_in_child=self._forked)
 
     def _forked(self) -> None:
-        self.lock, self._is_inherited = threading.Lock(), _EXTENSION in sys.modules
-
-    def stores(self) -> ModuleType:
-        if self._is_inherited:
-            self._load_a_copy()
-            self._is_inherited = False
-        return importlib.import_module("obstore.store")
-
-    def _load_a_copy(self) -> None:
-        # Its threads do not survive a fork, as for a DataLoader's workers: a request would hang
-        # both processes. Only another copy of the compiled module starts new ones.
-        file = sys.modules[_EXTENSION].__file__ or ""
-        inherited = [name for name in sys.modules if name.partition(".")[0] == "obstore"]
-        self._kept += map(sys.modules.pop, inherited)
-        with tempfile.TemporaryDirectory() as folder:
-            spec = importlib.util.spec_from_file_location(_EXTENSION, shutil.copy(file, folder))
-            assert spec and spec.loader
-            sys.modules[_EXTENSION] = module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+        self.lock, self.is_forked = threading.Lock(), "obstore" in sys.modules
 
 
-_library = _Library()
+_process = _Process()
 
 
 class Client:
@@ -107,8 +101,9 @@ class Client:
         if not isinstance(options, Mapping | None):
             raise UsageError("storage_options must be a dict of obstore's options.")
         self._url, self._options, self.public = url, dict(options or {}), public(url)
-        self.can_list = not url.startswith("http")
-        self._stores: dict[int, ObjectStore] = {}  # by process
+        self._place, self._prefix = _divided(url)
+        self.can_list, self._has_head = not url.startswith("http"), True
+        self._requesters: dict[int, Callable[[Request], Reply]] = {}  # by process
         self._seen: dict[str, Stat] = {}
         self._early: dict[tuple[int, str], Future[memoryview]] = {}
         self._fetchers = Fetchers(8)
@@ -116,31 +111,21 @@ class Client:
     def __reduce__(self) -> tuple[type[Client], tuple[object, ...]]:
         return Client, (self._url, self._options)
 
-    @property
-    def _store(self) -> ObjectStore:
-        if (pid := os.getpid()) not in self._stores:
-            with _library.lock:  # making one reads the system's certificates
-                self._stores[pid] = self._stores.get(pid) or self._connect()
-        return self._stores[pid]
-
-    def _connect(self) -> ObjectStore:
-        stores, options = _library.stores(), dict(self._options)
-        is_web = not self.can_list and options.keys() <= {"client_options", "retry_config"}
-        try:
-            if "http://" in f"{self._url} {options}":  # asked for in so many words
-                given = options.get("client_options") or {}
-                options["client_options"] = {"allow_http": True, **given}  # type: ignore[dict-item]
-            return (stores.HTTPStore if is_web else stores).from_url(self._url, **options)
-        except Exception as error:  # obstore's own, or Python's for a wrong type
-            raise UsageError(
-                f"Cannot open {self.public} ({self._gist(error)}). Check it and storage_options."
-            ) from None
-
     def stat(self, key: str) -> Stat:
-        if key not in self._seen:
-            with self._explained(key) as store:
-                self._seen.setdefault(key, _stat(store.head(key)))
+        if key.endswith(_TEXTS):
+            self.ask_early(key)
+            self.whole(key)
+        elif key not in self._seen:
+            self._seen.setdefault(key, self._stat_anew(key))
         return self._seen[key]
+
+    def _stat_anew(self, key: str) -> Stat:
+        if self._has_head:
+            with contextlib.suppress(RemoteError, FileNotFoundError):  # obstore's word for a 405
+                return Stat(*self._ask(Request("head", key))[:2])
+        reply = self._ask(Request("get", key, (0, 1)))
+        self._has_head = False
+        return Stat(reply.size, reply.version)
 
     def ask_early(self, key: str) -> None:
         """For a small file that may be needed, so that several share one round trip."""
@@ -152,30 +137,84 @@ class Client:
         return early.result() if early else self.get(key)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> memoryview:
-        options: GetOptions = {"range": span} if span else {}
-        with self._explained(key) as store:
-            reply = store.get(key, options=options)
-            stat, content = _stat(reply.meta), memoryview(reply.bytes())
-        if self._seen.setdefault(key, stat) != stat:
-            raise RemoteError(f"{self.public}/{key}", *_REPLACED)
-        if span and len(content) < min(span[1], stat.st_size) - span[0]:
-            raise RemoteError(f"{self.public}/{key}", *_CUT)
-        return content
+        if span and key.endswith(_TEXTS):
+            self.ask_early(key)
+            return self.whole(key)[slice(*span)]
+        reply, url = self._ask(Request("get", key, span)), f"{self.public}/{key}"
+        content, size = reply.content, reply.size
+        if reply.is_gzipped and span:
+            raise RemoteError(url, "it is served gzipped", "Have it served as it is stored.")
+        if reply.is_gzipped:
+            size = len(content := _inflated(content, url))
+        if self._seen.setdefault(key, stat := Stat(size, reply.version)) != stat:
+            raise RemoteError(url, *_REPLACED)
+        if span and len(content) < min(span[1], size) - span[0]:
+            raise RemoteError(url, *_CUT)
+        return memoryview(content)
 
-    def folders(self, key: str) -> list[str]:
-        with self._explained(key) as store:
-            found = store.list_with_delimiter(key or None)["common_prefixes"]
-        return [prefix.rpartition("/")[2] for prefix in found]
+    def folders(self, key: str) -> tuple[str, ...]:
+        return self._ask(Request("list", key)).folders
 
-    @contextlib.contextmanager
-    def _explained(self, key: str) -> Iterator[ObjectStore]:
-        store, url = self._store, f"{self.public}/{key}"
+    def forbids_the_absent(self, key: str) -> bool:
+        """Whether a name beside `key` that no file has is forbidden, though reading still works."""
         try:
-            yield store
+            self.get(posixpath.join(posixpath.dirname(key), uuid.uuid4().hex))
+        except Forbidden:
+            wait(early for (pid, _), early in [*self._early.items()] if pid == os.getpid())
+            readable = [known for known in list(self._seen) if known.endswith(_TEXTS)]
+            return any(map(self.get, readable))
+        except FileNotFoundError:
+            pass
+        return False
+
+    def _ask(self, request: Request) -> Reply:
+        if (pid := os.getpid()) not in self._requesters:
+            with _process.lock:
+                kind = ForkedRequester if _process.is_forked else Requester
+                self._requesters.setdefault(pid, kind(self._place, self._options))
+        url, key = f"{self.public}/{request.key}", f"{self._prefix}/{request.key}".strip("/")
+        try:
+            try:
+                return self._requesters[pid](request._replace(key=key))
+            except Failure as failure:
+                if self.can_list or request.verb != "get" or not failure.is_over_compression:
+                    raise
+                reply = self._get_compressed(request)
+                if request.span:  # asked again only for the status of an error page
+                    raise
+                return reply
         except FileNotFoundError:
             raise FileNotFoundError(2, "404 Not Found", url) from None
-        except Exception as error:  # obstore's own
+        except BadOptions as error:
+            raise UsageError(
+                f"Cannot open {self.public} ({self._gist(error)}). Check it and storage_options."
+            ) from None
+        except Failure as error:
             raise self._refusal(url, error) from None
+
+    def _get_compressed(self, wanted: Request) -> Reply:
+        """From a web server that compresses as it sends."""
+        import http.client
+        import ssl
+        import urllib.error
+        import urllib.request
+
+        given = nested(self._options, "client_options")
+        url = f"{self.public}/{quote(wanted.key)}?{urlsplit(self._url).query}".removesuffix("?")
+        request, tls = urllib.request.Request(url), ssl.create_default_context()
+        for header in nested(given, "default_headers").items():
+            request.add_unredirected_header(*cast(tuple[str, str], header))
+        if authority := given.get("root_certificate"):
+            tls.load_verify_locations(cadata=os.fsdecode(cast(bytes, authority)))
+        try:
+            with urllib.request.urlopen(request, timeout=30, context=tls) as reply:
+                content, encoding = reply.read(0 if wanted.span else None), reply.headers.get("Content-Encoding", "")
+        except urllib.error.HTTPError as error:
+            failure = Failure(f"status code: {error.code} {error.reason}")
+            raise (FileNotFoundError if error.code == 404 else failure) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise Failure(str(error)) from None
+        return Reply(len(content), "", content, "gzip" in encoding.lower())
 
     def _refusal(self, url: str, error: Exception) -> RemoteError:
         # A reply's body may repeat the keys and the signature, so only its code is shown.
@@ -200,5 +239,12 @@ class Client:
         return line[:200]
 
 
-def _stat(meta: ObjectMeta) -> Stat:
-    return Stat(meta["size"], meta["e_tag"] or meta["last_modified"].isoformat())
+def _inflated(content: memoryview | bytes, url: str) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            inflated = file.read(_MAX_TEXT_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise RemoteError(url, "its gzipped reply is damaged", "Check the server.") from None
+    if len(inflated) > _MAX_TEXT_BYTES:
+        raise RemoteError(url, "it inflates to over 1 GiB", "Have it served uncompressed.")
+    return inflated

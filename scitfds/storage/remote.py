@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
-from scitfds.storage.object_client import Client, RemoteError, Stat
+from scitfds.storage.object_client import Client, Forbidden, RemoteError, Stat
 
 _BUFFER_BYTES = 4 << 20
 
@@ -39,11 +40,22 @@ class RemotePath:
         return self.client.stat(self.key)
 
     def exists(self) -> bool:
-        with contextlib.suppress(FileNotFoundError):
+        with self.unless_absent():
             return bool(self.stat())
         return False
 
     is_file = exists
+
+    @contextlib.contextmanager
+    def unless_absent(self) -> Iterator[None]:
+        """Leaves the block if the file is not there, which some servers say with a 403."""
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except Forbidden:
+            if not self.client.forbids_the_absent(self.key):
+                raise
 
     def read_bytes(self) -> bytes:
         return bytes(self.client.whole(self.key))
@@ -73,7 +85,7 @@ def ask_early(folder: Location, *names: str) -> None:
 
 def read_if_there(path: Location) -> bytes | None:
     if isinstance(path, RemotePath):  # in one request
-        with contextlib.suppress(FileNotFoundError):
+        with path.unless_absent():
             return path.read_bytes()
         return None
     return path.read_bytes() if path.exists() else None

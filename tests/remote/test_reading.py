@@ -1,5 +1,6 @@
 """Datasets on nginx and SeaweedFS give what they give from a local folder."""
 
+import gzip
 import json
 import multiprocessing
 import pickle
@@ -197,3 +198,50 @@ where = dict(data_dir={str(tmp_path / "data")!r}, cache_dir={str(tmp_path / "cac
 print(len(list(scitfds.batches("rows", batch_size=1, **where))), "obstore" in sys.modules)
 """
     assert run_python("-c", script).out.split() == ["5", "False"]
+
+
+@pytest.mark.parametrize("prefix", ["run#1", "what?", "50%", "a%20b c/é+&=;"])
+def test_any_character_may_be_in_a_prefix(s3, root, same, prefix):
+    servers.upload(root / "data/medium", s3, f"{prefix}/medium")
+    same("medium", f"s3://bucket/{prefix}/", storage_options=s3)
+    assert len(scitfds.data_source(f"s3://bucket/{prefix}/medium/1.0.0", storage_options=s3)) == 60
+    with pytest.raises(ScitfdsError) as caught:
+        scitfds.data_source("absent", data_dir=f"s3://bucket/{prefix}", storage_options=s3)
+    assert str(caught.value).startswith(f"s3://bucket/{prefix}: ") and "medium" in str(caught.value)
+
+
+@pytest.mark.parametrize("scheme", ["gs", "az"])
+def test_the_other_clouds_ask_for_the_right_keys(own, web, same, scheme):
+    """nginx stands in for them: a public object is a plain GET of /BUCKET/KEY."""
+    folder, _ = own
+    build(folder / "a#b?c%41", "rows", 6, 3)
+    options = {"gs": {"base_url": web.url}, "az": {"endpoint": web.url, "account_name": "dummy"}}
+    url, local = f"{scheme}://{folder.name}/a#b?c%41/data", folder / "a#b?c%41/data"
+    same("rows:1.0.0", url, local, storage_options={**options[scheme], "skip_signature": True})
+
+
+def test_a_bucket_with_gzipped_descriptions(s3, root, same):
+    servers.upload(root / "data/medium", s3, "zipped/medium")
+    for path in root.glob("data/medium/*/*.json"):
+        key, content = f"zipped/{path.relative_to(root / 'data')}", gzip.compress(path.read_bytes())
+        servers.bucket(s3).put(key, content, attributes={"Content-Encoding": "gzip"})
+    same("medium", "s3://bucket/zipped", storage_options=s3, origin=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_reads_a_bucket(s3):
+    keys = {name: s3[name] for name in ("access_key_id", "secret_access_key")}
+    provided = {name: s3[name] for name in s3.keys() - keys}
+    provided["credential_provider"] = lambda: {**keys, "token": None, "expires_at": None}
+    context = multiprocessing.get_context("fork")
+    found = context.Queue()
+
+    def work(source):
+        with pytest.raises(ScitfdsError, match="no dataset"):
+            scitfds.data_source("absent", data_dir="s3://bucket/data", storage_options=s3)
+        found.put(int(source[2]["id"]))
+
+    for options in s3, provided:
+        source = scitfds.data_source("large", data_dir="s3://bucket/data", storage_options=options)
+        context.Process(target=work, args=[source], daemon=True).start()
+        assert found.get(timeout=60) == 2
