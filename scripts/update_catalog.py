@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 import tempfile
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=DOCS, metavar="DIR")
     out = parser.parse_args().out
     with tempfile.TemporaryDirectory() as work:
+        os.environ["XDG_STATE_HOME"] = work
         entries = [sample_entry(name, Path(work).resolve()) for name in registry.FOLDER_BY_NAME]
         write_site(entries, {}, out, "markdown")
 

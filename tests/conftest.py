@@ -11,9 +11,11 @@ from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-# No test may touch the user's own datasets.
+# No test may touch the user's own datasets, or what is remembered of their sources.
 _default_data_dir = tempfile.TemporaryDirectory(prefix="scitfds-tests-")
 os.environ["TFDS_DATA_DIR"] = _default_data_dir.name
+_state_dir = tempfile.TemporaryDirectory(prefix="scitfds-state-")
+os.environ["XDG_STATE_HOME"] = _state_dir.name
 
 settings.register_profile(
     "seeded",

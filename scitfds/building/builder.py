@@ -19,7 +19,7 @@ from scitfds.building.features import exact_features
 from scitfds.building.generation import Keyed
 from scitfds.building.growth import Growth
 from scitfds.building.versions import grown_versions
-from scitfds.errors import DatasetError, SourceError, UsageError
+from scitfds.errors import DatasetError, SourceError, UsageError, reading
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.locating import INFO_FILE
@@ -212,7 +212,8 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     def _make_plan(self, sources: Sources, scratch_dir: Path, growth: Growth | None = None) -> Plan:
         """Plans, and makes `self.info` describe the dataset to be built."""
         self._scratch_dir = scratch_dir
-        plan = self._plan(sources) if growth is None else self._plan_added(growth)
+        with reading(sources.root):
+            plan = self._plan(sources) if growth is None else self._plan_added(growth)
         if growth and (growth.info.metadata or {}).get("synthetic"):
             plan = dataclasses.replace(plan, synthetic=True)
         self._describe(plan)

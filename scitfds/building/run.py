@@ -7,7 +7,7 @@ import datetime
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,8 +22,11 @@ from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.manifest import FILENAME, Increment, Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.origins import origin_paths
+from scitfds.storage.privacy import Disguise
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES, file_xxh128
 from scitfds.support.console import format_bytes, is_quiet, notice
+from scitfds.support.files import atomic_path
 from scitfds.support.types import PathLike
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
@@ -168,6 +171,7 @@ class Build:
     ) -> None:
         builder, info, work = self.builder, self.builder.info, self.work
         info.download_size = self.downloads.downloaded_size
+        _leave_out_paths(info, splits, folder, Disguise(str(sources.root)))
         Manifest(
             name=builder.name,
             **self.settings._asdict(),
@@ -229,6 +233,21 @@ def _explain(error: OSError, work: Workspace) -> DatasetError | SourceError:
         remedy = "If the disk is full, free some space. The same command resumes the build."
         return DatasetError(work.target, f"the build could not write ({cause})", remedy)
     return SourceError(path, cause, "Check the file, then run the same command to resume.")
+
+
+def _leave_out_paths(
+    info: tfds.core.DatasetInfo, splits: Iterable[str], folder: Path, disguise: Disguise
+) -> None:
+    """Of all files but the manifest, which sees to its own."""
+    metadata = disguise.metadata(dict(info.metadata.items()))
+    tfds_private.set_metadata(info, tfds.core.MetadataDict(metadata))
+    for field in ("description", "config_description"):
+        setattr(info.as_proto, field, disguise.text(getattr(info.as_proto, field)))
+    for listed in filter(Path.exists, (origin_paths(folder, name)[1] for name in splits)):
+        names = json.loads(listed.read_bytes())
+        if (told := [*map(disguise.name, names)]) != names:
+            with atomic_path(listed) as temporary:
+                temporary.write_text(json.dumps(told))
 
 
 def _write_info(builder: PartsBuilder, splits: Mapping[str, Split], folder: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -16,6 +17,7 @@ from scitfds.storage.manifest import (
     modified_sources,
     size_and_mtime,
 )
+from scitfds.storage.privacy import ELSEWHERE, Disguise, alias, is_below, without_paths
 from scitfds.storage.remote import Location
 from scitfds.storage.tfrecord.framing import file_xxh128
 from scitfds.support.types import Json
@@ -81,24 +83,49 @@ def _reordered(stored: Manifest, settings: Settings, sources: Sources) -> Iterat
 
 
 def rebased(stored: Manifest, sources: Sources) -> Manifest:
-    """With names from a higher root, where new files have come in folders beside the old one."""
-    root, before = sources.root, Path(stored.source_root)
-    if root not in before.parents or all(before in file.parents for file in sources.files):
-        return stored
-    if not {before / file.path for file in stored.sources[:1]} <= {*sources.files}:
-        return stored
+    """With the names that its sources have among these.
 
-    def moved(name: str) -> str:
-        return Sources(root, ()).relative(before / name)
+    New files may have come in folders beside the old root, and the manifest may not spell the
+    names of files outside it.
+    """
+    root, before = sources.root, _earlier_root(stored, sources)
+    if before == root and all(is_below(file.path) for file in stored.sources):
+        return stored
+    disguise = Disguise(stored.source_root or str(before))
+    names = {os.path.normpath(file): sources.relative(file) for file in sources.files}
+    names |= {alias(path): name for path, name in names.items()}
 
-    return dataclasses.replace(
-        stored,
-        source_root=str(root),
-        sources=[dataclasses.replace(file, path=moved(file.path)) for file in stored.sources],
-        notes=stored.notes | ({"linked": [*map(moved, stored.linked)]} if stored.linked else {}),
-        increments=[dataclasses.replace(one, root=moved(one.root)) for one in stored.history("")],
-        xxh128="" if stored.xxh128 == stored.digest else stored.xxh128,
-    )
+    def renamed(name: str) -> str:
+        path, told = os.path.normpath(before / name), disguise.name(name)
+        for form in path, told, os.path.normpath(before / told):
+            if form in names:
+                return names[form]
+        return name if name.startswith(ELSEWHERE) else sources.relative(path)
+
+    steps = stored.increments
+    if before != root:
+        steps = [dataclasses.replace(one, root=renamed(one.root)) for one in stored.history("")]
+    return stored.with_names(renamed, source_root=str(root), increments=steps)
+
+
+def _earlier_root(stored: Manifest, sources: Sources) -> Path:
+    """The folder that the stored names are from: the root, or one below it that holds them all."""
+    root, linked = sources.root, set(stored.linked)
+    own = [file for file in stored.sources if is_below(file.path) and file.path not in linked]
+    if not own or stored.source_root == str(root):
+        return root
+    first, files = own[0], {*map(str, sources.files)}
+    ending = f"/{first.path}"
+    holders = (Path(file.removesuffix(ending) or "/") for file in files if file.endswith(ending))
+    for folder in sorted(
+        holders, key=lambda one: (str(one) != stored.source_root, len(one.parts), one)
+    ):
+        is_known = str(folder) == stored.source_root
+        is_alike = size_and_mtime(folder / first.path) == (first.size, first.mtime_ns)
+        if is_known or (is_alike and all(str(folder / file.path) in files for file in own)):
+            has_neighbours = not all(folder in file.parents for file in sources.files)
+            return folder if root in folder.parents and has_neighbours else root
+    return root
 
 
 def _other_changes(folder: Path, stored: Manifest, settings: Settings) -> Iterator[str]:
@@ -138,7 +165,7 @@ def altered_descriptions(folder: Location, stored: Manifest) -> Iterator[tuple[s
 def _changed(before: Mapping[str, Json], now: Mapping[str, Json]) -> Iterator[str]:
     for name in sorted({*before, *now}):
         old, new = (json.dumps(side.get(name), sort_keys=True) for side in (before, now))
-        if old != new:
+        if old != new and old != json.dumps(without_paths(now.get(name)), sort_keys=True):
             yield f"option {name} has changed from {old[:80]} to {new[:80]}"
 
 

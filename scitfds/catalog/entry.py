@@ -1,5 +1,6 @@
 """Everything that a page says about one dataset."""
 
+import copy
 import dataclasses
 import re
 
@@ -41,6 +42,9 @@ class Entry:
         self.synthetic_status = provenance.synthetic(self.stored)
         self.synthetic = self.synthetic_status == "yes"
         self.is_published = "://" in (self.data_dir or "")
+        if self.is_published and self.stored.manifest:
+            self.stored = copy.copy(self.stored)
+            self.stored.manifest = self.stored.manifest.shareable()
         self.attributes = provenance.attributes(self.stored)
         self.versions = provenance.versions(self.stored)
         text = provenance.with_its_files(info.description, self.stored.manifest)
@@ -61,7 +65,7 @@ class Entry:
 
     @property
     def provenance(self) -> provenance.Facts:
-        return provenance.facts(self.stored, with_paths=not self.is_published)
+        return provenance.facts(self.stored)
 
 
 def describe(

@@ -30,7 +30,7 @@ class Version:
     counts: dict[str, int]
 
 
-def facts(stored: Stored, with_paths: bool) -> Facts:
+def facts(stored: Stored) -> Facts:
     info, keys = stored.info, stored.supervised_keys
     rows = {
         "Version": str(info.version),
@@ -40,7 +40,7 @@ def facts(stored: Stored, with_paths: bool) -> Facts:
     }
     if manifest := stored.manifest:
         size = format_bytes(sum(source.size for source in manifest.sources))
-        place = f", in the author's folder {manifest.source_root}" * with_paths
+        place = f", in the author's folder {root}" if (root := manifest.source_root) else ""
         options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
         rows |= {
             "Built with": f"scitfds {manifest.scitfds_version}",

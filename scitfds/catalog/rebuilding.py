@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
 import os
 import shlex
@@ -22,6 +23,7 @@ from scitfds.tf import registry
 from scitfds.tf.stored import Stored
 
 _LISTED_SOURCES = 6
+_UNKNOWN = "SOURCES"
 _PLAIN_FLAGS = ("max_examples_per_split", "num_shards", "file_format")
 
 
@@ -33,19 +35,25 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
     flags, unsaid = _tfds_flags(manifest.tfds_options)
     tail = [*(["--data_dir", as_word(data_dir)] if data_dir else []), *flags, "--overwrite"]
     note, warning = "", f"This overwrites the stored version {stored.info.version}."
+    if not manifest.source_root:
+        manifest = dataclasses.replace(manifest, source_root=_UNKNOWN)
+        note = f"{_UNKNOWN} stands for the folder of the sources. "
     if manifest.increments:
         warning += " All sources are then split afresh, so examples may change their split."
     if not manifest.options.get("converted"):
         words = _build_words(manifest, stored.info.config_name)
         if manifest.name not in registry.FOLDER_BY_NAME:
-            note = "BUILDER stands for the folder or file of this dataset's own builder. "
+            note += "BUILDER stands for the folder or file of this dataset's own builder. "
     else:
         root = Path(manifest.source_root)
         request = stored_request(manifest, root)
         choices, sources = request.choices, _shortest(request.sources, root)
+        if choices.table and not root.is_absolute():
+            choices = dataclasses.replace(choices, table=str(root / str(manifest.options["table"])))
         if not _fits_flags(choices):
             code = _convert_call(sources, manifest.name, data_dir, choices)
-            return Snippet("Rebuild", "python", code, _unsaid(manifest.tfds_options), warning)
+            note = (note + _unsaid(manifest.tfds_options)).strip()
+            return Snippet("Rebuild", "python", code, note, warning)
         words = ["scitfds", "convert", *sources, "--name", manifest.name, *choices.as_flags()]
     note = (note + _unsaid(unsaid)).strip()
     return Snippet("Rebuild", "sh", shlex.join([*words, *tail]), note, warning)

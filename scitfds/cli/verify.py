@@ -5,12 +5,13 @@ from pathlib import Path
 
 import scitfds
 from scitfds.cli import common
-from scitfds.errors import DatasetError, UsageError
+from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.zarr.format import is_store
 from scitfds.planning.choices import Ambiguity
 from scitfds.storage.dataset import folder_of
 from scitfds.storage.locating import INFO_FILE, is_url
 from scitfds.storage.manifest import REBUILD, Manifest, read_manifest
+from scitfds.storage.privacy import ELSEWHERE
 from scitfds.storage.remote import Location
 from scitfds.tf import registry
 
@@ -79,6 +80,11 @@ def _builder(
     if manifest.options.get("converted"):
         from scitfds.building.converted import builder_from_manifest
 
+        needed = {file.path for file in manifest.sources} - {*manifest.linked}
+        for name in sorted({*needed, str(manifest.options.get("table"))}):
+            if name.startswith(ELSEWHERE) and not (source / name).exists():
+                cause = "this source lay apart from the others, and the dataset does not say where"
+                raise SourceError(source / name, cause, "Put a link to it under this name.")
         # A store is a source like a file, unless the sources are groups within it.
         is_root = not is_store(source) or (source / manifest.sources[0].path).exists()
         root = source if source.is_dir() and is_root else source.parent

@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
 
 import xxhash
 
 from scitfds.errors import DatasetError
+from scitfds.storage import privacy
 from scitfds.storage.locating import MANIFEST_FILE, path_of
 from scitfds.storage.remote import read_if_there
 from scitfds.support.types import Json, PathLike
@@ -23,7 +24,7 @@ REBUILD = "Restore it from a copy, or build the dataset again with --overwrite."
 
 @dataclasses.dataclass(frozen=True)
 class SourceFile:
-    path: str  # relative to the manifest's source_root, where it lies below it
+    path: str  # from the manifest's source_root, or as `privacy` names it
     size: int
     mtime_ns: int
 
@@ -66,7 +67,7 @@ class Manifest:
     name: str
     options: dict[str, Json]
     tfds_options: dict[str, Json]
-    source_root: str
+    source_root: str  # empty where it is not known, as to anyone but its author
     sources: list[SourceFile]
     splits: dict[str, Split]
     synthetic: bool
@@ -102,10 +103,47 @@ class Manifest:
         """The sources that a converted dataset reached only through links in the others."""
         return cast(list[str], self.notes.get("linked", []))
 
+    def with_names(self, rename: Callable[[str], str], **changes: object) -> "Manifest":
+        """With other names for its sources, wherever it gives them."""
+        options, notes = dict(self.options), dict(self.notes)
+        if options.get("converted"):
+            for section, key in (options, "order"), (notes, "linked"), (notes, "passed_over"):
+                if key in section:
+                    section[key] = [*map(rename, cast(list[str], section[key]))]
+            if "table" in options:
+                options["table"] = rename(cast(str, options["table"]))
+        sources = [dataclasses.replace(file, path=rename(file.path)) for file in self.sources]
+        return self._changed(options=options, notes=notes, sources=sources, **changes)
+
+    def shareable(self) -> "Manifest":
+        """Without the paths of its author's machine."""
+        if not self.source_root:
+            return self
+        disguise = privacy.Disguise(self.source_root)
+        steps = [dataclasses.replace(one, root=disguise.name(one.root)) for one in self.increments]
+        told = self.with_names(disguise.name, source_root="", increments=steps)
+        if self.options.get("converted"):  # its other options are paths within files
+            return told
+        options, notes = privacy.without_paths(self.options), disguise.text(self.notes)
+        return told._changed(options=options, notes=notes)
+
+    def _changed(self, **changes: object) -> "Manifest":
+        """Its digest follows, unless that shows damage."""
+        changed = dataclasses.replace(self, **changes)  # type: ignore[arg-type]
+        is_sound = self.xxh128 == self.digest
+        return dataclasses.replace(changed, xxh128=changed.digest) if is_sound else changed
+
     def write(self, folder: Path) -> None:
-        content = json.loads(json.dumps(self, default=vars))  # as it will be read
-        content["xxh128"] = _parse(content).digest
-        (folder / FILENAME).write_text(json.dumps(content, indent=1))
+        whole = _parse(_content(self))  # as it will be read
+        whole = dataclasses.replace(whole, xxh128=whole.digest)
+        told = _content(whole.shareable())
+        text = json.dumps(told, indent=1).encode()
+        privacy.remember(text, {k: v for k, v in _content(whole).items() if v != told[k]})
+        (folder / FILENAME).write_bytes(text)
+
+
+def _content(manifest: Manifest) -> dict:
+    return json.loads(json.dumps(manifest, default=vars))
 
 
 def read_manifest(folder: PathLike) -> Manifest | None:
@@ -118,6 +156,10 @@ def read_manifest(folder: PathLike) -> Manifest | None:
         if (version := content["format_version"]) > FORMAT_VERSION:
             cause = f"its format version is {version}, which a later release of scitfds wrote"
             raise DatasetError(path, cause, "Upgrade scitfds.")
+        if isinstance(path, Path) and (left_out := privacy.recall(text)):
+            with contextlib.suppress(KeyError, TypeError, AttributeError):
+                if (whole := _parse(content | left_out)).xxh128 == whole.digest:
+                    return whole
         return _parse(content)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DatasetError(path, f"the manifest is damaged ({error})", REBUILD) from error
@@ -159,7 +201,7 @@ def size_and_mtime(source: Path) -> tuple[int, int]:
 
 def modified_sources(root: str, recorded: Iterable[SourceFile]) -> Iterator[Path]:
     """Recorded sources that are still in place but differ. One that is gone is no change."""
-    for source in recorded:
+    for source in recorded if root else ():
         path = Path(root, source.path)
         try:
             now = size_and_mtime(path)

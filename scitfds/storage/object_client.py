@@ -39,7 +39,10 @@ _FAULTS = {
         "the server ignores Range requests",
         "Serve the folder with one that honours them, such as nginx, or download it.",
     ),
-    "MissingContentLength": ("the server does not say how long its reply is", "Have it served uncompressed."),
+    "MissingContentLength": (
+        "the server does not say how long its reply is",
+        "Have it served uncompressed.",
+    ),
     "kind: Timeout|TimedOut|timed out": (
         "the request timed out",
         "Check the server, or raise the timeout in storage_options' client_options.",
@@ -208,7 +211,10 @@ class Client:
             tls.load_verify_locations(cadata=os.fsdecode(cast(bytes, authority)))
         try:
             with urllib.request.urlopen(request, timeout=30, context=tls) as reply:
-                content, encoding = reply.read(0 if wanted.span else None), reply.headers.get("Content-Encoding", "")
+                content, encoding = (
+                    reply.read(0 if wanted.span else None),
+                    reply.headers.get("Content-Encoding", ""),
+                )
         except urllib.error.HTTPError as error:
             failure = Failure(f"status code: {error.code} {error.reason}")
             raise (FileNotFoundError if error.code == 404 else failure) from None
