@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.building.origins import write_places
-from scitfds.storage.manifest import Split
+from scitfds.storage.checksums import Checksums, join_checksums, read_checksums
+from scitfds.storage.manifest import Shard, Split
 from scitfds.storage.offsets import read_offsets, write_offsets
 from scitfds.storage.origins import origin_paths
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
@@ -40,16 +41,19 @@ def join(
         for (home, shard), new in zip(shards, names(name, len(shards)), strict=True):
             link_or_copy(home / shard.name, folder / new)
             renamed.append(dataclasses.replace(shard, name=new))
-        starts, count, offsets = [], 0, None
+        starts, count, offsets, checksums = [], 0, None, None
         for split in splits:
-            starts += [count] * bool(ordered and count) + [count + n for n in split.file_starts]
+            starts += [count] if ordered and count else []
+            starts += [count + n for n in split.file_starts]
             count += split.num_examples
         if splits[0].offsets:
             lengths = (some for side in having for some in _lengths(side.folder, side.splits[name]))
             offsets = write_offsets(folder, name, count, lengths)
+            checksums = join_checksums(folder, name, [_sums(side, name) for side in having])
         if has_origins:
             _join_origins(having, folder, name, count)
-        joined[name] = Split(renamed, sum(split.num_bytes for split in splits), offsets, starts)
+        size = sum(split.num_bytes for split in splits)
+        joined[name] = Split(renamed, size, offsets, starts, checksums)
     return joined
 
 
@@ -58,6 +62,12 @@ def link_or_copy(source: Path | str, target: Path | str) -> None:
         os.link(source, target)
     except OSError:  # a file system without hard links
         shutil.copyfile(source, target)
+
+
+def _sums(side: Built, name: str) -> tuple[list[Shard], Checksums | None]:
+    """An earlier release wrote none. An append refuses a dataset whose file of them is altered."""
+    split = side.splits[name]
+    return split.shards, read_checksums(side.folder, split)
 
 
 def _lengths(folder: Path, split: Split) -> Iterator[np.ndarray]:

@@ -10,7 +10,9 @@ from scitfds.errors import DatasetError
 from scitfds.storage.locating import DESCRIPTIONS, INFO_FILE
 from scitfds.storage.manifest import FILENAME, read_manifest
 
-_OWN_NAME = re.compile(r"scitfds_(manifest\.json|offsets-\w+\.npy|origins-\w+\.(npy|json))")
+_OWN_NAME = re.compile(
+    r"scitfds_(manifest\.json|offsets-\w+\.npy|checksums-\w+\.bin|origins-\w+\.(npy|json))"
+)
 _SHARD = re.compile(r"\w+-\w+\.(tfrecord|array_record|riegeli|parquet)-\d{5,}-of-\d{5,}")
 
 

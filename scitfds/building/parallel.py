@@ -10,6 +10,7 @@ import json
 import pickle
 import types
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +24,7 @@ from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
 from scitfds.errors import DatasetError, UsageError
 from scitfds.formats.parts import Part, Sources
+from scitfds.storage.checksums import is_sound
 from scitfds.storage.manifest import Shard, SourceFile, Split, parse_split
 from scitfds.storage.offsets import write_offsets
 from scitfds.support.console import notice, progress
@@ -114,11 +116,19 @@ class SplitWriter:
             job.discard()
         return split
 
+    @property
+    def _is_tfrecord(self) -> bool:
+        return self.builder.info.file_format.value == "tfrecord"
+
+    def _sums(self, shard: str) -> Path:
+        return self.work.receipts / f"{shard}.sums"
+
     def _is_intact(self, split: Split) -> bool:
         staged, intact = self.work.staged, list[int]()
         checks = [functools.partial(shards.is_intact, staged / s.name, s) for s in split.shards]
         self.run(checks, intact.append)
-        return all(intact)
+        are_summed = bool(split.checksums) and is_sound(staged / str(split.checksums), split.shards)
+        return all(intact) and (are_summed or not self._is_tfrecord)
 
     def _build_or_mend(self, last_try: bool = False) -> Split | None:
         try:
@@ -143,14 +153,15 @@ class SplitWriter:
                 f"Split '{self.name}' has {order.num_examples} examples, too few for "
                 f"--num_shards {self.config.num_shards}. Ask for fewer shards."
             )
-        written, offsets = self._write_shards(order), None
-        if self.builder.info.file_format.value == "tfrecord":
+        written, offsets, checksums = self._write_shards(order), None, None
+        if self._is_tfrecord:
             entries = ordering.read_entries(path, 0, order.num_examples, ordering.SORT_ENTRIES)
             sizes = (some["size"] for some in entries)
             offsets = write_offsets(self.work.staged, self.name, order.num_examples, sizes)
+            checksums = shards.gather_checksums(self.work.staged, self.name, written, self._sums)
         self._write_origins(order)
         starts = shards.file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
-        return Split(written, order.num_bytes, offsets, starts)
+        return Split(written, order.num_bytes, offsets, starts, checksums)
 
     def _write_origins(self, order: ordering.Order) -> None:
         parts = [part for job in self.jobs for part in job.parts]
@@ -185,7 +196,11 @@ class SplitWriter:
         spill_names.write_text(json.dumps([str(job.data_path) for job in self.jobs]))
         ends = tfds_private.shard_ends(self.config, order.num_examples, order.num_bytes)
         files = tfds_private.filename_template(self.builder, self.name).sharded_filenames(len(ends))
-        places = [(self.work.staged / file, self.work.receipts / f"{file}.json") for file in files]
+        staged, receipts, is_summed = self.work.staged, self.work.receipts, self._is_tfrecord
+        places = [
+            (staged / file, receipts / f"{file}.json", self._sums(file) if is_summed else None)
+            for file in files
+        ]
         ranges = zip(itertools.pairwise([0, *ends]), places, strict=True)
         jobs = [shards.ShardJob(order, *rows, spill_names, *place) for rows, place in ranges]
         tasks = [functools.partial(shards.write_shard, self.builder, job) for job in jobs]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,10 +18,10 @@ import tensorflow_datasets as tfds
 from scitfds.building.encoding import compress
 from scitfds.building.generation import Keyed, blaming, columns_of, conform_column
 from scitfds.building.origins import part_counts, write_origins
-from scitfds.building.shards import describe_shard, file_starts
+from scitfds.building.shards import describe_and_sum, describe_shard, file_starts, gather_checksums
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Key, Part, Sources
-from scitfds.storage.manifest import Split
+from scitfds.storage.manifest import Shard, Split
 from scitfds.storage.offsets import write_offsets
 from scitfds.storage.tfrecord.framing import record_lengths
 from scitfds.support import nests
@@ -85,11 +86,14 @@ def build_splits(
             raise UsageError(f"{error} Check the builder's keys and --num_shards.") from error
     described = {}
     for info in infos:
-        name, paths, offsets = info.name, [folder / file for file in info.filenames], None
+        name, paths = info.name, [folder / file for file in info.filenames]
+        offsets = checksums = None
         if builder.info.file_format.value == "tfrecord":
-            lengths = (np.fromiter(record_lengths(path), np.int64) for path in paths)
+            lengths = [np.fromiter(record_lengths(path), np.int64) for path in paths]
             offsets = write_offsets(folder, name, info.num_examples, lengths)
-        shards = list(map(describe_shard, paths, info.shard_lengths))
+            shards, checksums = _summed(folder, name, paths, lengths)
+        else:
+            shards = list(map(describe_shard, paths, info.shard_lengths))
         sizes, limit = list(map(len, keys[name])), config.max_examples_per_split
         starts = file_starts(zip(splits[name], sizes, strict=True)) if ordered else []
         if (counts := part_counts(splits[name], sizes, limit)) is not None:
@@ -100,5 +104,17 @@ def build_splits(
                 order = np.unique(hashes, return_index=True)[1]
             counted = zip(splits[name], counts, strict=True)
             write_origins(builder, sources, folder, name, counted, (len(order), [order]))
-        described[name] = Split(shards, int(info.num_bytes), offsets, starts)
+        described[name] = Split(shards, int(info.num_bytes), offsets, starts, checksums)
     return described
+
+
+def _summed(
+    folder: Path, split: str, paths: Sequence[Path], lengths: Sequence[np.ndarray]
+) -> tuple[list[Shard], str]:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        sums = Path(scratch).joinpath
+        shards = [
+            describe_and_sum(path, len(some), path.name, [some], sums(path.name))
+            for path, some in zip(paths, lengths, strict=True)
+        ]
+        return shards, gather_checksums(folder, split, shards, sums)

@@ -7,7 +7,7 @@ import errno
 import io
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,9 @@ from scitfds.building.ordering import Order, read_entries
 from scitfds.building.spill import BATCH_BYTES, checksums
 from scitfds.building.workspace import read_receipt, write_receipt
 from scitfds.formats.parts import Part
+from scitfds.storage.checksums import Checksums, is_sound, join_checksums, write_sums
 from scitfds.storage.manifest import Shard
+from scitfds.storage.summing import sum_shard
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
 from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
@@ -44,10 +46,28 @@ class ShardJob:
     spill_names: Path  # a JSON list of the data file of each spill job
     path: Path
     receipt: Path
+    sums: Path | None  # where its checksums wait for those of the other shards; only for TFRecord
 
 
 def describe_shard(path: Path, count: int, name: str | None = None) -> Shard:
     return Shard(name or path.name, count, path.stat().st_size, file_xxh128(path))
+
+
+def describe_and_sum(
+    path: Path, count: int, name: str, lengths: Iterable[np.ndarray], sums: Path
+) -> Shard:
+    """For TFRecord. The pass that hashes it also gives its checksums, which go to `sums`."""
+    entry, content = sum_shard(path, count, lengths)
+    write_sums(sums, [entry], [content])
+    return Shard(name, count, path.stat().st_size, entry.xxh128.hex())
+
+
+def gather_checksums(
+    folder: Path, split: str, shards: Sequence[Shard], sums: Callable[[str], Path]
+) -> str:
+    """`sums` gives the file that `describe_and_sum` wrote for a shard's name."""
+    each = [([shard], Checksums(sums(shard.name), [shard])) for shard in shards]
+    return join_checksums(folder, split, each)
 
 
 def is_intact(path: Path, shard: Shard) -> bool:
@@ -67,7 +87,11 @@ def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
     try:
         with atomic_path(job.path, folder=job.receipt.parent) as temporary:
             _write(builder, job, spills, temporary)
-            shard = describe_shard(temporary, count, job.path.name)
+            if job.sums is None:
+                shard = describe_shard(temporary, count, job.path.name)
+            else:
+                lengths = (window["size"] for window in _windows(job))
+                shard = describe_and_sum(temporary, count, job.path.name, lengths, job.sums)
             if disk.crowds_the_cache(job.order.num_bytes):
                 disk.evict(temporary)
     except SpillDamaged:
@@ -92,7 +116,9 @@ def _free_spill(job: ShardJob, spills: Mapping[int, Path]) -> None:
 
 def _is_done(job: ShardJob) -> bool:
     shard = read_receipt(job.receipt, lambda fields: Shard(**fields))
-    return shard is not None and is_intact(job.path, shard)
+    if shard is None or not is_intact(job.path, shard):
+        return False
+    return job.sums is None or is_sound(job.sums, [shard])
 
 
 def _write(builder: PartsBuilder, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:

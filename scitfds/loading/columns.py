@@ -12,22 +12,25 @@ from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import matching
+from scitfds.storage.indexing import DirectReader
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.origins import ORIGINS
-from scitfds.storage.records import DirectReader, Records, RecordSource, Scratch, Selection, fresh
+from scitfds.storage.parts import block_bytes, read_parts
+from scitfds.storage.records import Records, RecordSource, Scratch, Selection, fresh
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.stores import LocalStore
-from scitfds.support import ragged
+from scitfds.storage.summing import LEAST_PARTED_BYTES
+from scitfds.storage.tfrecord.framing import FRAME_BYTES
+from scitfds.support import buffers, ragged
 from scitfds.support.arguments import whole_number
 from scitfds.support.console import format_bytes
 from scitfds.support.machine import usable_cores
 from scitfds.support.types import PathLike, Values
 
 _PIECE_BYTES = 4 << 20
-# Below this, a record comes whole about as fast as in parts.
-_LEAST_THINNED_BYTES = 4 << 10
 _VARYING_BYTES = 1 << 10  # room for a value of unknown size; a record with more is read whole
+_WALKED_RECORDS = 1 << 9  # at a time, so that their blocks stay in the cache
 _OBJECT_BYTES = 48  # what Python takes for each string or array, beside its values
 
 
@@ -44,8 +47,8 @@ def columns(
 ) -> dict[str, np.ndarray]:
     """Whole features as arrays, in which position i is example i of `data_source`.
 
-    Of local records that are much larger than these features, only their bytes are read. A record's
-    CRC covers all of it, so it is then not checked: `scitfds verify` does that.
+    Of local records that are much larger than these features, only the blocks that hold them are
+    read and checked. A dataset that has no checksums of blocks is read by whole records.
 
     Args:
         features: Their names, which may be `origin_file` and `origin_row` too. Text, and a
@@ -104,11 +107,12 @@ def read_columns(
 
 
 def thinned(selection: Selection, features: Sequence[Feature]) -> RecordSource:
-    """With only these features, and no check of CRCs, where that spares most of the reading."""
+    """With only these features, where that spares most of the reading."""
     thin = _Thinned(selection, features)
-    is_sparse = selection.record_bytes >= max(_LEAST_THINNED_BYTES, 4 * thin.record_bytes)
+    is_sparse = selection.record_bytes >= max(LEAST_PARTED_BYTES, 4 * thin.record_bytes)
     is_local = all(isinstance(store, LocalStore) for store in selection.stores)
-    return thin if is_sparse and is_local else selection
+    has_blocks = any(block_bytes(stretch.index).any() for stretch in selection.stretches)
+    return thin if is_sparse and is_local and has_blocks else selection
 
 
 def _bytes_in(value: Values | bytes) -> int:
@@ -135,6 +139,7 @@ class _Thinned:
         self._names = packed_names(features)
         self._entries = len(features) if all(map(is_one_span, features)) else 1 << 62
         self.record_bytes = thinning.HEAD_BYTES + sum(map(_room, features))
+        self._scratch = buffers.Scratch()
 
     def __len__(self) -> int:
         return len(self._selection)
@@ -143,17 +148,31 @@ class _Thinned:
         self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
     ) -> Records:
         count, room = len(indices), self.record_bytes
-        buffer, lengths = scratch(count * room)[: count * room], np.full(count, -1)
-        for store, ranges, rows in self._selection.frames(indices):
-            frames = ranges.offsets, ranges.sizes, rows, buffer.reshape(count, room), lengths
-            wanted = *frames, *self._names, self._entries
-            if isinstance(store, LocalStore):
-                store.with_descriptors(ranges.files, lambda fds: thinning.thin_frames(fds, *wanted))  # noqa: B023
+        buffer, walks = scratch(count * room)[: count * room], self._walks(indices)
+        # A record that is read whole counts for more.
+        loads = np.maximum(walks[thinning.STOP], _PIECE_BYTES // _WALKED_RECORDS)
+        cuts = np.flatnonzero(np.diff((loads.cumsum() - loads) // _PIECE_BYTES)) + 1
+        with self._scratch.borrow() as pieces:
+            for rows in np.split(np.arange(count), cuts):
+                while len(rows := rows[walks[thinning.START, rows] < walks[thinning.STOP, rows]]):
+                    bounds = walks[thinning.START, rows], walks[thinning.STOP, rows]
+                    parts = read_parts(self._selection, indices[rows], *bounds, pieces)
+                    out = buffer.reshape(count, room), *self._names, self._entries
+                    thinning.thin(parts.buffer, parts.starts, rows, walks, *out)
+        lengths = walks[thinning.PICKED]
         records = Records(buffer, np.arange(count) * room, lengths)
         if (lengths >= 0).all():
             return records
         each = zip(indices[:, None], lengths, records.as_bytes(), strict=True)
         return Records.of([some if n >= 0 else self._whole(index) for index, n, some in each])
+
+    def _walks(self, indices: np.ndarray) -> np.ndarray:
+        walks = np.zeros((thinning.FOUND + 1, len(indices)), np.int64)
+        for index, _, frames, slots in self._selection.frames(indices):
+            lengths = walks[thinning.END, slots] = frames.sizes - FRAME_BYTES
+            first = np.minimum(lengths, thinning.FIRST_PIECE_BYTES)
+            walks[thinning.STOP, slots] = np.where(block_bytes(index)[frames.files], first, lengths)
+        return walks
 
     def _whole(self, index: np.ndarray) -> bytes:
         return self._selection.read(index).as_bytes()[0]

@@ -11,15 +11,8 @@ from scitfds.errors import DatasetError, SourceError
 from scitfds.formats.tfrecord import files as record_files
 from scitfds.formats.tfrecord.keys import KeyCensus, map_files
 from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
-from scitfds.storage.records import (
-    DirectReader,
-    RecordIndex,
-    Records,
-    Scratch,
-    Selection,
-    Stretch,
-    fresh,
-)
+from scitfds.storage.indexing import DirectReader, RecordIndex
+from scitfds.storage.records import Records, Scratch, Selection, Stretch, fresh
 from scitfds.storage.tfrecord.example_kernels import FIRST_FIELD, field
 from scitfds.storage.tfrecord.framing import (
     FRAME_BYTES,

@@ -32,8 +32,8 @@ class Lookahead:
         steps = range(step + lead if 0 < lead <= self._window else step, step + self._window)
         self._asked_until = steps.stop
         sample = self._records.frames(self._rows_of(steps[-1:])[-_SAMPLE:])
-        if all(store.is_ready(ranges) for store, ranges, _ in sample):
+        if all(some.owner.store.is_ready(some.frames) for some in sample):
             self._warm_until = time.monotonic() + _WARM_SECONDS
             return
-        for store, ranges, _ in self._records.frames(self._rows_of(steps)):
-            store.expect(ranges)
+        for some in self._records.frames(self._rows_of(steps)):
+            some.owner.store.expect(some.frames)

@@ -46,19 +46,24 @@ class Streamer:
         }
 
     def moments(self, example: int) -> dict[str, Moments]:
-        """Empty for a record that is unusual or fails its CRC. The plain way then says which."""
-        ((store, ranges, _),) = self._records.frames(np.array([example]))
+        """Empty for a record that is unusual or fails a check. The plain way then says which."""
+        ((index, rows, ranges, _),) = self._records.frames(np.array([example]))
         found: dict[str, Moments] = {}
+        footer, faults = np.zeros(4, np.uint8), np.zeros(1, np.int64)
 
         def read(fds: np.ndarray) -> None:
             if fds[0] >= 0:
-                found.update(self._read(int(fds[0]), int(ranges.offsets[0]), int(ranges.sizes[0])))
+                frame = int(fds[0]), int(ranges.offsets[0]), int(ranges.sizes[0])
+                found.update(self._read(*frame, footer))
 
-        if isinstance(store, LocalStore):
-            store.with_descriptors(ranges.files, read)
-        return found if len(found) == len(self._features) else {}
+        if isinstance(index.store, LocalStore) and not index.is_grouped:
+            index.store.with_descriptors(ranges.files, read)
+            index.check(rows, ranges._replace(places=4 - ranges.sizes), footer, faults, False)
+        return found if len(found) == len(self._features) and not faults[0] else {}
 
-    def _read(self, fd: int, offset: int, size: int) -> dict[str, Moments]:
+    def _read(self, fd: int, offset: int, size: int, footer: np.ndarray) -> dict[str, Moments]:
+        """Leaves the record's CRC in `footer`."""
+
         def taken(start: int, stop: int) -> np.ndarray:
             some = np.zeros(stop - start, np.uint8)
             frames.fill(fd, some.ctypes.data, min(stop, size) - start, offset + start)
@@ -92,7 +97,8 @@ class Streamer:
                     return {}
                 done = at + length
             at += length
-        return found if frames.crc_matches(checked(crc, done, end), taken(end, size), 0) else {}
+        footer[:] = taken(end, size)
+        return found if frames.crc_matches(checked(crc, done, end), footer, 0) else {}
 
     def _sum(self, feature: Feature, fd: int, offset: int, crc: int) -> tuple[int, Moments]:
         channels, count = (

@@ -6,9 +6,10 @@ import fcntl
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import xxhash
 
 from scitfds.errors import DatasetError
 from scitfds.storage.shelves import PIECE_BYTES, Shelf, num_pieces
@@ -22,7 +23,7 @@ _HELD, _MISSING = b"\1", b"\0"
 
 
 class CachedStore:
-    """A piece's flag is set after its bytes are written. The records' CRCs find any damage."""
+    """A piece's flag is set after its bytes are written. Readers' checks find any damage."""
 
     def __init__(self, inner: ByteStore, sizes: Sequence[int], shelf: Shelf) -> None:
         self.inner, self.paths, self.identity = inner, inner.paths, inner.identity
@@ -87,6 +88,24 @@ class CachedStore:
             self._held[piece] = False
             with contextlib.suppress(OSError), self._opened(piece) as (fd, _, flag):
                 os.pwrite(fd, _MISSING, flag)
+
+    def is_whole(self, file: int) -> bool:
+        """Whether some run has fetched all of a shard."""
+        count = num_pieces(self._sizes[file])
+        with contextlib.suppress(OSError), self._opened(self._firsts[file]) as (fd, _, flag):
+            return os.pread(fd, count, flag) == _HELD * count
+        return False
+
+    def keep_only_if(self, file: int, xxh128: str | None) -> None:
+        """Forgets the copy of a shard, unless it is whole and has this hash."""
+        size, digest = self._sizes[file], xxhash.xxh3_128()
+        if xxh128 and self.is_whole(file):
+            with contextlib.suppress(DatasetError):
+                for start in range(0, size, PIECE_BYTES):
+                    at = int(self._shifts[file]) + start
+                    digest.update(self._copies.read(file, at, at + min(PIECE_BYTES, size - start)))
+        if digest.hexdigest() != xxh128:
+            self.mend(Ranges(*np.array([[file], [0], [self._room[file]], [0]])))
 
     def _fit(self, ranges: Ranges) -> np.ndarray:
         return ranges.offsets + ranges.sizes <= self._room[ranges.files]
@@ -174,3 +193,21 @@ class CachedStore:
             self._room[:], self._is_whole = 0, False
             folder = os.path.dirname(self._shelf.paths[0])
             warn(f"The cache in {folder} cannot be used ({cause}). Reading on without it.")
+
+
+def read_again(
+    store: ByteStore,
+    faults: np.ndarray,
+    extent: Callable[[np.ndarray], Ranges],
+    read: Callable[[ByteStore, np.ndarray], np.ndarray],
+) -> None:
+    """A fault in a copy is none of the dataset's: it is fetched anew, or else passed by.
+
+    Both functions take a mask of what is at fault. They give its ranges, and its new faults.
+    """
+    while isinstance(store, CachedStore) and faults.any():
+        store.mend(extent(faults != 0))
+        for source in (store, store.inner):
+            if (bad := faults != 0).any():
+                faults[bad] = read(source, bad)
+        store = store.inner

@@ -1,4 +1,4 @@
-"""A built dataset as its JSON files describe it, and the check of its shards before a read."""
+"""A built dataset as its JSON files describe it, and the check that those are of one build."""
 
 import dataclasses
 import functools
@@ -6,12 +6,16 @@ import itertools
 import json
 import os
 import time
+import uuid
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol, TypeAlias, TypedDict, cast
 
+import xxhash
+
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage import slices
+from scitfds.storage.checksums import UNCHECKED
 from scitfds.storage.locating import (
     INFO_FILE,
     READ_ON_OPENING,
@@ -20,11 +24,11 @@ from scitfds.storage.locating import (
     is_url,
     path_of,
 )
-from scitfds.storage.manifest import REBUILD, Manifest, modified_sources, read_manifest
+from scitfds.storage.manifest import FILENAME, REBUILD, Manifest, modified_sources, read_manifest
 from scitfds.storage.object_client import RemoteError
 from scitfds.storage.remote import Location, RemotePath, ask_early, read_if_there
 from scitfds.storage.schema import Feature, features_in
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, MIXED, record_lengths
 from scitfds.support.console import warn
 from scitfds.support.types import Json, PathLike
 
@@ -64,23 +68,26 @@ class StoredDataset:
         self.location = path_of(folder)
         self.folder = os.fspath(self.location)
         self.is_remote = is_url(self.folder)
+        ask_early(self.location, *READ_ON_OPENING)
+        self.manifest = self._sound_manifest()
         try:
             self._describe()
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             cause = f"cannot open the dataset ({type(error).__name__}: {str(error)[:200]})"
             raise DatasetError(self.folder, cause, REBUILD) from error
-        self.manifest = self._fitting_manifest()
+        self._check_counts()
 
     def _describe(self) -> None:
-        folder = self.location
-        ask_early(folder, *READ_ON_OPENING)
-        info = json.loads((folder / INFO_FILE).read_bytes())
+        info = json.loads(self.described(INFO_FILE) or (self.location / INFO_FILE).read_bytes())
+        self.described("metadata.json")
         names = info["name"], info.get("configName"), info["version"]
         self.full_name = "/".join(filter(None, names))
         self.file_format: str = info.get("fileFormat", "tfrecord")
         self.in_source_order = bool(info.get("disableShuffling"))
         self.supervised_keys = _supervised_keys(info.get("supervisedKeys", {}))
-        described = read_if_there(folder / "features.json")
+        described = self.described("features.json")
+        if described is None and "features" not in info:  # for the error that says why
+            described = (self.location / "features.json").read_bytes()
         node = info["features"] if described is None else json.loads(described)
         self.features: list[Feature] = features_in(node)
         self.splits: dict[str, StoredSplit] = {}
@@ -96,28 +103,57 @@ class StoredDataset:
             paths = [f"{self.folder}/{file}" for file in files]
             self.splits[split["name"]] = StoredSplit(paths, lengths, int(split.get("numBytes", 0)))
 
-    def _fitting_manifest(self) -> Manifest | None:
+    def _sound_manifest(self) -> Manifest | None:
         try:
             manifest = read_manifest(self.location)
         except RemoteError:
             raise
         except DatasetError as error:
-            warn(f"{error} Loading without it.")
-            return None
-        if manifest is None:
-            return None
-        counts = {n: [shard.num_examples for shard in s.shards] for n, s in manifest.splits.items()}
-        if counts != {name: split.shard_lengths for name, split in self.splits.items()}:
-            warn(f"The manifest in {self.folder} describes other shards. Loading without it.")
-            return None
+            path, cause, remedy = error.args
+            raise DatasetError(path, cause, f"{remedy} {UNCHECKED}") from error
+        if manifest and manifest.xxh128 and manifest.xxh128 != manifest.digest:
+            raise self.mixed(FILENAME, "the manifest is damaged, or was edited")
         return manifest
 
-    def metadata(self) -> dict[str, Json]:
-        path = self.location / "metadata.json"
+    def _check_counts(self) -> None:
+        if self.manifest is not None:
+            splits = self.manifest.splits.items()
+            counts = {name: [shard.num_examples for shard in s.shards] for name, s in splits}
+            if counts != {name: split.shard_lengths for name, split in self.splits.items()}:
+                raise self.mixed(INFO_FILE, "it lists other shards than the manifest does")
+
+    def mixed(self, name: str, cause: str) -> DatasetError:
+        """The error for a file that may be of another build than the others."""
+        return DatasetError(self.location / name, cause, f"{MIXED} {UNCHECKED}")
+
+    def described(self, name: str) -> bytes | None:
+        """A small file of the dataset, as its build wrote it. None if that wrote none."""
+        digests = self.manifest.files if self.manifest else {}
+        if not digests:
+            return read_if_there(self.location / name)
+        if name not in digests:  # left by an earlier build, or not a build's at all
+            return None
         try:
-            return {} if (text := read_if_there(path)) is None else json.loads(text)
+            content = (self.location / name).read_bytes()
+        except OSError as error:
+            raise self.mixed(name, f"it is missing or unreadable ({error.strerror})") from error
+        if xxhash.xxh3_128_hexdigest(content) != digests[name]:
+            cause = "it is damaged, was edited, or is from another build than the manifest"
+            raise self.mixed(name, cause)
+        return content
+
+    def check_class_names(self) -> None:
+        """For readers that leave the files of names to TFDS."""
+        for feature in self.features:
+            if feature.num_classes:
+                self.described(names_file(feature))
+
+    def metadata(self) -> dict[str, Json]:
+        try:
+            return {} if (text := self.described("metadata.json")) is None else json.loads(text)
         except ValueError as error:
-            raise DatasetError(path, f"it is damaged ({error})", REBUILD) from error
+            cause = f"it is damaged ({error})"
+            raise DatasetError(self.location / "metadata.json", cause, REBUILD) from error
 
     @property
     def record_bytes(self) -> int:
@@ -128,7 +164,7 @@ class StoredDataset:
         """Empty if it has none."""
         if listed := self._listed_classes.get(feature.name):
             return listed
-        text = read_if_there(self.location / names_file(feature)) if feature.num_classes else None
+        text = self.described(names_file(feature)) if feature.num_classes else None
         return list(filter(None, map(str.strip, (text or b"").decode().split("\n"))))
 
     def file(self, path: str) -> Location:
@@ -140,13 +176,22 @@ class StoredDataset:
         return cast(dict[str, list[str]], self.metadata().get("class_names", {}))
 
     @functools.cached_property
+    def shard_hashes(self) -> dict[str, str]:
+        """By path. Empty without a manifest."""
+        splits = self.manifest.splits.items() if self.manifest else ()
+        each = ((self.splits[name].paths, split.shards) for name, split in splits)
+        return {path: shard.xxh128 for pair in each for path, shard in zip(*pair, strict=True)}
+
+    @functools.cached_property
     def shard_identities(self) -> dict[str, str]:
         """By path: a word that differs once a shard's content does."""
-        if self.manifest is None:
-            paths = (path for split in self.splits.values() for path in split.paths)
-            return {path: _identity(file) for path in paths if (file := self.file(path)).exists()}
-        each = ((split.paths, self.manifest.splits[k].shards) for k, split in self.splits.items())
-        return {path: shard.xxh128 for pair in each for path, shard in zip(*pair, strict=True)}
+        identities = dict(self.shard_hashes)
+        for name, split in self.splits.items():
+            # Without checksums, the file may not be the one that the manifest has the hash of.
+            if not (self.manifest and self.manifest.splits[name].checksums):
+                for path in (path for path in split.paths if self.file(path).exists()):
+                    identities[path] = identities.get(path, "") + _identity(self.file(path))
+        return identities
 
     def ranges(self, split: slices.SplitSpec) -> list[tuple[str, range]]:
         """The examples of each split that a split, or a TFDS slice of splits, selects."""
@@ -178,7 +223,7 @@ class StoredDataset:
             cause = f"it is stored as {self.file_format}, and this reads TFRecord"
             raise DatasetError(self.folder, cause, "Use tfds.data_source for it.")
 
-    def check_shards(self, paths: Iterable[str]) -> None:
+    def check_sizes(self, paths: Iterable[str]) -> None:
         """Refuses any of these shards that is missing or cut."""
         touched = set(paths)
         for name, split in self.splits.items():
@@ -240,7 +285,8 @@ def names_file(feature: Feature) -> str:
 
 def _identity(file: Location) -> str:
     if isinstance(file, RemotePath):
-        return "-".join(f"{file.name} {file.stat().st_size} {file.stat().version}".split())
+        size, version = file.stat()
+        return "-".join(f"{file.name} {size} {version or uuid.uuid4()}".split())
     stat = file.stat()
     return f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}"
 
@@ -249,7 +295,7 @@ def check_count(path: str, found: int, expected: int, unit: str) -> None:
     if found != expected:
         fault = "truncated" if found < expected else "altered"
         cause = f"the shard is {fault}: it has {found} {unit}, not {expected}"
-        raise DatasetError(path, cause, REBUILD)
+        raise DatasetError(path, cause, MIXED)
 
 
 def _sizes(files: Sequence[Location]) -> list[int]:
@@ -257,8 +303,8 @@ def _sizes(files: Sequence[Location]) -> list[int]:
         try:
             stat = file.stat()
         except OSError as error:
-            remark = f" ({error.strerror})" * isinstance(file, RemotePath)
-            raise DatasetError(file, f"the shard is missing{remark}", REBUILD) from error
+            remark = f" ({error.strerror})" if isinstance(file, RemotePath) else ""
+            raise DatasetError(file, f"the shard is missing{remark}", MIXED) from error
         return getattr(stat, "st_size", None) or getattr(stat, "length", 0)  # as TFDS's paths say
 
     if not any(map(is_url, files)):

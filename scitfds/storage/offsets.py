@@ -1,6 +1,7 @@
 """The file that says where each record of a split begins. docs/format.md describes it."""
 
 import io
+import tokenize
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -8,10 +9,11 @@ from typing import Literal
 import numpy as np
 
 from scitfds.storage.manifest import Split
+from scitfds.storage.object_client import Forbidden
 from scitfds.storage.remote import Location, RemotePath, ask_early
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
 
-_MAPPED_BYTES = 16 << 20
+MAPPED_BYTES = 16 << 20
 
 
 def write_offsets(folder: Path, split: str, count: int, lengths: Iterable[np.ndarray]) -> str:
@@ -33,12 +35,12 @@ def load_array(path: Location, is_small: bool = False) -> np.ndarray:
         with io.BytesIO(path.read_bytes()) if is_small else path.open() as file:
             return np.load(file, allow_pickle=False)
     # Mapped copy-on-write, since a read-only array would need kernels of its own.
-    mode: Literal["c"] | None = "c" if path.stat().st_size > _MAPPED_BYTES else None
+    mode: Literal["c"] | None = "c" if path.stat().st_size > MAPPED_BYTES else None
     return np.asarray(np.load(path, mode, allow_pickle=False))
 
 
 def _is_small(split: Split) -> bool:
-    return 8 * split.num_examples <= _MAPPED_BYTES
+    return 8 * split.num_examples <= MAPPED_BYTES
 
 
 def expect_offsets(folder: Location, split: Split) -> None:
@@ -53,7 +55,11 @@ def read_offsets(folder: Location, split: Split) -> np.ndarray | None:
     path = folder / split.offsets
     try:
         offsets = load_array(path, _is_small(split))
-    except (OSError, ValueError, EOFError):
+    except (OSError, ValueError, EOFError, SyntaxError, tokenize.TokenError):
+        return None
+    except Forbidden:  # as some servers say of any file that they lack
+        if path.exists():
+            raise
         return None
     firsts = np.cumsum([0, *(shard.num_examples for shard in split.shards)])
     if offsets.dtype != np.int64 or offsets.shape != (firsts[-1] + 1,):

@@ -9,7 +9,7 @@ from scitfds.errors import DatasetError
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.offsets import load_array
 from scitfds.storage.schema import Feature
-from scitfds.storage.tfrecord.framing import file_xxh128
+from scitfds.storage.tfrecord.framing import MIXED, file_xxh128
 
 # What `origin=True` adds to an example.
 ORIGINS = (Feature(("origin_file",), "strings"), Feature(("origin_row",), "ints", np.dtype("i8")))
@@ -27,6 +27,10 @@ def read_origins(stored: StoredDataset, split: str) -> tuple[np.ndarray, list[st
     for path in (places, names):
         if path.name not in digests:
             raise DatasetError(stored.folder, "it was built without its examples' origins", remedy)
-        if not path.is_file() or file_xxh128(path) != digests[path.name]:
-            raise DatasetError(path, "it is missing or altered", remedy)
+        try:
+            digest = file_xxh128(path)
+        except FileNotFoundError:
+            digest = None
+        if digest != digests[path.name]:
+            raise DatasetError(path, "it is missing or altered", MIXED)
     return load_array(places), json.loads(names.read_bytes())

@@ -1,28 +1,19 @@
 """TFRecord files as a random-access format."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from scitfds.errors import DatasetError
 from scitfds.storage.caching import CachedStore
+from scitfds.storage.indexing import DirectReader, RecordIndex
 from scitfds.storage.remote_store import RemoteStore
-from scitfds.storage.stores import ByteStore, LocalStore, Ranges, cannot_open
-from scitfds.storage.tfrecord import frame_kernels
+from scitfds.storage.stores import ByteStore, Ranges
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, damaged
-
-_SCAN_RECORDS = 1 << 16
-_SCAN_THREADS = 8
 
 # Lends a buffer of at least so many bytes.
 Scratch = Callable[[int], np.ndarray]
-# Reads and checks frames from descriptors in a way of its own. It is given the descriptors, the
-# ranges, the buffer, the faults to set, and for each range its row among those asked for.
-DirectReader = Callable[[np.ndarray, Ranges, np.ndarray, np.ndarray, np.ndarray], None]
 
 
 def fresh(size: int) -> np.ndarray:
@@ -65,64 +56,10 @@ class RecordSource(Protocol):
     def read(
         self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
     ) -> Records:
-        """The records, CRC-checked."""
+        """The records, checked by their CRCs and by any checksums beside them."""
 
     def refusal(self, index: int, cause: str) -> Exception:
         """The error for a record that does not hold what its features say."""
-
-
-class RecordIndex:
-    """Where the records of some files are, numbered as if the files were one."""
-
-    def __init__(self, store: ByteStore, counts: Sequence[int], offsets: np.ndarray) -> None:
-        self.store, self.offsets = store, offsets
-        self.firsts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
-        self.bases = offsets[self.firsts]
-
-    @classmethod
-    def scanned(
-        cls, paths: Sequence[str], scan: Callable[[str], np.ndarray] | None = None
-    ) -> "RecordIndex":
-        """`scan` gives the end of each record of a file that is not local."""
-        with ThreadPoolExecutor(_SCAN_THREADS) as pool:
-            ends = list(pool.map(scan or _scan, paths))
-        bases = np.cumsum([0, *(some[-1] if len(some) else 0 for some in ends)])
-        shifted = (some + base for some, base in zip(ends, bases, strict=False))
-        return cls(LocalStore(paths), list(map(len, ends)), np.concatenate([bases[:1], *shifted]))
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def whereabouts(self, row: int) -> tuple[str, int]:
-        shard = int(self.firsts.searchsorted(row, "right")) - 1
-        return self.store.paths[shard], row - int(self.firsts[shard])
-
-    def frames(self, rows: np.ndarray, first_place: int) -> Ranges:
-        """Where some records lie, framing included, and their places end to end in a buffer."""
-        ranges = Ranges(*np.empty((4, len(rows)), np.int64))
-        bad = frame_kernels.find_frames(self.offsets, self.firsts, rows, first_place, *ranges)
-        if bad >= 0:
-            remedy = "Delete the scitfds_offsets files beside it; the loader works without them."
-            path = self.whereabouts(int(rows[bad]))[0]
-            raise DatasetError(path, "its record offsets are damaged", remedy)
-        return ranges
-
-
-def _scan(path: str) -> np.ndarray:
-    found, position = [], 0
-    try:
-        with open(path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            while position < size:
-                ends = np.empty(min(_SCAN_RECORDS, size // FRAME_BYTES + 1), np.int64)
-                count, why = frame_kernels.scan_frames(file.fileno(), position, size, ends)
-                found.append(ends[:count].copy())
-                if why != frame_kernels.OK:
-                    raise damaged(path, sum(map(len, found)), frame_kernels.CAUSES[why])
-                position = int(ends[count - 1])
-    except OSError as error:
-        raise cannot_open(path, error) from error
-    return np.concatenate(found) if found else np.empty(0, np.int64)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,6 +69,15 @@ class Stretch:
     index: RecordIndex
     start: int
     stop: int
+
+
+class Located(NamedTuple):
+    """Some records of one index: their `rows` there, and their `slots` among those asked for."""
+
+    owner: RecordIndex
+    rows: np.ndarray
+    frames: Ranges
+    slots: np.ndarray
 
 
 class Selection:
@@ -169,36 +115,30 @@ class Selection:
     def refusal(self, index: int, cause: str) -> Exception:
         return damaged(*self.whereabouts(index), cause)
 
-    def frames(self, indices: np.ndarray) -> list[tuple[ByteStore, Ranges, np.ndarray]]:
-        """Where the records lie in each store, and their places among `indices`."""
+    def frames(self, indices: np.ndarray) -> list[Located]:
+        """Their places are end to end in one buffer."""
         groups = [(0, np.arange(len(indices)))]
         if len(self.stretches) > 1:
             numbers = self.firsts.searchsorted(indices, "right") - 1
             groups = [(n, np.flatnonzero(numbers == n)) for n in set(numbers.tolist())]
-        reads, total = [], 0
-        for number, rows in groups:
+        found = list[Located]()
+        for number, slots in groups:
             stretch = self.stretches[number]
-            shift = stretch.start - int(self.firsts[number])
-            ranges = stretch.index.frames(indices[rows] + shift, total)
-            total += int(ranges.sizes.sum())
-            reads.append((stretch.index.store, ranges, rows))
-        return reads
+            rows = indices[slots] + (stretch.start - int(self.firsts[number]))
+            frames = stretch.index.frames(rows, found[-1].frames.end if found else 0)
+            found.append(Located(stretch.index, rows, frames, slots))
+        return found
 
     def read(
         self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
     ) -> Records:
-        reads = self.frames(indices)
-        total = sum(
-            int(ranges.places[-1] + ranges.sizes[-1]) for _, ranges, rows in reads[-1:] if len(rows)
-        )
-        records = Records(scratch(total), np.empty_like(indices), np.empty_like(indices))
-        for store, ranges, rows in reads:
-            faults = _read_or_mend(store, ranges, records.buffer, rows, direct)
-            for bad in faults.nonzero()[0][:1]:
-                whereabouts = self.whereabouts(int(indices[rows[bad]]))
-                raise damaged(*whereabouts, frame_kernels.CAUSES[faults[bad]])
-            records.starts[rows] = ranges.places + HEADER_BYTES
-            records.lengths[rows] = ranges.sizes - FRAME_BYTES
+        found = self.frames(indices)
+        buffer = scratch(found[-1].frames.end if found else 0)
+        records = Records(buffer, np.empty_like(indices), np.empty_like(indices))
+        for index, rows, frames, slots in found:
+            index.read(rows, frames, buffer, slots, direct)
+            records.starts[slots] = frames.places + HEADER_BYTES
+            records.lengths[slots] = frames.sizes - FRAME_BYTES
         return records
 
 
@@ -206,38 +146,3 @@ def _asks_a_server(store: ByteStore) -> bool:
     if isinstance(store, CachedStore):
         return not store.holds_all and _asks_a_server(store.inner)
     return isinstance(store, RemoteStore)
-
-
-def _read_or_mend(
-    store: ByteStore,
-    ranges: Ranges,
-    buffer: np.ndarray,
-    rows: np.ndarray,
-    direct: DirectReader | None,
-) -> np.ndarray:
-    """A fault in a copy is none of the dataset's: it is fetched anew, or else passed by."""
-    faults = _read_frames(store, ranges, buffer, rows, direct)
-    if isinstance(store, CachedStore) and faults.any():
-        store.mend(ranges.some(bad := faults != 0))
-        faults[bad] = _read_frames(store, ranges.some(bad), buffer, rows[bad], direct)
-        if (bad := faults != 0).any():
-            faults[bad] = _read_or_mend(store.inner, ranges.some(bad), buffer, rows[bad], direct)
-    return faults
-
-
-def _read_frames(
-    store: ByteStore,
-    ranges: Ranges,
-    buffer: np.ndarray,
-    rows: np.ndarray,
-    direct: DirectReader | None,
-) -> np.ndarray:
-    """Returns the fault of each frame."""
-    faults = np.zeros(len(rows), np.int64)
-    if direct is not None and (local := store.local(ranges)):
-        files, there = local
-        files.with_descriptors(there.files, lambda fds: direct(fds, there, buffer, faults, rows))
-    else:
-        store.fill(ranges, buffer, faults)
-        frame_kernels.check_frames(buffer, ranges.places, ranges.sizes, faults)
-    return faults

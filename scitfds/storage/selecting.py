@@ -1,6 +1,7 @@
 """The records of a stored split, and the stores that their bytes come through."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import xxhash
@@ -8,9 +9,12 @@ import xxhash
 from scitfds.errors import UsageError
 from scitfds.storage import shelves
 from scitfds.storage.caching import CachedStore
+from scitfds.storage.checksums import read_checksums
 from scitfds.storage.dataset import StoredDataset, check_count
+from scitfds.storage.indexing import RecordIndex
 from scitfds.storage.offsets import expect_offsets, read_offsets
-from scitfds.storage.records import RecordIndex, Selection, Stretch
+from scitfds.storage.proving import HASHED_BYTES, check_unsummed
+from scitfds.storage.records import Selection, Stretch
 from scitfds.storage.remote import Location, RemotePath
 from scitfds.storage.remote_store import RemoteStore
 from scitfds.storage.shelves import PIECE_BYTES, CacheFolder
@@ -33,18 +37,11 @@ def select(
         raise UsageError(f"Only scitfds.load with engine='graph' can read {stored.folder}.")
     pieces = stored.pieces(split)
     touched = {piece.path for piece in pieces}
-    if stored.is_remote and stored.manifest:
-        for name, _ in stored.ranges(split):
-            expect_offsets(stored.location, stored.manifest.splits[name])
-    if stored.manifest is not None or stored.is_remote:
-        stored.check_shards(touched)
     homes: dict[str, tuple[RecordIndex, int]] = {}
-    for name, some in stored.splits.items():
-        counts = dict(zip(some.paths, some.shard_lengths, strict=True))
-        if touched.intersection(counts):
-            index = _recorded_index(stored, name, counts) or _scanned_index(stored, counts, touched)
-            firsts = zip(index.store.paths, index.firsts.tolist(), strict=False)
-            homes |= {path: (index, first) for path, first in firsts}
+    for name in dict.fromkeys(name for name, _ in stored.ranges(split)):
+        index = _index(stored, name, touched)
+        firsts = zip(index.store.paths, index.firsts.tolist(), strict=False)
+        homes |= {path: (index, first) for path, first in firsts}
     stretches: list[Stretch] = []
     for piece in pieces:
         index, first = homes[piece.path]
@@ -71,6 +68,30 @@ def select(
     return selection
 
 
+def _index(stored: StoredDataset, name: str, touched: set[str]) -> RecordIndex:
+    counts = dict(zip(stored.splits[name].paths, stored.splits[name].shard_lengths, strict=True))
+    own = touched.intersection(counts)
+    if stored.manifest is None:
+        if stored.is_remote:
+            stored.check_sizes(own)
+        return _scanned_index(stored, counts, own)
+    split = stored.manifest.splits[name]
+    expect_offsets(stored.location, split)
+    with ThreadPoolExecutor(1) as pool:  # a server answers all three in one round trip
+        sized = pool.submit(stored.check_sizes, own)
+        checksums = read_checksums(stored.location, split)
+        sized.result()
+    check_unsummed(stored, name, own, checksums)
+    if (offsets := read_offsets(stored.location, split)) is None:
+        index = _scanned_index(stored, counts, own)
+    else:
+        index = RecordIndex(_store(stored, list(counts)), list(counts.values()), offsets)
+    if checksums:
+        numbers = {path: number for number, path in enumerate(counts)}
+        index.tie(checksums, [numbers[path] for path in index.store.paths])
+    return index
+
+
 def _sizes(index: RecordIndex, touched: set[str]) -> list[int]:
     """0 for a shard that is not read."""
     pairs = zip(index.store.paths, np.diff(index.bases).tolist(), strict=True)
@@ -82,13 +103,20 @@ def _on_disk(
 ) -> CachedStore:
     """A copy is named by its shard's hash, which versions share, and by the file's identity."""
     store, sizes = index.store, _sizes(index, touched)
-    hashes = stored.shard_identities if stored.manifest else {}
+    hashes = stored.shard_hashes
     facts = (
         f"{hashes.get(path, path)} {size and store.identity(file)}"
         for file, (path, size) in enumerate(zip(store.paths, sizes, strict=True))
     )
     keys = [xxhash.xxh3_128_hexdigest(text.encode(errors="backslashreplace")) for text in facts]
-    return CachedStore(store, sizes, cache.reserve(keys, sizes))
+    cached = CachedStore(store, sizes, cache.reserve(keys, sizes))
+    # No read would notice a copy of another build here, so one that may be is checked now.
+    untied = [file for file, size in enumerate(sizes) if size and not index.is_tied(file)]
+    are_small = bool(hashes) and sum(sizes[file] for file in untied) <= HASHED_BYTES
+    for file in untied:
+        if not store.identity(file).version or (are_small and cached.is_whole(file)):
+            cached.keep_only_if(file, hashes.get(store.paths[file]))
+    return cached
 
 
 def _store(stored: StoredDataset, paths: Sequence[str]) -> ByteStore:
@@ -96,13 +124,6 @@ def _store(stored: StoredDataset, paths: Sequence[str]) -> ByteStore:
         f for f in map(stored.file, paths if stored.is_remote else ()) if isinstance(f, RemotePath)
     ]
     return RemoteStore(remote) if remote else LocalStore(paths)
-
-
-def _recorded_index(stored: StoredDataset, name: str, counts: dict[str, int]) -> RecordIndex | None:
-    split = stored.manifest.splits[name] if stored.manifest else None
-    if split is None or (offsets := read_offsets(stored.location, split)) is None:
-        return None
-    return RecordIndex(_store(stored, list(counts)), list(counts.values()), offsets)
 
 
 def _scanned_index(stored: StoredDataset, counts: dict[str, int], touched: set[str]) -> RecordIndex:

@@ -28,8 +28,13 @@ class Ranges(NamedTuple):
     sizes: np.ndarray
     places: np.ndarray
 
-    def some(self, chosen: np.ndarray) -> "Ranges":
+    def some(self, chosen: np.ndarray | slice) -> "Ranges":
         return Ranges(*(column[chosen] for column in self))
+
+    @property
+    def end(self) -> int:
+        """Of the last in the buffer."""
+        return int(self.places[-1] + self.sizes[-1]) if len(self.places) else 0
 
 
 class ByteStore(Protocol):

@@ -3,6 +3,7 @@
 import functools
 import operator
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import tensorflow_datasets as tfds
@@ -11,7 +12,8 @@ from scitfds.errors import DatasetError
 from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, names_file
 from scitfds.storage.locating import DESCRIPTIONS
 from scitfds.storage.manifest import REBUILD
-from scitfds.storage.remote import RemotePath, read_if_there
+from scitfds.storage.proving import check_shards
+from scitfds.storage.remote import RemotePath
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
 from scitfds.support.types import PathLike, Values
@@ -21,19 +23,27 @@ from scitfds.tf.leaves import leaves_of
 class Stored(StoredDataset):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder)
-        described = self._download() if isinstance(self.location, RemotePath) else self.folder
+        if isinstance(self.location, RemotePath):
+            described = self._download()
+        else:
+            described = self.folder
+            self.check_class_names()
         try:
             self.info: tfds.core.DatasetInfo = tfds.builder_from_directory(described).info
         except Exception as error:  # TFDS passes on whatever its JSON and proto parsers raise
             cause = f"TFDS cannot open the dataset ({' '.join(str(error).split())[:200]})"
             raise DatasetError(self.folder, cause, REBUILD) from error
 
+    def check_shards(self, paths: Iterable[str]) -> None:
+        """Before TensorFlow reads them."""
+        check_shards(self, paths)
+
     def _download(self) -> str:
         """TFDS reads no web server, and buckets in a way of its own."""
         self._copy = tempfile.TemporaryDirectory(prefix="scitfds-")
         labels = (names_file(feature) for feature in self.features if feature.num_classes)
         for name in (*DESCRIPTIONS, *labels):
-            if (content := read_if_there(self.location / name)) is not None:
+            if (content := self.described(name)) is not None:
                 Path(self._copy.name, name).write_bytes(content)
         return self._copy.name
 

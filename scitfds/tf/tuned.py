@@ -1,7 +1,8 @@
 """What `tfds.load` does for our datasets once scitfds is imported.
 
 The values and their order stay as in stock TFDS. Buffers are sized in bytes, small records are
-parsed by the batch, workers get even shares, and a cut shard is noticed.
+parsed by the batch, workers get even shares, and a shard that is cut, or of another build, is
+noticed.
 """
 
 import os
@@ -14,6 +15,7 @@ from etils import epath
 
 from scitfds.storage import manifest
 from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.proving import check_shards
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
 from scitfds.support.machine import usable_cores
@@ -49,7 +51,8 @@ def as_dataset(
     stored = StoredDataset(epath.Path(builder.data_dir))
     split, config = _own_share(split, config)
     instructions = builder.info.splits[split].file_instructions
-    stored.check_shards(piece.path for piece in stored.pieces(split, allow_none=True))
+    check_shards(stored, (piece.path for piece in stored.pieces(split, allow_none=True)))
+    stored.check_class_names()
     stored.warn_if_stale()
     leaves = leaves_of(builder.info.features)
     size = max(1, stored.record_bytes, sum(leaf.nbytes for leaf in leaves))

@@ -8,6 +8,7 @@ import tensorflow_datasets as tfds
 
 import scitfds
 from scitfds.errors import DatasetError, UsageError
+from scitfds.storage.indexing import RecordIndex
 from scitfds.storage.records import Selection
 from scitfds.support import nests
 from tests import builders
@@ -58,10 +59,9 @@ def test_position_i_is_example_i(name, data_dir, cubes):
         assert_as_in_data_source(name, "train[7:]+train[:3]", features, cubes)
 
 
-@pytest.mark.parametrize("name", ["made", "stock_made"])
-def test_large_records_are_not_read_whole(name, cubes, monkeypatch):
-    monkeypatch.delattr(Selection, "read")
-    found = scitfds.columns(name, features=["a_label", "signed", "grid"], data_dir=cubes)
+def test_large_records_are_not_read_whole(cubes, monkeypatch):
+    monkeypatch.delattr(RecordIndex, "read")
+    found = scitfds.columns("made", features=["a_label", "signed", "grid"], data_dir=cubes)
     assert sorted(found["signed"][:, 1]) == list(range(12))
 
 

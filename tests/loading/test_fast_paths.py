@@ -15,7 +15,8 @@ from scitfds.loading import fast_paths
 from scitfds.loading.decoding import DIRECT_BYTES, Decoder
 from scitfds.loading.kernels import direct
 from scitfds.storage.dataset import open_records
-from scitfds.storage.records import RecordIndex, Selection, Stretch
+from scitfds.storage.indexing import RecordIndex
+from scitfds.storage.records import Selection, Stretch
 from scitfds.storage.selecting import select
 from scitfds.storage.stores import LocalStore
 from scitfds.transforms import Log1p

@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import scitfds
-from scitfds import ScitfdsError, ScitfdsWarning
+from scitfds import ScitfdsError
 from scitfds.loading.options import Options
 from scitfds.storage import stores
-from scitfds.storage.records import RecordIndex, Selection, Stretch
+from scitfds.storage.indexing import RecordIndex
+from scitfds.storage.records import Selection, Stretch
 from scitfds.storage.tfrecord import frame_kernels, framing
 from scitfds.support.buffers import BatchBuffers
 from tests import builders
@@ -74,8 +75,11 @@ def test_the_loader_works_without_offsets_or_manifest(copy, ids):
     (copy / "scitfds_offsets-train.npy").write_bytes(b"junk")
     assert ids(name=copy, shuffle=True) == truth
     (copy / "scitfds_manifest.json").write_text("{")
-    with pytest.warns(ScitfdsWarning, match="manifest is damaged"):
-        assert ids(name=copy, shuffle=True) == truth
+    with pytest.raises(ScitfdsError, match=r"manifest is damaged.*delete its scitfds_\* files"):
+        ids(name=copy)
+    for path in copy.glob("scitfds_*"):
+        path.unlink()
+    assert ids(name=copy, shuffle=True) == truth
 
 
 @settings(max_examples=60)

@@ -1,18 +1,20 @@
-"""Reads some features of large records, and skips the rest. Whole records are the plain way."""
+"""Picks some features from pieces of large records. Whole records are the plain way."""
 
 import numpy as np
 
 from scitfds.storage.tfrecord.example_kernels import ENTRY_HEAD_BYTES, FIRST_FIELD, field, number_of
-from scitfds.storage.tfrecord.frame_kernels import declared_length, fill
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
-from scitfds.support.jit import copy_bytes, kernel
+from scitfds.support.jit import copy_bytes, inlined, kernel
 
 HEAD_BYTES = 6  # a tag, and a length that always takes five bytes
-_WINDOW_BYTES = 512
+# The rows of `walks`, which has a column for each record: its length, the start and the stop of
+# the piece to read next, and the bytes and the entries that have been picked. A walk is over when
+# its piece is empty, and has failed if it has picked -1 bytes.
+END, START, STOP, PICKED, FOUND = range(5)
+FIRST_PIECE_BYTES = 256
 _SLASH = ord("/")
 
 
-@kernel
+@inlined
 def _is_wanted(window: np.ndarray, key: int, end: int, names: np.ndarray, ends: np.ndarray) -> bool:
     """A feature may have keys of its own below its name, such as `x/shape`."""
     for stop in range(key + 1, end + 1):
@@ -23,67 +25,48 @@ def _is_wanted(window: np.ndarray, key: int, end: int, names: np.ndarray, ends: 
 
 
 @kernel
-def _thin(
-    fd: int,
-    offset: int,
-    size: int,
-    out: np.ndarray,
-    names: np.ndarray,
-    name_ends: np.ndarray,
-    most: int,
-    window: np.ndarray,
-) -> int:
-    """Makes `out` a record of up to `most` wanted entries. Returns its length, or -1."""
-    base, target = int(np.int64(window.ctypes.data)), int(np.int64(out.ctypes.data))
-    ahead, end = len(window) - _WINDOW_BYTES, size - 4
-    first, held = 0, min(len(window), size)
-    if fill(fd, base, held, offset) < held or declared_length(window, 0) != size - FRAME_BYTES:
-        return -1
-    at, stop = field(window, HEADER_BYTES, end, FIRST_FIELD)
-    length, found = HEAD_BYTES, 0
-    while stop == end and at < end and found < most:
-        if min(at + ahead, size) > first + held:
-            first, held = at, min(len(window), size - at)
-            if fill(fd, base, held, offset + first) < held:
-                return -1
-        inside, after = field(window, at - first, end - first, FIRST_FIELD)
-        key, key_end = field(window, inside, after, FIRST_FIELD)
-        if key < 0:
-            return -1
-        count = first + after - at
-        if _is_wanted(window, key, min(key_end, held), names, name_ends):
-            if length + count > len(out):
-                return -1
-            if after <= held:
-                copy_bytes(target + length, base + at - first, count)
-            elif fill(fd, target + length, count, offset + at) < count:
-                return -1
-            length, found = length + count, found + 1
-        at += count
-    out[0] = FIRST_FIELD
-    for place in range(HEAD_BYTES - 1):
-        out[1 + place] = (length - HEAD_BYTES) >> 7 * place & 0x7F | (0x80 if place < 4 else 0)
-    return length if stop == end else -1
-
-
-@kernel
-def thin_frames(
-    fds: np.ndarray,
-    offsets: np.ndarray,
-    sizes: np.ndarray,
+def thin(
+    buffer: np.ndarray,
+    places: np.ndarray,
     rows: np.ndarray,
+    walks: np.ndarray,
     out: np.ndarray,
-    lengths: np.ndarray,
     names: np.ndarray,
     name_ends: np.ndarray,
     most: int,
 ) -> None:
-    """Fills a row of `out` and of `lengths` for each frame whose descriptor is not -1."""
-    longest = int(np.diff(name_ends).max())
-    window = np.empty(_WINDOW_BYTES + ENTRY_HEAD_BYTES + longest, np.uint8)
-    for n in range(len(fds)):
-        if fds[n] >= 0:
-            row = rows[n]
-            lengths[row] = _thin(
-                fds[n], offsets[n], sizes[n], out[row], names, name_ends, most, window
-            )
+    """Walks each of `rows` through its piece, towards a row of `out` with up to `most` entries."""
+    base, room = int(np.int64(buffer.ctypes.data)), out.shape[1]
+    head = ENTRY_HEAD_BYTES + int(np.diff(name_ends).max())
+    for n, row in enumerate(rows):
+        shift, target = places[n] - walks[START, row], int(np.int64(out.ctypes.data)) + row * room
+        at, held, end = places[n], walks[STOP, row] + shift, walks[END, row] + shift
+        picked, found, needed = walks[PICKED, row], walks[FOUND, row], head
+        if not picked:
+            at, stop = field(buffer, at, end, FIRST_FIELD)
+            picked = HEAD_BYTES if stop == end and at >= 0 else -1
+        while picked > 0 and at < end and found < most and min(at + head, end) <= held:
+            inside, after = field(buffer, at, end, FIRST_FIELD)
+            key, key_end = field(buffer, inside, after, FIRST_FIELD)
+            if key < 0:
+                picked = -1
+            elif _is_wanted(buffer, key, min(key_end, held), names, name_ends):
+                if picked + after - at > room:
+                    picked = -1
+                elif after > held:
+                    needed += after - at
+                    break
+                else:
+                    copy_bytes(target + picked, base + at, after - at)
+                    picked, found = picked + after - at, found + 1
+            at = after
+        # Among many small entries the pieces grow. After a large one they start small again.
+        size = 2 * (held - places[n]) if at < held + FIRST_PIECE_BYTES else FIRST_PIECE_BYTES
+        is_over = picked < 0 or found == most
+        stop = at if is_over else min(at + max(size, needed), end)
+        walks[START, row], walks[STOP, row] = at - shift, stop - shift
+        walks[PICKED, row], walks[FOUND, row] = picked, found
+        out[row, 0] = FIRST_FIELD
+        for place in range(HEAD_BYTES - 1):
+            low_bits = (picked - HEAD_BYTES) >> 7 * place & 0x7F
+            out[row, 1 + place] = low_bits | (0x80 if place < 4 else 0)

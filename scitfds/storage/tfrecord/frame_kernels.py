@@ -6,18 +6,22 @@ import google_crc32c
 import llvmlite.binding
 import numpy as np
 from isal import isal_zlib
+from llvmlite import ir
 from numba import types
+from numba.core.typing import Context
+from numba.extending import intrinsic
 
 from scitfds.storage.tfrecord import framing
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
-from scitfds.support.jit import kernel
+from scitfds.support.jit import Intrinsic, emitting, inlined, kernel
 
-OK, TRUNCATED, BAD_HEADER, BAD_CRC, UNREADABLE = range(5)
+OK, TRUNCATED, BAD_HEADER, BAD_CRC, UNREADABLE, OTHER_BUILD = range(6)
 CAUSES = {
     TRUNCATED: framing.TRUNCATED,
     BAD_HEADER: framing.BAD_HEADER,
     BAD_CRC: framing.BAD_CRC,
     UNREADABLE: "cannot be read: the file system reports an error",
+    OTHER_BUILD: framing.OTHER_BUILD,
 }
 _SCAN_BYTES = 64 << 10
 _MOST_CRC_BYTES = 1 << 30  # the C function takes an int
@@ -52,24 +56,40 @@ def crc32c(crc: int, address: int, size: int) -> int:
     return int(np.int64(state)) ^ _ONES
 
 
-@kernel
-def _little_endian(buffer: np.ndarray, at: int, size: int) -> int:
+@inlined
+def little_endian(buffer: np.ndarray, at: int, size: int) -> int:
     value = 0
     for place in range(size):
         value |= int(np.int64(buffer[at + place])) << (8 * place)
     return value
 
 
+@intrinsic
+def word(_: Context, address: types.Type) -> Intrinsic:
+    """The unsigned 32 bits at an address."""
+
+    def write(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+        pointer = builder.inttoptr(address, ir.IntType(32).as_pointer())
+        return builder.zext(builder.load(pointer, align=1), ir.IntType(64))
+
+    return emitting(types.int64(types.int64), write)
+
+
+@inlined
+def _masked(crc: int) -> int:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & _ONES
+
+
 @kernel
 def crc_matches(crc: int, buffer: np.ndarray, at: int) -> bool:
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & _ONES == _little_endian(buffer, at, 4)
+    return _masked(crc) == little_endian(buffer, at, 4)
 
 
 @kernel
 def declared_length(buffer: np.ndarray, at: int) -> int:
     """What the header at `at` says, or -1 if it is corrupt."""
     crc = crc32c(0, int(np.int64(buffer.ctypes.data)) + at, 8)
-    return _little_endian(buffer, at, 8) if crc_matches(crc, buffer, at + 8) else -1
+    return little_endian(buffer, at, 8) if crc_matches(crc, buffer, at + 8) else -1
 
 
 @kernel
@@ -139,18 +159,30 @@ def read_ranges(
 
 
 @kernel
+def frame_fault(address: int, size: int, sound: int) -> tuple[int, int]:
+    """Checks both CRCs. Returns any fault, and `sound` for the next call, whose first is 0.
+
+    That stands for the last header that was right: most are the same, and need no CRC again.
+    """
+    length = size - FRAME_BYTES
+    if word(address) != length or word(address + 4):
+        return BAD_HEADER, sound
+    header = ~(length << 32 | word(address + 8))
+    if header != sound and _masked(crc32c(0, address, 8)) != word(address + 8):
+        return BAD_HEADER, sound
+    is_whole = _masked(crc32c(0, address + HEADER_BYTES, length)) == word(address + size - 4)
+    return OK if is_whole else BAD_CRC, header
+
+
+@kernel
 def check_frames(
     buffer: np.ndarray, places: np.ndarray, sizes: np.ndarray, faults: np.ndarray
 ) -> None:
-    """Checks both CRCs of each frame that has no fault yet."""
+    """Checks each frame that has no fault yet."""
+    base, sound = int(np.int64(buffer.ctypes.data)), 0
     for n in range(len(places)):
         if faults[n] == OK:
-            start, length = places[n] + HEADER_BYTES, sizes[n] - FRAME_BYTES
-            crc = crc32c(0, np.int64(buffer.ctypes.data) + start, length)
-            if declared_length(buffer, places[n]) != length:
-                faults[n] = BAD_HEADER
-            elif not crc_matches(crc, buffer, start + length):
-                faults[n] = BAD_CRC
+            faults[n], sound = frame_fault(base + places[n], sizes[n], sound)
 
 
 @kernel

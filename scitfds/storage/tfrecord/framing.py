@@ -17,10 +17,14 @@ from scitfds.support.types import PathLike
 HEADER_BYTES = 12
 FRAME_BYTES = 16
 MAX_RECORD_BYTES = 2**31 - 1  # protobuf's limit
+PIECE_BYTES = 512 << 10  # of a file that is hashed: it stays in the core's cache
 # These complete the sentence "record 7 ...".
 TRUNCATED = "is truncated"
 BAD_HEADER = "has a corrupt header"
 BAD_CRC = "is corrupt: its CRC does not match"
+OTHER_BUILD = "does not match the dataset's checksums: the shard is corrupt, or from another build"
+# The remedy for files that may belong to two builds.
+MIXED = f"If the dataset is being copied or uploaded, load it again when that is over. {REBUILD}"
 # Makes the error for a record's number and its fault.
 Refusal = Callable[[int, str], Exception]
 
@@ -73,7 +77,9 @@ def lengths_in(stream: IO[bytes], refuse: Refusal) -> Iterator[int]:
 
 
 def damaged(path: PathLike, record: int, cause: str) -> DatasetError:
-    return DatasetError(path, f"record {record} {cause}", REBUILD)
+    return DatasetError(
+        path, f"record {record} {cause}", MIXED if cause == OTHER_BUILD else REBUILD
+    )
 
 
 def read_records(shard: PathLike) -> Iterator[bytes]:
@@ -88,7 +94,7 @@ def record_lengths(shard: PathLike) -> Iterator[int]:
 
 def file_xxh128(path: PathLike) -> str:
     """Guards against accidents, not forgery. SHA-256 would take a large share of a build."""
-    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(512 << 10))
+    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(PIECE_BYTES))
     with _opened(path) as file:
         while count := file.readinto(buffer):
             digest.update(buffer[:count])

@@ -1,0 +1,80 @@
+"""The one pass over a finished shard that gives its hash and its checksums.
+
+Nothing here is compiled: loading Numba would cost a build more than all of its sums do.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+import xxhash
+
+from scitfds.storage.checksums import Entry, record_sums
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, PIECE_BYTES
+
+# The sums of records take at most one byte in so many, which is 0.45%.
+_SHARE = 224
+# Those of blocks add 0.1%, where records are large enough to gain from being read in parts.
+_BLOCK_BYTES = 4 << 10
+LEAST_PARTED_BYTES = 16 << 10
+
+
+class Summed(NamedTuple):
+    entry: Entry
+    sums: bytes  # of its records, and then of its blocks
+
+
+def sum_shard(path: Path, count: int, lengths: Iterable[np.ndarray]) -> Summed:
+    """For a TFRecord file of `count` records, with these lengths."""
+    mean = max(FRAME_BYTES, path.stat().st_size // max(1, count))
+    width = 4 if mean >= 4 * _SHARE else 2
+    group, block = -(-width * _SHARE // mean), _BLOCK_BYTES if mean >= LEAST_PARTED_BYTES else 0
+    whole, of_sizes = xxhash.xxh3_128(), xxhash.xxh3_64()
+    records, blocks = [], [np.zeros(1 if block else 0, "<u4")]
+    crcs = np.empty(0, "<u4")  # of the records of a group that is not complete yet
+    # Each piece follows the end of the last, for a CRC that lies across the two.
+    buffer = np.zeros(4 + PIECE_BYTES, np.uint8)
+    word_before = np.ndarray(PIECE_BYTES + 1, "<u4", buffer, strides=(1,))
+    with open(path, "rb") as file:
+        for ends in _ends_by_piece(lengths, of_sizes):
+            buffer[:4] = buffer[-4:]
+            piece = buffer[4:][: file.readinto(buffer[4:].data)]
+            whole.update(piece.data)
+            crcs = np.append(crcs, word_before[ends])
+            complete, crcs = np.split(crcs, [len(crcs) - len(crcs) % group])
+            if len(complete):
+                records.append(record_sums(complete, group, width))
+            if block:
+                blocks.append(_running_crcs(piece, block, int(blocks[-1][-1])))
+    records.append(record_sums(crcs, group, width))
+    entry = Entry(whole.digest(), 0, of_sizes.intdigest(), group, width, block)
+    sums = b"".join(entry.salted(np.concatenate(some)).tobytes() for some in (records, blocks))
+    return Summed(entry._replace(sums_digest=xxhash.xxh3_64_intdigest(sums)), sums)
+
+
+def _ends_by_piece(lengths: Iterable[np.ndarray], digest: xxhash.xxh3_64) -> Iterator[np.ndarray]:
+    """For each piece of the file, where frames end in it. Their sizes go into `digest`."""
+    ends = np.empty(0, np.int64)
+    for some in lengths:
+        digest.update((sizes := some.astype("<i8") + FRAME_BYTES).data)
+        ends = np.append(ends, sizes.cumsum() + (ends[-1] if len(ends) else 0))
+        start = 0
+        while len(ends) and ends[-1] > start + PIECE_BYTES:
+            inside, ends = np.split(ends, [ends.searchsorted(start + PIECE_BYTES, "right")])
+            yield inside - start
+            start += PIECE_BYTES
+        ends -= start
+    if len(ends):
+        yield ends
+
+
+def _running_crcs(piece: np.ndarray, block: int, crc: int) -> np.ndarray:
+    """The CRC of the file so far, at the end of each block."""
+    size = len(piece) - len(piece) % block
+    blocks = piece[:size].view(f"V{block}").tolist()
+    if size < len(piece):
+        blocks.append(piece[size:].tobytes())
+    return np.fromiter(itertools.accumulate(blocks, google_crc32c.extend, initial=crc), "<u4")[1:]
