@@ -69,6 +69,16 @@ class Element:
         return tuple(name for name, _ in self.enum) if counted else ()
 
 
+@dataclass(frozen=True, slots=True)
+class Division:
+    """What a format says of an index: it cuts the arrays of the span `items` into `rows`."""
+
+    items: str
+    rows: str
+    form: str  # as for --ragged
+    by_columns: bool = False  # those rows are the columns of a matrix
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Array:
     key: Hashable  # what its reader finds it by, such as its path in the file
@@ -83,6 +93,10 @@ class Array:
     unlimited: tuple[int, ...] = ()  # the axes that may grow
     is_coordinate: bool = False  # it labels an axis of other arrays
     column_major: bool = False  # as in MATLAB, where examples are often the last axis
+    # What its first axes run over, by the format. Axes of different spans are never the same rows.
+    spans: tuple[str, ...] = ()
+    whole: KeyPath | None = None  # the object, such as a sparse matrix, that it is only a part of
+    divides: Division | None = None
 
     @property
     def ndim(self) -> int:
@@ -142,6 +156,10 @@ class Array:
     def dimension(self, axis: int) -> str:
         return self.dimensions[axis] if self.dims else ""
 
+    def span(self, axis: int = 0) -> str:
+        """Empty for ordinary rows, which go together if they are as many."""
+        return self.spans[axis] if axis < len(self.spans) else ""
+
     def named(self, name: KeyPath) -> "Array":
         return replace(self, name=name)
 
@@ -177,6 +195,7 @@ class Marks:
     axes: dict[KeyPath, str] = field(default_factory=dict)  # X, Y, Z or T, for a coordinate
     images: set[KeyPath] = field(default_factory=set)
     is_model: bool = False  # it holds the weights of a model
+    is_one_table: bool = False  # its groups are parts of the same rows, however alike they are
 
 
 def _no_arrays() -> AbstractContextManager[ArrayReader]:

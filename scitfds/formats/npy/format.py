@@ -20,6 +20,7 @@ from scitfds.formats.hdf5.elements import elements_in
 from scitfds.formats.hdf5.files import REPLACE_IT
 from scitfds.formats.npy.extents import Extent
 from scitfds.formats.npy.reader import Stored, open_reader
+from scitfds.formats.objects import mark_objects
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
@@ -58,6 +59,7 @@ def _described(contents: Contents) -> Contents:
     elif start.startswith(b"PK"):
         _add_members(contents)
         _mark_sparse(contents)
+        mark_objects(contents)
     elif start.startswith(b"\x80"):
         remedy = "If you trust it, load it in Python and save the arrays with `np.savez`."
         raise SourceError(path, "it is a pickle, which scitfds never loads", remedy)
@@ -143,7 +145,7 @@ def _mark_sparse(contents: Contents) -> None:
     """Says of a matrix from `scipy.sparse.save_npz` what AnnData says of its own."""
     arrays = {array.path: array for array in contents.arrays}
     format, shape = arrays.get(("format",)), arrays.get(("shape",))
-    if not (format and shape and UNNAMED in arrays and format.size == 1 and shape.shape == (2,)):
+    if not (format and shape and UNNAMED in arrays and format.size == 1 and shape.ndim == 1):
         return
     with contents.open() as reader:
         kind, lengths = text(reader.read(format)[0]), reader.read(shape)[0]

@@ -17,6 +17,7 @@ from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.contents import MAX_DEPTH, TEXT, UNNAMED, Array, Contents, Element, absolute
 from scitfds.formats.hdf5.conventions import marks_in
 from scitfds.formats.hdf5.elements import elements_in
+from scitfds.formats.objects import mark_objects
 from scitfds.formats.zarr.format import document_in
 from scitfds.formats.zarr.gaps import missing_chunks
 from scitfds.formats.zarr.reader import REPLACE_IT, open_array, open_reader, read_json
@@ -35,6 +36,7 @@ def read_tree(root: Path) -> Contents:
     contents = Contents(root, open=functools.partial(open_reader, root))
     _visit(contents, (), {})
     contents.marks = marks_in(contents)
+    mark_objects(contents)
     return contents
 
 

@@ -67,16 +67,21 @@ class Candidate:
         competing, indexed = self._competing(), []
         if self._rest and not window:
             indexed = ragged.alternatives(self.contents, self.arrays, [*self.features, *competing])
+        if not indexed and not per:
+            self._check_whole()
         if not indexed and not competing:
             return
         windows = [] if indexed or per or window else self._windows(competing)
         by_length = collections.defaultdict(list)
         for array in dict.fromkeys([*competing, *self._keyed_tables(competing)]):
-            by_length[array.length].append(array)
-        ranked = sorted(by_length.values(), key=total_bytes, reverse=True)
+            by_length[array.length, array.span()].append(array)
+        tables = (some for some in by_length.values() if some[0].whole is None)
+        ranked = sorted(tables, key=total_bytes, reverse=True)
         offered = [self.main, *map(largest, ranked)][:_MOST_LENGTHS_OFFERED]
         lengths = ", ".join(f"{array.length:,} in '{joined(array.name)}'" for array in offered)
         cause = f"its arrays have different numbers of rows ({lengths})"
+        if len(offered) == 1 and competing:
+            cause = f"it also holds {names.listed(array.name for array in competing)}"
         if indexed:
             cause = "offsets, counts or ids tie arrays of different lengths together"
         ways = [*indexed, *windows, *self._other_axes()]
@@ -87,10 +92,18 @@ class Candidate:
         ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or per == "row")
         raise self._ambiguity(cause, *ways, WHOLE_FILE)
 
+    def _check_whole(self) -> None:
+        """The parts of an object that has no index, such as a sparse matrix in COO form."""
+        if self.main.whole is not None:
+            name = joined(self.main.whole) or self.contents.path.name
+            cause = f"'{name}' is one object, such as a sparse matrix, whose parts have no rows"
+            entries = Alternative("each stored entry", {"rows_of": absolute(self.main.name)})
+            raise self._ambiguity(cause, WHOLE_FILE, *[entries] * (len(self.features) > 1))
+
     def _keyed_tables(self, competing: Sequence[Array]) -> list[Array]:
         """A column of ids with others of its length, in a group of their own, is a table."""
         taken = {array.name[:-1] for array in competing}
-        rest = [array for array in self._rest if array.name[:-1] not in taken]
+        rest = [a for a in self._rest if a.name[:-1] not in taken and not a.span()]
         columns = collections.Counter((array.name[:-1], array.length) for array in rest)
         ids = (a for a in rest if a.ndim == 1 < len(a.name) and a.name[-1].lower() == "id")
         return [array for array in ids if columns[array.name[:-1], array.length] > 1]
@@ -125,15 +138,29 @@ class Candidate:
         inner = {s[a:b] for s in shapes for a in range(len(s)) for b in range(a + 1, len(s) + 1)}
 
         def describes_axes(array: Array) -> bool:
+            if self.main.whole is not None:  # the axes of a part are not those of its object
+                return bool(array.span())
             shape = tuple(n for n in array.shape if n != 1)
             is_names = is_name_list(array, strictly=True)
             return array.is_coordinate or shape in inner or is_names or not (array.size and shape)
 
-        rest = [array for array in self._rest if not describes_axes(array)]
-        columns = collections.Counter(array.length for array in rest)
+        span = self.main.span(self.axis)
+        of_these_rows = {
+            array.divides.items
+            for array in self._rest
+            if array.divides and array.divides.rows == span
+            if array.length - (array.divides.form == "bounds") == rows
+        }
+        rest = [a for a in self._rest if a.whole is not None or not describes_axes(a)]
+        columns = collections.Counter(array.length for array in rest if array.span() == span)
 
         def competes(array: Array) -> bool:
             length = array.length
+            if array.span() != span:  # the format says what it is, whatever its length
+                # Beside one part of an object, any ordinary rows are as good a reading.
+                is_rival = self.main.whole is not None and not array.span()
+                is_large = not (is_name_list(array) or is_minor(array, main_bytes))
+                return is_rival or is_large or array.span() in of_these_rows
             # Short arrays that would each be metadata may together be a table.
             if columns[length] > 1 and length > max(rows, TINY // 4) and rows > 1:
                 return True
@@ -184,7 +211,7 @@ class Candidate:
     def _other_axes(self) -> Iterator[Alternative]:
         """Axes of `main` that labels, or other arrays with examples last, are as long as."""
         shape, axes = self.main.shape, set[int]()
-        for array in self._rest if self._is_alone else ():
+        for array in (array for array in self._rest if self._is_alone and not array.span()):
             is_labels, count = LABEL.fullmatch(array.name[-1]), math.prod(array.shape)
             length = max(array.shape) if count in array.shape else array.shape[-1]
             stands_out = is_labels or length > max(shape[:-1], default=0)
@@ -246,7 +273,7 @@ class Candidate:
 
 
 def is_slower_signal(array: Array, length: int) -> bool:
-    fits = TINY // 2 <= array.length < length and length % array.length == 0
+    fits = TINY // 2 <= array.length < length and length % array.length == 0 and not array.span()
     return fits and array.is_numbers and math.prod(array.shape) == array.length
 
 

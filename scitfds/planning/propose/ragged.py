@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.attributes import text
-from scitfds.formats.contents import Array, ArrayReader, Contents, absolute
+from scitfds.formats.contents import Array, ArrayReader, Contents, absolute, total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative
 from scitfds.planning.read.indexes import IntVector, RaggedIndex
@@ -35,17 +34,21 @@ def alternatives(
 ) -> list[Alternative]:
     """One for each number of rows that an index cuts some of `targets` into."""
     with contents.open() as reader:
-        totals = sorted({array.length for array in targets})
-        return list(_Search(reader, arrays).alternatives(contents, totals))
+        return list(_Search(reader, arrays).alternatives(contents, targets))
 
 
 def by_columns(contents: Contents, indexes: Iterable[RaggedIndex]) -> str:
     """The name of a sparse matrix that one of `indexes` cuts into columns, if any."""
-    for group in (index.vector.array.path[:-1] for index in indexes):
-        marks = (contents.attribute(group, key) for key in ("encoding-type", "h5sparse_format"))
-        if any(text(mark).startswith("csc") for mark in marks):
-            return joined(group) or contents.path.name
+    for array in (index.vector.array for index in indexes):
+        if array.divides and array.divides.by_columns:
+            return joined(array.path[:-1]) or contents.path.name
     return ""
+
+
+def rows_of(index: RaggedIndex) -> tuple[int, str]:
+    """How many rows it gives, and their span."""
+    array = index.vector.array
+    return index.rows, array.divides.rows if array.divides else array.span()
 
 
 def named_indexes(
@@ -93,26 +96,45 @@ class _Search:
     def __init__(self, reader: ArrayReader, arrays: Sequence[Array]) -> None:
         self._reader = reader
         self._vectors = {array: _vectors_in(array) for array in arrays if array.ndim}
-        self._arrays = list(self._vectors)
+        self._marked = [array for array in self._vectors if array.whole is not None]
+        # The others, whose lengths and names are all that there is to go by.
+        self._arrays = [array for array in self._vectors if array.whole is None]
         self._lengths = {array.length for array in self._arrays}
-        self._summary = functools.cache(lambda one: _Summary(reader, one, max(self._lengths)))
+        most = max(array.length for array in self._vectors)
+        self._summary = functools.cache(lambda one: _Summary(reader, one, most))
 
-    def alternatives(self, contents: Contents, totals: Sequence[int]) -> Iterator[Alternative]:
-        likely = [index for array in self._arrays for index in self._likely(array, totals)]
-        for rows in dict.fromkeys(index.rows for index in likely):
-            indexes = [index for index in likely if index.rows == rows]
+    def alternatives(self, contents: Contents, targets: Sequence[Array]) -> Iterator[Alternative]:
+        totals = sorted({array.length for array in targets if not array.span()})
+        plain = [array for array in self._arrays if not array.span()]
+        likely = [index for array in plain for index in self._likely(array, totals)]
+        declared = {index: cut for a in self._marked for index, cut in self._declared(a).items()}
+        keys = {array.key for array in targets}
+        wanted = [index for index, cut in declared.items() if any(a.key in keys for a in cut)]
+        wanted.sort(key=lambda index: -total_bytes(declared[index]))
+        for rows, span in dict.fromkeys(map(rows_of, [*wanted, *likely])):
+            indexes = [index for index in likely if rows_of(index) == (rows, span)]
             # Once the rows are known, even short arrays are worth cutting by their ids.
             done = {rows, *(index.total for index in indexes)}
-            for array in (array for array in self._arrays if array.length not in done):
+            for array in (array for array in plain if array.length not in done and not span):
                 for ids in filter(_is_called_id, self._vectors[array]):
                     indexes += filter(self._refers_to_rows, self._by_id(ids, rows))
-            flags = self._flags(indexes, rows)
+            own = {index: cut for index, cut in declared.items() if rows_of(index) == (rows, span)}
+            flags = [*itertools.starmap(_flag, own.items()), *self._flags(indexes, rows, plain)]
             through = names.listed(dict.fromkeys(index.lstrip("/") for _, index, _ in flags))
             runs = names.listed(dict.fromkeys(target.lstrip("/") or "/" for target, _, _ in flags))
             meaning = f"ragged rows of {runs}, through {through}"
-            if matrix := by_columns(contents, indexes):
+            if matrix := by_columns(contents, own):
                 meaning = f"the columns of '{matrix}' (in AnnData: genes, not cells)"
             yield Alternative(meaning, {"ragged": flags})
+
+    def _declared(self, holder: Array) -> dict[RaggedIndex, list[Array]]:
+        """The index that the format says `holder` is, with the arrays that it cuts. One at most."""
+        if (division := holder.divides) is None:
+            return {}
+        cut = [array for array in self._marked if array.span() == division.items]
+        totals = list({array.length for array in cut})
+        found = self._fitting(self._vectors[holder], totals) if len(totals) == 1 else []
+        return {index: cut for index in found if index.form == division.form}
 
     def named(
         self, path: Path, target: str, name: str, form: str | None = None
@@ -123,10 +145,14 @@ class _Search:
             for array, vectors in self._vectors.items()
         }
         holder = min(filter(holders.get, holders), key=lambda array: len(array.name), default=None)
-        matched = [array for array in self._arrays if names.picks(target, array)]
+        matched = [array for array in self._vectors if names.picks(target, array)]
         if holder is None or not matched:
             cause = f"--ragged names '{target if holder else name}', which is no fitting array here"
             raise SourceError(path, cause, "See `scitfds inspect`.")
+        if len(matched) > 1:  # a group, which may hold more that is as long by chance
+            items = holder.divides.items if holder.divides else holder.span()
+            matched = [array for array in matched if array.span() == items]
+        form = form or (holder.divides.form if holder.divides else None)
         if form == "ids":
             found = self._by_id(holders[holder][0])
         else:
@@ -199,7 +225,7 @@ class _Search:
 
     def _by_id(self, ids: IntVector, rows: int | None = None) -> list[RaggedIndex]:
         """Items carry their row's id, under the name that the rows give it too. One at most."""
-        every = itertools.chain(*self._vectors.values())
+        every = itertools.chain(*(self._vectors[array] for array in self._arrays))
         namesakes = [v for v in every if v.name[-1] == ids.name[-1] and len(v) != len(ids)]
         for row_ids in sorted(namesakes, key=len):
             index = RaggedIndex("ids", ids, len(ids), row_ids=row_ids)
@@ -215,22 +241,29 @@ class _Search:
         is_own = only_counts or _OWN_ID.fullmatch(index.vector.name[-1])
         return not is_own or index.longest_row(self._reader) > 1
 
-    def _flags(self, indexes: Sequence[RaggedIndex], rows: int) -> list[list[str]]:
+    def _flags(
+        self, indexes: Sequence[RaggedIndex], rows: int, arrays: Sequence[Array]
+    ) -> list[list[str]]:
         """The values of --ragged that give each array the index whose name is most like its own."""
         cut: dict[RaggedIndex, list[Array]] = {}
-        for array in self._arrays:
+        for array in arrays:
             others = (one for one in indexes if one.row_ids or one.vector.array.key != array.key)
             if fitting := [index for index in others if index.total == array.length != rows]:
                 closest = min(fitting, key=lambda index: _distance(index, array))
                 cut.setdefault(closest, []).append(array)
         flags = []
-        for index, arrays in cut.items():
-            targets = [array.name for array in arrays]
-            if len(arrays) > 1 and sum(other.total == index.total for other in cut) == 1:
+        for index, some in cut.items():
+            targets = [array.name for array in some]
+            if len(some) > 1 and sum(other.total == index.total for other in cut) == 1:
                 targets = [names.common_group(targets)]
             name = index.vector.array.name if index.form == "pairs" else index.vector.name
             flags += [[absolute(target), absolute(name), index.form] for target in targets]
         return flags
+
+
+def _flag(index: RaggedIndex, cut: Sequence[Array]) -> list[str]:
+    target = names.common_group(array.name for array in cut) if cut[1:] else cut[0].name
+    return [absolute(target), absolute(index.vector.name), index.form]
 
 
 def _vectors_in(array: Array) -> list[IntVector]:

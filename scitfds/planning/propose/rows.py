@@ -116,7 +116,8 @@ def _feature_names(partition: Partition, model: Partition, slicing: Slicing) -> 
     known, main_bytes = {array.name for array in model.arrays}, total_bytes(features)
 
     def is_extra(array: Array) -> bool:
-        has_rows = array.ndim > 0 and array.shape[0] in lengths and not is_name_list(array)
+        has_rows = array.ndim > 0 and array.shape[0] in lengths
+        has_rows = has_rows and not (array.span() or is_name_list(array))
         return array.name not in known and (has_rows or not metadata.is_minor(array, main_bytes))
 
     return {array.name for array in (*features, *filter(is_extra, partition.arrays))}
@@ -154,11 +155,12 @@ def _ragged_slicing(partition: Partition, arrays: Sequence[Array], choices: Choi
     contents = partition.contents
     indexes = ragged.named_indexes(contents, arrays, choices.ragged)
     counts = {joined(index.vector.name): index.rows for index in indexes.values()}
-    if len(set(counts.values())) != 1:
-        cause = f"the indexes given to --ragged differ in their numbers of rows: {counts}"
+    if len(kinds := set(map(ragged.rows_of, indexes.values()))) != 1:
+        what = "numbers of rows" if len(set(counts.values())) != 1 else "kinds of rows"
+        cause = f"the indexes given to --ragged differ in their {what}: {counts}"
         raise SourceError(contents.path, cause, "Keep those that describe the same rows.")
-    rows = min(counts.values())
-    axes = {a.name: a.item_axis for a in arrays if a in indexes or _has_one_each(a, rows)}
+    rows, span = kinds.pop()
+    axes = {a.name: a.item_axis for a in arrays if a in indexes or _has_one_each(a, rows, span)}
     example = f"one row of {names.listed(counts)}, with the items that belong to it"
     if matrix := ragged.by_columns(contents, indexes.values()):
         notice = (
@@ -169,8 +171,8 @@ def _ragged_slicing(partition: Partition, arrays: Sequence[Array], choices: Choi
     return Slicing(example, axes, windows={}, aliases={})
 
 
-def _has_one_each(array: Array, rows: int) -> bool:
-    return array.length == rows and not is_name_list(array, strictly=True)
+def _has_one_each(array: Array, rows: int, span: str = "") -> bool:
+    return (array.length, array.span()) == (rows, span) and not is_name_list(array, strictly=True)
 
 
 def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Slicing:
@@ -242,13 +244,15 @@ def _main_array(contents: Contents, arrays: Sequence[Array], choices: Choices) -
             cause = f"--rows_of names '{choices.rows_of}', which is no array with rows here"
             raise SourceError(contents.path, cause, "See the names with `scitfds inspect`.")
     arrays = [a for a in arrays if not a.is_coordinate and not is_name_list(a)] or arrays
+    # What lies along an axis of its own, as AnnData's genes do, describes the examples.
+    arrays = [a for a in arrays if not a.span() or a.whole is not None] or arrays
     if choices.axis is not None or any(a.column_major or any(a.dimensions) for a in arrays):
         return largest(arrays)
-    held: dict[int, int] = collections.Counter()
+    held: dict[tuple[int, str], int] = collections.Counter()
     for array in arrays:
-        held[array.shape[0]] += array.nbytes
-    length = max(held, key=held.__getitem__)
-    return largest(array for array in arrays if array.shape[0] == length)
+        held[array.shape[0], array.span()] += array.nbytes
+    rows = max(held, key=held.__getitem__)
+    return largest(array for array in arrays if (array.shape[0], array.span()) == rows)
 
 
 def _axis(contents: Contents, main: Array, arrays: Sequence[Array], given: int | str | None) -> int:
@@ -293,7 +297,7 @@ def _sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array
             tried = named or [place for place in tried if not array.dimension(place)]
         elif main.dims and main.dims[axis] and array.dims:
             tried = _by_labels(main, axis, array, tried)
-        fitting = (place for place in tried if array.shape[place] == length)
+        fitting = (n for n in tried if (array.shape[n], array.span(n)) == (length, main.span(axis)))
         return None if is_name_list(array, strictly=True) else next(fitting, None)
 
     return {array: place for array in arrays if (place := shared_axis(array)) is not None}

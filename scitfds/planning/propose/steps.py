@@ -136,6 +136,8 @@ def record_steps(
     steps = max(held, key=held.__getitem__)
     # Beside a matrix with steps along a later axis, a vector has them along its only one.
     for name in (n for n, array in models.items() if array.ndim == 1 and n not in axes):
+        if models[name].span():
+            continue
         axes[name], lengths[name] = 0, tuple(steps_in(array, 0) for array in by_name[name])
     found = {name: axis for name, axis in axes.items() if lengths[name] == steps}
 
@@ -153,7 +155,7 @@ def record_steps(
 
 
 def _steps_axis(array: Array, given: int | str | None) -> int | None:
-    if not array.ndim or is_name_list(array, strictly=True):
+    if not array.ndim or array.span() or is_name_list(array, strictly=True):
         return None
     if isinstance(given, int):
         return given % array.ndim if -array.ndim <= given < array.ndim else None
