@@ -96,3 +96,69 @@ def test_version_1_can_be_appended_to(tmp_path):
     for name, values in sources.SERIES.items():
         expected = [*values.tolist(), *values[2:5].tolist()]
         assert [np.asarray(row[name]).tolist() for row in rows] == expected
+
+
+@pytest.fixture
+def appended(tmp_path):
+    """A copy of `1_appended`, and files that stand in for the sources, which are not kept."""
+    data_dir = shutil.copytree(ROOT / "tests/stored/1_appended", tmp_path / "data")
+    for name, first_day in (("1.nc", 0), ("2.nc", 4)):
+        sources.write_weather(tmp_path / "weather" / name, first_day)
+    for path in data_dir.rglob("scitfds_manifest.json"):
+        manifest = json.loads(path.read_text())
+        for source in manifest["sources"]:
+            stat = (tmp_path / "weather" / source["path"]).stat()
+            source.update(size=stat.st_size, mtime_ns=stat.st_mtime_ns)
+        path.write_text(json.dumps(manifest))
+    return data_dir
+
+
+def days(name, *firsts):
+    return np.concatenate([sources.weather(first)[name] for first in firsts])
+
+
+def test_an_appended_dataset_opens_whole(appended, cli):
+    (ours,) = scitfds.batches("weather", data_dir=appended, batch_size=8, origin=True)
+    (stock,) = tfds.load("weather", data_dir=appended, batch_size=8, split="train")
+    for name in sources.weather(0):
+        assert_same_bits(ours[name], days(name, 0, 4))
+        assert_same_bits(stock[name], days(name, 0, 4))
+    assert list(ours["origin_file"]) == [b"1.nc"] * 4 + [b"2.nc"] * 4
+    done = cli("verify", "weather", "--data_dir", appended, "--manual_dir", appended / "../weather")
+    assert "every value matches" in done.out
+    (unpacked,) = scitfds.batches("unpacked", data_dir=appended, batch_size=4)
+    assert unpacked["t2m"][0, 0].tolist() == [250, 250.5, 251]
+
+
+@pytest.mark.parametrize("name", ["t2m", "rain", "wind"])
+def test_its_fill_values_are_missing_though_it_kept_other_statistics(name, appended):
+    found = scitfds.statistics("weather", data_dir=appended)[name]
+    known = np.delete(days(name, 0, 4).reshape(8, 9), 4, axis=1)
+    assert (found.missing, found.mean, found.max) == (8, known.mean(), known.max())
+
+
+def test_it_is_reused_and_appended_to_packed(appended, tmp_path, cli):
+    words = "convert", tmp_path / "weather", "--name", "weather", "--keep_order"
+    words += "--data_dir", appended
+    assert "Reusing" in cli(*words).err and "Reusing" in cli(*words, "--raw").err
+    sources.write_weather(tmp_path / "weather/3.nc", 8, axes=("lon", "lat"))
+    assert "the axes of 't2m'" in cli(*words, "--append").err
+    sources.write_weather(tmp_path / "weather/3.nc", 8)
+    assert cli(*words, "--append").code == 0 and "Reusing" in cli(*words).err
+    rows = stock_examples(appended / "weather/1.2.0")
+    assert_same_bits([row["t2m"] for row in rows], days("t2m", 0, 4, 8))
+    assert cli("verify", appended / "weather/1.2.0", "--manual_dir", tmp_path / "weather").code == 0
+    assert cli(*words, "--overwrite").code == 0
+    assert stock_examples(appended / "weather/1.2.0")[0]["t2m"][0, 1] == 250.5
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_it_mixes_with_a_new_dataset_on_the_same_grid(is_reversed, appended, tmp_path):
+    latitudes = sources.LATITUDES[::-1] if is_reversed else sources.LATITUDES
+    path = sources.write_weather(tmp_path / "new/a.nc", 8, latitudes=latitudes)
+    scitfds.convert(path, name="new", data_dir=appended, raw=True)
+    if is_reversed:
+        with pytest.raises(scitfds.ScitfdsError, match="the values in 'lat'"):
+            scitfds.statistics(["weather", "new"], data_dir=appended)
+    else:
+        assert scitfds.statistics(["weather", "new"], data_dir=appended)["wind"].missing == 12

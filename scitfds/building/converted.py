@@ -39,6 +39,7 @@ class Converted(PartsBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
     USES_MANUAL_DIR = False
     _shared: list[Table]
+    _names_raw = True  # in its options, which earlier releases did not
 
     def __init__(
         self,
@@ -72,11 +73,24 @@ class Converted(PartsBuilder, skip_registration=True):
         # With --overwrite, a user can try one answer to a question after another.
         return decide(survey, self._choices, lambda _: [*self._command, "--overwrite"])
 
+    def download_and_prepare(self, **options: object) -> None:
+        """A dataset from before unpacking was the default is reused and appended to as it is."""
+        config = cast(tfds.download.DownloadConfig | None, options.get("download_config"))
+        if not (config and config.download_mode.overwrite_dataset):
+            with contextlib.suppress(DatasetError):  # for the build to report
+                stored = read_manifest(self.data_dir)
+                self._names_raw = stored is None or "raw" in stored.options
+        if not (self._names_raw or self._choices.unpack):
+            self._choices = dataclasses.replace(self._choices, raw=True)
+        super().download_and_prepare(**options)  # type: ignore[arg-type]
+
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(builder=self)
 
     def _options(self) -> Mapping[str, object]:
-        options = {"converted": True, **self._choices.given()}
+        options = {"converted": True, **self._choices.given(), "raw": self._choices.raw}
+        if not self._names_raw:
+            del options["raw"]
         if self._choices.splits:  # their order decides the rows, and a mapping's is not compared
             options["splits"] = list(self._choices.splits.items())
         if self._choices.table:

@@ -16,8 +16,11 @@ from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Sources
 from scitfds.planning.names import listed
 from scitfds.planning.split_names import split_of_file
+from scitfds.storage.meaning.comparison import differences_between
+from scitfds.storage.meaning.description import meanings_by_source, section
 from scitfds.storage.remote import Location
 from scitfds.support.types import Json
+from scitfds.tf.leaves import leaves_of
 
 if TYPE_CHECKING:
     from scitfds.building.builder import PartsBuilder, Plan
@@ -109,14 +112,24 @@ def differences(
     if names := among(*map(class_names, both)):
         yield "", "class names (*.labels.txt)", names
     if protos[0] != protos[1]:
-        leaves = (
+        nodes = (
             {k: n for k, n in proto_nodes(p) if not n.HasField("features_dict")} for p in protos
         )
-        yield "features.json", "types or shapes", among(*leaves)
-    for key in ("units", "class_names", "columns", "time"):
-        expected = {**planned.metadata.get(key, {}), **(displaced if key == "class_names" else {})}
-        if names := among(json.loads(json.dumps(expected)), (stored.metadata or {}).get(key, {})):
-            yield "metadata.json", f"'{key}'", names
+        yield "features.json", "types or shapes", among(*nodes)
+    said = json.loads(json.dumps({**planned.metadata}))
+    said["class_names"] = {**section(said, "class_names"), **displaced}
+    before, leaves = {**(stored.metadata or {})}, [leaf.name for leaf in leaves_of(features)]
+    claims = [
+        {
+            f"{side} {source}".strip(): some
+            for source, some in meanings_by_source(one, leaves).items()
+        }
+        for side, one in (("the dataset", before), ("the sources", said))
+    ]
+    for difference in differences_between(claims, may_mix=any).values():
+        yield "metadata.json", "meanings", f" ({difference})"
+    if names := among(section(said, "time"), section(before, "time")):
+        yield "metadata.json", "'time'", names
 
 
 def joined_notes(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:

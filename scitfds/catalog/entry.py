@@ -16,6 +16,7 @@ from scitfds.catalog.schema import Feature, convention, features_of
 from scitfds.catalog.snippets import Snippet, load_snippets
 from scitfds.catalog.statistics import Statistics, summarise, with_float_labels
 from scitfds.formats.discovery import natural_key
+from scitfds.storage.meaning.stored import stored_fills
 from scitfds.support.console import format_bytes
 from scitfds.tf.stored import Stored
 
@@ -77,7 +78,8 @@ def describe(
 ) -> Entry:
     """Reads `split`: by default train, or else the largest. `url` is `data_dir`'s address."""
     info, budget = stored.info, budget or Budget()
-    features = sorted(features_of(info), key=lambda feature: natural_key(feature.name))
+    described = features_of(info, stored_fills([stored]))
+    features = sorted(described, key=lambda feature: natural_key(feature.name))
     filled = [s for s in info.splits.values() if s.num_examples]
     if split is None and filled:
         split = max(filled, key=lambda s: (s.name == "train", s.num_examples)).name
@@ -87,6 +89,8 @@ def describe(
     cautions = []
     if stored.manifest and (limit := stored.manifest.trial_limit) is not None:
         cautions.append(f"A trial build, cut to {counted(limit, 'example')} in each split.")
+    if varying := ", ".join(f.name for f in features if f.fills is None):
+        cautions.append(f"No statistics, as the fill value differs by example: {varying}.")
     if split is None or stored.is_remote:
         cautions += [
             "Pictures and statistics need a local copy." if split else "It holds no examples."

@@ -27,6 +27,7 @@ def read_exact(
         return Exact()
     # An optional feature would come with a default in place of what is absent.
     usable = [f for f in features if f.name in plain and not plain[f.name].optional]
+    usable = [feature for feature in usable if feature.fills is not None]
     figures: dict[str, Statistics] = {}
     for axis in (None, -1):
         real = (f for f in usable if not f.is_text and f.dtype.kind != "c")

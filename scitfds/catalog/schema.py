@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import tensorflow_datasets as tfds
 
+from scitfds.storage.meaning.stored import Fills
 from scitfds.support import nests
 from scitfds.support.types import Json, Shape
 from scitfds.tf import tfds_private
@@ -31,6 +32,7 @@ class Feature:
     num_classes: int | None = None  # 0 for a label that does not say, None for other features
     is_image: bool = False
     is_target: bool = False
+    fills: Fills = ()
 
     def __post_init__(self) -> None:
         self.is_text = self.dtype.kind in "OSU"
@@ -72,7 +74,7 @@ class Feature:
         return "no label" if value == -1 and self.num_classes else str(value)
 
 
-def features_of(info: tfds.core.DatasetInfo) -> Iterator[Feature]:
+def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iterator[Feature]:
     columns, names, units = (convention(info, key) for key in ("columns", "class_names", "units"))
     for path, connector, outer in tensors_of(info.features):
         name, shape = nests.joined(path), (*outer, *connector.shape)
@@ -95,6 +97,7 @@ def features_of(info: tfds.core.DatasetInfo) -> Iterator[Feature]:
             num_classes=count,
             is_image=isinstance(connector, tfds.features.Image),
             is_target=name in (info.supervised_keys or ())[1:2],
+            fills=fills.get(name, ()),
         )
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import Feature
-from scitfds.loading.moments import Tally
+from scitfds.loading.moments import Tally, are_known
 from scitfds.support.figures import Statistics as Figures
-from scitfds.support.types import NOT_A_TIME
 
 _BINS = 32
 _BINNED_VALUES = 1 << 22
@@ -85,7 +84,7 @@ class Statistics:
 def summarise(features: Sequence[Feature], sample: Sample, exact: Exact = Exact()) -> Statistics:  # noqa: B008
     result = Statistics()
     for feature in features:
-        if not (examples := sample.columns.get(feature.name)):
+        if feature.fills is None or not (examples := sample.columns.get(feature.name)):
             continue
         known, whole = exact.figures.get(feature.name), exact.values.get(feature.name)
         is_whole = whole is not None or len(examples) == sample.total
@@ -140,7 +139,8 @@ def _balance(
         is_exact = True
     else:
         labels, counts = np.unique(values, return_counts=True)
-        pairs = list(zip(labels.tolist(), counts.tolist(), strict=True))
+        counts *= are_known(labels, feature.fills or ())
+        pairs = [pair for pair in zip(labels.tolist(), counts.tolist(), strict=True) if pair[1]]
     if not pairs or (feature.num_classes is None and len(pairs) > _MAX_UNDECLARED_CLASSES):
         return None
     pairs.sort(key=lambda pair: -pair[1])
@@ -155,7 +155,7 @@ def _by_column(
     names = [f"{name}[{column}]" for column in feature.shown_columns] or [name]
     table = (np.abs(values) if values.dtype.kind == "c" else values).reshape(-1, len(names))
     if known is None:
-        tally = Tally(name, (-1,), bool(feature.units), 0)
+        tally = Tally(name, (-1,), feature.fills or (), 0)
         tally.add([table])
     found = known or tally.figures()
     columns = found.count, found.missing, found.min, found.max, found.mean, found.std
@@ -172,8 +172,7 @@ def _by_column(
 def _bins(feature: Feature, values: np.ndarray, low: float, high: float) -> tuple[int, ...]:
     if len(values) > _BINNED_VALUES:
         values = values[np.random.default_rng(0).integers(len(values), size=_BINNED_VALUES)]
-    may_be_time = feature.units and values.dtype == np.int64
-    values = values[values != NOT_A_TIME if may_be_time else np.isfinite(real(values))]
+    values = values[np.isfinite(real(values)) & are_known(values, feature.fills or ())]
     if float(low) == float(high):
         return (len(values),)
     if width := bin_width(low, high):

@@ -8,6 +8,7 @@ import cftime
 import numpy as np
 
 from scitfds.catalog.schema import Feature
+from scitfds.support.cf_time import TimeUnits
 
 _SECONDS = {"years": 365.25 * 86400, "days": 86400, "h": 3600, "min": 60, "s": 1}
 _SECONDS |= {"ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
@@ -40,7 +41,10 @@ def _dates(feature: Feature, values: Sequence[float], seconds_apart: float) -> l
         dates = np.array([int(value) for value in values], f"M8[{feature.time_unit}]")
         texts = [str(date.astype("M8[us]")) for date in dates]
     else:
-        found = cftime.num2date(list(values), feature.units, feature.calendar)
+        counted = TimeUnits.parse(feature.units)
+        micros = [round((n * counted.unit + counted.time_of_day) / 1000) for n in values]
+        since = "microseconds since {}-{}-{}".format(*counted.date)
+        found = cftime.num2date(micros, since, feature.calendar)
         texts = [date.isoformat(timespec="microseconds") for date in found]
     # Only as many digits as tell them apart, and no time of day where all are whole days.
     cut = 0 if 0 < seconds_apart < 0.1 else 3 if 0 < seconds_apart < 100 else 7

@@ -48,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     switch("--no_splits", help="do not take train or test in a name for a split")
 
     add, switch, many = _group(parser, "How is it stored?")
-    switch("--unpack", help="apply each file's packing, fill values and time origin")
+    switch("--raw", help="keep the stored numbers: apply no packing and no fill values")
+    switch("--unpack", help="also move times to one origin, and give integers NaN for fill values")
     switch("--allow_mixed", help="accept sources whose packing, units, classes or axes differ")
     switch("--keep_order", help="store in source order, and divide --splits by position")
     switch("--zlib", help="compress the arrays")

@@ -1,11 +1,11 @@
 """One split of one or more datasets, with their examples numbered end to end."""
 
 import collections
+import dataclasses
 import functools
-import json
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -16,6 +16,9 @@ from scitfds.loading.gaps import run_starts
 from scitfds.loading.windows import WindowIndex, Windows
 from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, open_records
 from scitfds.storage.locating import StorageOptions
+from scitfds.storage.meaning.comparison import Difference, differences_between
+from scitfds.storage.meaning.description import ROOT
+from scitfds.storage.meaning.stored import Fills, stored_fills, stored_meanings
 from scitfds.storage.origins import read_origins
 from scitfds.storage.records import Selection
 from scitfds.storage.remote import Location
@@ -23,12 +26,12 @@ from scitfds.storage.schema import Feature
 from scitfds.storage.selecting import select
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
-from scitfds.support.types import Json, PathLike, Values
+from scitfds.support.arguments import check_place
+from scitfds.support.types import PathLike, Values
 
 # A dataset, several, or several with their shares of an epoch.
 Names: TypeAlias = DatasetName | Sequence[DatasetName] | Mapping[DatasetName, float]
 _HELD_SHARE = 0.7
-_PACKING = ("scale_factor", "add_offset", "_FillValue", "_Unsigned", "calendar")
 
 
 class Folders(NamedTuple):
@@ -45,6 +48,7 @@ class Folders(NamedTuple):
         cache_dir: PathLike | None = None,
         cache_size: int | None = None,
     ) -> "Folders":
+        check_place(data_dir, storage_options)
         is_several = isinstance(name, list | tuple | Mapping)
         names = cast(list[DatasetName], list(cast(list, name)) if is_several else [name])
         shares = list(name.values()) if isinstance(name, Mapping) else None
@@ -115,19 +119,31 @@ class Mixture:
 
     def check_alike(self, wanted: Sequence[str], every: bool) -> None:
         """One number must mean one thing. `every`: none of them may have a further feature."""
+        if len(self.datasets) == 1:
+            return
+
+        def is_wanted(owner: str) -> bool:
+            is_read = any(f"{name}/".startswith(f"{owner}/") for name in wanted)
+            return every or is_read or owner.startswith(ROOT)
+
         first, *others = self.datasets
-        ours = dict(_described(first)) if others else {}
-        for other in others:
-            theirs = dict(_described(other))
-            for name, what in {**ours, **theirs}:
-                pair = ours.get((name, what)), theirs.get((name, what))
-                if (every or name in wanted) and json.dumps(pair[0]) != json.dumps(pair[1]):
-                    here, there = (f"{'none' if one is None else one!s:.100}" for one in pair)
-                    raise UsageError(
-                        f"The datasets differ in the {what} of '{name}': {here} in "
-                        f"{first.full_name}, but {there} in {other.full_name}. Convert them alike, "
-                        "or leave it out with features=[...]."
-                    )
+        labels = [stored.full_name for stored in self.datasets]
+        if len(set(labels)) < len(labels):
+            labels = [stored.folder for stored in self.datasets]
+        ours = _types(first)
+        for label, theirs in zip(labels[1:], map(_types, others), strict=True):
+            for name in filter(is_wanted, {**ours, **theirs}):
+                if (pair := (ours.get(name, "none"), theirs.get(name, "none")))[0] != pair[1]:
+                    words = f"the type of '{name}'"
+                    raise _refusal(name, Difference(words, (labels[0], label), pair))
+        claims = [*map(stored_meanings, self.datasets, labels)]
+        for subject, difference in differences_between(claims, may_mix=all).items():
+            if is_wanted(subject.owner):
+                raise _refusal(subject.owner, difference)
+
+    @functools.cached_property
+    def fills(self) -> dict[str, Fills]:
+        return stored_fills(self.datasets)
 
     def windows(self, windows: Windows | None) -> WindowIndex | None:
         if windows is None:
@@ -152,16 +168,17 @@ class Mixture:
         return Origins(shown, np.concatenate(files), np.concatenate(rows))
 
 
-def _described(stored: StoredDataset) -> Iterator[tuple[tuple[str, str], Json]]:
-    metadata = cast(dict[str, dict[str, Json]], stored.metadata())
-    for feature in stored.features:
-        name, shape = feature.name, (*feature.sequence, *feature.shape)
+def _types(stored: StoredDataset) -> dict[str, str]:
+    def described(feature: Feature) -> str:
         kind = "text" if feature.dtype.hasobject else feature.dtype.name
-        yield (
-            (name, "type"),
-            f"{kind} {shape} stored as {feature.encoding}" + "?" * feature.optional,
-        )
-        yield (name, "classes"), stored.class_names(feature) or feature.num_classes or None
-        yield from (((name, key), metadata.get(key, {}).get(name)) for key in ("units", "columns"))
-        said = metadata.get("attributes", {}).get(name)
-        yield from (((name, k), said.get(k)) for k in _PACKING if isinstance(said, dict))
+        kind = f"optional {kind}" if feature.optional else kind
+        return f"{kind} {(*feature.sequence, *feature.shape)} stored as {feature.encoding}"
+
+    return {feature.name: described(feature) for feature in stored.features}
+
+
+def _refusal(owner: str, difference: Difference) -> UsageError:
+    remedy = "" if owner.startswith(ROOT) else f", or leave '{owner}' out with features=[...]"
+    one, other = (value.strip("'") for value in difference.values)
+    difference = dataclasses.replace(difference, values=(one, other))
+    return UsageError(f"The datasets differ in {difference}. Convert them alike{remedy}.")

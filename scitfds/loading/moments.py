@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import cast
@@ -12,7 +13,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.kernels import moments as kernels
 from scitfds.support import ragged
 from scitfds.support.figures import Statistics
-from scitfds.support.types import NOT_A_TIME, Json, Values
+from scitfds.support.types import Json, Values
 
 MOST_CHANNELS = 1 << 20
 # Past this many, the values of a feature without names for them are no classes.
@@ -38,13 +39,14 @@ class Moments:
     high: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, is_time: bool) -> "Moments":
+    def of(cls, values: np.ndarray, fills: Sequence[float] = ()) -> "Moments":
         """`values` has a column for each channel."""
         rows, channels = values.shape
         flat = np.ascontiguousarray(values).reshape(-1)
-        known = values != NOT_A_TIME if is_time and values.dtype == np.int64 else np.True_
+        known = are_known(values, fills)
         if not known.all():
-            flat = np.where(known.reshape(-1), flat, np.nan)
+            nan = np.result_type(flat.dtype, np.float32).type(np.nan)
+            flat = np.where(known.reshape(-1), flat, nan.reshape(1))
         elif flat.dtype.kind in "iu" and flat.itemsize > 2:
             flat = flat.astype(np.float64)  # each type would take seconds to compile
         elif flat.dtype.kind not in "iu" and flat.itemsize < 4:
@@ -77,6 +79,9 @@ class Moments:
         each = zip(*(vars(one).values() for one in some), strict=True)
         return cls(*(np.concatenate(arrays, axis) for arrays in each))
 
+    def may_hold(self, fills: Sequence[float]) -> bool:
+        return any(np.any((self.low <= fill) & (fill <= self.high)) for fill in fills)
+
     def merged(self) -> "Moments":
         """With one row for all."""
         count, has = self.count.sum(0, keepdims=True), self.count > 0
@@ -103,8 +108,10 @@ class Tally:
         classes: How often each value occurs; None if they are not counted, or too many.
     """
 
-    def __init__(self, name: str, axes: tuple[int, ...], is_time: bool, most_classes: int) -> None:
-        self._name, self._is_time, self._most_classes = name, is_time, most_classes
+    def __init__(
+        self, name: str, axes: tuple[int, ...], fills: tuple[float, ...], most_classes: int
+    ) -> None:
+        self._name, self.fills, self._most_classes = name, fills, most_classes
         self.axes, self.shape = axes, cast(tuple[int, ...] | None, None)
         self.classes = collections.Counter[int | str]() if most_classes else None
         self._parts: list[Moments] = []
@@ -119,7 +126,7 @@ class Tally:
         # Whole planes are copied much faster than values that are taken in turn.
         planes = np.moveaxis(values, self.axes, range(len(self.axes)))
         each = (planes[at].reshape(-1, 1) for at in np.ndindex(*self.shape or ()))
-        self._parts.append(Moments.joined([Moments.of(x, self._is_time).merged() for x in each], 1))
+        self._parts.append(Moments.joined([Moments.of(x, self.fills).merged() for x in each], 1))
 
     def add_moments(self, moments: Moments, shape: tuple[int, ...]) -> None:
         self._keep(shape)
@@ -156,12 +163,14 @@ class Tally:
             )
         elif self.classes is not None:
             distinct, counts = _counted(values.reshape(-1))
+            known = np.broadcast_to(are_known(distinct, self.fills), distinct.shape)
+            distinct, counts = distinct[known], counts[known]
             self._count(dict(zip(map(int, distinct.tolist()), counts.tolist(), strict=True)))
         if values.dtype.hasobject:
             nothing = np.full((1, 1), np.nan)
             self._parts.append(Moments(np.array([[values.size]]), np.zeros((1, 1)), *[nothing] * 5))
         else:
-            self._parts.append(Moments.of(values, self._is_time))
+            self._parts.append(Moments.of(values, self.fills))
         self._shrink()
 
     def _count(self, counts: Mapping[int | str, int] | None) -> None:
@@ -176,7 +185,7 @@ class Tally:
             self._parts = [self.moments()]
 
     def moments(self) -> Moments:
-        parts = self._parts or [Moments.of(np.empty((0, math.prod(self.shape or ()))), False)]
+        parts = self._parts or [Moments.of(np.empty((0, math.prod(self.shape or ()))))]
         return Moments.joined(parts).merged()
 
     def figures(self, class_names: Sequence[str | int] = ()) -> Statistics:
@@ -194,7 +203,7 @@ class Tally:
             for code, name in enumerate(class_names):  # two classes may have one name
                 classes[name] += counts.pop(code, 0)
             classes |= sorted(counts.items())
-        return Statistics(*(x.reshape(shape)[()] for x in arrays), classes, self.axes)  # type: ignore[call-arg, arg-type]
+        return Statistics(*(x.reshape(shape)[()] for x in arrays), classes, self.axes, self.fills)  # type: ignore[call-arg, arg-type]
 
     def saved(self) -> dict[str, Json]:
         arrays = {k: [v.dtype.str, v.tobytes().hex()] for k, v in vars(self.moments()).items()}
@@ -209,6 +218,13 @@ class Tally:
             self.add_moments(Moments(**arrays), tuple(cast(list[int], saved["shape"])))
         classes = cast(list[tuple[int | str, int]] | None, saved["classes"])
         self._count(None if classes is None else dict(classes))
+
+
+def are_known(values: np.ndarray, fills: Sequence[float]) -> np.ndarray | np.bool_:
+    """Where they are no fill value."""
+    with np.errstate(over="ignore"):
+        each = [values != fill for fill in fills]
+    return functools.reduce(np.logical_and, each) if each else np.True_
 
 
 def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

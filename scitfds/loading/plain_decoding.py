@@ -1,5 +1,6 @@
 """One record to NumPy values, through the protobuf library. It takes every stock feature."""
 
+import dataclasses
 import itertools
 import zlib
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.examples import BYTES, FLOATS, INTS, Lists, as_array
+from scitfds.support import ragged
 from scitfds.support.types import Shape, Values
 
 _KINDS = {"ints": INTS, "floats": FLOATS}
@@ -14,6 +16,13 @@ _KINDS = {"ints": INTS, "floats": FLOATS}
 
 def decode(feature: Feature, lists: Lists) -> Values | None:
     """None for an optional feature that is absent. A `ValueError` completes "record 7 ..."."""
+    if feature.stored_as is not None:
+        narrow = decode(
+            dataclasses.replace(feature, dtype=feature.stored_as, stored_as=None), lists
+        )
+        return (
+            narrow if narrow is None else ragged.mapped(lambda x: x.astype(feature.dtype), narrow)
+        )
     has_own_shape = feature.encoding != "image" and feature.shape.count(None) > 1
     key = feature.name + "/value" * has_own_shape
     if feature.optional and key not in lists:

@@ -21,16 +21,18 @@ from scitfds.loading.streaming import Streamer, is_streamed
 from scitfds.storage.dataset import Piece, StoredDataset
 from scitfds.storage.kept import Kept
 from scitfds.storage.locating import StorageOptions
+from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.arguments import whole_number
 from scitfds.support.figures import Statistics
 from scitfds.support.machine import usable_cores
 from scitfds.support.types import Json, PathLike
+from scitfds.transforms.missing import Masked
 
 _BATCH_BYTES = 6 << 20  # so that it is still in the cache when it is summed
 _BATCHES_A_JOB = 8
-_VERSION = 1  # of what is kept
+_VERSION = 2  # of what is kept
 # What each feature's `Tally` saved.
 Saved = dict[str, Mapping[str, Json]]
 
@@ -102,15 +104,20 @@ class _Survey:
             batch_size=1, features=usual if named is None else named, transforms=transforms
         )
         self._request = Request([feature.path for feature in mixture.features], None, options)
-        self._finisher = Finisher(self._request, mixture.features)
+        self._finisher = Finisher(self._request, [f.widened() for f in mixture.features])
         self.features = {f.name: f for f in mixture.features if f.path in self._request.wanted}
         mixture.check_readable(self._finisher.features, every=False)
         self._class_names = {k: stored.class_names(f) for k, f in self.features.items()}
-        units = cast(dict[str, str], stored.metadata().get("units", {}))
         self._settings = {
-            name: (_kept_axes(f, axis, named is not None), name in units, self._most_classes(f))
+            name: (_kept_axes(f, axis, named is not None), self._fills(f), self._most_classes(f))
             for name, f in self.features.items()
         }
+
+    def _fills(self, feature: Feature) -> tuple[float, ...]:
+        """Those that its transforms leave."""
+        if any(isinstance(one, Masked) for one in self._request.chains.get(feature.path, ())):
+            return ()
+        return known_fills(self._mixture.fills, feature.name)
 
     def _most_classes(self, feature: Feature) -> int:
         known = max(len(self._class_names[feature.name]), feature.num_classes)
@@ -166,7 +173,6 @@ class _Survey:
         others = [feature for feature in finisher.features if feature.name not in large]
         streamer = Streamer(records, streamed, finisher.lookups, large)
         whole = Decoder(records, finisher.features, finisher.lookups)
-        # The streamer checks the CRCs.
         rest = (
             Decoder(thinned(records, others), others, finisher.lookups)
             if large and others
@@ -189,7 +195,8 @@ class _Survey:
         def gather(examples: range) -> Saved:
             tallies, numbers = self._tallies(), np.array(examples)
             summed = [streamer.moments(example) for example in examples if large]
-            if summed and all(summed):
+            have_fills = (one[k].may_hold(tallies[k].fills) for one in summed for k in large)
+            if summed and all(summed) and not any(have_fills):
                 for name, shape in large.items():
                     tallies[name].add_moments(Moments.joined([one[name] for one in summed]), shape)
                 if rest:

@@ -14,7 +14,7 @@ from scitfds.support.types import Json, PathLike
 PER = ("row", "group", "array", "file", "window")
 FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids")
 _EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
-_EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from")]
+_EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits")]
 
 
@@ -42,6 +42,7 @@ class Choices:
     table: str | None = None
     on: str | None = None
     unpack: bool = False
+    raw: bool = False
     allow_mixed: bool = False
     label: str | None = None
     splits: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -245,6 +246,7 @@ _EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
     "table": ("the path of a file", _is_text),
     "on": ("the name of a column", _is_text),
     "unpack": _SWITCH,
+    "raw": _SWITCH,
     "allow_mixed": _SWITCH,
     "label": ("the name of a feature", _is_text),
     "splits": ("a positive fraction for each split, such as train=0.8 test=0.2", _is_fractions),

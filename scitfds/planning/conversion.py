@@ -16,14 +16,16 @@ from scitfds.planning.propose.meanings import (
     UNPACKED,
     Claimant,
     check_agreement,
-    in_metadata,
     is_packed,
+    spelled_alike,
 )
 from scitfds.planning.propose.metadata import Metadata
 from scitfds.planning.propose.proposal import Earlier, SourceTable
+from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
 from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
 from scitfds.planning.survey import Survey
+from scitfds.storage.meaning.description import BY_SOURCE, meanings_in
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath, joined
 
@@ -75,12 +77,13 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
     new_names, label = _new_names(list(inferred), choices)
     sources = [source.renamed(new_names) for source in proposal.tables]
     fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
+    check_depth(path, fields)
     fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
     if not any(source.table.num_rows for source in sources):
         raise SourceError(path, "it holds no examples", "Point at other files.")
     if len(sources) > 1 and not choices.allow_mixed:
         _check_meanings(sources, fields, choices)
-    described = {source.label: source.metadata for source in sources}
+    described = spelled_alike({source.label: source.metadata for source in sources})
     merged = metadata.merged(described)
     origins = [new_names.get(name, name) for name in proposal.origins]
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
@@ -108,10 +111,7 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
 
 def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Choices) -> None:
     carried = set(map(joined, fields))
-    claimants = [
-        Claimant(s.table.path, s.label, in_metadata(s.metadata, carried) | s.meanings())
-        for s in sources
-    ]
+    claimants = [Claimant(s.table.path, s.label, meanings_in(s.metadata, carried)) for s in sources]
     # An attribute or an array that differs between whole records is a feature of each.
     per = "group" if choices.stack else "file"
     whole = Alternative(f"each {per}, with what it says of itself", {"stack": None, "per": per})
@@ -204,8 +204,8 @@ def _notices(
     fields: Fields, merged: metadata.Metadata, differing: Sequence[str], choices: Choices
 ) -> Iterator[str]:
     yield from metadata.packing_notices(merged, map(joined, fields))
-    if metadata.BY_SOURCE in merged:
-        yield f"Metadata that differs between sources is in info.metadata['{metadata.BY_SOURCE}']."
+    if BY_SOURCE in merged:
+        yield f"Metadata that differs between sources is in info.metadata['{BY_SOURCE}']."
     if differing:
         flag = shlex.join(["--carry", *differing[:_MOST_LISTED]])
         yield f"No example holds {names.listed(differing)}, which differ by source. Add: {flag}"

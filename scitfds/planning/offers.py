@@ -15,7 +15,6 @@ from scitfds.planning.conversion import Conversion
 from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.beside import BESIDE, seem_beside
-from scitfds.planning.propose.meanings import UNPACKED
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.split_names import marker_in, split_in
@@ -35,11 +34,6 @@ def _carried(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Al
         yield Alternative(f"with {names.listed(carried)}", {"carry": [*choices.carry, *carried]})
     elif not choices.from_path:
         yield from _parameters(survey)
-
-
-def _unpacked(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
-    if any(metadata.packing_notices(found.metadata, map(joined, found.fields))):
-        yield UNPACKED
 
 
 def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
@@ -70,7 +64,7 @@ def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
     main = fields[max(fields, key=lambda name: math.prod(n or 2 for n in fields[name].shape))]
     if not main.shape:
         return False
-    if any(any(array.dims) for array in arrays):
+    if any(any(array.dimensions) for array in arrays):
         return any(TIME.fullmatch(dim) for array in arrays for dim in array.dims[1:])
     if (steps := main.shape[0]) is None:
         return bool(main.shape[1:]) or sum(f.shape[:1] == (None,) for f in fields.values()) > 1
@@ -134,4 +128,4 @@ def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_tables, _carried, _splits, _unpacked)
+ADDITIONS = (_tables, _carried, _splits)

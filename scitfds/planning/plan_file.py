@@ -58,6 +58,7 @@ def stored_request(manifest: Manifest, root: Path) -> Request:
     linked = manifest.linked
     sources = [str(root / source.path) for source in manifest.sources if source.path not in linked]
     options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
+    options.setdefault("raw", not options.get("unpack"))  # as earlier releases stored them
     choices = Choices.parse(
         {**options, "splits": dict(cast(list[tuple[str, float]], options.get("splits", [])))}
     )

@@ -7,6 +7,7 @@ from scitfds.planning import names
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import metadata
 from scitfds.planning.survey import Survey
+from scitfds.storage.meaning.description import SECTIONS
 from scitfds.support import nests
 
 _MOST_TREE_LINES = 300
@@ -69,7 +70,7 @@ def plan_lines(conversion: Conversion) -> Iterator[str]:
         for name, field in conversion.fields.items()
     ]
     kept = [(name, "array") for name in dict(metadata.entries(conversion.metadata, "arrays"))]
-    for key in (key for key in metadata.BY_FEATURE if key in conversion.metadata):
+    for key in (key for key in SECTIONS if key in conversion.metadata):
         kept.append((key, f"of {names.listed(conversion.metadata[key])}"))
     skipped = [*conversion.skipped.items(), *((n, "not chosen") for n in conversion.left_out)]
     for title, rows in (("Features", features), ("Metadata", kept), ("Skipped", skipped)):

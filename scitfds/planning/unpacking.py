@@ -1,114 +1,112 @@
-"""--unpack: the same files, with arrays of physical values and of times from one origin."""
+"""The same files, with arrays of physical values and, for --unpack, of times from one origin."""
 
 import collections
 import contextlib
 import dataclasses
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.attributes import Attributes, text
+from scitfds.formats.attributes import Attributes, attribute_as_json, text
 from scitfds.formats.contents import Array, Contents, Element, along
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5.blocks import block_ranges
 from scitfds.planning import names
 from scitfds.planning.read.packing import Clock, Packing, Retimed, Unpacked
+from scitfds.storage.meaning.description import CF_FILLS, CF_SCALING
+from scitfds.support.cf_time import SECOND, TimeUnits, calendar_name
 from scitfds.support.nests import KeyPath, joined
 
-PACKING = ("scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value")
+_PACKING = (*CF_SCALING, *CF_FILLS)
 _LIMITS = ("valid_range", "valid_min", "valid_max")
-_SECOND = 10**9
-_TICKS = {"seconds": _SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
-_UNITS = {
-    "weeks?": 7 * 86400 * _SECOND,
-    "days?|d": 86400 * _SECOND,
-    "hours?|hrs?|h": 3600 * _SECOND,
-    "minutes?|mins?": 60 * _SECOND,
-    "seconds?|secs?|s": _SECOND,
-    "millisec(ond)?s?|msecs?|ms": 10**6,
-    "microsec(ond)?s?|us": 10**3,
-    "nanosec(ond)?s?|ns": 1,
-}
-_SINCE = re.compile(
-    r"(?P<unit>\w+) +since +(?P<year>-?\d{1,6})-(?P<month>\d\d?)-(?P<day>\d\d?)"
-    r"(?:(?:T| +)(?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?)"
-    r"(?:\.(?P<fraction>\d{0,9})0*)?)?)?)?"
-    r" *(?:Z|UTC|GMT)? *(?:(?P<sign>[-+]|(?<= ))(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?",
-    re.IGNORECASE,
-)
-_GREGORIAN = "proleptic_gregorian"
+_TICKS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_FLOAT64 = np.dtype(np.float64)
 
 
-def unpacked(files: Mapping[str, Contents]) -> tuple[dict[str, Contents], list[str]]:
-    """With notices of what was done. An array has one type in all files, and times one unit."""
-    each = {name: _File(contents) for name, contents in files.items()}
-    types: dict[KeyPath, np.dtype] = {}
-    for file in each.values():
-        for array, packing in file.packings.items():
-            if array not in file.clocks and any(key in file.said(array) for key in PACKING):
-                types[array.path] = np.result_type(packing.dtype, types.get(array.path, bool))
-    for array, packing in (item for file in each.values() for item in file.packings.items()):
-        if array.path in types:
-            types[array.path] = np.result_type(packing.dtype, types[array.path])
+def unpacked(
+    files: Mapping[str, Contents], fully: bool = True
+) -> tuple[dict[str, Contents], list[str]]:
+    """With notices of what was done. An array has one type in all files, and times one unit.
+
+    `fully` is --unpack: it moves times too, and makes floats of integers that have a fill value.
+    """
+    each = {name: _File(contents, fully) for name, contents in files.items()}
+    _settle_types(list(each.values()))
     unit = _common_unit(each.values())
-    by_type = collections.defaultdict(list)
-    for path, dtype in types.items():
-        by_type[dtype.name].append(path)
-    notices = [
-        f"Unpacked {names.listed(some)} to {name}"
-        + ", with NaN for fill values" * ("f" in name)
-        + "."
-        for name, some in by_type.items()
-    ]
+    by_type = collections.defaultdict[str, dict[KeyPath, None]](dict)
+    for file in each.values():
+        for array, dtype in file.types.items():
+            if file.is_said_to_be_packed(array):
+                by_type[dtype.name][array.path] = None
+    notices = []
+    for name, some in by_type.items():
+        fills = ", with NaN for fill values" if "float" in name else ""
+        notices.append(f"Unpacked {names.listed(some)} to {name}{fills}.")
+    if notices and not fully:
+        notices.append("To keep the stored numbers, add --raw.")
     if times := dict.fromkeys(array.path for file in each.values() for array in file.clocks):
         notices.append(f"The times in {names.listed(times)} are int64 {unit} since 1970-01-01.")
     notices += dict.fromkeys(notice for file in each.values() for notice in file.notices)
-    done = {name: file.unpacked(types, unit) for name, file in each.items()}
-    return done, notices or ["--unpack found no packing, fill values or time origins."]
+    if fully and not notices:
+        notices.append("--unpack found no packing, fill values or time origins.")
+    return {name: file.unpacked(unit) for name, file in each.items()}, notices
 
 
 class _File:
-    def __init__(self, contents: Contents) -> None:
-        self.contents, self.problems = contents, dict(contents.problems)
+    def __init__(self, contents: Contents, fully: bool) -> None:
+        self.contents, self.problems, self._fully = contents, dict(contents.problems), fully
         self.packings: dict[Array, Packing] = {}
+        self.types: dict[Array, np.dtype] = {}  # of those that are unpacked, but for times
         self.clocks: dict[Array, Clock] = {}
         self.notices: list[str] = []
+        self._inherited = {path: _shared(some) for path, some in contents.pieces.items()}
         # The edges of a time's cells are counted as it is.
-        self._bounded = {
-            (*path[:-1], text(some.get(key))): {
-                k: some[k] for k in ("units", "calendar") if k in some
-            }
-            for path, some in contents.attributes.items()
-            for key in ("bounds", "climatology")
-            if " since " in text(some.get("units"))
-        }
+        for path, some in contents.attributes.items() if fully else ():
+            for key in ("bounds", "climatology") if " since " in text(some.get("units")) else ():
+                counted: Attributes = {k: some[k] for k in ("units", "calendar") if k in some}
+                self._inherited.setdefault((*path[:-1], text(some.get(key))), {}).update(counted)
         for array in contents.arrays:
-            element = array.elements[0]
-            if array.is_numbers and element.dtype.kind != "c" and not element.units:
-                try:
-                    self.packings[array] = _packing(element.dtype, self.said(array))
-                except InexactError as error:
-                    cause = f"'{joined(array.path)}' cannot be unpacked: {error}"
-                    remedy = "Mend the attribute, drop --unpack, or --skip the array."
-                    self.problems[array.path] = SourceError(contents.path, cause, remedy)
-                else:
-                    self._find_clock(array)
+            if (self.said(array) or array.path in contents.default_fills) and _is_real(array):
+                self._find_packing(array)
 
     def said(self, array: Array) -> Attributes:
-        return self._bounded.get(array.path, {}) | self.contents.attributes.get(array.path, {})
+        return self._inherited.get(array.path, {}) | self.contents.attributes.get(array.path, {})
 
-    def _find_clock(self, array: Array) -> None:
-        if " since " not in (units := text(self.said(array).get("units")).strip()).lower():
-            return
+    def is_said_to_be_packed(self, array: Array) -> bool:
+        """xarray gives every float a fill value of NaN, which changes nothing."""
+        said, packing = self.said(array), self.packings.get(array)
+        is_changed = packing and not packing.leaves_alone(array.elements[0].dtype)
+        return bool(is_changed) and any(key in said for key in _PACKING)
+
+    def _find_packing(self, array: Array) -> None:
+        said, default = self.said(array), self.contents.default_fills.get(array.path)
         try:
-            self.clocks[array] = Clock(self.packings[array], *_parse(units, self._calendar(array)))
-        except ValueError as error:
-            self.notices.append(f"'{joined(array.path)}' keeps its '{units}': {error}.")
+            packing = _packing(array.elements[0].dtype, said, default)
+        except InexactError as error:
+            cause = f"'{joined(array.path)}' cannot be unpacked: {error}"
+            remedy = "Mend the attribute, keep the stored numbers with --raw, or --skip the array."
+            self.problems[array.path] = SourceError(self.contents.path, cause, remedy)
+            return
+        self.packings[array] = packing
+        if self._fully and " since " in (units := text(said.get("units")).strip()).lower():
+            try:
+                self.clocks[array] = Clock(packing, *_origin(units, self._calendar(array)))
+                return
+            except ValueError as error:
+                self.notices.append(f"'{joined(array.path)}' keeps its '{units}': {error}.")
+        has_fill = any(key in said for key in CF_FILLS)
+        if packing.packed.kind == "f" and (has_fill or packing.fills):
+            self.types[array] = np.result_type(packing.dtype, np.float32)
+        elif packing.is_scaled or (self._fully and has_fill):
+            self.types[array] = packing.dtype
+        elif "_Unsigned" in said:
+            self.types[array] = packing.packed
 
     def _calendar(self, array: Array) -> str:
-        return text(self.said(array).get("calendar")).strip().lower() or "standard"
+        return calendar_name(text(self.said(array).get("calendar")))
 
     def times(self) -> Iterator[tuple[Array, Clock, np.ndarray]]:
         """The known counts of each array of times, a block at a time."""
@@ -120,80 +118,154 @@ class _File:
                     counts, missing = clock.counts(np.ravel(stored))
                     yield array, clock, counts[~missing]
 
-    def unpacked(self, types: Mapping[KeyPath, np.dtype], unit: str) -> Contents:
+    def packing_of(self, array: Array) -> Packing:
+        return self.packings.get(array) or Packing(array.elements[0].dtype, (), None, None)
+
+    def unpacked(self, unit: str) -> Contents:
         arrays, attributes = [], dict(self.contents.attributes)
+        defaults = dict(self.contents.default_fills)
         for array in self.contents.arrays:
-            said, packing = self.said(array), self.packings.get(array)
-            kept = {key: value for key, value in said.items() if key not in PACKING}
-            key: Retimed | Unpacked
             if array in self.clocks:
-                key, dtype = Retimed(array, self.clocks[array], _TICKS[unit]), np.dtype(np.int64)
-                calendar = re.sub("^(standard|gregorian)$", _GREGORIAN, self._calendar(array))
-                kept = {k: v for k, v in kept.items() if k not in (*_LIMITS, "actual_range")}
-                kept |= {"units": f"{unit} since 1970-01-01", "calendar": calendar}
-            elif packing and array.path in types:
-                key, dtype = Unpacked(array, packing), types[array.path]
-                for name in kept.keys() & _LIMITS:
-                    # Limits of the packed type are packed too.
-                    if (limits := np.asarray(kept[name])).dtype.kind == array.elements[
-                        0
-                    ].dtype.kind:
-                        kept[name] = dataclasses.replace(packing, fills=()).unpack(limits)
-            else:
-                arrays.append(array)
-                continue
-            arrays.append(dataclasses.replace(array, key=key, elements=(Element((), dtype),)))
-            attributes[array.path] = kept
-        return dataclasses.replace(
-            self.contents, arrays=arrays, attributes=attributes, problems=self.problems
-        )
+                array, attributes[array.path] = self._retimed(array, unit)
+                defaults.pop(array.path, None)
+            elif array in self.types:
+                default = defaults.pop(array.path, None)
+                if default is not None and self.types[array].kind != "f":
+                    defaults[array.path] = default.astype(self.packing_of(array).packed)
+                array, attributes[array.path] = self._physical(array)
+            elif self._inherited.get(array.path) and array in self.packings:
+                attributes[array.path] = self.said(array)
+            arrays.append(array)
+        changes = {"attributes": attributes, "default_fills": defaults, "problems": self.problems}
+        return dataclasses.replace(self.contents, arrays=arrays, **changes)  # type: ignore[arg-type]
+
+    def _retimed(self, array: Array, unit: str) -> tuple[Array, Attributes]:
+        outdated = (*_PACKING, *_LIMITS, "actual_range")
+        kept = {key: value for key, value in self.said(array).items() if key not in outdated}
+        calendar = self._calendar(array).replace("standard", "proleptic_gregorian")
+        kept |= {"units": f"{unit} since 1970-01-01", "calendar": calendar}
+        return _viewed(Retimed(array, self.clocks[array], _TICKS[unit]), np.dtype(np.int64)), kept
+
+    def _physical(self, array: Array) -> tuple[Array, Attributes]:
+        said, packing, dtype = self.said(array), self.packing_of(array), self.types[array]
+        stored, unmasked = array.elements[0].dtype, dataclasses.replace(packing, fills=())
+        kept = {key: value for key, value in said.items() if key not in _PACKING}
+        for name in kept.keys() & _LIMITS:
+            # Limits of the packed type are packed too.
+            if (limits := np.asarray(kept[name])).dtype.kind == stored.kind:
+                kept[name] = unmasked.unpack(limits)
+        if dtype.kind != "f":  # it has no NaN, so its fill values stay, with their sign mended
+            for key in (key for key in CF_FILLS if key in said):
+                kept[key] = np.array(_fills(stored, packing.packed, _numbers(said, key)))
+            packing = unmasked
+        if dtype == stored and packing.leaves_alone(stored):
+            return array, kept
+        return _viewed(Unpacked(array, packing), dtype), kept
 
 
-def _packing(stored: np.dtype, said: Attributes) -> Packing:
-    def numbers(key: str) -> np.ndarray:
-        values = np.ravel(said.get(key, []))  # type: ignore[arg-type]
-        if values.dtype.kind not in "iuf":
-            try:
-                return np.array([float(text(value)) for value in values])
-            except ValueError:
-                raise InexactError(f"its {key} is no number") from None
-        return values
+def _is_real(array: Array) -> bool:
+    element = array.elements[0]
+    return array.is_numbers and element.dtype.kind != "c" and not element.units
 
+
+def _viewed(view: Retimed | Unpacked, dtype: np.dtype) -> Array:
+    return dataclasses.replace(view.stored, key=view, elements=(Element((), dtype),))
+
+
+def _shared(pieces: Mapping[str, Attributes]) -> Attributes:
+    """The packing that all sources of a virtual dataset have, which HDF5 does not pass on."""
+    first, *others = pieces.values()
+
+    def plain(said: Attributes, key: str) -> str:
+        return json.dumps(attribute_as_json(said.get(key)))
+
+    keys = (key for key in _PACKING if key in first)
+    return {k: first[k] for k in keys if all(plain(o, k) == plain(first, k) for o in others)}
+
+
+def _settle_types(files: Sequence[_File]) -> None:
+    """Arrays that may be one feature get one type, whether or not each of them is packed."""
+    packed = [(file, array) for file in files for array in file.types]
+    widened = {_namesake(a) for file, a in packed if file.packings[a].would_merge}
+    types: dict[Hashable, np.dtype] = {}
+    for file, array in packed:
+        is_wide = file.packings[array].is_scaled and _namesake(array) in widened
+        own, place = _FLOAT64 if is_wide else file.types[array], _place(array)
+        types[place] = np.result_type(own, types.get(place, own))
+    leaves = {array.path[-1] for _, array in packed}
+    others = (
+        (file, array)
+        for file in files
+        for array in file.contents.arrays
+        if array.path[-1] in leaves and array not in file.clocks and _is_real(array)
+    )
+    alike = [(file, array, place) for file, array in others if (place := _place(array)) in types]
+    for file, array, place in alike:
+        packing = file.packing_of(array)
+        own = packing.dtype if types[place].kind == "f" else packing.packed
+        types[place] = np.result_type(own, types[place])
+    for file, array, place in (*alike, *((file, a, _place(a)) for file, a in packed)):
+        file.types[array] = types[place]
+
+
+def _place(array: Array) -> Hashable:
+    """Equal for one array in several files, splits or numbered groups."""
+    *groups, last = names.without_marker(array.path)[1]
+    return *(re.sub("[0-9]+", "", group) for group in groups), last
+
+
+def _namesake(array: Array) -> Hashable:
+    return re.sub("[0-9]+", "", array.path[-1]), array.elements[0].dtype
+
+
+def _numbers(said: Attributes, key: str) -> list[np.generic]:
+    """Those of an attribute, which may be spelled as text."""
+    values = np.ravel(said.get(key, []))  # type: ignore[arg-type]
+    if values.dtype.kind in "iuf":
+        return list(values)
+    try:
+        return [np.float64(text(value)) for value in values]
+    except ValueError:
+        if key in CF_FILLS:  # a word such as "none" equals no number
+            return []
+        raise InexactError(f"its {key} is no number") from None
+
+
+def _fills(stored: np.dtype, packed: np.dtype, given: Iterable[np.generic]) -> list[np.generic]:
+    """One that the type cannot hold marks nothing. Floats are rounded, as when stored."""
+    fills: dict[np.generic, None] = {}
+    for fill in given:
+        for spelling in {stored, packed}:
+            with contextlib.suppress(InexactError), np.errstate(over="ignore"):
+                value = fill if stored.kind == "f" else cast_exactly(fill, spelling)
+                fills.update(dict.fromkeys(np.ravel(value).astype(packed)))
+    return [fill for fill in fills if not np.isnan(fill)]
+
+
+def _packing(stored: np.dtype, said: Attributes, default: np.generic | None) -> Packing:
     def factor(key: str) -> np.generic | None:
-        if len(values := numbers(key)) > 1 or not np.all(np.isfinite(values)):
+        if len(values := _numbers(said, key)) > 1 or not np.all(np.isfinite(values)):
             raise InexactError(f"its {key} is not one finite number")
-        return values[0] if len(values) else None
+        return values[0] if values else None
 
     sign = {"true": "u", "false": "i"}.get(text(said.get("_Unsigned")).lower(), stored.kind)
     packed = np.dtype(f"{sign}{stored.itemsize}") if stored.kind in "iu" else stored
-    fills: list[np.generic] = []
-    for fill in (*numbers("_FillValue"), *numbers("missing_value")):
-        # A fill value that the type cannot hold marks nothing. Floats are rounded, as when stored.
-        for spelling in (stored, packed):
-            with contextlib.suppress(InexactError), np.errstate(over="ignore"):
-                value = fill if stored.kind == "f" else cast_exactly(fill, spelling)
-                fills.extend(np.ravel(value).astype(packed))
-    return Packing(packed, tuple(fills), factor("scale_factor"), factor("add_offset"))
+    given = [fill for key in CF_FILLS for fill in _numbers(said, key)]
+    if default is not None:
+        given.append(default)
+    fills = tuple(_fills(stored, packed, given))
+    return Packing(packed, fills, factor("scale_factor"), factor("add_offset"))
 
 
-def _parse(units: str, calendar: str) -> tuple[int, int]:
-    """The unit and the origin in nanoseconds. cftime's parser passes over zones such as -6:00."""
+def _origin(units: str, calendar: str) -> tuple[int, int]:
+    """The unit, and the origin after the start of 1970, in nanoseconds."""
     import cftime
 
-    if not (found := _SINCE.fullmatch(units)):
-        raise ValueError("that is not the CF form of an origin")
-    lengths = [n for pattern, n in _UNITS.items() if re.fullmatch(pattern, found["unit"].lower())]
-    if not lengths:
-        raise ValueError("its unit has no fixed length")
-    year, month, day, hour, minute, second, hours, minutes = (
-        int(found[key] or 0) for key in found.groupdict() if key not in ("unit", "fraction", "sign")
-    )
-    first, last = (
-        cftime.datetime(*d, calendar=calendar) for d in ((1970, 1, 1), (year, month, day))
-    )
-    zone = (hours * 60 + minutes) * (-1 if found["sign"] == "-" else 1)
-    seconds = (((last - first).days * 24 + hour) * 60 + minute - zone) * 60 + second
-    return lengths[0], seconds * _SECOND + int((found["fraction"] or "").ljust(9, "0"))
+    counted, start = TimeUnits.parse(units), cftime.datetime(1970, 1, 1, calendar=calendar)
+    if not (counted.date[0] or start.has_year_zero):
+        raise ValueError(f"the {calendar} calendar has no year 0")
+    days = (cftime.datetime(*counted.date, calendar=calendar) - start).days
+    return counted.unit, days * 86400 * SECOND + counted.time_of_day
 
 
 def _common_unit(files: Iterable[_File]) -> str:

@@ -29,6 +29,7 @@ class Feature:
         sequence: The lengths of the `Sequence`s around it, outermost first.
         optional: A record may lack it.
         num_classes: Of a `ClassLabel` that says so.
+        stored_as: Its type in a record, if it is `widened`.
     """
 
     path: KeyPath
@@ -38,6 +39,7 @@ class Feature:
     sequence: Shape = ()
     optional: bool = False
     num_classes: int = dataclasses.field(default=0, compare=False)
+    stored_as: np.dtype | None = None
 
     @functools.cached_property
     def name(self) -> str:
@@ -56,6 +58,14 @@ class Feature:
         if self.fixed_shape is None or self.dtype.hasobject:
             return 0
         return math.prod(self.fixed_shape) * self.dtype.itemsize
+
+    def widened(self) -> "Feature":
+        """An optional one in a type whose lowest value, which stands for absent, is no real one."""
+        kind, size = self.dtype.kind, self.dtype.itemsize
+        if not (self.optional and (kind in "bu" or (kind == "i" and size <= 2))):
+            return self
+        wide = np.dtype(np.float64 if size == 8 else np.int64)
+        return dataclasses.replace(self, dtype=wide, stored_as=self.dtype)
 
     def undecoded(self) -> "Feature":
         """An image as the bytes of its file."""

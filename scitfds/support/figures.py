@@ -12,9 +12,10 @@ class Statistics:
     Attributes:
         count: The values that the other figures are of.
         std: The population's, as `np.std` gives it.
-        missing: NaN, infinite values and missing times.
+        missing: NaN, infinite values, missing times, fill values and absent optional ones.
         class_counts: By name, or by value where classes have none. None if it has no classes.
         axes: The kept axes of an example, counted from its last.
+        fills: The stored numbers that were counted as missing.
     """
 
     count: np.ndarray
@@ -25,3 +26,4 @@ class Statistics:
     missing: np.ndarray
     class_counts: dict[str | int, int] | None = None
     axes: tuple[int, ...] = ()
+    fills: tuple[float, ...] = ()

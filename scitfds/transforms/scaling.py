@@ -46,12 +46,19 @@ def log_table(stored: np.dtype, dtype: np.dtype) -> np.ndarray:
 class Log1p(Transform):
     """log(x + 1)."""
 
-    fingerprint = "Log1p"
+    fingerprint, changes_values = "Log1p", True
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if not has_table(feature):
             return None
         return Lookup(dtype, lambda _: log_table(feature.dtype, dtype))
+
+    def after(self, first: Lookup, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        if first.needs_mean or first.affine or first.for_mean is None:
+            return None
+        with np.errstate(all="ignore"):
+            table = np.log1p(first.for_mean(0)).astype(dtype, copy=False)
+        return Lookup(dtype, lambda _: table)
 
     def apply(self, batch: Columns, context: Context) -> Columns:
         def log1p(values: np.ndarray) -> np.ndarray:
@@ -65,9 +72,9 @@ class Log1p(Transform):
 
 @dataclasses.dataclass(frozen=True)
 class MeanNormalize(Transform):
-    """Divides each example by its own mean. One whose mean is zero stays as it is."""
+    """Divides each example by the mean of its finite values, unless that is zero."""
 
-    fingerprint = "MeanNormalize"
+    fingerprint, changes_values = "MeanNormalize", True
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if not has_table(feature) or feature.nbytes < LARGE_EXAMPLE_BYTES:
@@ -87,7 +94,7 @@ class MeanNormalize(Transform):
             return (values.astype(working, copy=False) / divisors).astype(context.dtype, copy=False)
 
         def one(example: Values) -> Values:
-            parts = list(ragged.arrays_in(example))
+            parts = [part[np.isfinite(part)] for part in ragged.arrays_in(example)]
             total = sum(part.sum(dtype=np.float64) for part in parts)
             mean = np.array(total / max(1, sum(part.size for part in parts)))
             return ragged.mapped(lambda part: divided(part, mean), example)
@@ -97,5 +104,11 @@ class MeanNormalize(Transform):
             working_type(context.name, array.dtype)
         if isinstance(values, list):
             return {context.name: list(map(one, values))}
-        means = values.mean(tuple(range(1, values.ndim)), np.float64, keepdims=True)
+        axes = tuple(range(1, values.ndim))
+        with np.errstate(invalid="ignore"):
+            means = values.mean(axes, np.float64, keepdims=True)
+        if not np.isfinite(means).all():
+            known = np.isfinite(values)
+            totals = values.sum(axes, np.float64, keepdims=True, where=known)
+            means = totals / np.maximum(known.sum(axes, keepdims=True), 1)
         return {context.name: divided(values, means)}

@@ -11,9 +11,11 @@ import numpy.typing as npt
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged
+from scitfds.support.arguments import is_number
 from scitfds.support.figures import Statistics
 from scitfds.support.types import Shape
 from scitfds.transforms.base import Affine, Columns, Context, Lookup, Transform
+from scitfds.transforms.missing import MISSING_ROW, Masked
 from scitfds.transforms.scaling import every_value, has_table, working_type
 
 T = TypeVar("T")
@@ -26,14 +28,26 @@ _MOST_FUSED_VALUES = 1 << 20
 class Standardize(Transform):
     """(x - mean) / std. Where `std` is 0, only the mean is taken off.
 
+    A missing value is not scaled: NaN stays, and a fill value that the dataset stores becomes NaN.
+
     Args:
         mean: What `scitfds.statistics` gave for the feature. Or a number, or an array that
             broadcasts against one example, with `std` likewise.
+        missing: The number to give in place of each value that `statistics` counts as missing.
     """
 
-    checks_shape = True
+    checks_shape = changes_values = True
 
-    def __init__(self, mean: Statistics | npt.ArrayLike, std: npt.ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        mean: Statistics | npt.ArrayLike,
+        std: npt.ArrayLike | None = None,
+        missing: float | None = None,
+    ) -> None:
+        if not (missing is None or is_number(missing)):
+            raise UsageError(f"Standardize's missing must be a number, such as 0. Got {missing!r}.")
+        self.missing = math.nan if missing is None else float(missing)
+        self._fills = mean.fills if isinstance(mean, Statistics) else ()
         self._lengths: dict[int, int] = {}  # that an example must have, by axis from its last
         if isinstance(mean, Statistics) and std is None:
             self._lengths = dict(zip(mean.axes, np.shape(mean.mean), strict=True))
@@ -43,6 +57,7 @@ class Standardize(Transform):
         try:
             self.mean, deviation = np.broadcast_arrays(np.array(mean, float), np.array(std, float))
             is_valid = np.isfinite([self.mean, deviation]).all() and deviation.min() >= 0
+            is_valid &= all(np.asarray(given).dtype.kind in "iuf" for given in (mean, std))
         except (TypeError, ValueError):
             is_valid = False
         if not is_valid:
@@ -55,12 +70,17 @@ class Standardize(Transform):
         self._lengths |= {axis: length for axis, length in axes if length != 1}
 
     def __repr__(self) -> str:
-        return f"Standardize({self.mean!r}, {self.std!r})"
+        missing = "" if math.isnan(self.missing) else f", missing={self.missing}"
+        return f"Standardize({self.mean!r}, {self.std!r}{missing})"
+
+    def __call__(self, values: npt.ArrayLike, seed: int = 0) -> npt.ArrayLike:
+        # Outside a loader, only the statistics know the fill values.
+        return Transform.__call__(Masked(self, self._fills) if self._fills else self, values, seed)
 
     @property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.mean.tobytes() + self.std.tobytes()).hexdigest()
-        return f"Standardize {self.mean.shape} {digest}"
+        return f"Standardize {self.mean.shape} {digest} {self.missing}"
 
     def inverse(self, values: T) -> T:
         """Predictions in the feature's own units. Takes NumPy, PyTorch, JAX and TensorFlow."""
@@ -83,6 +103,8 @@ class Standardize(Transform):
         centre, scale, rest = self.terms(name, values.dtype, shape)
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = np.asarray((values - centre) * scale + rest)
+            if not math.isnan(self.missing):
+                np.copyto(scaled, self.missing, where=~np.isfinite(values))
             return scaled.astype(_FLOAT32, copy=False).astype(dtype, copy=False)
 
     def apply(self, batch: Columns, context: Context) -> Columns:
@@ -116,7 +138,7 @@ class Standardize(Transform):
     def _affine(self, feature: Feature, dtype: np.dtype) -> Affine | None:
         terms, shape = self.terms(feature.name, dtype, feature.shape), feature.fixed_shape or ()
         if self.mean.size == 1:
-            return Affine(terms.reshape(3, 1), run=1 << 62)
+            return self._with_missing(terms.reshape(3, 1), run=1 << 62)
         shape = shape[-self.mean.ndim :]
         varying = max(self._lengths) + len(shape) + 1
         if (run := math.prod(shape[varying:])) < _LEAST_RUN:
@@ -127,4 +149,9 @@ class Standardize(Transform):
         table = np.broadcast_to(terms, full).reshape(3, -1)
         # A long cycle of whole vectors.
         repeats = 8 * (_LEAST_RUN // 2 // (table.shape[1] * run))
-        return Affine(np.tile(table, repeats or 1), run)
+        return self._with_missing(np.tile(table, repeats or 1), run)
+
+    def _with_missing(self, terms: np.ndarray, run: int) -> Affine:
+        rows = np.full((MISSING_ROW + 1, terms.shape[1]), np.nan, terms.dtype)
+        rows[:3], rows[MISSING_ROW] = terms, self.missing
+        return Affine(rows, run)

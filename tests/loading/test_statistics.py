@@ -89,9 +89,9 @@ def test_any_division_gives_the_same_figures(seed, rows, channels, centre, cuts)
     values = centre + random.normal(0, 0.01, (rows, channels))
     values[1:][random.random((rows - 1, channels)) < 0.3 * (seed % 2)] = np.nan
     values[0] += 1e6 * (seed % 3 == 0)
-    whole = Tally("x", (-1,), False, 0)
+    whole = Tally("x", (-1,), (), 0)
     for some in np.array_split(values, min(cuts, rows)):
-        (part := Tally("x", (-1,), False, 0)).add(some)
+        (part := Tally("x", (-1,), (), 0)).add(some)
         whole.include(part.saved())
     moments, exact = whole.moments(), values - centre
     np.testing.assert_allclose(
@@ -106,7 +106,7 @@ def test_integers_at_their_limits(dtype):
     limits = np.iinfo(dtype)
     values = np.random.default_rng(0).integers(limits.min, limits.max, (600_001, 3), dtype)
     values[:, 1], values[:, 2] = limits.min + values[:, 0] % 2, limits.max - values[:, 0] % 2
-    (tally := Tally("x", (-1,), False, 0)).add(values)
+    (tally := Tally("x", (-1,), (), 0)).add(values)
     found, columns = tally.moments(), values.T.astype(float, "C")
     np.testing.assert_allclose((found.squares / found.count)[0], columns.var(1), 1e-10)
     np.testing.assert_allclose((found.shift + found.offset)[0], columns.mean(1), 1e-12)

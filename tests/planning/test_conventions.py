@@ -44,7 +44,7 @@ def test_a_netcdf_scene_is_not_its_scan_lines(tmp_path, answers, capsys):
     path = netcdf(tmp_path / "a.nc", {"HT": ("yx", height)}, {"y": numbers(3), "x": numbers(5)})
     with h5py.File(path, "a") as file:
         file["HT"].attrs.update({"_Unsigned": "true", "scale_factor": np.array([0.5], "f4")})
-    scene, _ = answers(path, cause="one scene")
+    scene, _ = answers(path, "--raw", cause="one scene")
     scene.assert_holds("HT", [height])
     assert scene.metadata["attributes"]["HT"] == {"_Unsigned": "true", "scale_factor": 0.5}
 

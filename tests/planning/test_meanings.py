@@ -60,10 +60,10 @@ def two_files(folder, variants):
 def test_a_difference_is_named_with_two_files(cause, tmp_path, convert):
     source = two_files(tmp_path / "in", DIFFERENCES[cause])
     with pytest.raises(SourceError, match=r"in a\.h5, but .* in b\.h5") as refusal:
-        convert(source)
+        convert(source, raw=True)
     assert cause in refusal.value.args[1]
     assert "--allow_mixed" in commands_in(str(refusal.value))[-1]
-    convert(source, allow_mixed=True).assert_holds("x", [*X, *X])
+    convert(source, allow_mixed=True, raw=True).assert_holds("x", [*X, *X])
 
 
 @pytest.mark.parametrize("kind", NO_DIFFERENCES)
@@ -73,14 +73,17 @@ def test_what_means_the_same_mixes(kind, tmp_path, convert):
 
 def test_each_answer_keeps_the_packing_where_it_says(tmp_path, answers, cli):
     source = two_files(tmp_path / "in", DIFFERENCES["scale_factor"])
-    unpacked, whole, mixed = answers(source)
+    unpacked, whole, mixed = answers(source, "--raw")
     assert np.array_equal(unpacked["x"], [*X * 0.5, *X * 0.25])
     assert whole["x@scale_factor"] == [0.5, 0.25]
     assert "--skip y" in cli("inspect", two_files(tmp_path / "y", DIFFERENCES["units"])).out
     assert mixed.metadata["by_source"]["b.h5"]["attributes"]["x"] == {"scale_factor": 0.25}
     advice = "scale_factor from info.metadata['by_source'][SOURCE]['attributes']"
-    assert advice in cli("inspect", source, "--allow_mixed").out
-    assert "scale_factor from info.metadata['attributes']" in cli("inspect", source / "a.h5").out
+    assert advice in cli("inspect", source, "--allow_mixed", "--raw").out
+    assert (
+        "scale_factor from info.metadata['attributes']"
+        in cli("inspect", source / "a.h5", "--raw").out
+    )
 
 
 def test_splits_groups_and_frames_must_agree_too(tmp_path, convert):
@@ -94,7 +97,8 @@ def test_splits_groups_and_frames_must_agree_too(tmp_path, convert):
     assert convert(runs)["x@units"] == [b"m", b"km"]
     partly = write(tmp_path / "partly.h5", dict.fromkeys(units, X), {"run_1/x": {"add_offset": 5}})
     with pytest.raises(SourceError, match="add_offset"):
-        convert(partly)
+        convert(partly, raw=True)
+    assert np.array_equal(convert(partly)["x"], [X, X + 5.0])
     for name, zone in (("utc", "UTC"), ("naive", None)):
         frame = pd.DataFrame({"t": pd.date_range("2020", periods=3, tz=zone), "v": 1.0})
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
@@ -111,7 +115,7 @@ def test_the_sources_of_a_virtual_dataset_must_agree(tmp_path, convert):
         file.create_virtual_dataset("x", layout)
     with pytest.raises(SourceError, match=r"scale_factor .* 0.5 in .*a.h5/x, but 0.25 in .*b.h5/x"):
         convert(source)
-    convert(source, allow_mixed=True).assert_holds("x", [*X, *X])
+    convert(source, allow_mixed=True, raw=True).assert_holds("x", [*X, *X])
 
 
 def test_the_order_of_named_axes_must_agree(tmp_path, convert):

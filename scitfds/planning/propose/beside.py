@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar, cast
 
 from scitfds.errors import SourceError, UsageError
@@ -15,13 +15,15 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata
-from scitfds.planning.propose.meanings import COORDINATE, gives_meaning
 from scitfds.planning.propose.pairing import kinds_of, partners
 from scitfds.planning.propose.proposal import Proposal
 from scitfds.planning.propose.tables import are_equal, same_values
 from scitfds.planning.read.tables import Renamed, SideBySide
 from scitfds.planning.read.views import InFile
 from scitfds.planning.survey import Survey
+from scitfds.storage.meaning.comparison import differences
+from scitfds.storage.meaning.coordinates import COORDINATE
+from scitfds.storage.meaning.description import Meanings, meanings_in
 from scitfds.support.nests import KeyPath, flatten, joined
 
 T = TypeVar("T")
@@ -199,7 +201,7 @@ def _add_descriptions(
     def moved(entries: Mapping[KeyPath, T]) -> dict[KeyPath, T]:
         return {new.get(path, path): value for path, value in entries.items()}
 
-    for field in ("frames", "skipped", "problems", "pieces", "gaps"):
+    for field in ("frames", "skipped", "problems", "pieces", "gaps", "default_fills"):
         getattr(one, field).update(moved(getattr(contents, field)))
     one.marks.signals.update(moved(contents.marks.signals))
     one.marks.axes.update(moved(contents.marks.axes))
@@ -212,17 +214,17 @@ def _add_descriptions(
 
 
 def _check_same(one: Contents, first: Array, other: Contents, second: Array) -> None:
-    def meaning(contents: Contents, array: Array) -> Hashable:
-        some = contents.attributes.get(array.path, {})
-        said = {k: attribute_as_json(v) for k, v in some.items() if gives_meaning(k, True)}
-        return array.shape, len(array.elements), json.dumps(said, sort_keys=True)
+    def meaning(contents: Contents, array: Array) -> Meanings:
+        said = {k: attribute_as_json(v) for k, v in contents.attributes.get(array.path, {}).items()}
+        return meanings_in({"attributes": {"": said}, "axes": {"": list(array.dims)}}, ())
 
     rows = first.shape[0] if first.ndim else 1
     ranges = block_ranges([(first.nbytes // max(1, rows), 1)], 0, rows)
     with one.open() as left, other.open() as right:
         cuts = ([slice(*some)][: first.ndim] for some in ranges)
         pairs = ((left.read(first, *cut), right.read(second, *cut)) for cut in cuts)
-        alike = meaning(one, first) == meaning(other, second)
+        alike = (first.shape, len(first.elements)) == (second.shape, len(second.elements))
+        alike &= not differences({"one": meaning(one, first), "other": meaning(other, second)})
         if not (alike and all(all(map(same_values, *pair)) for pair in pairs)):
             what = "values" if alike else "shape, units or packing"
             cause = f"its '{joined(second.path)}' differs in {what} from that of {one.path.name}"
@@ -232,7 +234,7 @@ def _check_same(one: Contents, first: Array, other: Contents, second: Array) -> 
 def _check_dimensions(arrays: Sequence[tuple[Contents, Array]]) -> None:
     seen: dict[str, tuple[Contents, int]] = {}
     for contents, array in arrays:
-        for dim, length in zip(array.dims, array.shape, strict=False):
+        for dim, length in zip(array.dimensions, array.shape, strict=False):
             owner, known = seen.setdefault(dim, (contents, length))
             if dim and owner is not contents and known != length:
                 cause = (

@@ -20,11 +20,11 @@ from scitfds.planning.choices import (
     Choices,
 )
 from scitfds.planning.propose import metadata
-from scitfds.planning.propose.meanings import gives_meaning
 from scitfds.planning.propose.proposal import Partition
 from scitfds.planning.propose.records import outside
 from scitfds.planning.propose.rows import main_signal
 from scitfds.planning.read.arrays import Record
+from scitfds.storage.meaning.description import gives_meaning
 from scitfds.support.nests import KeyPath, joined
 
 _MANY_ARRAYS = 8
@@ -253,12 +253,16 @@ def _find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | No
     shapes = {array.shape for array in arrays}
     many = len(arrays) >= _MANY_ARRAYS and _are_siblings(arrays)
     varied = many and (len(shapes) > 2 or (arrays[0].ndim > 1 and len(arrays) >= 2 * _MANY_ARRAYS))
-    return NumberedArrays() if insist or (varied and not any(any(a.dims) for a in arrays)) else None
+    return (
+        NumberedArrays()
+        if insist or (varied and not any(any(a.dimensions) for a in arrays))
+        else None
+    )
 
 
 def _look_like_examples(contents: Contents, arrays: Sequence[Array]) -> bool:
     """Alike siblings are hardly columns if each has an id in its name, or facts of its own."""
-    if not _are_siblings(arrays) or any(any(array.dims) for array in arrays):
+    if not _are_siblings(arrays) or any(any(array.dimensions) for array in arrays):
         return False
     # A vector is usually a column, and a sensor or a wavelength has a short number.
     are_vectors, stems = arrays[0].ndim == 1, {_stem(array)[0] for array in arrays}
@@ -268,7 +272,7 @@ def _look_like_examples(contents: Contents, arrays: Sequence[Array]) -> bool:
     each = [contents.attributes.get(array.path, {}) for array in arrays]
     for name in set(each[0]).intersection(*each):
         distinct = len({repr(attribute_as_json(some[name])) for some in each})
-        is_fact = not (are_vectors or _OF_A_COLUMN.fullmatch(name) or gives_meaning(name, True))
+        is_fact = not (are_vectors or _OF_A_COLUMN.fullmatch(name) or gives_meaning(name))
         if _CLASS.fullmatch(name) and 1 < distinct < len(arrays):  # titles would not repeat
             return True
         if is_fact and distinct > 1 and len(arrays) >= _MANY_ARRAYS // 2:
@@ -287,4 +291,6 @@ def _are_features(stems: frozenset[KeyPath], held: list[Array], arrays: Sequence
         return False
     called_columns = all(_COLUMN_STEM.fullmatch(stem[-1]) for stem in stems)
     same_rows = sum(array.shape[0] in lengths for array in arrays) > len(held)
-    return same_rows or (called_columns and all(a.ndim == 1 for a in held)) or any(held[0].dims)
+    return (
+        same_rows or (called_columns and all(a.ndim == 1 for a in held)) or any(held[0].dimensions)
+    )

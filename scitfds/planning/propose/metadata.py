@@ -12,15 +12,21 @@ from scitfds.formats.attributes import Attributes, as_json, attribute_as_json
 from scitfds.formats.contents import Array, ArrayReader, Contents
 from scitfds.planning.names import Renaming, listed
 from scitfds.planning.read.arrays import Feature
+from scitfds.storage.meaning.description import (
+    BY_SOURCE,
+    CF_SCALING,
+    CLASS_LIST,
+    COLUMN_LIST,
+    SECTIONS,
+    UNITS,
+)
 from scitfds.support.nests import KeyPath, joined, nest
 from scitfds.support.types import Json
 
 Section = dict[str, Json]
-# By the keys of `BY_FEATURE`, and a few more such as "arrays".
+# By the keys of `SECTIONS`, and a few more such as "arrays".
 Metadata = dict[str, Section]
-BY_SOURCE = "by_source"
 TOO_LARGE = "too large for metadata"
-BY_FEATURE = ("units", "class_names", "columns", "attributes")
 # Lengths of arrays.
 TINY, SHORT = 16, 256
 _MAX_VALUES = 1 << 18
@@ -29,10 +35,6 @@ _MAX_BYTES = 16 << 20
 _MAX_VALUES_IN_ALL = 1 << 22
 
 LABEL = re.compile(r"y|(.*_)?(label|target|class)(s|es)?|.*_y|y_.*", re.I)
-CLASS_LIST = re.compile(r"(list_)?(classes|categories)|(class|label|target|category)_?names", re.I)
-COLUMN_LIST = re.compile(r"columns|(col|column|feature|channel|variable|field)_?names", re.I)
-_UNITS = re.compile(r"y?units?", re.I)
-_PACKING = ("scale_factor", "add_offset", "_Unsigned")
 
 
 def is_called_a_list(name: str) -> bool:
@@ -117,7 +119,7 @@ def describe(
     short: Mapping[KeyPath, Json],
 ) -> Metadata:
     """The metadata of one table. `attributes` and `short` arrays are by `Array.name`."""
-    found: Metadata = {key: {} for key in BY_FEATURE}
+    found: Metadata = {key: {} for key in SECTIONS}
     unclaimed = {
         owner: {name: attribute_as_json(value) for name, value in some.items()}
         for owner, some in attributes.items()
@@ -149,6 +151,8 @@ def _describe_feature(found: Metadata, feature: Feature, attributes: Section) ->
     if attributes or element.enum:
         enum = {"enum": dict(element.enum)} if element.enum else {}
         found["attributes"][name] = {**attributes, **enum}
+    if any(feature.axes):
+        found["axes"][name] = list(feature.axes)
     if element.units:
         found["units"][name] = element.units
     meanings = str(attributes.get("flag_meanings")).split()
@@ -156,7 +160,7 @@ def _describe_feature(found: Metadata, feature: Feature, attributes: Section) ->
     if classes := element.class_names or (meanings if counted else []):
         found["class_names"][name] = list(classes)
     for key, value in attributes.items():
-        if _UNITS.fullmatch(key) and isinstance(value, str) and value:
+        if UNITS.fullmatch(key) and isinstance(value, str) and value:
             found["units"][name] = value
         elif CLASS_LIST.fullmatch(key) and _is_names(value) and element.is_integer:
             found["class_names"][name] = value
@@ -179,7 +183,7 @@ def overlaid(*layers: Metadata) -> Metadata:
 def renamed(metadata: Metadata, names: Renaming) -> Metadata:
     texts = {joined(old): joined(new) if new else None for old, new in names.items()}
     result = dict(metadata)
-    for key in metadata.keys() & BY_FEATURE:
+    for key in metadata.keys() & SECTIONS:
         pairs = ((texts.get(name, name), value) for name, value in metadata[key].items())
         result[key] = {name: value for name, value in pairs if name is not None}
     return result
@@ -241,9 +245,9 @@ def packing_notices(merged: Metadata, features: Iterable[str]) -> Iterator[str]:
     for place, sources in (("", [merged]), (f"['{BY_SOURCE}'][SOURCE]", own)):
         each = (entry for source in sources for entry in source.get("attributes", {}).items())
         held = ((name, some) for name, some in each if name in features and isinstance(some, dict))
-        if found := [(name, key) for name, some in held for key in _PACKING if key in some]:
+        if found := [(name, key) for name, some in held for key in CF_SCALING if key in some]:
             packed, keys = (list(dict.fromkeys(side)) for side in zip(*found, strict=True))
             yield (
-                f"{listed(packed)} keep their stored values. For physical ones, add --unpack, or "
-                f"apply {' and '.join(keys)} from info.metadata{place}['attributes']."
+                f"{listed(packed)} keep their stored values. For physical ones, apply "
+                f"{' and '.join(keys)} from info.metadata{place}['attributes']."
             )

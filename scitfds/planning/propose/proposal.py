@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.errors import SourceError, UsageError
+from scitfds.formats.attributes import Attributes
 from scitfds.formats.contents import Array, Contents
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices, SchemaMismatch
-from scitfds.planning.propose.meanings import Meanings, check_pieces
-from scitfds.planning.propose.metadata import Metadata, ShortArrays, renamed
+from scitfds.planning.propose.meanings import check_pieces
+from scitfds.planning.propose.metadata import Metadata, ShortArrays, describe, renamed
+from scitfds.planning.propose.surroundings import Features, Surroundings
 from scitfds.planning.read.tables import Renamed
 from scitfds.support.nests import KeyPath, joined
 
@@ -48,8 +50,7 @@ class SourceTable:
     table: Table
     metadata: Metadata
     series: str = ""  # tells apart tables of one file that do not continue each other
-    # What gives its values their meaning, beyond the metadata. It is read only if there are others.
-    meanings: Callable[[], Meanings] = dict
+    meanings: Callable[[], tuple] = tuple
     places: Sequence[Place] = (Place(0),)
     sequences: np.ndarray | None = None  # the first row of each, if the rows are steps
 
@@ -80,13 +81,33 @@ class Proposal:
         self.origins: list[KeyPath] = []  # the features that only say where an example came from
         self.lists: dict[str, dict[str, Array]] = {}  # of --split_from: by file, then by split
         self.short_arrays = ShortArrays(self.skipped)
+        self._surroundings: dict[Path, Surroundings] = {}
         # A pattern that never matches is a typing mistake.
         self._unmatched = {*choices.arrays, *choices.skip}
         needed = [*choices.named, *choices.carry, *(words[1] for words in choices.ragged)]
         self._wanted = [*choices.arrays, *needed] if choices.arrays else []
 
+    def surroundings(self, contents: Contents) -> Surroundings:
+        if contents.path not in self._surroundings:
+            self._surroundings[contents.path] = Surroundings(contents)
+        return self._surroundings[contents.path]
+
+    def describe(
+        self,
+        contents: Contents,
+        features: Features,
+        attributes: Mapping[KeyPath, Attributes],
+        rest: Sequence[Array],
+    ) -> Metadata:
+        """The metadata of one table. `rest` has the arrays that are no features."""
+        described = describe(features, attributes, self.short_arrays.read(contents, rest))
+        return described | self.surroundings(contents).describe(features, rest)
+
     def add(self, source: SourceTable, origin: str = "") -> None:
         """`origin` names a new feature, which holds the table's `series`."""
+        if given := source.meanings():
+            more = self.surroundings(given[0]).describe(*given[1:])
+            source = dataclasses.replace(source, metadata=source.metadata | more)
         if origin:
             self.origins = [(names.unused(origin, source.table.fields),)]
             table = Renamed(source.table, {}, {self.origins[0]: source.series})

@@ -1,9 +1,11 @@
 """Examples that are whole records: each group, array or file is one."""
 
-import functools
+import collections
+import fnmatch
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from scitfds.formats.contents import TEXT, Array, Contents, largest
 from scitfds.formats.parts import Field, Values
 from scitfds.formats.tables import Table
 from scitfds.planning import names
+from scitfds.planning.choices import WHOLE_FILE
 from scitfds.planning.propose import meanings, metadata
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.proposal import (
@@ -32,6 +35,7 @@ from scitfds.planning.read.arrays import (
 )
 from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.sequences import StepsTable
+from scitfds.storage.meaning.description import ROOT, meanings_in
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json, Shape
 
@@ -60,7 +64,14 @@ def propose_records(
         # Attributes of the groups within a record are told from the file's own by a star.
         owners = {array.name for array in features}
         constant = {k if k in owners else ("*", *k): some for k, some in constant.items()}
-    _note_irregular(proposal, every, irregular, noun)
+    if keys := dict.fromkeys(key for some in irregular for key in some):
+        proposal.notices.append(
+            f"No feature is made of {names.listed(keys)}: such an attribute is missing in some "
+            f"{noun}s, differs in type, or is no tensor. It is in the metadata's "
+            "'member_attributes'."
+        )
+    if not proposal.choices.allow_mixed:
+        _check_meanings(proposal, every, irregular, noun)
     rows = slice(0)
     for partition, records in held:
         contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
@@ -69,20 +80,19 @@ def propose_records(
         rest = outside(records, (*partition.arrays, *partition.shared))
         around = {} if noun == "file" else _attributes_around(contents, records)
         attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
-        short = proposal.short_arrays.read(contents, rest)
-        described = metadata.describe(features, attributes, short)
+        by_name = {array.name: array for array in every[rows.start][1].arrays}
+        described = proposal.describe(
+            contents, {by_name[a.name]: some for a, some in features.items()}, attributes, rest
+        )
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
             described["member_attributes"] = {**odd}
-        axes = functools.partial(meanings.along_axes, contents, features, rest)
         places = [
             Place(
                 start, r.arrays[0].path if r.group is None else r.group, r.label * (noun != "file")
             )
             for start, r in zip(starts.tolist(), records, strict=True)
         ]
-        source = SourceTable(
-            partition, partition.label, partition.split, table, described, "", axes
-        )
+        source = SourceTable(partition, partition.label, partition.split, table, described)
         proposal.add(replace(source, places=places, sequences=starts if steps else None))
 
 
@@ -106,25 +116,38 @@ def _table(
     return Repeated(stepped, whole, starts), starts
 
 
-def _note_irregular(
+def _check_meanings(
     proposal: Proposal,
     every: Sequence[tuple[Contents, Record]],
     irregular: Sequence[Mapping[str, Json]],
     noun: str,
 ) -> None:
-    """An attribute that differs and is no feature does not come with its example."""
-    if not (keys := dict.fromkeys(key for some in irregular for key in some)):
-        return
-    proposal.notices.append(
-        f"No feature is made of {names.listed(keys)}: such an attribute is missing in some "
-        f"{noun}s, differs in type, or is no tensor. The metadata has it as 'member_attributes'."
-    )
-    if not proposal.choices.allow_mixed:
-        claimants = [
-            meanings.Claimant(contents.path, record.label, meanings.of_attributes(some))
-            for (contents, record), some in zip(every, irregular, strict=True)
-        ]
-        meanings.check_agreement(claimants, main=joined(largest(every[0][1].arrays).name))
+    """Of all that does not come with its example: axes, subgroups and `irregular` attributes."""
+    claimants: dict[str, meanings.Claimant] = {}
+    carried = [f"*{word}" for word in proposal.choices.carry]
+    for (contents, record), odd in zip(every, irregular, strict=True):
+        said: metadata.Metadata = collections.defaultdict(dict)
+        for key, value in odd.items():
+            owner, _, name = key.rpartition("@")
+            cast(dict, said["attributes"].setdefault(owner or ROOT, {}))[name] = value
+        surroundings = proposal.surroundings(contents)
+        for array in record.arrays:
+            if any(array.dims):
+                said["axes"][joined(array.name)] = list(array.dims)
+            # The subgroups of a file are features where they differ.
+            if noun != "file" and (beside := surroundings.subgroups_of(array)):
+                said["subgroups"][joined(array.name)] = {
+                    key: value
+                    for key, value in beside.items()
+                    if not any(fnmatch.fnmatchcase(key, pattern) for pattern in carried)
+                }
+        if (text := repr(said)) not in claimants:
+            is_apart = noun != "file" and contents is not every[0][0]
+            label = f"{contents.path.name}/{record.label}" if is_apart else record.label
+            claimants[text] = meanings.Claimant(contents.path, label, meanings_in(said, ()))
+    main = joined(largest(every[0][1].arrays).name)
+    ways = [] if noun == "file" or proposal.choices.per_record else [WHOLE_FILE]
+    meanings.check_agreement(list(claimants.values()), main, *ways)
 
 
 def outside(records: Iterable[Record], arrays: Iterable[Array]) -> list[Array]:

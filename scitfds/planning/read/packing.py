@@ -1,7 +1,9 @@
 """Views that turn stored numbers into physical values, by the CF conventions."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.planning.read.views import View, ViewReader
 from scitfds.support.nests import joined
 from scitfds.support.types import NOT_A_TIME
+
+# So many stay in the core's cache through all the steps.
+_PIECE_VALUES = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,38 +29,58 @@ class Packing:
     def is_scaled(self) -> bool:
         return self.scale is not None or self.offset is not None
 
-    @property
+    def leaves_alone(self, stored: np.dtype) -> bool:
+        return self.packed == stored and not (self.is_scaled or self.fills)
+
+    @functools.cached_property
     def dtype(self) -> np.dtype:
         """The type that xarray gives, or float64 where that one would lose values."""
-        factors = [factor for factor in (self.scale, self.offset) if factor is not None]
-        if not factors:
+        if not self.is_scaled:
             return np.result_type(self.packed, np.float32) if self.fills else self.packed
-        if self.scale is None or any(factor.dtype != np.float32 for factor in factors):
-            return np.dtype(np.float64)
-        dtype = np.result_type(self.packed, np.float32)
-        if dtype != np.float32 or self.packed.kind == "f":
-            return dtype
-        limits = np.iinfo(self.packed)
-        ends = np.array([limits.min, limits.max]) * float(self.scale) + (self.offset or 0)
-        merges = np.spacing(np.abs(ends).max().astype(dtype)) >= abs(float(self.scale))
-        return np.dtype(np.float64) if merges else dtype
+        if self._has_single_factors and not self.would_merge:
+            return np.result_type(self.packed, np.float32)
+        return np.dtype(np.float64)
+
+    @property
+    def _has_single_factors(self) -> bool:
+        factors = (factor for factor in (self.scale, self.offset) if factor is not None)
+        return self.scale is not None and all(factor.dtype == np.float32 for factor in factors)
+
+    @functools.cached_property
+    def would_merge(self) -> bool:
+        """Whether xarray's float32 would give two packed values the same number."""
+        if not self._has_single_factors or self.packed.kind == "f" or self.packed.itemsize > 2:
+            return False
+        limits, scale = np.iinfo(self.packed), float(cast(np.floating, self.scale))
+        ends = np.array([limits.min, limits.max]) * scale + (self.offset or 0)
+        return bool(np.spacing(np.abs(ends).max().astype(np.float32)) >= abs(scale))
 
     def missing(self, packed: np.ndarray) -> np.ndarray:
-        return np.isin(packed, self.fills)
+        return packed == self.fills[0] if len(self.fills) == 1 else np.isin(packed, self.fills)
 
     def unpack(self, stored: np.ndarray) -> np.ndarray:
-        packed, dtype = stored.astype(self.packed, copy=False), self.dtype
+        packed, dtype = np.asarray(stored.astype(self.packed, copy=False)), self.dtype
         if dtype.kind != "f":
             return packed
-        missing = self.missing(packed)
-        known = np.where(missing, 0, packed)
-        values = known.astype(dtype) if packed.itemsize < 8 else cast_exactly(known, dtype)
+        values = np.empty(packed.shape, dtype)
+        source, target = packed.reshape(-1), values.reshape(-1)
+        for first in range(0, len(source), _PIECE_VALUES):
+            piece = slice(first, first + _PIECE_VALUES)
+            self._unpack_into(source[piece], target[piece])
+        return values
+
+    def _unpack_into(self, packed: np.ndarray, values: np.ndarray) -> None:
+        missing = np.flatnonzero(self.missing(packed) if self.fills else False)
+        if packed.dtype.kind != "f" and packed.itemsize == 8:
+            packed = packed.copy()
+            packed[missing] = 0
+            packed = cast_exactly(packed, values.dtype)
+        values[...] = packed
+        values[missing] = np.nan
         if self.scale is not None:
             values *= self.scale
         if self.offset is not None:
             values += self.offset
-        values[missing] = np.nan
-        return values
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,11 +89,17 @@ class Unpacked(View):
 
     def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
         stored = np.asarray(reader.read(self.stored, *ranges)[0])
+        packing, dtype = self.packing, array.elements[0].dtype
+        # Most floats that may hold a fill value hold none.
+        if dtype == stored.dtype and not (packing.is_scaled or packing.missing(stored).any()):
+            return [stored]
         try:
-            return [cast_exactly(self.packing.unpack(stored), array.elements[0].dtype)]
+            return [cast_exactly(packing.unpack(stored), dtype)]
         except InexactError as error:
             cause = f"'{joined(self.stored.path)}' cannot be unpacked without loss ({error})"
-            raise SourceError(reader.path, cause, "Drop --unpack, or --skip it.") from error
+            raise SourceError(
+                reader.path, cause, "Keep its numbers with --raw, or --skip it."
+            ) from error
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,12 @@
+import math
+
+import numpy as np
 import tensorflow as tf
 
+from scitfds.errors import UsageError
 from scitfds.tf.transforms.base import Columns, Context, apply, type_of
 from scitfds.transforms import scaling
+from scitfds.transforms.missing import Masked
 from scitfds.transforms.standardizing import Standardize
 
 
@@ -25,7 +30,9 @@ def _mean_normalize(_: scaling.MeanNormalize, batch: Columns, context: Context) 
     working = scaling.working_type(context.name, type_of(values)[0])
     axes = list(range(1, values.shape.rank))
     wide = tf.cast(values, tf.float64)
-    mean = tf.reduce_sum(wide, axes) / tf.reduce_sum(tf.ones_like(wide), axes)
+    known = tf.math.is_finite(wide)
+    total = tf.reduce_sum(tf.where(known, wide, tf.zeros_like(wide)), axes)
+    mean = tf.math.divide_no_nan(total, tf.reduce_sum(tf.cast(known, tf.float64), axes))
     mean = tf.reshape(tf.where(mean == 0, tf.ones_like(mean), mean), [-1] + [1] * len(axes))
     return {context.name: tf.cast(tf.cast(values, working) / tf.cast(mean, working), context.dtype)}
 
@@ -36,7 +43,34 @@ def _standardize(transform: Standardize, batch: Columns, context: Context) -> Co
     centre, scale, rest = transform.terms(context.name, stored, shape[context.leading_axes :])
 
     def scaled(values: tf.Tensor) -> tf.Tensor:
-        exact = (tf.cast(values, centre.dtype) - centre) * scale + rest
+        wide = tf.cast(values, centre.dtype)
+        exact = (wide - centre) * scale + rest
+        if not math.isnan(transform.missing):
+            exact = tf.where(tf.math.is_finite(wide), exact, centre.dtype.type(transform.missing))
         return tf.cast(tf.cast(exact, tf.float32), context.dtype)
 
     return {context.name: tf.ragged.map_flat_values(scaled, batch[context.name])}
+
+
+@apply.register
+def _masked(transform: Masked, batch: Columns, context: Context) -> Columns:
+    stored = type_of(batch[context.name])[0]
+    if stored.kind not in "biuf":
+        return apply(transform.transform, batch, context)
+    if stored.kind == "b" or (stored.kind != "f" and min(transform.fills) < np.iinfo(stored).min):
+        raise UsageError(
+            f"'{context.name}' is optional, and TFDS gives an absent {stored} as a number that may "
+            "be a real one too. Scale it in scitfds.batches, which can tell them apart."
+        )
+    working = np.result_type(stored, np.float32)
+
+    def masked(values: tf.Tensor) -> tf.Tensor:
+        floats = tf.cast(values, working)
+        known = tf.math.is_finite(floats)
+        with np.errstate(over="ignore"):
+            for fill in np.array(transform.fills).astype(working):
+                known &= floats != fill
+        return tf.where(known, floats, working.type(np.nan))
+
+    values = tf.ragged.map_flat_values(masked, batch[context.name])
+    return apply(transform.transform, {**batch, context.name: values}, context)

@@ -1,0 +1,70 @@
+"""Fill values that are still stored become NaN before any arithmetic is done on them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from scitfds.storage.schema import Feature
+from scitfds.support import ragged
+from scitfds.transforms.base import Columns, Context, Lookup, Transform
+from scitfds.transforms.scaling import every_value, has_table
+
+# The rows of an `Affine`'s terms that follow a, b and c. Each is NaN where there is none.
+FILL_ROW, MISSING_ROW = 3, 4
+_FLOAT32 = np.dtype(np.float32)
+
+
+def masked(values: np.ndarray, fills: Sequence[float]) -> np.ndarray:
+    if values.dtype.kind not in "iuf":
+        return values
+    floats = values.astype(np.result_type(values.dtype, _FLOAT32))
+    with np.errstate(over="ignore"):
+        for fill in fills:
+            floats[values == fill] = np.nan
+    floats[np.isinf(floats)] = np.nan
+    return floats
+
+
+def masking(chain: Sequence[Transform], fills: Callable[[], tuple[float, ...]]) -> list[Transform]:
+    """With the first transform that would change a fill value told of them."""
+    found = list(chain)
+    place = next((n for n, transform in enumerate(chain) if transform.changes_values), None)
+    if place is not None and (some := fills()):
+        found[place] = Masked(chain[place], some)
+    return found
+
+
+@dataclasses.dataclass(frozen=True)
+class Masked(Transform):
+    """A transform of a feature that has `fills`. The loader puts it in that transform's place."""
+
+    transform: Transform
+    fills: tuple[float, ...]
+
+    @property
+    def checks_shape(self) -> bool:  # type: ignore[override]
+        return self.transform.checks_shape
+
+    @property
+    def is_noise(self) -> bool:  # type: ignore[override]
+        return self.transform.is_noise
+
+    @property
+    def fingerprint(self) -> str:
+        return self.transform.fingerprint and f"{self.transform.fingerprint} without {self.fills}"
+
+    def apply(self, batch: Columns, context: Context) -> Columns:
+        values = ragged.mapped(lambda some: masked(some, self.fills), batch[context.name])
+        return self.transform.apply({**batch, context.name: values}, context)
+
+    def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
+        if has_table(feature):
+            table = masked(every_value(feature.dtype), self.fills)
+            return self.transform.after(Lookup(_FLOAT32, lambda _: table), feature, dtype)
+        found = self.transform.lookup(feature, dtype)
+        if not (found and found.affine) or len(self.fills) > 1:
+            return None
+        terms = found.affine.terms.copy()
+        terms[FILL_ROW] = self.fills[0]
+        return dataclasses.replace(found, affine=found.affine._replace(terms=terms))
