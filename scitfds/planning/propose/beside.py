@@ -149,9 +149,8 @@ def _main(contents: Contents) -> Array:
 
 def _arrays(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) -> Merged:
     first = next(iter(held.values()))
-    one = Contents(
-        first.path, open=first.open, marks=Marks(default_group=first.marks.default_group)
-    )
+    marks = Marks(default_group=first.marks.default_group, is_one_table=first.marks.is_one_table)
+    one = Contents(first.path, open=first.open, marks=marks)
     owners: dict[KeyPath, tuple[Contents, Array]] = {}
     mains = []
     for kind, contents in held.items():

@@ -114,6 +114,8 @@ def choose_grouping(partition: Partition, choices: Choices) -> Grouping | None:
             return siblings
         cause = "no set of sibling groups holds most of it"
         raise SourceError(contents.path, cause, "Name them with --groups 'parent/*'.")
+    if contents.marks.is_one_table:
+        return None
     cuts = set(choices.row_options) - ({"rows_of", "axis"} if choices.steps else set())
     if not choices.stack and (choices.per or cuts):
         return None

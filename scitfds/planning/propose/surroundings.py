@@ -43,7 +43,7 @@ class Surroundings:
                 if array.path in self._contents.default_fills:
                     found["default_fills"][name] = as_json(self._contents.default_fills[array.path])
         vectors = [a for a in rest if a.ndim and a.size and len(a.elements) == 1]
-        vectors = [array for array in vectors if not array.elements[0].sequence]
+        vectors = [a for a in vectors if not a.elements[0].sequence and a.whole is None]
         owned = set[Array]()
         for array, some in features.items() if vectors else ():
             for feature in some:
