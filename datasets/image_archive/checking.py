@@ -10,6 +10,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -29,6 +30,14 @@ _SAMPLED_BYTES = 4096
 _SKIP_THEM = (
     "Fix or remove it, or skip such images with "
     """--config '{"name": "lenient", "skip_corrupt": true}'."""
+)
+_USE_THE_FIRST = (
+    "Save each frame as an image, or use only the first with "
+    """--config '{"name": "stills", "first_frame": true}'."""
+)
+_CHOOSE_A_DEPTH = (
+    """Load all as uint16 with --config '{"name": "deep", "bit_depth": 16}', """
+    "or only their upper 8 bits with a bit_depth of 8."
 )
 
 
@@ -108,25 +117,39 @@ def fingerprint(name: str, *contents: bytes) -> int:
     return int.from_bytes(digest.digest(), "little", signed=True)
 
 
+def chosen_depth(found: Findings, config: Config, root: Path) -> int:
+    """Refuses to lose bits or frames unasked."""
+
+    def refusal(trait: Trait, fault: str, remedy: str) -> SourceError:
+        names = list(itertools.islice(found.names_with(trait), 4))
+        return SourceError(root, f"{counted(names, found.count(trait))} {fault}", remedy)
+
+    if found.count(Trait.SEVERAL_FRAMES) and not config.first_frame:
+        raise refusal(Trait.SEVERAL_FRAMES, "have several frames", _USE_THE_FIRST)
+    deep = found.count(Trait.SIXTEEN_BIT)
+    if 0 < deep < found.count() and not config.bit_depth:
+        raise refusal(Trait.SIXTEEN_BIT, "have 16 bits, and the others 8", _CHOOSE_A_DEPTH)
+    return config.bit_depth or (16 if deep else 8)
+
+
 def report(found: Findings, bit_depth: int) -> dict[str, Json]:
     """Tells the user what became of unusual images. Returns the same for the manifest."""
-    eight = (
-        "have 16 bits, and load as their upper 8. "
-        """To keep all, build with --config '{"name": "deep", "bit_depth": 16}'"""
-    )
     fates = [
-        ("cmyk", Trait.CMYK, notice, "are CMYK, and are stored as RGB PNG"),
-        ("exif_rotated", Trait.ROTATED, notice, "are turned upright by EXIF, and stored as PNG"),
-        ("other_format", Trait.OTHER_FORMAT, notice, "are neither JPEG nor PNG, and become PNG"),
-        ("alpha_dropped", Trait.ALPHA, notice, "have transparency, which loading leaves out"),
-        ("first_frame_only", Trait.SEVERAL_FRAMES, warn, "have several frames; the first is used"),
-        *[("reduced_to_8_bit", Trait.SIXTEEN_BIT, warn, eight)] * (bit_depth == 8),
+        ("cmyk", Trait.CMYK, "are CMYK, and are stored as RGB PNG"),
+        ("exif_rotated", Trait.ROTATED, "are turned upright by EXIF, and stored as PNG"),
+        ("other_format", Trait.OTHER_FORMAT, "are neither JPEG nor PNG, and become PNG"),
+        ("alpha_dropped", Trait.ALPHA, "have transparency, which loading leaves out"),
+        ("first_frame_only", Trait.SEVERAL_FRAMES, "have several frames; the first is used"),
     ]
+    if bit_depth == 8:
+        fates.append(
+            ("reduced_to_8_bit", Trait.SIXTEEN_BIT, "have 16 bits, and load as their upper 8")
+        )
     notes: dict[str, Json] = {}
-    for key, trait, tell, fate in fates:
+    for key, trait, fate in fates:
         if names := list(itertools.islice(found.names_with(trait), _MAX_LISTED)):
             count = found.count(trait)
-            tell(f"{counted(names, count)} {fate}.")
+            notice(f"{counted(names, count)} {fate}.")
             notes[key] = {"count": count, "files": names}
     if found.skipped:
         warn(f"Skipped {counted(list(found.skipped))}. The manifest lists them.")

@@ -18,7 +18,8 @@ class Config(tfds.core.BuilderConfig):
 
     Attributes:
         skip_corrupt: Leave out corrupt and oversized images, and list them in the manifest.
-        bit_depth: 8 or 16, for encoded images. Default: 16 only if every image has 16 bits.
+        bit_depth: 8 or 16, for encoded images. Needed where only some have 16 bits.
+        first_frame: Use the first frame of an image that has several.
         apply_exif: Rotate images upright. False keeps their bytes and ignores the orientation.
         image_key, label_key, channels_first: For HDF5 files, in place of the guess.
     """
@@ -29,11 +30,12 @@ class Config(tfds.core.BuilderConfig):
     image_key: str | None = None
     label_key: str | None = None
     channels_first: bool | None = None
+    first_frame: bool | None = None
 
     def __post_init__(self) -> None:
         require(self, "bit_depth", self.bit_depth in (None, 8, 16), "8 or 16")
-        for name in ("skip_corrupt", "apply_exif", "channels_first"):
-            kinds = bool | None if name == "channels_first" else bool
+        for name in ("skip_corrupt", "apply_exif", "channels_first", "first_frame"):
+            kinds = bool if name in ("skip_corrupt", "apply_exif") else bool | None
             require(self, name, isinstance(vars(self)[name], kinds), "true or false")
         for name in ("image_key", "label_key"):
             valid = isinstance(vars(self)[name], str | None)

@@ -15,7 +15,7 @@ from scitfds.support.console import notice, warn
 
 from . import checking, containers, images
 from .checking import Examined, Findings
-from .config import UNLABELLED, Classes, encoded_image, features
+from .config import UNLABELLED, Classes, Config, encoded_image, features
 from .containers import ImageBatch, printable
 from .folders import Placement
 from .images import NEEDS_CONVERSION, Trait, UnusableImage
@@ -33,9 +33,9 @@ def plan(
     found: Findings,
     classes: Classes,
     place: Callable[[ImageBatch], list[Placement]],
-    bit_depth: int | None,
+    config: Config,
 ) -> Plan:
-    bit_depth = bit_depth or (16 if 0 < found.count(Trait.SIXTEEN_BIT) == found.count() else 8)
+    bit_depth = checking.chosen_depth(found, config, sources.root)
     notes = checking.report(found, bit_depth)
     pieces: dict[str | None, list[_Piece]] = collections.defaultdict(list)
     for examined in found.usable:

@@ -45,7 +45,7 @@ def _plan_encoded(sources: Sources, stacks: Sequence[Stack], config: Config) -> 
 
     batches = (b for s in stacks for b in containers.in_hdf5(s.path, s.name, s.key, s.count))
     size = sum(path.stat().st_size for path in {stack.path for stack in stacks})
-    return encoded.plan(sources, Findings(batches, size, config), classes, place, config.bit_depth)
+    return encoded.plan(sources, Findings(batches, size, config), classes, place, config)
 
 
 def _plan_pixels(stacks: Sequence[Stack], config: Config) -> Plan:

@@ -133,7 +133,7 @@ class Builder(PartsBuilder, skip_registration=True):
         labels = FolderLabels(sources, found, label_list, stored)
         if labels.classes:
             notice(f"Classes ({len(labels.classes):,}): {checking.some(labels.classes, 8)}.")
-        plan = encoded.plan(sources, found, labels.classes, labels.of, config.bit_depth)
+        plan = encoded.plan(sources, found, labels.classes, labels.of, config)
         if not plan.synthetic:
             plan.notes.update(imagenet.check_tars(sources.root, packed, self.url_infos or {}))
         return plan

@@ -206,7 +206,6 @@ def sixteen_bit(channels):
     return pixels, tf.io.encode_png(pixels).numpy()
 
 
-@pytest.mark.filterwarnings("ignore::scitfds.ScitfdsWarning")
 def test_unusual_images_give_the_pixels_that_pillow_does(source):
     frames = {"save_all": True, "append_images": [Image.new("RGB", (20, 12))]}
     untouched = {f"a/{mode}.png": encoded("PNG", mode) for mode in ("1", "L", "LA", "P", "RGBA")}
@@ -226,7 +225,9 @@ def test_unusual_images_give_the_pixels_that_pillow_does(source):
         "b/film.gif": encoded("GIF", **frames),
         "b/a.pgm": encoded("PPM", "L"),
     }
-    builder = build(source(untouched | converted))
+    root = source(untouched | converted)
+    assert "'b/film.gif') have several frames" in refusal(root)
+    builder = build(root, first_frame=True, bit_depth=8)
     rows, kept = loaded(builder), stored(builder)
     for name, data in (untouched | converted).items():
         assert_like_pillow(rows[name]["image"], data)
@@ -251,8 +252,9 @@ def test_sixteen_bits_are_kept_or_their_loss_is_reported(source, tmp_path):
     for name, row in loaded(build(root, tmp_path / "all")).items():
         assert_same_bits(row["image"], colour if name == "a/c.png" else grey.repeat(3, axis=2))
     source({"a/8.png": (shallow := encoded("PNG"))})
-    with pytest.warns(ScitfdsWarning, match=r"4 of the images .* 16 bits.*bit_depth"):
-        assert notes(build(root, tmp_path / "mixed"))["reduced_to_8_bit"]["count"] == 4
+    with pytest.raises(ScitfdsError, match=r"4 of the images .* 16 bits.*bit_depth"):
+        build(root, tmp_path / "mixed")
+    assert notes(build(root, tmp_path / "cut", bit_depth=8))["reduced_to_8_bit"]["count"] == 4
     rows = loaded(build(root, tmp_path / "asked", bit_depth=16))
     assert_same_bits(rows["a/c.png"]["image"], colour)
     assert_like_pillow((rows["a/8.png"]["image"] >> 8).astype(np.uint8), shallow)
@@ -440,8 +442,8 @@ def test_the_sample_is_marked(tmp_path, cli):
 
 def test_real_photos(tmp_path, corpus):
     shutil.copytree(corpus / "photos", tmp_path / "source/photos")
-    with pytest.warns(ScitfdsWarning, match="grey16_depth.png"):
-        rows = loaded(build(tmp_path / "source"))
+    assert "grey16_depth.png" in refusal(tmp_path / "source")
+    rows = loaded(build(tmp_path / "source", bit_depth=8))
     photos = list((corpus / "photos").iterdir())
     assert len(rows) == len(photos)
     for path in photos:
