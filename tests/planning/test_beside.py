@@ -91,12 +91,13 @@ def test_arrays_of_one_name_are_called_after_their_files(tmp_path):
         planned(tmp_path, beside=True)
 
 
-def test_files_that_are_alike_stay_end_to_end_whatever_their_names(tmp_path):
+@pytest.mark.parametrize("array", ["data", "values"])
+def test_a_file_of_targets_is_not_more_rows_though_its_array_has_the_same_name(array, tmp_path):
     for name in ("source", "target"):
-        write(tmp_path / f"{name}.h5", {"data": numbers(4, 3)})
-        (tmp_path / f"{name}.csv").write_text("v\n1\n2\n")
-    assert planned(tmp_path / "*.h5").counts == {"train": 8}
-    assert planned(tmp_path / "*.csv").counts == {"train": 4}
+        write(tmp_path / f"{name}.h5", {array: numbers(4, 3)})
+    with pytest.raises(SourceError, match=r"(?s)may hold the labels.*--beside"):
+        planned(tmp_path)
+    assert planned(tmp_path, per="row").counts == {"train": 8}
 
 
 def test_groups_are_put_side_by_side(tmp_path):

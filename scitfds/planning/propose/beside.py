@@ -63,15 +63,12 @@ def seem_beside(survey: Survey) -> bool:
 
 
 def check_not_labels(survey: Survey) -> None:
-    """`x.npy` and `y.npy` may have one shape, and are still not more of the same rows.
-
-    Files that name their arrays or columns alike have always been read end to end.
-    """
-    if survey.files.paths[0].suffix.lower() not in (".npy", ".zarr"):
-        return
+    """`x.npy` and `y.npy` may have one shape, and are still not more of the same rows."""
     stems = (re.sub("[0-9]+", "", path.stem).strip("_-") for path in survey.files.paths)
     are_labels = [bool(metadata.LABEL.fullmatch(stem)) for stem in stems]
-    if any(are_labels) and not all(are_labels) and seem_beside(survey):
+    if not any(are_labels) or all(are_labels):
+        return
+    if all(len(one.arrays) == 1 for one in survey.contents.values()) or seem_beside(survey):
         rows = Alternative("their rows, end to end", {"per": "row"})
         path = survey.files.paths[are_labels.index(True)]
         raise Ambiguity(path, "it may hold the labels of the other files", [rows])
