@@ -1,5 +1,6 @@
 """Which feature is a series' clock, and where that shows a gap."""
 
+import contextlib
 import re
 import warnings
 from typing import NamedTuple
@@ -124,8 +125,9 @@ def _intervals(series: Series, name: str) -> np.ndarray | None:
     for key in ("_FillValue", "missing_value"):
         fills = np.ravel(np.array(said.get(key), object)).tolist()
         is_missing |= np.isin(times, [fill for fill in fills if is_number(fill)])
-    if "%Y%m%d" in str(said.get("units")) or (words_of(name) == "date" and "units" not in said):
-        times = _days(times, is_missing)
+    is_missing |= np.isin(times, _missing_dates(series, str(said.get("units"))))
+    if "%Y%m" in str(said.get("units", "%Y%m")):
+        times = _counted(times, is_missing)
     # As integers, since a float would round nanoseconds.
     wide = times.astype(np.float64 if times.dtype.kind == "f" else np.int64)
     intervals = np.diff(np.where(is_missing, 0, wide)).astype(np.float64)
@@ -133,16 +135,26 @@ def _intervals(series: Series, name: str) -> np.ndarray | None:
     return intervals
 
 
-def _days(times: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
-    """For dates that are written as numbers, such as 20200131. Others stay as they are."""
-    number, fraction = np.divmod(np.where(is_missing, 10101, times), 1)
-    year, month, day = (
-        np.int64(part) for part in (number // 10000, number // 100 % 100, number % 100)
-    )
-    if not ((year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
-        return times
-    first = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").view(np.int64)
-    return first + day + fraction
+def _missing_dates(series: Series, units: str) -> np.ndarray:
+    """Anemoi's stores keep a row of NaN for each, and list them in an attribute."""
+    listed, unit = series.said("/").get("missing_dates"), units.partition(" since 1970-01-01")[0]
+    with contextlib.suppress(TypeError, ValueError):
+        return np.array(listed or [], f"M8[{unit}]").view(np.int64)
+    return np.empty(0, np.int64)
+
+
+def _counted(times: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
+    """Days or months, for dates that are written as 20200131 or 202001. Others stay as they are."""
+    known = times[~is_missing]
+    for scale in (100, 1):
+        if len(known) and 150001 * scale <= int(known.min()) <= int(known.max()) <= 250000 * scale:
+            months, days = np.divmod(np.where(is_missing, known[0], times), scale)
+            year, month = np.divmod(months.astype(np.int64), 100)
+            if (month >= 1).all() and (month <= 12).all() and (days < 32).all():
+                count = (year - 1970) * 12 + month - 1
+                first_day = count.astype("M8[M]").astype("M8[D]").view(np.int64)
+                return days + (count if scale == 1 else first_day)
+    return times
 
 
 def _judged_by(series: Series, intervals: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NoReturn, TypeVar
 
 import xxhash
 
-from scitfds.errors import DatasetError, ScitfdsError
+from scitfds.errors import ScitfdsError, UsageError
 from scitfds.storage.dataset import StoredDataset
 
 T = TypeVar("T")
@@ -16,8 +16,10 @@ def builds_of(datasets: Sequence[StoredDataset], expected: Sequence[str] = ()) -
     found = [*map(_build, datasets)]
     for stored, now, then in zip(datasets, found, expected, strict=False):
         if now != then:
-            cause = "the dataset was replaced after this loader was made"
-            raise DatasetError(stored.folder, cause, "Make a new loader to read the new build.")
+            raise UsageError(  # which a DataLoader can raise again, unlike a DatasetError
+                f"{stored.folder} was replaced after this loader was made. Make a new loader to "
+                "read the new build."
+            )
     return found
 
 

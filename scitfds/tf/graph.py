@@ -15,7 +15,7 @@ from scitfds.loading.order import Schedule
 from scitfds.loading.request import Nest
 from scitfds.tf.assembly import assemble, with_batch_size
 from scitfds.tf.parsing import parse_batch
-from scitfds.tf.passes import DatasetPasses
+from scitfds.tf.passes import DatasetPasses, keras_would_look
 from scitfds.tf.python_op import traced
 from scitfds.tf.shaping import Shaper
 from scitfds.tf.transforms.base import Batched
@@ -58,11 +58,14 @@ def pipeline(
             "subset, weights, balance and origin need random access: use uncompressed files "
             "and engine='indexed'."
         )
-    is_distributed = is_needed() or tf.distribute.has_strategy()
-    if options.start_step and options.reshuffle_each_iteration and is_distributed:
+    if (
+        options.start_step
+        and options.reshuffle_each_iteration
+        and (is_needed() or keras_would_look())
+    ):
         raise UsageError(
-            "Under a strategy, the graph engine cannot tell Keras's look at one batch from a pass, "
-            "and would skip the resumed steps. Ask for all the epochs in one call, with "
+            "Keras would look at one batch first, which the graph engine takes for a pass, and so "
+            "skip the resumed steps. Ask for all the epochs in one call, with "
             "reshuffle_each_iteration=False."
         )
     schedule = Schedule(sum(file.take for file in files), options)

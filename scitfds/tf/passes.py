@@ -61,7 +61,8 @@ class DatasetPasses:
             go_on = traced(lambda _: tf.reshape(python_op(self._go_on, [], [tf.int64])[0], ()))
             self._second = zero.map(go_on)
         # This choice ends with the batches, but has no end as far as tf.data can tell.
-        choices = zero.concatenate(self._second).concatenate(zero.repeat())
+        rest = tf.data.Dataset.from_tensor_slices(np.zeros(1024, np.int64)).repeat()
+        choices = zero.concatenate(self._second).concatenate(rest)
         endless = _of_length(batches.take(0), tf.data.INFINITE_CARDINALITY)
         chosen = tf.data.Dataset.choose_from_datasets([batches, endless], choices)
         return chosen.take(self._schedule.stop_step)
@@ -106,6 +107,12 @@ class _Resumed(tf.data.Dataset):
 
 def _of_length(dataset: tf.data.Dataset, length: int) -> tf.data.Dataset:
     return dataset.apply(tf.data.experimental.assert_cardinality(length))
+
+
+def keras_would_look() -> bool:
+    """It does under a strategy, and with JAX or PyTorch as its backend."""
+    keras = sys.modules.get("keras")
+    return tf.distribute.has_strategy() or bool(keras and keras.backend.backend() != "tensorflow")
 
 
 def _keras_is_looking() -> bool:

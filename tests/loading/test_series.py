@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import zarr
 
 import scitfds
 from scitfds import ScitfdsError, Windows
@@ -93,6 +94,7 @@ def test_times_from_several_origins_must_be_unpacked(tmp_path, convert):
         ({"timestamp": np.float32(SKIPPING / 30)}, [10]),
         ({"time": MONTHS[SKIPPING].astype(str)}, [10]),
         ({"date": [20200129, 20200130, 20200131, 20200201, 20200203, 20200204]}, [4]),
+        ({"time": [202011, 202012, 202101, 202102, 202104, 202105]}, [4]),
         ({"from": MONTHS[SKIPPING], "to": MONTHS[SKIPPING] + 3, "made": MONTHS[[0] * 28]}, [10]),
         ({"time": np.random.default_rng(0).random(28), "t": np.arange(28) ** 2 / 7}, []),
     ],
@@ -101,7 +103,14 @@ def test_a_table_has_its_own_clock(table, columns, expected):
     assert breaks(table(**columns)) == expected
 
 
-def test_so_have_csv_and_pandas(tmp_path, convert):
+def test_dates_that_a_store_lists_as_missing(tmp_path, convert):
+    root = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2)
+    root["dates"], root["n"] = HOURS, 0.5 + np.arange(28)
+    root.attrs["missing_dates"] = [str(HOURS[10])]
+    assert breaks(convert(tmp_path / "a.zarr")) == [10, 11]
+
+
+def test_csv_and_pandas_have_their_own_clock(tmp_path, convert):
     frame = pd.DataFrame({"n": 0.5 + np.arange(28)}, pd.Index(MONTHS[SKIPPING], name="month"))
     frame.to_csv(tmp_path / "a.csv")
     frame.to_hdf(tmp_path / "a.h5", key="a")
