@@ -42,9 +42,11 @@ class FormatOptions(Generic[T]):
 
     def parse(self, given: Mapping[str, Json]) -> T:
         known = vars(self.create())
-        for name in given.keys() - known.keys():
+        if unknown := sorted(given.keys() - known.keys()):
             choices = ", ".join(known)
-            raise UsageError(f"There is no {self.key} option '{name}'. Choose from {choices}.")
+            raise UsageError(
+                f"There is no {self.key} option '{unknown[0]}'. Choose from {choices}."
+            )
         return self.create(**given)
 
     def given_in(self, args: argparse.Namespace) -> dict[str, Json]:

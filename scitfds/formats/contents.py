@@ -231,8 +231,11 @@ class Contents:
         if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
             cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
             return self.refuse(path, f"{cause}{format_bytes(MAX_BYTES)} an array")
-        if cause := hollowness(max(array.shape, default=0), [self.path, *self.linked]):
-            return self.refuse(path, cause, f"{CUT_IT}, or leave it out with --skip.")
+        if (rows := max(array.shape, default=0)) >= _VAST_LENGTH:
+            remedy = f"{CUT_IT}, or leave it out with --skip."
+            if error := hollowness([self.path, *self.linked], f"'{absolute(path)}'", rows, remedy):
+                self.problems[path] = error
+                return
         self.skipped.update({(*path, *e.path): e.unusable for e in elements if e.unusable})
         if usable := tuple(element for element in elements if not element.unusable):
             whole = len(usable) == len(elements)
@@ -242,17 +245,24 @@ class Contents:
         self.problems[path] = SourceError(self.path, f"'{absolute(path)}' {cause}", remedy)
 
 
-def hollowness(rows: int, files: Iterable[Path]) -> str:
-    """Why `files` cannot hold real values for so many rows, if so."""
+class HollowError(SourceError):
+    """A source that declares far more rows than it can hold real values for."""
+
+
+def hollowness(
+    files: Sequence[Path], subject: str, rows: int, remedy: str = f"{CUT_IT}."
+) -> HollowError | None:
+    """The first of `files` declares the rows, and the others hold values for it."""
     if rows < _VAST_LENGTH:
-        return ""
+        return None
     size = sum(size_and_mtime(file)[0] for file in files)
     if rows <= size * _MAX_ROWS_A_BYTE:
-        return ""
-    return (
-        f"declares {rows:,} rows in {format_bytes(size)}, so nearly all are empty: from "
+        return None
+    cause = (
+        f"{subject} declares {rows:,} rows in {format_bytes(size)}, so nearly all are empty: from "
         f"{_VAST_LENGTH:,} rows on, the limit is {_MAX_ROWS_A_BYTE} for each stored byte"
     )
+    return HollowError(files[0], cause, remedy)
 
 
 def absolute(path: KeyPath) -> str:

@@ -11,6 +11,9 @@ from scitfds.formats.attributes import text
 from scitfds.formats.contents import Array, Contents, Division
 from scitfds.support.nests import KeyPath, joined
 
+# A file with none of these attributes and names holds no such object.
+_MARKS = frozenset(["encoding-type", "h5sparse_format", "MATLAB_sparse", "neurodata_type"])
+_TELLING_NAMES = frozenset(["indptr", "obs", "__categories"])
 # AnnData's names for what lies along its variables. All else but `uns` lies along observations.
 _ALONG_VARIABLES = ("var", "varm", "varp")
 # Beside the matrix of a 10x Genomics file, whose columns are the cells.
@@ -18,6 +21,9 @@ _10X_GENES = ("features", "genes", "gene_names")
 
 
 def mark_objects(contents: Contents) -> None:
+    is_said = any(not _MARKS.isdisjoint(some) for some in contents.attributes.values())
+    if not is_said and all(_TELLING_NAMES.isdisjoint(array.path) for array in contents.arrays):
+        return
     marker = _Marker(contents)
     contents.arrays = [marker.marked(array) for array in contents.arrays]
     contents.marks.is_one_table = () in marker.tables or marker.kind(()) == "MuData"

@@ -39,6 +39,7 @@ class Survey:
     def __init__(self, files: SourceFiles, choices: Choices) -> None:
         self.files, self._options = files, choices.format_options
         self.table_at = functools.cache(self._table_at)
+        self.unpacked = functools.cache(lambda fully: unpacked(self.contents, fully))
 
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}
@@ -69,10 +70,6 @@ class Survey:
         reached = {path.resolve() for path in self.linked}
         own = [file for file in self._described if file.path.resolve() not in reached]
         return {self.files.relative(file.path): with_views(file) for file in own or self._described}
-
-    @functools.cached_property
-    def unpacked(self) -> tuple[dict[str, Contents], list[str]]:
-        return unpacked(self.contents)
 
     @property
     def synthetic(self) -> bool:

@@ -26,9 +26,7 @@ _TICKS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nano
 _FLOAT64 = np.dtype(np.float64)
 
 
-def unpacked(
-    files: Mapping[str, Contents], fully: bool = True
-) -> tuple[dict[str, Contents], list[str]]:
+def unpacked(files: Mapping[str, Contents], fully: bool) -> tuple[dict[str, Contents], list[str]]:
     """With notices of what was done. An array has one type in all files, and times one unit.
 
     `fully` is --unpack: it moves times too, and makes floats of integers that have a fill value.

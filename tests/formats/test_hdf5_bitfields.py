@@ -90,3 +90,15 @@ def test_padding_bits_are_no_part_of_a_value(tmp_path, size, offset, precision, 
     attributes = contents_of(path).attributes[()]
     np.testing.assert_array_equal(attributes["x"], truth)
     np.testing.assert_array_equal(attributes["pairs"]["both"].reshape(40, 50), truth)
+
+
+@pytest.mark.parametrize("rows", [7, 5000])
+def test_a_virtual_dataset_that_h5py_made_of_them(tmp_path, rows):
+    flags = np.arange(rows) % 3 == 0
+    with tables.open_file(tmp_path / "part.h5", "w") as file:
+        file.create_array("/", "x", flags)
+    with h5py.File(tmp_path / "part.h5") as part, h5py.File(tmp_path / "a.h5", "w") as file:
+        layout = h5py.VirtualLayout((rows,), part["x"].dtype)
+        layout[:] = h5py.VirtualSource(part["x"])
+        file.create_virtual_dataset("x", layout)
+    np.testing.assert_array_equal(arrays_in(contents_of(tmp_path / "a.h5"))["x"], flags)

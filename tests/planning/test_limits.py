@@ -1,4 +1,4 @@
-"""Sources that declare far more than they hold."""
+"""Sources that declare far more than they hold, or nest deeper than TFDS can."""
 
 import h5py
 import numpy as np
@@ -10,6 +10,9 @@ import zarr
 
 from scitfds.errors import SourceError
 from scitfds.formats import contents
+from scitfds.planning.choices import Choices
+from scitfds.planning.screening import refuse_if_hollow
+from scitfds.planning.survey import find_sources
 from tests.planning.helpers import planned, write
 
 ROWS = 10**10
@@ -64,6 +67,8 @@ def test_a_tiny_file_of_ten_billion_rows_is_refused(tmp_path, make):
     make(tmp_path)
     with pytest.raises(SourceError, match=r"declares 10,000,000,000 rows in .*the limit is"):
         planned(tmp_path)
+    with pytest.raises(SourceError, match="declares 10,000,000,000 rows"):
+        refuse_if_hollow(find_sources([str(tmp_path)]), Choices())
 
 
 def test_the_files_behind_a_virtual_dataset_count_as_its_bytes(tmp_path, monkeypatch):
@@ -74,3 +79,45 @@ def test_the_files_behind_a_virtual_dataset_count_as_its_bytes(tmp_path, monkeyp
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_virtual_dataset("x", layout)
     assert planned(tmp_path / "a.h5").counts == {"train": 10**6}
+
+
+def in_groups(folder, depth):
+    return write(folder / "a.h5", {"y": np.arange(3), "g/" * depth + "x": np.ones((3, 2))}), {}
+
+
+def in_fields(folder, depth):
+    dtype = np.dtype("f4")
+    for _ in range(depth):
+        dtype = np.dtype([("f", dtype)])
+    return write(folder / "a.h5", {"y": np.arange(3), "x": np.zeros(3, dtype)}), {}
+
+
+def in_a_store(folder, depth):
+    group = zarr.open_group(folder / "a.zarr", mode="w")
+    group["y"], group["g/" * depth + "x"] = np.arange(3), np.ones((3, 2))
+    return folder / "a.zarr", {}
+
+
+def by_a_new_name(folder, depth):
+    return in_groups(folder, 0)[0], {"rename": {"x": "g/" * depth + "x"}}
+
+
+@pytest.mark.parametrize("make", [in_groups, in_fields, in_a_store, by_a_new_name])
+def test_a_feature_may_be_nested_as_deep_as_tfds_can_describe(tmp_path, convert, make):
+    source, options = make(tmp_path, 32)
+    assert max(name.count("/") for name in convert(source, **options).names) == 32
+    for depth in (33, 63):
+        source, options = make(tmp_path, depth)
+        with pytest.raises(SourceError, match=f"nested {depth} deep, past the limit of 32"):
+            planned(source, **options)
+
+
+def test_structs_are_nested_as_deep_or_skipped_by_name(tmp_path, convert):
+    def nested(depth):
+        return {"s": nested(depth - 1)} if depth else 1
+
+    pq.write_table(pa.table({"x": [nested(32)], "y": [nested(33)]}), tmp_path / "a.parquet")
+    stored = convert(tmp_path / "a.parquet")
+    assert stored.names == {"x" + "/s" * 32} and list(stored.metadata["skipped"]) == [
+        "y" + "/s" * 33
+    ]

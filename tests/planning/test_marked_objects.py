@@ -129,3 +129,11 @@ def test_each_cell_gets_its_own_row_of_every_matrix(tmp_path, layout):
 def test_no_sparse_matrix_is_a_table_of_its_parts_unasked(tmp_path, layout):
     with pytest.raises(SourceError, match="--per file"):
         planned(npz(layout)(tmp_path / "a", genes=CELLS, entries=CELLS + 1))
+
+
+def test_matrices_that_are_alike_are_not_the_examples(tmp_path):
+    pairs = {name: matrix((CELLS, CELLS), 100) for name in ("connectivities", "distances")}
+    with pd.option_context("future.infer_string", False):
+        anndata.AnnData(numbers(CELLS, 2), obsp=pairs).write_h5ad(tmp_path / "a.h5ad")
+    with pytest.raises(SourceError, match=f"{CELLS} examples: ragged rows of 'obsp/conn"):
+        planned(tmp_path / "a.h5ad")

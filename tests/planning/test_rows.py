@@ -22,7 +22,7 @@ def test_rows_follow_the_length_with_most_bytes_and_the_rest_is_metadata(tmp_pat
         "run/x": {"units": "m", "columns": ["a", "b", "c"], "_FillValue": np.array([-9], "f4")},
         "config": {"gain": 1.5},
     }
-    stored = convert(write(tmp_path / "a.h5", arrays, attributes))
+    stored = convert(write(tmp_path / "a.h5", arrays, attributes), raw=True)
     assert stored.names == {"x", "truth/label"}
     stored.assert_holds("x", arrays["run/x"])
     found = stored.metadata

@@ -41,7 +41,7 @@ def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
         if block is not None:
             return block
         with watched(dataset):
-            if bitfields.occur_in(dataset.id.get_type()):
+            if bitfields.occur_in(dataset.id.get_type()) or _may_map_bits(dataset):
                 return read_region(dataset, dataset.dtype, ranges)
             return dataset[ranges]
     except (OSError, RuntimeError) as error:
@@ -65,6 +65,10 @@ def read_region(dataset: h5py.Dataset, dtype: np.dtype, ranges: Sequence[slice])
         return bitfields.read(stored, dtype, counts, fill)
     try:
         fill(values := np.zeros(counts, dtype), h5py.h5t.py_create(dtype))
+    except OSError as error:
+        if "conversion path" not in str(error) or not _may_map_bits(dataset):
+            raise
+        fill(values, h5py.h5t.STD_B8LE)  # HDF5 widens one bitfield to another
     except ValueError as error:
         if "NULL pointer" not in str(error) or h5py.check_vlen_dtype(dtype) is None:
             raise
@@ -74,6 +78,11 @@ def read_region(dataset: h5py.Dataset, dtype: np.dtype, ranges: Sequence[slice])
             one = [slice(axis[at], axis[at] + 1) for axis, at in zip(axes, place, strict=True)]
             values[place] = read_region(dataset, dtype, one).flat[0]
     return values
+
+
+def _may_map_bits(dataset: h5py.Dataset) -> bool:
+    """h5py shows a bitfield as uint8, so that is the type of a virtual dataset made from one."""
+    return bool(dataset.is_virtual and dataset.id.get_type().equal(h5py.h5t.STD_U8LE))
 
 
 def row_ranges(

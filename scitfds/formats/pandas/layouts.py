@@ -10,8 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from scitfds.errors import SourceError
-from scitfds.formats.contents import CUT_IT, hollowness
+from scitfds.formats.contents import hollowness
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import checks
 from scitfds.formats.pandas import pickles
@@ -84,8 +83,9 @@ def _is_pickled(dataset: h5py.Dataset) -> bool:
 
 def _array(group: h5py.Group, name: str) -> h5py.Dataset:
     dataset = checks.require(group.file, f"{group.name.rstrip('/')}/{name}")
-    if cause := hollowness(max(dataset.shape or (0,)), [path := Path(dataset.file.filename)]):
-        raise SourceError(path, f"'{dataset.name}' {cause}", f"{CUT_IT}.")
+    rows = max(dataset.shape or (0,))
+    if error := hollowness([Path(dataset.file.filename)], f"'{dataset.name}'", rows):
+        raise error
     return dataset
 
 

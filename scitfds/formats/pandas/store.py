@@ -49,7 +49,7 @@ class Frame:
                 reader = Reader(file, *rows)
                 try:
                     block = {name: reader(column) for name, column in self.columns.items()}
-                except (ValueError, LookupError) as error:
+                except (ValueError, LookupError, RuntimeError) as error:
                     raise _unreadable(self.path, self.key, error) from error
                 yield nests.nest(block)
 
@@ -95,6 +95,8 @@ def open_frame(path: PathLike, key: str, *, keep_index: bool = False) -> Frame:
         # The attributes are whatever the file says they are.
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise _unreadable(Path(path), key, error) from error
+        except RuntimeError as error:
+            raise hdf5.unreadable(file, f"the pandas store '{key}'", error) from error
 
 
 def _unreadable(path: Path, key: str, error: Exception) -> SourceError:

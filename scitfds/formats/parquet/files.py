@@ -83,8 +83,8 @@ class Layout:
             if rows > 0:
                 start, self.num_rows = self.num_rows, self.num_rows + rows
                 self.groups.append(RowGroup(place, start, self.num_rows, max(1, sum(sizes))))
-        if cause := hollowness(self.num_rows, [path]):
-            raise SourceError(path, f"it {cause}", REPLACE_IT)
+        if error := hollowness([path], "it", self.num_rows, REPLACE_IT):
+            raise error
 
     def stored_columns(self, leaves: Iterable[Leaf]) -> dict[int, int]:
         """Parquet's flat columns, each with its top-level one, that `leaves` need."""

@@ -46,9 +46,9 @@ def row_groups(path: Path) -> Iterator[tuple[int, list[Chunk]]]:
 
 
 def _chunk(fields: Value) -> Chunk:
-    match fields:
-        case {3: {5: int(num_values), 6: int(size)} as described}:
-            statistics = described.get(12)
+    if isinstance(fields, dict) and isinstance(described := fields.get(3), dict):
+        num_values, size, statistics = described.get(5), described.get(6), described.get(12)
+        if isinstance(num_values, int) and isinstance(size, int):
             no_nulls = isinstance(statistics, dict) and statistics.get(3) == 0
             return Chunk(num_values, size, no_nulls, bool(fields.get(1)))
     raise ValueError("its footer does not describe a column")

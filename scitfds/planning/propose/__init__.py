@@ -21,7 +21,6 @@ from scitfds.planning.propose.tables import propose_frames, propose_tables
 from scitfds.planning.read.arrays import Record
 from scitfds.planning.split_names import split_of_file
 from scitfds.planning.survey import Survey
-from scitfds.planning.unpacking import unpacked
 from scitfds.support.nests import flatten, joined
 
 _MOST_GAPS = 8
@@ -37,9 +36,7 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
         if given and other.name not in in_use:
             flag = next(iter(given))
             raise UsageError(f"--{flag} is for {other.name} files, not {format.name}. Drop it.")
-    every, notices = (
-        (survey.contents, []) if choices.raw else unpacked(survey.contents, choices.unpack)
-    )
+    every, notices = (survey.contents, []) if choices.raw else survey.unpacked(choices.unpack)
     if not (choices.beside or choices.per or choices.row_options):
         beside.check_not_labels(survey)
     held = beside.merged(proposal, survey, every) if choices.beside else {}

@@ -69,8 +69,8 @@ def carry(proposal: Proposal) -> None:
     runs = _runs(proposal, [word for word in dict.fromkeys(wanted) if word != FILE])
     files = [run.source.partition.file for run in runs]
     plain = _from_path(runs, choices.from_path) if choices.from_path else {}
-    for name in plain.keys() & features.keys():
-        raise UsageError(f"--from_path names a group '{name[0]}', as a feature is. Rename it.")
+    if taken := [name[0] for name in plain if name in features]:
+        raise UsageError(f"--from_path names a group '{taken[0]}', as a feature is. Rename it.")
     if with_file:
         proposal.origins.append((names.unused(FILE, sources[0].table.fields),))
         plain[proposal.origins[-1]] = Field(TEXT), np.array(files, object)
@@ -103,8 +103,8 @@ def _runs(proposal: Proposal, wanted: Sequence[str]) -> list[_Run]:
         scopes[source.partition.file].update(groups)
         if source.partition.file not in found:
             each = {word: _candidates(source, word) for word in wanted}
-            for word in (word for word in wanted if not each[word]):
-                cause = f"--carry names '{word}', which is no attribute or array here"
+            if absent := [word for word in wanted if not each[word]]:
+                cause = f"--carry names '{absent[0]}', which is no attribute or array here"
                 remedy = (
                     "See the names with `scitfds inspect`. An attribute is @name or group@name."
                 )
@@ -229,7 +229,7 @@ def _add(proposal: Proposal, runs: Sequence[_Run], plain: FromHeaders) -> None:
     for run in runs:
         arrays = [v.named(name) for name, v in run.values.items() if isinstance(v, Array)]
         held.append((run.source.partition.contents, arrays))
-        for array in (array for array in arrays if array.nbytes > _MAX_BYTES):
+        if array := next((array for array in arrays if array.nbytes > _MAX_BYTES), None):
             cause = (
                 f"'{joined(array.path)}' takes {format_bytes(array.nbytes)}, and --carry copies "
             )

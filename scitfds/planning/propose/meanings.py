@@ -37,10 +37,6 @@ class Claimant(NamedTuple):
     meanings: Meanings
 
 
-def along_axes(*arguments: object) -> tuple[object, ...]:
-    return arguments
-
-
 def is_packed(metadata: Metadata, feature: str) -> bool:
     """True if --unpack would give it another type."""
     said = meanings_in(metadata, ()).get(feature)

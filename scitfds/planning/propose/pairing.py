@@ -51,8 +51,8 @@ def partners(kinds: Mapping[str, Sequence[str]], root: Path) -> list[dict[str, s
                 )
                 raise SourceError(root / file, cause, _REMEDY)
     for files_by_kind in sets.values():
-        for kind in (kind for kind in kinds if kind not in files_by_kind):
-            cause = f"no file like {kinds[kind][0]} goes with it"
+        if absent := [kind for kind in kinds if kind not in files_by_kind]:
+            cause = f"no file like {kinds[absent[0]][0]} goes with it"
             raise SourceError(root / next(iter(files_by_kind.values())), cause, _REMEDY)
     return list(sets.values())
 

@@ -1,7 +1,7 @@
 """A `Proposal`: one reading of the source, which the other modules fill in."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,6 @@ class SourceTable:
     table: Table
     metadata: Metadata
     series: str = ""  # tells apart tables of one file that do not continue each other
-    meanings: Callable[[], tuple] = tuple
     places: Sequence[Place] = (Place(0),)
     sequences: np.ndarray | None = None  # the first row of each, if the rows are steps
 
@@ -105,9 +104,6 @@ class Proposal:
 
     def add(self, source: SourceTable, origin: str = "") -> None:
         """`origin` names a new feature, which holds the table's `series`."""
-        if given := source.meanings():
-            more = self.surroundings(given[0]).describe(*given[1:])
-            source = dataclasses.replace(source, metadata=source.metadata | more)
         if origin:
             self.origins = [(names.unused(origin, source.table.fields),)]
             table = Renamed(source.table, {}, {self.origins[0]: source.series})

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import json
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -19,7 +18,6 @@ from scitfds.planning.propose.ambiguities import (
     is_slower_signal,
 )
 from scitfds.planning.propose.categories import unified_arrays
-from scitfds.planning.propose.meanings import along_axes
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import (
     Partition,
@@ -87,14 +85,12 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
         table: Table = tables[0]
         if whole and starts is not None:
             table = Repeated(table, tables[1], starts)
-        described = metadata.describe(
-            features,
-            others[partition.file] | metadata.attributes_of(contents, [*arrays, *partition.shared]),
-            proposal.short_arrays.read(contents, [*rest, *partition.shared]),
+        said = others[partition.file] | metadata.attributes_of(
+            contents, [*arrays, *partition.shared]
         )
-        axes = functools.partial(along_axes, contents, features, [*rest, *partition.shared])
+        described = proposal.describe(contents, features, said, [*rest, *partition.shared])
         source = SourceTable(
-            partition, partition.label, partition.split, table, described, partition.record, axes
+            partition, partition.label, partition.split, table, described, partition.record
         )
         proposal.add(dataclasses.replace(source, places=[place], sequences=starts), noun)
     wants_rows = choices.carry or choices.from_path or choices.ragged or choices.label == "file"
@@ -194,7 +190,7 @@ def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Sli
         windows = _slower_windows(arrays, main.shape[axis], choices.window)
         windows.update(dict.fromkeys(axes, choices.window))
         axes = {a: a.item_axis for a in arrays if a in windows or _has_one_each(a, count)} | axes
-    for other in (a for a in arrays if a.path in partition.mains and a not in axes):
+    if other := next((a for a in arrays if a.path in partition.mains and a not in axes), None):
         cause = f"'{joined(main.path)}' has {main.shape[axis]:,} rows, but '{joined(other.path)}' "
         cause += f"beside it has the shape {other.shape}"
         raise SourceError(contents.path, cause, "With --beside, the files must hold the same rows.")

@@ -38,9 +38,11 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
     proposal.example = "one row"
     chosen = [_chosen(proposal, table(), file) for file, table in openers]
     proposal.check_patterns_matched()
-    for file in (file for file, source in zip(files, chosen, strict=True) if source is None):
+    if None in chosen:
         cause = "no column is left in it"
-        raise SourceError(file.contents.path, cause, "Check --arrays and --skip.")
+        raise SourceError(
+            files[chosen.index(None)].contents.path, cause, "Check --arrays and --skip."
+        )
     _add(proposal, list(filter(None, chosen)))
     return True
 
@@ -79,8 +81,10 @@ def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
     given = [name for name in choices.row_options if name not in ("window", *allowed)]
     is_whole = choices.per_record and not (choices.steps and choices.per == "file")
     given += ["groups"] * bool(choices.groups) + [f"per {choices.per}"] * is_whole
-    for flag in given:
-        raise UsageError(f"--{flag} does not apply to {what}, whose examples are rows. Drop it.")
+    if given:
+        raise UsageError(
+            f"--{given[0]} does not apply to {what}, whose examples are rows. Drop it."
+        )
 
 
 def _chosen(
