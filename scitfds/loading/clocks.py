@@ -106,8 +106,10 @@ def _as_a_clock(series: Series, name: str, sureness: int) -> Reading | None:
         return None
     reading = _judged(series, name, intervals)
     if sureness == _NAMED and reading.fault:
-        has_a_direction = max(np.mean(inner >= 0), np.mean(inner <= 0)) >= 0.75
-        return reading if has_a_direction and words_of(name) != "t" else None
+        has_a_direction = max(np.mean(inner >= 0), np.mean(inner <= 0)) >= 0.95
+        usual = np.median(inner)
+        ticks = np.mean(np.abs(inner - usual) < usual / 100) >= _LEAST_REGULAR
+        return reading if (has_a_direction or ticks) and words_of(name) != "t" else None
     return reading
 
 

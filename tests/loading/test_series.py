@@ -122,6 +122,7 @@ def test_csv_and_pandas_have_their_own_clock(tmp_path, convert):
     ("columns", "cause"),
     [
         ({"when": HOURS.repeat(2)}, "repeats a time"),
+        ({"timestamp": FRAME / 10}, "goes back.*within='timestamp'"),
         ({"when": HOURS[::-1]}, "runs backward"),
         ({"when": np.tile(HOURS, 2)}, "goes back.*within='when'"),
         ({"when": HOURS[0] + np.random.default_rng(0).geometric(0.01, 99).cumsum()}, "no regular"),
