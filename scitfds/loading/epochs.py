@@ -18,6 +18,7 @@ from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import Request, leaves_in
 from scitfds.loading.states import State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
+from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import ragged
 from scitfds.support.types import Values
@@ -40,7 +41,8 @@ class Batches:
         self._mixture = mixture = Mixture.open(folders, split, options.memory_budget)
         self._arguments = folders, split, options, function, builds_of(mixture.datasets, builds)
         self._function = function
-        request = Request([f.path for f in mixture.features], mixture.supervised_keys, options)
+        paths, keys = [f.path for f in mixture.features], mixture.supervised_keys
+        request = Request(paths, keys, options, lambda name: known_fills(mixture.fills, name))
         self._finisher = finisher = Finisher(request, mixture.features)
         mixture.check_readable(
             finisher.features, every=options.features is None and not options.as_supervised

@@ -28,13 +28,7 @@ class Finisher:
 
     def __init__(self, request: Request, stored: Sequence[Feature]) -> None:
         self._request = request
-        self.features = [
-            f.undecoded()
-            if f.encoding == "image" and not f.sequence and request.stays_encoded(f.path, f.dtype)
-            else f
-            for f in stored
-            if f.path in request.wanted
-        ]
+        self.features = [self._as_read(f) for f in stored if f.path in request.wanted]
         self._by_path = {f.path: f for f in (*self.features, *ORIGINS * bool(request.origins))}
         self.lookups = request.lookups(self.features)
         self._remaining = request.steps(self.lookups)
@@ -44,6 +38,12 @@ class Finisher:
         self.takes_several_steps = not (has_function or request.options.padded)
         if not has_function and any(step.transform.checks_shape for step in self._remaining):
             self._rehearse()
+
+    def _as_read(self, feature: Feature) -> Feature:
+        is_image = feature.encoding == "image" and not feature.sequence
+        if is_image and self._request.stays_encoded(feature.path, feature.dtype):
+            return feature.undecoded()
+        return feature.widened() if self._request.is_masked(feature.path) else feature
 
     def _rehearse(self) -> None:
         """Has transforms refuse a shape now, and not in the training loop."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar, cast
@@ -19,10 +20,13 @@ from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import dtype_of
 from scitfds.transforms.base import Lookup, Transform, UserFunction
+from scitfds.transforms.missing import Masked, masking
 
 T = TypeVar("T")
 # Dicts and tuples, with `T` at the leaves.
 Nest: TypeAlias = "T | Mapping[str, Nest[T]] | tuple[Nest[T], ...]"
+# The numbers that stand for a missing value in the feature of this name.
+FillsOf: TypeAlias = Callable[[str], tuple[float, ...]]
 _FLOAT32 = np.dtype(np.float32)
 _MOST_PLACES = 1 << 10
 
@@ -35,9 +39,17 @@ class Step(NamedTuple):
     is_shared: bool  # by features that were given it together
 
 
+def no_fills(_: str) -> tuple[float, ...]:
+    return ()
+
+
 class Request:
     def __init__(
-        self, paths: Sequence[KeyPath], supervised_keys: Sequence[Keys] | None, options: Options
+        self,
+        paths: Sequence[KeyPath],
+        supervised_keys: Sequence[Keys] | None,
+        options: Options,
+        fills: FillsOf = no_fills,
     ) -> None:
         self.origins = [feature.path for feature in ORIGINS if options.origin]
         for path in set(self.origins).intersection(path[:1] for path in paths):
@@ -53,7 +65,10 @@ class Request:
         # By feature and place in its list: which random numbers a transform draws, if several
         # features were given it together, or if it is noise.
         self._draws: dict[tuple[KeyPath, int], int] = {}
-        self.chains = self._chains()
+        self.chains = {
+            path: masking(chain, functools.partial(fills, nests.joined(path)))
+            for path, chain in self._chains().items()
+        }
         self._noises = self._own_noises()
         self._dtypes = self._dtypes_by_path()
 
@@ -117,6 +132,9 @@ class Request:
         """Whether the first transform of an image would rather decode it itself."""
         chain = self.chains.get(path)
         return bool(chain and chain[0].takes_encoded and dtype == np.uint8)
+
+    def is_masked(self, path: KeyPath) -> bool:
+        return any(isinstance(transform, Masked) for transform in self.chains.get(path, ()))
 
     def lookups(self, features: Iterable[Feature]) -> dict[str, Lookup]:
         """For the features whose first transforms can happen inside the read."""

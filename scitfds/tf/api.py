@@ -1,5 +1,6 @@
 """`scitfds.load`."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 
@@ -15,6 +16,7 @@ from scitfds.loading.windows import Windows
 from scitfds.loading.workers import check_own_share
 from scitfds.storage import locating, manifest
 from scitfds.storage.locating import INFO_FILE, StorageOptions
+from scitfds.storage.meaning.stored import known_fills, stored_fills
 from scitfds.storage.remote import RemotePath
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
@@ -84,7 +86,13 @@ def load(
     for one in datasets:
         one.require_tfrecord()
         one.warn_if_stale()
-    shaper = Shaper(stored.info.features, stored.supervised_keys, options)
+    fills = functools.cache(lambda: stored_fills(datasets))
+    shaper = Shaper(
+        stored.info.features,
+        stored.supervised_keys,
+        options,
+        lambda name: known_fills(fills(), name),
+    )
     is_fetched = isinstance(stored.location, RemotePath)
     needs_graph = graph.is_needed() or (stored.is_remote and not is_fetched)
     if engine == "graph" or (engine == "auto" and needs_graph):

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from scitfds.loading.options import Options
-from scitfds.loading.request import Nest, Request
+from scitfds.loading.request import FillsOf, Nest, Request, no_fills
 from scitfds.storage.dataset import Keys
 from scitfds.storage.schema import Encoding, Feature
 from scitfds.support import nests
@@ -32,10 +32,11 @@ class Shaper:
         features: tfds.features.FeatureConnector,
         supervised_keys: Sequence[Keys] | None,
         options: Options,
+        fills: FillsOf = no_fills,
     ) -> None:
         every = leaves_of(features)
         paths = [path for leaf in every for path in leaf.output_paths]
-        self._request = request = Request(paths, supervised_keys, options)
+        self._request = request = Request(paths, supervised_keys, options, fills)
         self.leaves = [
             Leaf(leaf.path, tfds.features.Text())
             if isinstance(leaf.feature, tfds.features.Image)

@@ -75,6 +75,8 @@ class Transform(abc.ABC):
     checks_shape = False
     # Its draws need not fit those of another feature, as a crop's must fit its mask's.
     is_noise = False
+    # Does arithmetic on the values, which it must not do on a stored fill value.
+    changes_values = False
 
     @property
     def fingerprint(self) -> str:

@@ -79,6 +79,8 @@ class RotatePoints(Transform):
     columns: Sequence[int] = (0, 1, 2)
     normals: str | Sequence[int] | None = None
 
+    changes_values = True
+
     def __post_init__(self) -> None:
         if not isinstance(self.axis, str) or self.axis not in _AXES:
             raise UsageError(f"axis must be 'x', 'y' or 'z'. Got {self.axis!r}.")
@@ -129,7 +131,7 @@ class JitterPoints(Transform):
     clip: float = 0.05
     columns: Sequence[int] = dataclasses.field(default=(0, 1, 2), kw_only=True)
 
-    is_noise = True
+    is_noise = changes_values = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", _three_columns("columns", self.columns))

@@ -41,3 +41,17 @@ def test_noise_is_each_features_own_unless_it_is_given_to_them_together(built, l
     assert (apart["a"] == first({"a": jitter})["a"]).all()
     for alike in (first({("a", "b"): jitter}), first({"a": turn, "b": turn})):
         assert (alike["a"] == alike["b"]).all() and (alike["a"] != 1).any()
+
+
+@pytest.mark.parametrize("loader", [scitfds.batches, scitfds.load])
+def test_a_fill_value_is_neither_turned_nor_jittered(tmp_path, loader):
+    cloud = np.ones((3, 16, 3), "i2")
+    cloud[:, 5] = -99
+    fills = {name: {"_FillValue": np.int16(-99)} for name in "ab"}
+    source = write(tmp_path / "a.h5", {"a": cloud, "b": cloud}, fills)
+    built = scitfds.convert(source, name="d", data_dir=tmp_path)
+    for transform in (JitterPoints(), RotatePoints("z")):
+        (batch,) = loader(built, batch_size=3, transforms={"a": transform, "b": transform})
+        a, b = (np.asarray(batch[name]) for name in "ab")
+        assert (np.isnan(a) == (cloud == -99)).all()
+        assert np.array_equal(a, b, equal_nan=True) != transform.is_noise
