@@ -21,7 +21,7 @@ class Lookahead:
         self, records: Selection, rows_of: Callable[[range], np.ndarray], rows_a_step: int
     ) -> None:
         self._records, self._rows_of = records, rows_of
-        rows = min(_MOST_RECORDS, _AHEAD_BYTES // max(1, records.record_bytes))
+        rows = min(_MOST_RECORDS, len(records), _AHEAD_BYTES // max(1, records.record_bytes))
         self._window = max(2, rows // rows_a_step)
         self._asked_until, self._warm_until = 0, 0.0
 

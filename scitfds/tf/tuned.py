@@ -20,9 +20,9 @@ from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
 from scitfds.support.machine import usable_cores
 from scitfds.tf import tfds_private
-from scitfds.tf.assembly import traced
 from scitfds.tf.leaves import Leaf, leaves_of
 from scitfds.tf.parsing import parse_batch
+from scitfds.tf.python_op import traced
 
 # Above this, splitting a parsed batch up again costs more than parsing together saves.
 _SMALL_RECORD_BYTES = 16 << 10

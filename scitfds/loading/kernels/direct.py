@@ -6,7 +6,7 @@ The plain version reads whole records, checks them, and then copies or looks up 
 import numba
 import numpy as np
 
-from scitfds.loading.kernels.affine import scale
+from scitfds.loading.kernels.affine import TERMS, scale
 from scitfds.loading.kernels.lookup import STREAMED_BYTES, look_up_at, pointer
 from scitfds.storage.tfrecord.example_kernels import (
     ENTRY_HEAD_BYTES,
@@ -59,7 +59,7 @@ def _pour(
             look_up_at(landing, width, size // width, table, target, sink["out_bytes"], streamed)
         if sink["terms"]:
             each = width if table else 4
-            terms = numba.carray(pointer(sink["terms"]), (3, sink["period"]), np.float32)
+            terms = numba.carray(pointer(sink["terms"]), (TERMS, sink["period"]), np.float32)
             out = numba.carray(pointer(target), size // each, np.float32)
             scale(None, out, done // each, terms, sink["run"])
     return crc, OK
