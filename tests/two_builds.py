@@ -32,6 +32,13 @@ def build(data_dir, columns, num_shards=3, **options):
     return Path(builders.prepare(made, num_shards=num_shards, **options).data_dir)
 
 
+def build_pairs(root):
+    return {
+        kind: [build(root / f"{kind}{seed}", values(kind, seed)) for seed in (0, 1)]
+        for kind in KINDS
+    }
+
+
 def shards_in(folder):
     return sorted(folder.glob("*.tfrecord-*"))
 

@@ -196,13 +196,11 @@ class SplitWriter:
         spill_names.write_text(json.dumps([str(job.data_path) for job in self.jobs]))
         ends = tfds_private.shard_ends(self.config, order.num_examples, order.num_bytes)
         files = tfds_private.filename_template(self.builder, self.name).sharded_filenames(len(ends))
-        staged, receipts, is_summed = self.work.staged, self.work.receipts, self._is_tfrecord
-        places = [
-            (staged / file, receipts / f"{file}.json", self._sums(file) if is_summed else None)
-            for file in files
-        ]
-        ranges = zip(itertools.pairwise([0, *ends]), places, strict=True)
-        jobs = [shards.ShardJob(order, *rows, spill_names, *place) for rows, place in ranges]
+        jobs = []
+        for (start, stop), file in zip(itertools.pairwise([0, *ends]), files, strict=True):
+            path, receipt = self.work.staged / file, self.work.receipts / f"{file}.json"
+            sums = self._sums(file) if self._is_tfrecord else None
+            jobs.append(shards.ShardJob(order, start, stop, spill_names, path, receipt, sums))
         tasks = [functools.partial(shards.write_shard, self.builder, job) for job in jobs]
         with progress(f"Writing {self.name}", order.num_examples, "examples") as bar:
             self.run(tasks, bar.update)

@@ -94,11 +94,8 @@ def read_columns(
         return varying
 
     # What varies is judged by the first few records, and then by all that have been read.
-    step, held, fixed = (
-        max(1, _PIECE_BYTES // decoder.example_bytes),
-        0,
-        sum(x.nbytes for x in found),
-    )
+    step = min(_PIECE_BYTES // decoder.example_bytes, max(_WALKED_RECORDS, -(-size // threads)))
+    step, held, fixed = max(1, step), 0, sum(x.nbytes for x in found)
     jobs = (functools.partial(read, first) for first in range(0, size, step))
     for count, varying in enumerate(prefetched(jobs, threads, 2 * threads), 1):
         held += varying

@@ -16,6 +16,10 @@ from scitfds.storage.tfrecord.framing import FRAME_BYTES, damaged
 
 _SCAN_RECORDS = 1 << 16
 _SCAN_THREADS = 8
+# Of two bytes each. Any further record is read with its group every time.
+_MOST_TAGS = 32 << 20
+# Rows that are a power of two apart would all compete for one place in the processor's cache.
+_STAGGER = 8
 
 # Reads and checks frames from descriptors in a way of its own. It is given the descriptors, the
 # ranges, the buffer, the faults to set, and for each range its row among those asked for. It
@@ -67,6 +71,7 @@ class RecordIndex:
         self._sums = table, checksums.sums
         self.blocks = Blocks(checksums, shards)
         self.is_grouped = bool((table[:, sum_kernels.GROUP] > 1).any())
+        self._tags = np.zeros(min(len(self), _MOST_TAGS) if self.is_grouped else 0, np.uint16)
 
     def is_tied(self, file: int) -> bool:
         return bool(self._sums[0][file, sum_kernels.GROUP])
@@ -80,7 +85,8 @@ class RecordIndex:
 
     def frames(self, rows: np.ndarray, first_place: int) -> Ranges:
         """Where some records lie, framing included, and their places end to end in a buffer."""
-        ranges = Ranges(*np.empty((4, len(rows)), np.int64))
+        found = np.empty((4, len(rows) + _STAGGER), np.int64)[:, : len(rows)]
+        ranges = Ranges(found[0], found[1], found[2], found[3])
         bad = frame_kernels.find_frames(self.offsets, self.firsts, rows, first_place, *ranges)
         if bad >= 0:
             raise self._bad_offsets(self._file_of(int(rows[bad])))
@@ -96,7 +102,7 @@ class RecordIndex:
     ) -> None:
         """Puts the frames in their places. `direct` is told their `slots`."""
         faults = self._read(self.store, rows, frames, buffer, slots, direct)
-        if faults.any():
+        if np.count_nonzero(faults):  # sooner than `any`, which counts for a single record
             read_again(
                 self.store,
                 faults,
@@ -126,7 +132,7 @@ class RecordIndex:
                 there.files, lambda fds: direct(fds, there, buffer, faults, slots)
             )
             self.check(rows, frames, buffer, faults, with_crcs=False)
-            if faults.any():
+            if np.count_nonzero(faults):
                 direct(np.full_like(rows, -1), there, buffer, faults, slots)
         else:
             store.fill(frames, buffer, faults)
@@ -146,9 +152,9 @@ class RecordIndex:
         sum_kernels.check_singly(buffer, *where, *self._sums, with_crcs, faults)
 
     def _runs(self, rows: np.ndarray, frames: Ranges) -> tuple[np.ndarray, Ranges]:
-        runs = np.empty((sum_kernels.EXPECTED + 1, len(rows)), np.int64)
-        where = frames.files, rows, self.offsets, self.firsts
-        if (count := sum_kernels.plan_runs(*where, *self._sums, runs)) < 0:
+        runs = np.empty((sum_kernels.EXPECTED + 1, len(rows) + _STAGGER), np.int64)
+        where = frames.files, frames.offsets, frames.sizes, rows, self.offsets, self.firsts
+        if (count := sum_kernels.plan_runs(*where, *self._sums, self._tags, runs)) < 0:
             raise self._bad_offsets(int(frames.files[~count]))
         return runs, Ranges(runs[0, :count], runs[1, :count], runs[2, :count], runs[3, :count])
 
@@ -165,7 +171,7 @@ class RecordIndex:
         faults: np.ndarray,
     ) -> None:
         runs, spans = self._runs(rows, frames)
-        rest = *frames[1:], rows, self.firsts, *self._sums, buffer, faults
+        rest = *frames[1:], rows, self.firsts, *self._sums, self._tags, buffer, faults
         if local := store.local(spans):
             files, there = local
             files.with_descriptors(

@@ -77,10 +77,14 @@ def _index(stored: StoredDataset, name: str, touched: set[str]) -> RecordIndex:
         return _scanned_index(stored, counts, own)
     split = stored.manifest.splits[name]
     expect_offsets(stored.location, split)
-    with ThreadPoolExecutor(1) as pool:  # a server answers all three in one round trip
-        sized = pool.submit(stored.check_sizes, own)
+    if stored.is_remote:
+        with ThreadPoolExecutor(1) as pool:  # a server answers all three in one round trip
+            sized = pool.submit(stored.check_sizes, own)
+            checksums = read_checksums(stored.location, split)
+            sized.result()
+    else:
+        stored.check_sizes(own)
         checksums = read_checksums(stored.location, split)
-        sized.result()
     check_unsummed(stored, name, own, checksums)
     if (offsets := read_offsets(stored.location, split)) is None:
         index = _scanned_index(stored, counts, own)

@@ -1,6 +1,7 @@
 """Where the bytes of shards come from."""
 
 import contextlib
+import fcntl
 import os
 import resource
 import weakref
@@ -89,6 +90,12 @@ def _identity(file: str | int) -> Identity:
     return Identity(stat.st_size, f"{stat.st_ino} {stat.st_mtime_ns}")
 
 
+def _stop_noting_access(fd: int) -> None:
+    """That is a tenth of a small read. The first read has shown that the file is in use."""
+    with contextlib.suppress(OSError, AttributeError):  # only its owner may, and only on Linux
+        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_NOATIME)
+
+
 def cannot_open(path: str, error: OSError) -> DatasetError:
     return DatasetError(path, f"cannot open the shard ({error.strerror})", REBUILD)
 
@@ -140,6 +147,8 @@ class LocalStore:
         """Calls `read` until each of `files` has had its descriptor. The others are -1."""
         fds = self._fds[files]
         read(fds)
+        if not np.count_nonzero(fds < 0):
+            return
         for file in set(files[fds < 0].tolist()):
             path = self.paths[file]
             try:
@@ -156,6 +165,7 @@ class LocalStore:
                 keep = self._fds[file] < 0 and len(_held) < _limit()
             finally:
                 if keep:
+                    _stop_noting_access(fd)
                     _held.add(fd)
                     self._opened.append(fd)
                     self._fds[file] = fd

@@ -14,7 +14,8 @@ import xxhash
 
 import scitfds
 from scitfds import ScitfdsError
-from scitfds.storage import checksums, proving, summing
+from scitfds.building import shards
+from scitfds.storage import checksums, indexing, proving, summing
 from scitfds.storage.dataset import open_records
 from scitfds.storage.parts import read_parts
 from scitfds.storage.selecting import select
@@ -29,6 +30,7 @@ from tests.two_builds import (
     TENSORFLOW_READERS,
     are_of,
     build,
+    build_pairs,
     copy_of,
     shards_in,
     values,
@@ -40,11 +42,7 @@ SUMS, OFFSETS = "scitfds_checksums-train.bin", "scitfds_offsets-train.npy"
 
 @pytest.fixture(scope="module")
 def pairs(tmp_path_factory):
-    root = tmp_path_factory.mktemp("pairs")
-    return {
-        kind: [build(root / f"{kind}{seed}", values(kind, seed)) for seed in (0, 1)]
-        for kind in KINDS
-    }
+    return build_pairs(tmp_path_factory.mktemp("pairs"))
 
 
 def flip(path, place):
@@ -53,10 +51,10 @@ def flip(path, place):
     path.write_bytes(content)
 
 
-def file_by_the_manual(shards):
+def file_by_the_manual(paths):
     """docs/format.md, in plain Python."""
     header, of_records, of_blocks = b"SCISUMS1", b"", b""
-    for path in shards:
+    for path in paths:
         content, records = path.read_bytes(), list(framing.read_records(path))
         mean, digest = len(content) // len(records), xxhash.xxh3_128_digest(content)
         width, block = 4 if mean >= 896 else 2, 4096 if mean >= 16384 else 0
@@ -80,7 +78,7 @@ def file_by_the_manual(shards):
 @pytest.mark.parametrize("longest", [9, 700, 60_000])
 def test_both_flows_write_the_file_that_the_manual_describes(tmp_path, monkeypatch, plain, longest):
     monkeypatch.setattr(summing, "PIECE_BYTES", 4096 if longest > 700 else 37)
-    monkeypatch.setattr("scitfds.building.shards._WINDOW_RECORDS", 5)
+    monkeypatch.setattr(shards, "_WINDOW_RECORDS", 5)
     rng = np.random.default_rng(longest)
     rows = [{"text": "x" * rng.integers(longest)} for _ in range(41)]
     made = builders.make(tmp_path, {"text": tfds.features.Text()}, {"train": rows})
@@ -285,6 +283,46 @@ def test_an_append_sums_its_own_shards_and_keeps_the_others(
     for reader in ("shuffled", "columns"):
         with pytest.raises(ScitfdsError, match="another build"):
             READERS[reader](folder)
+
+
+@pytest.mark.parametrize(
+    ("step", "file"), [("shards.gather_checksums", "*.sums"), ("run._write_info", SUMS)]
+)
+def test_a_resumed_build_does_not_trust_damaged_sums(tmp_path, monkeypatch, step, file):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(f"scitfds.building.{step}", interrupted)
+        build(tmp_path, values("long", 0))
+    flip(min(tmp_path.rglob(file)), -1)
+    folder = build(tmp_path, values("long", 0))
+    assert (folder / SUMS).read_bytes() == file_by_the_manual(shards_in(folder))
+
+
+@pytest.mark.parametrize("most_tags", [0, 77, 999])
+def test_tiny_records_in_any_order_whether_or_not_their_group_is_known(
+    tmp_path, monkeypatch, most_tags
+):
+    monkeypatch.setattr(indexing, "_MOST_TAGS", most_tags)
+    rng = np.random.default_rng(most_tags)
+    rows = [{"text": "x" * (2000 if n == 9 else rng.integers(60))} for n in range(200)]
+    made = builders.make(tmp_path, {"text": tfds.features.Text()}, {"train": rows})
+    folder = tmp_path / builders.prepare(made, num_shards=3).info.full_name
+    records = [record for path in shards_in(folder) for record in framing.read_records(path)]
+    selection = select(open_records(folder), "train")
+    for _ in range(50):
+        runs = (
+            range(n, min(200, n + rng.choice([1, 1, 2, 30]))) for n in rng.integers(200, size=6)
+        )
+        indices = np.array([*itertools.chain(*runs)])
+        assert selection.read(indices).as_bytes() == [records[n] for n in indices]
+    content = (shard := shards_in(folder)[0]).read_bytes()
+    for place in range(0, 16 + len(records[0])):
+        flip(shard, place)
+        with pytest.raises(ScitfdsError, match=r"record 0 (is|has a) corrupt"):
+            selection.read(np.array([5, 0]))
+        shard.write_bytes(content)
 
 
 def test_streamed_statistics_are_tied_too(tmp_path):

@@ -15,7 +15,15 @@ from scitfds.storage.parts import read_parts
 from scitfds.storage.selecting import select
 from scitfds.storage.tfrecord import framing
 from tests.remote import servers
-from tests.two_builds import KINDS, READERS, are_of, build, shards_in, values, without_checksums
+from tests.two_builds import (
+    KINDS,
+    READERS,
+    are_of,
+    build_pairs,
+    shards_in,
+    values,
+    without_checksums,
+)
 
 
 class _Handler(servers._Handler):
@@ -26,11 +34,7 @@ class _Handler(servers._Handler):
 
 @pytest.fixture(scope="module")
 def pairs(tmp_path_factory):
-    root = tmp_path_factory.mktemp("pairs")
-    return {
-        kind: [build(root / f"{kind}{seed}", values(kind, seed)) for seed in (0, 1)]
-        for kind in KINDS
-    }
+    return build_pairs(tmp_path_factory.mktemp("pairs"))
 
 
 @pytest.fixture(params=["nginx", "no validator"])

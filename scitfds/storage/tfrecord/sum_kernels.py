@@ -2,6 +2,9 @@
 
 A `table` has a row for each file: how many records share a sum (0 if it has none), the bytes in
 a sum, where its first lies in `sums`, and its salt.
+
+Records that share a sum are read with their whole group. Once a group has met its sum, `tags`
+keeps a short sum for each member, which is then read alone. A tag of 0 is not known yet.
 """
 
 import numpy as np
@@ -16,7 +19,6 @@ from scitfds.storage.tfrecord.frame_kernels import (
     crc32c,
     fill,
     frame_fault,
-    little_endian,
     word,
 )
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
@@ -24,8 +26,8 @@ from scitfds.support.jit import copy_bytes, inlined, kernel
 
 GROUP, WIDTH, PLACE, SALT = range(4)
 # The rows of `runs`, in which a run is whole groups around some records that follow each other.
-# After those of `Ranges`: the end of its records among all, its first group's first record there,
-# and that group's sum.
+# After those of `Ranges`: where its records stop among all, the row that it begins with, and its
+# first sum. For a record that is read alone, those are -1 and its tag.
 FILE, OFFSET, SIZE, LANDING, STOP, FIRST, EXPECTED = range(7)
 FILLED = -2  # in place of a descriptor: the run has been read already
 _RUN_BYTES = 128 << 10
@@ -41,6 +43,18 @@ def _folded(state: np.uint64, address: int) -> np.uint64:
 @inlined
 def _sum_of(state: np.uint64, width: int, salt: int) -> int:
     return (int(np.int64(state >> np.uint64(64 - 8 * width))) ^ salt) & ((1 << 8 * width) - 1)
+
+
+@inlined
+def _tag_of(end: int) -> int:
+    """For the address at which a frame ends."""
+    return max(1, _sum_of(_folded(np.uint64(0), end - 4), 2, 0))
+
+
+@inlined
+def _stored(address: int, width: int) -> int:
+    """The header comes before the sums, so the two bytes before a short one can be read."""
+    return word(address + width - 4) >> 32 - 8 * width
 
 
 @kernel
@@ -75,52 +89,88 @@ def check_singly(
     """Checks frames, or their ends, of which each has a sum to itself or none."""
     if with_crcs:
         check_frames(buffer, places, sizes, faults)
-    base = int(np.int64(buffer.ctypes.data))
+    base, stored = int(np.int64(buffer.ctypes.data)), int(np.int64(sums.ctypes.data))
     for n in range(len(rows)):
         file = files[n]
         if table[file, GROUP] and faults[n] == OK:
             width = table[file, WIDTH]
             state = _folded(np.uint64(0), base + places[n] + sizes[n] - 4)
             at = table[file, PLACE] + (rows[n] - firsts[file]) * width
-            if _sum_of(state, width, table[file, SALT]) != little_endian(sums, at, width):
+            if _sum_of(state, width, table[file, SALT]) != _stored(stored + at, width):
                 faults[n] = OTHER_BUILD
 
 
 @kernel
 def plan_runs(
     files: np.ndarray,
+    offsets: np.ndarray,
+    sizes: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
     firsts: np.ndarray,
     table: np.ndarray,
     sums: np.ndarray,
+    tags: np.ndarray,
     runs: np.ndarray,
 ) -> int:
     """Fills columns of `runs`. Returns their number, or `~n` if the offsets near `rows[n]` are bad.
 
     What lies far apart in memory is fetched here, where many fetches can wait at once.
     """
-    count = n = landing = 0
+    for n in range(len(rows)):
+        runs[EXPECTED, n] = tags[rows[n]] if rows[n] < len(tags) else 0
+    stored, count, n, landing = int(np.int64(sums.ctypes.data)), 0, 0, 0
     while n < len(rows):
-        file, stop = files[n], n + 1
-        while stop < len(rows) and rows[stop] == rows[stop - 1] + 1 and files[stop] == file:
-            if starts[rows[stop]] - starts[rows[n]] > _RUN_BYTES:
+        file, stop, size = files[n], n + 1, sizes[n]
+        while stop < len(rows) and rows[stop] == rows[stop - 1] + 1:
+            if files[stop] != file or size > _RUN_BYTES:
                 break
-            stop += 1
-        first, end, group = firsts[file], firsts[file + 1], max(1, table[file, GROUP])
-        number = (rows[n] - first) // group
-        low = first + number * group
-        high = min(end, low + (rows[stop - 1] - low) // group * group + group)
-        is_before = starts[first] <= starts[low] <= starts[rows[n]]
-        if not (is_before and starts[rows[stop - 1] + 1] <= starts[high] <= starts[end]):
-            return ~n
-        runs[FILE, count], runs[OFFSET, count] = file, starts[low] - starts[first]
-        runs[SIZE, count], runs[LANDING, count] = starts[high] - starts[low], landing
-        runs[STOP, count], runs[FIRST, count] = stop, low
-        width = table[file, WIDTH]
-        runs[EXPECTED, count] = little_endian(sums, table[file, PLACE] + number * width, width)
-        landing, count, n = landing + runs[SIZE, count], count + 1, stop
+            stop, size = stop + 1, size + sizes[stop]
+        offset, low, expected = offsets[n], -1, runs[EXPECTED, n]
+        if stop > n + 1 or not expected:
+            first, end, group = firsts[file], firsts[file + 1], max(1, table[file, GROUP])
+            number, width = (rows[n] - first) // group, table[file, WIDTH]
+            low = first + number * group
+            high = min(end, low + (rows[stop - 1] - low) // group * group + group)
+            is_before = starts[first] <= starts[low] <= starts[rows[n]]
+            if not (is_before and starts[rows[stop - 1] + 1] <= starts[high] <= starts[end]):
+                return ~n
+            offset, size = starts[low] - starts[first], starts[high] - starts[low]
+            expected = _stored(stored + table[file, PLACE] + number * width, width)
+        runs[FILE, count], runs[OFFSET, count], runs[SIZE, count] = file, offset, size
+        runs[LANDING, count], runs[STOP, count], runs[FIRST, count] = landing, stop, low
+        runs[EXPECTED, count] = expected
+        landing, count, n = landing + size, count + 1, stop
     return count
+
+
+@inlined
+def _walk(at: int, limit: int) -> int:
+    """From the address of one frame to that of the next, which may be past `limit`."""
+    return at + FRAME_BYTES + (word(at) if at + FRAME_BYTES <= limit else 0)
+
+
+@kernel
+def _check_taken(
+    fds: np.ndarray,
+    runs: np.ndarray,
+    sizes: np.ndarray,
+    places: np.ndarray,
+    base: int,
+    faults: np.ndarray,
+) -> None:
+    """Their CRCs and tags. Between system calls, this would take several times as long."""
+    sound = stop = 0
+    for run in range(len(fds)):
+        first, stop = stop, runs[STOP, run]
+        for n in range(first, stop if fds[run] != -1 else first):
+            if faults[n] in (OK, OTHER_BUILD):
+                fault, sound = frame_fault(base + places[n], sizes[n], sound)
+                if fault != OK:
+                    faults[n] = fault
+                elif runs[FIRST, run] < 0:
+                    is_own = _tag_of(base + places[n] + sizes[n]) == runs[EXPECTED, run]
+                    faults[n] = OK if is_own else OTHER_BUILD
 
 
 @kernel
@@ -136,43 +186,50 @@ def take_runs(
     firsts: np.ndarray,
     table: np.ndarray,
     sums: np.ndarray,
+    tags: np.ndarray,
     buffer: np.ndarray,
     faults: np.ndarray,
 ) -> None:
-    """Reads each run whose descriptor is not -1, and checks and copies the frames it is for."""
+    """Reads each run whose descriptor is not -1, puts its frames in place, and checks groups."""
     window = np.empty(0 if len(filled) or not len(fds) else runs[SIZE, : len(fds)].max(), np.uint8)
-    target, sound = int(np.int64(buffer.ctypes.data)), 0
+    target, stored = int(np.int64(buffer.ctypes.data)), int(np.int64(sums.ctypes.data))
+    stop = 0
     for run in range(len(fds)):
+        n, stop, held, row = stop, runs[STOP, run], runs[SIZE, run], runs[FIRST, run]
         if fds[run] == -1:
             continue
-        file, held = runs[FILE, run], runs[SIZE, run]
         if fds[run] == FILLED:
-            base = int(np.int64(filled.ctypes.data)) + runs[LANDING, run]
+            at = int(np.int64(filled.ctypes.data)) + runs[LANDING, run]
         else:
-            base = int(np.int64(window.ctypes.data))
-            held = fill(fds[run], base, held, file_offsets[run])
-        start, stop, shift = runs[STOP, run - 1] if run else 0, runs[STOP, run], runs[OFFSET, run]
-        for n in range(start, stop):
-            if offsets[n] - shift + sizes[n] > held:
-                faults[n] = UNREADABLE if held < 0 else TRUNCATED
-            elif faults[n] == OK:
-                faults[n], sound = frame_fault(base + offsets[n] - shift, sizes[n], sound)
-                copy_bytes(target + places[n], base + offsets[n] - shift, sizes[n])
+            at = target + places[n] if row < 0 else int(np.int64(window.ctypes.data))
+            held = fill(fds[run], at, held, file_offsets[run])
+        shift, limit, is_alone = at - runs[OFFSET, run], at + held, stop == n + 1
+        for own in range(n, stop):
+            if shift + offsets[own] + sizes[own] > limit:
+                faults[own] = UNREADABLE if held < 0 else TRUNCATED
+            elif at != target + places[n]:
+                copy_bytes(target + places[own], shift + offsets[own], sizes[own])
+        if row < 0:
+            continue
+        expected, file = runs[EXPECTED, run], runs[FILE, run]
         group, width = table[file, GROUP], table[file, WIDTH]
-        row, expected, at, n = runs[FIRST, run], runs[EXPECTED, run], 0, start
+        place = stored + table[file, PLACE] + (row - firsts[file]) // max(1, group) * width
         while group and n < stop:
-            end, state, is_own, due = min(row + group, firsts[file + 1]), np.uint64(0), True, n
+            end = min(row + group, firsts[file + 1])
+            start, due, state, are_own = at, n, np.uint64(0), True
             for member in range(row, end):
                 if n < stop and member == rows[n]:
-                    is_own, n = is_own and at == offsets[n] - shift, n + 1
-                at += word(base + at) + FRAME_BYTES if at + FRAME_BYTES <= held else FRAME_BYTES
-                state = _folded(state, base + at - 4) if at <= held else state
-            if not is_own or at > held or _sum_of(state, width, table[file, SALT]) != expected:
-                for bad in range(due, n):
-                    faults[bad] = faults[bad] or (
-                        OTHER_BUILD if held == runs[SIZE, run] else TRUNCATED
-                    )
-            row = end
-            if n < stop:
-                place = table[file, PLACE] + (row - firsts[file]) // group * width
-                expected = little_endian(sums, place, width)
+                    are_own, n = are_own and at == shift + offsets[n], n + 1
+                at = _walk(at, limit)
+                state = _folded(state, at - 4) if at <= limit else state
+            if not are_own or at > limit or _sum_of(state, width, table[file, SALT]) != expected:
+                fault = OTHER_BUILD if held == runs[SIZE, run] else TRUNCATED
+                for own in range(due, n):
+                    faults[own] = faults[own] or fault
+            elif is_alone and end <= len(tags):
+                for member in range(row, end):
+                    start = _walk(start, limit)
+                    tags[member] = _tag_of(start)
+            row, place = end, place + width
+            expected = _stored(place, width) if n < stop else 0
+    _check_taken(fds, runs, sizes, places, target, faults)
