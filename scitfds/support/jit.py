@@ -1,6 +1,7 @@
 """Compiles functions with Numba, to run without the GIL, and gives them raw memory."""
 
 import os
+import zlib
 from collections.abc import Callable
 from typing import ParamSpec, TypeAlias, TypeVar
 
@@ -10,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import Context, Signature
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,10 +27,22 @@ os.register_at_fork(
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    if stamp := _stamp_of_imported_kernels(function):
+        function.__qualname__ += f"_{stamp:08x}"
     try:
         return numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # nowhere to keep the compiled code, as in a read-only container
         return numba.njit(nogil=True)(function)
+
+
+def _stamp_of_imported_kernels(function: Callable[P, R]) -> int:
+    """Numba's cache notices a change only in a kernel's own file, and would run the old code."""
+    imported = (one.py_func for one in function.__globals__.values() if is_jitted(one))
+    others = (one for one in imported if one.__module__ != function.__module__)
+    stamps = sorted(
+        (one.__qualname__, os.path.getmtime(one.__code__.co_filename)) for one in others
+    )
+    return zlib.crc32(repr(stamps).encode()) if stamps else 0
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
