@@ -54,7 +54,7 @@ def seem_beside(survey: Survey) -> bool:
     kinds = kinds_in(survey)
     firsts = [survey.contents[files[0]] for files in kinds.values()]
     held = [_signature(survey, contents) for contents in firsts]
-    if set(held) == {frozenset([names.UNNAMED])}:
+    if len({*held}) == len(held[0]) == len(firsts[0].arrays) == 1:
         return len(kinds) > 1 and not any(kind.isdigit() for kind in kinds)
     if firsts[0].arrays and all(contents.arrays for contents in firsts):
         mains = [_leaf(_main(contents).path) for contents in firsts]
@@ -66,9 +66,7 @@ def check_not_labels(survey: Survey) -> None:
     """`x.npy` and `y.npy` may have one shape, and are still not more of the same rows."""
     stems = (re.sub("[0-9]+", "", path.stem).strip("_-") for path in survey.files.paths)
     are_labels = [bool(metadata.LABEL.fullmatch(stem)) for stem in stems]
-    if not any(are_labels) or all(are_labels):
-        return
-    if all(len(one.arrays) == 1 for one in survey.contents.values()) or seem_beside(survey):
+    if any(are_labels) and not all(are_labels) and seem_beside(survey):
         rows = Alternative("their rows, end to end", {"per": "row"})
         path = survey.files.paths[are_labels.index(True)]
         raise Ambiguity(path, "it may hold the labels of the other files", [rows])
