@@ -28,7 +28,6 @@ from scitfds.support.arguments import whole_number
 from scitfds.support.figures import Statistics
 from scitfds.support.machine import usable_cores
 from scitfds.support.types import Json, PathLike
-from scitfds.transforms.missing import Masked
 
 _BATCH_BYTES = 6 << 20  # so that it is still in the cache when it is summed
 _BATCHES_A_JOB = 8
@@ -103,7 +102,11 @@ class _Survey:
         options = Options(
             batch_size=1, features=usual if named is None else named, transforms=transforms
         )
-        self._request = Request([feature.path for feature in mixture.features], None, options)
+        paths, fills = (
+            [f.path for f in mixture.features],
+            functools.partial(known_fills, mixture.fills),
+        )
+        self._request = Request(paths, None, options, fills)
         self._finisher = Finisher(self._request, [f.widened() for f in mixture.features])
         self.features = {f.name: f for f in mixture.features if f.path in self._request.wanted}
         mixture.check_readable(self._finisher.features, every=False)
@@ -115,7 +118,7 @@ class _Survey:
 
     def _fills(self, feature: Feature) -> tuple[float, ...]:
         """Those that its transforms leave."""
-        if any(isinstance(one, Masked) for one in self._request.chains.get(feature.path, ())):
+        if self._request.is_masked(feature.path):
             return ()
         return known_fills(self._mixture.fills, feature.name)
 
