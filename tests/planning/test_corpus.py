@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+import xarray
 
 
 @pytest.mark.parametrize(
@@ -75,10 +76,11 @@ def test_gravitational_strain(corpus, answers):
 
 
 def test_a_satellite_scene(corpus, answers):
-    with h5py.File(corpus / "netcdf/goes_cloud_top_height.nc", locking=False) as file:
-        scene, _ = answers(file.filename)
-        scene.assert_holds("HT", [file["HT"][...]])
-    assert {"_Unsigned", "scale_factor", "_FillValue"} <= set(scene.metadata["attributes"]["HT"])
+    with xarray.open_dataset(path := corpus / "netcdf/goes_cloud_top_height.nc") as file:
+        heights = file["HT"].values
+    scene, _ = answers(path)
+    assert np.isnan(heights).any()
+    np.testing.assert_array_equal(scene["HT"], [heights])
 
 
 def test_neutrino_events(corpus, cli, convert):

@@ -28,10 +28,10 @@ def test_real_values_or_a_refusal(seed, tmp_path, convert, capsys, monkeypatch):
     case = Generator(tmp_path, seed).write()
     if case.causes:
         with pytest.raises(SourceError) as refusal:
-            convert(case.sources, per="row")
+            convert(case.sources, per="row", raw=True)
         assert any(cause in str(refusal.value) for cause in case.causes), case.causes
         return
-    stored, notices = convert(case.sources, per="row"), capsys.readouterr().err
+    stored, notices = convert(case.sources, per="row", raw=True), capsys.readouterr().err
     for name, values in case.values.items():
         assert_same_bits(np.stack(stored[name]), values)
     assert notices.count("never written") == len(case.unwritten)
