@@ -5,6 +5,7 @@ import argparse
 from scitfds.building.naming import check_name
 from scitfds.cli import common, conversion_flags
 from scitfds.planning import plan_file
+from scitfds.planning.screening import refuse_if_hollow
 from scitfds.planning.survey import find_sources
 
 _PASSED_ON = ("workers", "scheduler", "num_shards", "max_shard_size_mb", "max_examples_per_split")
@@ -20,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
     request = conversion_flags.request(args)
     files = find_sources(request.sources, request.choices.table)
     name = check_name(request.name)
+    refuse_if_hollow(files, request.choices)
     common.import_tensorflow_quietly()
     from scitfds.building.converted import Converted
 
