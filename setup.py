@@ -44,7 +44,7 @@ setup(
         # tfds_private.py leans on this series' internals.
         "tensorflow-datasets>=4.9.10,<4.10",
         "cftime",
-        "charset-normalizer>=3.3",
+        "chardet>=7.8",
         "h5py>=3.11",
         "hdf5plugin>=5",
         "jinja2>=3.1",

@@ -11,12 +11,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+import chardet
+
 from scitfds.errors import SourceError
 from scitfds.formats import archives
-from scitfds.formats.csv import encodings
 
 _PIECE_BYTES = 1 << 18
-_BLOCK_BYTES, _MAX_BLOCK_BYTES = 32 << 10, 16 << 20
+_BLOCK_BYTES = 32 << 10
+# What spreadsheets and instruments write. The library's others only bring false matches.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (932, 949, *range(1250, 1257))),
+    *("gb18030", "big5", "euc-jp", "koi8-r"),
+]
+# The library's figures are low on tables. Under this one, it is often wrong.
+_LEAST_CONFIDENCE = 0.045
+_NAME_IT = "Name its encoding with --encoding, such as cp1252, cp1251, shift_jis or gbk."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Text:
             yield from (text.encode() for text in codecs.iterdecode(pieces, self.encoding))
         except UnicodeError as error:
             cause = f"it is not {self.encoding} text throughout ({error})"
-            raise SourceError(self.path, cause, encodings.NAME_IT) from error
+            raise SourceError(self.path, cause, _NAME_IT) from error
 
     def decode(self, data: bytes | bytearray, line: int = 1) -> str:
         """Whole lines from `pieces`, of which the first is number `line`."""
@@ -52,9 +62,7 @@ class Text:
             return data.decode()
         except UnicodeDecodeError as error:
             line += data.count(b"\n", 0, error.start)
-            raise SourceError(
-                self.path, f"line {line:,} is not UTF-8", encodings.NAME_IT
-            ) from error
+            raise SourceError(self.path, f"line {line:,} is not UTF-8", _NAME_IT) from error
 
 
 @contextlib.contextmanager
@@ -72,40 +80,51 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
 
 def open_text(path: Path, encoding: str | None) -> tuple[Text, list[str]]:
     """Returns notices too."""
-    data = b"" if encoding else _beyond_ascii(path)
-    found = encoding or encodings.encoding_of(path, data)
-    name, notices = codecs.lookup(found).name.removesuffix("-sig"), []
-    if data and not name.startswith("utf"):
-        word = encodings.first_word(data.decode(name))
-        notices.append(f"The file is not UTF-8. It is read as {name}, which gives {word!r}.")
+    encoding, notices = (encoding, []) if encoding else _encoding_of(path)
+    name = codecs.lookup(encoding).name.removesuffix("-sig")
     with _open(path) as file:
         return Text(path, name, name == "utf-8" and isinstance(file, io.BufferedReader)), notices
+
+
+def _encoding_of(path: Path) -> tuple[str, list[str]]:
+    encoding, confidence = _detected(data := _beyond_ascii(path))
+    if encoding is None:
+        remedy = f"Export the table as CSV. Is it text all the same? {_NAME_IT}"
+        raise SourceError(path, "it is not text in any usual encoding", remedy)
+    if encoding.startswith("utf"):
+        return encoding, []
+    word = re.search(r"\w{0,8}[^\0-\x7f][^\0-/;|]{0,16}", text := data.decode(encoding, "replace"))
+    # Code pages that share these characters, such as é and °, tie. The commonest stands for them.
+    encoding = "cp1252" if text == data.decode("cp1252", "replace") else encoding
+    reading = f"{encoding}, which gives {word and word[0]!r}"
+    if encoding != "cp1252" and confidence < _LEAST_CONFIDENCE:
+        cause = f"it is not UTF-8, and has too few words to be sure that it is {reading}"
+        raise SourceError(path, cause, _NAME_IT)
+    return encoding, [f"The file is not UTF-8. It is read as {reading}."]
 
 
 def looks_like_text(path: Path) -> bool:
     """Whether a file starts like text in any encoding, once it is decompressed."""
     try:
         with _open(path) as file:
-            start = _whole_characters(file)
+            return _detected(file.read(_BLOCK_BYTES + 1))[0] is not None
     except SourceError:  # `open_csv` says what is wrong with it
         return path.is_file() and re.search(r"\.[ct]sv\b", path.name, re.I) is not None
-    return encodings.is_text(start.decode("latin-1")) or bool(encodings.readings(start))
+
+
+def _detected(data: bytes) -> tuple[str | None, float]:
+    found = chardet.detect(
+        data, max_bytes=_BLOCK_BYTES, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return found["encoding"], found["confidence"]
 
 
 def _beyond_ascii(path: Path) -> bytes:
-    """The first lines that depend on the encoding. Numbers around them would drown them out."""
+    """The first lines that depend on the encoding, however late they come."""
     with _open(path) as file:
-        while block := _whole_characters(file):
-            if b"\0" in block:  # UTF-16 or UTF-32
+        while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+            if b"\0" in block:  # UTF-16 or UTF-32, whose lines end otherwise
                 return block
             if not block.isascii():
                 return b"".join(line for line in block.splitlines(True) if not line.isascii())
     return b""
-
-
-def _whole_characters(file: IO[bytes]) -> bytes:
-    """The next block. Half a character at its end would rule its encoding out."""
-    block = bytearray(file.read(_BLOCK_BYTES))
-    while not block[-2:].isascii() and len(block) < _MAX_BLOCK_BYTES and (more := file.read(4)):
-        block += more
-    return bytes(block)
