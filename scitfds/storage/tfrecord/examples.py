@@ -13,7 +13,6 @@ LIST_TYPES = {BYTES: np.dtype(object), FLOATS: np.dtype(np.float32), INTS: np.dt
 _FEATURE_LISTS = 2  # the field that a SequenceExample adds
 
 # The generated classes come only with TensorFlow or TFDS, which take seconds to import.
-# Type 11 is a message, which protobuf before 4.25 does not infer from the type's name.
 _SCHEMA = """
 name: "example.proto" syntax: "proto3"
 message_type { name: "Bytes" field { name: "value" number: 1 label: 3 type: TYPE_BYTES } }
@@ -21,21 +20,21 @@ message_type { name: "Floats" field { name: "value" number: 1 label: 3 type: TYP
 message_type { name: "Ints" field { name: "value" number: 1 label: 3 type: TYPE_INT64 } }
 message_type {
   name: "Feature" oneof_decl { name: "kind" }
-  field { name: "bytes_list" number: 1 label: 1 type: 11 type_name: ".Bytes" oneof_index: 0 }
-  field { name: "float_list" number: 2 label: 1 type: 11 type_name: ".Floats" oneof_index: 0 }
-  field { name: "int64_list" number: 3 label: 1 type: 11 type_name: ".Ints" oneof_index: 0 }
+  field { name: "bytes_list" number: 1 label: 1 type_name: ".Bytes" oneof_index: 0 }
+  field { name: "float_list" number: 2 label: 1 type_name: ".Floats" oneof_index: 0 }
+  field { name: "int64_list" number: 3 label: 1 type_name: ".Ints" oneof_index: 0 }
 }
 message_type {
   name: "Features"
-  field { name: "feature" number: 1 label: 3 type: 11 type_name: ".Features.FeatureEntry" }
+  field { name: "feature" number: 1 label: 3 type_name: ".Features.FeatureEntry" }
   nested_type {
     name: "FeatureEntry" options { map_entry: true }
     field { name: "key" number: 1 label: 1 type: TYPE_STRING }
-    field { name: "value" number: 2 label: 1 type: 11 type_name: ".Feature" }
+    field { name: "value" number: 2 label: 1 type_name: ".Feature" }
   }
 }
 message_type {
-  name: "Example" field { name: "features" number: 1 label: 1 type: 11 type_name: ".Features" }
+  name: "Example" field { name: "features" number: 1 label: 1 type_name: ".Features" }
 }
 """
 _pool = descriptor_pool.DescriptorPool()
