@@ -20,6 +20,7 @@ _SHARE = 224
 # Those of blocks add 0.1%, where records are large enough to gain from being read in parts.
 _BLOCK_BYTES = 4 << 10
 LEAST_PARTED_BYTES = 16 << 10
+_SUMMED_AT_ONCE = 1 << 12
 
 
 class Summed(NamedTuple):
@@ -34,7 +35,7 @@ def sum_shard(path: Path, count: int, lengths: Iterable[np.ndarray]) -> Summed:
     group, block = -(-width * _SHARE // mean), _BLOCK_BYTES if mean >= LEAST_PARTED_BYTES else 0
     whole, of_sizes = xxhash.xxh3_128(), xxhash.xxh3_64()
     records, blocks = [], [np.zeros(1 if block else 0, "<u4")]
-    crcs = np.empty(0, "<u4")  # of the records of a group that is not complete yet
+    crcs = np.empty(0, "<u4")  # of the records that have no sum yet
     # Each piece follows the end of the last, for a CRC that lies across the two.
     buffer = np.zeros(4 + PIECE_BYTES, np.uint8)
     word_before = np.ndarray(PIECE_BYTES + 1, "<u4", buffer, strides=(1,))
@@ -43,10 +44,12 @@ def sum_shard(path: Path, count: int, lengths: Iterable[np.ndarray]) -> Summed:
             buffer[:4] = buffer[-4:]
             piece = buffer[4:][: file.readinto(buffer[4:].data)]
             whole.update(piece.data)
-            crcs = np.append(crcs, word_before[ends])
-            complete, crcs = np.split(crcs, [len(crcs) - len(crcs) % group])
-            if len(complete):
-                records.append(record_sums(complete, group, width))
+            if len(ends):
+                crcs = np.concatenate([crcs, word_before[ends]])
+            if len(crcs) >= _SUMMED_AT_ONCE:
+                complete = len(crcs) - len(crcs) % group
+                records.append(record_sums(crcs[:complete], group, width))
+                crcs = crcs[complete:]
             if block:
                 blocks.append(_running_crcs(piece, block, int(blocks[-1][-1])))
     records.append(record_sums(crcs, group, width))
@@ -63,9 +66,9 @@ def _ends_by_piece(lengths: Iterable[np.ndarray], digest: xxhash.xxh3_64) -> Ite
         ends = np.append(ends, sizes.cumsum() + (ends[-1] if len(ends) else 0))
         start = 0
         while len(ends) and ends[-1] > start + PIECE_BYTES:
-            inside, ends = np.split(ends, [ends.searchsorted(start + PIECE_BYTES, "right")])
-            yield inside - start
-            start += PIECE_BYTES
+            inside = ends.searchsorted(start + PIECE_BYTES, "right")
+            yield ends[:inside] - start
+            ends, start = ends[inside:], start + PIECE_BYTES
         ends -= start
     if len(ends):
         yield ends

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import xxhash
+from etils import epath
 
 import scitfds
 from scitfds import ScitfdsError
@@ -78,6 +79,7 @@ def file_by_the_manual(paths):
 @pytest.mark.parametrize("longest", [9, 700, 60_000])
 def test_both_flows_write_the_file_that_the_manual_describes(tmp_path, monkeypatch, plain, longest):
     monkeypatch.setattr(summing, "PIECE_BYTES", 4096 if longest > 700 else 37)
+    monkeypatch.setattr(summing, "_SUMMED_AT_ONCE", 3)
     monkeypatch.setattr(shards, "_WINDOW_RECORDS", 5)
     rng = np.random.default_rng(longest)
     rows = [{"text": "x" * rng.integers(longest)} for _ in range(41)]
@@ -243,6 +245,19 @@ def test_before_tensorflow_reads_a_large_split_it_is_sampled(
     for reader in ("graph", "tfds.load"):
         with pytest.raises(ScitfdsError, match=f"{shard.name}: record .*another build"):
             TENSORFLOW_READERS[reader](folder)
+
+
+def test_through_the_paths_that_tfds_has_for_buckets(pairs, tmp_path):
+    old, new = pairs["tiny"]
+    stored = open_records(folder := copy_of(old, tmp_path / "data"))
+    stored.location, stored.is_remote = epath.Path(folder), True
+    proving.check_shards(stored, paths := stored.splits["train"].paths)
+    shutil.copy(shard := shards_in(new)[1], folder)
+    with pytest.raises(ScitfdsError, match=f"{shard.name}: record 0 .*another build"):
+        proving.check_shards(stored, paths)
+    (folder / SUMS).unlink()
+    with pytest.raises(ScitfdsError, match="the manifest lists it, and it is missing"):
+        proving.check_shards(stored, paths)
 
 
 def test_an_older_dataset_is_read_by_whole_records_and_hashed_if_small(

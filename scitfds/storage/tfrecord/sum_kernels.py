@@ -31,6 +31,7 @@ GROUP, WIDTH, PLACE, SALT = range(4)
 FILE, OFFSET, SIZE, LANDING, STOP, FIRST, EXPECTED = range(7)
 FILLED = -2  # in place of a descriptor: the run has been read already
 _RUN_BYTES = 128 << 10
+_WINDOW_BYTES = 32 << 10  # of runs that are read before any is checked
 _FACTOR = np.uint64(FACTOR)
 
 
@@ -151,29 +152,6 @@ def _walk(at: int, limit: int) -> int:
 
 
 @kernel
-def _check_taken(
-    fds: np.ndarray,
-    runs: np.ndarray,
-    sizes: np.ndarray,
-    places: np.ndarray,
-    base: int,
-    faults: np.ndarray,
-) -> None:
-    """Their CRCs and tags. Between system calls, this would take several times as long."""
-    sound = stop = 0
-    for run in range(len(fds)):
-        first, stop = stop, runs[STOP, run]
-        for n in range(first, stop if fds[run] != -1 else first):
-            if faults[n] in (OK, OTHER_BUILD):
-                fault, sound = frame_fault(base + places[n], sizes[n], sound)
-                if fault != OK:
-                    faults[n] = fault
-                elif runs[FIRST, run] < 0:
-                    is_own = _tag_of(base + places[n] + sizes[n]) == runs[EXPECTED, run]
-                    faults[n] = OK if is_own else OTHER_BUILD
-
-
-@kernel
 def take_runs(
     fds: np.ndarray,
     file_offsets: np.ndarray,
@@ -190,30 +168,43 @@ def take_runs(
     buffer: np.ndarray,
     faults: np.ndarray,
 ) -> None:
-    """Reads each run whose descriptor is not -1, puts its frames in place, and checks groups."""
-    window = np.empty(0 if len(filled) or not len(fds) else runs[SIZE, : len(fds)].max(), np.uint8)
+    """Reads each run whose descriptor is not -1, puts its frames in place, and checks them."""
+    room = max(_WINDOW_BYTES, runs[SIZE, : len(fds)].max()) if len(fds) and not len(filled) else 0
+    window = np.empty(room, np.uint8) if room else filled
     target, stored = int(np.int64(buffer.ctypes.data)), int(np.int64(sums.ctypes.data))
-    stop = 0
+    counts = np.empty(len(fds), np.int64)
+    base = unread = stop = sound = 0
     for run in range(len(fds)):
-        n, stop, held, row = stop, runs[STOP, run], runs[SIZE, run], runs[FIRST, run]
+        # Several are read at once: between system calls, a check takes several times as long.
+        if run == unread:
+            base, n = int(np.int64(window.ctypes.data)) - runs[LANDING, run], stop
+            last = runs[LANDING, run] + len(window)
+            while unread < len(fds) and runs[LANDING, unread] + runs[SIZE, unread] <= last:
+                count = runs[SIZE, unread]
+                if fds[unread] >= 0:
+                    is_tagged = runs[FIRST, unread] < 0
+                    at = target + places[n] if is_tagged else base + runs[LANDING, unread]
+                    count = fill(fds[unread], at, count, file_offsets[unread])
+                counts[unread], n, unread = count, runs[STOP, unread], unread + 1
+        n, stop, held, row = stop, runs[STOP, run], counts[run], runs[FIRST, run]
         if fds[run] == -1:
             continue
-        if fds[run] == FILLED:
-            at = int(np.int64(filled.ctypes.data)) + runs[LANDING, run]
-        else:
-            at = target + places[n] if row < 0 else int(np.int64(window.ctypes.data))
-            held = fill(fds[run], at, held, file_offsets[run])
-        shift, limit, is_alone = at - runs[OFFSET, run], at + held, stop == n + 1
+        is_in_place = row < 0 and fds[run] != FILLED
+        at = target + places[n] if is_in_place else base + runs[LANDING, run]
+        shift, limit, expected = at - runs[OFFSET, run], at + held, runs[EXPECTED, run]
         for own in range(n, stop):
             if shift + offsets[own] + sizes[own] > limit:
                 faults[own] = UNREADABLE if held < 0 else TRUNCATED
-            elif at != target + places[n]:
+                continue
+            faults[own], sound = frame_fault(shift + offsets[own], sizes[own], sound)
+            if not is_in_place:
                 copy_bytes(target + places[own], shift + offsets[own], sizes[own])
         if row < 0:
+            if faults[n] == OK and _tag_of(limit) != expected:
+                faults[n] = OTHER_BUILD
             continue
-        expected, file = runs[EXPECTED, run], runs[FILE, run]
+        file, is_alone = runs[FILE, run], stop == n + 1
         group, width = table[file, GROUP], table[file, WIDTH]
-        place = stored + table[file, PLACE] + (row - firsts[file]) // max(1, group) * width
         while group and n < stop:
             end = min(row + group, firsts[file + 1])
             start, due, state, are_own = at, n, np.uint64(0), True
@@ -230,6 +221,7 @@ def take_runs(
                 for member in range(row, end):
                     start = _walk(start, limit)
                     tags[member] = _tag_of(start)
-            row, place = end, place + width
-            expected = _stored(place, width) if n < stop else 0
-    _check_taken(fds, runs, sizes, places, target, faults)
+            row = end
+            if n < stop:
+                place = table[file, PLACE] + (row - firsts[file]) // group * width
+                expected = _stored(stored + place, width)
