@@ -42,6 +42,8 @@ def facts(stored: Stored) -> Facts:
         size = format_bytes(sum(source.size for source in manifest.sources))
         place = f", in the author's folder {root}" if (root := manifest.source_root) else ""
         options = {k: v for k, v in manifest.options.items() if k not in ("converted", "order")}
+        if options.get("raw") is False:  # the default
+            del options["raw"]
         rows |= {
             "Built with": f"scitfds {manifest.scitfds_version}",
             "Built at": _when(manifest),
@@ -57,7 +59,11 @@ def facts(stored: Stored) -> Facts:
 
 def attributes(stored: Stored) -> Facts:
     info = stored.info
-    hidden = {"synthetic", *(key for key in _SHOWN_WITH_FEATURES if convention(info, key))}
+    hidden = {
+        "synthetic",
+        "coordinates",
+        *(key for key in _SHOWN_WITH_FEATURES if convention(info, key)),
+    }
     metadata = {k: v for k, v in (info.metadata or {}).items() if k not in hidden}
     return _limited(list(_flat(metadata, (), depth=4)), "info.metadata")
 

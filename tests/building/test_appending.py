@@ -256,7 +256,7 @@ FAULTS = {
     "shape": (lambda site: site.day(4, x=np.ones((ROWS, 4))), "day_4.h5: it cannot"),
     "more": (lambda site: site.day(4, y=np.ones(ROWS)), "day_4.h5: it cannot"),
     "units": (lambda site: site.day(4, attributes={"x": {"units": "m"}}), "day_4.h5: it cannot"),
-    "packed": (lambda site: site.day(4, attributes={"x": {"add_offset": 2}}), "day_4.h5: it"),
+    "packed": (lambda site: site.day(4, attributes={"x": {"gain": 2}}), "day_4.h5: it"),
     "link": (lambda site: site.day(4, x=h5py.ExternalLink("day_1.h5", "x")), "day_4.h5: it"),
 }
 

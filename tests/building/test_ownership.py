@@ -61,7 +61,7 @@ def test_overwriting_replaces_the_dataset_and_nothing_else(state, home, convert,
     assert convert("--overwrite", "--num_shards", 2).code == 0
     found = contents(home)
     assert MINE.items() <= found.items() and home.is_symlink() == (state == "link")
-    assert sum("tfrecord" in name for name in found) == 2 and len(found) == len(MINE) + 9
+    assert sum("tfrecord" in name for name in found) == 2 and len(found) == len(MINE) + 10
     assert not list(tmp_path.rglob("*.building"))
 
 
