@@ -56,6 +56,8 @@ def new_files(
 ) -> tuple[Path, ...]:
     """Refuses if more has happened than that files were added."""
     known = {file.path for file in stored.sources}
+    # Links may reach one file by two spellings, and `rebased` keeps the last.
+    sources = Sources(sources.root, (*{os.path.normpath(f): f for f in sources.files}.values(),))
     new = tuple(file for file in sources.files if sources.relative(file) not in known)
     if new and stored.options.get("converted"):
         _refuse(folder, [*_reordered(stored, settings, sources)], OVERWRITE)

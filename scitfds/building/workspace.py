@@ -15,10 +15,11 @@ from scitfds.building import swapping
 from scitfds.errors import DatasetError
 from scitfds.storage.locating import aside_folder
 from scitfds.storage.manifest import Shard, Split
-from scitfds.support.console import notice, warn
+from scitfds.support.console import notice
 from scitfds.support.files import TEMPORARY, atomic_path
 
 T = TypeVar("T")
+_MARKER_SECONDS = 2
 
 
 def write_receipt(path: Path, finished: Shard | Split) -> None:
@@ -70,7 +71,6 @@ class Workspace:
             yield self
 
     def _acquire(self) -> filelock.BaseFileLock:
-        # A marker file in place of `flock` would outlive a build killed on another machine.
         lock = filelock.FileLock(self._lock, fallback_to_soft=False)
         try:
             lock.acquire(blocking=False)
@@ -83,8 +83,19 @@ class Workspace:
         except OSError as error:
             if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
                 raise
-            warn(f"{self.root.parent} has no file locks. Run one build of a dataset at a time.")
+            return self._acquire_marker()
         return lock
+
+    def _acquire_marker(self) -> filelock.BaseFileLock:
+        """Without `flock`. It outlives a build killed on another machine, so nobody waits long."""
+        marker = filelock.SoftFileLock(self._lock.with_suffix(".marker"))
+        try:
+            marker.acquire(timeout=_MARKER_SECONDS)
+        except filelock.Timeout:
+            cause = "it marks another build, and this file system has no locks to wait for that"
+            remedy = "Try again once it has finished. If none is running, delete this file."
+            raise DatasetError(marker.lock_file, cause, remedy) from None
+        return marker
 
     def _tidy(self) -> None:
         swapping.settle(self.target)

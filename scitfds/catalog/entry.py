@@ -43,9 +43,9 @@ class Entry:
         self.synthetic_status = provenance.synthetic(self.stored)
         self.synthetic = self.synthetic_status == "yes"
         self.is_published = "://" in (self.data_dir or "")
-        if self.is_published and self.stored.manifest:
+        if self.is_published and (manifest := self.stored.manifest):
             self.stored = copy.copy(self.stored)
-            self.stored.manifest = self.stored.manifest.shareable()
+            self.stored.manifest = manifest.shareable()
         self.attributes = provenance.attributes(self.stored)
         self.versions = provenance.versions(self.stored)
         text = provenance.with_its_files(info.description, self.stored.manifest)

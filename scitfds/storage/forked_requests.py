@@ -7,8 +7,8 @@ A small process that runs this module makes them instead, and ends with the one 
 import contextlib
 import datetime
 import functools
+import json
 import os
-import pickle
 import socket
 import subprocess
 import sys
@@ -26,9 +26,13 @@ from scitfds.storage.object_requests import (
 )
 
 _RENEWED_BEFORE = datetime.timedelta(minutes=5)
+_PROVIDER = "credential_provider"
+_ERRORS = {error.__name__: error for error in (Failure, BadOptions, FileNotFoundError)}
 
 
 class ForkedRequester:
+    """A line of JSON goes each way. The content follows the answer's."""
+
     def __init__(self, url: str, options: Options) -> None:
         self._url, self._options = url, options
         self._credential: Mapping[str, object] = {}
@@ -36,68 +40,97 @@ class ForkedRequester:
 
     def __call__(self, request: Request) -> Reply:
         try:
-            place = pickle.dumps((self._url, self._sendable_options()))
-        except Exception as error:  # a provider's own, or pickle's
+            place = json.dumps([self._url, self._sendable_options()], default=_encoded)
+        except Exception as error:  # a provider's own, or for an option of the wrong type
             raise BadOptions(str(error)) from None
         try:
             # A connection for each request, so that threads and further forks share nothing.
-            ours, theirs = socket.socketpair()
+            ours, theirs = _connected()
             with ours, ours.makefile("rb") as answers:
                 with theirs:
                     socket.send_fds(self._helper, [b"."], [theirs.fileno()])
-                ours.sendall(pickle.dumps((place, request)))
-                answer = pickle.load(answers)
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
+                ours.sendall(_line([place, request]))
+                length, answer = json.loads(answers.readline())
+                content = answers.read(length)
+            if len(content) < length:
+                raise ValueError("its answer is cut short")
+        except (OSError, ValueError) as error:
             raise Failure(f"the helper of this forked process has gone: {error}") from None
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        if "error" in answer:
+            raise _ERRORS[answer["error"]](answer["text"])
+        return Reply(**answer, content=content)
 
     def _sendable_options(self) -> Options:
         """A user's function for credentials stays here, and its answer goes."""
-        provider = self._options.get("credential_provider")
-        if not callable(provider):
+        if not callable(provider := self._options.get(_PROVIDER)):
             return self._options
         expiry = cast(datetime.datetime | None, self._credential.get("expires_at"))
         now = datetime.datetime.now(datetime.timezone.utc)
         if not self._credential or (expiry and expiry - now < _RENEWED_BEFORE):
             self._credential = provider()
-        fixed = functools.partial(dict, self._credential)
-        vars(fixed).update(
-            {k: getattr(provider, k) for k in ("config", "prefix") if hasattr(provider, k)}
-        )
-        return {**self._options, "credential_provider": fixed}
+        told = {k: getattr(provider, k) for k in ("config", "prefix") if hasattr(provider, k)}
+        return {**self._options, _PROVIDER: [{**self._credential, "expires_at": None}, told]}
+
+
+def _connected() -> tuple[socket.socket, socket.socket]:
+    for end in (ends := socket.socketpair()):
+        end.setblocking(True)  # whatever default timeout the program has set
+    return ends
+
+
+def _line(value: object) -> bytes:
+    return f"{json.dumps(value)}\n".encode()
+
+
+def _encoded(option: bytes | datetime.timedelta | os.PathLike[str]) -> object:
+    if isinstance(option, datetime.timedelta):
+        return {"timedelta": option.total_seconds()}
+    return os.fsdecode(option)
+
+
+def _decoded(found: dict) -> object:
+    if "timedelta" in found:
+        return datetime.timedelta(seconds=found["timedelta"])
+    if found.get(_PROVIDER):
+        credential, attributes = found[_PROVIDER]
+        found[_PROVIDER] = functools.partial(dict, credential)
+        vars(found[_PROVIDER]).update(attributes)
+    return found
 
 
 @functools.cache
 def _helper(environment: tuple[tuple[str, str], ...]) -> tuple[socket.socket, object]:
-    ours, theirs = socket.socketpair()
+    ours, theirs = _connected()
     with theirs:
         return ours, subprocess.Popen(
             [sys.executable, "-m", __name__],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             env=dict(environment, PYTHONPATH=os.pathsep.join(map(str, sys.path))),
             start_new_session=True,  # Ctrl-C is for the process that it serves
         )
 
 
-def _answer(connection: socket.socket, requester_at: Callable[[bytes], Requester]) -> None:
-    with contextlib.suppress(OSError, EOFError), connection, connection.makefile("rwb") as file:
-        place, request = pickle.load(file)
+def _answer(connection: socket.socket, requester_at: Callable[[str], Requester]) -> None:
+    with contextlib.suppress(OSError, ValueError), connection, connection.makefile("rb") as file:
+        place, (verb, key, span) = json.loads(file.readline())
         try:
-            reply = requester_at(place)(request)
-            answer: object = reply._replace(content=pickle.PickleBuffer(reply.content))  # type: ignore[arg-type]
+            answer = requester_at(place)(Request(verb, key, span and tuple(span)))._asdict()
         except (Failure, FileNotFoundError) as error:
-            answer = error
-        pickle.dump(answer, file, protocol=5)
+            answer = {"error": type(error).__name__, "text": str(error)}
+        content = answer.pop("content", b"")
+        connection.sendall(_line([len(content), answer]))
+        connection.sendall(content)
 
 
 def _serve() -> None:
     served, lock = socket.socket(fileno=0), threading.Lock()
-    known = functools.lru_cache(256)(lambda place: Requester(*pickle.loads(place)))
 
-    def requester_at(place: bytes) -> Requester:
+    @functools.lru_cache(256)
+    def known(place: str) -> Requester:
+        return Requester(*json.loads(place, object_hook=_decoded))
+
+    def requester_at(place: str) -> Requester:
         with lock:
             return known(place)
 

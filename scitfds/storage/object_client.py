@@ -12,7 +12,7 @@ import sys
 import threading
 import uuid
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import NamedTuple, cast
 from urllib.parse import quote, urlsplit
@@ -155,7 +155,7 @@ class Client:
             raise RemoteError(url, *_CUT)
         return memoryview(content)
 
-    def folders(self, key: str) -> tuple[str, ...]:
+    def folders(self, key: str) -> Sequence[str]:
         return self._ask(Request("list", key)).folders
 
     def forbids_the_absent(self, key: str) -> bool:

@@ -7,7 +7,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Reply(NamedTuple):
     version: str = ""  # empty if the server gives no ETag and no date
     content: memoryview | bytes = b""
     is_gzipped: bool = False
-    folders: tuple[str, ...] = ()
+    folders: Sequence[str] = ()
 
 
 class Failure(Exception):

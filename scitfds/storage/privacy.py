@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import cast
 
 import xxhash
 
@@ -82,7 +83,7 @@ def _with_paths(value: Json, rename: Callable[[str], str]) -> Json:
         return rename(path) if os.path.lexists("/".join(path.split("/")[:3])) else path
 
     if isinstance(value, Mapping):
-        return {_with_paths(k, rename): _with_paths(v, rename) for k, v in value.items()}
+        return {cast(str, _with_paths(k, rename)): _with_paths(v, rename) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [_with_paths(item, rename) for item in value]
     if not isinstance(value, str):

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -149,17 +150,20 @@ def test_a_second_build_waits_and_reuses(data, source, truth, capsys, monkeypatc
     assert [path.name for path in (data / "series").iterdir()] == ["1.0.0"]
 
 
-def test_a_file_system_without_locks_gets_a_warning_and_no_marker(data, source, truth, monkeypatch):
+def test_a_file_system_without_locks_has_one_build_at_a_time(data, source, truth, monkeypatch):
     def unsupported(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
+        raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
-    work = data / "series" / ".1.0.0.building"
-    work.mkdir(parents=True)
-    (work / "lock").touch()  # as a killed build leaves it
-    with pytest.warns(ScitfdsWarning, match="no file locks"):
-        assert shards(prepare(Series(data_dir=data), source, num_shards=3)) == truth
-    assert not work.exists()
+    monkeypatch.setattr(workspace, "_MARKER_SECONDS", 0.2)
+    other, marker = workspace.Workspace(data / "series/1.0.0"), data / "series/.1.0.0.marker"
+    with other.locked(), ThreadPoolExecutor(1) as pool:
+        refusal = pool.submit(prepare, Series(data_dir=data), source).exception()
+    assert str(refusal).startswith(f"{marker}: it marks another build")
+    killed = f"import filelock, os; (a := filelock.SoftFileLock('{marker}')).acquire(); os._exit(0)"
+    assert run_python("-c", killed).code == 0 and marker.exists()
+    assert shards(prepare(Series(data_dir=data), source, num_shards=3)) == truth
+    assert [path.name for path in (data / "series").iterdir()] == ["1.0.0"]
 
 
 def test_free_space_is_checked_first(tmp_path):

@@ -241,7 +241,7 @@ def test_a_forked_worker_reads_a_bucket(s3):
             scitfds.data_source("absent", data_dir="s3://bucket/data", storage_options=s3)
         found.put(int(source[2]["id"]))
 
-    for options in s3, provided:
+    for options in s3 | {"retry_config": servers.IMPATIENT["retry_config"]}, provided:
         source = scitfds.data_source("large", data_dir="s3://bucket/data", storage_options=options)
         context.Process(target=work, args=[source], daemon=True).start()
         assert found.get(timeout=60) == 2

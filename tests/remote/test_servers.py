@@ -10,7 +10,6 @@ import scitfds
 from scitfds import ScitfdsError
 from scripts.benchmarking import serving
 from tests import builders
-from tests.planning.helpers import write
 from tests.remote import servers
 from tests.support import require
 
@@ -35,8 +34,10 @@ SETTINGS = {
 def data(tmp_path_factory):
     require("nginx")
     folder = tmp_path_factory.mktemp("unusual")
+    (folder / "in").mkdir()
     for day in range(2):
-        write(folder / f"in/{day}.h5", {"x": np.arange(6.0) + day, "y": np.array([b"a", b"b"] * 3)})
+        rows = (f"{row + day}.0,{'ab'[row % 2]}\n" for row in range(6))
+        (folder / f"in/{day}.csv").write_text("".join(["x,y\n", *rows]))
         scitfds.convert(
             folder / "in", name="days", data_dir=folder / "data", label="y", append=True
         )
