@@ -3,6 +3,7 @@
 import gzip
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ import scitfds
 from scitfds import ScitfdsError
 from scripts.benchmarking import serving
 from tests import builders
+from tests.planning.helpers import write
 from tests.remote import servers
 from tests.support import require
 
@@ -34,10 +36,9 @@ SETTINGS = {
 def data(tmp_path_factory):
     require("nginx")
     folder = tmp_path_factory.mktemp("unusual")
-    (folder / "in").mkdir()
     for day in range(2):
-        rows = (f"{row + day}.0,{'ab'[row % 2]}\n" for row in range(6))
-        (folder / f"in/{day}.csv").write_text("".join(["x,y\n", *rows]))
+        kinds = np.array([0, 1] * 3, h5py.enum_dtype({"a": 0, "b": 1}, "i1"))
+        write(folder / f"in/{day}.h5", {"x": np.arange(6.0) + day, "y": kinds})
         scitfds.convert(
             folder / "in", name="days", data_dir=folder / "data", label="y", append=True
         )
