@@ -9,7 +9,7 @@ from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.zarr.format import is_store
 from scitfds.planning.choices import Ambiguity
 from scitfds.storage.dataset import folder_of
-from scitfds.storage.locating import INFO_FILE, is_url
+from scitfds.storage.locating import is_url
 from scitfds.storage.manifest import REBUILD, Manifest, read_manifest
 from scitfds.storage.privacy import ELSEWHERE
 from scitfds.storage.remote import Location
@@ -44,8 +44,6 @@ def run(args: argparse.Namespace) -> None:
         raise DatasetError(folder, "it has no manifest to check against", "Build it with scitfds.")
     _refuse(folder, file_problems(folder, manifest))
     stored = Stored(folder)
-    if stored.manifest is None:
-        _refuse(folder, [f"{folder / INFO_FILE}: altered (it lists other shards)"])
     if args.manual_dir:
         source = Path(args.manual_dir).expanduser().absolute()
         builder = _builder(args, stored.info.config_name or None, manifest, source)
