@@ -46,7 +46,8 @@ def test_tiny_and_huge_values_keep_their_deviation(scale):
 def test_columns_times_and_large_integers():
     rows = summary(np.array([[1, 2**52 + 1], [3, 2**52 + 3]]), columns=("a", "b")).numbers
     assert [(r.name, r.low, r.deviation) for r in rows] == [("x[a]", 1, 1), ("x[b]", 2**52 + 1, 1)]
-    (row,) = summary(np.array([0, 86400, -(2**63)]), units="s since 1970-01-01").numbers
+    times = np.array([0, 86400, -(2**63)])
+    (row,) = summary(times, units="s since 1970-01-01", fills=(-(2**63),)).numbers
     assert (row.missing, formatting.cells(row)[1::2]) == (1, ["1970-01-02 00:00:00", "12 h"])
     (row,) = summary(np.array([0.0, 60]), units="days since 2001-01-01", calendar="360_day").numbers
     assert formatting.cells(row) == ["2001-01-01", "2001-03-01", "2001-02-01", "30 days"]
