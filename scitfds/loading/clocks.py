@@ -9,21 +9,29 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.series import Series, breaks_where, words_of
-from scitfds.support.arguments import is_number
+from scitfds.support.cf_time import SECOND, TimeUnits
+from scitfds.support.types import NOT_A_TIME
 
-_TIME = re.compile(
-    r"(valid_|sim_)?(t|times?|time_?stamps?|date(_?time)?s?)(_(coord(inate)?|[mun]?s))?"
+TIME = re.compile(
+    r"(valid_|event_|sim_)?(times?|time_?stamps?|date(_?time)?s?)"
+    r"(_(coord(inate)?s?|index|idx|number|[mun]?s))?"
+)
+# These may as well be a duration or a temperature, so they are followed only if they are regular.
+_MAYBE_TIME = re.compile(
+    r"(.*_)?(time|timestamp|date|elapsed|unix|m?jd)(_.*)?"
+    r"|(t|ts|epoch|sec(ond)?|minute|hour|day|year)s?(_[mun]?s)?"
 )
 _SINCE = re.compile(r"\w+ +since +-?\d|day as %Y%m%d", re.IGNORECASE)
-_NAT = np.iinfo(np.int64).min
 _SCAN_ROWS = 1 << 20
 # Of a regular clock's intervals, at least so many are within a quarter of its step. Months are.
 _LEAST_REGULAR = 0.6
 _MOST_SHORT = 0.02
 _MOST_GAPS_IN_A_ROW = 16
+_LEAST_WEEKENDS = 3
+_DAY = 86400 * SECOND
 _NO_CLOCK = "Windows(..., time=False) to take the rows as they come"
 # How surely a feature is the time of its row.
-_NAMED, _DATED, _DECLARED = range(3)
+HINTED, _NAMED, _DATED, _DECLARED = range(4)
 
 
 class Reading(NamedTuple):
@@ -38,7 +46,6 @@ def candidates(series: Series) -> dict[str, int]:
     for name, feature in series.scalars.items():
         said, words = series.said(name), words_of(name)
         units = _units(series, name)
-        is_named = bool(_TIME.fullmatch(words)) and "@" not in name
         is_dated = any(map(_SINCE.match, units))
         if feature.dtype.kind == "b" or feature.num_classes or "midnight" in " ".join(units):
             continue
@@ -46,19 +53,25 @@ def candidates(series: Series) -> dict[str, int]:
             found[name] = _DECLARED
         elif is_dated:
             found[name] = _DECLARED if words == "time" else _DATED
-        elif is_named and said.get("standard_name") is None:
+        elif "@" in name or said.get("standard_name") is not None:
+            continue
+        elif TIME.fullmatch(words):
             found[name] = _NAMED
+        elif _MAYBE_TIME.fullmatch(words):
+            found[name] = HINTED
     return found
 
 
 def own_reading(series: Series) -> Reading | None:
     """By the source's own time coordinate. None if it has none."""
     found = candidates(series)
-    for sureness in (_DECLARED, _DATED, _NAMED):
+    for sureness in (_DECLARED, _DATED, _NAMED, HINTED):
         names = [name for name in found if found[name] == sureness]
         readings = {n: one for n in names if (one := _as_a_clock(series, n, sureness))}
-        if len({(one.gaps.tobytes(), not one.fault) for one in readings.values()}) > 1:
-            best = min(readings, key=lambda name: bool(readings[name].fault))
+        # Beside a regular clock, one that is not is a coarser one, or the date of something else.
+        readings = {n: one for n, one in readings.items() if not one.fault} or readings
+        if len({one.gaps.tobytes() for one in readings.values()}) > 1:
+            best = next(iter(readings))
             fault = (
                 f"{series.name} has several clocks, which disagree on its gaps: "
                 f"{', '.join(map(repr, readings))}. Name one, as in Windows(..., time={best!r}), "
@@ -105,17 +118,19 @@ def _as_a_clock(series: Series, name: str, sureness: int) -> Reading | None:
     if is_constant and (sureness < _DECLARED or len(series.firm) > 1 or not len(inner)):
         return None
     reading = _judged(series, name, intervals)
+    if sureness == HINTED and reading.fault:
+        return None
     if sureness == _NAMED and reading.fault:
         has_a_direction = max(np.mean(inner >= 0), np.mean(inner <= 0)) >= 0.95
         usual = np.median(inner)
         ticks = np.mean(np.abs(inner - usual) < usual / 100) >= _LEAST_REGULAR
-        return reading if (has_a_direction or ticks) and words_of(name) != "t" else None
+        return reading if has_a_direction or ticks else None
     return reading
 
 
 def _intervals(series: Series, name: str) -> np.ndarray | None:
     """From each row to the next; NaN beside a missing time. None for text that is no date."""
-    times, said = series.column(name), series.said(name)
+    times, units = series.column(name), str(series.said(name).get("units", ""))
     if times.dtype.hasobject:
         try:
             with warnings.catch_warnings():
@@ -123,18 +138,31 @@ def _intervals(series: Series, name: str) -> np.ndarray | None:
                 times = times.astype("S").astype("M8[us]").view(np.int64)
         except ValueError:
             return None
-    is_missing = times == _NAT if times.dtype == np.int64 else ~np.isfinite(times)
-    for key in ("_FillValue", "missing_value"):
-        fills = np.ravel(np.array(said.get(key), object)).tolist()
-        is_missing |= np.isin(times, [fill for fill in fills if is_number(fill)])
-    is_missing |= np.isin(times, _missing_dates(series, str(said.get("units"))))
-    if "%Y%m" in str(said.get("units", "%Y%m")):
-        times = _counted(times, is_missing)
+        units = "us since 1970-01-01"
+    is_missing = times == NOT_A_TIME if times.dtype == np.int64 else ~np.isfinite(times)
+    is_missing |= np.isin(times, series.fills.get(name) or ())
+    is_missing |= np.isin(times, _missing_dates(series, units))
+    if not units or "%Y%m" in units:
+        times, units = _counted(times, is_missing)
     # As integers, since a float would round nanoseconds.
     wide = times.astype(np.float64 if times.dtype.kind == "f" else np.int64)
     intervals = np.diff(np.where(is_missing, 0, wide)).astype(np.float64)
     intervals[is_missing[1:] | is_missing[:-1]] = np.nan
+    with contextlib.suppress(ValueError):  # of units that have no days
+        return _without_weekends(intervals, _DAY / TimeUnits.parse(units).unit)
     return intervals
+
+
+def _without_weekends(intervals: np.ndarray, day: float) -> np.ndarray:
+    """A daily clock that skips the same two days in every week counts business days."""
+    days = np.rint(intervals / day)
+    if not (days >= 1).all() or np.count_nonzero(days == 3) < _LEAST_WEEKENDS:
+        return intervals
+    dates = np.append(0, days.cumsum()).astype(np.int64)
+    is_open = np.bincount(dates % 7, minlength=7) > 0
+    if np.count_nonzero(is_open) != 5:
+        return intervals
+    return day * np.diff(dates // 7 * 5 + is_open.cumsum()[dates % 7])
 
 
 def _missing_dates(series: Series, units: str) -> np.ndarray:
@@ -145,8 +173,8 @@ def _missing_dates(series: Series, units: str) -> np.ndarray:
     return np.empty(0, np.int64)
 
 
-def _counted(times: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
-    """Days or months, for dates that are written as 20200131 or 202001. Others stay as they are."""
+def _counted(times: np.ndarray, is_missing: np.ndarray) -> tuple[np.ndarray, str]:
+    """Days or months and their units, for dates written as 20200131 or 202001. Others stay."""
     known = times[~is_missing]
     for scale in (100, 1):
         if len(known) and 150001 * scale <= int(known.min()) <= int(known.max()) <= 250000 * scale:
@@ -155,8 +183,8 @@ def _counted(times: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
             if (month >= 1).all() and (month <= 12).all() and (days < 32).all():
                 count = (year - 1970) * 12 + month - 1
                 first_day = count.astype("M8[M]").astype("M8[D]").view(np.int64)
-                return days + (count if scale == 1 else first_day)
-    return times
+                return (count, "") if scale == 1 else (days + first_day, "days since 1969-12-31")
+    return times, ""
 
 
 def _judged_by(series: Series, intervals: np.ndarray) -> np.ndarray:

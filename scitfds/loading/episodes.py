@@ -12,22 +12,33 @@ from scitfds.loading.windows import Mark
 _EPISODE = "(episode|ep|traj|trajectory|rollout|demo|sequence|seq|trial|run|sim|simulation|series)"
 _OWNER = "(session|shot|track|clip|video|station|site|sensor|subject|patient|member|realization)"
 _NUMBER = "(_?(index|idx|ids?|number|num|no|nr|name|key|uuid))?"
+_FLAG = f"(_step|_flag|_(of_|in_)?{_EPISODE})?"
 _NAMES: dict[Mark, re.Pattern[str]] = {
     "id": re.compile(rf"({_EPISODE}|{_OWNER}){_NUMBER}|episodes"),
     "counter": re.compile(
-        rf"({_EPISODE}_)?((time_?)?step|frame|tick|t)s?({_NUMBER}|_count(er)?)|.*_in_{_EPISODE}"
+        rf"(.*_)?((time_?)?step|frame|tick|t|elapsed)s?({_NUMBER}|_count(er)?)|.*_in_{_EPISODE}"
     ),
     "start": re.compile(
-        rf"(is_)?({_EPISODE}_)?(start|first|begin|reset|init|new_{_EPISODE})s?(_step|_flag)?"
+        rf"(is_)?({_EPISODE}_)?(start|first|begin|reset|init|new_{_EPISODE})s?{_FLAG}"
     ),
     "end": re.compile(
         rf"(is_)?({_EPISODE}_)?(done|end|last|terminal|terminated|termination|truncated|truncation"
-        r"|timeout)s?(_step|_flag)?"
+        rf"|timeout)s?{_FLAG}"
     ),
 }
-_CYCLIC = re.compile(r"(^|_)(second|minute|hour|hr|day|weekday|week|month|quarter|doy|dow)s?($|_)")
+# An id of something else marks episodes only if none of its values comes back.
+_OTHER_ID = re.compile(
+    r"(.*_)?(uu)?id|(recording|experiment|flight|trip|game|scene|unit|device|user|ticker|symbol)"
+    + _NUMBER
+)
+_CYCLE_OR_CLASS = re.compile(
+    r"(^|_)(second|minute|hour|hr|day|weekday|week|month|quarter|season|year|doy|dow"
+    r"|label|class|category|target|activity|state|status|phase|mode|type|kind)s?($|_)|^y$"
+)
 # The last numbers of cycles whose length varies: days of a month or a year, weeks of a year.
 _CALENDAR_PEAKS = ({27, 28, 29, 30, 31}, {364, 365, 366}, {51, 52, 53})
+# Lengths of cycles that are no episodes: classes in turn, parts of a day, a register that wraps.
+_CYCLES = {*range(13), 24, 48, 60, 96, 144, 288, 360, 365, 1440, 3600, 86400, 1 << 8, 1 << 16}
 # Any column may be a counter. Only one that counts in the first rows is read whole.
 _HEAD_ROWS, _HEAD_BYTES = 64, 16 << 20
 
@@ -40,7 +51,7 @@ def candidates(series: Series) -> dict[str, Mark]:
         feature
         for name, feature in scalars.items()
         if feature.dtype.kind in "iu"
-        and not (name in found or feature.num_classes or _CYCLIC.search(words_of(name)))
+        and not (name in found or feature.num_classes or _CYCLE_OR_CLASS.search(words_of(name)))
     ]
     rows = min(_HEAD_ROWS, max(4, _HEAD_BYTES // max(1, series.records.record_bytes)))
     head = series.read(others, range(min(rows, len(series.records)))) if others else {}
@@ -51,7 +62,7 @@ def shown(series: Series, marks: Mapping[str, Mark]) -> Iterator[tuple[str, Mark
     """Those of `marks` whose values bear their name out, ids first, with their breaks."""
     for name in sorted(marks, key=lambda name: [*_NAMES].index(marks[name])):
         mark, values = marks[name], series.column(name)
-        if (mark == "id" and _is_id(values)) or (mark == "counter" and _is_counter(name, values)):
+        if mark in ("id", "counter") and (_is_id if mark == "id" else _is_counter)(name, values):
             yield name, mark, _breaks(values, mark)
         elif mark in ("start", "end") and _are_flags(values):
             # Some sources flag the last few steps of an episode.
@@ -69,7 +80,15 @@ def breaks_by(series: Series, name: str, mark: Mark | None) -> tuple[Mark, np.nd
 
 
 def _by_name(name: str) -> Mark | None:
-    return next((mark for mark, names in _NAMES.items() if names.fullmatch(words_of(name))), None)
+    words = words_of(name)
+    other: Mark | None = "id" if is_other_id(name) else None
+    return next((mark for mark, names in _NAMES.items() if names.fullmatch(words)), other)
+
+
+def is_other_id(name: str) -> bool:
+    words = words_of(name)
+    is_known = any(names.fullmatch(words) for names in _NAMES.values())
+    return bool(_OTHER_ID.fullmatch(words) and not (is_known or _CYCLE_OR_CLASS.search(words)))
 
 
 def _breaks(values: np.ndarray, mark: Mark) -> np.ndarray:
@@ -107,12 +126,13 @@ def _mostly_rises(values: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(values[1:] > values[:-1]) >= len(values) - 1)
 
 
-def _is_id(values: np.ndarray) -> bool:
+def _is_id(name: str, values: np.ndarray) -> bool:
     """Its rows lie together or take turns, unlike those of a serial number or a measurement."""
     if values.dtype.kind == "f" and (np.nan_to_num(values) % 1).any():
         return False
-    if 2 * np.count_nonzero(values[1:] == values[:-1]) >= len(values):
-        return True
+    firsts = values[np.append(0, _breaks(values, "id"))]
+    if 2 * len(firsts) <= len(values):
+        return not is_other_id(name) or len(np.unique(firsts)) == len(firsts)
     turn = len(np.unique(values))
     return 2 * turn <= len(values) and bool(np.mean(values[turn:] == values[:-turn]) > 0.8)
 
@@ -129,8 +149,12 @@ def _is_counter(name: str, values: np.ndarray) -> bool:
     if _by_name(name) == "counter":
         steps = np.diff(values.astype(np.float64))
         usual = np.median(steps)
-        return bool(usual > 0 and np.mean(np.abs(steps - usual) < usual / 100) > 0.6)
-    # Under any other name, cycles of one length may be hours, or labels that take turns.
+        sinks = ((steps[1:] < 0) & (steps[:-1] < 0)).any()  # as a temperature called T does
+        return bool(usual > 0 and not sinks and np.mean(np.abs(steps - usual) < usual / 100) > 0.6)
     peaks = {*values[:-1][values[1:] < values[:-1]].tolist(), values.max()}
-    is_cyclic = len(peaks) == 1 or any(peaks <= known for known in _CALENDAR_PEAKS)
+    if len(peaks) == 1 and not values.min():
+        is_cyclic = int(values.max()) + 1 in _CYCLES
+    else:
+        is_cyclic = any(peaks <= known for known in _CALENDAR_PEAKS)
+        is_cyclic |= len(peaks) == 1 and peaks <= _CYCLES
     return _counts_by_one(values) and not is_cyclic

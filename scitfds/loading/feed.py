@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.columns import read_columns
 from scitfds.loading.decoding import DIRECT_GROUP_BYTES, Decoder
 from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.mixture import Mixture
@@ -15,6 +14,7 @@ from scitfds.loading.options import Options
 from scitfds.loading.order import Schedule
 from scitfds.loading.request import matching
 from scitfds.loading.sampling import sampler_for
+from scitfds.loading.scanning import read_columns
 from scitfds.loading.sources import BatchSource, InMemory, Traced, Windowed
 from scitfds.loading.windows import WindowIndex
 from scitfds.storage.origins import ORIGINS

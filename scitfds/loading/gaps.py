@@ -56,7 +56,7 @@ def starts_in(series: Series, windows: Windows, marks: Mapping[str, Mark | None]
     for name, mark, breaks in episodes.shown(series, suspects):
         if len(rows := np.setdiff1d(breaks, known)):
             inside[name] = mark, rows
-        elif mark != "counter":  # which may only number the rows of each file
+        elif mark != "counter" and not episodes.is_other_id(name):  # which may be the file's own
             starts = np.union1d(starts, breaks)
     if inside:
         name, (mark, rows) = next(iter(inside.items()))

@@ -10,6 +10,8 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.decoding import Decoder
+from scitfds.loading.scanning import read_columns
+from scitfds.storage.meaning.stored import Fills
 from scitfds.storage.records import RecordSource, Selection
 from scitfds.storage.schema import Feature
 from scitfds.support.types import Json
@@ -27,6 +29,7 @@ class Series:
         files: Those and the breaks between source files, which a clock may close.
         is_whole: Every row of the dataset is here, so the first begins a series.
         settled: Features that mark only breaks that are firm, and so need not be read.
+        fills: By feature, the numbers that stand for a missing value.
     """
 
     name: str
@@ -37,6 +40,7 @@ class Series:
     metadata: Mapping[str, Json] = dataclasses.field(default_factory=dict)
     is_whole: bool = False
     settled: Sequence[str] = ()
+    fills: Mapping[str, Fills] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._columns: dict[str, np.ndarray] = {}
@@ -79,8 +83,6 @@ class Series:
         """Reads these columns in one pass."""
         wanted = [self.scalars[name] for name in dict.fromkeys(names) if name not in self._columns]
         if wanted and isinstance(self.records, Selection):
-            from scitfds.loading.columns import read_columns  # which imports this, by the mixture
-
             found = read_columns(self.records, wanted, _NO_LIMIT)
             self._columns |= {name: values.ravel() for name, values in found.items()}
         elif wanted:

@@ -13,15 +13,14 @@ from scitfds.loading.series import Series, words_of
 from scitfds.loading.windows import Windows
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.locating import INFO_FILE
+from scitfds.storage.meaning.stored import stored_fills
 from scitfds.storage.origins import read_origins
 from scitfds.storage.records import Selection
+from scitfds.storage.schema import Feature
 from scitfds.support.types import Json
 
-_TIME = re.compile(
-    r"(.*[/@])?(valid_|event_|sim_)?(t|times?|timestamps?|date(time)?s?|(time_?)?steps?|frames?)"
-    r"([_-](coord|coordinate|index|number|[mun]?s)s?)?",
-    re.IGNORECASE,
-)
+_STEP = re.compile(rf"{clocks.TIME.pattern}|(t|(time_?)?steps?|frames?)(_(index|number))?")
+_PICTURE = re.compile(r"(.*_)?(image|img|frame|picture|rgb)s?")
 _LIST = re.compile(
     r"(episode|ep|traj|trajectory)s?_(end|start|len|length)s?(_(idxs?|index|indices))?"
 )
@@ -45,7 +44,7 @@ def of(stored: StoredDataset, selection: Selection, windows: Windows) -> Series:
     sizes = [sum(split.shard_lengths) for split in stored.splits.values()]
     is_whole = sizes == [len(selection)] and len(selection.stretches) == 1
     settled = ("sequence", "step") if options.get("steps") else ()
-    known = firm, files, stored.metadata(), is_whole, settled
+    known = firm, files, stored.metadata(), is_whole, settled, stored_fills([stored])
     return Series(stored.full_name, selection, stored.features, *known)
 
 
@@ -109,7 +108,7 @@ def refuse_trajectories(stored: StoredDataset, series: Series, is_marked: bool) 
     if not options.get("converted") or {"steps", "stack", "window", "axis"} & options.keys():
         return
     short = _arrays(series.metadata)
-    times = {len(v) for k, v in short.items() if isinstance(v, list) and _TIME.fullmatch(k)}
+    times = {len(v) for k, v in short.items() if isinstance(v, list) and _is_step(k)}
     is_whole = any(f.path in (("group",), ("array",), ("file",)) for f in stored.features)
     suspects = [
         f
@@ -117,7 +116,7 @@ def refuse_trajectories(stored: StoredDataset, series: Series, is_marked: bool) 
         if f.shape not in ((), (1,))
         and (
             is_whole
-            or len(f.shape) > 1
+            or (len(f.shape) > 1 and not _is_picture(f))
             or f.shape[0] is None
             or {f.shape[0], f.shape[0] + 1} & times
         )
@@ -131,8 +130,19 @@ def refuse_trajectories(stored: StoredDataset, series: Series, is_marked: bool) 
         )
 
 
+def _is_step(name: str) -> bool:
+    return bool(_STEP.fullmatch(words_of(name)))
+
+
+def _is_picture(feature: Feature) -> bool:
+    """By its name, and with no room in its shape for a whole film."""
+    has_room = feature.shape[2:] not in ((), (1,), (3,), (4,))
+    return bool(_PICTURE.fullmatch(words_of(feature.name))) and not has_room
+
+
 def _are_steps(stored: StoredDataset, series: Series) -> bool:
-    if clocks.candidates(series) or any(map(_TIME.fullmatch, series.scalars)):
+    has_clock = any(sureness > clocks.HINTED for sureness in clocks.candidates(series).values())
+    if has_clock or any(map(_is_step, series.scalars)):
         return True
     if {"start", "end"} & {*episodes.candidates(series).values()}:
         return True

@@ -19,6 +19,7 @@ FIRST, LAST = FRAME == 0, np.roll(FRAME == 0, -1)
 HOURS = np.datetime64("2021-03-01T00", "s") + np.arange(28) * np.timedelta64(1, "h")
 MONTHS = np.arange("2019-01", "2021-06", dtype="M8[M]").astype("M8[D]")
 SKIPPING = np.delete(np.arange(29), 10)
+WEEKDAYS = pd.bdate_range("2020-01-01", periods=29)[SKIPPING]
 
 
 @pytest.fixture
@@ -97,6 +98,11 @@ def test_times_from_several_origins_must_be_unpacked(tmp_path, convert):
         ({"time": [202011, 202012, 202101, 202102, 202104, 202105]}, [4]),
         ({"from": MONTHS[SKIPPING], "to": MONTHS[SKIPPING] + 3, "made": MONTHS[[0] * 28]}, [10]),
         ({"time": np.random.default_rng(0).random(28), "t": np.arange(28) ** 2 / 7}, []),
+        ({"when": WEEKDAYS}, [10]),
+        ({"date": WEEKDAYS.strftime("%Y%m%d").astype(int)}, [10]),
+        ({"date": HOURS.astype("M8[D]"), "when": HOURS[0] + SKIPPING}, [10]),
+        ({"unix_time": 60 * SKIPPING, "run_time": np.arange(28) ** 2}, [10]),
+        ({"year": 1990 + SKIPPING, "T": 20 - np.abs(np.arange(28) - 22)}, [10]),
     ],
 )
 def test_a_table_has_its_own_clock(table, columns, expected):
@@ -143,6 +149,9 @@ def test_a_clock_that_cannot_be_followed_stops(table, columns, cause):
         ("episode_index", EPISODE),
         ("trajID", np.array(["b", "a", "c"])[EPISODE]),
         ("run", EPISODE % 2),
+        ("engine_id", EPISODE),
+        ("elapsed", FRAME / 10),
+        ("end_of_episode", LAST),
         ("frame_index", FRAME),
         ("k", FRAME + 1),
         ("episode_starts", FIRST),
@@ -169,6 +178,24 @@ def test_cycles_classes_and_measurements_are_no_episodes(table):
     assert breaks(built, within="label") == [30, 60]
 
 
+def test_episodes_of_one_length_are_no_cycle(table):
+    rows = np.arange(96)
+    built = table(a=rows % 24, weather_id=rows // 8 % 3, class_id=rows // 9, move=rows % 32)
+    with pytest.raises(ScitfdsError, match=r"at row 32.*within='move'"):
+        breaks(built)
+
+
+def test_a_stack_of_images_is_a_series_and_one_of_films_is_not(tmp_path, convert):
+    def built(*shape):
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            file.update({"frames": np.ones((9, *shape), "u1"), "n": 0.5 + np.arange(9)})
+        return convert(tmp_path / "a.h5", overwrite=True)
+
+    assert breaks(built(6, 6, 3)) == []
+    with pytest.raises(ScitfdsError, match="--steps"):
+        breaks(built(5, 6, 6))
+
+
 def test_flags_under_any_name_and_of_several_kinds(table):
     timeouts = LAST & (EPISODE == 1)
     built = table(a=FIRST, b=LAST, c=LAST & (EPISODE < 2), done=LAST & ~timeouts, timeout=timeouts)
@@ -182,11 +209,12 @@ def test_flags_under_any_name_and_of_several_kinds(table):
         breaks(built, within="e")
 
 
-def test_an_episode_a_file_needs_no_within_even_if_time_goes_on(tmp_path, convert):
-    whole = pd.DataFrame({"episode_id": EPISODE, "when": HOURS, "n": 0.5 + np.arange(28)})
-    for number, part in whole.groupby("episode_id"):
+@pytest.mark.parametrize(("name", "expected"), [("episode_id", [7, 19]), ("chunk_id", [])])
+def test_an_episode_a_file_needs_no_within_even_if_time_goes_on(tmp_path, convert, name, expected):
+    whole = pd.DataFrame({name: EPISODE, "when": HOURS, "n": 0.5 + np.arange(28)})
+    for number, part in whole.groupby(name):
         part.to_parquet(tmp_path / f"{number}.parquet", index=False)
-    assert breaks(convert(tmp_path / "*.parquet")) == [7, 19]
+    assert breaks(convert(tmp_path / "*.parquet")) == expected
 
 
 @pytest.mark.parametrize("count", [1, 2])
