@@ -116,7 +116,16 @@ def find_sources(given: Sequence[str], table: str | None = None) -> SourceFiles:
             cause = f"it is {formats[path].name}, but {paths[0]} is {format.name}"
             raise SourceError(path, cause, "Convert one kind of file at a time.")
     root = os.path.commonpath([match if match in folders else match.parent for match in matches])
+    if isinstance(format, FolderFormat):
+        # A partition that a wildcard stands for is a column, even if it has only one value.
+        spelled = os.path.commonpath([root, *map(_before_wildcards, given)])
+        root = spelled if "=" in os.path.relpath(root, spelled) else root
     return SourceFiles(format, Path(root), paths, tuple(passed_over))
+
+
+def _before_wildcards(given: str) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(given)))
+    return next(place for place in (path, *path.parents) if os.path.lexists(place))
 
 
 def _expanded(given: str) -> list[str]:

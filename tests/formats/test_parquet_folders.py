@@ -48,3 +48,11 @@ def test_a_table_with_a_log_is_refused_from_above_and_below(tmp_path, log, sourc
     (tmp_path / "train" / log).write_text("{}")
     with pytest.raises(SourceError, match=r"train: it is an? \w+ table, whose files may hold"):
         planned(tmp_path / source)
+
+
+@pytest.mark.parametrize("pattern", ["year=*/*.parquet", "**/*.parquet", "*"])
+def test_a_wildcard_keeps_a_partition_with_one_value(tmp_path, pattern):
+    folder = write(tmp_path / "k=v", "year=2020/a.parquet", "year=2020/b.parquet")
+    found = planned(folder / pattern, keep_order=True)
+    ours = {name: column(found, name) for (name,) in found.fields}
+    assert ours == pq.read_table(folder).to_pydict()
