@@ -17,5 +17,5 @@ def check_depth(path: Path, features: Iterable[KeyPath]) -> None:
             f"the feature '{joined(deepest)}' is nested {groups} deep, past the limit of "
             f"{MAX_GROUPS} that TFDS can describe"
         )
-        remedy = "Give it a shorter name with --rename, or leave it out with --skip."
+        remedy = "Move it to a group nearer the others, or leave it out with --skip."
         raise SourceError(path, cause, remedy)
