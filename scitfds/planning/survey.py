@@ -39,7 +39,7 @@ class Survey:
     def __init__(self, files: SourceFiles, choices: Choices) -> None:
         self.files, self._options = files, choices.format_options
         self.table_at = functools.cache(self._table_at)
-        self.unpacked = functools.cache(lambda fully: unpacked(self.contents, fully))
+        self.unpacked = functools.cache(lambda fully, kinds: unpacked(self.contents, fully, kinds))
 
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}

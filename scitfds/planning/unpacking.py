@@ -11,7 +11,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attributes, attribute_as_json, text
-from scitfds.formats.contents import Array, Contents, Element, along
+from scitfds.formats.contents import Array, Contents, along
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5.blocks import block_ranges
 from scitfds.planning import names
@@ -26,13 +26,17 @@ _TICKS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nano
 _FLOAT64 = np.dtype(np.float64)
 
 
-def unpacked(files: Mapping[str, Contents], fully: bool) -> tuple[dict[str, Contents], list[str]]:
+def unpacked(
+    files: Mapping[str, Contents], fully: bool, kinds: Sequence[Iterable[str]]
+) -> tuple[dict[str, Contents], list[str]]:
     """With notices of what was done. An array has one type in all files, and times one unit.
 
     `fully` is --unpack: it moves times too, and makes floats of integers that have a fill value.
+    `kinds` has the files of each kind for --beside, where one name is not one feature.
     """
     each = {name: _File(contents, fully) for name, contents in files.items()}
-    _settle_types(list(each.values()))
+    for kind in kinds or [files]:
+        _settle_types([each[name] for name in kind])
     unit = _common_unit(each.values())
     by_type = collections.defaultdict[str, dict[KeyPath, None]](dict)
     for file in each.values():
@@ -67,7 +71,7 @@ class _File:
                 counted: Attributes = {k: some[k] for k in ("units", "calendar") if k in some}
                 self._inherited.setdefault((*path[:-1], text(some.get(key))), {}).update(counted)
         for array in contents.arrays:
-            if (self.said(array) or array.path in contents.default_fills) and _is_real(array):
+            if (self.said(array) or array.path in contents.default_fills) and not array.is_text:
                 self._find_packing(array)
 
     def said(self, array: Array) -> Attributes:
@@ -82,6 +86,8 @@ class _File:
     def _find_packing(self, array: Array) -> None:
         said, default = self.said(array), self.contents.default_fills.get(array.path)
         try:
+            if not _is_real(array):
+                return _check_not_scaled(array, said)
             packing = _packing(array.elements[0].dtype, said, default)
         except InexactError as error:
             cause = f"'{joined(array.path)}' cannot be unpacked: {error}"
@@ -89,7 +95,8 @@ class _File:
             self.problems[array.path] = SourceError(self.contents.path, cause, remedy)
             return
         self.packings[array] = packing
-        if self._fully and " since " in (units := text(said.get("units")).strip()).lower():
+        units = text(said.get("units")).strip() if self._fully and array.is_numbers else ""
+        if " since " in units.lower():
             try:
                 self.clocks[array] = Clock(packing, *_origin(units, self._calendar(array)))
                 return
@@ -162,12 +169,20 @@ class _File:
 
 
 def _is_real(array: Array) -> bool:
+    """Each of its items may be several numbers, as in rows of varying length."""
     element = array.elements[0]
-    return array.is_numbers and element.dtype.kind != "c" and not element.units
+    return element.dtype.kind in "iuf" and not (element.path or element.enum or element.units)
+
+
+def _check_not_scaled(array: Array, said: Attributes) -> None:
+    for key, neutral in (("scale_factor", 1), ("add_offset", 0)):
+        if any(value != neutral for value in _numbers(said, key)):
+            raise InexactError(f"it is {array.summary}, but {key} is for plain real numbers")
 
 
 def _viewed(view: Retimed | Unpacked, dtype: np.dtype) -> Array:
-    return dataclasses.replace(view.stored, key=view, elements=(Element((), dtype),))
+    element = dataclasses.replace(view.stored.elements[0], dtype=dtype, swapped=False)
+    return dataclasses.replace(view.stored, key=view, elements=(element,))
 
 
 def _shared(pieces: Mapping[str, Attributes]) -> Attributes:
@@ -209,7 +224,7 @@ def _settle_types(files: Sequence[_File]) -> None:
 def _place(array: Array) -> Hashable:
     """Equal for one array in several files, splits or numbered groups."""
     *groups, last = names.without_marker(array.path)[1]
-    return *(re.sub("[0-9]+", "", group) for group in groups), last
+    return *(re.sub("[0-9]+", "", group) for group in groups), last, array.ndim
 
 
 def _namesake(array: Array) -> Hashable:

@@ -164,3 +164,34 @@ def test_two_spellings_of_one_clock_stay_in_the_metadata(unpack, tmp_path):
     metadata = planned(tmp_path, unpack=unpack).metadata
     assert metadata["attributes"]["t"]["calendar"] == "noleap" and "by_source" not in metadata
     assert metadata["units"]["t"].endswith("since 1970-01-01")
+
+
+@pytest.mark.parametrize("stored", ["<i2", ">i2"])
+def test_rows_of_varying_length_and_array_types_are_unpacked(stored, tmp_path, convert):
+    rows = [CODES[n, : n % 4] for n in range(40)]
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("varying", (40,), h5py.vlen_dtype("i2"))[...] = np.array(rows, object)
+        file.create_dataset("fixed", (40,), np.dtype((stored, (3,))))[...] = CODES
+        for array in file.values():
+            array.attrs.update(scale_factor=0.5, add_offset=1.0, _FillValue=CODES[1, 0])
+    truth = np.where(CODES[1, 0] == CODES, np.nan, CODES * 0.5 + 1)
+    found = convert(path)
+    found.assert_holds("fixed", truth)
+    found.assert_holds("varying", [truth[n, : n % 4] for n in range(40)])
+
+
+def test_the_packing_of_a_compound_is_not_passed_over(tmp_path):
+    table = np.ones(40, [("id", "i4"), ("level", "i2")])
+    path = write(tmp_path / "a.h5", {"t": table}, {"t": {"scale_factor": 0.5}})
+    with pytest.raises(SourceError, match=r"'t' cannot be unpacked: it is .* compound .* --raw"):
+        planned(path)
+    assert column(planned(path, raw=True), "level") == [1] * 40
+
+
+def test_labels_keep_their_type_beside_a_packed_namesake(tmp_path):
+    said, labels = {"scale_factor": 0.5}, np.arange(40) + 2**60
+    write(tmp_path / "in" / "x.h5", {"data": CODES[:, 0]}, {"data": said})
+    write(tmp_path / "in" / "y.h5", {"data": labels})
+    assert column(planned(tmp_path / "in", beside=True), "y") == labels.tolist()
+    path = write(tmp_path / "a.h5", {"g1/v": CODES, "g2/v": labels, "x": CODES}, {"g1/v": said})
+    assert column(planned(path), "g2/v") == labels.tolist()

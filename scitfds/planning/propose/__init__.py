@@ -36,7 +36,10 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
         if given and other.name not in in_use:
             flag = next(iter(given))
             raise UsageError(f"--{flag} is for {other.name} files, not {format.name}. Drop it.")
-    every, notices = (survey.contents, []) if choices.raw else survey.unpacked(choices.unpack)
+    kinds = tuple(map(tuple, beside.kinds_in(survey).values())) if choices.beside else ()
+    every, notices = survey.contents, list[str]()
+    if not choices.raw:
+        every, notices = survey.unpacked(choices.unpack, kinds)
     if not (choices.beside or choices.per or choices.row_options):
         beside.check_not_labels(survey)
     held = beside.merged(proposal, survey, every) if choices.beside else {}

@@ -89,12 +89,21 @@ class Unpacked(View):
 
     def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
         stored = np.asarray(reader.read(self.stored, *ranges)[0])
-        packing, dtype = self.packing, array.elements[0].dtype
+        dtype = array.elements[0].dtype
+        if not stored.dtype.hasobject:
+            return [self._physical(reader, stored, dtype)]
+        sequences = np.empty(stored.shape, object)
+        for place, sequence in np.ndenumerate(stored):
+            sequences[place] = self._physical(reader, sequence, dtype)
+        return [sequences]
+
+    def _physical(self, reader: ViewReader, stored: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        packing = self.packing
         # Most floats that may hold a fill value hold none.
         if dtype == stored.dtype and not (packing.is_scaled or packing.missing(stored).any()):
-            return [stored]
+            return stored
         try:
-            return [cast_exactly(packing.unpack(stored), dtype)]
+            return cast_exactly(packing.unpack(stored), dtype)
         except InexactError as error:
             cause = f"'{joined(self.stored.path)}' cannot be unpacked without loss ({error})"
             raise SourceError(
