@@ -8,7 +8,6 @@ from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.request import matching
 from scitfds.loading.scanning import check_size, read_columns
-from scitfds.loading.scanning import thinned as thinned
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.slices import SplitSpec

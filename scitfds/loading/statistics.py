@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.columns import thinned
 from scitfds.loading.decoding import Decoder
 from scitfds.loading.finishing import Finisher
 from scitfds.loading.mixture import Folders, Mixture, Names
@@ -17,6 +16,7 @@ from scitfds.loading.options import Options, Transforms
 from scitfds.loading.order import Draw
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.request import Nest, Request, leaves_in
+from scitfds.loading.scanning import thinned
 from scitfds.loading.streaming import Streamer, is_streamed
 from scitfds.storage.dataset import Piece, StoredDataset
 from scitfds.storage.kept import Kept

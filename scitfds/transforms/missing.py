@@ -41,6 +41,7 @@ class Masked(Transform):
 
     transform: Transform
     fills: tuple[float, ...]
+    feature: str = ""  # whose they are, if not the transform's own
 
     @property
     def checks_shape(self) -> bool:  # type: ignore[override]
@@ -55,8 +56,9 @@ class Masked(Transform):
         return self.transform.fingerprint and f"{self.transform.fingerprint} without {self.fills}"
 
     def apply(self, batch: Columns, context: Context) -> Columns:
-        values = ragged.mapped(lambda some: masked(some, self.fills), batch[context.name])
-        return self.transform.apply({**batch, context.name: values}, context)
+        name = self.feature or context.name
+        values = ragged.mapped(lambda some: masked(some, self.fills), batch[name])
+        return self.transform.apply({**batch, name: values}, context)
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if has_table(feature):

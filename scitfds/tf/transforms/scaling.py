@@ -54,12 +54,13 @@ def _standardize(transform: Standardize, batch: Columns, context: Context) -> Co
 
 @apply.register
 def _masked(transform: Masked, batch: Columns, context: Context) -> Columns:
-    stored = type_of(batch[context.name])[0]
+    name = transform.feature or context.name
+    stored = type_of(batch[name])[0]
     if stored.kind not in "biuf":
         return apply(transform.transform, batch, context)
     if stored.kind == "b" or (stored.kind != "f" and min(transform.fills) < np.iinfo(stored).min):
         raise UsageError(
-            f"'{context.name}' is optional, and TFDS gives an absent {stored} as a number that may "
+            f"'{name}' is optional, and TFDS gives an absent {stored} as a number that may "
             "be a real one too. Scale it in scitfds.batches, which can tell them apart."
         )
     working = np.result_type(stored, np.float32)
@@ -72,5 +73,5 @@ def _masked(transform: Masked, batch: Columns, context: Context) -> Columns:
                 known &= floats != fill
         return tf.where(known, floats, working.type(np.nan))
 
-    values = tf.ragged.map_flat_values(masked, batch[context.name])
-    return apply(transform.transform, {**batch, context.name: values}, context)
+    values = tf.ragged.map_flat_values(masked, batch[name])
+    return apply(transform.transform, {**batch, name: values}, context)
