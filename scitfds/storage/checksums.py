@@ -76,7 +76,7 @@ class Checksums:
     """
 
     def __init__(self, path: Location, shards: Sequence[Shard]) -> None:
-        """`shards` are all that the file is for."""
+        """`shards` are all that the file is for. One whose `xxh128` is empty may have any."""
         self.path, self.shards = path, shards
         size = len(_MAGIC) + _ENTRY.itemsize * len(shards)
         self.sums = _head(path, size + _DIGEST_BYTES + 4 * sum(s.num_examples for s in shards))
@@ -84,7 +84,8 @@ class Checksums:
         if self.sums[size:][:_DIGEST_BYTES].tobytes() != xxhash.xxh3_64_digest(header):
             raise self.refusal()
         self.entries = [Entry(*e) for e in np.frombuffer(header[len(_MAGIC) :], _ENTRY).tolist()]
-        if [entry.xxh128.hex() for entry in self.entries] != [shard.xxh128 for shard in shards]:
+        pairs = zip(self.entries, shards, strict=True)
+        if any(shard.xxh128 not in ("", entry.xxh128.hex()) for entry, shard in pairs):
             raise self.refusal()
         sizes = [
             *map(Entry.record_bytes, self.entries, shards),
@@ -127,6 +128,10 @@ class Checksums:
         for first in range(0, len(offsets) - 1, PIECE_BYTES):
             digest.update(np.diff(offsets[first : first + PIECE_BYTES + 1]).data)
         return not entry.group or digest.intdigest() == entry.sizes_digest
+
+
+def checksums_file(split: str) -> str:
+    return f"scitfds_checksums-{split}.bin"
 
 
 def open_binary(path: Location) -> IO[bytes]:
@@ -191,5 +196,5 @@ def join_checksums(
         for shard in range(len(shards))
         for piece in sums.section(shard, of_blocks)
     )
-    write_sums(folder / (name := f"scitfds_checksums-{split}.bin"), entries, pieces)
+    write_sums(folder / (name := checksums_file(split)), entries, pieces)
     return name

@@ -230,7 +230,7 @@ class StoredDataset:
             if self.manifest is not None:
                 shards = zip(split.paths, self.manifest.splits[name].shards, strict=True)
                 wanted = {path: shard.size for path, shard in shards if path in touched}
-                for path, size in zip(wanted, _sizes([*map(self.file, wanted)]), strict=True):
+                for path, size in zip(wanted, sizes_of([*map(self.file, wanted)]), strict=True):
                     check_count(path, size, wanted[path], "bytes")
             elif touched.intersection(split.paths):
                 self._check_by_total(split, touched)
@@ -240,7 +240,7 @@ class StoredDataset:
         totals = (split.num_bytes, split.num_bytes + FRAME_BYTES * sum(split.shard_lengths))
         counts = zip(split.paths, split.shard_lengths, strict=True)
         needed = {path: count for path, count in counts if path in touched}
-        if sum(_sizes([*map(self.file, needed)])) not in totals and not self.is_remote:
+        if sum(sizes_of([*map(self.file, needed)])) not in totals and not self.is_remote:
             for path, expected in needed.items():
                 check_count(path, sum(1 for _ in record_lengths(path)), expected, "records")
 
@@ -298,7 +298,7 @@ def check_count(path: str, found: int, expected: int, unit: str) -> None:
         raise DatasetError(path, cause, MIXED)
 
 
-def _sizes(files: Sequence[Location]) -> list[int]:
+def sizes_of(files: Sequence[Location]) -> list[int]:
     def size(file: Location) -> int:
         try:
             stat = file.stat()

@@ -1,6 +1,6 @@
 """The records of a stored split, and the stores that their bytes come through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,9 +9,10 @@ import xxhash
 from scitfds.errors import UsageError
 from scitfds.storage import shelves
 from scitfds.storage.caching import CachedStore
-from scitfds.storage.checksums import read_checksums
-from scitfds.storage.dataset import StoredDataset, check_count
+from scitfds.storage.checksums import Checksums, checksums_file, read_checksums
+from scitfds.storage.dataset import StoredDataset, check_count, sizes_of
 from scitfds.storage.indexing import RecordIndex
+from scitfds.storage.manifest import Shard, Split
 from scitfds.storage.offsets import expect_offsets, read_offsets
 from scitfds.storage.proving import HASHED_BYTES, check_unsummed
 from scitfds.storage.records import Selection, Stretch
@@ -74,7 +75,7 @@ def _index(stored: StoredDataset, name: str, touched: set[str]) -> RecordIndex:
     if stored.manifest is None:
         if stored.is_remote:
             stored.check_sizes(own)
-        return _scanned_index(stored, counts, own)
+        return _tied(_scanned_index(stored, counts, own), _unlisted_checksums(stored, name), counts)
     split = stored.manifest.splits[name]
     expect_offsets(stored.location, split)
     if stored.is_remote:
@@ -90,8 +91,24 @@ def _index(stored: StoredDataset, name: str, touched: set[str]) -> RecordIndex:
         index = _scanned_index(stored, counts, own)
     else:
         index = RecordIndex(_store(stored, list(counts)), list(counts.values()), offsets)
+    return _tied(index, checksums, counts)
+
+
+def _unlisted_checksums(stored: StoredDataset, name: str) -> Checksums | None:
+    """They show that the shards are of one build even while an upload lacks its manifest."""
+    if not (stored.location / (file := checksums_file(name))).exists():
+        return None
+    split = stored.splits[name]
+    each = zip(
+        split.paths, split.shard_lengths, sizes_of([*map(stored.file, split.paths)]), strict=True
+    )
+    shards = [Shard(*one, xxh128="") for one in each]
+    return read_checksums(stored.location, Split(shards, split.num_bytes, checksums=file))
+
+
+def _tied(index: RecordIndex, checksums: Checksums | None, paths: Iterable[str]) -> RecordIndex:
     if checksums:
-        numbers = {path: number for number, path in enumerate(counts)}
+        numbers = {path: number for number, path in enumerate(paths)}
         index.tie(checksums, [numbers[path] for path in index.store.paths])
     return index
 

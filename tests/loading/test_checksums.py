@@ -221,6 +221,16 @@ def test_every_reader_works_without_our_files(pairs, kind, gone, tmp_path):
         assert are_of(read(folder), values(kind, 0))
 
 
+@pytest.mark.parametrize("kind", ["tiny", "parted"])
+def test_an_upload_that_lacks_its_manifest_is_still_one_build(pairs, kind, tmp_path):
+    folder = copy_of(pairs[kind][0], tmp_path / "data")
+    (folder / "scitfds_manifest.json").unlink()
+    shutil.copy(shard := shards_in(pairs[kind][1])[1], folder)
+    for read in READERS.values():
+        with pytest.raises(ScitfdsError, match=f"{shard.name}.*another build"):
+            read(folder)
+
+
 def test_too_much_to_hash_waits_for_its_checksums(pairs, tmp_path, monkeypatch):
     monkeypatch.setattr(proving, "_MOST_HASHED_BYTES", 1000)
     ((folder := copy_of(pairs["long"][0], tmp_path / "data")) / SUMS).unlink()
