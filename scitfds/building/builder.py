@@ -24,6 +24,7 @@ from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.manifest import REBUILD
+from scitfds.support.arguments import switch
 from scitfds.support.types import Json, PathLike
 from scitfds.tf import registry, tfds_private
 
@@ -180,6 +181,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
             plain: Use TFDS's own single-threaded flow.
             append: Build only the sources that are new, into the next minor version.
         """
+        append, plain = switch("append", append), None if plain is None else switch("plain", plain)
         config = download_config or tfds.download.DownloadConfig()
         if config.download_mode == tfds.GenerateMode.UPDATE_DATASET_INFO:
             super().download_and_prepare(download_config=config)

@@ -202,3 +202,10 @@ def test_a_jobs_name_takes_any_number_of_sets_in_any_order():
     assert list(one) != list(other)
     assert parallel._digest([one] * 99) == parallel._digest([other] * 99)
     assert parallel._digest(one) != parallel._digest(frozenset([0, 9]))
+
+
+@pytest.mark.parametrize("name", ["append", "plain"])
+def test_a_word_is_not_taken_for_true(tmp_path, name):
+    builder, source = builders.Series(data_dir=tmp_path), builders.write_series(tmp_path / "in")
+    with pytest.raises(ScitfdsError, match=f"{name} must be True or False"):
+        prepare(builder, source, **{name: "False"})
