@@ -66,7 +66,7 @@ class Request:
         # features were given it together, or if it is noise.
         self._draws: dict[tuple[KeyPath, int], int] = {}
         self.chains = {
-            path: masking(chain, functools.partial(fills, nests.joined(path)))
+            path: self._masking(nests.joined(path), chain, fills)
             for path, chain in self._chains().items()
         }
         self._noises = self._own_noises()
@@ -107,6 +107,14 @@ class Request:
                 for place in range(len(chain) if isinstance(name, tuple) else 0):
                     self._draws[path, before + place] = entry * _MOST_PLACES + place
         return {path: chain for path, chain in chains.items() if chain}
+
+    def _masking(self, name: str, chain: Sequence[Transform], fills: FillsOf) -> list[Transform]:
+        found = masking(chain, functools.partial(fills, name))
+        for place, transform in enumerate(chain):
+            for other in transform.companions(name, [*map(nests.joined, self.wanted)]):
+                if some := fills(other):
+                    found[place] = Masked(found[place], some, other)
+        return found
 
     def _own_noises(self) -> dict[tuple[KeyPath, int], int]:
         """The first at each place keeps that place's numbers, as it does when it is alone."""

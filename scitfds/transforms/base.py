@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import importlib
 import inspect
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -86,6 +86,10 @@ class Transform(abc.ABC):
     @abc.abstractmethod
     def apply(self, batch: Columns, context: Context) -> Columns:
         """Returns the features it changes. It leaves `batch` as it is."""
+
+    def companions(self, name: str, loaded: Collection[str]) -> list[str]:
+        """The other features on whose values it does arithmetic, when it is given for `name`."""
+        return []
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         """The table that fuses this transform into the read, if there is one."""

@@ -99,6 +99,9 @@ class RotatePoints(Transform):
             raise UsageError(f"The transform of '{cloud}' needs '{normals}'. Add it to features.")
         return [(cloud, self.columns), (normals, (0, 1, 2))]
 
+    def companions(self, name: str, loaded: Collection[str]) -> list[str]:
+        return [other for other, _ in self.targets(name, loaded) if other != name]
+
     def matrices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A turn is the first, plus its cosine times the second and its sine times the third."""
         upright = np.eye(3)[_AXES.index(self.axis)]

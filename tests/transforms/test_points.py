@@ -7,6 +7,7 @@ from scitfds.errors import UsageError
 from scitfds.tf.transforms import Context, apply, seeds_from
 from scitfds.transforms import JitterPoints, RotatePoints, SubsamplePoints
 from tests.formats.tfrecord.writing import write
+from tests.planning import helpers
 
 CLOUDS = np.random.default_rng(0).normal(size=(6, 50, 9)).astype(np.float32)
 
@@ -125,3 +126,16 @@ def test_a_chain_in_both_engines_with_an_empty_batch(tmp_path, sizes):
 def test_mistakes(mistake, words):
     with pytest.raises(UsageError, match=words):
         mistake()
+
+
+@pytest.mark.parametrize("read", [scitfds.batches, scitfds.load])
+def test_a_stored_fill_value_in_the_normals_is_not_turned(tmp_path, read):
+    normals = np.ones((4, 5, 3), "f4")
+    normals[:, 2] = -9999
+    arrays = {"points": np.ones_like(normals), "normals": normals}
+    said = {"normals": {"_FillValue": np.float32(-9999)}}
+    source = helpers.write(tmp_path / "a.h5", arrays, said)
+    built = scitfds.convert(source, name="clouds", data_dir=tmp_path, raw=True)
+    (batch,) = read(built, batch_size=4, transforms={"points": RotatePoints("z")})
+    expected = np.where(normals < 0, np.nan, batch["points"])
+    np.testing.assert_allclose(batch["normals"], expected, rtol=1e-6)
