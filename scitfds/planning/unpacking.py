@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import json
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -223,8 +224,13 @@ def _settle_types(files: Sequence[_File]) -> None:
 
 def _place(array: Array) -> Hashable:
     """Equal for one array in several files, splits or numbered groups."""
-    *groups, last = names.without_marker(array.path)[1]
-    return *(re.sub("[0-9]+", "", group) for group in groups), last, array.ndim
+    return _unnumbered(array.path), array.ndim
+
+
+@functools.lru_cache(maxsize=1024)
+def _unnumbered(path: KeyPath) -> KeyPath:
+    *groups, last = names.without_marker(path)[1]
+    return *(re.sub("[0-9]+", "", group) for group in groups), last
 
 
 def _namesake(array: Array) -> Hashable:
@@ -233,7 +239,9 @@ def _namesake(array: Array) -> Hashable:
 
 def _numbers(said: Attributes, key: str) -> list[np.generic]:
     """Those of an attribute, which may be spelled as text."""
-    values = np.ravel(said.get(key, []))  # type: ignore[arg-type]
+    if key not in said:
+        return []
+    values = np.ravel(said[key])  # type: ignore[arg-type]
     if values.dtype.kind in "iuf":
         return list(values)
     try:

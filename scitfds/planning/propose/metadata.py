@@ -82,6 +82,12 @@ class ShortArrays:
                 self._values.update({array: self._read(reader, array) for array in new})
         return {a.name: self._values[a] for a in arrays if self._values[a] is not None}
 
+    def numbers(self, array: Array) -> np.ndarray | None:
+        """Those of an array of real numbers that has been read, which saves opening its file."""
+        known, dtype = self._values.get(array), array.elements[0].dtype
+        is_plain = array.is_numbers and dtype.kind != "c"
+        return np.array(known, dtype) if is_plain and known is not None else None
+
     def _read(self, reader: ArrayReader, array: Array) -> Json:
         if array.size > min(_MAX_VALUES, self._room) or array.nbytes > _MAX_BYTES:
             reason = f"{array.summary} is no part of an example, and {TOO_LARGE}"

@@ -88,7 +88,7 @@ class Proposal:
 
     def surroundings(self, contents: Contents) -> Surroundings:
         if contents.path not in self._surroundings:
-            self._surroundings[contents.path] = Surroundings(contents)
+            self._surroundings[contents.path] = Surroundings(contents, self.short_arrays)
         return self._surroundings[contents.path]
 
     def describe(

@@ -7,7 +7,13 @@ import numpy as np
 
 from scitfds.formats.attributes import as_json, attribute_as_json, text
 from scitfds.formats.contents import Array, Contents
-from scitfds.planning.propose.metadata import Metadata, Section, is_called_a_list, other_attributes
+from scitfds.planning.propose.metadata import (
+    Metadata,
+    Section,
+    ShortArrays,
+    is_called_a_list,
+    other_attributes,
+)
 from scitfds.planning.read.arrays import Feature
 from scitfds.storage.meaning import coordinates
 from scitfds.storage.meaning.description import ROOT, gives_meaning
@@ -20,7 +26,8 @@ _ODIM_DESCRIPTION = "what"
 class Surroundings:
     """Of one file."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents, short_arrays: ShortArrays) -> None:
+        self._short_arrays = short_arrays
         self._contents, self._summaries = contents, dict[Array, tuple[Section, bool]]()
         self._subgroups: dict[KeyPath, Section] = collections.defaultdict(dict)
         for path, some in other_attributes(contents).items():
@@ -74,8 +81,10 @@ class Surroundings:
     def _summary(self, vector: Array) -> tuple[Section, bool]:
         """With whether it looks like a coordinate."""
         if vector not in self._summaries:
-            with self._contents.open() as reader:
-                values = np.ravel(reader.read(vector)[0])
+            if (values := self._short_arrays.numbers(vector)) is None:
+                with self._contents.open() as reader:
+                    (values,) = reader.read(vector)
+            values = np.ravel(values)
             values = np.array(as_json(values), object) if vector.is_text else values
             said = self._contents.attributes.get(vector.path, {})
             self._summaries[vector] = (
