@@ -80,6 +80,8 @@ class Candidate:
         offered = [self.main, *map(largest, ranked)][:_MOST_LENGTHS_OFFERED]
         lengths = ", ".join(f"{array.length:,} in '{joined(array.name)}'" for array in offered)
         cause = f"its arrays have different numbers of rows ({lengths})"
+        if len({array.length for array in offered}) == 1:
+            cause = f"its arrays lie along different axes, which are as long by chance ({lengths})"
         if len(offered) == 1 and competing:
             cause = f"it also holds {names.listed(array.name for array in competing)}"
         if indexed:
