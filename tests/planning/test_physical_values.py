@@ -195,3 +195,18 @@ def test_labels_keep_their_type_beside_a_packed_namesake(tmp_path):
     assert column(planned(tmp_path / "in", beside=True), "y") == labels.tolist()
     path = write(tmp_path / "a.h5", {"g1/v": CODES, "g2/v": labels, "x": CODES}, {"g1/v": said})
     assert column(planned(path), "g2/v") == labels.tolist()
+
+
+def test_a_file_is_appended_whole_in_another_spelling_of_its_calendar(tmp_path, convert, cli):
+    def add(name, calendar, units):
+        said = {"t": {"calendar": calendar, "units": units}}
+        write(tmp_path / "in" / name, {"x": CODES, "t": np.arange(40)}, said)
+
+    add("1.h5", "noleap", "days since 2000-01-01")
+    convert(tmp_path / "in", name="days", per="file")
+    add("2.h5", "365_day", "days since 2000-1-1 00:00")
+    grown = convert(tmp_path / "in", name="days", per="file", append=True)
+    assert grown.counts == {"train": 2} and grown.names == {"x", "t", "file"}
+    assert (
+        "every value" in cli("verify", grown.builder.data_dir, "--manual_dir", tmp_path / "in").out
+    )

@@ -35,6 +35,7 @@ from scitfds.planning.read.arrays import (
 )
 from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.sequences import StepsTable
+from scitfds.storage.meaning.comparison import spelling_of
 from scitfds.storage.meaning.description import ROOT, meanings_in
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json, Shape
@@ -190,7 +191,10 @@ def _sort_attributes(
         plain = [*map(attribute_as_json, values)]
         feature = renamed.get(owner, owner) or ("",)
         feature = (*feature[:-1], f"{feature[-1]}@{name}")
-        if len(set(map(json.dumps, plain))) == 1 and joined(feature) not in stored:
+        # An append can add no feature, and another spelling needs none.
+        said = {json.dumps(value): value for value in plain}
+        is_constant = len({spelling_of(name, v) for v in said.values()} if stored else said) == 1
+        if is_constant and joined(feature) not in stored:
             constant.setdefault(owner, {})[name] = values[0]
         elif as_feature := _as_feature(values):
             varying[feature] = as_feature
