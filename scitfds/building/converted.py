@@ -31,6 +31,7 @@ from scitfds.planning.read.parts import kept_rows, read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console, nests
+from scitfds.support.arguments import switch
 from scitfds.support.types import Json, PathLike
 from scitfds.tf.leaves import leaves_of
 
@@ -233,6 +234,7 @@ def convert(
         **options: The flags of `scitfds convert`, such as `label="y"`, `per="file"` or
             `splits={"train": 0.8, "test": 0.2}`. docs/converting.md lists them.
     """
+    overwrite = switch("overwrite", overwrite)
     given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
     request = plan_file.request([os.fspath(path) for path in given], name, options, plan)
     name, files = check_name(request.name), find_sources(request.sources, request.choices.table)

@@ -44,6 +44,7 @@ def test_every_switch_and_count_of_a_loader(data_dir, function):
         (scitfds.load_records, {"pattern": "none", "batch_size": 1, "scan_all": "no"}),
         (scitfds.load, {"name": "made", "batch_size": 1, "data_dir": 7}),
         (scitfds.as_numpy, {"dataset": "made"}),
+        (scitfds.convert, {"source": "none", "overwrite": "False"}),
     ],
 )
 def test_the_arguments_of_the_rest(make, options):
