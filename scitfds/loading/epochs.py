@@ -67,7 +67,6 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         options = self.feed.options
         options.share.confirm(options.rank, options.world_size)
-        check_own_share(options, is_copy=self._made_in != os.getpid())
         self._catch_up()
         if not this_worker():
             self._progress.write(0, 0)
@@ -117,6 +116,8 @@ class Batches:
         is_in_worker = this_worker() is not None
         while step < stop:
             planned_for, owner = self._batch_bytes, os.getpid()
+            # Here, since a worker may inherit a loop that has begun.
+            check_own_share(self.feed.options, is_copy=self._made_in != owner)
             with contextlib.closing(self._start(step, stop)) as results:
                 for batches in results:
                     batches.reverse()

@@ -110,7 +110,7 @@ def run(batches, workers, context="fork", epochs=1, **options):
         return str(error)
 
 if __name__ == "__main__":
-    refused = [run(made, 2) for made in (make(), make, make(rank=1, world_size=2))]
+    refused = [run(made, 2) for made in (make(), make, make(rank=1, world_size=2), iter(make()))]
     one = make()
     alone = run(one, 1) + run(one, 1, "spawn") + run(one, 1, epochs=2, persistent_workers=True)
     print(json.dumps([refused, run(own_share, 2), alone, one.state_dict()["step"]]))
