@@ -51,7 +51,8 @@ def candidates(series: Series) -> dict[str, Mark]:
         feature
         for name, feature in scalars.items()
         if feature.dtype.kind in "iu"
-        and not (name in found or feature.num_classes or _CYCLE_OR_CLASS.search(words_of(name)))
+        and (name not in found or is_other_id(name))
+        and not (feature.num_classes or _CYCLE_OR_CLASS.search(words_of(name)))
     ]
     rows = min(_HEAD_ROWS, max(4, _HEAD_BYTES // max(1, series.records.record_bytes)))
     head = series.read(others, range(min(rows, len(series.records)))) if others else {}
@@ -99,7 +100,7 @@ def _breaks(values: np.ndarray, mark: Mark) -> np.ndarray:
 
 
 def _mark_of(series: Series, name: str, values: np.ndarray) -> Mark:
-    named = _by_name(name)
+    named = None if is_other_id(name) else _by_name(name)
     if values.dtype.hasobject or named == "id":
         return "id"
     if not _are_flags(values):

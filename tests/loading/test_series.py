@@ -154,6 +154,7 @@ def test_a_clock_that_cannot_be_followed_stops(table, columns, cause):
         ("end_of_episode", LAST),
         ("frame_index", FRAME),
         ("k", FRAME + 1),
+        ("sample_id", FRAME),
         ("episode_starts", FIRST),
         ("next.done", LAST),
         ("terminals", np.float32(LAST)),
