@@ -6,7 +6,7 @@ import fcntl
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import xxhash
@@ -25,6 +25,8 @@ _HELD, _MISSING = b"\1", b"\0"
 class CachedStore:
     """A piece's flag is set after its bytes are written. Readers' checks find any damage."""
 
+    is_local = False
+
     def __init__(self, inner: ByteStore, sizes: Sequence[int], shelf: Shelf) -> None:
         self.inner, self.paths, self.identity = inner, inner.paths, inner.identity
         self._shelf, self._sizes, self._room = shelf, sizes, np.array(shelf.room)
@@ -42,6 +44,10 @@ class CachedStore:
     @property
     def holds_all(self) -> bool:
         return bool((self._room == self._sizes).all())
+
+    @property
+    def costs_requests(self) -> bool:
+        return not self.holds_all and self.inner.costs_requests
 
     def read(self, file: int, start: int, stop: int) -> memoryview:
         return read_by_filling(self, file, start, stop)
@@ -193,21 +199,3 @@ class CachedStore:
             self._room[:], self._is_whole = 0, False
             folder = os.path.dirname(self._shelf.paths[0])
             warn(f"The cache in {folder} cannot be used ({cause}). Reading on without it.")
-
-
-def read_again(
-    store: ByteStore,
-    faults: np.ndarray,
-    extent: Callable[[np.ndarray], Ranges],
-    read: Callable[[ByteStore, np.ndarray], np.ndarray],
-) -> None:
-    """A fault in a copy is none of the dataset's: it is fetched anew, or else passed by.
-
-    Both functions take a mask of what is at fault. They give its ranges, and its new faults.
-    """
-    while isinstance(store, CachedStore) and faults.any():
-        store.mend(extent(faults != 0))
-        for source in (store, store.inner):
-            if (bad := faults != 0).any():
-                faults[bad] = read(source, bad)
-        store = store.inner

@@ -8,9 +8,8 @@ import numpy as np
 
 from scitfds.errors import DatasetError
 from scitfds.storage.blocks import Blocks
-from scitfds.storage.caching import read_again
 from scitfds.storage.checksums import Checksums
-from scitfds.storage.stores import ByteStore, LocalStore, Ranges, cannot_open
+from scitfds.storage.stores import ByteStore, LocalStore, Ranges, cannot_open, read_again
 from scitfds.storage.tfrecord import frame_kernels, sum_kernels
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, damaged
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from scitfds.storage.blocks import Blocks
-from scitfds.storage.caching import read_again
 from scitfds.storage.indexing import RecordIndex
 from scitfds.storage.records import Records, Scratch, Selection, fresh
-from scitfds.storage.stores import ByteStore, Ranges
+from scitfds.storage.stores import ByteStore, Ranges, read_again
 from scitfds.storage.tfrecord import sum_kernels
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
 

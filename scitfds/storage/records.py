@@ -6,9 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from scitfds.storage.caching import CachedStore
 from scitfds.storage.indexing import DirectReader, RecordIndex
-from scitfds.storage.remote_store import RemoteStore
 from scitfds.storage.stores import ByteStore, Ranges
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, damaged
 
@@ -99,9 +97,14 @@ class Selection:
         return {stretch.index.store for stretch in self.stretches}
 
     @property
+    def is_local(self) -> bool:
+        """Whether all records are in plain files on this machine, and none in a cache."""
+        return all(store.is_local for store in self.stores)
+
+    @property
     def costs_requests(self) -> bool:
         """Whether some records come from a server each time that they are read."""
-        return any(map(_asks_a_server, self.stores))
+        return any(store.costs_requests for store in self.stores)
 
     @property
     def reads_directly(self) -> bool:
@@ -140,9 +143,3 @@ class Selection:
             records.starts[slots] = frames.places + HEADER_BYTES
             records.lengths[slots] = frames.sizes - FRAME_BYTES
         return records
-
-
-def _asks_a_server(store: ByteStore) -> bool:
-    if isinstance(store, CachedStore):
-        return not store.holds_all and _asks_a_server(store.inner)
-    return isinstance(store, RemoteStore)

@@ -23,6 +23,8 @@ class _Run(NamedTuple):
 
 
 class RemoteStore:
+    is_local, costs_requests, inner = False, True, None
+
     def __init__(self, files: Sequence[RemotePath]) -> None:
         self._files = files
         self.paths: Sequence[str] = list(map(str, files))
@@ -54,6 +56,9 @@ class RemoteStore:
         return True  # there is nowhere to put what comes early
 
     def expect(self, ranges: Ranges) -> None:
+        pass
+
+    def mend(self, ranges: Ranges) -> None:
         pass
 
 

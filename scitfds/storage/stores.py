@@ -43,6 +43,18 @@ class ByteStore(Protocol):
 
     paths: Sequence[str]
 
+    @property
+    def is_local(self) -> bool:
+        """Whether they are plain files on this machine, and not copies in a cache."""
+
+    @property
+    def costs_requests(self) -> bool:
+        """Whether some bytes come from a server each time that they are read."""
+
+    @property
+    def inner(self) -> "ByteStore | None":
+        """The store that it keeps copies of, if it is a cache."""
+
     def identity(self, file: int) -> Identity: ...
 
     def fill(self, ranges: Ranges, buffer: np.ndarray, faults: np.ndarray) -> None:
@@ -60,11 +72,32 @@ class ByteStore(Protocol):
     def expect(self, ranges: Ranges) -> None:
         """Begins to fetch what will soon be read."""
 
+    def mend(self, ranges: Ranges) -> None:
+        """Forgets any copies of ranges that are damaged."""
+
 
 def read_by_filling(store: ByteStore, file: int, start: int, stop: int) -> memoryview:
     buffer = np.zeros(stop - start, np.uint8)
     store.fill(Ranges(*np.array([[file], [start], [stop - start], [0]])), buffer, np.zeros(1, int))
     return buffer.data
+
+
+def read_again(
+    store: ByteStore,
+    faults: np.ndarray,
+    extent: Callable[[np.ndarray], Ranges],
+    read: Callable[[ByteStore, np.ndarray], np.ndarray],
+) -> None:
+    """A fault in a copy is none of the dataset's: it is fetched anew, or else passed by.
+
+    Both functions take a mask of what is at fault. They give its ranges, and its new faults.
+    """
+    while store.inner and faults.any():
+        store.mend(extent(faults != 0))
+        for source in (store, store.inner):
+            if (bad := faults != 0).any():
+                faults[bad] = read(source, bad)
+        store = store.inner
 
 
 _held: set[int] = set()  # by all stores of this process
@@ -107,6 +140,8 @@ class LocalStore:
     There is no lock here, which keeps it safe to fork.
     """
 
+    is_local, costs_requests, inner = True, False, None
+
     def __init__(self, paths: Sequence[str], are_fixed: bool = True) -> None:
         self.paths, self._are_fixed = paths, are_fixed
         self._identities = [_identity(path) for path in paths]
@@ -142,6 +177,9 @@ class LocalStore:
 
     def expect(self, ranges: Ranges) -> None:
         self._warmer.start(*ranges[:3])
+
+    def mend(self, ranges: Ranges) -> None:
+        pass
 
     def with_descriptors(self, files: np.ndarray, read: Callable[[np.ndarray], None]) -> None:
         """Calls `read` until each of `files` has had its descriptor. The others are -1."""

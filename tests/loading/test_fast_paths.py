@@ -101,6 +101,8 @@ def test_large_arrays_go_straight_into_the_batch(large, monkeypatch, dtype):
 class MemoryStore:
     """A `ByteStore` that has no files to read directly."""
 
+    is_local, costs_requests, inner = False, False, None
+
     def __init__(self, paths):
         self.paths, self._contents = paths, [np.fromfile(path, "u1") for path in paths]
 
