@@ -9,9 +9,9 @@ from .errors import ScitfdsWarning as ScitfdsWarning
 from .formats.parts import Part as Part
 from .loading.api import batches as batches
 from .loading.columns import columns as columns
+from .loading.order.windows import Windows as Windows
 from .loading.random_access import data_source as data_source
 from .loading.statistics import statistics as statistics
-from .loading.windows import Windows as Windows
 from .tf.api import load as load
 from .tf.constant import null_dataset as null_dataset
 from .tf.foreign import load_records as load_records

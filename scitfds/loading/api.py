@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy.typing as npt
 
 from scitfds.loading.epochs import Batches
-from scitfds.loading.finishing import BatchFunction
-from scitfds.loading.mixture import Folders, Names
+from scitfds.loading.finishing.finisher import BatchFunction
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
-from scitfds.loading.ranks import Rank
-from scitfds.loading.windows import Windows
+from scitfds.loading.order.ranks import Rank
+from scitfds.loading.order.windows import Windows
+from scitfds.loading.splits.mixture import Folders, Names
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.types import PathLike

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scitfds.loading.mixture import Folders, Mixture, Names
+from scitfds.loading.finishing.request import matching
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
-from scitfds.loading.request import matching
-from scitfds.loading.scanning import check_size, read_columns
+from scitfds.loading.sources.scanning import check_size, read_columns
+from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.slices import SplitSpec

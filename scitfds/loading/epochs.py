@@ -9,13 +9,13 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.feed import Feed
-from scitfds.loading.finishing import Batch, BatchFunction, Finisher
-from scitfds.loading.mixture import Folders, Mixture
+from scitfds.loading.finishing.finisher import Batch, BatchFunction, Finisher
+from scitfds.loading.finishing.request import Request, leaves_in
 from scitfds.loading.options import Options
-from scitfds.loading.order import Passes
+from scitfds.loading.order.schedule import Passes
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.prefetching import prefetched
-from scitfds.loading.request import Request, leaves_in
+from scitfds.loading.splits.mixture import Folders, Mixture
 from scitfds.loading.states import State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.meaning.stored import known_fills

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scitfds.loading import foreign_inflate
 from scitfds.loading.kernels import lookup
+from scitfds.loading.splits import foreign_inflate
 from scitfds.storage import turbojpeg
 from scitfds.storage.tfrecord import frame_kernels
 

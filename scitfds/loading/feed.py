@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.decoding import DIRECT_GROUP_BYTES, Decoder
+from scitfds.loading.finishing.request import matching
 from scitfds.loading.lookahead import Lookahead
-from scitfds.loading.mixture import Mixture
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule
-from scitfds.loading.request import matching
-from scitfds.loading.sampling import sampler_for
-from scitfds.loading.scanning import read_columns
-from scitfds.loading.sources import BatchSource, InMemory, Traced, Windowed
-from scitfds.loading.windows import WindowIndex
+from scitfds.loading.order.sampling import sampler_for
+from scitfds.loading.order.schedule import Schedule
+from scitfds.loading.order.windows import WindowIndex
+from scitfds.loading.sources.decoding import DIRECT_GROUP_BYTES, Decoder
+from scitfds.loading.sources.scanning import read_columns
+from scitfds.loading.sources.wrappers import BatchSource, InMemory, Traced, Windowed
+from scitfds.loading.splits.mixture import Mixture
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import Feature

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy.typing as npt
 
 from scitfds.errors import UsageError
-from scitfds.loading.ranks import Share
-from scitfds.loading.windows import Windows
+from scitfds.loading.order.ranks import Share
+from scitfds.loading.order.windows import Windows
 from scitfds.support.arguments import switch, whole_number
 from scitfds.support.machine import usable_cores
 from scitfds.transforms.base import Transform

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.loading import plain_decoding
-from scitfds.loading.mixture import Folders, Mixture, Names
+from scitfds.loading.finishing.request import matching
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.pickling import builds_of, reopened
-from scitfds.loading.request import matching
+from scitfds.loading.sources import plain_decoding
+from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from scitfds.errors import UsageError
-from scitfds.loading.mixture import Mixture
-from scitfds.loading.order import Schedule
-from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.loading.order.schedule import Schedule
+from scitfds.loading.order.windows import WindowIndex, Windows
+from scitfds.loading.splits.mixture import Mixture
 from scitfds.support.arguments import whole_number
 
 State: TypeAlias = dict[str, int | str]

@@ -8,16 +8,16 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.decoding import Decoder
-from scitfds.loading.finishing import Finisher
-from scitfds.loading.mixture import Folders, Mixture, Names
+from scitfds.loading.finishing.finisher import Finisher
+from scitfds.loading.finishing.request import Nest, Request, leaves_in
 from scitfds.loading.moments import MOST_CLASSES, Moments, Tally
 from scitfds.loading.options import Options, Transforms
-from scitfds.loading.order import Draw
+from scitfds.loading.order.schedule import Draw
 from scitfds.loading.prefetching import prefetched
-from scitfds.loading.request import Nest, Request, leaves_in
-from scitfds.loading.scanning import thinned
-from scitfds.loading.streaming import Streamer, is_streamed
+from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.scanning import thinned
+from scitfds.loading.sources.streaming import Streamer, is_streamed
+from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.storage.dataset import Piece, StoredDataset
 from scitfds.storage.kept import Kept
 from scitfds.storage.locating import StorageOptions

@@ -9,10 +9,10 @@ import tensorflow as tf
 from etils import epath
 
 from scitfds.errors import UsageError
-from scitfds.loading.mixture import Folders, Mixture, Names
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
-from scitfds.loading.ranks import Rank
-from scitfds.loading.windows import Windows
+from scitfds.loading.order.ranks import Rank
+from scitfds.loading.order.windows import Windows
+from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.loading.workers import check_own_share
 from scitfds.storage import locating, manifest
 from scitfds.storage.locating import INFO_FILE, StorageOptions

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule
-from scitfds.loading.request import Nest
+from scitfds.loading.order.schedule import Schedule
 from scitfds.tf.passes import DatasetPasses
 from scitfds.tf.python_op import traced
 from scitfds.tf.transforms.base import Batched

@@ -9,11 +9,11 @@ from scitfds.errors import UsageError
 from scitfds.formats.tfrecord import RecordOptions, compression_of
 from scitfds.formats.tfrecord.keys import KeyCensus, count_keys
 from scitfds.formats.tfrecord.layouts import Schema, schema_of
-from scitfds.loading.foreign_sources import Spans, count_records, open_source
-from scitfds.loading.gaps import starts_in
 from scitfds.loading.options import NAMES, Options
-from scitfds.loading.series import Series
-from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.loading.order.windows import WindowIndex, Windows
+from scitfds.loading.splits.foreign_records import Spans, count_records, open_source
+from scitfds.loading.splits.gaps import starts_in
+from scitfds.loading.splits.series import Series
 from scitfds.loading.workers import check_own_share
 from scitfds.support.arguments import switch
 from scitfds.tf import graph, indexed

@@ -13,8 +13,8 @@ from scitfds.errors import UsageError
 from scitfds.formats.tfrecord.columns import Column, below_offset, type_text
 from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
+from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
-from scitfds.loading.request import Nest
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.examples import LIST_TYPES
 from scitfds.support.nests import KeyPath

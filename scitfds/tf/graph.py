@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 import tensorflow as tf
 
 from scitfds.errors import UsageError
+from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule
-from scitfds.loading.request import Nest
+from scitfds.loading.order.schedule import Schedule
 from scitfds.tf.assembly import assemble, with_batch_size
 from scitfds.tf.parsing import parse_batch
 from scitfds.tf.passes import DatasetPasses, keras_would_look

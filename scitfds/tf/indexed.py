@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from scitfds.loading.decoding import is_one_span
 from scitfds.loading.feed import Feed
-from scitfds.loading.mixture import Mixture
+from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
-from scitfds.loading.request import Nest
-from scitfds.loading.windows import WindowIndex
+from scitfds.loading.order.windows import WindowIndex
+from scitfds.loading.sources.decoding import is_one_span
+from scitfds.loading.splits.mixture import Mixture
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import RECORD

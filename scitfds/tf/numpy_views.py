@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.errors import UsageError
-from scitfds.loading.request import Nest
+from scitfds.loading.finishing.request import Nest
 from scitfds.support.types import Values
 from scitfds.tf.assembly import keeps_no_batches
 from scitfds.tf.transforms.base import Batched

@@ -6,7 +6,7 @@ import traceback
 import numpy as np
 import tensorflow as tf
 
-from scitfds.loading.order import NO_END, Schedule
+from scitfds.loading.order.schedule import NO_END, Schedule
 from scitfds.tf.python_op import python_op, traced
 
 # How far a pass without end has come is a matter of timing, so the next starts out of its reach.

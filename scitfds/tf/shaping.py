@@ -6,8 +6,8 @@ from typing import cast
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from scitfds.loading.finishing.request import FillsOf, Nest, Request, no_fills
 from scitfds.loading.options import Options
-from scitfds.loading.request import FillsOf, Nest, Request, no_fills
 from scitfds.storage.dataset import Keys
 from scitfds.storage.schema import Encoding, Feature
 from scitfds.support import nests

@@ -12,8 +12,8 @@ import tensorflow_datasets as tfds
 import scitfds
 from scitfds import ScitfdsError
 from scitfds.loading import fast_paths
-from scitfds.loading.decoding import DIRECT_BYTES, Decoder
 from scitfds.loading.kernels import direct
+from scitfds.loading.sources.decoding import DIRECT_BYTES, Decoder
 from scitfds.storage.dataset import open_records
 from scitfds.storage.indexing import RecordIndex
 from scitfds.storage.records import Selection, Stretch

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from scitfds import ScitfdsError
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule, epoch_keys, permute
+from scitfds.loading.order.schedule import Schedule, epoch_keys, permute
 from scitfds.storage.records import Selection
 
 

@@ -11,8 +11,8 @@ import scipy.stats
 import scitfds
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
-from scitfds.loading.order import Schedule
-from scitfds.loading.sampling import sampler_for
+from scitfds.loading.order.sampling import sampler_for
+from scitfds.loading.order.schedule import Schedule
 from scitfds.storage.records import Selection
 from tests.planning.helpers import write
 

@@ -115,7 +115,7 @@ def test_integers_at_their_limits(dtype):
 
 @pytest.mark.parametrize("axis, kept", [(None, []), (-1, [-1]), (0, [-3])])
 def test_large_arrays_are_summed_in_pieces(axis, kept, folder, monkeypatch):
-    monkeypatch.setattr("scitfds.loading.streaming.PIECE_BYTES", 8)
+    monkeypatch.setattr("scitfds.loading.sources.streaming.PIECE_BYTES", 8)
     with monkeypatch.context() as patch:
         if axis != 0:
             patch.delattr(Selection, "read")
@@ -133,7 +133,7 @@ def test_large_arrays_are_summed_in_pieces(axis, kept, folder, monkeypatch):
 @pytest.mark.parametrize("place", [3, 13, 40, 200, -2])
 @pytest.mark.parametrize("piece_bytes", [64, 1 << 20])
 def test_damage_anywhere_is_refused(place, piece_bytes, folder, monkeypatch):
-    monkeypatch.setattr("scitfds.loading.streaming.PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr("scitfds.loading.sources.streaming.PIECE_BYTES", piece_bytes)
     shard = min(folder.glob("*tfrecord*"))
     content = bytearray(shard.read_bytes())
     content[place] ^= 0x40

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from PIL import Image
 
 import scitfds
-from scitfds.loading.decoding import Decoder, is_one_span
 from scitfds.loading.random_access import decode_record
+from scitfds.loading.sources.decoding import Decoder, is_one_span
 from scitfds.storage.images import decode_image
 from scitfds.storage.records import Records
 from scitfds.storage.schema import Feature, features_in

@@ -179,7 +179,7 @@ def test_the_graph_engine_is_kept_for_buckets_that_tensorflow_reads(web, monkeyp
         opened.append(type(path_of(data_dir, {"skip_signature": True})).__name__)
         raise LookupError  # before anything is asked of a server
 
-    monkeypatch.setattr("scitfds.loading.mixture.folder_of", find)
+    monkeypatch.setattr("scitfds.loading.splits.mixture.folder_of", find)
     monkeypatch.setattr(tf.io.gfile, "get_registered_schemes", lambda: ["gs"])
     for options in {}, {"windows": scitfds.Windows()}, {"cache_dir": "x"}, {"engine": "indexed"}:
         with pytest.raises(LookupError):

@@ -7,7 +7,7 @@ import tensorflow as tf
 import scitfds
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.tfrecord import keys
-from scitfds.loading import foreign_inflate
+from scitfds.loading.splits import foreign_inflate
 from scitfds.tf.foreign import compression_of, record_files
 from scitfds.transforms import Log1p
 from tests.formats.tfrecord.writing import example, numbered, rows, write

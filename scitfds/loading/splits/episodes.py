@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.series import Series, breaks_where, words_of
-from scitfds.loading.windows import Mark
+from scitfds.loading.order.windows import Mark
+from scitfds.loading.splits.series import Series, breaks_where, words_of
 
 _EPISODE = "(episode|ep|traj|trajectory|rollout|demo|sequence|seq|trial|run|sim|simulation|series)"
 _OWNER = "(session|shot|track|clip|video|station|site|sensor|subject|patient|member|realization)"

@@ -11,7 +11,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
-from scitfds.loading.sampling import Sampler, draw_weighted
+from scitfds.loading.order.sampling import Sampler, draw_weighted
 from scitfds.support.jit import kernel
 
 _ROUNDS = 8

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from scitfds.loading.kernels import rows as row_kernels
-from scitfds.loading.mixture import Origins
-from scitfds.loading.windows import WindowIndex
+from scitfds.loading.order.windows import WindowIndex
+from scitfds.loading.splits.mixture import Origins
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of
 from scitfds.support.types import Values

@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.order import Draw
-from scitfds.loading.request import Nest, Request
+from scitfds.loading.finishing.request import Nest, Request
+from scitfds.loading.order.schedule import Draw
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged

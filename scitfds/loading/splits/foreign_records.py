@@ -10,7 +10,7 @@ import numpy as np
 from scitfds.errors import DatasetError, SourceError
 from scitfds.formats.tfrecord import files as record_files
 from scitfds.formats.tfrecord.keys import KeyCensus, map_files
-from scitfds.loading.foreign_inflate import inflate_frame, is_one_frame
+from scitfds.loading.splits.foreign_inflate import inflate_frame, is_one_frame
 from scitfds.storage.indexing import DirectReader, RecordIndex
 from scitfds.storage.records import Records, Scratch, Selection, Stretch, fresh
 from scitfds.storage.tfrecord.example_kernels import FIRST_FIELD, field

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.series import Series, breaks_where, words_of
+from scitfds.loading.splits.series import Series, breaks_where, words_of
 from scitfds.support.cf_time import SECOND, TimeUnits
 from scitfds.support.types import NOT_A_TIME
 

@@ -13,7 +13,7 @@ import xxhash
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
-from scitfds.loading.windows import WindowIndex
+from scitfds.loading.order.windows import WindowIndex
 from scitfds.support.jit import kernel
 
 _MOST_WEIGHTED = 2**32 - 1

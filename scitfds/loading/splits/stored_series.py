@@ -8,9 +8,9 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading import clocks, episodes
-from scitfds.loading.series import Series, words_of
-from scitfds.loading.windows import Windows
+from scitfds.loading.order.windows import Windows
+from scitfds.loading.splits import clocks, episodes
+from scitfds.loading.splits.series import Series, words_of
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.meaning.stored import stored_fills

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.decoding import Decoder, is_one_span, packed_names
 from scitfds.loading.kernels import thinning
 from scitfds.loading.prefetching import prefetched
+from scitfds.loading.sources.decoding import Decoder, is_one_span, packed_names
 from scitfds.storage.indexing import DirectReader
 from scitfds.storage.parts import block_bytes, read_parts
 from scitfds.storage.records import Records, RecordSource, Scratch, Selection, fresh

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import deflate
 import numpy as np
 
-from scitfds.loading import plain_decoding
 from scitfds.loading.kernels import affine, direct, lookup
+from scitfds.loading.sources import plain_decoding
 from scitfds.storage.records import Records, RecordSource
 from scitfds.storage.schema import Feature
 from scitfds.storage.stores import Ranges

@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.decoding import Decoder
-from scitfds.loading.scanning import read_columns
+from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.scanning import read_columns
 from scitfds.storage.meaning.stored import Fills
 from scitfds.storage.records import RecordSource, Selection
 from scitfds.storage.schema import Feature

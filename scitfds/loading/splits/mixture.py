@@ -12,8 +12,8 @@ import numpy as np
 import xxhash
 
 from scitfds.errors import UsageError
-from scitfds.loading.gaps import run_starts
-from scitfds.loading.windows import WindowIndex, Windows
+from scitfds.loading.order.windows import WindowIndex, Windows
+from scitfds.loading.splits.gaps import run_starts
 from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, open_records
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.meaning.comparison import Difference, differences_between

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading import clocks, episodes, stored_series
-from scitfds.loading.series import Series
-from scitfds.loading.windows import Mark, Windows
+from scitfds.loading.order.windows import Mark, Windows
+from scitfds.loading.splits import clocks, episodes, stored_series
+from scitfds.loading.splits.series import Series
 from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.records import Selection
 

@@ -1,0 +1,1 @@
+"""In what form: transforms, padding and structure. It knows nothing of where values came from."""

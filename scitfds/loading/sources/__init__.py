@@ -1,0 +1,1 @@
+"""What its values are: from example numbers to arrays. It knows nothing of seeds or ranks."""

@@ -1,0 +1,1 @@
+"""What is there: features, size, series, origins and identity. It knows nothing of frameworks."""
