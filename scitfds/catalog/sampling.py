@@ -18,7 +18,7 @@ from scitfds.storage.manifest import REBUILD
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import read_records
 from scitfds.support import nests
-from scitfds.support.types import Values
+from scitfds.support.types import Listed
 from scitfds.tf.stored import Stored
 
 _SMALL_VALUE_BYTES = 4096
@@ -148,7 +148,7 @@ def _as_array(value: Value) -> np.ndarray:
         return np.asarray(value, object if isinstance(value, bytes | str) else None)
     except ValueError:
         return np.concatenate(
-            [_as_array(row).reshape(-1) for row in cast(list[Values], value) if len(row)]
+            [_as_array(row).reshape(-1) for row in cast(list[Listed], value) if len(row)]
         )
 
 

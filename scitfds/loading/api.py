@@ -1,54 +1,24 @@
 """`scitfds.batches`."""
 
-from collections.abc import Sequence
-
-import numpy.typing as npt
+import dataclasses
 
 from scitfds.loading.epochs import Batches
 from scitfds.loading.finishing.finisher import BatchFunction
-from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
-from scitfds.loading.order.ranks import Rank
-from scitfds.loading.order.windows import Windows
-from scitfds.loading.splits.mixture import Folders, Names
-from scitfds.storage.locating import StorageOptions
-from scitfds.storage.slices import SplitSpec
-from scitfds.support.types import PathLike
+from scitfds.loading.naming import Named
+from scitfds.loading.options import Options
+from scitfds.support.signatures import called_with
 
 
-def batches(
-    name: Names,
-    split: SplitSpec = "train",
-    *,
-    batch_size: int,
-    data_dir: PathLike | None = None,
-    shuffle: bool = False,
-    seed: int = 0,
-    block_size: int = 1,
-    epochs: int | None = 1,
-    drop_remainder: bool = False,
-    rank: Rank = None,
-    world_size: int | None = None,
-    start_step: int = 0,
-    features: Sequence[str] | None = None,
-    labels: Sequence[str] | None = None,
-    as_supervised: bool = False,
-    transforms: Transforms | None = None,
-    dtype: FloatTypes | None = None,
-    padded: bool = False,
-    windows: Windows | None = None,
-    subset: npt.ArrayLike | None = None,
-    weights: npt.ArrayLike | None = None,
-    balance: str | None = None,
-    origin: bool = False,
-    threads: int | None = None,
-    prefetch: int | None = None,
-    memory_budget: int = DEFAULT_MEMORY_BUDGET,
-    storage_options: StorageOptions = None,
-    cache_dir: PathLike | None = None,
-    cache_size: int | None = None,
-    reshuffle_each_iteration: bool = True,
-    map: BatchFunction | None = None,
-) -> Batches:
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class BatchesCall(Named, Options):
+    map: BatchFunction | None = None
+
+    def batches(self) -> Batches:
+        return Batches(self.folders(), self.split, self.alone(), self.map)
+
+
+@called_with(BatchesCall)
+def batches(call: BatchesCall) -> Batches:
     """Dicts of NumPy arrays from any TFDS dataset stored as TFRecord, without TensorFlow.
 
     Each `for` over the result is the next epoch. It has `len()`, and `state_dict()` and
@@ -95,7 +65,4 @@ def batches(
         map: `f(batch, rng)`, whose result is yielded instead. It runs last, on the loader's
             threads. `rng` is a NumPy generator that follows from seed, step and rank.
     """
-    options = Options.of(locals())
-    return Batches(
-        Folders.of(name, data_dir, storage_options, cache_dir, cache_size), split, options, map
-    )
+    return call.batches()

@@ -21,7 +21,7 @@ from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.slices import SplitSpec
 from scitfds.support import ragged
-from scitfds.support.types import Values
+from scitfds.support.types import Listed
 
 
 class Batches:
@@ -139,7 +139,7 @@ class Batches:
             return prefetched([functools.partial(self._make, range(start, start + 1))], 1, 1)
         several = self._finisher.takes_several_steps and self._function is None
         together = self.feed.steps_a_call(self._batch_bytes) if several else 1
-        working, ready = self.feed.options.in_flight(self._batch_bytes * together)
+        working, ready = self.feed.budget.in_flight(self._batch_bytes * together)
         calls = (
             range(first, min(first + together, stop)) for first in range(start, stop, together)
         )
@@ -153,7 +153,7 @@ class Batches:
             draw = draw._replace(examples=one, tickets=one)
         batches = self._finisher.batches(draw, self.feed.read(steps, draw.examples))
         if self._function is not None:
-            rng = np.random.default_rng([options.seed % 2**64, steps.start, options.rank])
+            rng = np.random.default_rng([options.seed % 2**64, steps.start, options.share.rank])
             batches = [self._function(batches[0], rng)]
         example_bytes = max(
             self.feed.source.example_bytes, _bytes_in(batches[0]) // max(1, draw.bounds[1])
@@ -163,5 +163,5 @@ class Batches:
 
 
 def _bytes_in(batch: Batch) -> int:
-    leaves: Iterator[Values] = leaves_in(batch)
+    leaves: Iterator[Listed] = leaves_in(batch)
     return sum(getattr(x, "nbytes", 0) for leaf in leaves for x in ragged.arrays_in(leaf))

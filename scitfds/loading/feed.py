@@ -1,6 +1,5 @@
 """The core that every framework reads through."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +8,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.finishing.request import matching
 from scitfds.loading.lookahead import Lookahead
-from scitfds.loading.options import Options
+from scitfds.loading.options import Budget, Options
 from scitfds.loading.order.sampling import sampler_for
 from scitfds.loading.order.schedule import Schedule
 from scitfds.loading.order.windows import WindowIndex
@@ -21,7 +20,7 @@ from scitfds.storage.origins import ORIGINS
 from scitfds.storage.records import RecordSource
 from scitfds.storage.schema import Feature
 from scitfds.support.console import format_bytes, warn
-from scitfds.support.types import Values
+from scitfds.support.ragged import Values
 from scitfds.transforms.base import Lookup
 
 # Each call from a thread waits for the GIL several times, so small batches share one.
@@ -38,7 +37,7 @@ class Feed:
     """A source of examples, and the schedule by which to draw them.
 
     Attributes:
-        options: With the memory budget that is left for batches.
+        budget: What is left for batches.
         like: The values of no examples, for their types and shapes.
     """
 
@@ -61,10 +60,9 @@ class Feed:
         sampler = sampler_for(options, firsts, windows, shares, labels)
         decoder = Decoder(records, features, lookups)
         span = 1 if windows is None else windows.length
-        if mixture:
-            options = _for_storage(mixture, options, span)
-        working, _ = options.in_flight(decoder.example_bytes * span * options.batch_size)
-        decoder.threads = -(-options.num_threads // working)
+        budget = _for_storage(mixture, options, span) if mixture else options.budget
+        working, _ = budget.in_flight(decoder.example_bytes * span * options.batch_size)
+        decoder.threads = -(-budget.threads // working)
         self.source: BatchSource = decoder
         self.is_direct = decoder.is_direct
         self.like = decoder.read(np.empty(0, np.int64))
@@ -72,16 +70,16 @@ class Feed:
         if is_read_again and features and all(feature.nbytes for feature in features):
             kept = (decoder.decoded_bytes + 1) * len(decoder)
             is_small = decoder.decoded_bytes <= _MAX_KEPT_EXAMPLE_BYTES
-            if is_small and kept <= _KEPT_SHARE * options.memory_budget:
+            if is_small and kept <= _KEPT_SHARE * budget.memory:
                 self.source = InMemory(decoder, list(map(np.asarray, self.like)))
-                options = dataclasses.replace(options, memory_budget=options.memory_budget - kept)
+                budget = budget._replace(memory=budget.memory - kept)
         if mixture and options.origin:
             self.source = Traced(self.source, mixture.origins())
             self.like = [*self.like, *(np.empty(0, feature.dtype) for feature in ORIGINS)]
         if windows is not None:
             self.source = Windowed(self.source, windows)
         self.options, self.schedule = options, Schedule(sampler.size, options, sampler)
-        self._lookahead = None
+        self.budget, self._lookahead = budget, None
         if mixture:
             rows_of = functools.partial(_rows, self.schedule, windows)
             self._lookahead = Lookahead(mixture.records, rows_of, span * options.batch_size)
@@ -94,9 +92,8 @@ class Feed:
         return values
 
     def steps_a_call(self, batch_bytes: int) -> int:
-        options = self.options
         wanted = DIRECT_GROUP_BYTES if self.is_direct else _CALL_BYTES
-        affordable = min(wanted, options.memory_budget // (8 * options.num_threads))
+        affordable = min(wanted, self.budget.memory // (8 * self.budget.threads))
         return max(1, min(_MAX_STEPS_A_CALL, affordable // max(1, batch_bytes)))
 
 
@@ -105,10 +102,11 @@ def _rows(schedule: Schedule, windows: WindowIndex | None, steps: range) -> np.n
     return examples if windows is None else windows.rows(examples)
 
 
-def _for_storage(mixture: Mixture, options: Options, span: int) -> Options:
-    records, budget = mixture.records, options.memory_budget - mixture.held_bytes
+def _for_storage(mixture: Mixture, options: Options, span: int) -> Budget:
+    records = mixture.records
+    budget = options.budget._replace(memory=options.memory_budget - mixture.held_bytes)
     if not records.costs_requests:
-        return dataclasses.replace(options, memory_budget=budget)
+        return budget
     is_drawn = mixture.shares or options.balance or options.weights is not None
     run = records.record_bytes * (span + (0 if is_drawn else options.block_size - 1))
     if (options.shuffle or is_drawn) and run < _SMALL_REQUEST_BYTES:
@@ -120,8 +118,7 @@ def _for_storage(mixture: Mixture, options: Options, span: int) -> Options:
             + ("." if is_drawn else f", or use block_size={block}.")
         )
     # Threads that wait for a server take no core.
-    threads = options.threads or max(options.num_threads, _REMOTE_THREADS)
-    return dataclasses.replace(options, memory_budget=budget, threads=threads)
+    return budget._replace(threads=options.threads or max(budget.threads, _REMOTE_THREADS))
 
 
 def _classes(mixture: Mixture, name: str) -> np.ndarray:

@@ -13,7 +13,8 @@ from scitfds.errors import UsageError
 from scitfds.loading.kernels import moments as kernels
 from scitfds.support import ragged
 from scitfds.support.figures import Statistics
-from scitfds.support.types import Json, Values
+from scitfds.support.ragged import Ragged, Values
+from scitfds.support.types import Json, Listed
 
 MOST_CHANNELS = 1 << 20
 # Past this many, the values of a feature without names for them are no classes.
@@ -116,7 +117,8 @@ class Tally:
         self.classes = collections.Counter[int | str]() if most_classes else None
         self._parts: list[Moments] = []
 
-    def add(self, values: Values) -> None:
+    def add(self, given: Values | Listed) -> None:
+        values = ragged.as_lists(given) if isinstance(given, Ragged) else given
         if isinstance(values, list):
             arrays = [self._by_channel(array) for array in ragged.arrays_in(values)]
             return self._add(np.concatenate(arrays)) if arrays else None

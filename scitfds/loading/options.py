@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy.typing as npt
 
 from scitfds.errors import UsageError
-from scitfds.loading.order.ranks import Share
+from scitfds.loading.order.ranks import Rank, Share
 from scitfds.loading.order.windows import Windows
 from scitfds.support.arguments import switch, whole_number
 from scitfds.support.machine import usable_cores
@@ -24,7 +24,23 @@ Transforms: TypeAlias = (
 FloatTypes: TypeAlias = npt.DTypeLike | Mapping[str, npt.DTypeLike]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+class Budget(NamedTuple):
+    """What the batches under way may take."""
+
+    memory: int
+    threads: int
+    prefetch: int | None
+
+    def in_flight(self, batch_bytes: int) -> tuple[int, int]:
+        """How many batches to work on at once, and how many to keep ready."""
+        # One more is in the consumer's hands.
+        room = max(1, self.memory // max(1, batch_bytes) - 1)
+        working = max(1, min(self.threads, (room + 1) // 2))
+        ready = min(self.threads, room - working) if self.prefetch is None else self.prefetch
+        return working, ready
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     batch_size: int
     shuffle: bool = False
@@ -32,8 +48,8 @@ class Options:
     block_size: int = 1
     epochs: int | None = 1
     drop_remainder: bool = False
-    rank: int = 0
-    world_size: int = 1
+    rank: Rank = None
+    world_size: int | None = None
     start_step: int = 0
     features: Sequence[str] | None = None
     labels: Sequence[str] | None = None
@@ -46,32 +62,22 @@ class Options:
     weights: npt.ArrayLike | None = None
     balance: str | None = None
     origin: bool = False
-    engine: str = "auto"
     threads: int | None = None
     prefetch: int | None = None
     memory_budget: int = DEFAULT_MEMORY_BUDGET
     reshuffle_each_iteration: bool = True
-    share: Share = Share(0, 1)  # noqa: RUF009  # what rank and world_size were worked out from
-
-    @classmethod
-    def of(cls, arguments: Mapping[str, object]) -> "Options":
-        """From the `locals()` of a function that the user called."""
-        known = {k: v for k, v in arguments.items() if k in NAMES}
-        share = Share(arguments.get("rank"), arguments.get("world_size"))  # type: ignore[arg-type]
-        known["rank"], known["world_size"] = share.resolved()
-        return cls(**known, share=share)  # type: ignore[arg-type]
+    share: Share = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
-        least = dict.fromkeys(("batch_size", "block_size", "world_size", "memory_budget"), 1)
-        least |= {"rank": 0, "start_step": 0, "seed": -(2**63)}
+        object.__setattr__(self, "share", Share.of(self.rank, self.world_size))
+        least = dict.fromkeys(("batch_size", "block_size", "memory_budget"), 1)
+        least |= {"start_step": 0, "seed": -(2**63)}
         optional = {"epochs": 1, "threads": 1, "prefetch": 0}
         least |= {name: low for name, low in optional.items() if getattr(self, name) is not None}
         for name, low in least.items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), low))
         for name in (field.name for field in dataclasses.fields(self) if field.type is bool):
             object.__setattr__(self, name, switch(name, getattr(self, name)))
-        if not isinstance(self.engine, str) or self.engine not in ("auto", "indexed", "graph"):
-            raise UsageError(f"engine must be 'auto', 'indexed' or 'graph'. Got {self.engine!r}.")
         if self.as_supervised and self.labels is not None:
             raise UsageError("Give either as_supervised or labels, not both.")
         if self.as_supervised and self.origin:
@@ -91,16 +97,13 @@ class Options:
         return self.origin or any(x is not None for x in (self.subset, self.weights, self.balance))
 
     @property
-    def num_threads(self) -> int:
-        return self.threads or usable_cores()
+    def budget(self) -> Budget:
+        return Budget(self.memory_budget, self.threads or usable_cores(), self.prefetch)
 
-    def in_flight(self, batch_bytes: int) -> tuple[int, int]:
-        """How many batches to work on at once, and how many to keep ready."""
-        # One more is in the consumer's hands.
-        room = max(1, self.memory_budget // max(1, batch_bytes) - 1)
-        working = max(1, min(self.num_threads, (room + 1) // 2))
-        ready = min(self.num_threads, room - working) if self.prefetch is None else self.prefetch
-        return working, ready
+    def alone(self) -> "Options":
+        """Without what a subclass adds, which may be large or may not pickle."""
+        return Options(**{name: getattr(self, name) for name in keywords_of(Options)})
 
 
-NAMES = Options.__dataclass_fields__.keys() - {"share"}
+def keywords_of(declared: type[Options]) -> list[str]:
+    return [field.name for field in dataclasses.fields(declared) if field.init]

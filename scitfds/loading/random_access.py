@@ -18,9 +18,9 @@ from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath, Tree
-from scitfds.support.types import PathLike, Values
+from scitfds.support.types import Listed, PathLike
 
-Value = Values | np.generic | bytes | None
+Value = Listed | np.generic | bytes | None
 
 
 def data_source(

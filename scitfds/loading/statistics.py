@@ -100,7 +100,10 @@ class _Survey:
         if named is None and not usual:
             raise UsageError(f"{mixture.name} has no numeric feature. Name one in features=[...].")
         options = Options(
-            batch_size=1, features=usual if named is None else named, transforms=transforms
+            batch_size=1,
+            world_size=1,
+            features=usual if named is None else named,
+            transforms=transforms,
         )
         paths, fills = (
             [f.path for f in mixture.features],
@@ -157,7 +160,7 @@ class _Survey:
         later = self._request.steps(lookups)
         for name, feature in self.features.items():
             axes, _, has_classes = self._settings[name]
-            is_final = all(one.transform.fingerprint and one.path != feature.path for one in later)
+            is_final = all(one.transform.fingerprint and one.name != name for one in later)
             are_last = axes == tuple(range(-len(axes), 0))
             if (
                 is_final
@@ -191,7 +194,7 @@ class _Survey:
         ) -> None:
             read = dict(zip(features, decoder.read(numbers), strict=True))
             draw = Draw(numbers, [0, len(numbers)], [0], [0], numbers)
-            batch = finisher.transformed(draw, [read.get(f, []) for f in finisher.features])
+            batch = finisher.transformed(draw, {f.name: values for f, values in read.items()})
             for feature in features:
                 tallies[feature.name].add(batch[feature.name])
 

@@ -40,13 +40,14 @@ def check_own_share(options: Options, is_copy: bool) -> None:
     worker = this_worker()
     if worker is None or worker.among == 1:
         return
-    each, rest = divmod(options.world_size, worker.among)
+    rank = options.share.rank
+    each, rest = divmod(options.share.world_size, worker.among)
     if is_copy:
-        is_own = not rest and options.rank % worker.among == worker.number
+        is_own = not rest and rank % worker.among == worker.number
     else:
-        is_own = not rest and worker.number in (options.rank % worker.among, options.rank // each)
-        is_own = is_own or options.share.world_size == 1  # such as with a dataset for each worker
-    if not is_own or options.share.rank == "auto":
+        is_own = not rest and worker.number in (rank % worker.among, rank // each)
+        is_own = is_own or options.world_size == 1  # such as with a dataset for each worker
+    if not is_own or options.rank == "auto":
         raise UsageError(
             f"Each of this DataLoader's {worker.among} workers would give the same examples. Use "
             "num_workers=0, since the loader has threads of its own; or give the DataLoader "

@@ -1,63 +1,159 @@
-"""Values whose shape varies: nested lists with arrays at the bottom."""
+"""Values whose shape varies from example to example, as a few flat arrays."""
 
+import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from scitfds.support.types import Shape, Values
+from scitfds.support.types import Listed, Shape
 
 
-def arrays_in(values: Values) -> Iterator[np.ndarray]:
-    if isinstance(values, list):
-        for row in values:
-            yield from arrays_in(row)
-    else:
-        yield values
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ragged:
+    """Entry `i` is `values[offsets[i] : offsets[i + 1]]`.
+
+    Attributes:
+        values: Contiguous. They are `Ragged` too where an entry is a sequence or a window of
+            things that vary.
+        offsets: int64, from 0 to `len(values)`.
+        leading: The axes of an entry that are folded into the first of `values`.
+        shapes: If those are several, their lengths in each entry.
+        is_text: Each entry is the bytes of one string.
+        stacks: An entry whose parts are all of one shape is one array to users.
+    """
+
+    values: "Values"
+    offsets: np.ndarray
+    leading: Shape = (None,)
+    shapes: np.ndarray | None = None
+    is_text: bool = False
+    stacks: bool = False
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def shape(self) -> Shape:
+        """None for an axis that may vary."""
+        return (len(self), *self.leading, *self.values.shape[1:])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.offsets.nbytes
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def extents(self) -> np.ndarray:
+        """For each entry, the lengths of its `leading` axes."""
+        return self.lengths[:, None] if self.shapes is None else self.shapes
+
+    def with_values(self, values: "Values") -> "Ragged":
+        return Ragged(values, self.offsets, self.leading, self.shapes, self.is_text, self.stacks)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Ragged":
+        """A slice, without a step, shares the values. Numbers of entries copy them."""
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            bounds = self.offsets[start : max(start, stop) + 1]
+            values, offsets = self.values[bounds[0] : bounds[-1]], bounds - bounds[0]
+        else:
+            offsets = offsets_of(lengths := self.lengths[rows])
+            shifts = np.repeat(self.offsets[rows] - offsets[:-1], lengths)
+            values = self.values[shifts + np.arange(len(shifts))]
+        shapes = None if self.shapes is None else self.shapes[rows]
+        return Ragged(values, offsets, self.leading, shapes, self.is_text, self.stacks)
+
+
+# One feature of a batch.
+Values: TypeAlias = np.ndarray | Ragged
+
+
+def offsets_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def flat(values: Values) -> np.ndarray:
+    """The array that holds them all. Its axes after the first are every example's last."""
+    return flat(values.values) if isinstance(values, Ragged) else values
 
 
 def mapped(function: Callable[[np.ndarray], np.ndarray], values: Values) -> Values:
-    return (
-        [mapped(function, row) for row in values] if isinstance(values, list) else function(values)
-    )
+    """With `function` of their `flat` array, whose first axis it must leave as it is."""
+    if isinstance(values, Ragged):
+        return values.with_values(mapped(function, values.values))
+    return function(values)
 
 
 def grouped(values: Values, length: int) -> Values:
     """Each `length` neighbouring rows as one."""
-    if isinstance(values, list):
-        return [values[first : first + length] for first in range(0, len(values), length)]
+    if isinstance(values, Ragged):
+        return Ragged(values, np.arange(0, len(values) + 1, length), (length,))
     return values.reshape(len(values) // length, length, *values.shape[1:])
 
 
-def _extent(values: Values) -> list[int]:
-    if not isinstance(values, list):
-        return list(np.shape(values))
-    return [len(values), *map(max, itertools.zip_longest(*map(_extent, values), fillvalue=0))]
+def from_lists(entries: Sequence[Listed], shape: Shape, dtype: np.dtype, depth: int = 0) -> Ragged:
+    """From entries of `shape`: arrays, or lists of them that are nested `depth` deep."""
+    if depth:
+        parts = [part for entry in entries for part in entry]
+        inner = from_lists(parts, shape[1:], dtype, depth - 1)
+        return Ragged(inner, offsets_of([*map(len, entries)]), shape[:1])
+    folded = max((n for n, length in enumerate(shape, 1) if length is None), default=1)
+    leading, last = shape[:folded], [length or 0 for length in shape[folded:]]
+    arrays = [np.asarray(entry, dtype) for entry in entries]
+    shapes = np.array([x.shape[:folded] for x in arrays], np.int64).reshape(len(arrays), folded)
+    rows = [x.reshape(math.prod(x.shape[:folded]), *last) for x in arrays]
+    values = np.concatenate([np.empty((0, *last), dtype), *rows])
+    return Ragged(values, offsets_of(shapes.prod(1)), leading, shapes if folded > 1 else None)
 
 
-def padded(values: Values, like: np.ndarray) -> np.ndarray:
-    """One array, filled up with zeros or empty strings. `like` is it for a batch of no rows."""
-    if not isinstance(values, list):
+def from_own_lists(entries: list[Listed]) -> Ragged | None:
+    """Likewise, by what the entries show. None unless they are arrays of one type and rank."""
+    parts, depth = entries, 0
+    while parts and all(isinstance(part, list) for part in parts):
+        parts, depth = [inner for part in parts for inner in part], depth + 1
+    arrays = [part for part in parts if isinstance(part, np.ndarray) and part.ndim]
+    if len(arrays) < len(parts) or len({(x.dtype, x.ndim) for x in arrays}) != 1:
+        return None
+    axes = zip(*(x.shape[1:] for x in arrays), strict=True)
+    last = [lengths[0] if len(set(lengths)) == 1 else None for lengths in axes]
+    return from_lists(entries, (*[None] * (depth + 1), *last), arrays[0].dtype, depth)
+
+
+def as_lists(values: Values) -> Listed:
+    """As users get them: a list with an array for each example, which is a view."""
+    if not isinstance(values, Ragged):
         return values
-    first, extent = next(arrays_in(values), None), _extent(values)
-    shape = like.shape if first is None else ()
-    dtype = (like if first is None else first).dtype
-    out = np.full((*extent, *shape[len(extent) :]), b"" if dtype.hasobject else 0, dtype)
-    _fill(out, values)
-    return out
+    inner, bounds = as_lists(values.values), values.offsets.tolist()
+    entries: list[Listed] = [inner[start:stop] for start, stop in itertools.pairwise(bounds)]
+    if values.shapes is not None:
+        last = flat(values).shape[1:]
+        pairs = zip(entries, values.shapes.tolist(), strict=True)
+        return [np.reshape(entry, (*shape, *last)) for entry, shape in pairs]
+    if values.stacks:
+        nothing = np.empty([0, *(length or 0 for length in values.shape[2:])], values.dtype)
+        return [_stacked(entry) if len(entry) else nothing for entry in entries]
+    return entries
 
 
-def _fill(out: np.ndarray, rows: Sequence[Values]) -> None:
-    for number, row in enumerate(rows):
-        if isinstance(row, list):
-            _fill(out[number], row)
-        else:
-            out[number, ...][tuple(slice(length) for length in row.shape)] = row
+def _stacked(parts: Listed) -> Listed:
+    return np.array(parts) if len({np.shape(part) for part in parts}) == 1 else parts
 
 
-def shape_of(values: Values) -> Shape:
-    """None for an axis that may vary. A list of arrays is taken to vary along their first."""
-    if not isinstance(values, list):
-        return values.shape
-    rows = itertools.zip_longest(*(shape_of(row)[1:] for row in values))
-    return len(values), None, *(sizes[0] if len(set(sizes)) == 1 else None for sizes in rows)
+def arrays_in(values: Listed | Ragged) -> Iterator[np.ndarray]:
+    if isinstance(values, list):
+        for row in values:
+            yield from arrays_in(row)
+    else:
+        yield flat(values)

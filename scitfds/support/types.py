@@ -11,8 +11,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 # None for an axis whose length varies.
 Shape: TypeAlias = tuple[int | None, ...]
 Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
-# One feature of a batch. Where its shape varies, a list with an entry for each example.
-Values: TypeAlias = np.ndarray | list["Values"]
+# One feature as users get it. Where its shape varies, a list with an entry for each example.
+Listed: TypeAlias = np.ndarray | list["Listed"]
 # A missing date or duration, as in NumPy and pandas.
 NOT_A_TIME = -(2**63)
 

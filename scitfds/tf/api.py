@@ -1,66 +1,38 @@
 """`scitfds.load`."""
 
+import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import numpy.typing as npt
 import tensorflow as tf
 from etils import epath
 
 from scitfds.errors import UsageError
-from scitfds.loading.options import DEFAULT_MEMORY_BUDGET, FloatTypes, Options, Transforms
-from scitfds.loading.order.ranks import Rank
-from scitfds.loading.order.windows import Windows
+from scitfds.loading.naming import Named
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.loading.workers import check_own_share
 from scitfds.storage import locating, manifest
-from scitfds.storage.locating import INFO_FILE, StorageOptions
+from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.meaning.stored import known_fills, stored_fills
 from scitfds.storage.remote import RemotePath
-from scitfds.storage.slices import SplitSpec
 from scitfds.support import nests
 from scitfds.support.arguments import check_place
+from scitfds.support.signatures import called_with
 from scitfds.support.types import PathLike
 from scitfds.tf import graph, indexed
+from scitfds.tf.options import TfOptions
 from scitfds.tf.shaping import Shaper
 from scitfds.tf.stored import Stored
 
 
-def load(
-    name: Names,
-    split: SplitSpec = "train",
-    *,
-    batch_size: int,
-    data_dir: PathLike | None = None,
-    shuffle: bool = False,
-    seed: int = 0,
-    block_size: int = 1,
-    epochs: int | None = 1,
-    drop_remainder: bool = False,
-    rank: Rank = None,
-    world_size: int | None = None,
-    start_step: int = 0,
-    features: Sequence[str] | None = None,
-    labels: Sequence[str] | None = None,
-    as_supervised: bool = False,
-    transforms: Transforms | None = None,
-    dtype: FloatTypes | None = None,
-    padded: bool = False,
-    windows: Windows | None = None,
-    subset: npt.ArrayLike | None = None,
-    weights: npt.ArrayLike | None = None,
-    balance: str | None = None,
-    origin: bool = False,
-    engine: str = "auto",
-    threads: int | None = None,
-    prefetch: int | None = None,
-    memory_budget: int = DEFAULT_MEMORY_BUDGET,
-    storage_options: StorageOptions = None,
-    cache_dir: PathLike | None = None,
-    cache_size: int | None = None,
-    reshuffle_each_iteration: bool = True,
-) -> tf.data.Dataset:
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class LoadCall(Named, TfOptions):
+    pass
+
+
+@called_with(LoadCall)
+def load(options: LoadCall) -> tf.data.Dataset:
     """`scitfds.batches` as a `tf.data.Dataset`: the same examples in the same order.
 
     Each pass over it is the next epoch, as `model.fit(epochs=...)` needs.
@@ -74,14 +46,17 @@ def load(
             "auto" takes the graph for TPUs, and for gs:// and s3:// where TensorFlow can read
             them and no option needs the other.
     """
-    options = Options.of(locals())
+    name, split, data_dir, engine = options.name, options.split, options.data_dir, options.engine
+    storage_options, cache_dir = options.storage_options, options.cache_dir
     check_place(data_dir, storage_options)
     check_own_share(options, is_copy=False)
-    is_plain = not (windows or options.picks_examples or storage_options) and cache_dir is None
+    is_plain = (
+        not (options.windows or options.picks_examples or storage_options) and cache_dir is None
+    )
     is_one = not isinstance(name, list | tuple | Mapping) or len(name) == 1
     if engine == "graph" or (engine == "auto" and is_plain and is_one):
         name, data_dir = _for_tensorflow(name, data_dir)
-    folders = Folders.of(name, data_dir, storage_options, cache_dir, cache_size)
+    folders = Folders.of(name, data_dir, storage_options, cache_dir, options.cache_size)
     stored, *others = datasets = [*map(Stored, folders.paths)]
     for one in datasets:
         one.require_tfrecord()
@@ -112,8 +87,10 @@ def load(
         return graph.pipeline(files, stored.record_bytes, shaper, options)
     mixture = Mixture(datasets, split, folders, options.memory_budget)
     wanted = [nests.joined(path) for leaf in shaper.leaves for path in leaf.output_paths]
-    mixture.check_alike(wanted, every=features is None and not as_supervised)
-    return indexed.pipeline(mixture.records, shaper, options, mixture.windows(windows), mixture)
+    mixture.check_alike(wanted, every=options.features is None and not options.as_supervised)
+    return indexed.pipeline(
+        mixture.records, shaper, options, mixture.windows(options.windows), mixture
+    )
 
 
 def _for_tensorflow(name: Names, data_dir: PathLike | None) -> tuple[Names, PathLike | None]:

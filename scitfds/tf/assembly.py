@@ -7,7 +7,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from scitfds.loading.finishing.request import Nest
-from scitfds.loading.options import Options
+from scitfds.loading.options import Budget, Options
 from scitfds.loading.order.schedule import Schedule
 from scitfds.tf.passes import DatasetPasses
 from scitfds.tf.python_op import traced
@@ -38,13 +38,14 @@ def assemble(
     schedule: Schedule,
     passes: DatasetPasses,
     record_bytes: int,
+    budget: Budget,
 ) -> tf.data.Dataset:
     """Maps `make_batch` over `steps`, with as many batches under way as the budget allows."""
     options = schedule.options
     dataset = steps.map(traced(make_batch)) if make_batch else steps
     specs = tf.nest.flatten(dataset.element_spec)
     example_bytes = max(record_bytes, sum(map(_example_bytes, specs)))
-    working, ready = options.in_flight(example_bytes * options.batch_size)
+    working, ready = budget.in_flight(example_bytes * options.batch_size)
     if make_batch:
         dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
     if ready:
@@ -54,9 +55,9 @@ def assemble(
     # The autotuner would override the budget, and freeing its iterator can block for seconds.
     settings.autotune.enabled = False
     # Our own threads, so that reading never waits behind the model's ops.
-    settings.threading.private_threadpool_size = options.num_threads
+    settings.threading.private_threadpool_size = budget.threads
     policy = tf.data.experimental.AutoShardPolicy
-    sharded = options.world_size > 1
+    sharded = options.share.world_size > 1
     settings.experimental_distribute.auto_shard_policy = policy.OFF if sharded else policy.DATA
     dataset = passes.sized(dataset.with_options(settings))
     _assembled[id(dataset)] = dataset

@@ -9,7 +9,7 @@ from scitfds.errors import UsageError
 from scitfds.formats.tfrecord import RecordOptions, compression_of
 from scitfds.formats.tfrecord.keys import KeyCensus, count_keys
 from scitfds.formats.tfrecord.layouts import Schema, schema_of
-from scitfds.loading.options import NAMES, Options
+from scitfds.loading.options import keywords_of
 from scitfds.loading.order.windows import WindowIndex, Windows
 from scitfds.loading.splits.foreign_records import Spans, count_records, open_source
 from scitfds.loading.splits.gaps import starts_in
@@ -19,6 +19,7 @@ from scitfds.support.arguments import switch
 from scitfds.tf import graph, indexed
 from scitfds.tf.foreign_files import Pattern, Split, record_files, resolve
 from scitfds.tf.foreign_shaping import ForeignShaper, Spec, parse_spec, plain_features
+from scitfds.tf.options import TfOptions
 
 __all__ = ["compression_of", "load_records", "record_files"]
 
@@ -51,9 +52,11 @@ def load_records(
         scan_all: Read every record first, instead of trusting a sample.
         **options: Any other option of `scitfds.load`, but `data_dir`.
     """
-    for name in options.keys() - NAMES:
-        raise UsageError(f"load_records has no option '{name}'. See help(scitfds.load_records).")
-    settings = Options.of({"batch_size": batch_size, **options})
+    if unknown := options.keys() - keywords_of(TfOptions):
+        raise UsageError(
+            f"load_records has no option '{min(unknown)}'. See help(scitfds.load_records)."
+        )
+    settings = TfOptions(batch_size=batch_size, **options)  # type: ignore[arg-type]
     check_own_share(settings, is_copy=False)
     scan_all = switch("scan_all", scan_all)
     record_options = RecordOptions(layout, {}, label_offset, scan_all)

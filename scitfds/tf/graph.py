@@ -70,7 +70,7 @@ def pipeline(
         )
     schedule = Schedule(sum(file.take for file in files), options)
     steps = schedule.steps_per_epoch
-    last = schedule.share(steps - 1, options.rank)
+    last = schedule.share(steps - 1, options.share.rank)
 
     def epoch_batches(epoch: tf.Tensor) -> tf.data.Dataset:
         if options.shuffle:
@@ -82,7 +82,7 @@ def pipeline(
     def own(epoch: tf.Tensor, step: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         is_last = step == steps - 1
         first = step * schedule.global_batch
-        start = tf.where(is_last, last.start - first, options.rank * options.batch_size)
+        start = tf.where(is_last, last.start - first, options.share.rank * options.batch_size)
         if not options.shuffle:  # every worker reads the whole step, and keeps its share
             records = records[start:][: tf.where(is_last, len(last), options.batch_size)]
         return records, epoch * schedule.size + first + start
@@ -98,8 +98,8 @@ def pipeline(
     passes = DatasetPasses(schedule, allow_python=False)
     batches = passes.steps().flat_map(traced(batches_of_a_pass))
     # The other half is for the shuffle buffer.
-    half = dataclasses.replace(options, memory_budget=max(1, options.memory_budget // 2))
-    return assemble(batches, make_batch, Schedule(schedule.size, half), passes, record_bytes)
+    half = options.budget._replace(memory=max(1, options.memory_budget // 2))
+    return assemble(batches, make_batch, schedule, passes, record_bytes, half)
 
 
 def _shuffled_batches(
@@ -110,9 +110,9 @@ def _shuffled_batches(
     full, rest = divmod(schedule.size, schedule.global_batch)
     counts = [
         full * options.batch_size + (len(schedule.share(full, rank)) if rest else 0)
-        for rank in range(options.world_size)
+        for rank in range(options.share.world_size)
     ]
-    first, count = sum(counts[: options.rank]), counts[options.rank]
+    first, count = sum(counts[: options.share.rank]), counts[options.share.rank]
     nothing = tf.data.Dataset.from_tensors(tf.zeros([0], tf.string))
     if not count:
         return nothing
@@ -120,7 +120,7 @@ def _shuffled_batches(
     traced_graph = tf.compat.v1.get_default_graph()
     traced_graph.seed = traced_graph.seed or None
     seeds = tf.stack(
-        [tf.constant(options.seed, tf.int64), epoch * options.world_size + options.rank]
+        [tf.constant(options.seed, tf.int64), epoch * options.share.world_size + options.share.rank]
     )
     seed = tf.random.stateless_uniform((), seeds, 1, 2**31 - 1, tf.int64)
     room = options.memory_budget // 2 // max(1, record_bytes)

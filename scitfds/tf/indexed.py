@@ -1,6 +1,5 @@
 """The indexed engine: the NumPy core's feed as a `tf.data.Dataset`."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -38,7 +37,6 @@ def pipeline(
     others = [leaf for leaf in shaper.leaves if leaf not in simple]
     features, lookups = [*map(feature_of, simple), *[RECORD] * bool(others)], shaper.lookups()
     feed = Feed(records, features, lookups, windows, options, mixture)
-    options = dataclasses.replace(options, threads=feed.options.threads)
     schedule, passes = feed.schedule, DatasetPasses(feed.schedule, allow_python=True)
     span = () if windows is None else (windows.length,)
     like = list(map(np.asarray, feed.like))
@@ -83,14 +81,14 @@ def pipeline(
     calls = passes.steps().flat_map(traced(calls_of_a_pass))
     example_bytes = feed.source.example_bytes
     if together == 1:
-        return assemble(calls, read_and_make_batch, schedule, passes, example_bytes)
-    results = calls.map(traced(read_op), options.num_threads, True).prefetch(1)
+        return assemble(calls, read_and_make_batch, schedule, passes, example_bytes, feed.budget)
+    results = calls.map(traced(read_op), feed.budget.threads, True).prefetch(1)
     if others or options.transforms or options.dtype or windows:
         steps = results.flat_map(traced(functools.partial(_each_step, lambda *step: step)))
-        return assemble(steps, make_batch, schedule, passes, example_bytes)
+        return assemble(steps, make_batch, schedule, passes, example_bytes, feed.budget)
     # With nothing left to compute, each further stage would only be a cost.
     batches = results.flat_map(traced(functools.partial(_each_step, make_batch)))
-    return assemble(batches, None, schedule, passes, example_bytes)
+    return assemble(batches, None, schedule, passes, example_bytes, feed.budget)
 
 
 def _each_step(

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from scitfds.errors import UsageError
 from scitfds.loading.finishing.request import Nest
-from scitfds.support.types import Values
+from scitfds.support.types import Listed
 from scitfds.tf.assembly import keeps_no_batches
 from scitfds.tf.transforms.base import Batched
 
@@ -32,7 +32,7 @@ class NumpyBatches:
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def __iter__(self) -> Iterator["Nest[Values]"]:
+    def __iter__(self) -> Iterator["Nest[Listed]"]:
         convert = functools.partial(_as_array, share=keeps_no_batches(self._dataset))
         for batch in self._dataset:
             yield tf.nest.map_structure(convert, batch)
@@ -46,7 +46,7 @@ class _Writable:
         self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
 
 
-def _as_array(value: Batched, share: bool) -> Values:
+def _as_array(value: Batched, share: bool) -> Listed:
     if isinstance(value, tf.RaggedTensor):
         return _as_rows(value, share)
     if not share or value.dtype == tf.string or not value.shape.num_elements():
@@ -57,7 +57,7 @@ def _as_array(value: Batched, share: bool) -> Values:
     return shared.view(value.dtype.as_numpy_dtype)
 
 
-def _as_rows(ragged: tf.RaggedTensor, share: bool) -> Values:
+def _as_rows(ragged: tf.RaggedTensor, share: bool) -> Listed:
     rows = _as_array(ragged.flat_values, share)
     for splits in reversed(ragged.nested_row_splits):
         bounds = splits.numpy().tolist()
@@ -65,6 +65,6 @@ def _as_rows(ragged: tf.RaggedTensor, share: bool) -> Values:
     return rows
 
 
-def _stacked(rows: Values) -> Values:
+def _stacked(rows: Listed) -> Listed:
     shapes = {getattr(row, "shape", None) for row in rows} if isinstance(rows, list) else set()
     return np.array(rows) if len(shapes) == 1 and None not in shapes else rows

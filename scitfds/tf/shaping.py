@@ -61,14 +61,14 @@ class Shaper:
         request = self._request
         batch = {nests.joined(path): value for path, value in values.items()}
         shared: dict[int, dict[str, tuple[str, object]]] = {}
-        for path, transform, dtype, draws, is_shared in request.steps(fused or {}):
+        for name, transform, dtype, draws, is_shared in request.steps(fused or {}):
             seeds = seeds_from((request.options.seed + (draws << 40)) % 2**63, first_turn, rows)
             rest = (
                 allow_python,
                 request.leading_axes,
                 shared.setdefault(draws, {}) if is_shared else {},
             )
-            batch |= apply(transform, batch, Context(nests.joined(path), seeds, dtype, *rest))
+            batch |= apply(transform, batch, Context(name, seeds, dtype, *rest))
 
         def typed(path: KeyPath, is_label: bool) -> Batched:
             value = batch[nests.joined(path)]

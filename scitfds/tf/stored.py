@@ -16,7 +16,7 @@ from scitfds.storage.proving import check_shards
 from scitfds.storage.remote import RemotePath
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
-from scitfds.support.types import PathLike, Values
+from scitfds.support.types import Listed, PathLike
 from scitfds.tf.leaves import leaves_of
 
 
@@ -55,7 +55,7 @@ def open_stored(name: DatasetName, data_dir: PathLike | None = None) -> Stored:
 _recently_opened = functools.lru_cache(8)(Stored)
 
 
-def decode_with_its_class(folder: str | RemotePath, path: nests.KeyPath, record: bytes) -> Values:
+def decode_with_its_class(folder: str | RemotePath, path: nests.KeyPath, record: bytes) -> Listed:
     leaves = leaves_of(_recently_opened(folder).info.features)
     (leaf,) = (leaf for leaf in leaves if path[: len(leaf.path)] == leaf.path)
     # TFDS's NumPy parser trips over nested sequences that it was not asked for.

@@ -13,13 +13,13 @@ import numpy.typing as npt
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
 from scitfds.support.buffers import BatchBuffers
-from scitfds.support.types import Values
+from scitfds.support.types import Listed
 
 # From here on, one Python call for an example is cheap beside the work on its values.
 LARGE_EXAMPLE_BYTES = 64 << 10
 
 # Every decoded feature of a batch, by name.
-Columns: TypeAlias = Mapping[str, Values]
+Columns: TypeAlias = Mapping[str, Listed]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,9 +7,8 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.storage import images as decoder
 from scitfds.storage import turbojpeg
-from scitfds.support import ragged
-from scitfds.support.types import Shape, Values
-from scitfds.transforms import bicubic
+from scitfds.support.types import Listed, Shape
+from scitfds.transforms import bicubic, lists
 from scitfds.transforms.imagenet import Crop
 
 LEVEL = 257  # 65535 / 255
@@ -33,10 +32,10 @@ def check_images(name: str, dtype: np.dtype, shape: Shape) -> None:
         )
 
 
-def sizes_of(name: str, images: Values) -> np.ndarray:
+def sizes_of(name: str, images: Listed) -> np.ndarray:
     """The (height, width) of each."""
-    dtype = next(ragged.arrays_in(images)).dtype
-    check_images(name, dtype, ragged.shape_of(images))
+    dtype = next(lists.arrays_in(images)).dtype
+    check_images(name, dtype, lists.shape_of(images))
     if not dtype.hasobject:
         return np.array([np.shape(image)[:2] for image in images])
     try:
@@ -61,7 +60,7 @@ def cut(image: bytes | np.ndarray, box: list[int]) -> np.ndarray:
 def resized(
     crop: Crop,
     name: str,
-    images: Iterable[bytes | Values],
+    images: Iterable[bytes | Listed],
     boxes: np.ndarray,
     flips: np.ndarray,
     out: np.ndarray,

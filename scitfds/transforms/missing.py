@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from scitfds.storage.schema import Feature
-from scitfds.support import ragged
+from scitfds.transforms import lists
 from scitfds.transforms.base import Columns, Context, Lookup, Transform
 from scitfds.transforms.scaling import every_value, has_table
 
@@ -57,7 +57,7 @@ class Masked(Transform):
 
     def apply(self, batch: Columns, context: Context) -> Columns:
         name = self.feature or context.name
-        values = ragged.mapped(lambda some: masked(some, self.fills), batch[name])
+        values = lists.mapped(lambda some: masked(some, self.fills), batch[name])
         return self.transform.apply({**batch, name: values}, context)
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.support import ragged
 from scitfds.support.arguments import is_list, is_number, names_of_features, whole_number
-from scitfds.support.types import Shape, Values
+from scitfds.support.types import Listed, Shape
+from scitfds.transforms import lists
 from scitfds.transforms.base import Columns, Context, Transform
 from scitfds.transforms.randomness import fractions, generators
 
@@ -54,8 +54,8 @@ class SubsamplePoints(Transform):
             np.resize(rng.choice(length, min(length, self.count), replace=False), self.count)
             for length, rng in zip(lengths, generators(context.keys, "subsample"), strict=True)
         ]
-        kept: dict[str, Values] = {}
-        for name in self.names(context.name, {n: ragged.shape_of(v) for n, v in batch.items()}):
+        kept: dict[str, Listed] = {}
+        for name in self.names(context.name, {n: lists.shape_of(v) for n, v in batch.items()}):
             if list(map(len, batch[name])) != lengths:
                 raise UsageError(UNEQUAL.format(name=name, cloud=context.name))
             pairs = zip(batch[name], chosen, strict=True)
@@ -116,7 +116,7 @@ class RotatePoints(Transform):
         def turned(row: int, xyz: np.ndarray) -> np.ndarray:
             return xyz @ turns[row].astype(xyz.dtype)
 
-        changed: dict[str, Values] = {}
+        changed: dict[str, Listed] = {}
         for name, columns in self.targets(context.name, batch):
             changed[name] = _moved({**batch, **changed}, name, columns, turned)
         return changed
@@ -172,17 +172,17 @@ def check_cloud(name: str, dtype: np.dtype, shape: Shape, columns: Sequence[int]
         raise UsageError(f"'{name}' has {shape[2]} columns, so {tuple(columns)} are not all in it.")
 
 
-def _cloud(batch: Columns, name: str, columns: Sequence[int]) -> Values:
+def _cloud(batch: Columns, name: str, columns: Sequence[int]) -> Listed:
     clouds = batch[name]
-    check_cloud(name, next(ragged.arrays_in(clouds)).dtype, ragged.shape_of(clouds), columns)
+    check_cloud(name, next(lists.arrays_in(clouds)).dtype, lists.shape_of(clouds), columns)
     return clouds
 
 
 def _moved(
     batch: Columns, name: str, columns: Sequence[int], move: Callable[[int, np.ndarray], np.ndarray]
-) -> Values:
+) -> Listed:
     """Clouds with three columns replaced by `move` of them, and the others bit for bit."""
-    clouds = ragged.mapped(
+    clouds = lists.mapped(
         lambda points: points.astype(np.float64 if points.dtype == np.float64 else np.float32),
         _cloud(batch, name, columns),
     )

@@ -7,8 +7,8 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
-from scitfds.support import ragged
-from scitfds.support.types import Values
+from scitfds.support.types import Listed
+from scitfds.transforms import lists
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Columns, Context, Lookup, Transform
 
 
@@ -67,7 +67,7 @@ class Log1p(Transform):
             wide = values.astype(working_type(context.name, values.dtype), copy=False)
             return np.log1p(wide).astype(context.dtype, copy=False)
 
-        return {context.name: ragged.mapped(log1p, batch[context.name])}
+        return {context.name: lists.mapped(log1p, batch[context.name])}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,14 +93,14 @@ class MeanNormalize(Transform):
             divisors = np.where(means == 0, 1, means).astype(working)
             return (values.astype(working, copy=False) / divisors).astype(context.dtype, copy=False)
 
-        def one(example: Values) -> Values:
-            parts = [part[np.isfinite(part)] for part in ragged.arrays_in(example)]
+        def one(example: Listed) -> Listed:
+            parts = [part[np.isfinite(part)] for part in lists.arrays_in(example)]
             total = sum(part.sum(dtype=np.float64) for part in parts)
             mean = np.array(total / max(1, sum(part.size for part in parts)))
-            return ragged.mapped(lambda part: divided(part, mean), example)
+            return lists.mapped(lambda part: divided(part, mean), example)
 
         values = batch[context.name]
-        for array in ragged.arrays_in(values):
+        for array in lists.arrays_in(values):
             working_type(context.name, array.dtype)
         if isinstance(values, list):
             return {context.name: list(map(one, values))}

@@ -8,7 +8,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.support.arguments import is_list, whole_number
-from scitfds.support.types import Shape, Values
+from scitfds.support.types import Listed, Shape
 from scitfds.transforms.base import Columns, Context, Transform
 from scitfds.transforms.randomness import fractions
 
@@ -107,7 +107,7 @@ def axes_in(name: str, shape: Shape, given: Sequence[int] | int | None) -> list[
     return [axis % rank for axis in axes]
 
 
-def _examples(values: Values, context: Context) -> list[np.ndarray]:
+def _examples(values: Listed, context: Context) -> list[np.ndarray]:
     try:
         return [np.asarray(example) for example in values]
     except ValueError as error:
@@ -123,7 +123,7 @@ def _pieces(
     return [example[tuple((whole | cut(draw)).values())] for example, draw in pairs]
 
 
-def _batched(pieces: Sequence[np.ndarray], is_fixed: bool, context: Context) -> Values:
+def _batched(pieces: Sequence[np.ndarray], is_fixed: bool, context: Context) -> Listed:
     if not is_fixed:
         return [piece.copy() for piece in pieces]
     out = context.buffers.empty((len(pieces), *pieces[0].shape), pieces[0].dtype)

@@ -10,10 +10,10 @@ import numpy.typing as npt
 
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
-from scitfds.support import ragged
 from scitfds.support.arguments import is_number
 from scitfds.support.figures import Statistics
 from scitfds.support.types import Shape
+from scitfds.transforms import lists
 from scitfds.transforms.base import Affine, Columns, Context, Lookup, Transform
 from scitfds.transforms.missing import MISSING_ROW, Masked
 from scitfds.transforms.scaling import every_value, has_table, working_type
@@ -114,7 +114,7 @@ class Standardize(Transform):
         def scaled(some: np.ndarray) -> np.ndarray:
             return self._scaled(context.name, some, some.shape[leading:], context.dtype)
 
-        return {context.name: ragged.mapped(scaled, values)}
+        return {context.name: lists.mapped(scaled, values)}
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if has_table(feature) and self.mean.size == 1:

@@ -172,4 +172,4 @@ def test_batches_that_are_held_never_change_and_the_others_are_recycled(tmp_path
 @given(st.integers(1, 64), st.integers(1, 1 << 28))
 def test_batches_under_way_fit_the_budget(threads, batch_bytes):
     options = Options(batch_size=1, threads=threads)
-    assert (sum(options.in_flight(batch_bytes)) + 1) * batch_bytes <= options.memory_budget
+    assert (sum(options.budget.in_flight(batch_bytes)) + 1) * batch_bytes <= options.memory_budget

@@ -17,7 +17,7 @@ from scitfds.loading.sources.decoding import Decoder, is_one_span
 from scitfds.storage.images import decode_image
 from scitfds.storage.records import Records
 from scitfds.storage.schema import Feature, features_in
-from scitfds.support import nests
+from scitfds.support import nests, ragged
 from tests import builders
 from tests.schemas import schemas
 from tests.support import assert_same_bits, stock_examples
@@ -84,7 +84,7 @@ def test_the_compiled_decoder_agrees_with_the_plain_one(schema):
     for row, record in enumerate(records):
         for one, column in zip(compiled, columns, strict=True):
             plain = np.asarray(decode_record("", compiled, record)[one.path], one.dtype)
-            assert_same_bits(np.asarray(column[row], one.dtype), plain)
+            assert_same_bits(np.asarray(ragged.as_lists(column)[row], one.dtype), plain)
 
 
 def test_records_in_an_unusual_wire_form_or_in_none():

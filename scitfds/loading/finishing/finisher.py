@@ -13,13 +13,14 @@ from scitfds.loading.order.schedule import Draw
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged
-from scitfds.support.buffers import BatchBuffers
 from scitfds.support.nests import KeyPath
-from scitfds.support.types import Values
-from scitfds.transforms import randomness
-from scitfds.transforms.base import Context, UserFunction
+from scitfds.support.ragged import Ragged, Values
+from scitfds.support.types import Listed
+from scitfds.transforms import lists
+from scitfds.transforms.base import UserFunction
+from scitfds.transforms.running import Runner
 
-Batch: TypeAlias = "Nest[Values]"
+Batch: TypeAlias = "Nest[Listed]"
 BatchFunction: TypeAlias = Callable[[Batch, np.random.Generator], Batch]
 
 
@@ -32,7 +33,7 @@ class Finisher:
         self._by_path = {f.path: f for f in (*self.features, *ORIGINS * bool(request.origins))}
         self.lookups = request.lookups(self.features)
         self._remaining = request.steps(self.lookups)
-        self._buffers = BatchBuffers(spare=3)
+        self._runner = Runner(self._remaining, request.options.seed, request.leading_axes)
         has_function = any(isinstance(step.transform, UserFunction) for step in self._remaining)
         # Built-in transforms treat each example on its own, so they can take several steps at once.
         self.takes_several_steps = not (has_function or request.options.padded)
@@ -48,7 +49,7 @@ class Finisher:
     def _rehearse(self) -> None:
         """Has transforms refuse a shape now, and not in the training loop."""
         features = self._by_path.values()
-        if all(self._by_path[step.path].nbytes for step in self._remaining):
+        if all(f.nbytes for f in features if f.name in {step.name for step in self._remaining}):
             ones, leading = np.ones(1, np.int64), (1,) * self._request.leading_axes
             types = (
                 self.lookups[f.name].dtype if f.name in self.lookups else f.dtype for f in features
@@ -57,40 +58,36 @@ class Finisher:
             blank = [
                 np.broadcast_to(np.zeros((), t), s) for t, s in zip(types, shapes, strict=True)
             ]
-            self.transformed(Draw(ones, [0, 1], [0], [0], ones), blank)
-
-    def transformed(self, draw: Draw, decoded: Sequence[Values]) -> dict[str, Values]:
-        batch = {f.name: values for f, values in zip(self._by_path.values(), decoded, strict=True)}
-        shared: dict[int, dict[str, tuple[str, np.ndarray]]] = {}
-        for path, transform, dtype, draws, is_shared in self._remaining:
-            epochs = np.resize(np.repeat(draw.epochs, np.diff(draw.bounds)), len(draw.examples))
-            keys = randomness.example_keys(self._request.options.seed, draws, epochs, draw.tickets)
-            feature, own = self._by_path[path], shared.setdefault(draws, {}) if is_shared else {}
-            varying = {
-                n for n, size in enumerate((*feature.sequence, *feature.shape)) if size is None
-            }
-            axes = self._request.leading_axes, varying
-            batch |= transform.apply(
-                batch, Context(feature.name, keys, dtype, self._buffers, *axes, own)
+            self.transformed(
+                Draw(ones, [0, 1], [0], [0], ones),
+                dict(zip((f.name for f in features), blank, strict=True)),
             )
-        return batch
+
+    def transformed(self, draw: Draw, batch: Mapping[str, Values]) -> dict[str, Values | Listed]:
+        epochs = np.resize(np.repeat(draw.epochs, np.diff(draw.bounds)), len(draw.examples))
+        return self._runner.run(batch, epochs, draw.tickets)
 
     def batches(self, draw: Draw, decoded: Sequence[Values]) -> list[Batch]:
         """One for each step."""
-        request, batch = self._request, self.transformed(draw, decoded)
+        named = {f.name: values for f, values in zip(self._by_path.values(), decoded, strict=True)}
+        request = self._request
+        batch = {
+            name: ragged.as_lists(v) if isinstance(v, Ragged) else v
+            for name, v in self.transformed(draw, named).items()
+        }
         whole = request.structured(functools.partial(self._typed, batch), _in_window)
         if len(draw.epochs) == 1 and draw.bounds[1]:
             return [whole]
         return _cut(whole, list(itertools.starmap(slice, itertools.pairwise(draw.bounds))))
 
-    def _typed(self, batch: Mapping[str, Values], path: KeyPath, is_label: bool) -> Values:
+    def _typed(self, batch: Mapping[str, Listed], path: KeyPath, is_label: bool) -> Listed:
         feature, options = self._by_path[path], self._request.options
         values = batch[feature.name]
         if options.padded and isinstance(values, list):
             span = [options.windows.back + options.windows.ahead] if options.windows else []
             shape = [0, *span, *(length or 0 for length in (*feature.sequence, *feature.shape))]
             is_scaled = path in self._request.chains and feature.dtype.kind != "f"
-            values = ragged.padded(values, np.empty(shape, "f4" if is_scaled else feature.dtype))
+            values = lists.padded(values, np.empty(shape, "f4" if is_scaled else feature.dtype))
         if options.dtype is None:
             return values
 
@@ -103,10 +100,10 @@ class Finisher:
                 )
             return array if dtype is None else array.astype(dtype, copy=False)
 
-        return ragged.mapped(cast, values)
+        return lists.mapped(cast, values)
 
 
-def _in_window(values: Values, part: slice) -> Values:
+def _in_window(values: Listed, part: slice) -> Listed:
     if isinstance(values, list):
         return [window[part] for window in values]
     return np.ascontiguousarray(values[:, part])

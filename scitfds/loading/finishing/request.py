@@ -6,7 +6,7 @@ import difflib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +21,7 @@ from scitfds.support.nests import KeyPath
 from scitfds.support.types import dtype_of
 from scitfds.transforms.base import Lookup, Transform, UserFunction
 from scitfds.transforms.missing import Masked, masking
+from scitfds.transforms.running import Step
 
 T = TypeVar("T")
 # Dicts and tuples, with `T` at the leaves.
@@ -29,14 +30,6 @@ Nest: TypeAlias = "T | Mapping[str, Nest[T]] | tuple[Nest[T], ...]"
 FillsOf: TypeAlias = Callable[[str], tuple[float, ...]]
 _FLOAT32 = np.dtype(np.float32)
 _MOST_PLACES = 1 << 10
-
-
-class Step(NamedTuple):
-    path: KeyPath
-    transform: Transform
-    dtype: np.dtype
-    draws: int  # steps with the same number draw the same random numbers
-    is_shared: bool  # by features that were given it together
 
 
 def no_fills(_: str) -> tuple[float, ...]:
@@ -165,7 +158,7 @@ class Request:
         draws = self._draws | self._noises
         return [
             Step(
-                path,
+                nests.joined(path),
                 one,
                 self.step_type(path, n),
                 draws.get((path, n), n),

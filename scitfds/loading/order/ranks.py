@@ -29,14 +29,15 @@ class Launch(NamedTuple):
 
 
 class Share(NamedTuple):
-    """`rank` and `world_size` as the user gave them."""
+    """Which part of each step is this process's."""
 
-    rank: Rank = None
-    world_size: int | None = None
+    rank: int
+    world_size: int
 
-    def resolved(self) -> tuple[int, int]:
-        rank, size = self
-        size = None if size is None else whole_number("world_size", size, 1)
+    @classmethod
+    def of(cls, rank: Rank, world_size: int | None) -> "Share":
+        """From what the user gave."""
+        size = None if world_size is None else whole_number("world_size", world_size, 1)
         if isinstance(rank, str) and rank == "auto":
             launch = this_launch()
             if size not in (None, launch.size):
@@ -56,15 +57,15 @@ class Share(NamedTuple):
         rank, size = rank or 0, size or 1
         if rank >= size:
             raise UsageError(f"rank must be below world_size={size}. Got {rank}.")
-        return rank, size
+        return cls(rank, size)
 
-    def confirm(self, rank: int, world_size: int) -> None:
-        """A loader may have been made before its process became one of several."""
-        if (launch := this_launch()).size > 1 and self.resolved() != (rank, world_size):
+    def confirm(self, rank: Rank, world_size: int | None) -> None:
+        """A loader may have been made, from these, before its process became one of several."""
+        if (launch := this_launch()).size > 1 and Share.of(rank, world_size) != self:
             raise UsageError(
-                f"These batches were made for rank {rank} of {world_size}, and this is now process "
-                f"{launch.rank} of {launch.size} ({launch.launcher}). Make them in this process, "
-                "once it has joined the others."
+                f"These batches were made for rank {self.rank} of {self.world_size}, and this is "
+                f"now process {launch.rank} of {launch.size} ({launch.launcher}). Make them in "
+                "this process, once it has joined the others."
             )
 
 

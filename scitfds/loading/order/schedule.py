@@ -37,7 +37,7 @@ class Schedule:
     def __init__(self, size: int, options: Options, sampler: Sampler | None = None) -> None:
         self.size, self.options, self.sampler = size, options, sampler or Sampler(size)
         self.is_random = options.shuffle or self.sampler.aliases is not None
-        self.global_batch = options.batch_size * options.world_size
+        self.global_batch = options.batch_size * options.share.world_size
         full, rest = divmod(size, self.global_batch)
         self.steps_per_epoch = full + (rest > 0 and not options.drop_remainder)
         if not self.steps_per_epoch:
@@ -52,14 +52,16 @@ class Schedule:
     def share(self, step_in_epoch: int, rank: int) -> range:
         """A worker's positions in the epoch. A short last step is dealt as evenly as can be."""
         first = step_in_epoch * self.global_batch
-        each, extra = divmod(min(self.global_batch, self.size - first), self.options.world_size)
+        each, extra = divmod(
+            min(self.global_batch, self.size - first), self.options.share.world_size
+        )
         start = first + rank * each + min(rank, extra)
         return range(start, start + each + (rank < extra))
 
     def draw(self, steps: range) -> Draw:
         options = self.options
         epochs = [step // self.steps_per_epoch for step in steps]
-        shares = [self.share(step % self.steps_per_epoch, options.rank) for step in steps]
+        shares = [self.share(step % self.steps_per_epoch, options.share.rank) for step in steps]
         bounds = list(itertools.accumulate(map(len, shares), initial=0))
         examples = np.concatenate([np.arange(share.start, share.stop) for share in shares])
         chosen, aliases = self.sampler.chosen, self.sampler.aliases

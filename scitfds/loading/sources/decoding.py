@@ -18,7 +18,8 @@ from scitfds.storage.stores import Ranges
 from scitfds.storage.tfrecord import example_kernels as kernels
 from scitfds.storage.tfrecord import examples
 from scitfds.support.buffers import BatchBuffers, Scratch, address_of
-from scitfds.support.types import Values
+from scitfds.support.ragged import Values
+from scitfds.support.types import Listed
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Affine, Lookup
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
@@ -183,7 +184,9 @@ class Decoder:
         elif rows:
             self._fill(examples, batch)
         return [
-            values.tolist() if column.feature.fixed_shape is None else values
+            plain_decoding.joined(column.feature, values.tolist())
+            if column.feature.fixed_shape is None
+            else values
             for column, values in zip(self._columns, batch, strict=True)
         ]
 
@@ -299,7 +302,7 @@ def _int_bytes(column: _Column) -> int:
     return packed_as.itemsize if packed_as is not None and column.feature.encoding == "ints" else 0
 
 
-def _set(column: _Column, out: np.ndarray, row: int, value: Values) -> None:
+def _set(column: _Column, out: np.ndarray, row: int, value: Listed) -> None:
     if column.feature.fixed_shape is None:
         out[row] = value
     else:

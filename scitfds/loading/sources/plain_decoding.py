@@ -3,26 +3,25 @@
 import dataclasses
 import itertools
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.examples import BYTES, FLOATS, INTS, Lists, as_array
 from scitfds.support import ragged
-from scitfds.support.types import Shape, Values
+from scitfds.support.ragged import Ragged
+from scitfds.support.types import Listed, Shape
 
 _KINDS = {"ints": INTS, "floats": FLOATS}
 
 
-def decode(feature: Feature, lists: Lists) -> Values | None:
+def decode(feature: Feature, lists: Lists) -> Listed | None:
     """None for an optional feature that is absent. A `ValueError` completes "record 7 ..."."""
     if feature.stored_as is not None:
-        narrow = decode(
-            dataclasses.replace(feature, dtype=feature.stored_as, stored_as=None), lists
-        )
-        return (
-            narrow if narrow is None else ragged.mapped(lambda x: x.astype(feature.dtype), narrow)
-        )
+        stored = dataclasses.replace(feature, dtype=feature.stored_as, stored_as=None)
+        narrow = decode(stored, lists)
+        return None if narrow is None else _cast(narrow, feature.dtype)
     has_own_shape = feature.encoding != "image" and feature.shape.count(None) > 1
     key = feature.name + "/value" * has_own_shape
     if feature.optional and key not in lists:
@@ -49,6 +48,20 @@ def decode(feature: Feature, lists: Lists) -> Values | None:
         expected = f"{feature.dtype} of shape {(*feature.sequence, *feature.shape)}"
         raise ValueError(f"has a '{feature.name}' that is not {expected} ({error})") from error
     return values
+
+
+def _cast(values: Listed, dtype: np.dtype) -> Listed:
+    return [_cast(x, dtype) for x in values] if isinstance(values, list) else values.astype(dtype)
+
+
+def joined(feature: Feature, entries: Sequence[Listed]) -> Ragged:
+    """What `decode` gave for several records, of a feature whose shape varies."""
+    stacks = len(feature.sequence) == 1 and None in feature.shape
+    depth = max(0, len(feature.sequence) - (None not in feature.shape))
+    # The lengths of nested sequences are each record's own, whatever the feature says.
+    sequence = feature.sequence if len(feature.sequence) < 2 else (None,) * len(feature.sequence)
+    found = ragged.from_lists(entries, (*sequence, *feature.shape), feature.dtype, depth)
+    return dataclasses.replace(found, stacks=stacks)
 
 
 def default_of(feature: Feature) -> np.ndarray:
@@ -84,7 +97,7 @@ def _shaped(flat: np.ndarray, shape: Shape) -> np.ndarray:
     return flat.reshape([free if length is None else length for length in shape])
 
 
-def _stacked(feature: Feature, arrays: list[np.ndarray], outer: Shape) -> Values:
+def _stacked(feature: Feature, arrays: list[np.ndarray], outer: Shape) -> Listed:
     if outer[:1] != (None,) and len(arrays) != (outer or (1,))[0]:
         raise ValueError(f"it has {len(arrays)} byte strings")
     if not outer:

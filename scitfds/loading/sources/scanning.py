@@ -19,7 +19,8 @@ from scitfds.storage.tfrecord.framing import FRAME_BYTES
 from scitfds.support import buffers, ragged
 from scitfds.support.console import format_bytes
 from scitfds.support.machine import usable_cores
-from scitfds.support.types import Values
+from scitfds.support.ragged import Ragged
+from scitfds.support.types import Listed
 
 _PIECE_BYTES = 4 << 20
 _VARYING_BYTES = 1 << 10  # room for a value of unknown size; a record with more is read whole
@@ -43,8 +44,8 @@ def read_columns(
         """Returns the bytes in values of varying size."""
         rows, varying = np.arange(first, min(first + step, size)), 0
         for feature, out, values in zip(features, found, decoder.read(rows), strict=True):
-            if isinstance(values, list):
-                values = np.fromiter(values, object, len(values))
+            if isinstance(values, Ragged):
+                values = np.fromiter(ragged.as_lists(values), object, len(values))
             out[first : first + step] = values
             varying += 0 if feature.nbytes else sum(map(_bytes_in, values.flat))
         return varying
@@ -68,7 +69,7 @@ def thinned(selection: Selection, features: Sequence[Feature]) -> RecordSource:
     return thin if is_sparse and is_local and has_blocks else selection
 
 
-def _bytes_in(value: Values | bytes) -> int:
+def _bytes_in(value: Listed | bytes) -> int:
     own = len(value) if isinstance(value, bytes) else sum(x.nbytes for x in ragged.arrays_in(value))
     return _OBJECT_BYTES + own
 

@@ -10,7 +10,7 @@ from scitfds.loading.order.windows import WindowIndex
 from scitfds.loading.splits.mixture import Origins
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of
-from scitfds.support.types import Values
+from scitfds.support.ragged import Values
 
 
 class BatchSource(Protocol):

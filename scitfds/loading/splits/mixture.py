@@ -27,7 +27,8 @@ from scitfds.storage.selecting import select
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.arguments import check_place
-from scitfds.support.types import PathLike, Values
+from scitfds.support.ragged import Values
+from scitfds.support.types import PathLike
 
 # A dataset, several, or several with their shares of an epoch.
 Names: TypeAlias = DatasetName | Sequence[DatasetName] | Mapping[DatasetName, float]
