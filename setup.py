@@ -60,6 +60,7 @@ setup(
     ],
     extras_require={
         "cluster": ["distributed"],
+        "torch": ["torch>=2.3"],
         "zarr": ["zarr>=3"],
         "test": [
             "anndata",
@@ -69,6 +70,7 @@ setup(
             "hypothesis",
             "import-linter",
             "jax",
+            "lightning",
             "markdown-it-py",
             "mypy",
             "netCDF4",
