@@ -60,7 +60,7 @@ setup(
     ],
     extras_require={
         "cluster": ["distributed"],
-        "torch": ["torch>=2.3"],
+        "torch": ["torch>=2.6"],
         "zarr": ["zarr>=3"],
         "test": [
             "anndata",

@@ -1,4 +1,5 @@
 from . import hdf5 as hdf5
+from . import torch as torch
 from . import transforms as transforms
 from .building.builder import PartsBuilder as PartsBuilder
 from .building.builder import Plan as Plan

@@ -9,6 +9,7 @@ from pathlib import Path
 import scitfds
 from scitfds.loading.epochs import Batches
 from scitfds.support.figures import Statistics
+from scitfds.torch.iterable import Loader
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 _HEAD = """# API reference
@@ -17,7 +18,7 @@ Generated from the docstrings by `scripts/update_reference.py`.
 For commands, run `scitfds COMMAND --help`.
 """
 _SECTIONS = {
-    "Reading": "batches load data_source columns statistics Windows",
+    "Reading": "batches torch.loader load data_source columns statistics Windows",
     "Reading, other ways": "load_records as_numpy null_dataset preview",
     "Transforms": " ".join(f"transforms.{name}" for name in scitfds.transforms.__all__),
     "Building": "convert PartsBuilder Plan Part",
@@ -27,6 +28,7 @@ _SECTIONS = {
 # What some names give back, or have, that a user calls in turn.
 _MEMBERS: dict[str, list[Callable[..., object]]] = {
     "batches": [Batches.state_dict, Batches.load_state_dict],
+    "torch.loader": [Loader.set_epoch],
     "statistics": [Statistics],
     "transforms.Standardize": [scitfds.transforms.Standardize.inverse],
     "PartsBuilder": [scitfds.PartsBuilder.download_and_prepare],

@@ -32,7 +32,7 @@ QUICK = "formats/", "planning/", "building/", "datasets/", "loading/", "test_sto
 # The longest first, so that no worker is left with one of them at the end.
 SLOW = (
     *("test_processes", "test_packaging", "test_browser", "test_docs", "test_reading", "test_site"),
-    *("test_ranks", "test_swapping", "test_passes"),
+    *("test_lightning", "test_ranks", "test_swapping", "test_passes", "test_torch"),
     *("test_frameworks", "test_values", "test_layouts", "test_commands", "test_order"),
     *("test_fast_paths", "test_cluster", "test_questions", "test_faults", "test_flows"),
     *("test_loading", "test_corpus", "test_generated", "test_tuned", "test_csv_properties"),

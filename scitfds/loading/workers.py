@@ -50,9 +50,10 @@ def check_own_share(options: Options, is_copy: bool) -> None:
     if not is_own or options.rank == "auto":
         raise UsageError(
             f"Each of this DataLoader's {worker.among} workers would give the same examples. Use "
-            "num_workers=0, since the loader has threads of its own; or give the DataLoader "
-            "scitfds.data_source; or make a loader in each worker, with rank=info.id and "
-            "world_size=info.num_workers from torch.utils.data.get_worker_info()."
+            "scitfds.torch.loader in its place, or num_workers=0, since the loader has threads of "
+            "its own; or give the DataLoader scitfds.data_source; or make a loader in each worker, "
+            "with rank=info.id and world_size=info.num_workers from "
+            "torch.utils.data.get_worker_info()."
         )
 
 
