@@ -85,7 +85,15 @@ class Batches:
 
     def load_state_dict(self, state: Mapping[str, int | str]) -> None:
         """Makes the next `for` continue where `state_dict` was taken."""
-        self._step = self._passes.next_start = self._states().step_of(state)
+        self.seek(self._states().step_of(state))
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.feed.schedule.steps_per_epoch
+
+    def seek(self, step: int) -> None:
+        """Makes the next `for` begin at this step, counted over all epochs."""
+        self._step = self._passes.next_start = step
         self._latest_pass += 1
         self._progress.write(0, 0)
 
