@@ -6,8 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from scitfds.catalog.entry import Entry, describe
-from scitfds.catalog.sampling import Budget
+from scitfds.catalog.entry import CatalogEntry, describe
+from scitfds.catalog.sampling import SampleLimits
 from scitfds.catalog.site import write_site
 from scitfds.cli.main import main as scitfds
 from scitfds.tf import registry
@@ -16,7 +16,7 @@ from scitfds.tf.stored import open_stored
 DOCS = Path(__file__).parents[1] / "docs" / "catalog"
 
 
-def sample_entry(name: str, work: Path, *sample_flags: str) -> Entry:
+def sample_entry(name: str, work: Path, *sample_flags: str) -> CatalogEntry:
     """Builds a dataset's sample, and describes it without this machine's paths or clock."""
     sources, data_dir = work / "samples" / name, work / "data"
     for command in (
@@ -30,7 +30,7 @@ def sample_entry(name: str, work: Path, *sample_flags: str) -> Entry:
     root = Path(stored.manifest.source_root).relative_to(work).as_posix()
     stored.manifest = dataclasses.replace(stored.manifest, source_root=root, built_at="")
     # With no limit on time, a slow machine writes the same pages.
-    budget = Budget(seconds=float("inf"))
+    budget = SampleLimits(seconds=float("inf"))
     entry = describe(stored, None, budget=budget)
     origin = (
         f"Counts, pictures and statistics are those of `scitfds sample {name} --out "

@@ -18,7 +18,7 @@ from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage import kept
 from scitfds.storage.locating import next_version
-from scitfds.storage.manifest import Increment, Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.manifest import Increment, Manifest, ManifestSplit, SourceFile, read_manifest
 from scitfds.support.console import notice
 from scitfds.tf import tfds_private
 
@@ -125,7 +125,7 @@ class Append(Build):
 
     def _write_splits(
         self, planned: Mapping[str, Sequence[Part]], sources: Sources, stats: list[SourceFile]
-    ) -> dict[str, Split]:
+    ) -> dict[str, ManifestSplit]:
         if self._base is None or any(planned.values()):
             return super()._write_splits(planned, sources, stats)
         return {}  # a new file without examples is a source all the same

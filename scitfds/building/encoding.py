@@ -10,7 +10,7 @@ import deflate
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.generation import Column, ExampleError, conform_column
+from scitfds.building.generation import ExampleError, LeafValues, conform_column
 from scitfds.storage.tfrecord import encoding as wire
 from scitfds.support import nests
 from scitfds.tf import tfds_private
@@ -30,7 +30,7 @@ class Encoder:
     def __init__(self, features: tfds.features.FeaturesDict) -> None:
         self.leaves = leaves_of(features)
 
-    def encode(self, columns: Sequence[Column]) -> wire.EncodedRecords:
+    def encode(self, columns: Sequence[LeafValues]) -> wire.EncodedRecords:
         """One record for each row of `columns`, which are in the order of `self.leaves`."""
         fixed: list[np.ndarray] = []  # matrices, for the features whose entries have one size
         varying: list[wire.Pieces] = []
@@ -53,7 +53,7 @@ class Encoder:
             raise ExampleError(str(error)) from error
 
 
-def _text_entries(leaf: Leaf, column: Column) -> list[wire.Pieces]:
+def _text_entries(leaf: Leaf, column: LeafValues) -> list[wire.Pieces]:
     """Encodes each distinct text once, since a name or a class often fills a whole column."""
     if leaf.storage != "strings" or leaf.feature.shape:
         return []
@@ -79,7 +79,7 @@ def _stock_entries(leaf: Leaf, value: object) -> bytes:
     return example.features.SerializeToString(deterministic=True)
 
 
-def _entry(leaf: Leaf, value: np.ndarray) -> wire.Entry:
+def _entry(leaf: Leaf, value: np.ndarray) -> wire.MapEntry:
     if leaf.storage == "zlib":
         return wire.bytes_entry(leaf.name, compress(value))
     if leaf.storage == "bytes":

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 # One feature's values for several examples. TFDS takes nearly anything as a value.
-Column = np.ndarray | Sequence[object]
+LeafValues = np.ndarray | Sequence[object]
 Keyed = tuple[Key, Mapping[str, object]]  # what a builder yields
-Columns = tuple[Sequence[Key], Sequence[Column]]  # keys, and one column for each leaf
+KeyedColumns = tuple[Sequence[Key], Sequence[LeafValues]]  # keys, and one column for each leaf
 
 _GATHER_ROWS = 1024
 _GATHER_BYTES = 4 << 20
@@ -45,7 +45,7 @@ def blaming(part: Part) -> Iterator[None]:
         raise SourceError(part.path, str(error), remedy) from error
 
 
-def columns_of(builder: PartsBuilder, part: Part) -> Iterator[Columns]:
+def columns_of(builder: PartsBuilder, part: Part) -> Iterator[KeyedColumns]:
     """The part's examples by column. Stops the build if their number is not the planned one."""
     features, examples = builder.info.features, builder._generate_examples(part)
     blocks = (
@@ -60,9 +60,9 @@ def columns_of(builder: PartsBuilder, part: Part) -> Iterator[Columns]:
         raise SourceError(part.path, cause, "If the file is being written, wait and build again.")
 
 
-def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[Columns]:
+def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[KeyedColumns]:
     for block in rows.blocks:
-        columns = cast(list[Column], _leaf_values(features, block.columns))
+        columns = cast(list[LeafValues], _leaf_values(features, block.columns))
         if any(len(column) != len(block.keys) for column in columns):
             raise ExampleError(f"{len(block.keys)} keys for columns of {list(map(len, columns))}")
         for first in range(0, len(block.keys), _SLICE_ROWS):
@@ -72,7 +72,9 @@ def _sliced(features: tfds.features.FeaturesDict, rows: Rows) -> Iterator[Column
         del block, columns
 
 
-def _gathered(features: tfds.features.FeaturesDict, examples: Iterable[Keyed]) -> Iterator[Columns]:
+def _gathered(
+    features: tfds.features.FeaturesDict, examples: Iterable[Keyed]
+) -> Iterator[KeyedColumns]:
     keys: list[Key] = []
     rows: list[list[object]] = []
     size = 0
@@ -105,7 +107,7 @@ def _snapshot(value: object) -> object:
     return value
 
 
-def _stacked(column: tuple) -> Column:
+def _stacked(column: tuple) -> LeafValues:
     """An array where every value has one type and shape, so that it is checked in one go."""
     first = column[0]
     if len(column) == 1 or len(set(map(type, column))) > 1:
@@ -139,7 +141,7 @@ def _keys(value: object) -> object:
     return sorted(value) if isinstance(value, Mapping) else type(value).__name__
 
 
-def conform_column(leaf: Leaf, column: Column) -> Column:
+def conform_column(leaf: Leaf, column: LeafValues) -> LeafValues:
     """The values in exactly the feature's type and shape."""
     try:
         is_fixed = leaf.count is not None and leaf.storage != "strings"

@@ -12,7 +12,7 @@ import numpy as np
 
 from scitfds.building.origins import write_places
 from scitfds.storage.checksums import Checksums, join_checksums, read_checksums
-from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.manifest import ManifestSplit, Shard
 from scitfds.storage.offsets import read_offsets, write_offsets
 from scitfds.storage.origins import origin_paths
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
@@ -22,13 +22,13 @@ _ROWS = 1 << 20
 
 class Built(NamedTuple):
     folder: Path
-    splits: Mapping[str, Split]
+    splits: Mapping[str, ManifestSplit]
     prefix: str = ""  # makes the names of its sources relative to the new root
 
 
 def join(
     sides: Sequence[Built], folder: Path, names: Callable[[str, int], list[str]], ordered: bool
-) -> dict[str, Split]:
+) -> dict[str, ManifestSplit]:
     """`names` gives the file names for a split's number of shards."""
     joined = {}
     origins = (origin_paths(side.folder, name) for side in sides for name in side.splits)
@@ -53,7 +53,7 @@ def join(
         if has_origins:
             _join_origins(having, folder, name, count)
         size = sum(split.num_bytes for split in splits)
-        joined[name] = Split(renamed, size, offsets, starts, checksums)
+        joined[name] = ManifestSplit(renamed, size, offsets, starts, checksums)
     return joined
 
 
@@ -70,7 +70,7 @@ def _sums(side: Built, name: str) -> tuple[list[Shard], Checksums | None]:
     return split.shards, read_checksums(side.folder, split)
 
 
-def _lengths(folder: Path, split: Split) -> Iterator[np.ndarray]:
+def _lengths(folder: Path, split: ManifestSplit) -> Iterator[np.ndarray]:
     if (offsets := read_offsets(folder, split)) is None:
         return (np.fromiter(record_lengths(folder / s.name), np.int64) for s in split.shards)
     firsts = range(0, len(offsets) - 1, _ROWS)

@@ -19,13 +19,13 @@ import tensorflow_datasets as tfds
 from scitfds.building import disk, ordering, shards
 from scitfds.building.code import code_digest
 from scitfds.building.origins import part_counts, write_origins
-from scitfds.building.runners import Runner
+from scitfds.building.runners import TaskRunner
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
 from scitfds.errors import DatasetError, UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.checksums import is_sound
-from scitfds.storage.manifest import Shard, SourceFile, Split, parse_split
+from scitfds.storage.manifest import ManifestSplit, Shard, SourceFile, parse_split
 from scitfds.storage.offsets import write_offsets
 from scitfds.support.console import notice, progress
 from scitfds.tf import tfds_private
@@ -101,10 +101,10 @@ class SplitWriter:
     jobs: Sequence[SpillJob]
     config: tfds.download.DownloadConfig
     work: Workspace
-    run: Runner
+    run: TaskRunner
     sources: Sources
 
-    def write(self) -> Split | None:
+    def write(self) -> ManifestSplit | None:
         """Writes the split into the staged folder. None if it has no examples."""
         receipt = self.work.receipts / f"split-{self.name}.json"
         split = read_receipt(receipt, parse_split)
@@ -123,14 +123,14 @@ class SplitWriter:
     def _sums(self, shard: str) -> Path:
         return self.work.receipts / f"{shard}.sums"
 
-    def _is_intact(self, split: Split) -> bool:
+    def _is_intact(self, split: ManifestSplit) -> bool:
         staged, intact = self.work.staged, list[int]()
         checks = [functools.partial(shards.is_intact, staged / s.name, s) for s in split.shards]
         self.run(checks, intact.append)
         are_summed = bool(split.checksums) and is_sound(staged / str(split.checksums), split.shards)
         return all(intact) and (are_summed or not self._is_tfrecord)
 
-    def _build_or_mend(self, last_try: bool = False) -> Split | None:
+    def _build_or_mend(self, last_try: bool = False) -> ManifestSplit | None:
         try:
             return self._build()
         except shards.SpillDamaged as error:
@@ -142,7 +142,7 @@ class SplitWriter:
             job.discard()
         return self._build_or_mend(last_try=True)
 
-    def _build(self) -> Split | None:
+    def _build(self) -> ManifestSplit | None:
         self._spill()
         path = self.work.receipts / f"{self.name}.order"
         order = ordering.merge(self.jobs, path, self.config.ignore_duplicates)
@@ -161,7 +161,7 @@ class SplitWriter:
             checksums = shards.gather_checksums(self.work.staged, self.name, written, self._sums)
         self._write_origins(order)
         starts = shards.file_starts((job.parts[0], job.count()) for job in self.jobs if job.ordered)
-        return Split(written, order.num_bytes, offsets, starts, checksums)
+        return ManifestSplit(written, order.num_bytes, offsets, starts, checksums)
 
     def _write_origins(self, order: ordering.Order) -> None:
         parts = [part for job in self.jobs for part in job.parts]

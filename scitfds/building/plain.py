@@ -21,7 +21,7 @@ from scitfds.building.origins import part_counts, write_origins
 from scitfds.building.shards import describe_and_sum, describe_shard, file_starts, gather_checksums
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Key, Part, Sources
-from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.manifest import ManifestSplit, Shard
 from scitfds.storage.offsets import write_offsets
 from scitfds.storage.tfrecord.framing import record_lengths
 from scitfds.support import nests
@@ -71,7 +71,7 @@ def build_splits(
     sources: Sources,
     config: tfds.download.DownloadConfig,
     folder: Path,
-) -> dict[str, Split]:
+) -> dict[str, ManifestSplit]:
     ordered = bool(builder.info.disable_shuffling or config.nondeterministic_order)
     examples, keys = split_examples(builder, splits, ordered)
     with contextlib.ExitStack() as stack:
@@ -104,7 +104,7 @@ def build_splits(
                 order = np.unique(hashes, return_index=True)[1]
             counted = zip(splits[name], counts, strict=True)
             write_origins(builder, sources, folder, name, counted, (len(order), [order]))
-        described[name] = Split(shards, int(info.num_bytes), offsets, starts, checksums)
+        described[name] = ManifestSplit(shards, int(info.num_bytes), offsets, starts, checksums)
     return described
 
 

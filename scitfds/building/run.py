@@ -21,7 +21,14 @@ from scitfds.building.runners import open_runner
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
-from scitfds.storage.manifest import FILENAME, Increment, Manifest, SourceFile, Split, read_manifest
+from scitfds.storage.manifest import (
+    FILENAME,
+    Increment,
+    Manifest,
+    ManifestSplit,
+    SourceFile,
+    read_manifest,
+)
 from scitfds.storage.origins import origin_paths
 from scitfds.storage.privacy import Disguise
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES, file_xxh128
@@ -144,7 +151,9 @@ class Build:
             notice(f"Split '{name}' has no examples and is left out.")
         self._publish(work.staged, plan, sources, stats, splits, [])
 
-    def _write(self, plan: Plan, sources: Sources, stats: list[SourceFile]) -> dict[str, Split]:
+    def _write(
+        self, plan: Plan, sources: Sources, stats: list[SourceFile]
+    ) -> dict[str, ManifestSplit]:
         """Into the staged folder."""
         builder = self.builder
         builder.info.set_file_format(self.file_format, override=True)
@@ -166,7 +175,7 @@ class Build:
         plan: Plan,
         sources: Sources,
         stats: list[SourceFile],
-        splits: dict[str, Split],
+        splits: dict[str, ManifestSplit],
         increments: list[Increment],
     ) -> None:
         builder, info, work = self.builder, self.builder.info, self.work
@@ -193,7 +202,7 @@ class Build:
 
     def _write_splits(
         self, planned: Mapping[str, Sequence[Part]], sources: Sources, stats: list[SourceFile]
-    ) -> dict[str, Split]:
+    ) -> dict[str, ManifestSplit]:
         builder, config, work = self.builder, self.config, self.work
         for name in planned:
             if name.lower() == "all" or not re.fullmatch(r"\w+", name, re.ASCII):
@@ -250,7 +259,9 @@ def _leave_out_paths(
                 temporary.write_text(json.dumps(told))
 
 
-def _write_info(builder: PartsBuilder, splits: Mapping[str, Split], folder: Path) -> dict[str, str]:
+def _write_info(
+    builder: PartsBuilder, splits: Mapping[str, ManifestSplit], folder: Path
+) -> dict[str, str]:
     """Returns the digest of each file that it wrote."""
     info = builder.info
     infos = []

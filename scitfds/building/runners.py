@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Tasks = Sequence[Callable[[], int]]  # each returns how much it has done
 Report = Callable[[int], object]
 # Runs the tasks in any order, and reports each result. It raises the first error.
-Runner = Callable[[Tasks, Report], None]
+TaskRunner = Callable[[Tasks, Report], None]
 
 _MEMORY_PER_WORKER = 512 << 20
 _CONNECT_SECONDS = 15
@@ -38,7 +38,7 @@ def stop_if_cancelled() -> None:
 
 
 @contextlib.contextmanager
-def open_runner(workers: int | None, scheduler: str | None) -> Iterator[Runner]:
+def open_runner(workers: int | None, scheduler: str | None) -> Iterator[TaskRunner]:
     if not scheduler:
         affordable = psutil.virtual_memory().available // _MEMORY_PER_WORKER
         yield functools.partial(_on_threads, workers or max(1, min(usable_cores(), affordable)))

@@ -22,7 +22,7 @@ from scitfds.errors import DatasetError
 from scitfds.formats.hdf5.blocks import plain_reads
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.locating import built_versions
-from scitfds.storage.manifest import Manifest, Shard, Split
+from scitfds.storage.manifest import Manifest, ManifestSplit, Shard
 from scitfds.storage.object_client import RemoteError
 from scitfds.storage.offsets import load_array
 from scitfds.storage.remote import Location
@@ -85,7 +85,7 @@ def _fault(path: Location, shard: Shard, name_by_digest: Mapping[str, str]) -> s
     return f"{fault} (it holds {count} whole records, not {shard.num_examples})"
 
 
-def _offset_problems(folder: Location, split: Split) -> Iterator[str]:
+def _offset_problems(folder: Location, split: ManifestSplit) -> Iterator[str]:
     if split.offsets is None or not (path := folder / split.offsets).exists():
         return  # the loader works without them
     try:

@@ -14,7 +14,7 @@ import filelock
 from scitfds.building import swapping
 from scitfds.errors import DatasetError
 from scitfds.storage.locating import aside_folder
-from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.manifest import ManifestSplit, Shard
 from scitfds.support.console import notice
 from scitfds.support.files import TEMPORARY, atomic_path
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 _MARKER_SECONDS = 2
 
 
-def write_receipt(path: Path, finished: Shard | Split) -> None:
+def write_receipt(path: Path, finished: Shard | ManifestSplit) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(json.dumps(dataclasses.asdict(finished)))
 

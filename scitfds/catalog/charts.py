@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery, drawable
 from scitfds.catalog.formatting import counted, shorten
 from scitfds.catalog.sampling import Sample
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import Balance, Distribution, bin_width, real
 from scitfds.support.types import NOT_A_TIME, Json
 
@@ -34,7 +34,7 @@ def is_smooth(values: np.ndarray) -> bool:
     return bool((np.diff(rows, axis=0).std(0) < 0.8 * rows.std(0)).all())
 
 
-def signal_plot(feature: Feature, examples: Captioned) -> Gallery | None:
+def signal_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     """A trace of each example, if they have one long axis."""
     if feature.is_label:
         return None
@@ -58,7 +58,7 @@ def signal_plot(feature: Feature, examples: Captioned) -> Gallery | None:
 
 
 def series_plot(
-    features: Sequence[Feature], sample: Sample, clock: Mapping[str, Json]
+    features: Sequence[ShownFeature], sample: Sample, clock: Mapping[str, Json]
 ) -> Gallery | None:
     """Traces across examples, if they have a time, or follow one another smoothly."""
     source = sample.run or sample.columns
@@ -132,12 +132,12 @@ def _distinct(values: np.ndarray) -> int:
     return len(np.unique(values[np.isfinite(real(values))]))
 
 
-def _label(feature: Feature, name: str = "") -> str:
+def _label(feature: ShownFeature, name: str = "") -> str:
     name = shorten(name or feature.name, 26)
     return f"{name} ({shorten(feature.units, 24)})" if feature.units else name
 
 
-def _signal(lines: np.ndarray, feature: Feature, axes: Axes) -> None:
+def _signal(lines: np.ndarray, feature: ShownFeature, axes: Axes) -> None:
     values, factor = drawable(lines)
     drawn = axes.plot(values)
     axes.set(xlabel="index", ylabel=_label(feature).replace(" (", "\n(") + factor, xmargin=0)
@@ -150,8 +150,8 @@ def _signal(lines: np.ndarray, feature: Feature, axes: Axes) -> None:
 def _series(
     times: np.ndarray,
     values: np.ndarray,
-    timer: Feature | None,
-    feature: Feature,
+    timer: ShownFeature | None,
+    feature: ShownFeature,
     place: int,
     axes: Axes,
 ) -> None:

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from scitfds.catalog.charts import is_smooth
 from scitfds.catalog.drawing import CLOUDS, COLOURS, INK, Gallery, colour_bar, drawable
 from scitfds.catalog.formatting import counted, shorten
-from scitfds.catalog.sampling import Columns
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.sampling import SampledValues
+from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import real
 
 Colours = dict[int, str]  # by label
@@ -25,11 +25,11 @@ _TURN, _TILT = math.radians(35), math.radians(22)
 
 
 def cloud_plot(
-    feature: Feature,
-    features: Sequence[Feature],
-    columns: Columns,
+    feature: ShownFeature,
+    features: Sequence[ShownFeature],
+    columns: SampledValues,
     captions: Sequence[str],
-    naming: Feature | None,
+    naming: ShownFeature | None,
 ) -> Gallery | None:
     """Points coloured by their labels, or else by height, if the examples are clouds."""
     clouds = columns[feature.name][:_CLOUDS]
@@ -58,7 +58,7 @@ def cloud_plot(
     )
 
 
-def _padding_remark(feature: Feature, clouds: Sequence[np.ndarray]) -> str:
+def _padding_remark(feature: ShownFeature, clouds: Sequence[np.ndarray]) -> str:
     total, padding = sum(map(len, clouds)), sum(int((~cloud.any(1)).sum()) for cloud in clouds)
     share = f"{padding / total:.0%}" if 100 * padding > total else "under 1%"
     return bool(padding) * (
@@ -67,14 +67,14 @@ def _padding_remark(feature: Feature, clouds: Sequence[np.ndarray]) -> str:
     )
 
 
-def _labels_points(feature: Feature, columns: Columns, clouds: list[np.ndarray]) -> bool:
+def _labels_points(feature: ShownFeature, columns: SampledValues, clouds: list[np.ndarray]) -> bool:
     values = columns.get(feature.name, [])[: len(clouds)]
     same_lengths = [value.size for value in values] == [len(cloud) for cloud in clouds]
     is_discrete = feature.is_label or feature.dtype.kind in "biu"
     return is_discrete and bool(feature.shape) and same_lengths
 
 
-def _holds_positions(feature: Feature, cloud: np.ndarray, labelled: bool) -> bool:
+def _holds_positions(feature: ShownFeature, cloud: np.ndarray, labelled: bool) -> bool:
     if feature.columns:
         is_xyz = [name.lower() for name in feature.columns[:3]] == ["x", "y", "z"]
         return is_xyz and (labelled or not _is_signal(cloud))
@@ -110,8 +110,8 @@ def _view(points: np.ndarray, upright: int) -> np.ndarray:
 def _scatter(
     points: np.ndarray,
     labels: np.ndarray,
-    feature: Feature,
-    label: Feature | None,
+    feature: ShownFeature,
+    label: ShownFeature | None,
     colours: Colours,
     axes: Axes,
 ) -> None:
@@ -160,7 +160,7 @@ def _scale(
     axes.text(corner[0] + length + 0.1 * extent, corner[1], said, va="center")
 
 
-def _legend(axes: Axes, labels: np.ndarray, label: Feature, colours: Colours) -> None:
+def _legend(axes: Axes, labels: np.ndarray, label: ShownFeature, colours: Colours) -> None:
     values, counts = np.unique(labels, return_counts=True)
     shown = sorted(values[np.argsort(-counts)[:_LEGEND_ENTRIES]].tolist())
     dots = [Line2D([], [], marker="o", markersize=5, ls="", color=colours[v]) for v in shown]

@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from scitfds.building.checksums import file_digests
-from scitfds.catalog.entry import Entry
+from scitfds.catalog.entry import CatalogEntry
 from scitfds.catalog.sampling import is_tfrecord
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.schema import ShownFeature
 from scitfds.storage.locating import INFO_FILE
 from scitfds.support.console import visible
 from scitfds.support.types import Json
@@ -38,10 +38,10 @@ _MOST_HASHED_BYTES = 2 << 30
 _MOST_LISTED = 400
 _TFRECORD = "https://www.tensorflow.org/tutorials/load_data/tfrecord"
 # A page is rendered more than once, and its shards must be hashed only once.
-_described = weakref.WeakKeyDictionary[Entry, Mapping[str, Json]]()
+_described = weakref.WeakKeyDictionary[CatalogEntry, Mapping[str, Json]]()
 
 
-def croissant_json(entry: Entry) -> str:
+def croissant_json(entry: CatalogEntry) -> str:
     """JSON in which no text can close or comment out a script element."""
     if entry not in _described:
         _described[entry] = _dataset(entry)
@@ -49,7 +49,7 @@ def croissant_json(entry: Entry) -> str:
     return text.replace("<", r"\u003c").replace(">", r"\u003e").replace("&", r"\u0026")
 
 
-def _dataset(entry: Entry) -> Mapping[str, Json]:
+def _dataset(entry: CatalogEntry) -> Mapping[str, Json]:
     manifest = entry.stored.manifest
     examples = _node("RecordSet", "examples", field=list(map(_field, entry.features)))
     mark = ["Synthetic data: built from generated files."] * entry.synthetic
@@ -75,7 +75,7 @@ def _node(kind: str, name: str, **more: Json) -> Mapping[str, Json]:
     return {"@type": f"cr:{kind}", "@id": name, "name": name.rpartition("/")[2], **more}
 
 
-def _shards(entry: Entry) -> Mapping[str, Json]:
+def _shards(entry: CatalogEntry) -> Mapping[str, Json]:
     info, tfrecord = entry.info, is_tfrecord(entry.stored)
     suffix = "tfrecord" if tfrecord else info.file_format.file_suffix
     about = "Serialized tf.train.Example records, below a TFDS data directory."
@@ -85,7 +85,7 @@ def _shards(entry: Entry) -> Mapping[str, Json]:
     return _node("FileSet", "shards", description=about, encodingFormat=encoding, includes=files)
 
 
-def _published_files(entry: Entry) -> Iterator[Mapping[str, Json]]:
+def _published_files(entry: CatalogEntry) -> Iterator[Mapping[str, Json]]:
     """Croissant wants a SHA-256 for each, so the shards of a large dataset are not listed."""
     if not entry.is_published or entry.stored.is_remote:
         return
@@ -104,7 +104,7 @@ def _published_files(entry: Entry) -> Iterator[Mapping[str, Json]]:
         )
 
 
-def _field(feature: Feature) -> Mapping[str, Json]:
+def _field(feature: ShownFeature) -> Mapping[str, Json]:
     shape = [-1 if length is None else length for length in feature.shape]
     dtype, notes = feature.dtype, [feature.doc, feature.units and f"Units: {feature.units}."]
     if dtype.kind == "c":  # Croissant has no complex type
@@ -126,7 +126,7 @@ def _field(feature: Feature) -> Mapping[str, Json]:
     return {key: value for key, value in field.items() if value}
 
 
-def _splits(entry: Entry) -> Mapping[str, Json]:
+def _splits(entry: CatalogEntry) -> Mapping[str, Json]:
     types = {"name": "sc:Text", "examples": "sc:Integer"}
     fields = [_node("Field", f"splits/{name}", dataType=types[name]) for name in types]
     data = [{"splits/name": s.name, "splits/examples": s.num_examples} for s in entry.splits]

@@ -11,10 +11,10 @@ from scitfds.catalog.exact import read_exact
 from scitfds.catalog.formatting import counted
 from scitfds.catalog.pictures import Pictures, draw_pictures
 from scitfds.catalog.rebuilding import rebuild_snippet
-from scitfds.catalog.sampling import Budget, Sample, check_shards, take_sample
-from scitfds.catalog.schema import Feature, convention, features_of
+from scitfds.catalog.sampling import Sample, SampleLimits, check_shards, take_sample
+from scitfds.catalog.schema import ShownFeature, convention, features_of
 from scitfds.catalog.snippets import Snippet, load_snippets
-from scitfds.catalog.statistics import Statistics, summarise, with_float_labels
+from scitfds.catalog.statistics import Summary, summarise, with_float_labels
 from scitfds.formats.discovery import natural_key
 from scitfds.storage.meaning.stored import stored_fills
 from scitfds.support.console import format_bytes
@@ -26,10 +26,10 @@ _RANK = {"train": 0, "validation": 1, "test": 2}
 
 
 @dataclasses.dataclass(eq=False)
-class Entry:
+class CatalogEntry:
     stored: Stored
-    features: list[Feature]
-    statistics: Statistics
+    features: list[ShownFeature]
+    statistics: Summary
     pictures: Pictures
     snippets: list[Snippet]
     sampling: str  # which examples the statistics come from
@@ -73,11 +73,11 @@ def describe(
     stored: Stored,
     data_dir: str | None,
     split: str | None = None,
-    budget: Budget | None = None,
+    budget: SampleLimits | None = None,
     url: str | None = None,
-) -> Entry:
+) -> CatalogEntry:
     """Reads `split`: by default train, or else the largest. `url` is `data_dir`'s address."""
-    info, budget = stored.info, budget or Budget()
+    info, budget = stored.info, budget or SampleLimits()
     described = features_of(info, stored_fills([stored]))
     features = sorted(described, key=lambda feature: natural_key(feature.name))
     filled = [s for s in info.splits.values() if s.num_examples]
@@ -95,8 +95,8 @@ def describe(
         cautions += [
             "Pictures and statistics need a local copy." if split else "It holds no examples."
         ]
-        return Entry(
-            stored, features, Statistics(), Pictures(), snippets, "", cautions, url or data_dir
+        return CatalogEntry(
+            stored, features, Summary(), Pictures(), snippets, "", cautions, url or data_dir
         )
     sample = take_sample(stored, split, budget)
     features = with_float_labels(features, sample)
@@ -107,10 +107,12 @@ def describe(
     if names := ", ".join(sample.undecodable):
         cautions.append(f"Not previewed, as they could not be decoded: {names}.")
     basis = " ".join([_basis(statistics, sample), *pictures.remarks])
-    return Entry(stored, features, statistics, pictures, snippets, basis, cautions, url or data_dir)
+    return CatalogEntry(
+        stored, features, statistics, pictures, snippets, basis, cautions, url or data_dir
+    )
 
 
-def _basis(statistics: Statistics, sample: Sample) -> str:
+def _basis(statistics: Summary, sample: Sample) -> str:
     """Which examples the statistics are of."""
     whole = f"{counted(sample.total, 'example')} of {sample.split}"
     how = "a random sample" if sample.at_random else "a sample taken at the start of shards"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from scitfds.catalog.sampling import Budget, Sample, is_tfrecord
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.sampling import Sample, SampleLimits, is_tfrecord
+from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import Exact
 from scitfds.loading.columns import columns
 from scitfds.loading.sources.decoding import is_one_span
@@ -18,7 +18,7 @@ _SLOWER = 32  # is a feature that Python decodes, or that is compressed
 
 
 def read_exact(
-    stored: Stored, features: Sequence[Feature], sample: Sample, budget: Budget
+    stored: Stored, features: Sequence[ShownFeature], sample: Sample, budget: SampleLimits
 ) -> Exact:
     plain = {f.name: f for f in stored.features if f.encoding and f.name in sample.columns}
     is_quick = all(is_one_span(f) and f.encoding not in ("image", "zlib") for f in plain.values())

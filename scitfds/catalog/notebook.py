@@ -5,7 +5,7 @@ import base64
 import tensorflow_datasets as tfds
 
 from scitfds.catalog.drawing import Picture
-from scitfds.catalog.entry import Entry, describe
+from scitfds.catalog.entry import CatalogEntry, describe
 from scitfds.catalog.rendering import render
 from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
@@ -15,7 +15,7 @@ from scitfds.tf.stored import open_stored
 class Preview:
     """HTML in a notebook, and a summary elsewhere."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: CatalogEntry) -> None:
         self._entry = entry
 
     def _repr_html_(self) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from scitfds.catalog import charts, clouds, drawing, rasters
 from scitfds.catalog.drawing import CLOUDS, TRACES, Gallery, Picture
 from scitfds.catalog.formatting import shorten
-from scitfds.catalog.sampling import Columns, Sample
-from scitfds.catalog.schema import Feature
-from scitfds.catalog.statistics import Statistics
+from scitfds.catalog.sampling import Sample, SampledValues
+from scitfds.catalog.schema import ShownFeature
+from scitfds.catalog.statistics import Summary
 from scitfds.support.types import Json
 
 _ARRAY_PLOTS = 4
@@ -28,7 +28,7 @@ class Pictures:
 
 
 def draw_pictures(
-    features: Sequence[Feature], sample: Sample, statistics: Statistics, clock: Mapping[str, Json]
+    features: Sequence[ShownFeature], sample: Sample, statistics: Summary, clock: Mapping[str, Json]
 ) -> Pictures:
     arrays = _array_plots(features, sample)
     series = charts.series_plot(features, sample, clock)
@@ -47,7 +47,7 @@ def draw_pictures(
     return Pictures(galleries, thumbnail, failures)
 
 
-def _array_plots(features: Sequence[Feature], sample: Sample) -> list[Gallery]:
+def _array_plots(features: Sequence[ShownFeature], sample: Sample) -> list[Gallery]:
     arrays = [f for f in features if f.shape and not f.is_text and sample.columns.get(f.name)]
     arrays.sort(key=lambda f: (f.is_label, -max(v.size for v in sample.columns[f.name][:8])))
     naming = _naming_feature(features, sample.columns)
@@ -69,13 +69,15 @@ def _array_plots(features: Sequence[Feature], sample: Sample) -> list[Gallery]:
     return plots[:_ARRAY_PLOTS]
 
 
-def _naming_feature(features: Sequence[Feature], columns: Columns) -> Feature | None:
+def _naming_feature(
+    features: Sequence[ShownFeature], columns: SampledValues
+) -> ShownFeature | None:
     single = [f for f in features if f.shape in ((), (1,)) and f.name in columns]
     candidates = [f for f in single if f.is_label] or [f for f in single if f.is_text]
     return candidates[0] if candidates else None
 
 
-def _varied_first(naming: Feature | None, columns: Columns) -> Columns:
+def _varied_first(naming: ShownFeature | None, columns: SampledValues) -> SampledValues:
     """The first examples of the sample, with one of each class before any class repeats."""
     columns = {name: values[:_CANDIDATES] for name, values in columns.items()}
     if naming is None:
@@ -86,7 +88,7 @@ def _varied_first(naming: Feature | None, columns: Columns) -> Columns:
     return {name: [values[row] for row in order] for name, values in columns.items()}
 
 
-def _captions(naming: Feature | None, columns: Columns) -> list[str]:
+def _captions(naming: ShownFeature | None, columns: SampledValues) -> list[str]:
     if naming is None:
         return [""] * _CANDIDATES
     prefix = "" if naming.is_text or naming.class_names else f"{naming.name} "

@@ -10,7 +10,7 @@ from matplotlib.image import AxesImage
 
 from scitfds.catalog.drawing import MAPS, TILES, Captioned, Gallery, Panel, colour_bar, drawable
 from scitfds.catalog.formatting import number, shorten
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import real
 
 _MIN_SIDE = 8
@@ -27,7 +27,7 @@ class _Map(NamedTuple):
     colours: str
 
 
-def volume_plot(feature: Feature, examples: Captioned) -> Gallery | None:
+def volume_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     """Projections of each channel, if the examples have three long axes."""
     if feature.is_image or (first := _as_volume(examples[0][0])) is None:
         return None
@@ -49,7 +49,7 @@ def volume_plot(feature: Feature, examples: Captioned) -> Gallery | None:
     return Gallery(f"{feature.name}: projections", caption, MAPS, panels)
 
 
-def image_plot(feature: Feature, examples: Captioned) -> Gallery | None:
+def image_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     """A grid, if the examples have two long axes."""
     images = [(_as_image(example, feature.is_image), c) for example, c in examples[:_IMAGES]]
     shown = [(image, caption) for image, caption in images if image is not None]

@@ -11,8 +11,8 @@ from markupsafe import Markup, escape
 from scitfds.catalog import formatting
 from scitfds.catalog.croissant import croissant_json
 from scitfds.catalog.drawing import Picture
-from scitfds.catalog.entry import Entry
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.entry import CatalogEntry
+from scitfds.catalog.schema import ShownFeature
 from scitfds.support.console import format_bytes, visible
 
 Address = Callable[[Picture], str]  # where a page finds a picture
@@ -27,12 +27,12 @@ def _searched(*words: str) -> str:
     return " ".join(dict.fromkeys(" ".join(words).lower().split()))
 
 
-def _feature_text(feature: Feature, entry: Entry) -> str:
+def _feature_text(feature: ShownFeature, entry: CatalogEntry) -> str:
     names = (*feature.columns, *feature.class_names, *entry.statistics.names_in(feature))
     return _searched(feature.name, feature.units, *(name[:80] for name in names[:_SEARCHED_NAMES]))
 
 
-def _search_index(entry: Entry) -> str:
+def _search_index(entry: CatalogEntry) -> str:
     """JSON: the words of the dataset's name, its other words, and each feature's name and words."""
     about = _searched(*entry.paragraphs, *entry.info.splits, "synthetic" * entry.synthetic)
     features = [[visible(f.name), _feature_text(f, entry)] for f in entry.features]

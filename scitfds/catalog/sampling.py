@@ -26,11 +26,11 @@ _RUN_EXAMPLES = 600
 _RUN_BYTES = 16 << 20
 _HEAD_SHARDS = 16
 
-Columns = dict[str, list[np.ndarray]]
+SampledValues = dict[str, list[np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Budget:
+class SampleLimits:
     examples: int = 10_000
     values: int = 400_000  # examples times features: each is decoded on its own
     read_bytes: int = 256 << 20
@@ -46,12 +46,12 @@ class Sample:
     total: int
     count: int
     at_random: bool  # or else from the start of some shards
-    columns: Columns  # by feature; large features may have fewer than `count` values
-    run: Columns  # the first examples in order, for a dataset kept in source order
+    columns: SampledValues  # by feature; large features may have fewer than `count` values
+    run: SampledValues  # the first examples in order, for a dataset kept in source order
     undecodable: list[str]
 
 
-def take_sample(stored: Stored, split: str, budget: Budget) -> Sample:
+def take_sample(stored: Stored, split: str, budget: SampleLimits) -> Sample:
     pieces = stored.pieces(split)
     total = sum(piece.take for piece in pieces)
     wanted = min(total, budget.examples, max(1, budget.values // max(1, len(stored.features))))
@@ -70,7 +70,7 @@ def take_sample(stored: Stored, split: str, budget: Budget) -> Sample:
     columns, count = _decode(
         stored, itertools.islice(itertools.chain([first], scattered), wanted), usable, budget
     )
-    run: Columns = {}
+    run: SampledValues = {}
     if stored.in_source_order:
         scalars = [
             f for f in usable if f.fixed_shape in ((), (1,)) and f.encoding and not f.sequence
@@ -81,7 +81,7 @@ def take_sample(stored: Stored, split: str, budget: Budget) -> Sample:
     return Sample(split, total, count, read is not None, columns, run, undecodable)
 
 
-def check_shards(stored: Stored, budget: Budget) -> None:
+def check_shards(stored: Stored, budget: SampleLimits) -> None:
     """Refuses a missing or cut shard of any split, as far as that needs no long scan."""
     paths = [path for split in stored.splits.values() for path in split.paths]
     is_small = 0 < stored.info.dataset_size <= budget.scan_bytes
@@ -97,7 +97,7 @@ def is_tfrecord(stored: Stored) -> bool:
 
 
 def _random_access(
-    stored: Stored, split: str, total: int, budget: Budget
+    stored: Stored, split: str, total: int, budget: SampleLimits
 ) -> Callable[[int], bytes] | None:
     """A function from an index to a record, unless that would take a scan of large shards."""
     if not is_tfrecord(stored):
@@ -153,9 +153,9 @@ def _as_array(value: Value) -> np.ndarray:
 
 
 def _decode(
-    stored: Stored, source: Iterable[bytes], features: list[Feature], budget: Budget
-) -> tuple[Columns, int]:
-    columns: Columns = {}
+    stored: Stored, source: Iterable[bytes], features: list[Feature], budget: SampleLimits
+) -> tuple[SampledValues, int]:
+    columns: SampledValues = {}
     count = read_bytes = decoded_bytes = 0
     started = time.monotonic()
     for record in source:

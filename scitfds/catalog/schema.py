@@ -20,7 +20,7 @@ _LABEL_NAMES = "labels?|class(es)?|category|targets?|seg|pid"
 
 
 @dataclasses.dataclass
-class Feature:
+class ShownFeature:
     name: str
     dtype: np.dtype
     shape: Shape
@@ -74,7 +74,7 @@ class Feature:
         return "no label" if value == -1 and self.num_classes else str(value)
 
 
-def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iterator[Feature]:
+def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iterator[ShownFeature]:
     columns, names, units = (convention(info, key) for key in ("columns", "class_names", "units"))
     for path, connector, outer in tensors_of(info.features):
         name, shape = nests.joined(path), (*outer, *connector.shape)
@@ -83,7 +83,7 @@ def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iter
         if not classes and isinstance(connector, tfds.features.ClassLabel):
             classes = tuple(connector.names) if tfds_private.has_class_names(connector) else ()
             count = connector.num_classes or 0
-        yield Feature(
+        yield ShownFeature(
             name=name,
             dtype=np.dtype(connector.np_dtype),
             shape=shape,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from scitfds.catalog.croissant import croissant_json
-from scitfds.catalog.entry import Entry, describe
+from scitfds.catalog.entry import CatalogEntry, describe
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
 from scitfds.catalog.rendering import Address, render
@@ -63,7 +63,7 @@ def write_catalog(
 
 
 def write_site(
-    entries: Sequence[Entry], failures: Mapping[str, str], out: Path, format: str
+    entries: Sequence[CatalogEntry], failures: Mapping[str, str], out: Path, format: str
 ) -> None:
     suffix, pages = _SUFFIX_BY_FORMAT[format], _by_file_stem(entries)
     files: dict[str, bytes] = {}
@@ -79,13 +79,13 @@ def write_site(
     Output(out, format).write({**files, f"index.{suffix}": index.encode()})
 
 
-def _render_page(entry: Entry, stem: str, suffix: str, address: Address) -> dict[str, bytes]:
+def _render_page(entry: CatalogEntry, stem: str, suffix: str, address: Address) -> dict[str, bytes]:
     page = render(f"dataset.{suffix}", address, entry=entry, stem=stem)
     croissant = f"{croissant_json(entry)}\n"
     return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": croissant.encode()}
 
 
-def _by_file_stem(entries: Sequence[Entry]) -> dict[str, Entry]:
+def _by_file_stem(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:
     """The newest version of a dataset has its bare name, so that links to it last."""
     newest_first = sorted(entries, key=lambda entry: entry.info.version, reverse=True)
     pages, taken = {}, {"index"}

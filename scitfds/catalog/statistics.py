@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.catalog.sampling import Sample
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.schema import ShownFeature
 from scitfds.loading.moments import Tally, are_known
-from scitfds.support.figures import Statistics as Figures
+from scitfds.support.figures import Statistics
 
 _BINS = 32
 _BINNED_VALUES = 1 << 22
@@ -22,7 +22,7 @@ _SEARCHED_TEXTS = 200
 class Exact(NamedTuple):
     """What is known of a whole split, by feature."""
 
-    figures: Mapping[str, Figures] = {}
+    figures: Mapping[str, Statistics] = {}
     values: Mapping[str, np.ndarray] = {}
 
 
@@ -30,7 +30,7 @@ class Exact(NamedTuple):
 class Distribution:
     """Of one feature, or one of its columns. All but `missing` is of the finite values."""
 
-    feature: Feature
+    feature: ShownFeature
     name: str
     is_exact: bool
     count: int
@@ -44,7 +44,7 @@ class Distribution:
 
 @dataclasses.dataclass(frozen=True)
 class Balance:
-    feature: Feature
+    feature: ShownFeature
     is_exact: bool
     counts: list[tuple[str, int]]  # the most frequent first
     unseen: int  # declared classes that no value has
@@ -56,7 +56,7 @@ class Balance:
 
 @dataclasses.dataclass(frozen=True)
 class Texts:
-    feature: Feature
+    feature: ShownFeature
     is_exact: bool
     count: int
     distinct: int
@@ -64,7 +64,7 @@ class Texts:
     commonest: list[str]
 
 
-class Statistics:
+class Summary:
     def __init__(self) -> None:
         self.numbers: list[Distribution] = []
         self.balances: list[Balance] = []
@@ -74,15 +74,15 @@ class Statistics:
     def rows(self) -> list[Distribution | Balance | Texts]:
         return [*self.numbers, *self.balances, *self.texts]
 
-    def names_in(self, feature: Feature) -> list[str]:
+    def names_in(self, feature: ShownFeature) -> list[str]:
         """The classes of a feature that holds them as text."""
         names = [n for b in self.balances if b.feature is feature for n, _ in b.counts]
         repeating = (t for t in self.texts if t.feature is feature and 2 * t.distinct <= t.count)
         return [*names, *(name for texts in repeating for name in texts.commonest)]
 
 
-def summarise(features: Sequence[Feature], sample: Sample, exact: Exact = Exact()) -> Statistics:  # noqa: B008
-    result = Statistics()
+def summarise(features: Sequence[ShownFeature], sample: Sample, exact: Exact = Exact()) -> Summary:  # noqa: B008
+    result = Summary()
     for feature in features:
         if feature.fills is None or not (examples := sample.columns.get(feature.name)):
             continue
@@ -99,10 +99,10 @@ def summarise(features: Sequence[Feature], sample: Sample, exact: Exact = Exact(
     return result
 
 
-def with_float_labels(features: Sequence[Feature], sample: Sample) -> list[Feature]:
+def with_float_labels(features: Sequence[ShownFeature], sample: Sample) -> list[ShownFeature]:
     """Marks as labels the floats that are named like one and hold a few whole numbers."""
 
-    def holds_classes(feature: Feature) -> bool:
+    def holds_classes(feature: ShownFeature) -> bool:
         examples = sample.columns.get(feature.name)
         if not (examples and feature.dtype.kind == "f" and feature.may_be_label):
             return False
@@ -120,7 +120,7 @@ def real(values: np.ndarray) -> np.ndarray:
     return (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
 
 
-def _add_text(result: Statistics, feature: Feature, is_exact: bool, values: np.ndarray) -> None:
+def _add_text(result: Summary, feature: ShownFeature, is_exact: bool, values: np.ndarray) -> None:
     seen = collections.Counter(values.tolist())
     counts = [(feature.spell(value), count) for value, count in seen.most_common(_SEARCHED_TEXTS)]
     if 1 < len(seen) <= min(_MAX_CATEGORIES, len(values) // 5):
@@ -131,7 +131,7 @@ def _add_text(result: Statistics, feature: Feature, is_exact: bool, values: np.n
 
 
 def _balance(
-    feature: Feature, is_exact: bool, values: np.ndarray, known: Figures | None
+    feature: ShownFeature, is_exact: bool, values: np.ndarray, known: Statistics | None
 ) -> Balance | None:
     if not is_exact and known and known.class_counts:
         codes = {name: code for code, name in enumerate(feature.class_names)}
@@ -149,7 +149,7 @@ def _balance(
 
 
 def _by_column(
-    feature: Feature, is_exact: bool, values: np.ndarray, known: Figures | None
+    feature: ShownFeature, is_exact: bool, values: np.ndarray, known: Statistics | None
 ) -> Iterator[Distribution]:
     name = f"|{feature.name}|" if values.dtype.kind == "c" else feature.name
     names = [f"{name}[{column}]" for column in feature.shown_columns] or [name]
@@ -169,7 +169,7 @@ def _by_column(
         yield Distribution(*facts, *(moments if count else ()))
 
 
-def _bins(feature: Feature, values: np.ndarray, low: float, high: float) -> tuple[int, ...]:
+def _bins(feature: ShownFeature, values: np.ndarray, low: float, high: float) -> tuple[int, ...]:
     if len(values) > _BINNED_VALUES:
         values = values[np.random.default_rng(0).integers(len(values), size=_BINNED_VALUES)]
     values = values[np.isfinite(real(values)) & are_known(values, feature.fills or ())]

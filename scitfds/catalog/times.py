@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import cftime
 import numpy as np
 
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.schema import ShownFeature
 from scitfds.support.cf_time import TimeUnits
 
 _SECONDS = {"years": 365.25 * 86400, "days": 86400, "h": 3600, "min": 60, "s": 1}
@@ -22,7 +22,7 @@ def span(seconds: float) -> str:
     return f"{seconds / _SECONDS[unit]:.4g} {unit}" if seconds else "0 s"
 
 
-def cells(feature: Feature, values: Sequence[float], deviation: float) -> list[str] | None:
+def cells(feature: ShownFeature, values: Sequence[float], deviation: float) -> list[str] | None:
     """For the least, the greatest and the mean value, and their deviation. None if not times."""
     word, is_date, _ = feature.units.partition(" since ")
     unit = _UNITS.get(word, _UNITS.get(word.lower().removesuffix("s"), word))
@@ -36,7 +36,7 @@ def cells(feature: Feature, values: Sequence[float], deviation: float) -> list[s
     return None
 
 
-def _dates(feature: Feature, values: Sequence[float], seconds_apart: float) -> list[str]:
+def _dates(feature: ShownFeature, values: Sequence[float], seconds_apart: float) -> list[str]:
     if feature.time_unit:
         dates = np.array([int(value) for value in values], f"M8[{feature.time_unit}]")
         texts = [str(date.astype("M8[us]")) for date in dates]

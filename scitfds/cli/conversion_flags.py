@@ -80,7 +80,7 @@ def _fractions(words: list[str]) -> dict[str, float]:
         raise UsageError(message) from error
 
 
-def request(args: argparse.Namespace) -> plan_file.Request:
+def request(args: argparse.Namespace) -> plan_file.ConversionRequest:
     options = {name: getattr(args, name, None) for name in Choices().as_json()}
     options["splits"] = args.splits and _fractions(args.splits)
     options.update({own.key: own.given_in(args) or None for own in registry.all_options()})

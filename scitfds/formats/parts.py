@@ -13,7 +13,7 @@ from scitfds.support.types import Shape
 Key = str | int
 Detail = TypeVar("Detail")
 # One feature of several examples.
-Values: TypeAlias = np.ndarray | Sequence[np.ndarray | np.generic | str | bytes | float]
+ColumnValues: TypeAlias = np.ndarray | Sequence[np.ndarray | np.generic | str | bytes | float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +94,6 @@ class Rows:
 
     def __iter__(self) -> Iterator[tuple[Key, dict[str, object]]]:
         for block in self.blocks:
-            columns = cast(dict[nests.KeyPath, Values], nests.flatten(block.columns))
+            columns = cast(dict[nests.KeyPath, ColumnValues], nests.flatten(block.columns))
             for key, *values in zip(block.keys, *columns.values(), strict=True):
                 yield key, nests.nest(dict(zip(columns, values, strict=True)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.support.nests import KeyPath, Tree, flatten, joined
 from scitfds.support.types import Json
 
@@ -37,11 +37,11 @@ class Table(Protocol):
     def ranges(self) -> list[tuple[int, int]]:
         """`(start, stop)` for rows that are cheap to read on their own. They cover the table."""
 
-    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         """Any range of rows, as blocks of bounded size, nested like `fields`."""
 
 
-def flat_blocks(table: Table, start: int, stop: int) -> Iterator[dict[KeyPath, Values]]:
+def flat_blocks(table: Table, start: int, stop: int) -> Iterator[dict[KeyPath, ColumnValues]]:
     return map(flatten, table.read(start, stop))
 
 

@@ -19,7 +19,7 @@ _MOST_FOLLOW_UPS = 2
 _MOST_COMMANDS = 12
 
 
-class Reading(NamedTuple):
+class Answer(NamedTuple):
     """Choices that work, and how they were reached."""
 
     meanings: tuple[str, ...]
@@ -44,7 +44,7 @@ def decide(survey: Survey, choices: Choices, command: Command, offer: bool = Fal
     if not (beside or isinstance(fault, Ambiguity)):
         raise fault
     ways = fault.alternatives if isinstance(fault, Ambiguity) else []
-    readings: Iterable[Reading] = itertools.chain(beside, _working(survey, choices, ways, failures))
+    readings: Iterable[Answer] = itertools.chain(beside, _working(survey, choices, ways, failures))
     if offer:
         readings = (one for reading in readings for one in _with_offers(survey, reading))
     path, cause, _ = fault.args
@@ -56,10 +56,10 @@ def decide(survey: Survey, choices: Choices, command: Command, offer: bool = Fal
 
 def offered(survey: Survey, choices: Choices, found: Conversion, command: Command) -> list[str]:
     """The commands for a source that raises no question."""
-    return _commands(_with_offers(survey, Reading((), choices, found)), command)
+    return _commands(_with_offers(survey, Answer((), choices, found)), command)
 
 
-def _beside(survey: Survey, choices: Choices, failures: list[SourceError]) -> list[Reading]:
+def _beside(survey: Survey, choices: Choices, failures: list[SourceError]) -> list[Answer]:
     """Files that do not fit end to end may fit side by side."""
     with contextlib.suppress(SourceError):
         if len(survey.files.paths) > 1 and not choices.beside and seem_beside(survey):
@@ -73,12 +73,12 @@ def _working(
     alternatives: Iterable[Alternative],
     failures: list[SourceError],
     meanings: tuple[str, ...] = (),
-) -> Iterator[Reading]:
+) -> Iterator[Answer]:
     for meaning, changes in alternatives:
         so_far = (*meanings, meaning)
         try:
             if (settled := tried.changed(changes)) != tried:
-                yield Reading(so_far, settled, conversion_of(survey, settled))
+                yield Answer(so_far, settled, conversion_of(survey, settled))
         except Ambiguity as follow_up:
             if len(meanings) < _MOST_FOLLOW_UPS:
                 yield from _working(survey, settled, follow_up.alternatives, failures, so_far)
@@ -86,8 +86,8 @@ def _working(
             failures.extend([error] if isinstance(error, SourceError) else [])
 
 
-def _with_offers(survey: Survey, plain: Reading) -> Iterator[Reading]:
-    def extended(reading: Reading, ways: Iterable[Alternative]) -> Iterator[Reading]:
+def _with_offers(survey: Survey, plain: Answer) -> Iterator[Answer]:
+    def extended(reading: Answer, ways: Iterable[Alternative]) -> Iterator[Answer]:
         for one in _working(survey, reading.choices, ways, []):
             yield one._replace(meanings=(*reading.meanings, *one.meanings))
 
@@ -99,7 +99,7 @@ def _with_offers(survey: Survey, plain: Reading) -> Iterator[Reading]:
     yield plain
 
 
-def _commands(readings: Iterable[Reading], command: Command) -> list[str]:
+def _commands(readings: Iterable[Answer], command: Command) -> list[str]:
     heads: dict[tuple[str, ...], str] = {}
     for meanings, choices, found in readings:
         count = sum(found.counts.values())

@@ -8,7 +8,7 @@ from scitfds.formats.parts import Field
 from scitfds.formats.tables import flat_blocks
 from scitfds.planning import names
 from scitfds.planning.propose.proposal import SourceTable
-from scitfds.planning.read.lookup import Keys, keys_in
+from scitfds.planning.read.lookup import DistinctKeys, keys_in
 from scitfds.planning.read.tables import narrowed
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -47,7 +47,7 @@ class KeyColumn:
         self.class_names = tuple(field.class_names or listed)
         self._table, self._name = narrowed(source.table, name), name
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Keys]:
+    def read(self, start: int = 0, stop: int | None = None) -> Iterator[DistinctKeys]:
         stop = self._table.num_rows if stop is None else stop
         columns = (block[self._name] for block in flat_blocks(self._table, start, stop))
         return (keys_in(column, self.class_names) for column in columns if len(column))

@@ -27,7 +27,7 @@ _ANY_TYPE = ("scitfds_plan", "help", "outcome")
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class ConversionRequest:
     sources: list[str]
     name: str | None
     choices: Choices
@@ -40,12 +40,18 @@ class Request:
 
 def request(
     sources: list[str], name: str | None, options: Mapping[str, object], plan: PathLike | None
-) -> Request:
+) -> ConversionRequest:
     """What the user gave, with a saved plan supplying the rest."""
-    saved = Request([], None, Choices()) if plan is None else _read_plan(Path(plan).expanduser())
+    saved = (
+        ConversionRequest([], None, Choices())
+        if plan is None
+        else _read_plan(Path(plan).expanduser())
+    )
     given = {key: value for key, value in options.items() if value is not None}
     choices = _table_from(Path.cwd(), Choices.parse({**saved.choices.given(), **given}))
-    return Request(sources or saved.sources, saved.name if name is None else name, choices)
+    return ConversionRequest(
+        sources or saved.sources, saved.name if name is None else name, choices
+    )
 
 
 def _table_from(folder: Path, choices: Choices) -> Choices:
@@ -53,7 +59,7 @@ def _table_from(folder: Path, choices: Choices) -> Choices:
     return dataclasses.replace(choices, table=table)
 
 
-def stored_request(manifest: Manifest, root: Path) -> Request:
+def stored_request(manifest: Manifest, root: Path) -> ConversionRequest:
     """The request that made a converted dataset, whose files are now in `root`."""
     linked = manifest.linked
     sources = [str(root / source.path) for source in manifest.sources if source.path not in linked]
@@ -62,10 +68,12 @@ def stored_request(manifest: Manifest, root: Path) -> Request:
     choices = Choices.parse(
         {**options, "splits": dict(cast(list[tuple[str, float]], options.get("splits", [])))}
     )
-    return Request(sources, manifest.name, _table_from(root, choices))
+    return ConversionRequest(sources, manifest.name, _table_from(root, choices))
 
 
-def save_plan(path: PathLike, request: Request, name: str, conversion: Conversion) -> None:
+def save_plan(
+    path: PathLike, request: ConversionRequest, name: str, conversion: Conversion
+) -> None:
     file, rename = Path(path).expanduser(), request.choices.rename
     if file.exists() and file.stat().st_size and not _is_plan(file):
         raise SourceError(file, "it exists, and is not a plan", "Save the plan under another name.")
@@ -97,7 +105,7 @@ def _is_plan(file: Path) -> bool:
     return False
 
 
-def _read_plan(file: Path) -> Request:
+def _read_plan(file: Path) -> ConversionRequest:
     """Relative sources are taken from the plan's own folder."""
     try:
         content = _load(file)
@@ -116,4 +124,4 @@ def _read_plan(file: Path) -> Request:
         raise SourceError(file, str(error), _SAVE_AGAIN) from error
     sources = (os.path.expanduser(str(source)) for source in content.get("sources", []))
     paths = [str(file.parent / source) for source in sources]
-    return Request(paths, content.get("name"), _table_from(file.parent, choices))
+    return ConversionRequest(paths, content.get("name"), _table_from(file.parent, choices))

@@ -20,7 +20,7 @@ from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.propose.split_lists import Members
 from scitfds.planning.propose.splits import DEFAULT
 from scitfds.planning.read.extended import runs_of
-from scitfds.planning.read.lookup import Keys
+from scitfds.planning.read.lookup import DistinctKeys
 from scitfds.planning.read.parts import PartRows, Splits, count, divided, kept_rows
 from scitfds.planning.split_names import SPLITS, in_last_split, split_named, split_of_file
 from scitfds.support.nests import KeyPath, flatten, joined
@@ -117,7 +117,7 @@ def _by_key(proposal: Proposal, parts: Sequence[Part], key: str) -> Splits:
     return found
 
 
-def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[Keys]]:
+def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[DistinctKeys]]:
     sources = proposal.tables
     features = flatten(sources[0].table.fields)
     feature = find_feature(features, key)
@@ -137,12 +137,12 @@ def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[Keys]
 
 def _column_reader(
     sources: Sequence[SourceTable], feature: KeyPath, flag: str
-) -> Callable[[Part], Iterator[Keys]]:
+) -> Callable[[Part], Iterator[DistinctKeys]]:
     columns = [KeyColumn(source, feature, flag) for source in sources]
     return lambda part: columns[part.detail.table].read(part.start, part.stop)
 
 
-def _sequence_keys(source: SourceTable, part: Part) -> Keys:
+def _sequence_keys(source: SourceTable, part: Part) -> DistinctKeys:
     """By place in the file, since `sequence` is counted anew when a file is added."""
     runs = runs_of(np.asarray(source.sequences), part.start, part.stop or 0)
     distinct, places = np.unique(runs, return_inverse=True)

@@ -35,7 +35,7 @@ def unpacked(
     `fully` is --unpack: it moves times too, and makes floats of integers that have a fill value.
     `kinds` has the files of each kind for --beside, where one name is not one feature.
     """
-    each = {name: _File(contents, fully) for name, contents in files.items()}
+    each = {name: _Unpacker(contents, fully) for name, contents in files.items()}
     for kind in kinds or [files]:
         _settle_types([each[name] for name in kind])
     unit = _common_unit(each.values())
@@ -58,7 +58,7 @@ def unpacked(
     return {name: file.unpacked(unit) for name, file in each.items()}, notices
 
 
-class _File:
+class _Unpacker:
     def __init__(self, contents: Contents, fully: bool) -> None:
         self.contents, self.problems, self._fully = contents, dict(contents.problems), fully
         self.packings: dict[Array, Packing] = {}
@@ -197,7 +197,7 @@ def _shared(pieces: Mapping[str, Attributes]) -> Attributes:
     return {k: first[k] for k in keys if all(plain(o, k) == plain(first, k) for o in others)}
 
 
-def _settle_types(files: Sequence[_File]) -> None:
+def _settle_types(files: Sequence[_Unpacker]) -> None:
     """Arrays that may be one feature get one type, whether or not each of them is packed."""
     packed = [(file, array) for file in files for array in file.types]
     widened = {_namesake(a) for file, a in packed if file.packings[a].would_merge}
@@ -289,7 +289,7 @@ def _origin(units: str, calendar: str) -> tuple[int, int]:
     return counted.unit, days * 86400 * SECOND + counted.time_of_day
 
 
-def _common_unit(files: Iterable[_File]) -> str:
+def _common_unit(files: Iterable[_Unpacker]) -> str:
     """The coarsest in which every time is whole, or else the finest in which all fit."""
     possible, whole = dict(_TICKS), set(_TICKS)
     for file in files:

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from scitfds.errors import DatasetError
-from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.manifest import ManifestSplit, Shard
 from scitfds.storage.object_client import Forbidden
 from scitfds.storage.offsets import MAPPED_BYTES
 from scitfds.storage.remote import Location, RemotePath
@@ -34,7 +34,7 @@ FACTOR = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 UNCHECKED = "To read it as plain TFDS data, without these checks, delete its scitfds_* files."
 
 
-class Entry(NamedTuple):
+class ShardSums(NamedTuple):
     """How one shard is summed. All is 0 for a shard that an earlier release wrote."""
 
     xxh128: bytes
@@ -83,13 +83,15 @@ class Checksums:
         header = self.sums[:size].tobytes()
         if self.sums[size:][:_DIGEST_BYTES].tobytes() != xxhash.xxh3_64_digest(header):
             raise self.refusal()
-        self.entries = [Entry(*e) for e in np.frombuffer(header[len(_MAGIC) :], _ENTRY).tolist()]
+        self.entries = [
+            ShardSums(*e) for e in np.frombuffer(header[len(_MAGIC) :], _ENTRY).tolist()
+        ]
         pairs = zip(self.entries, shards, strict=True)
         if any(shard.xxh128 not in ("", entry.xxh128.hex()) for entry, shard in pairs):
             raise self.refusal()
         sizes = [
-            *map(Entry.record_bytes, self.entries, shards),
-            *map(Entry.block_bytes, self.entries, shards),
+            *map(ShardSums.record_bytes, self.entries, shards),
+            *map(ShardSums.block_bytes, self.entries, shards),
         ]
         *places, _ = itertools.accumulate(sizes, initial=size + _DIGEST_BYTES)
         self.places = np.reshape(places, (2, -1)).T
@@ -108,7 +110,7 @@ class Checksums:
 
     def section(self, shard: int, of_blocks: bool) -> Iterator[bytes]:
         """A shard's sums of one kind, as they are stored."""
-        size_of = Entry.block_bytes if of_blocks else Entry.record_bytes
+        size_of = ShardSums.block_bytes if of_blocks else ShardSums.record_bytes
         size = size_of(self.entries[shard], self.shards[shard])
         with open_binary(self.path) as file:
             file.seek(int(self.places[shard, int(of_blocks)]))
@@ -149,7 +151,7 @@ def _head(path: Location, most: int) -> np.ndarray:
         return np.frombuffer(bytearray(file.read(most)), np.uint8)
 
 
-def read_checksums(folder: Location, split: Split) -> Checksums | None:
+def read_checksums(folder: Location, split: ManifestSplit) -> Checksums | None:
     """None if the split never had any, or their file is not there."""
     if split.checksums is None:
         return None
@@ -175,7 +177,7 @@ def is_sound(path: Path, shards: Sequence[Shard]) -> bool:
         return False
 
 
-def write_sums(path: Path, entries: Sequence[Entry], sums: Iterable[bytes]) -> None:
+def write_sums(path: Path, entries: Sequence[ShardSums], sums: Iterable[bytes]) -> None:
     """`sums` are those of every shard's records, and then those of every shard's blocks."""
     header = _MAGIC + np.array(entries, _ENTRY).tobytes()
     with atomic_path(path) as temporary, open(temporary, "wb") as file:
@@ -186,9 +188,9 @@ def join_checksums(
     folder: Path, split: str, sides: Sequence[tuple[Sequence[Shard], Checksums | None]]
 ) -> str:
     """Saves the sums of some runs of shards, laid end to end. Returns the file's name."""
-    entries: list[Entry] = []
+    entries: list[ShardSums] = []
     for shards, sums in sides:
-        entries += sums.entries if sums else [Entry(bytes.fromhex(s.xxh128)) for s in shards]
+        entries += sums.entries if sums else [ShardSums(bytes.fromhex(s.xxh128)) for s in shards]
     pieces = (
         piece
         for of_blocks, (shards, sums) in itertools.product((False, True), sides)

@@ -19,9 +19,9 @@ from typing import cast
 from scitfds.storage.object_requests import (
     BadOptions,
     Failure,
-    Options,
+    ObjectRequest,
+    ObstoreOptions,
     Reply,
-    Request,
     Requester,
 )
 
@@ -33,12 +33,12 @@ _ERRORS = {error.__name__: error for error in (Failure, BadOptions, FileNotFound
 class ForkedRequester:
     """A line of JSON goes each way. The content follows the answer's."""
 
-    def __init__(self, url: str, options: Options) -> None:
+    def __init__(self, url: str, options: ObstoreOptions) -> None:
         self._url, self._options = url, options
         self._credential: Mapping[str, object] = {}
         self._helper, _ = _helper(tuple(os.environ.items()))
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: ObjectRequest) -> Reply:
         try:
             place = json.dumps([self._url, self._sendable_options()], default=_encoded)
         except Exception as error:  # a provider's own, or for an option of the wrong type
@@ -60,7 +60,7 @@ class ForkedRequester:
             raise _ERRORS[answer["error"]](answer["text"])
         return Reply(**answer, content=content)
 
-    def _sendable_options(self) -> Options:
+    def _sendable_options(self) -> ObstoreOptions:
         """A user's function for credentials stays here, and its answer goes."""
         if not callable(provider := self._options.get(_PROVIDER)):
             return self._options
@@ -115,7 +115,7 @@ def _answer(connection: socket.socket, requester_at: Callable[[str], Requester])
     with contextlib.suppress(OSError, ValueError), connection, connection.makefile("rb") as file:
         place, (verb, key, span) = json.loads(file.readline())
         try:
-            answer = requester_at(place)(Request(verb, key, span and tuple(span)))._asdict()
+            answer = requester_at(place)(ObjectRequest(verb, key, span and tuple(span)))._asdict()
         except (Failure, FileNotFoundError) as error:
             answer = {"error": type(error).__name__, "text": str(error)}
         content = answer.pop("content", b"")

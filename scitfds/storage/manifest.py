@@ -16,7 +16,7 @@ from scitfds.storage.locating import MANIFEST_FILE, path_of
 from scitfds.storage.remote import read_if_there
 from scitfds.support.types import Json, PathLike
 
-T = TypeVar("T", "SourceFile", "Shard", "Split", "Increment", "Manifest")
+T = TypeVar("T", "SourceFile", "Shard", "ManifestSplit", "Increment", "Manifest")
 FILENAME = MANIFEST_FILE
 FORMAT_VERSION = 1
 REBUILD = "Restore it from a copy, or build the dataset again with --overwrite."
@@ -38,7 +38,7 @@ class Shard:
 
 
 @dataclasses.dataclass(frozen=True)
-class Split:
+class ManifestSplit:
     shards: list[Shard]
     num_bytes: int  # of the serialized examples, as TFDS counts them
     offsets: str | None = None
@@ -69,7 +69,7 @@ class Manifest:
     tfds_options: dict[str, Json]
     source_root: str  # empty where it is not known, as to anyone but its author
     sources: list[SourceFile]
-    splits: dict[str, Split]
+    splits: dict[str, ManifestSplit]
     synthetic: bool
     notes: dict[str, Json]
     scitfds_version: str
@@ -172,8 +172,10 @@ def _parse(content: dict) -> Manifest:
     return _known(Manifest, {**content, "sources": sources, "splits": splits, "increments": steps})
 
 
-def parse_split(content: dict) -> Split:
-    return _known(Split, {**content, "shards": [_known(Shard, one) for one in content["shards"]]})
+def parse_split(content: dict) -> ManifestSplit:
+    return _known(
+        ManifestSplit, {**content, "shards": [_known(Shard, one) for one in content["shards"]]}
+    )
 
 
 def _known(cls: type[T], content: dict) -> T:

@@ -19,7 +19,14 @@ from urllib.parse import quote, urlsplit
 
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage.forked_requests import ForkedRequester
-from scitfds.storage.object_requests import BadOptions, Failure, Reply, Request, Requester, nested
+from scitfds.storage.object_requests import (
+    BadOptions,
+    Failure,
+    ObjectRequest,
+    Reply,
+    Requester,
+    nested,
+)
 from scitfds.support.threads import Fetchers
 
 _BUCKETS = ("s3", "gs", "az")
@@ -106,7 +113,7 @@ class Client:
         self._url, self._options, self.public = url, dict(options or {}), public(url)
         self._place, self._prefix = _divided(url)
         self.can_list, self._has_head = not url.startswith("http"), True
-        self._requesters: dict[int, Callable[[Request], Reply]] = {}  # by process
+        self._requesters: dict[int, Callable[[ObjectRequest], Reply]] = {}  # by process
         self._seen: dict[str, Stat] = {}
         self._early: dict[tuple[int, str], Future[memoryview]] = {}
         self._fetchers = Fetchers(8)
@@ -125,8 +132,8 @@ class Client:
     def _stat_anew(self, key: str) -> Stat:
         if self._has_head:
             with contextlib.suppress(RemoteError, FileNotFoundError):  # obstore's word for a 405
-                return Stat(*self._ask(Request("head", key))[:2])
-        reply = self._ask(Request("get", key, (0, 1)))
+                return Stat(*self._ask(ObjectRequest("head", key))[:2])
+        reply = self._ask(ObjectRequest("get", key, (0, 1)))
         self._has_head = False
         return Stat(reply.size, reply.version)
 
@@ -143,7 +150,7 @@ class Client:
         if span and key.endswith(_TEXTS):
             self.ask_early(key)
             return self.whole(key)[slice(*span)]
-        reply, url = self._ask(Request("get", key, span)), f"{self.public}/{key}"
+        reply, url = self._ask(ObjectRequest("get", key, span)), f"{self.public}/{key}"
         content, size = reply.content, reply.size
         if reply.is_gzipped and span:
             raise RemoteError(url, "it is served gzipped", "Have it served as it is stored.")
@@ -156,7 +163,7 @@ class Client:
         return memoryview(content)
 
     def folders(self, key: str) -> Sequence[str]:
-        return self._ask(Request("list", key)).folders
+        return self._ask(ObjectRequest("list", key)).folders
 
     def forbids_the_absent(self, key: str) -> bool:
         """Whether a name beside `key` that no file has is forbidden, though reading still works."""
@@ -170,7 +177,7 @@ class Client:
             pass
         return False
 
-    def _ask(self, request: Request) -> Reply:
+    def _ask(self, request: ObjectRequest) -> Reply:
         if (pid := os.getpid()) not in self._requesters:
             with _process.lock:
                 kind = ForkedRequester if _process.is_forked else Requester
@@ -195,7 +202,7 @@ class Client:
         except Failure as error:
             raise self._refusal(url, error) from None
 
-    def _get_compressed(self, wanted: Request) -> Reply:
+    def _get_compressed(self, wanted: ObjectRequest) -> Reply:
         """From a web server that compresses as it sends."""
         import http.client
         import ssl

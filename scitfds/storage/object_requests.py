@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
-Options: TypeAlias = Mapping[str, object]
+ObstoreOptions: TypeAlias = Mapping[str, object]
 _RETRIES = 10  # obstore's default
 
 
-class Request(NamedTuple):
+class ObjectRequest(NamedTuple):
     verb: Literal["head", "get", "list"]
     key: str
     span: tuple[int, int] | None = None
@@ -49,17 +49,17 @@ class BadOptions(Failure):
     """obstore cannot make a store of them."""
 
 
-def nested(options: Options, name: str) -> Options:
-    return cast(Options, options.get(name) or {})
+def nested(options: ObstoreOptions, name: str) -> ObstoreOptions:
+    return cast(ObstoreOptions, options.get(name) or {})
 
 
 class Requester:
-    def __init__(self, url: str, options: Options) -> None:
+    def __init__(self, url: str, options: ObstoreOptions) -> None:
         self._url, self._options, self._lock = url, options, threading.Lock()
         self._stores: dict[int, ObjectStore] = {}  # by their number of retries
         weakref.finalize(self, _keep_if_inherited, os.getpid(), self._stores)
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: ObjectRequest) -> Reply:
         # A first try on its own, since obstore would go on asking a server that has no HEAD.
         try:
             return self._send(request, retries=0)
@@ -70,7 +70,7 @@ class Requester:
                 raise
         return self._send(request, retries - 1)
 
-    def _send(self, request: Request, retries: int) -> Reply:
+    def _send(self, request: ObjectRequest, retries: int) -> Reply:
         store, (verb, key, span) = self._store(retries), request
         try:
             if verb == "list":

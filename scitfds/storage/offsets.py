@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from scitfds.storage.manifest import Split
+from scitfds.storage.manifest import ManifestSplit
 from scitfds.storage.object_client import Forbidden
 from scitfds.storage.remote import Location, RemotePath, ask_early
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
@@ -39,16 +39,16 @@ def load_array(path: Location, is_small: bool = False) -> np.ndarray:
     return np.asarray(np.load(path, mode, allow_pickle=False))
 
 
-def _is_small(split: Split) -> bool:
+def _is_small(split: ManifestSplit) -> bool:
     return 8 * split.num_examples <= MAPPED_BYTES
 
 
-def expect_offsets(folder: Location, split: Split) -> None:
+def expect_offsets(folder: Location, split: ManifestSplit) -> None:
     if split.offsets and _is_small(split):
         ask_early(folder, split.offsets)
 
 
-def read_offsets(folder: Location, split: Split) -> np.ndarray | None:
+def read_offsets(folder: Location, split: ManifestSplit) -> np.ndarray | None:
     """None if they are missing, or do not fit the shards."""
     if split.offsets is None:
         return None

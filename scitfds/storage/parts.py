@@ -4,7 +4,7 @@ import numpy as np
 
 from scitfds.storage.blocks import Blocks
 from scitfds.storage.indexing import RecordIndex
-from scitfds.storage.records import Records, Scratch, Selection, fresh
+from scitfds.storage.records import LendBuffer, Records, Selection, fresh
 from scitfds.storage.stores import ByteStore, Ranges, read_again
 from scitfds.storage.tfrecord import sum_kernels
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
@@ -20,7 +20,7 @@ def read_parts(
     indices: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
-    scratch: Scratch = fresh,
+    scratch: LendBuffer = fresh,
 ) -> Records:
     """`record[starts[n] : stops[n]]` of each `indices[n]`, for bounds that are not negative.
 

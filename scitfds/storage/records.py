@@ -11,7 +11,7 @@ from scitfds.storage.stores import ByteStore, Ranges
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, damaged
 
 # Lends a buffer of at least so many bytes.
-Scratch = Callable[[int], np.ndarray]
+LendBuffer = Callable[[int], np.ndarray]
 
 
 def fresh(size: int) -> np.ndarray:
@@ -52,7 +52,7 @@ class RecordSource(Protocol):
     def __len__(self) -> int: ...
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         """The records, checked by their CRCs and by any checksums beside them."""
 
@@ -133,7 +133,7 @@ class Selection:
         return found
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         found = self.frames(indices)
         buffer = scratch(found[-1].frames.end if found else 0)

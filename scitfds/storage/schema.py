@@ -80,7 +80,7 @@ def list_encoding(dtype: np.dtype) -> Encoding:
     return _LIST_BY_KIND.get(dtype.kind, "floats")
 
 
-class Node(TypedDict, total=False):
+class FeatureJson(TypedDict, total=False):
     """A feature as JSON. TFDS has written a `type` and its `content`, and now writes a proto."""
 
     type: str
@@ -94,8 +94,8 @@ class _Dimensions(TypedDict, total=False):
 
 
 class Content(TypedDict, total=False):
-    features: dict[str, Node]
-    feature: Node
+    features: dict[str, FeatureJson]
+    feature: FeatureJson
     length: int | str | None
     languages: list[str]
     shape: _Dimensions | list[int | None]
@@ -107,12 +107,12 @@ class Content(TypedDict, total=False):
     lazy_decode: bool
 
 
-def features_in(node: Node) -> list[Feature]:
+def features_in(node: FeatureJson) -> list[Feature]:
     """Every tensor, sorted by path."""
     return list(_walk(node, (), ()))
 
 
-def _walk(node: Node, path: KeyPath, sequence: Shape) -> Iterator[Feature]:
+def _walk(node: FeatureJson, path: KeyPath, sequence: Shape) -> Iterator[Feature]:
     qualified, content = _opened(node)
     kind = qualified.rpartition(".")[2] if qualified.startswith("tensorflow_datasets.") else None
     if kind == "FeaturesDict":
@@ -156,7 +156,7 @@ def _tensor(kind: str | None, content: Content, blank: Feature) -> Feature:
     return like(encoding=encoding, dtype=dtype, shape=shape, optional=bool(content.get("optional")))
 
 
-def _opened(node: Node) -> tuple[str, Content]:
+def _opened(node: FeatureJson) -> tuple[str, Content]:
     """A feature's class and its content, in whichever form it was written."""
     content: Content
     if "type" in node:
@@ -167,7 +167,7 @@ def _opened(node: Node) -> tuple[str, Content]:
         (only,) = (value for value in node.values() if isinstance(value, Mapping))
         content = cast(Content, only) if is_proto else json.loads(only["json"])
     if qualified.endswith(".FeaturesDict") and not is_proto:
-        content = Content(features=cast(dict[str, Node], content))
+        content = Content(features=cast(dict[str, FeatureJson], content))
     return qualified, content
 
 

@@ -12,7 +12,7 @@ from scitfds.storage.caching import CachedStore
 from scitfds.storage.checksums import Checksums, checksums_file, read_checksums
 from scitfds.storage.dataset import StoredDataset, check_count, sizes_of
 from scitfds.storage.indexing import RecordIndex
-from scitfds.storage.manifest import Shard, Split
+from scitfds.storage.manifest import ManifestSplit, Shard
 from scitfds.storage.offsets import expect_offsets, read_offsets
 from scitfds.storage.proving import HASHED_BYTES, check_unsummed
 from scitfds.storage.records import Selection, Stretch
@@ -103,7 +103,7 @@ def _unlisted_checksums(stored: StoredDataset, name: str) -> Checksums | None:
         split.paths, split.shard_lengths, sizes_of([*map(stored.file, split.paths)]), strict=True
     )
     shards = [Shard(*one, xxh128="") for one in each]
-    return read_checksums(stored.location, Split(shards, split.num_bytes, checksums=file))
+    return read_checksums(stored.location, ManifestSplit(shards, split.num_bytes, checksums=file))
 
 
 def _tied(index: RecordIndex, checksums: Checksums | None, paths: Iterable[str]) -> RecordIndex:

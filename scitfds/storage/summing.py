@@ -12,7 +12,7 @@ import google_crc32c
 import numpy as np
 import xxhash
 
-from scitfds.storage.checksums import Entry, record_sums
+from scitfds.storage.checksums import ShardSums, record_sums
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, PIECE_BYTES
 
 # The sums of records take at most one byte in so many, which is 0.45%.
@@ -24,7 +24,7 @@ _SUMMED_AT_ONCE = 1 << 12
 
 
 class Summed(NamedTuple):
-    entry: Entry
+    entry: ShardSums
     sums: bytes  # of its records, and then of its blocks
 
 
@@ -53,7 +53,7 @@ def sum_shard(path: Path, count: int, lengths: Iterable[np.ndarray]) -> Summed:
             if block:
                 blocks.append(_running_crcs(piece, block, int(blocks[-1][-1])))
     records.append(record_sums(crcs, group, width))
-    entry = Entry(whole.digest(), 0, of_sizes.intdigest(), group, width, block)
+    entry = ShardSums(whole.digest(), 0, of_sizes.intdigest(), group, width, block)
     sums = b"".join(entry.salted(np.concatenate(some)).tobytes() for some in (records, blocks))
     return Summed(entry._replace(sums_digest=xxhash.xxh3_64_intdigest(sums)), sums)
 

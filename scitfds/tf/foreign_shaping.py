@@ -1,4 +1,4 @@
-"""From the lists in other people's records to features. `Column.value` is the plain version."""
+"""From the lists in other people's records to features. `ExampleColumn.value` is its plain twin."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from scitfds.errors import UsageError
-from scitfds.formats.tfrecord.columns import Column, below_offset, type_text
+from scitfds.formats.tfrecord.columns import ExampleColumn, below_offset, type_text
 from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
 from scitfds.loading.finishing.request import Nest
@@ -106,12 +106,12 @@ def plain_features(schema: Schema) -> list[Feature]:
     return [feature_of(_leaf(key, column)) for column in plain for key in column.keys]
 
 
-def _is_counted(column: Column) -> bool:
+def _is_counted(column: ExampleColumn) -> bool:
     """Read as a flat list of any length, which is then checked here."""
     return column.is_ragged or column.default is not None
 
 
-def _leaf(key: str, column: Column) -> Leaf:
+def _leaf(key: str, column: ExampleColumn) -> Leaf:
     shape = (None,) if _is_counted(column) else column.shape
     if column.is_raw and not column.is_ragged:
         feature = tfds.features.Tensor(shape=shape, dtype=column.dtype.type, encoding="bytes")
@@ -130,7 +130,7 @@ def _checked(value: tf.Tensor, holds: tf.Tensor, cause: str) -> tf.Tensor:
         return tf.identity(value)
 
 
-def _converted(column: Column, key: str, stored: Batched) -> Batched:
+def _converted(column: ExampleColumn, key: str, stored: Batched) -> Batched:
     if not _is_counted(column):
         return stored if column.is_raw else _as_wanted(column, key, stored)
     unit = column.unit * (column.dtype.itemsize if column.is_raw else 1)
@@ -147,7 +147,7 @@ def _converted(column: Column, key: str, stored: Batched) -> Batched:
     return tf.gather(choices, tf.cumsum(present) * present)
 
 
-def _as_wanted(column: Column, key: str, values: Batched) -> Batched:
+def _as_wanted(column: ExampleColumn, key: str, values: Batched) -> Batched:
     if column.dtype.hasobject:
         return values
     dtype = tf.as_dtype(column.dtype)
@@ -170,7 +170,7 @@ def _as_wanted(column: Column, key: str, values: Batched) -> Batched:
     return _checked(cast, same, f"has a value in '{key}' that does not fit {dtype.name}")
 
 
-def _stacked(column: Column, parts: list[Batched]) -> Batched:
+def _stacked(column: ExampleColumn, parts: list[Batched]) -> Batched:
     if not column.is_ragged:
         return tf.stack(parts, axis=-1)
     holds = tf.stack([part.row_splits for part in parts]) == parts[0].row_splits

@@ -8,7 +8,7 @@ from PIL import Image
 from scitfds.catalog import drawing
 from scitfds.catalog.pictures import draw_pictures
 from scitfds.catalog.sampling import Sample
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import summarise
 
 rng = np.random.default_rng(0)
@@ -19,7 +19,7 @@ SCAN = np.stack([np.arange(200) % 20, np.arange(200) // 20, WAVE], 1)
 def pictures(columns, details=None, ordered=False, clock=None):
     columns = {name: list(map(np.asarray, values)) for name, values in columns.items()}
     features = [
-        Feature(name, values[0].dtype, values[0].shape, **(details or {}).get(name, {}))
+        ShownFeature(name, values[0].dtype, values[0].shape, **(details or {}).get(name, {}))
         for name, values in columns.items()
     ]
     count = len(next(iter(columns.values())))

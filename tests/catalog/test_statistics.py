@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 
 from scitfds.catalog import formatting, sampling
 from scitfds.catalog.entry import describe
-from scitfds.catalog.sampling import Budget, Sample, take_sample
-from scitfds.catalog.schema import Feature
+from scitfds.catalog.sampling import Sample, SampleLimits, take_sample
+from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import summarise, with_float_labels
 from scitfds.tf.stored import open_stored
 from tests.catalog.pages import Page
 
 
 def summary(values, name="x", **details):
-    feature = Feature(name, values.dtype, values.shape[1:], **details)
+    feature = ShownFeature(name, values.dtype, values.shape[1:], **details)
     sample = Sample("train", len(values), len(values), True, {name: list(values)}, {}, [])
     return summarise(with_float_labels([feature], sample), sample)
 
@@ -65,9 +65,9 @@ def test_class_balance():
 @pytest.mark.parametrize("scan_bytes", [0, 1 << 30])
 def test_a_sample_is_bounded_spread_and_declared(data_dir, scan_bytes):
     stored = open_stored("stock", data_dir)
-    whole = take_sample(stored, "train", Budget(scan_bytes=scan_bytes))
+    whole = take_sample(stored, "train", SampleLimits(scan_bytes=scan_bytes))
     assert sorted(whole.columns["number"]) == list(range(40))
-    budget = Budget(examples=8, decoded_bytes=1, exact_bytes=0, scan_bytes=scan_bytes)
+    budget = SampleLimits(examples=8, decoded_bytes=1, exact_bytes=0, scan_bytes=scan_bytes)
     assert len(set(map(int, take_sample(stored, "train", budget).columns["number"]))) == 8
     said = describe(stored, None, budget=budget).sampling
     assert said.startswith("Not exact") and "8 of the 40 examples" in said
@@ -77,7 +77,7 @@ def test_a_sample_is_bounded_spread_and_declared(data_dir, scan_bytes):
 
 
 def test_a_small_split_is_summed_whole_whatever_the_sample(data_dir):
-    entry = describe(open_stored("wide", data_dir), None, budget=Budget(examples=3))
+    entry = describe(open_stored("wide", data_dir), None, budget=SampleLimits(examples=3))
     (row,) = (row for row in entry.statistics.numbers if row.name == "charge")
     assert entry.sampling == "Exact: from all 30 examples of train."
     assert (row.high, row.mean, row.bins[0], row.bins[-1]) == (9, pytest.approx(0.3), 29, 1)
@@ -86,7 +86,9 @@ def test_a_small_split_is_summed_whole_whatever_the_sample(data_dir):
 
 def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
     monkeypatch.setattr(sampling.selecting, "select", lambda *_: pytest.fail("it scanned"))
-    assert take_sample(open_stored("stock", data_dir), "train", Budget(scan_bytes=0)).count == 40
+    assert (
+        take_sample(open_stored("stock", data_dir), "train", SampleLimits(scan_bytes=0)).count == 40
+    )
 
 
 def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatch):
@@ -101,7 +103,9 @@ def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatc
 
 def test_labels_outlast_large_features(data_dir):
     entry = describe(
-        open_stored("s3dis/five", data_dir), None, budget=Budget(decoded_bytes=1, exact_bytes=0)
+        open_stored("s3dis/five", data_dir),
+        None,
+        budget=SampleLimits(decoded_bytes=1, exact_bytes=0),
     )
     assert "of so many examples: points (1)" in entry.sampling
     assert entry.statistics.balances[0].total == 10 * 4096

@@ -12,7 +12,7 @@ import pyarrow.csv
 from scitfds.errors import SourceError
 from scitfds.formats.csv import records
 from scitfds.formats.csv.options import WHITESPACE
-from scitfds.formats.csv.records import PADDING, QuoteError, Record
+from scitfds.formats.csv.records import PADDING, CsvRecord, QuoteError
 from scitfds.formats.csv.sniffing import MAX_ROW_BYTES, CsvFile
 
 CHUNK_BYTES = 2 << 20
@@ -21,7 +21,7 @@ _BYTES_PER_COLUMN = 4 << 10
 
 
 @dataclasses.dataclass
-class Chunk:
+class CsvChunk:
     columns: list[pa.StringArray]
     size: int  # the bytes that it was made from
     comments: int = 0
@@ -32,7 +32,7 @@ class Chunk:
 
 def read_chunks(
     file: CsvFile, start: int, line: int, stop: int | None = None, skip_footer: int = 0
-) -> Iterator[Chunk]:
+) -> Iterator[CsvChunk]:
     """`start` and `stop` are offsets at which a row begins."""
     wanted = size = max(CHUNK_BYTES, min(_BYTES_PER_COLUMN * file.dialect.width, 32 << 20))
     pieces, pending, final = file.text.pieces(start, stop), bytearray(), False
@@ -58,7 +58,7 @@ def read_chunks(
         yield chunk
 
 
-def parse_fast(file: CsvFile, data: bytes) -> Chunk | None:
+def parse_fast(file: CsvFile, data: bytes) -> CsvChunk | None:
     """Equal to `parse_plain`, or None for text that has anything irregular in it."""
     dialect, size = file.dialect, len(data)
     quoted = dialect.quotes and b'"' in data
@@ -87,7 +87,7 @@ def parse_fast(file: CsvFile, data: bytes) -> Chunk | None:
     columns = [column.combine_chunks() for column in table.columns]
     if any(mark != dialect.delimiter and mark.encode() in data for mark in PADDING):
         columns = [pc.ascii_trim(column, PADDING) for column in columns]
-    return Chunk(columns, size)
+    return CsvChunk(columns, size)
 
 
 def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
@@ -104,7 +104,7 @@ def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
     )
 
 
-def parse_plain(file: CsvFile, data: bytes, line: int, final: bool) -> Chunk:
+def parse_plain(file: CsvFile, data: bytes, line: int, final: bool) -> CsvChunk:
     text, width = file.text.decode(data, line), file.dialect.width
     rows, comments, blanks, end = [], 0, 0, 0
     try:
@@ -120,10 +120,10 @@ def parse_plain(file: CsvFile, data: bytes, line: int, final: bool) -> Chunk:
     columns = zip(*rows, strict=True) if rows else [()] * width
     arrays = [pa.array(column, pa.string()) for column in columns]
     # In a table of one column, a blank line may have been meant as a value.
-    return Chunk(arrays, len(text[:end].encode()), comments, blanks if width == 1 else 0)
+    return CsvChunk(arrays, len(text[:end].encode()), comments, blanks if width == 1 else 0)
 
 
-def _fitted(file: CsvFile, record: Record) -> list[str]:
+def _fitted(file: CsvFile, record: CsvRecord) -> list[str]:
     """A row that differs from the others only in empty cells at its end."""
     cells, width = record.cells, file.dialect.width
     if any(cells) and (len(cells) < file.min_width or records.filled_width(cells) > width):
@@ -137,7 +137,7 @@ def _fitted(file: CsvFile, record: Record) -> list[str]:
     return records.padded(cells, width)
 
 
-def _drop(chunk: Chunk, cells: list[str]) -> int:
+def _drop(chunk: CsvChunk, cells: list[str]) -> int:
     """Removes the rows that equal `cells`, and counts them."""
     same = pa.scalar(True)
     for column, cell in zip(chunk.columns, cells, strict=True):

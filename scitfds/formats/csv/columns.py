@@ -28,7 +28,7 @@ def _missing_spellings(more: tuple[str, ...]) -> pa.Array:
     return pa.array(MISSING + more)
 
 
-class Column:
+class ColumnScan:
     """`numbers` and `dates` hold the readings that every cell so far allows."""
 
     def __init__(self, file: CsvFile, place: int, name: str, options: CsvOptions) -> None:

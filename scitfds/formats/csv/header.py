@@ -5,7 +5,7 @@ import itertools
 import re
 
 from scitfds.formats.csv.options import WHITESPACE, CsvOptions
-from scitfds.formats.csv.records import Dialect, Record, filled_width
+from scitfds.formats.csv.records import CsvRecord, Dialect, filled_width
 from scitfds.formats.csv.spellings import MISSING, is_value
 
 _SAMPLED_ROWS = 60
@@ -23,7 +23,7 @@ class Header:
     notices: list[str] = dataclasses.field(default_factory=list)
 
 
-def find(records: list[Record], text: str, dialect: Dialect, options: CsvOptions) -> Header:
+def find(records: list[CsvRecord], text: str, dialect: Dialect, options: CsvOptions) -> Header:
     filled = [record for record in records if any(record.cells)]
     width = dialect.width
     used = max((filled_width(r.cells) for r in filled if len(r.cells) == width), default=width)
@@ -70,7 +70,7 @@ def _may_be_row(cells: list[str], dialect: Dialect) -> bool:
     return len(cells) > 1
 
 
-def _as_written(first: Record, options: CsvOptions) -> Header:
+def _as_written(first: CsvRecord, options: CsvOptions) -> Header:
     """The table starts at this record, so that rows of another width are reported."""
     width = len(first.cells)
     if options.header is False or (options.header is None and any(map(is_value, first.cells))):
@@ -78,7 +78,7 @@ def _as_written(first: Record, options: CsvOptions) -> Header:
     return Header(width, filled_width(first.cells), first.start, first.stop, first.cells)
 
 
-def _take_units(found: Header, top: "_TopRows", rows: list[Record], place: int) -> None:
+def _take_units(found: Header, top: "_TopRows", rows: list[CsvRecord], place: int) -> None:
     if place < len(rows) - 1 and top.is_units(place):
         cells = rows[place].cells
         found.units = ["" if c in MISSING else re.sub(r"^[(\[](.*)[)\]]$", r"\1", c) for c in cells]
@@ -90,7 +90,7 @@ def _take_units(found: Header, top: "_TopRows", rows: list[Record], place: int) 
 
 
 def _take_commented_names(
-    found: Header, comment: Record, text: str, dialect: Dialect, next_is_header: bool
+    found: Header, comment: CsvRecord, text: str, dialect: Dialect, next_is_header: bool
 ) -> None:
     """`numpy.savetxt` and many instruments write the names as the last comment."""
     line = text[comment.start : comment.stop].strip(" \r\n")
@@ -111,7 +111,7 @@ class _TopRows:
     """Compares a row with the columns below it. `typed` are the columns that hold values."""
 
     def __init__(
-        self, rows: list[Record], width: int, dialect: Dialect, options: CsvOptions
+        self, rows: list[CsvRecord], width: int, dialect: Dialect, options: CsvOptions
     ) -> None:
         self._spaced = dialect.delimiter == WHITESPACE
         self._lines = [row.line for row in rows]

@@ -29,7 +29,7 @@ def unclosed_quote(path: Path, line: int) -> SourceError:
     return SourceError(path, cause, remedy)
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     cells: list[str]  # none for a blank line
     line: int
     start: int
@@ -52,7 +52,7 @@ class Dialect:
     width: int = 0
     hash_may_be_data: bool = False
 
-    def records(self, text: str, line: int = 1) -> Iterator[Record]:
+    def records(self, text: str, line: int = 1) -> Iterator[CsvRecord]:
         at = 0
         while at < len(text):
             match = _LINE.match(text, at)
@@ -66,7 +66,7 @@ class Dialect:
                 lines = count_lines(text[at:stop].encode())
             else:
                 cells = self.split(content)
-            yield Record(cells, line, at, stop, is_comment)
+            yield CsvRecord(cells, line, at, stop, is_comment)
             at, line = stop, line + lines
 
     def split(self, content: str) -> list[str]:

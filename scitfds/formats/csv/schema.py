@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from scitfds.errors import SourceError
 from scitfds.formats.csv import dates, numbers
-from scitfds.formats.csv.columns import Column, split_missing
+from scitfds.formats.csv.columns import ColumnScan, split_missing
 from scitfds.formats.csv.dates import Dates
 from scitfds.formats.csv.spellings import NOT_A_NUMBER
 from scitfds.formats.tables import listed, time_units
@@ -52,13 +52,13 @@ _DIFFERS = "its type differs between the files"
 class _Evidence:
     """The decimal marks and date orders that some column cannot do without."""
 
-    def __init__(self, columns: Collection[Column]) -> None:
+    def __init__(self, columns: Collection[ColumnScan]) -> None:
         self.marks = {m for c in columns if len(c.numbers) == 1 and c.count for m in c.numbers}
         settled = (entry for c in columns if len(c.dates) == 1 for entry in c.dates.items())
         self.orders = {order for order, found in settled if Dates.NEEDS_ORDER in found}
 
 
-def decide(files: Sequence[Mapping[str, Column]]) -> dict[str, Type]:
+def decide(files: Sequence[Mapping[str, ColumnScan]]) -> dict[str, Type]:
     """Also sets each column's spelling, and adds to its file's notices."""
     pooled = _Evidence([column for file in files for column in file.values()])
     evidence = [(_Evidence(file.values()), pooled) for file in files]
@@ -71,7 +71,7 @@ def decide(files: Sequence[Mapping[str, Column]]) -> dict[str, Type]:
     return types
 
 
-def _type_of(evidence: Mapping[Column, Sequence[_Evidence]]) -> Type:
+def _type_of(evidence: Mapping[ColumnScan, Sequence[_Evidence]]) -> Type:
     """For the column of one name in every file: the evidence of its own file, then that of all."""
     filled = [column for column in evidence if column.count]
     missing = {cell for column in evidence for cell in column.missing}
@@ -98,7 +98,7 @@ def _type_of(evidence: Mapping[Column, Sequence[_Evidence]]) -> Type:
     return _kept_as_text(filled[0], _DIFFERS)
 
 
-def _decimal_mark(column: Column, evidence: Sequence[_Evidence]) -> str:
+def _decimal_mark(column: ColumnScan, evidence: Sequence[_Evidence]) -> str:
     file, name, cell = column.file, column.name, column.ambiguous_cell
     if len(column.numbers) == 1 or cell is None:
         return next(iter(column.numbers))
@@ -118,7 +118,7 @@ def _decimal_mark(column: Column, evidence: Sequence[_Evidence]) -> str:
     return mark
 
 
-def _date_order(column: Column, evidence: Sequence[_Evidence]) -> str:
+def _date_order(column: ColumnScan, evidence: Sequence[_Evidence]) -> str:
     orders, name, cell = list(column.dates), column.name, column.ambiguous_cell
     if len(orders) == 1 or cell is None:
         return orders[0]
@@ -139,12 +139,12 @@ def _date_order(column: Column, evidence: Sequence[_Evidence]) -> str:
     )
 
 
-def _kept_as_text(column: Column, reason: str) -> Type:
+def _kept_as_text(column: ColumnScan, reason: str) -> Type:
     column.file.notices.append(f"'{column.name}' is kept as text: {reason}.")
     return TEXT
 
 
-def _as_text(columns: Sequence[Column]) -> Type:
+def _as_text(columns: Sequence[ColumnScan]) -> Type:
     for column in columns:
         if column.odd_cell is not None:
             reason = f"{column.odd_cell[:60]!r} is unlike its other values"
@@ -154,7 +154,7 @@ def _as_text(columns: Sequence[Column]) -> Type:
     return TEXT if all(c.is_text for c in columns) else _kept_as_text(columns[0], _DIFFERS)
 
 
-def _number_type(columns: Sequence[Column], has_missing: bool) -> Type:
+def _number_type(columns: Sequence[ColumnScan], has_missing: bool) -> Type:
     first, name = columns[0], columns[0].name
     found = functools.reduce(operator.or_, (c.numbers[c.spelling] for c in columns))
     if found.bracketed:
@@ -180,7 +180,7 @@ def _number_type(columns: Sequence[Column], has_missing: bool) -> Type:
     return Type("number", dtype)
 
 
-def _date_type(columns: Sequence[Column]) -> Type:
+def _date_type(columns: Sequence[ColumnScan]) -> Type:
     first, name = columns[0], columns[0].name
     found = functools.reduce(operator.or_, (c.dates[c.spelling] for c in columns))
     if Dates.ZONED | Dates.UNZONED in found:
@@ -196,7 +196,7 @@ def _date_type(columns: Sequence[Column]) -> Type:
     return Type("date", np.dtype(np.int64), time_units(unit, Dates.ZONED in found))
 
 
-def _report_missing(columns: Collection[Column], types: Mapping[str, Type]) -> None:
+def _report_missing(columns: Collection[ColumnScan], types: Mapping[str, Type]) -> None:
     for kinds, outcome in ((("number", "bool"), "NaN in float64"), (("date",), "NaT (-2**63)")):
         if gappy := [c for c in columns if c.missing and types[c.name].kind in kinds]:
             total = sum(column.missing.total() for column in gappy)

@@ -11,7 +11,7 @@ from scitfds.errors import SourceError
 from scitfds.formats.base import suffix
 from scitfds.formats.csv import header, records
 from scitfds.formats.csv.options import WHITESPACE, CsvOptions
-from scitfds.formats.csv.records import NO_DELIMITER, Dialect, QuoteError, Record
+from scitfds.formats.csv.records import NO_DELIMITER, CsvRecord, Dialect, QuoteError
 from scitfds.formats.csv.spellings import is_value
 from scitfds.formats.csv.text import Text, open_text
 
@@ -113,7 +113,7 @@ def _head(text: Text, skip_lines: int) -> str:
     return text.decode(data)
 
 
-def _first_records(dialect: Dialect, body: str, line: int = 1) -> list[Record]:
+def _first_records(dialect: Dialect, body: str, line: int = 1) -> list[CsvRecord]:
     top, rows = [], 0
     with contextlib.suppress(QuoteError):  # reading the rows reports it
         for record in dialect.records(body, line):
@@ -130,7 +130,9 @@ def _usual_width(rows: list[list[str]]) -> int:
     return max(counts, key=lambda n: (min(n, counts[n]) > 1, counts[n] * (n - 0.9)), default=0)
 
 
-def _with_width(text: Text, dialect: Dialect, body: str, line: int) -> tuple[Dialect, list[Record]]:
+def _with_width(
+    text: Text, dialect: Dialect, body: str, line: int
+) -> tuple[Dialect, list[CsvRecord]]:
     top = _first_records(dialect, body, line)
     rows = [record.cells for record in top if any(record.cells)]
     # Every row may start with "#", as colours do.

@@ -13,7 +13,7 @@ import numpy as np
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.csv import schema
 from scitfds.formats.csv.chunks import read_chunks
-from scitfds.formats.csv.columns import Column
+from scitfds.formats.csv.columns import ColumnScan
 from scitfds.formats.csv.options import CsvOptions
 from scitfds.formats.csv.sniffing import sniff
 from scitfds.formats.hdf5.blocks import MAX_BLOCK_ROWS
@@ -32,7 +32,7 @@ _FILLERS = {
 }
 
 
-class Mark(NamedTuple):
+class SeekPoint(NamedTuple):
     """A place where reading can start."""
 
     row: int
@@ -49,19 +49,21 @@ class CsvTable:
         names, renamed = distinct_names(labels)
         self.notices = self.file.notices
         self.notices += renamed
-        self.columns = {n: Column(self.file, place, n, options) for place, (n,) in enumerate(names)}
+        self.columns = {
+            n: ColumnScan(self.file, place, n, options) for place, (n,) in enumerate(names)
+        }
         self.skipped: dict[str, str] = {}
 
     def scan(self) -> None:
         """Shows every cell to its column, and notes where reading can start."""
         file, footer = self.file, self._options.skip_footer
         fillers: collections.Counter[str] = collections.Counter()
-        marks, last_labels = [Mark(0, file.start, file.line)], None
+        marks, last_labels = [SeekPoint(0, file.start, file.line)], None
         for chunk in read_chunks(file, file.start, file.line, None, footer or 0):
             for column, cells in zip(self.columns.values(), chunk.columns, strict=True):
                 column.add(cells)
             (row, offset, line), count = marks[-1], len(chunk.columns[0])
-            marks.append(Mark(row + count, offset + chunk.size, line + chunk.lines))
+            marks.append(SeekPoint(row + count, offset + chunk.size, line + chunk.lines))
             fillers.update({label: getattr(chunk, name) for name, label in _FILLERS.items()})
             last_labels = chunk.columns[0] if count else last_labels
         self._marks, self.num_rows = _thinned(marks, _MAX_MARKS), marks[-1].row
@@ -112,7 +114,7 @@ class CsvTable:
         raise changed
 
 
-def _thinned(marks: list[Mark], count: int) -> list[Mark]:
+def _thinned(marks: list[SeekPoint], count: int) -> list[SeekPoint]:
     return [*marks[: -1 : max(1, -(-(len(marks) - 1) // count))], marks[-1]]
 
 

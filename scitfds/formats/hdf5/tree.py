@@ -24,8 +24,8 @@ MAX_REPEATED_GROUPS = 20_000
 _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
 
 # An object's file, and its address there.
-Identity = tuple[bytes, int]
-Node: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
+ObjectAddress = tuple[bytes, int]
+Hdf5Object: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
 
 
 def read_tree(contents: Contents) -> Contents:
@@ -50,12 +50,12 @@ class _Walker:
         self.contents = contents
         self.pandas_groups: list[KeyPath] = []
         self.is_netcdf = False
-        self._groups: set[Identity] = set()
+        self._groups: set[ObjectAddress] = set()
         self._repeats = 0
-        self._dimensions: dict[Identity, str] = {}
+        self._dimensions: dict[ObjectAddress, str] = {}
 
     def visit_group(
-        self, group: h5py.Group, key: bytes, path: KeyPath, above: tuple[Identity, ...]
+        self, group: h5py.Group, key: bytes, path: KeyPath, above: tuple[ObjectAddress, ...]
     ) -> None:
         identity, file = _identity(group), self.contents.path
         if identity in above:
@@ -77,7 +77,7 @@ class _Walker:
         self.is_netcdf = self.is_netcdf or netcdf.is_marked(attributes)
         self._note_attributes(path, attributes)
         links = [(name, group.id.links.get_info(name).type) for name in group.id]
-        siblings: dict[Identity, str] = {}
+        siblings: dict[ObjectAddress, str] = {}
         # Hard links first, so that a soft link is the one taken for a second name.
         for name, kind in sorted(links, key=lambda link: link[1] != h5py.h5l.TYPE_HARD):
             below = (*path, text(name))
@@ -91,7 +91,9 @@ class _Walker:
                 else:
                     self.contents.skipped[below] = f"it is another name for '{first}'"
 
-    def _follow(self, group: h5py.Group, name: bytes, kind: int, path: KeyPath) -> Node | None:
+    def _follow(
+        self, group: h5py.Group, name: bytes, kind: int, path: KeyPath
+    ) -> Hdf5Object | None:
         try:
             node = group[name]
         except (KeyError, OSError, RuntimeError) as error:
@@ -207,5 +209,5 @@ def _is_plain(value: Attribute) -> bool:
     return is_number or attribute_as_json(value) is not None
 
 
-def _identity(node: Node) -> Identity:
+def _identity(node: Hdf5Object) -> ObjectAddress:
     return h5py.h5f.get_name(node.id), h5py.h5g.get_objinfo(node.id).objno[0]

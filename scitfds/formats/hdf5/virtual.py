@@ -16,7 +16,7 @@ from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import links
 from scitfds.formats.hdf5.files import open_file
 
-Shape = tuple[int, ...]
+FixedShape = tuple[int, ...]
 # How far past the end of a numbered series to look for a member that HDF5 would not reach.
 _SERIES_GAP = 32
 _RESTORE = "Restore its sources: HDF5 would return fill values in their place."
@@ -121,7 +121,7 @@ def _may_change(source: np.dtype, target: np.dtype) -> bool:
     return rounds or not np.can_cast(source, target)
 
 
-def _covered(selections: Iterable[h5s.SpaceID], shape: Shape) -> int:
+def _covered(selections: Iterable[h5s.SpaceID], shape: FixedShape) -> int:
     """How many places of an array of this shape the selections pick."""
     if not shape or not math.prod(shape):
         return min(math.prod(shape), len(list(selections)))
@@ -134,7 +134,7 @@ def _covered(selections: Iterable[h5s.SpaceID], shape: Shape) -> int:
     return union.get_select_npoints()
 
 
-def _hyperslabs(selection: h5s.SpaceID, shape: Shape) -> Iterator[tuple[Shape, ...]]:
+def _hyperslabs(selection: h5s.SpaceID, shape: FixedShape) -> Iterator[tuple[FixedShape, ...]]:
     """Start, count, stride and block of each, with what is unlimited cut off at `shape`."""
     kind, ones = selection.get_select_type(), (1,) * len(shape)
     if kind == h5s.SEL_ALL:

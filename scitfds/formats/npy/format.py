@@ -19,7 +19,7 @@ from scitfds.formats.contents import MAX_DEPTH, UNNAMED, Array, Contents
 from scitfds.formats.hdf5.elements import elements_in
 from scitfds.formats.hdf5.files import REPLACE_IT
 from scitfds.formats.npy.extents import Extent
-from scitfds.formats.npy.reader import Stored, open_reader
+from scitfds.formats.npy.reader import NpyArray, open_reader
 from scitfds.formats.objects import mark_objects
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
@@ -105,7 +105,7 @@ def _add_array(contents: Contents, path: KeyPath, stream: IO[bytes], extent: Ext
     if dtype.hasobject:
         remedy = "Save it as numbers or fixed-width text, or leave it out with --skip."
         return contents.refuse(path, "holds pickled objects, which scitfds never loads", remedy)
-    stored = Stored(extent, stream.tell(), shape, dtype, fortran_order)
+    stored = NpyArray(extent, stream.tell(), shape, dtype, fortran_order)
     if (spare := extent.size - stored.offset - stored.nbytes) < 0:
         contents.refuse(path, f"is truncated: its last {-spare:,} bytes are missing", REPLACE_IT)
     elif spare:
@@ -133,7 +133,7 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return shape, fortran_order, dtype
 
 
-def _chunks(stored: Stored) -> tuple[int, ...] | None:
+def _chunks(stored: NpyArray) -> tuple[int, ...] | None:
     """In Fortran order, a few rows are spread over the whole array, so blocks take many."""
     if not stored.fortran_order or len(stored.shape) < 2 or not stored.nbytes:
         return None

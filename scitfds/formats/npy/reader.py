@@ -20,7 +20,7 @@ _PIECE_BYTES = 4 << 20
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class NpyArray:
     """Where and how an array is stored: its `Array.key`."""
 
     extent: Extent
@@ -42,7 +42,7 @@ class NpyReader:
 
     def read(self, array: Array, *given: slice) -> list[np.ndarray]:
         stored = array.key
-        assert isinstance(stored, Stored)
+        assert isinstance(stored, NpyArray)
         cuts = [*given, *[slice(None)] * (len(stored.shape) - len(given))]
         step = -1 if stored.fortran_order else 1
         wanted = [range(length)[cut] for length, cut in zip(stored.shape, cuts, strict=True)][

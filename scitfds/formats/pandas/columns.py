@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
-class Column:
+class FrameColumn:
     """A column of the array `key`: its compound `member` if any, then `place` on the last axis.
 
     Attributes:
@@ -42,7 +42,7 @@ class Column:
     coding: str = "plain"
     encoding: str = "utf-8"
     missing_text: str | None = None
-    levels: "Column | None" = None
+    levels: "FrameColumn | None" = None
     by_column: bool = False
     units: str | None = None
     attributes: dict[str, Json] = dataclasses.field(default_factory=dict)
@@ -79,7 +79,7 @@ class Reader:
         self._file, self._rows = file, slice(start, stop)
         self._arrays: dict[str, np.ndarray] = {}
 
-    def __call__(self, column: Column) -> np.ndarray:
+    def __call__(self, column: FrameColumn) -> np.ndarray:
         values = self.stored(column)
         if column.levels is not None:
             return self._look_up(values, column.levels, column.field.dtype)
@@ -92,14 +92,14 @@ class Reader:
             return values.astype(np.int64) - _UNIX_ORDINAL
         return values.astype(column.field.dtype)
 
-    def stored(self, column: Column) -> np.ndarray:
+    def stored(self, column: FrameColumn) -> np.ndarray:
         if column.key not in self._arrays:
             self._arrays[column.key] = self._read(column)
         values = self._arrays[column.key]
         values = values if column.member is None else values[column.member]
         return values if values.ndim == 1 else values[:, column.place or 0]
 
-    def _read(self, column: Column) -> np.ndarray:
+    def _read(self, column: FrameColumn) -> np.ndarray:
         dataset = self._file[column.key]
         if column.coding == "pickle":
             return (objects(dataset).T if column.by_column else objects(dataset))[self._rows]
@@ -107,7 +107,7 @@ class Reader:
             return hdf5_blocks.read(dataset, slice(None), self._rows).T
         return hdf5_blocks.read(dataset, self._rows)
 
-    def _look_up(self, codes: np.ndarray, levels: Column, dtype: np.dtype) -> np.ndarray:
+    def _look_up(self, codes: np.ndarray, levels: FrameColumn, dtype: np.dtype) -> np.ndarray:
         present = codes >= 0
         values = np.empty(len(codes), dtype)
         if not present.all():

@@ -14,7 +14,7 @@ from scitfds.formats.contents import hollowness
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import checks
 from scitfds.formats.pandas import pickles
-from scitfds.formats.pandas.columns import Column, Reader, attribute, objects, typed_attribute
+from scitfds.formats.pandas.columns import FrameColumn, Reader, attribute, objects, typed_attribute
 from scitfds.formats.pandas.pickles import Opaque, PickleError
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import distinct_names, time_units
@@ -26,14 +26,14 @@ _MAX_PICKLED_CELLS = 10_000_000
 _TIME_UNITS: dict[object, str] = {7: "s", 8: "ms", 9: "us", 10: "ns"}  # NumPy's numbers for them
 
 Label = tuple[str, ...]  # one entry a level; empty for no name
-Named = list[tuple[Label, Column]]
+LabelledColumns = list[tuple[Label, FrameColumn]]
 
 
 @dataclasses.dataclass
 class StoredFrame:
     num_rows: int
-    index: Named
-    columns: Named
+    index: LabelledColumns
+    columns: LabelledColumns
     level_names: list[Label]
 
 
@@ -53,7 +53,7 @@ def _date_label(count: int, unit: str) -> str:
     return str(np.datetime_as_string(np.array(count, f"M8[{unit}]"), unit="auto"))
 
 
-def _labels(file: h5py.File, column: Column, count: int) -> list[str]:
+def _labels(file: h5py.File, column: FrameColumn, count: int) -> list[str]:
     """The values of a short column, as names."""
     if count > _MAX_COLUMNS:
         raise ValueError(f"it has {count:,} columns, over the limit of {_MAX_COLUMNS:,}")
@@ -93,7 +93,7 @@ def _encoding(group: h5py.Group) -> str:
     return codecs.lookup(typed_attribute(group, "encoding", str, "") or "utf-8").name
 
 
-def _typed(column: Column, kind: str, zone: object = None) -> Column:
+def _typed(column: FrameColumn, kind: str, zone: object = None) -> FrameColumn:
     """Applies the name that pandas gives a column's type to the type that is stored."""
     dtype = column.field.dtype.newbyteorder("=")
     typed = functools.partial(dataclasses.replace, column, field=Field(dtype))
@@ -132,7 +132,7 @@ def _period(frequency: object) -> str:
     return f"period[{getattr(frequency, 'name', 'unknown')}]"
 
 
-def _coded(file: h5py.File, codes: Column, levels: Column) -> Column:
+def _coded(file: h5py.File, codes: FrameColumn, levels: FrameColumn) -> FrameColumn:
     """The values that `codes` point at. A code of -1 is a missing value."""
     field, dataset = levels.field, file[codes.key]
     if field.dtype.kind in "biu" and not levels.units and _length(dataset):
@@ -149,7 +149,9 @@ def _coded(file: h5py.File, codes: Column, levels: Column) -> Column:
     )
 
 
-def _categorical(file: h5py.File, codes: Column, levels: Column, ordered: object) -> Column:
+def _categorical(
+    file: h5py.File, codes: FrameColumn, levels: FrameColumn, ordered: object
+) -> FrameColumn:
     count = _length(file[levels.key])
     if not 0 < count <= _MAX_CLASSES:
         return _coded(file, codes, levels)
@@ -170,7 +172,7 @@ def _fixed_layout(group: h5py.Group) -> StoredFrame:
         name = label_of(attribute(group, "name")) or ("values",)
         (values,) = _fixed_block(group, "values", num_rows, 1)
         return StoredFrame(num_rows, index, [(name, values)], [])
-    columns: Named = []
+    columns: LabelledColumns = []
     for number in range(typed_attribute(group, "nblocks", int)):
         labels = _axis_labels(group, f"block{number}_items")
         block = _fixed_block(group, f"block{number}_values", num_rows, len(labels))
@@ -180,7 +182,7 @@ def _fixed_layout(group: h5py.Group) -> StoredFrame:
     return StoredFrame(num_rows, index, columns, level_names)
 
 
-def _in_order(columns: Named, order: list[Label]) -> Named:
+def _in_order(columns: LabelledColumns, order: list[Label]) -> LabelledColumns:
     places = {label: place for place, label in reversed(list(enumerate(order)))}
     return sorted(columns, key=lambda named: places.get(named[0], len(order)))
 
@@ -190,18 +192,20 @@ def _axis_labels(group: h5py.Group, name: str) -> list[Label]:
     return list(zip(*(_labels(group.file, column, count) for _, column in levels), strict=True))
 
 
-def _fixed_axis(group: h5py.Group, name: str) -> tuple[int, Named]:
+def _fixed_axis(group: h5py.Group, name: str) -> tuple[int, LabelledColumns]:
     if attribute(group, f"{name}_variety") != "multi":
         return _length(_array(group, name)), [_fixed_level(group, name)]
-    levels: Named = []
+    levels: LabelledColumns = []
     for number in range(typed_attribute(group, f"{name}_nlevels", int)):
         label, values = _fixed_level(group, f"{name}_level{number}")
         codes = _array(group, f"{name}_label{number}")
-        levels.append((label, _coded(group.file, Column(codes.name, Field(codes.dtype)), values)))
+        levels.append(
+            (label, _coded(group.file, FrameColumn(codes.name, Field(codes.dtype)), values))
+        )
     return _length(codes), levels
 
 
-def _fixed_level(group: h5py.Group, name: str) -> tuple[Label, Column]:
+def _fixed_level(group: h5py.Group, name: str) -> tuple[Label, FrameColumn]:
     dataset = _array(group, name)
     (column,) = _fixed_block(group, name, _length(dataset), 1)
     if attribute(dataset, "kind") == "category":
@@ -210,7 +214,7 @@ def _fixed_level(group: h5py.Group, name: str) -> tuple[Label, Column]:
     return label_of(attribute(dataset, "name")), column
 
 
-def _fixed_block(group: h5py.Group, name: str, num_rows: int, width: int) -> Iterator[Column]:
+def _fixed_block(group: h5py.Group, name: str, num_rows: int, width: int) -> Iterator[FrameColumn]:
     dataset = _array(group, name)
     stored_type = typed_attribute(dataset, "value_type", str, "")
     kind = typed_attribute(dataset, "kind", str, "") or stored_type
@@ -223,7 +227,7 @@ def _fixed_block(group: h5py.Group, name: str, num_rows: int, width: int) -> Ite
     if empty:
         dtype = np.dtype(stored_type if re.fullmatch(r"[a-z]+\d+|bool", stored_type) else "i8")
         dtype = np.dtype("S1") if kind in ("string", "object") else dtype
-    column = Column(
+    column = FrameColumn(
         dataset.name,
         Field(dtype),
         encoding=_encoding(group),
@@ -242,13 +246,13 @@ def _fixed_block(group: h5py.Group, name: str, num_rows: int, width: int) -> Ite
             yield _typed(one, kind, attribute(dataset, "tz"))
 
 
-def _check_shape(shape: tuple[int, ...], column: Column, num_rows: int, width: int) -> None:
+def _check_shape(shape: tuple[int, ...], column: FrameColumn, num_rows: int, width: int) -> None:
     shape = shape[::-1] if column.by_column else shape
     if shape != (num_rows, width) and (shape, width) != ((num_rows,), 1):
         raise ValueError(f"'{column.key}' has shape {shape}, not {(num_rows, width)}")
 
 
-def _pickled(dataset: h5py.Dataset, column: Column, num_rows: int, width: int) -> Column:
+def _pickled(dataset: h5py.Dataset, column: FrameColumn, num_rows: int, width: int) -> FrameColumn:
     try:
         if num_rows * width > _MAX_PICKLED_CELLS:
             raise PickleError(
@@ -267,7 +271,7 @@ def _table_layout(group: h5py.Group) -> StoredFrame:
     table, info = _array(group, "table"), typed_attribute(group, "info", dict, {})
     if [axis for axis, _ in typed_attribute(group, "index_cols", list)] != [0]:
         raise ValueError("it was saved with its columns as the indexed axis")
-    columns: Named = []
+    columns: LabelledColumns = []
     for member in typed_attribute(group, "values_cols", list):
         names = typed_attribute(table, f"{member}_kind", list)
         if table.dtype[member].shape not in ((len(names),), () if len(names) == 1 else None):
@@ -291,12 +295,12 @@ def _table_layout(group: h5py.Group) -> StoredFrame:
     return StoredFrame(len(table), index, columns, level_names)
 
 
-def _table_member(group: h5py.Group, member: str, details: Mapping[str, object]) -> Column:
+def _table_member(group: h5py.Group, member: str, details: Mapping[str, object]) -> FrameColumn:
     table = group["table"]
     kind = typed_attribute(table, "index_kind" if member == "index" else f"{member}_dtype", str, "")
     if kind == "integer" and details.get("freq") is not None:
         kind = _period(details["freq"])
-    column = Column(
+    column = FrameColumn(
         table.name,
         Field(table.dtype[member].base),
         member=member,

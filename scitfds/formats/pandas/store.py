@@ -13,7 +13,7 @@ from scitfds.errors import SourceError
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.pandas import pickles
-from scitfds.formats.pandas.columns import Column, Reader, attribute
+from scitfds.formats.pandas.columns import FrameColumn, Reader, attribute
 from scitfds.formats.pandas.layouts import Label, StoredFrame, read_layout
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import distinct_names, listed
@@ -34,7 +34,7 @@ class Frame:
     key: str
     num_rows: int
     block_rows: int
-    columns: dict[nests.KeyPath, Column]
+    columns: dict[nests.KeyPath, FrameColumn]
     fields: "nests.Tree[Field]"
     metadata: dict[str, Json]
     notices: list[str]
@@ -146,7 +146,7 @@ def _path(label: Label, unnamed: str) -> nests.KeyPath:
     return tuple(filter(None, label)) or (unnamed,)
 
 
-def _block_rows(file: h5py.File, columns: list[Column]) -> int:
+def _block_rows(file: h5py.File, columns: list[FrameColumn]) -> int:
     keys = {c.key for c in columns if c.coding != "pickle" and not c.by_column}
     if not keys or any(column.by_column for column in columns):
         return min(hdf5_blocks.MAX_BLOCK_ROWS, hdf5_blocks.BLOCK_BYTES // (8 * len(columns) or 1))

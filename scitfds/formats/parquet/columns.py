@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scitfds.formats.contents import TEXT
-from scitfds.formats.parquet.leaves import Leaf
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parquet.leaves import ParquetLeaf
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import time_units
 from scitfds.support.types import NOT_A_TIME
 
@@ -18,10 +18,10 @@ MAX_CLASSES = 1 << 16
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 
 
-class Column:
+class LeafScan:
     """One leaf of one file, and what a pass over it has found."""
 
-    def __init__(self, leaf: Leaf) -> None:
+    def __init__(self, leaf: ParquetLeaf) -> None:
         self.leaf = leaf
         self.nulls = self.null_lists = 0
         is_coded = pa.types.is_dictionary(leaf.type) and not leaf.shape
@@ -59,12 +59,12 @@ class Column:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
-    leaf: Leaf
+class LeafReader:
+    leaf: ParquetLeaf
     field: Field
     missing: int | float | str | None  # what stands for a null, if the type has such a value
 
-    def read(self, column: pa.Array) -> Values:
+    def read(self, column: pa.Array) -> ColumnValues:
         values, bounds, _ = self.leaf.flat(column)
         if values.null_count and self.missing is None:
             raise ValueError(f"'{self.leaf.name[0]}' has nulls, though its statistics count none")
@@ -114,7 +114,7 @@ def units_of(kind: pa.DataType) -> str:
     return kind.unit if pa.types.is_duration(kind) else ""
 
 
-def readings_of(columns: Sequence[Column], past_floats: bool) -> list[Reading]:
+def readings_of(columns: Sequence[LeafScan], past_floats: bool) -> list[LeafReader]:
     """For the leaf of one name in every file. `past_floats`: float64 would round an integer."""
     has_nulls = any(column.nulls for column in columns)
     labels = [column.class_names() for column in columns]
@@ -133,10 +133,10 @@ def readings_of(columns: Sequence[Column], past_floats: bool) -> list[Reading]:
             if leaf.shape:  # a ClassLabel is a scalar, so the names go to the metadata
                 leaf = dataclasses.replace(leaf, classes=classes)
             field = Field(_INT64, leaf.example_shape, None if leaf.shape else classes)
-            readings.append(Reading(leaf, field, -1))
+            readings.append(LeafReader(leaf, field, -1))
         else:
             dtype, missing = _plain_type(leaf.type, has_nulls, past_floats)
-            readings.append(Reading(leaf, Field(dtype, leaf.example_shape), missing))
+            readings.append(LeafReader(leaf, Field(dtype, leaf.example_shape), missing))
     return readings
 
 
@@ -154,6 +154,6 @@ def _plain_type(
     return np.dtype(str(kind)), None
 
 
-def exceeds_floats(leaf: Leaf, column: pa.Array) -> bool:
+def exceeds_floats(leaf: ParquetLeaf, column: pa.Array) -> bool:
     ends = pc.min_max(leaf.flat(column)[0]).as_py().values()
     return any(abs(end or 0) > 2**53 for end in ends)

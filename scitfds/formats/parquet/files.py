@@ -14,14 +14,14 @@ from scitfds.formats.contents import hollowness
 from scitfds.formats.hdf5.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
 from scitfds.formats.hdf5.files import REPLACE_IT
 from scitfds.formats.parquet.footer import row_groups
-from scitfds.formats.parquet.leaves import Leaf, leaves_of
+from scitfds.formats.parquet.leaves import ParquetLeaf, leaves_of
 
 # Without a buffer, Arrow reads a row group's whole column at once. Each column has its own.
 _BUFFER_BYTES = 1 << 16
 # While Arrow decodes a value, it also holds its levels and a wider copy.
 _BYTES_PER_VALUE = 16
 # The top-level columns of some rows, by their places in the schema.
-Batch = dict[int, pa.Array]
+ArrowColumns = dict[int, pa.Array]
 
 
 @contextlib.contextmanager
@@ -71,7 +71,7 @@ class Layout:
                 raise ValueError("its row groups do not have the rows that its footer counts")
             self.key_values: dict[bytes, bytes] = footer.metadata or {}
             self.int96 = {n for n in stored if footer.schema.column(n).physical_type == "INT96"}
-        self.maybe_null: set[int] = set()  # by `Leaf.stored`
+        self.maybe_null: set[int] = set()  # by `ParquetLeaf.stored`
         self.groups: list[RowGroup] = []
         self.num_rows = 0
         for place, (rows, chunks) in enumerate(groups):
@@ -86,19 +86,21 @@ class Layout:
         if error := hollowness([path], "it", self.num_rows, REPLACE_IT):
             raise error
 
-    def stored_columns(self, leaves: Iterable[Leaf]) -> dict[int, int]:
+    def stored_columns(self, leaves: Iterable[ParquetLeaf]) -> dict[int, int]:
         """Parquet's flat columns, each with its top-level one, that `leaves` need."""
         wanted = {leaf.column for leaf in leaves}
         return {leaf.stored: leaf.column for leaf in self.leaves if leaf.column in wanted}
 
-    def scan(self, leaves: Iterable[Leaf], int96_unit: str = "") -> Iterator[Batch]:
+    def scan(self, leaves: Iterable[ParquetLeaf], int96_unit: str = "") -> Iterator[ArrowColumns]:
         if stored := self.stored_columns(leaves):
             with open_file(self.path, int96_unit or self.int96_unit) as file:
                 for group in self.groups:
                     yield from batches(file, group, stored)
 
 
-def batches(file: pq.ParquetFile, group: RowGroup, stored: dict[int, int]) -> Iterator[Batch]:
+def batches(
+    file: pq.ParquetFile, group: RowGroup, stored: dict[int, int]
+) -> Iterator[ArrowColumns]:
     """One row group at a time, since Arrow cannot join the nested dictionaries of two."""
     rows, places = group.stop - group.start, list(dict.fromkeys(stored.values()))
     # `ParquetFile.iter_batches` picks columns by names, which may repeat or hold dots.

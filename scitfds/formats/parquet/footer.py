@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 # A struct is a dict by the numbers that parquet.thrift gives its fields.
-Value: TypeAlias = int | bytes | list["Value"] | dict[int, "Value"]
+ThriftValue: TypeAlias = int | bytes | list["ThriftValue"] | dict[int, "ThriftValue"]
 # The types of Thrift's compact protocol.
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET = range(1, 11)
 _STRUCT = 12
 _TAIL_BYTES = 8  # the footer's length, and the magic
 
 
-class Chunk(NamedTuple):
+class ColumnChunk(NamedTuple):
     """One of Parquet's flat columns, in one row group."""
 
     num_values: int
@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
     is_elsewhere: bool  # in another file
 
 
-def row_groups(path: Path) -> Iterator[tuple[int, list[Chunk]]]:
+def row_groups(path: Path) -> Iterator[tuple[int, list[ColumnChunk]]]:
     """Each with its number of rows. Raises `ValueError` for damage."""
     with open(path, "rb") as file:
         file.seek(-_TAIL_BYTES, os.SEEK_END)
@@ -45,12 +45,12 @@ def row_groups(path: Path) -> Iterator[tuple[int, list[Chunk]]]:
                 raise ValueError("its footer does not describe a row group")
 
 
-def _chunk(fields: Value) -> Chunk:
+def _chunk(fields: ThriftValue) -> ColumnChunk:
     if isinstance(fields, dict) and isinstance(described := fields.get(3), dict):
         num_values, size, statistics = described.get(5), described.get(6), described.get(12)
         if isinstance(num_values, int) and isinstance(size, int):
             no_nulls = isinstance(statistics, dict) and statistics.get(3) == 0
-            return Chunk(num_values, size, no_nulls, bool(fields.get(1)))
+            return ColumnChunk(num_values, size, no_nulls, bool(fields.get(1)))
     raise ValueError("its footer does not describe a column")
 
 
@@ -58,15 +58,15 @@ class _Thrift:
     def __init__(self, data: bytes) -> None:
         self._data, self._at = data, 0
 
-    def struct(self) -> dict[int, Value]:
-        fields, number = dict[int, Value](), 0
+    def struct(self) -> dict[int, ThriftValue]:
+        fields, number = dict[int, ThriftValue](), 0
         while header := self._byte():
             number = number + (header >> 4) if header >> 4 else self._signed()
             kind = header & 15
             fields[number] = kind == _TRUE if kind in (_TRUE, _FALSE) else self._value(kind)
         return fields
 
-    def _value(self, kind: int) -> Value:
+    def _value(self, kind: int) -> ThriftValue:
         if _I16 <= kind <= _I64:
             return self._signed()
         if kind == _STRUCT:

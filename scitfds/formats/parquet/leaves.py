@@ -1,4 +1,4 @@
-"""An Arrow schema as its plain values: a `Leaf` for each, and how to take it out of a batch."""
+"""An Arrow schema as its plain values, and how to take each out of a batch."""
 
 import dataclasses
 import itertools
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from scitfds.formats.attributes import text
 from scitfds.formats.parquet.huggingface import Classes, classes_by_column
-from scitfds.formats.parts import Values
+from scitfds.formats.parts import ColumnValues
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json, Shape
 
@@ -24,7 +24,7 @@ _VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Leaf:
+class ParquetLeaf:
     """The numbers or strings at one place in a column. Structs and maps have several."""
 
     name: KeyPath
@@ -59,7 +59,7 @@ class Leaf:
             array = _storage(array)
         return pa.array(_lengths(array)) if self.is_lengths else array, bounds, null_lists
 
-    def rows(self, values: np.ndarray, bounds: np.ndarray) -> Values:
+    def rows(self, values: np.ndarray, bounds: np.ndarray) -> ColumnValues:
         """`flat`'s values, once they are NumPy's, with an entry for each row."""
         if None not in self.shape:
             stacked = values.reshape(len(bounds) - 1, *filter(_is_fixed, self.shape))
@@ -97,8 +97,10 @@ def _fixed_items(lists: pa.FixedSizeListArray) -> pa.Array:
     return lists.flatten().take(pa.array(np.cumsum(present) - 1, mask=~present))
 
 
-def leaves_of(schema: pa.Schema) -> Iterator[Leaf]:
-    fields = (_walk(f, Leaf((f.name or f"column_{n + 1}",), n)) for n, f in enumerate(schema))
+def leaves_of(schema: pa.Schema) -> Iterator[ParquetLeaf]:
+    fields = (
+        _walk(f, ParquetLeaf((f.name or f"column_{n + 1}",), n)) for n, f in enumerate(schema)
+    )
     named = classes_by_column(schema.metadata)
     for stored, leaf in enumerate(itertools.chain.from_iterable(fields)):
         classes = named.get(leaf.name, ()) if pa.types.is_integer(leaf.type) else ()
@@ -111,7 +113,7 @@ def own_metadata(metadata: Mapping[bytes, bytes] | None) -> dict[str, Json]:
     return {text(k): text(value) for k, value in (metadata or {}).items() if k not in hidden}
 
 
-def _walk(field: pa.Field, at: Leaf) -> Iterator[Leaf]:
+def _walk(field: pa.Field, at: ParquetLeaf) -> Iterator[ParquetLeaf]:
     kind, said = field.type, {**at.attributes, **own_metadata(field.metadata)}
     at = replace(at, attributes=said)
     if isinstance(kind, pa.FixedShapeTensorType):
@@ -141,7 +143,7 @@ def _walk(field: pa.Field, at: Leaf) -> Iterator[Leaf]:
         yield replace(at, type=kind)
 
 
-def _storable(leaf: Leaf) -> Iterator[Leaf]:
+def _storable(leaf: ParquetLeaf) -> Iterator[ParquetLeaf]:
     """No tensor holds lists of lists, so they become `values` and `lengths`, as in HDF5."""
     step, axis = leaf.inner_list or (0, 0)
     if len(leaf.steps) > MAX_DEPTH or len(leaf.shape) > MAX_AXES:
@@ -155,7 +157,7 @@ def _storable(leaf: Leaf) -> Iterator[Leaf]:
     elif leaf.inner_list:
         yield replace(leaf, name=(*leaf.name, "values"), shape=leaf.shape[axis:])
         name, steps, shape = (*leaf.name, "lengths"), leaf.steps[:step], leaf.shape[:axis]
-        yield Leaf(
+        yield ParquetLeaf(
             name, leaf.column, steps, shape, type=_COUNTS, stored=leaf.stored, is_lengths=True
         )
     else:

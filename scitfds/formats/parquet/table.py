@@ -15,12 +15,18 @@ from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT
 from scitfds.formats.hdf5.blocks import BLOCK_BYTES
 from scitfds.formats.parquet import files
-from scitfds.formats.parquet.columns import Column, Reading, exceeds_floats, readings_of, units_of
+from scitfds.formats.parquet.columns import (
+    LeafReader,
+    LeafScan,
+    exceeds_floats,
+    readings_of,
+    units_of,
+)
 from scitfds.formats.parquet.files import Layout
 from scitfds.formats.parquet.folders import partitions_of, refuse_logged_tables
 from scitfds.formats.parquet.huggingface import Classes
 from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import distinct_names, listed
 from scitfds.support.nests import KeyPath, Tree, joined, nest
 from scitfds.support.types import NOT_A_TIME, Json
@@ -35,7 +41,7 @@ class ParquetTable:
     def __init__(
         self,
         layout: Layout,
-        readings: Mapping[KeyPath, Reading],
+        readings: Mapping[KeyPath, LeafReader],
         implied: Mapping[str, Implied],
         metadata: Mapping[str, Json],
         notices: Sequence[str],
@@ -61,7 +67,7 @@ class ParquetTable:
             ranges[-1], nbytes = (ranges[-1][0], group.stop), nbytes + group.nbytes
         return ranges
 
-    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         with files.open_file(self.path, self._int96_unit) as file:
             for group in (g for g in self._groups if g.start < stop and start < g.stop):
                 row = group.start
@@ -73,7 +79,7 @@ class ParquetTable:
                     if (row := row + count) >= stop:
                         return
 
-    def _block(self, batch: files.Batch, first: int, last: int) -> Tree[Values]:
+    def _block(self, batch: files.ArrowColumns, first: int, last: int) -> Tree[ColumnValues]:
         block = {name: one.read(batch[one.leaf.column]) for name, one in self._readings.items()}
         return nest(block | {(name,): _spread(v, first, last) for name, v in self._implied.items()})
 
@@ -84,15 +90,15 @@ def _spread(value: Implied, first: int, last: int) -> np.ndarray:
     return np.full(last - first, value, TEXT if isinstance(value, str) else np.int64)
 
 
-class _File:
+class _FileScan:
     """One file's columns, while their types are decided."""
 
     def __init__(self, layout: Layout) -> None:
         names, self.notices = distinct_names([leaf.name for leaf in layout.leaves])
         named = dict(zip(names, layout.leaves, strict=True))
-        self.layout, self.readings = layout, dict[KeyPath, Reading]()
+        self.layout, self.readings = layout, dict[KeyPath, LeafReader]()
         self.skipped = {joined(name): one.unusable for name, one in named.items() if one.unusable}
-        self.columns = {name: Column(leaf) for name, leaf in named.items() if not leaf.unusable}
+        self.columns = {name: LeafScan(leaf) for name, leaf in named.items() if not leaf.unusable}
 
     def scan(self) -> None:
         unsure = [
@@ -164,7 +170,7 @@ class _File:
         return (f"Nulls in {listed(some)} become {what}." for what, some in by_outcome.items())
 
 
-def _outcome(reading: Reading) -> str:
+def _outcome(reading: LeafReader) -> str:
     if reading.field.dtype != TEXT:
         named: dict[object, str] = {-1: "the class -1", NOT_A_TIME: "NaT (-2**63)"}
         return named.get(reading.missing, f"NaN in {reading.field.dtype}")
@@ -182,7 +188,7 @@ def _named_range_index(layout: Layout) -> dict[str, range]:
     return {}
 
 
-def _share_classes(each: Sequence[_File]) -> None:
+def _share_classes(each: Sequence[_FileScan]) -> None:
     """A file that was written again without its metadata has the classes of all the others."""
     named: dict[KeyPath, set[Classes]] = collections.defaultdict(set)
     for file in each:
@@ -205,7 +211,7 @@ def open_tables(paths: Sequence[Path], root: Path | None = None) -> list[Parquet
     """A null in one file decides its column's type in all of them."""
     refuse_logged_tables(paths)
     partitions = partitions_of(paths, root)
-    each = [_File(layout) for layout in files.layouts_of(paths)]
+    each = [_FileScan(layout) for layout in files.layouts_of(paths)]
     _share_classes(each)
     for file in each:
         file.scan()

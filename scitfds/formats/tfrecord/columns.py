@@ -15,7 +15,7 @@ from scitfds.support.types import Shape
 
 
 @dataclasses.dataclass(frozen=True)
-class Column:
+class ExampleColumn:
     """
     Attributes:
         keys: Several are stacked along a new last axis.
@@ -90,7 +90,7 @@ class Column:
         return values.reshape([length or len(values) // self.unit for length in self.shape])
 
 
-def below_offset(column: Column) -> str:
+def below_offset(column: ExampleColumn) -> str:
     return f"has a '{column.keys[0]}' below label_offset={column.offset} (try label_offset=0)"
 
 
@@ -99,12 +99,12 @@ def type_text(dtype: np.dtype, shape: Shape) -> str:
     return f"{'string' if dtype.hasobject else dtype}[{','.join(map(str, shape))}]"
 
 
-def inferred(found: KeyCensus, key: str) -> Column:
+def inferred(found: KeyCensus, key: str) -> ExampleColumn:
     """One value is a scalar. Lists that differ in length, or are ever absent, are ragged."""
     seen = found.keys[key]
     kind = seen.kind or BYTES
     counts = seen.counts | ({0} if seen.records < found.records else set())
-    return Column((key,), kind, LIST_TYPES[kind], _shape_for(counts))
+    return ExampleColumn((key,), kind, LIST_TYPES[kind], _shape_for(counts))
 
 
 def _shape_for(counts: set[int]) -> Shape:
@@ -112,7 +112,7 @@ def _shape_for(counts: set[int]) -> Shape:
     return () if count == 1 else (count or None,)
 
 
-def specified(found: KeyCensus, base: Column, wanted: Wanted) -> Column:
+def specified(found: KeyCensus, base: ExampleColumn, wanted: Wanted) -> ExampleColumn:
     """`base` with the type and shape that the user gave, checked against the survey."""
     key, remedy = base.keys[0], "Correct the spec; `scitfds inspect` shows what is stored."
     if wanted.dtype.hasobject and base.kind != BYTES:

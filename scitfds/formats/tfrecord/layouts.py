@@ -7,7 +7,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.tables import listed
-from scitfds.formats.tfrecord.columns import Column, inferred, specified
+from scitfds.formats.tfrecord.columns import ExampleColumn, inferred, specified
 from scitfds.formats.tfrecord.keys import KeyCensus
 from scitfds.formats.tfrecord.options import RecordOptions, Wanted, parse_type
 from scitfds.storage.tfrecord.examples import BYTES, FLOATS, INTS, LIST_TYPES
@@ -25,27 +25,27 @@ _OPTIONAL_IMAGE_KEYS: dict[str, bytes | int] = {
 }
 
 
-def _cosmoflow(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
+def _cosmoflow(found: KeyCensus, options: RecordOptions) -> dict[str, ExampleColumn]:
     side = max(1, round((max(found.keys["x"].sizes, default=0) / 2 / _REDSHIFTS) ** (1 / 3)))
-    cube = Column(("x",), BYTES, np.dtype(np.int16), (side, side, side, _REDSHIFTS))
+    cube = ExampleColumn(("x",), BYTES, np.dtype(np.int16), (side, side, side, _REDSHIFTS))
     return {"x": cube, "y": inferred(found, "y")}
 
 
-def _imagenet(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
+def _imagenet(found: KeyCensus, options: RecordOptions) -> dict[str, ExampleColumn]:
     offset = 1 if options.label_offset is None else options.label_offset
     columns = {
-        "image": Column((_IMAGE,), BYTES, LIST_TYPES[BYTES], ()),
-        "label": Column((_LABEL,), INTS, LIST_TYPES[INTS], (), default=-1, offset=offset),
+        "image": ExampleColumn((_IMAGE,), BYTES, LIST_TYPES[BYTES], ()),
+        "label": ExampleColumn((_LABEL,), INTS, LIST_TYPES[INTS], (), default=-1, offset=offset),
     }
     for key, default in _OPTIONAL_IMAGE_KEYS.items():
         kind = BYTES if isinstance(default, bytes) else INTS
-        columns[key] = Column((key,), kind, LIST_TYPES[kind], (), default)
+        columns[key] = ExampleColumn((key,), kind, LIST_TYPES[kind], (), default)
     return columns
 
 
-def _pointnet(found: KeyCensus, options: RecordOptions) -> dict[str, Column]:
+def _pointnet(found: KeyCensus, options: RecordOptions) -> dict[str, ExampleColumn]:
     shape = inferred(found, "x").shape or (1,)
-    points = Column(_POINT_KEYS, FLOATS, LIST_TYPES[FLOATS], shape)
+    points = ExampleColumn(_POINT_KEYS, FLOATS, LIST_TYPES[FLOATS], shape)
     return {"points": points, "label": inferred(found, "label")}
 
 
@@ -54,7 +54,7 @@ class _Converter:
     """The records that a well-known converter writes."""
 
     needs: dict[str, str]
-    columns: Callable[[KeyCensus, RecordOptions], dict[str, Column]]
+    columns: Callable[[KeyCensus, RecordOptions], dict[str, ExampleColumn]]
     supervised_keys: tuple[str, str]
     metadata: dict[str, Json] = dataclasses.field(default_factory=dict)
 
@@ -78,7 +78,7 @@ _LAYOUTS = {
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    columns: dict[str, Column]
+    columns: dict[str, ExampleColumn]
     supervised_keys: tuple[str, str] | None = None
     metadata: dict[str, Json] = dataclasses.field(default_factory=dict)
 
@@ -119,11 +119,11 @@ def _by_layout(found: KeyCensus, options: RecordOptions, spec: Mapping[str, Want
     return Schema(columns, layout.supervised_keys, layout.metadata)
 
 
-def _unseen(found: KeyCensus, key: str, wanted: Wanted, known: list[str]) -> Column:
+def _unseen(found: KeyCensus, key: str, wanted: Wanted, known: list[str]) -> ExampleColumn:
     """A key that no surveyed record has is a slip, unless the spec lets it be absent."""
     ragged = wanted.shape is not None and None in wanted.shape
     if wanted.default is None and (not ragged or found.is_complete):
         cause = f"the spec names '{key}', which is not among the features of its records"
         raise SourceError(found.path, cause, f"Choose from {listed(known, 20)}.")
     kind = {"O": BYTES, "f": FLOATS}.get(wanted.dtype.kind, INTS)
-    return Column((key,), kind, LIST_TYPES[kind], ())
+    return ExampleColumn((key,), kind, LIST_TYPES[kind], ())

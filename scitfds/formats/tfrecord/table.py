@@ -13,7 +13,7 @@ import numpy as np
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import listed
 from scitfds.formats.tfrecord import files
-from scitfds.formats.tfrecord.columns import Column
+from scitfds.formats.tfrecord.columns import ExampleColumn
 from scitfds.formats.tfrecord.keys import KeyCensus, count_keys, map_files
 from scitfds.formats.tfrecord.layouts import Schema, likely_layout, schema_of
 from scitfds.formats.tfrecord.options import RecordOptions
@@ -26,14 +26,14 @@ _BLOCK_BYTES = 4 << 20
 _BLOCK_ROWS = 4096
 _UNFORESEEN = "Use --scan_all to infer the features from every record, or correct --spec."
 # Records at which reading can start, each with its offset, and then the number of records.
-Marks = tuple[tuple[int, int], ...]
+SeekPoints = tuple[tuple[int, int], ...]
 
 
 @dataclasses.dataclass
 class RecordTable:
     path: Path
-    columns: dict[str, Column]
-    marks: Marks
+    columns: dict[str, ExampleColumn]
+    marks: SeekPoints
     fields: dict[str, Field]
     metadata: dict[str, Json]
     notices: list[str]
@@ -78,11 +78,11 @@ class RecordTable:
             raise files.bad_record(os.fspath(self.path), number, str(error), _UNFORESEEN) from error
 
 
-def _stacked(column: Column, values: Sequence[np.ndarray]) -> np.ndarray:
+def _stacked(column: ExampleColumn, values: Sequence[np.ndarray]) -> np.ndarray:
     return np.fromiter(values, object, len(values)) if column.is_ragged else np.stack(values)
 
 
-def _marks(path: str) -> Marks:
+def _marks(path: str) -> SeekPoints:
     can_seek = files.compression_of(path) == files.PLAIN
     marks, number, position = [(0, 0)], 0, 0
     for size in files.frame_sizes(path):
@@ -100,7 +100,7 @@ def _is_small(paths: Sequence[str]) -> bool:
 def open_tables(paths: Sequence[str], options: RecordOptions) -> list[RecordTable]:
     found = count_keys(paths, whole=options.scan_all or _is_small(paths))
     schema = schema_of(found, options)
-    one: Marks = ((0, 0), (1, 0))
+    one: SeekPoints = ((0, 0), (1, 0))
     marks = [one] * len(paths) if found.stands_for_all else map_files(_marks, paths)
     fields = {name: Field(c.dtype, c.full_shape) for name, c in schema.columns.items()}
     notices = list(_notices(found, options, schema))

@@ -16,7 +16,7 @@ _CHUNK_KEY = re.compile(r"c|(c[./])?[0-9]+([./][0-9]+)*")
 _NO_CHUNK = 2**64 - 1
 _CRC_BYTES = 4
 # Its file within the array's folder, and its place in the grid.
-Chunk = tuple[str, list[int]]
+ChunkFile = tuple[str, list[int]]
 
 
 def missing_chunks(folder: Path, array: zarr.Array) -> tuple[int, int]:
@@ -36,7 +36,7 @@ def _key(array: zarr.Array, place: Sequence[int]) -> str:
     return array.metadata.encode_chunk_key(tuple(place))
 
 
-def _check_strays(folder: Path, array: zarr.Array, found: Sequence[Chunk]) -> None:
+def _check_strays(folder: Path, array: zarr.Array, found: Sequence[ChunkFile]) -> None:
     """The library would fill in a chunk whose file is named in another way than declared."""
     names = {name for name, _ in found}
     for name, place in found:
@@ -53,7 +53,7 @@ def _grid(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
     return [length and -(-length // chunk) for length, chunk in zip(shape, chunks, strict=True)]
 
 
-def _chunk_files(folder: Path, grid: Sequence[int]) -> Iterator[Chunk]:
+def _chunk_files(folder: Path, grid: Sequence[int]) -> Iterator[ChunkFile]:
     """An array that has shrunk may have more, outside it."""
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)

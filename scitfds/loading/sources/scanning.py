@@ -11,7 +11,7 @@ from scitfds.loading.prefetching import prefetched
 from scitfds.loading.sources.decoding import Decoder, is_one_span, packed_names
 from scitfds.storage.indexing import DirectReader
 from scitfds.storage.parts import block_bytes, read_parts
-from scitfds.storage.records import Records, RecordSource, Scratch, Selection, fresh
+from scitfds.storage.records import LendBuffer, Records, RecordSource, Selection, fresh
 from scitfds.storage.schema import Feature
 from scitfds.storage.stores import LocalStore
 from scitfds.storage.summing import LEAST_PARTED_BYTES
@@ -99,7 +99,7 @@ class _Thinned:
         return len(self._selection)
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         count, room = len(indices), self.record_bytes
         buffer, walks = scratch(count * room)[: count * room], self._walks(indices)

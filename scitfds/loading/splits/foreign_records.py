@@ -12,7 +12,7 @@ from scitfds.formats.tfrecord import files as record_files
 from scitfds.formats.tfrecord.keys import KeyCensus, map_files
 from scitfds.loading.splits.foreign_inflate import inflate_frame, is_one_frame
 from scitfds.storage.indexing import DirectReader, RecordIndex
-from scitfds.storage.records import Records, Scratch, Selection, Stretch, fresh
+from scitfds.storage.records import LendBuffer, Records, Selection, Stretch, fresh
 from scitfds.storage.tfrecord.example_kernels import FIRST_FIELD, field
 from scitfds.storage.tfrecord.framing import (
     FRAME_BYTES,
@@ -36,7 +36,7 @@ class Files(Protocol):
     def reads_directly(self) -> bool: ...
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records: ...
 
     def whereabouts(self, index: int) -> tuple[str, int]:
@@ -79,7 +79,7 @@ class PlainFiles(Selection):
         super().__init__([Stretch(index, 0, len(index))])
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         try:
             return super().read(indices, scratch, direct)
@@ -100,7 +100,7 @@ class OneRecordFiles:
         return self._paths[index], 0
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         paths = [self._paths[index] for index in indices.tolist()]
         if len(paths) == 1:  # as large records always come
@@ -108,7 +108,7 @@ class OneRecordFiles:
         return Records.of([_only_record(path, scratch).as_bytes()[0] for path in paths])
 
 
-def _only_record(path: str, scratch: Scratch) -> Records:
+def _only_record(path: str, scratch: LendBuffer) -> Records:
     with record_files.opened(path) as file:
         head, stored = file.read(_HEAD_BYTES), os.fstat(file.fileno()).st_size
         compression = record_files.wrapper_of(head)
@@ -159,7 +159,7 @@ class HeldFiles:
         return self._paths[file], index - int(self._firsts[file])
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         return Records(self._held.buffer, self._held.starts[indices], self._held.lengths[indices])
 
@@ -195,7 +195,7 @@ class Spans:
         return found
 
     def read(
-        self, indices: np.ndarray, scratch: Scratch = fresh, direct: DirectReader | None = None
+        self, indices: np.ndarray, scratch: LendBuffer = fresh, direct: DirectReader | None = None
     ) -> Records:
         records = self._files.read(self._rows(indices), scratch, direct)
         for row in _not_one_field(records.buffer, records.starts, records.lengths).tolist():

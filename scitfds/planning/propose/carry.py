@@ -18,7 +18,7 @@ from scitfds.formats.attributes import Attribute, Attributes, text
 from scitfds.formats.contents import TEXT, Array, Contents
 from scitfds.formats.discovery import natural_key
 from scitfds.formats.exact import cast_exactly
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.planning import names
 from scitfds.planning.keys import find_feature
 from scitfds.planning.propose import metadata
@@ -44,7 +44,7 @@ Candidates = dict[KeyPath, dict[KeyPath, Array | Attribute]]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Run:
+class _SameValues:
     """Rows that get the same values."""
 
     source: SourceTable
@@ -95,7 +95,7 @@ def _is_implied(proposal: Proposal, word: str) -> bool:
     return bool(found) and all(value.size <= most for value in found if isinstance(value, Array))
 
 
-def _runs(proposal: Proposal, wanted: Sequence[str]) -> list[_Run]:
+def _runs(proposal: Proposal, wanted: Sequence[str]) -> list[_SameValues]:
     found: dict[str, Candidates] = {}
     scopes: dict[str, set[KeyPath]] = collections.defaultdict(set)
     for source in proposal.tables:
@@ -118,7 +118,7 @@ def _runs(proposal: Proposal, wanted: Sequence[str]) -> list[_Run]:
         nearest = functools.partial(_nearest, source, own, carried, scopes[file])
         for owners, places in itertools.groupby(source.places, nearest):
             values = {name: own[name][owner] for name, owner in zip(carried, owners, strict=True)}
-            runs.append(_Run(source, next(places).start, values))
+            runs.append(_SameValues(source, next(places).start, values))
             used.update(value for value in values.values() if isinstance(value, Array))
     for value in (v for some in found.values() for each in some.values() for v in each.values()):
         if isinstance(value, Array) and value not in used and proposal.choices.carry:
@@ -179,7 +179,7 @@ def _nearest(
     return owners
 
 
-def _attribute_column(name: KeyPath, runs: Sequence[_Run]) -> tuple[Field, Values]:
+def _attribute_column(name: KeyPath, runs: Sequence[_SameValues]) -> tuple[Field, ColumnValues]:
     """An attribute that is 1 in one file and 0.5 in another is a float in all."""
     given = [run.values[name] for run in runs]
     each = [np.asarray(v, object if isinstance(v, str | bytes) else None) for v in given]
@@ -199,7 +199,7 @@ def _attribute_column(name: KeyPath, runs: Sequence[_Run]) -> tuple[Field, Value
     raise SourceError(runs[0].source.table.path, cause, "Mend the files, or do not carry it.")
 
 
-def _from_path(runs: Sequence[_Run], pattern: str) -> FromHeaders:
+def _from_path(runs: Sequence[_SameValues], pattern: str) -> FromHeaders:
     found = []
     for file in (run.source.partition for run in runs):
         match = re.search(pattern, file.file)
@@ -212,7 +212,7 @@ def _from_path(runs: Sequence[_Run], pattern: str) -> FromHeaders:
     return {(name,): _typed([match[name] for match in found]) for name in found[0].groupdict()}
 
 
-def _typed(words: Sequence[str]) -> tuple[Field, Values]:
+def _typed(words: Sequence[str]) -> tuple[Field, ColumnValues]:
     """Numbers, unless one would lose a digit, or two spellings such as 1.1 and 1.10 become one."""
     for dtype, form in _NUMBERS:
         if all(re.fullmatch(form, word, re.IGNORECASE) for word in words):
@@ -224,7 +224,7 @@ def _typed(words: Sequence[str]) -> tuple[Field, Values]:
     return Field(TEXT), np.array(words, object)
 
 
-def _add(proposal: Proposal, runs: Sequence[_Run], plain: FromHeaders) -> None:
+def _add(proposal: Proposal, runs: Sequence[_SameValues], plain: FromHeaders) -> None:
     held = []
     for run in runs:
         arrays = [v.named(name) for name, v in run.values.items() if isinstance(v, Array)]

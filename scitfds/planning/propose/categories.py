@@ -16,7 +16,7 @@ from scitfds.formats.parts import Field
 from scitfds.planning import names
 from scitfds.planning.propose.metadata import Section, overlaid
 from scitfds.planning.propose.proposal import Proposal, SourceTable
-from scitfds.planning.read.classes import Listed, Numbering, Renumbered, RenumberedColumn
+from scitfds.planning.read.classes import AllClasses, Numbering, Renumbered, RenumberedColumn
 from scitfds.support.nests import KeyPath, flatten, joined
 
 Name = TypeVar("Name", bound=Hashable)
@@ -80,7 +80,7 @@ def _unify_pair(
     for (_, arrays), own in zip(holders, lists, strict=True):
         codes_of = {code: every[member] for code, member in enumerate(own)}
         arrays[name] = _renumbered(arrays[name], Element((), dtype), codes_of, len(every))
-        key = Listed(arrays[listing], values)
+        key = AllClasses(arrays[listing], values)
         arrays[listing] = dataclasses.replace(arrays[listing], key=key, shape=values.shape)
 
 

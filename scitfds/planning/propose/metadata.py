@@ -11,7 +11,7 @@ import numpy as np
 from scitfds.formats.attributes import Attributes, as_json, attribute_as_json
 from scitfds.formats.contents import Array, ArrayReader, Contents
 from scitfds.planning.names import Renaming, listed
-from scitfds.planning.read.arrays import Feature
+from scitfds.planning.read.arrays import ArrayFeature
 from scitfds.storage.meaning.description import (
     BY_SOURCE,
     CF_SCALING,
@@ -120,7 +120,7 @@ def other_attributes(contents: Contents) -> dict[KeyPath, Attributes]:
 
 
 def describe(
-    features: Mapping[Array, Sequence[Feature]],
+    features: Mapping[Array, Sequence[ArrayFeature]],
     attributes: Mapping[KeyPath, Attributes],
     short: Mapping[KeyPath, Json],
 ) -> Metadata:
@@ -152,7 +152,7 @@ def describe(
     return {key: some for key, some in found.items() if some}
 
 
-def _describe_feature(found: Metadata, feature: Feature, attributes: Section) -> None:
+def _describe_feature(found: Metadata, feature: ArrayFeature, attributes: Section) -> None:
     name, element = joined(feature.name), feature.element
     if attributes or element.enum:
         enum = {"enum": dict(element.enum)} if element.enum else {}
@@ -174,7 +174,7 @@ def _describe_feature(found: Metadata, feature: Feature, attributes: Section) ->
             found["columns"][name] = value
 
 
-def _is_names(value: Json, along: Feature | None = None) -> bool:
+def _is_names(value: Json, along: ArrayFeature | None = None) -> bool:
     if not (isinstance(value, list) and value and all(isinstance(item, str) for item in value)):
         return False
     return along is None or along.shape[-1:] == (len(value),)

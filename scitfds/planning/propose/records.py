@@ -11,7 +11,7 @@ import numpy as np
 
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json
 from scitfds.formats.contents import TEXT, Array, Contents, largest
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import WHOLE_FILE
@@ -26,7 +26,7 @@ from scitfds.planning.propose.proposal import (
 )
 from scitfds.planning.propose.steps import record_steps
 from scitfds.planning.read.arrays import (
-    Feature,
+    ArrayFeature,
     FromHeaders,
     Record,
     RecordColumn,
@@ -174,7 +174,7 @@ def _attributes_around(contents: Contents, records: Sequence[Record]) -> dict[Ke
 
 def _sort_attributes(
     each: Sequence[RecordAttributes],
-    features: Mapping[Array, list[Feature]],
+    features: Mapping[Array, list[ArrayFeature]],
     stored: Container[str],
 ) -> tuple[FromHeaders, dict[KeyPath, Attributes], list[dict[str, Json]]]:
     """Attributes that differ between examples, such as a label, are features where they can be.
@@ -204,7 +204,7 @@ def _sort_attributes(
     return varying, constant, irregular
 
 
-def _as_feature(values: Sequence[Attribute]) -> tuple[Field, Values] | None:
+def _as_feature(values: Sequence[Attribute]) -> tuple[Field, ColumnValues] | None:
     if len(texts := [value for value in values if isinstance(value, str | bytes)]) == len(values):
         return Field(TEXT), texts
     arrays = [np.asarray(value) for value in values]

@@ -16,7 +16,7 @@ from scitfds.planning.propose import metadata
 from scitfds.planning.propose.carry import FILE
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.read.lookup import LookedUp, as_key, keys_in
-from scitfds.planning.read.tables import Columns, gathered, taken
+from scitfds.planning.read.tables import BlockColumns, gathered, taken
 from scitfds.support.nests import KeyPath, flatten, joined
 
 # How a table or a list may spell the path of a group, an array or a file.
@@ -87,7 +87,7 @@ def _key_column(table: Table, wanted: str) -> KeyPath:
     return column
 
 
-def _rows_by_key(table: Table, column: KeyPath, columns: Columns) -> dict[str, int]:
+def _rows_by_key(table: Table, column: KeyPath, columns: BlockColumns) -> dict[str, int]:
     distinct, places = keys_in(columns[column], flatten(table.fields)[column].class_names or ())
     keys = [distinct[place] for place in places.tolist()]
     if repeated := [(key, n) for key, n in collections.Counter(keys).items() if n > 1]:

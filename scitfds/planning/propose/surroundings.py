@@ -14,12 +14,12 @@ from scitfds.planning.propose.metadata import (
     is_called_a_list,
     other_attributes,
 )
-from scitfds.planning.read.arrays import Feature
+from scitfds.planning.read.arrays import ArrayFeature
 from scitfds.storage.meaning import coordinates
 from scitfds.storage.meaning.description import ROOT, gives_meaning
 from scitfds.support.nests import KeyPath, joined
 
-Features = Mapping[Array, Sequence[Feature]]
+Features = Mapping[Array, Sequence[ArrayFeature]]
 _ODIM_DESCRIPTION = "what"
 
 
@@ -63,7 +63,7 @@ class Surroundings:
         return {**found}
 
     def _coordinates(
-        self, array: Array, feature: Feature, vectors: Sequence[Array]
+        self, array: Array, feature: ArrayFeature, vectors: Sequence[Array]
     ) -> Iterator[Array]:
         named = text(self._contents.attribute(array.path, "coordinates")).split()
         sparse = np.ravel(self._contents.attribute(array.path[:-1], "shape"))  # type: ignore[arg-type]

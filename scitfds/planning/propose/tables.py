@@ -22,7 +22,7 @@ from scitfds.planning.propose.proposal import (
     nothing_usable,
 )
 from scitfds.planning.propose.steps import table_steps
-from scitfds.planning.read.tables import SideBySide, Windowed, least_bytes, read_whole
+from scitfds.planning.read.tables import SideBySide, WindowedTable, least_bytes, read_whole
 from scitfds.support.nests import KeyPath, flatten, joined
 
 _MOST_KEYS_OFFERED = 6
@@ -114,7 +114,7 @@ def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
     fields = flatten(source.table.fields)
     classes: Section = {joined(k): [*f.class_names] for k, f in fields.items() if f.class_names}
     own = overlaid(source.metadata, {"class_names": classes} if classes else {})
-    return replace(source, table=Windowed(source.table, size), metadata=own)
+    return replace(source, table=WindowedTable(source.table, size), metadata=own)
 
 
 def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frames]:

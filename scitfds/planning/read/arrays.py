@@ -12,7 +12,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, along, total_bytes
 from scitfds.formats.hdf5 import blocks
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.planning.names import common_group, listed
 from scitfds.planning.read.indexes import RowIndex
 from scitfds.planning.read.tables import BaseTable, check_example_size
@@ -23,11 +23,11 @@ from scitfds.support.types import Shape
 _COUNTS = np.dtype(np.int64)
 MAX_BLOCK_ARRAYS = 4096
 # Features that the headers gave, such as names and attributes, with a value for each record.
-FromHeaders = dict[KeyPath, tuple[Field, Values]]
+FromHeaders = dict[KeyPath, tuple[Field, ColumnValues]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Feature:
+class ArrayFeature:
     """One element of an array in one example, in a form that stock TFDS can store."""
 
     name: KeyPath
@@ -57,7 +57,7 @@ class Feature:
         values = (*self.name, "values"), Field(dtype, (None,))
         return [values, ((*self.name, name), Field(_COUNTS, shape))]
 
-    def columns(self, values: np.ndarray | Sequence[np.ndarray]) -> dict[KeyPath, Values]:
+    def columns(self, values: np.ndarray | Sequence[np.ndarray]) -> dict[KeyPath, ColumnValues]:
         """`values` has one entry for each example."""
         if self._sizes is None:
             return {self.name: [*map(_only, values)] if self._is_one_sequence else values}
@@ -85,7 +85,7 @@ def shared_group(arrays: Iterable[Array]) -> KeyPath:
 
 def _features(
     array: Array, shape: Shape, group: KeyPath, values: Iterable[list[np.ndarray]], cut: int | None
-) -> list[Feature]:
+) -> list[ArrayFeature]:
     """One example has `shape`, and lacks the axis `cut`. `values` are read only for an enum."""
     # A scalar enum becomes a class label, unless a value (a fill value, say) has no name.
     scalars = [e for e in array.elements if not (shape or e.shape) and e.sequence is None]
@@ -102,11 +102,11 @@ def _features(
         own = tuple(length or None for length in (*shape, *element.shape))
         name = (*array.name, *element.path)[len(group) :]
         axes = (*dims, *[""] * len(element.shape)) if array.dims else ()
-        features.append(Feature(name, element, own, classes.get(element), axes))
+        features.append(ArrayFeature(name, element, own, classes.get(element), axes))
     return features
 
 
-def has_field(features: Iterable[Feature], name: KeyPath) -> bool:
+def has_field(features: Iterable[ArrayFeature], name: KeyPath) -> bool:
     return any(name == path for feature in features for path, _ in feature.fields())
 
 
@@ -159,7 +159,7 @@ class SliceTable(BaseTable):
             sizes = [(one.array.nbytes, one.chunk_rows) for one in sliced]
             sizes.append((reader.variable_bytes(arrays), 1))
             ranges = blocks.block_ranges([(-(-n // max(1, rows)), c) for n, c in sizes], 0, rows)
-            self.features = dict[Array, list[Feature]]()
+            self.features = dict[Array, list[ArrayFeature]]()
             for one in sliced:
                 values = (reader.read(one.array, *along(one.axis, *some)) for some in ranges)
                 shape, cut = one.example_shape, None if one.index else one.axis
@@ -172,7 +172,7 @@ class SliceTable(BaseTable):
         narrow._sliced = [one for one in self._sliced if has_field(self.features[one.array], name)]
         return narrow
 
-    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         with self._open() as reader:
             for first, last in self._ranges_within(start, stop):
                 offsets = {index: index.offsets(reader, first, last) for index in self._indexes}
@@ -187,8 +187,8 @@ class SliceTable(BaseTable):
 
     def _block(
         self, reader: ArrayReader, rows: slice, offsets: Mapping[RowIndex, np.ndarray]
-    ) -> Tree[Values]:
-        block: dict[KeyPath, Values] = {}
+    ) -> Tree[ColumnValues]:
+        block: dict[KeyPath, ColumnValues] = {}
         for one in self._sliced:
             at = offsets[one.index] if one.index else None
             items = (rows.start, rows.stop) if at is None else (int(at[0]), int(at[-1]))
@@ -216,7 +216,7 @@ class RecordColumn:
 
     array: Array
     shape: Shape
-    features: list[Feature]
+    features: list[ArrayFeature]
 
     def key_of(self, array: Array) -> Hashable:
         """None for an empty array of another type, as `[]` is when NumPy saves it."""
@@ -303,13 +303,13 @@ class RecordsTable(BaseTable):
         narrow._keys = [[keys[n] for n in places] for keys in self._keys]
         return narrow
 
-    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         with self._open() as reader:
             for rows in self._ranges_within(start, stop):
                 yield self._block(reader, slice(*rows))
 
-    def _block(self, reader: ArrayReader, rows: slice) -> Tree[Values]:
-        block: dict[KeyPath, Values] = {}
+    def _block(self, reader: ArrayReader, rows: slice) -> Tree[ColumnValues]:
+        block: dict[KeyPath, ColumnValues] = {}
         for place, column in enumerate(self._columns):
             read = [column.read(reader, keys[place]) for keys in self._keys[rows]]
             for feature, values in zip(column.features, zip(*read, strict=True), strict=True):

@@ -12,7 +12,7 @@ from scitfds.formats.contents import Array
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.tables import Columns
+from scitfds.planning.read.tables import BlockColumns
 from scitfds.planning.read.views import View, ViewReader
 from scitfds.support.nests import KeyPath, joined
 
@@ -50,7 +50,7 @@ class Renumbered(View):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Listed(View):
+class AllClasses(View):
     """The classes of all sources, in place of one's own."""
 
     values: np.ndarray
@@ -64,7 +64,7 @@ class RenumberedColumn(Extended):
         super().__init__(table, {numbering.name: field}, needs=numbering.name)
         self._numbering, self._dtype = numbering, field.dtype
 
-    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
         name = self._numbering.name
         if isinstance(column := block[name], np.ndarray):
             return {name: self._numbering.apply(self.path, column, self._dtype)}
@@ -82,7 +82,7 @@ class Classified(Extended):
         super().__init__(table, {name: Field(np.dtype(np.int64), (), classes)}, needs=name)
         self._name, self._classes = name, classes
 
-    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
         column = list(block[self._name])
         codes = {value: self._classes.index(text(value)) for value in set(column)}
         return {self._name: np.fromiter(map(codes.__getitem__, column), np.int64)}

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from scitfds.formats.hdf5.blocks import BLOCK_BYTES
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.tables import (
     BaseTable,
-    Columns,
+    BlockColumns,
     Fields,
     count_rows,
     gathered,
@@ -37,7 +37,7 @@ class Extended(BaseTable):
         ranges = [(n, min(n + step, b)) for a, b in table.ranges() for n in range(a, b, step)]
         super().__init__(table.path, fields, ranges)
 
-    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
         raise NotImplementedError
 
     def narrowed(self, name: KeyPath) -> Table:
@@ -49,7 +49,7 @@ class Extended(BaseTable):
         narrow._table = narrowed(self._table, self._needs) if self._needs else None
         return narrow
 
-    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         for first, last in self._ranges_within(start, stop):
             for block in flat_blocks(self._table, first, last) if self._table else [{}]:
                 reached = first + count_rows(block) if block else last
@@ -72,7 +72,7 @@ class Repeated(Extended):
             narrow.whole = narrowed(self.whole, name)
         return narrow
 
-    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
         runs = runs_of(self._starts, first, last)
         columns = gathered(self.whole, int(runs[0]), int(runs[-1]) + 1)
         return {name: taken(column, runs - runs[0]) for name, column in columns.items()}
@@ -87,7 +87,7 @@ class Numbered(Extended):
         super().__init__(table, dict.fromkeys(names, Field(np.dtype(np.int64))))
         self._starts, self._first = starts, first
 
-    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
         runs = runs_of(self._starts, first, last)
         counts = runs + self._first, np.arange(first, last) - self._starts[runs]
         return dict(zip(self._added, counts, strict=True))

@@ -7,15 +7,15 @@ from typing import cast
 import numpy as np
 
 from scitfds.formats.attributes import text
-from scitfds.formats.parts import Values
+from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table
 from scitfds.planning.read.arrays import FromHeaders
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.tables import Columns, taken
+from scitfds.planning.read.tables import BlockColumns, taken
 from scitfds.support.nests import KeyPath
 
 # The distinct keys in a block of rows, and each row's place among them.
-Keys = tuple[list[str], np.ndarray]
+DistinctKeys = tuple[list[str], np.ndarray]
 
 
 def as_key(value: str | bytes) -> str:
@@ -23,7 +23,7 @@ def as_key(value: str | bytes) -> str:
     return unicodedata.normalize("NFC", text(value).strip())
 
 
-def keys_in(column: Values, class_names: Sequence[object] = ()) -> Keys:
+def keys_in(column: ColumnValues, class_names: Sequence[object] = ()) -> DistinctKeys:
     """The number 7, the number 7.0, the text '7' and a class of that name are one key."""
     if not isinstance(column, np.ndarray):
         column = np.array(column, object if isinstance(column[0], str | bytes) else None)
@@ -58,7 +58,7 @@ class LookedUp(Extended):
         self._class_names, self._rows = class_names, {one: row for row, one in enumerate(keys)}
         self._values = {name: values for name, (_, values) in added.items()}
 
-    def _columns(self, block: Columns, first: int, last: int) -> Columns:
+    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
         rows = np.zeros(last - first, int)
         if self._needs:
             distinct, places = keys_in(block[self._needs], self._class_names)

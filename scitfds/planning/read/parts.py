@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from scitfds.formats.parts import Block, Part, Values
+from scitfds.formats.parts import Block, ColumnValues, Part
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.tables import count_rows
 from scitfds.support import nests
@@ -65,5 +65,5 @@ def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
         del columns  # before the next one is read
 
 
-def _taken(column: Values, kept: np.ndarray) -> Values:
+def _taken(column: ColumnValues, kept: np.ndarray) -> ColumnValues:
     return column[kept] if isinstance(column, np.ndarray) else [*itertools.compress(column, kept)]

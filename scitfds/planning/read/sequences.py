@@ -13,7 +13,7 @@ import numpy as np
 
 from scitfds.formats.contents import Array, ArrayReader, Contents, along
 from scitfds.formats.hdf5 import blocks
-from scitfds.formats.parts import Values
+from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn, has_field
 from scitfds.planning.read.extended import runs_of
@@ -113,17 +113,17 @@ class StepsTable(BaseTable):
         narrow._columns = [one for one in self._columns if has_field(one[1].features, name)]
         return narrow
 
-    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         with self._open() as reader:
             for rows in self._ranges_within(start, stop):
                 yield self._block(reader, *rows)
 
-    def _block(self, reader: ArrayReader, first: int, last: int) -> Tree[Values]:
+    def _block(self, reader: ArrayReader, first: int, last: int) -> Tree[ColumnValues]:
         spans = []
         for record in np.unique(runs_of(self.edges, first, last)).tolist():
             start, stop = self.edges[record : record + 2].tolist()
             spans.append((self._keys[record], max(first - start, 0), min(last, stop) - start))
-        block: dict[KeyPath, Values] = {}
+        block: dict[KeyPath, ColumnValues] = {}
         for place, column, axis in self._columns:
             read = [column.read(reader, keys[place], *along(axis, a, b)) for keys, a, b in spans]
             for feature, values in zip(column.features, zip(*read, strict=True), strict=True):
@@ -151,7 +151,7 @@ class Exploded(BaseTable):
         super().__init__(table.path, fields.items(), [(a, b) for a, b in ranges if a < b])
         self._block_rows = size
 
-    def read(self, start: int, stop: int) -> Iterator[Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         if start >= stop:
             return
         row, last = (np.searchsorted(self._edges, [start, stop - 1], "right") - 1).tolist()

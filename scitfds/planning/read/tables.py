@@ -14,7 +14,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT
-from scitfds.formats.parts import Field, Values
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.names import Renaming
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
@@ -24,7 +24,7 @@ from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
 Fields = Mapping[KeyPath, Field]
-Columns = Mapping[KeyPath, Values]
+BlockColumns = Mapping[KeyPath, ColumnValues]
 
 
 class BaseTable:
@@ -99,14 +99,14 @@ class Renamed(BaseTable):
         narrow._table = narrowed(self._table, next(iter(narrow._names or self._names)))
         return narrow
 
-    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         for block in flat_blocks(self._table, start, stop):
             rows = count_rows(block)
             constants = {name: np.full(rows, s, object) for name, s in self._constants.items()}
             yield nests.nest({**{new: block[old] for old, new in self._names.items()}, **constants})
 
 
-class Windowed(BaseTable):
+class WindowedTable(BaseTable):
     """Each `size` rows of a table as one. The last gets what is left."""
 
     def __init__(self, table: Table, size: int) -> None:
@@ -121,8 +121,8 @@ class Windowed(BaseTable):
         edges = {-(-row // size) for rows in table.ranges() for row in rows}
         super().__init__(table.path, fields, list(itertools.pairwise(sorted(edges))))
 
-    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
-        held: list[Columns] = []
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
+        held: list[BlockColumns] = []
         size = self._size
         for block in self._table.read(start * size, min(stop * size, self._table.num_rows)):
             held.append(nests.flatten(block))
@@ -133,7 +133,7 @@ class Windowed(BaseTable):
         if sum(map(count_rows, held)):
             yield self._windows(_concatenated(held))
 
-    def _windows(self, block: Mapping[KeyPath, np.ndarray]) -> nests.Tree[Values]:
+    def _windows(self, block: Mapping[KeyPath, np.ndarray]) -> nests.Tree[ColumnValues]:
         count = -(-count_rows(block) // self._size)
         return nests.nest({k: v.reshape(count, -1, *v.shape[1:]) for k, v in block.items()})
 
@@ -151,13 +151,13 @@ class SideBySide(BaseTable):
     def narrowed(self, name: KeyPath) -> Table:
         return narrowed(next(t for t in self._tables if name in nests.flatten(t.fields)), name)
 
-    def read(self, start: int, stop: int) -> Iterator[nests.Tree[Values]]:
+    def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         for rows in self._ranges_within(start, stop):
             blocks = [gathered(table, *rows) for table in self._tables]
             yield nests.nest({name: column for block in blocks for name, column in block.items()})
 
 
-def count_rows(block: Columns) -> int:
+def count_rows(block: BlockColumns) -> int:
     return len(next(iter(block.values())))
 
 
@@ -165,13 +165,13 @@ def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]
     return _concatenated([*flat_blocks(table, start, stop)])
 
 
-def gathered(table: Table, start: int, stop: int) -> Columns:
+def gathered(table: Table, start: int, stop: int) -> BlockColumns:
     """The rows as one block, whether or not their lengths vary."""
     blocks = [*flat_blocks(table, start, stop)]
     return {name: chained([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def chained(columns: Sequence[Values]) -> Values:
+def chained(columns: Sequence[ColumnValues]) -> ColumnValues:
     if len(columns) == 1:
         return columns[0]
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
@@ -180,7 +180,7 @@ def chained(columns: Sequence[Values]) -> Values:
     return list(itertools.chain(*columns))
 
 
-def taken(column: Values, places: np.ndarray) -> Values:
+def taken(column: ColumnValues, places: np.ndarray) -> ColumnValues:
     if not isinstance(column, np.ndarray):
         return [column[place] for place in places.tolist()]
     if len(column) == 1:
@@ -188,8 +188,8 @@ def taken(column: Values, places: np.ndarray) -> Values:
     return column[places]
 
 
-def _concatenated(blocks: Sequence[Columns]) -> dict[KeyPath, np.ndarray]:
-    def as_array(column: Values) -> np.ndarray:
+def _concatenated(blocks: Sequence[BlockColumns]) -> dict[KeyPath, np.ndarray]:
+    def as_array(column: ColumnValues) -> np.ndarray:
         is_text = not isinstance(column, np.ndarray) and isinstance(column[0], str | bytes)
         return np.array(column, object) if is_text else np.asarray(column)
 

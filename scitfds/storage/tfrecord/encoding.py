@@ -15,7 +15,7 @@ import numpy as np
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
 
 Buffer = bytes | memoryview
-Entry = tuple[bytes, Buffer]  # the head, and the values, which may be a view of a large array
+MapEntry = tuple[bytes, Buffer]  # the head, and the values, which may be a view of a large array
 # A piece of each record. Pieces of one size are the rows of a matrix, which NumPy joins faster.
 Pieces = np.ndarray | Sequence[Buffer]
 
@@ -63,11 +63,11 @@ def raw_bytes(array: np.ndarray) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def bytes_entry(name: str, value: Buffer) -> Entry:
+def bytes_entry(name: str, value: Buffer) -> MapEntry:
     return _entry_head(name, _BYTES_LIST, len(value)), value
 
 
-def list_entry(name: str, array: np.ndarray) -> Entry:
+def list_entry(name: str, array: np.ndarray) -> MapEntry:
     """Strings, floats or integers, each in the list of its kind."""
     if array.dtype.hasobject:
         kind, values = _BYTES_LIST, b"".join(_head(_FIRST_FIELD, len(s)) + s for s in array.flat)
