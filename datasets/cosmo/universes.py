@@ -11,7 +11,7 @@ import numpy as np
 
 from scitfds import Part, hdf5
 from scitfds.errors import SourceError
-from scitfds.formats.hdf5.blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
+from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
 from scitfds.formats.hdf5.files import is_synthetic
 from scitfds.formats.parts import Sources
 from scitfds.support.console import progress

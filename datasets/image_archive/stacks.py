@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.formats.contents import REPLACE_IT
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import checks
@@ -87,7 +88,7 @@ def _arrays(file: h5py.File) -> dict[str, h5py.Dataset]:
         file.visit_links(keys.append)
         found = {key: file.get(key) for key in keys}
     except (OSError, RuntimeError) as error:
-        raise SourceError(file.filename, f"it is damaged ({error})", hdf5.REPLACE_IT) from error
+        raise SourceError(file.filename, f"it is damaged ({error})", REPLACE_IT) from error
     return {key: a for key, a in found.items() if isinstance(a, h5py.Dataset) and a.shape}
 
 

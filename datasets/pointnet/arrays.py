@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.formats.contents import REPLACE_IT
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import checks
 from scitfds.formats.hdf5 import files as hdf5
@@ -66,7 +67,7 @@ class DataFile:
             self.rows, self.synthetic = len(first), hdf5.is_synthetic(file)
             for other in (other for other in others if len(other) != self.rows):
                 counts = f"has {self.rows} rows, but '{other.name[1:]}' has {len(other)}"
-                raise SourceError(self.path, f"'{first.name[1:]}' {counts}", hdf5.REPLACE_IT)
+                raise SourceError(self.path, f"'{first.name[1:]}' {counts}", REPLACE_IT)
             self.blocks = hdf5_blocks.row_ranges(first, *others)
 
     def check_labels(self, key: str, num_classes: int) -> None:

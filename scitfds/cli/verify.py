@@ -6,7 +6,7 @@ from pathlib import Path
 import scitfds
 from scitfds.cli import common
 from scitfds.errors import DatasetError, SourceError, UsageError
-from scitfds.formats.zarr.format import is_store
+from scitfds.formats.zarr.documents import is_store
 from scitfds.planning.choices import Ambiguity
 from scitfds.storage.dataset import folder_of
 from scitfds.storage.locating import is_url

@@ -21,6 +21,7 @@ TEXT = np.dtype(object)
 # What an array is called where it is all that a file holds.
 UNNAMED: KeyPath = ("data",)
 MAX_DEPTH = 64
+REPLACE_IT = "Copy or download the file again, or move it out of the source folder."
 CUT_IT = "Cut it to the rows that were written"
 # A header can claim any size, and the list of parts would grow with it.
 MAX_LENGTH = 10**11

@@ -11,7 +11,8 @@ from scitfds.formats.hdf5.format import Hdf5
 from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
-from scitfds.formats.zarr.format import Zarr, is_store
+from scitfds.formats.zarr.documents import is_store
+from scitfds.formats.zarr.format import Zarr
 from scitfds.storage.manifest import size_and_mtime
 
 _ZARR = Zarr()

@@ -13,7 +13,7 @@ from scitfds.formats.base import FolderFormat, Format
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import Table
-from scitfds.formats.zarr.format import is_store
+from scitfds.formats.zarr.documents import is_store
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.read.views import with_views

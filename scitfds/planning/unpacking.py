@@ -12,9 +12,9 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attributes, attribute_as_json, text
+from scitfds.formats.blocks import block_ranges
 from scitfds.formats.contents import Array, Contents, along
 from scitfds.formats.exact import InexactError, cast_exactly
-from scitfds.formats.hdf5.blocks import block_ranges
 from scitfds.planning import names
 from scitfds.planning.read.packing import Clock, Packing, Retimed, Unpacked
 from scitfds.storage.meaning.description import CF_FILLS, CF_SCALING

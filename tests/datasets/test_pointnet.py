@@ -10,7 +10,6 @@ import tensorflow_datasets as tfds
 
 from scitfds import ScitfdsError, ScitfdsWarning
 from scitfds.datasets.pointnet.archive import locate
-from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.tf import registry
 from tests.datasets.helpers import build, notes, refusal, shards, write_h5, write_s3dis, zip_folder
 from tests.support import assert_same_bits, stock_examples
@@ -29,7 +28,7 @@ def assert_rooms(builder, truth, test_area):
 
 
 def test_rooms_follow_the_list_across_files_and_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", 500_000)
+    monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", 500_000)
     areas = [1, 5, 1, 5, 5, 6, 2, 5, 3, 3, 4, 5, 5, 6, 6, 6, 1]
     folder, truth = write_s3dis(tmp_path, [7] + [1] * 10, areas)
     builder = build("s3dis", folder, tmp_path / "a", test_area=5)

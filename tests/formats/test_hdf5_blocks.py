@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scitfds import ScitfdsError, hdf5
-from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import raw as hdf5_raw
 
 DTYPES = ["u1", "<i2", ">i2", ">u4", "<f2", "<f4", ">f8", "<c8", "?", "S3", "<i4,>f8"]
@@ -136,7 +135,7 @@ def test_a_file_that_another_process_has_locked_is_read(gzipped):
 
 @pytest.mark.parametrize("budget", [1, 400_000, 10**9])
 def test_row_ranges_cover_the_rows_on_chunk_boundaries(gzipped, monkeypatch, budget):
-    monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", budget)
+    monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", budget)
     with hdf5.open_file(gzipped[0]) as file:
         ranges = hdf5.row_ranges(file["x"], start=3)
     assert list(itertools.chain.from_iterable(itertools.starmap(range, ranges))) == [*range(3, 64)]
@@ -144,7 +143,7 @@ def test_row_ranges_cover_the_rows_on_chunk_boundaries(gzipped, monkeypatch, bud
 
 
 def test_row_ranges_give_up_alignment_before_the_memory_budget(gzipped, monkeypatch):
-    monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(hdf5_blocks, "MAX_BLOCK_BYTES", 4 * 512 * 9 * 4)
+    monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", 1)
+    monkeypatch.setattr("scitfds.formats.blocks.MAX_BLOCK_BYTES", 4 * 512 * 9 * 4)
     with hdf5.open_file(gzipped[0]) as file:
         assert {stop - start for start, stop in hdf5.row_ranges(file["x"])} == {4}

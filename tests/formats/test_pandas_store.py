@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scitfds.errors import SourceError
-from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.pandas import layouts as pandas_layouts
 from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.store import frame_keys, open_frame
@@ -188,7 +187,7 @@ def test_pickled_objects_never_run(stored, tmp_path):
 
 @both_formats
 def test_any_range_reads_in_bounded_blocks(stored, monkeypatch, format):
-    monkeypatch.setattr(hdf5_blocks, "MAX_BLOCK_ROWS", 1024)
+    monkeypatch.setattr("scitfds.formats.blocks.MAX_BLOCK_ROWS", 1024)
     order = np.random.default_rng(0).permutation(9000)
     index = pd.MultiIndex.from_arrays([order, order % 3], names=["i", "j"])
     frame = pd.DataFrame({"x": order / 2, "s": order.astype(str)}, index)

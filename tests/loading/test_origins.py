@@ -39,7 +39,7 @@ def assert_traced(batch, sources):
     ],
 )
 def test_origins_lead_to_the_values(flags, sources, tmp_path, cli, monkeypatch, recwarn):
-    monkeypatch.setattr("scitfds.formats.hdf5.blocks.MAX_BLOCK_ROWS", 70)
+    monkeypatch.setattr("scitfds.formats.blocks.MAX_BLOCK_ROWS", 70)
     monkeypatch.setattr("scitfds.building.spill._RUN_RECORDS", 10)
     words = ["--name=o", "--data_dir", tmp_path, "--splits", "train=0.7", "test=0.3", *flags]
     assert cli("convert", sources, *words).code == 0

@@ -60,4 +60,4 @@ def offers(cli, tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Blocks of a few rows, whose edges fall inside sequences and groups."""
-    monkeypatch.setattr("scitfds.formats.hdf5.blocks.MAX_BLOCK_ROWS", 7)
+    monkeypatch.setattr("scitfds.formats.blocks.MAX_BLOCK_ROWS", 7)

@@ -15,7 +15,6 @@ import tensorflow_datasets as tfds
 import scitfds
 from scitfds.building.converted import builder_from_manifest
 from scitfds.errors import DatasetError
-from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5.format import Hdf5
 from scitfds.planning.choices import Choices
 from scitfds.planning.decide import decide
@@ -155,7 +154,7 @@ def test_the_wrapper_script_takes_a_folders_own_files(path, tmp_path, capsys):
 
 @pytest.mark.parametrize("kind", ["rows", "variable", "ragged"])
 def test_reading_takes_no_more_memory_at_ten_times_the_size(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", 1 << 19)
+    monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", 1 << 19)
 
     def peak(rows):
         values = np.ones((rows, 4096), "f4")

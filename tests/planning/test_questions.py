@@ -6,7 +6,6 @@ import pytest
 
 import scitfds
 from scitfds.errors import SourceError
-from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.planning.read import indexes
 from tests.planning.helpers import commands_in, numbers, texts, write
 
@@ -28,7 +27,7 @@ INDEXES = {
 
 @pytest.mark.parametrize("form", INDEXES)
 def test_ragged_rows_by_every_kind_of_index(form, tmp_path, answers, monkeypatch):
-    monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", 200)
+    monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", 200)
     monkeypatch.setattr(indexes, "_STEP", 3)
     arrays = {"hits/xyz": HITS, "energy": numbers(7), **INDEXES[form]}
     events, hits, *_, whole = answers(write(tmp_path / "a.h5", arrays), cause="tie")

@@ -4,7 +4,6 @@ import h5py
 import numpy as np
 import pytest
 
-from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.planning.split_names import marker_in
 from tests.planning.helpers import numbers, texts, write
 
@@ -36,7 +35,7 @@ def test_rows_follow_the_length_with_most_bytes_and_the_rest_is_metadata(tmp_pat
 
 
 def test_files_join_in_natural_order_across_many_blocks(tmp_path, convert, monkeypatch):
-    monkeypatch.setattr(hdf5_blocks, "BLOCK_BYTES", 64)
+    monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", 64)
     x = numbers(30, 2)
     for number, rows in {2: slice(0, 20), 9: slice(0, 0), 10: slice(20, 30)}.items():
         arrays = {"x": x[rows], "scale": [1.0, 2.0]}
@@ -116,7 +115,7 @@ def test_unmarked_arrays_beside_marked_ones_are_for_training(tmp_path, convert):
 
 
 def test_fractions_are_exact_spread_and_repeatable(tmp_path, convert, monkeypatch):
-    monkeypatch.setattr(hdf5_blocks, "MAX_BLOCK_ROWS", 64)
+    monkeypatch.setattr("scitfds.formats.blocks.MAX_BLOCK_ROWS", 64)
     path = write(tmp_path / "a.h5", {"row": np.arange(200), "y": np.arange(200) // 50})
     fractions = {"train": 0.7, "validation": 0.1, "test": 0.2}
     stored = convert(path, splits=fractions, keep_order=False)

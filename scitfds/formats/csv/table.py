@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.errors import SourceError, UsageError
+from scitfds.formats.blocks import MAX_BLOCK_ROWS
 from scitfds.formats.csv import schema
 from scitfds.formats.csv.chunks import read_chunks
 from scitfds.formats.csv.columns import ColumnScan
 from scitfds.formats.csv.options import CsvOptions
 from scitfds.formats.csv.sniffing import sniff
-from scitfds.formats.hdf5.blocks import MAX_BLOCK_ROWS
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import distinct_names, listed
 from scitfds.support.types import Json, PathLike

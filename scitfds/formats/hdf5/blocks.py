@@ -9,17 +9,11 @@ from collections.abc import Iterator, Sequence
 import h5py
 import numpy as np
 
+from scitfds.formats.blocks import block_ranges
 from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5 import raw as hdf5_raw
 from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import unreadable
-
-# Large enough to hide the cost of opening a file, small enough to keep every core busy.
-BLOCK_BYTES = 32 << 20
-# A block may grow to this to stay chunk-aligned. Past it, chunks are inflated more than once.
-MAX_BLOCK_BYTES = 256 << 20
-# Each row costs some hundred bytes of Python objects on its way into a record.
-MAX_BLOCK_ROWS = 1 << 15
 
 _plain = contextvars.ContextVar("plain", default=False)
 
@@ -99,13 +93,3 @@ def row_ranges(
 
     sizes = [(row_bytes(d), d.chunks[axis] if d.chunks else 1) for d in datasets]
     return block_ranges(sizes, start, datasets[0].shape[axis] if stop is None else stop)
-
-
-def block_ranges(sizes: Sequence[tuple[int, int]], start: int, stop: int) -> list[tuple[int, int]]:
-    """`row_ranges` for arrays given as the bytes in a row and the rows in a chunk."""
-    per_row = max(1, sum(row_bytes for row_bytes, _ in sizes))
-    _, chunk_rows = max(sizes, key=lambda size: size[0])
-    chunk_rows = min(chunk_rows, max(1, MAX_BLOCK_BYTES // per_row))
-    step = max(1, min(BLOCK_BYTES // per_row, MAX_BLOCK_ROWS) // chunk_rows) * chunk_rows
-    firsts = range(start - start % step, stop, step) if start < stop else ()
-    return [(max(first, start), min(first + step, stop)) for first in firsts]

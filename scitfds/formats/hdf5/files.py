@@ -15,11 +15,11 @@ import numpy as np
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.attributes import Attribute, Attributes, text
+from scitfds.formats.contents import REPLACE_IT
 from scitfds.formats.hdf5 import bitfields
 from scitfds.support.types import PathLike
 
 SYNTHETIC_ATTRIBUTE = "synthetic"
-REPLACE_IT = "Copy or download the file again, or move it out of the source folder."
 RAISE_THE_LIMIT = "Raise the limit, as with `ulimit -n 8192`, and run the command again."
 # What h5py makes of HDF5's errors.
 FAILURES = (OSError, RuntimeError, KeyError, ValueError)

@@ -11,8 +11,9 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, first_bytes, suffix
 from scitfds.formats.contents import Array, Contents, absolute
+from scitfds.formats.elements import extract
 from scitfds.formats.hdf5 import matlab
-from scitfds.formats.hdf5.elements import extract, read_stored
+from scitfds.formats.hdf5.elements import read_stored
 from scitfds.formats.hdf5.files import FAILURES, open_file, unreadable
 from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json

@@ -8,7 +8,8 @@ import numpy as np
 
 from scitfds.formats.attributes import text
 from scitfds.formats.contents import TEXT, Element
-from scitfds.formats.hdf5.elements import elements_of, extract, read_stored
+from scitfds.formats.elements import extract
+from scitfds.formats.hdf5.elements import elements_of, read_stored
 
 HIDDEN = ("#refs#", "#subsystem#")
 _NUMBERS = ("double", "single", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))

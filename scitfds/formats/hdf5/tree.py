@@ -15,6 +15,7 @@ from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import check_readable
 from scitfds.formats.hdf5.elements import elements_of
 from scitfds.formats.hdf5.links import dead_end
+from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
 from scitfds.formats.pandas.format import frames_in
 from scitfds.support.nests import KeyPath
@@ -40,7 +41,7 @@ def read_tree(contents: Contents) -> Contents:
             contents.frames = frames_in(path, file, walker.pandas_groups)
         except (*hdf5.FAILURES, TypeError) as error:
             raise hdf5.unreadable(file, "the file", error) from error
-    contents.marks = conventions.marks_in(contents)
+    contents.marks = marks_in(contents)
     mark_objects(contents)
     return contents
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from isal.isal_zlib import crc32
 
 from scitfds.errors import SourceError
-from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.contents import REPLACE_IT
 
 _INPUT_BYTES = 32 << 10
 _PIECE_BYTES = 1 << 20

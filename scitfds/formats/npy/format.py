@@ -15,9 +15,8 @@ from scitfds.errors import SourceError, reading
 from scitfds.formats import archives
 from scitfds.formats.attributes import text
 from scitfds.formats.base import Claim, first_bytes
-from scitfds.formats.contents import MAX_DEPTH, UNNAMED, Array, Contents
-from scitfds.formats.hdf5.elements import elements_in
-from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.contents import MAX_DEPTH, REPLACE_IT, UNNAMED, Array, Contents
+from scitfds.formats.elements import elements_in
 from scitfds.formats.npy.extents import Extent
 from scitfds.formats.npy.reader import NpyArray, open_reader
 from scitfds.formats.objects import mark_objects

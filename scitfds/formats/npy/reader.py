@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.errors import SourceError, reading
-from scitfds.formats.contents import Array
-from scitfds.formats.hdf5.elements import extract
-from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.contents import REPLACE_IT, Array
+from scitfds.formats.elements import extract
 from scitfds.formats.npy.extents import Extent, ExtentReader
 
 # Reading past this much costs about as much as another call to the system.

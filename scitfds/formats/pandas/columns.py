@@ -10,6 +10,7 @@ from typing import TypeVar
 import h5py
 import numpy as np
 
+from scitfds.formats import blocks
 from scitfds.formats.exact import cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5.files import read_attribute
@@ -114,7 +115,7 @@ class Reader:
             values[~present] = {"O": "", "i": NOT_A_TIME}.get(dtype.kind, np.nan)
         used, places = np.unique(codes[present].astype(np.int64), return_inverse=True)
         # There may be as many levels as rows, so they are read a stretch at a time.
-        step = hdf5_blocks.MAX_BLOCK_ROWS
+        step = blocks.MAX_BLOCK_ROWS
         found = [
             Reader(self._file, int(some[0]), int(some[-1]) + 1)(levels)[some - some[0]]
             for some in np.split(used, np.flatnonzero(np.diff(used // step)) + 1)

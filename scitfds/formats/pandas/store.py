@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.formats import blocks
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.pandas import pickles
@@ -149,9 +150,9 @@ def _path(label: Label, unnamed: str) -> nests.KeyPath:
 def _block_rows(file: h5py.File, columns: list[FrameColumn]) -> int:
     keys = {c.key for c in columns if c.coding != "pickle" and not c.by_column}
     if not keys or any(column.by_column for column in columns):
-        return min(hdf5_blocks.MAX_BLOCK_ROWS, hdf5_blocks.BLOCK_BYTES // (8 * len(columns) or 1))
+        return min(blocks.MAX_BLOCK_ROWS, blocks.BLOCK_BYTES // (8 * len(columns) or 1))
     arrays = [file[key] for key in sorted(keys)]
-    return hdf5_blocks.row_ranges(*arrays, stop=hdf5_blocks.MAX_BLOCK_ROWS * 32)[0][1]
+    return hdf5_blocks.row_ranges(*arrays, stop=blocks.MAX_BLOCK_ROWS * 32)[0][1]
 
 
 def _first_row_number(file: h5py.File, layout: StoredFrame) -> int | None:

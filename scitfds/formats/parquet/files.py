@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scitfds.errors import SourceError, reading
-from scitfds.formats.contents import hollowness
-from scitfds.formats.hdf5.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
-from scitfds.formats.hdf5.files import REPLACE_IT
+from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
+from scitfds.formats.contents import REPLACE_IT, hollowness
 from scitfds.formats.parquet.footer import row_groups
 from scitfds.formats.parquet.leaves import ParquetLeaf, leaves_of
 

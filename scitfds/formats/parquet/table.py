@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from scitfds.errors import SourceError
+from scitfds.formats.blocks import BLOCK_BYTES
 from scitfds.formats.contents import TEXT
-from scitfds.formats.hdf5.blocks import BLOCK_BYTES
 from scitfds.formats.parquet import files
 from scitfds.formats.parquet.columns import (
     LeafReader,

@@ -1,25 +1,13 @@
 """Zarr as a `Format`. Its sources are folders."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim
 from scitfds.formats.contents import Contents
+from scitfds.formats.zarr.documents import DOCUMENTS, is_store
 from scitfds.support.types import Json
-
-# In the order in which the zarr library prefers them.
-_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
-
-
-def document_in(folder: Path) -> Path | None:
-    """The file that describes a group or an array, if `folder` is one."""
-    return next((folder / name for name in _DOCUMENTS if os.path.lexists(folder / name)), None)
-
-
-def is_store(path: Path) -> bool:
-    return path.is_dir() and document_in(path) is not None
 
 
 class Zarr:
@@ -27,7 +15,7 @@ class Zarr:
     options = None
 
     def claim(self, path: Path) -> Claim:
-        if path.name in _DOCUMENTS:
+        if path.name in DOCUMENTS:
             raise SourceError(path, "it is part of a Zarr store", "Point at its folder.")
         return Claim.of(strong=is_store(path))
 

@@ -14,8 +14,8 @@ import zarr
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import Array
-from scitfds.formats.hdf5.elements import extract
-from scitfds.formats.zarr.format import document_in
+from scitfds.formats.elements import extract
+from scitfds.formats.zarr.documents import document_in
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 

@@ -15,10 +15,10 @@ import zarr
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.contents import MAX_DEPTH, TEXT, UNNAMED, Array, Contents, Element, absolute
-from scitfds.formats.hdf5.conventions import marks_in
-from scitfds.formats.hdf5.elements import elements_in
+from scitfds.formats.elements import elements_in
+from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
-from scitfds.formats.zarr.format import document_in
+from scitfds.formats.zarr.documents import document_in
 from scitfds.formats.zarr.gaps import missing_chunks
 from scitfds.formats.zarr.reader import REPLACE_IT, open_array, open_reader, read_json
 from scitfds.support.console import format_bytes

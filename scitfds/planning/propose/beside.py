@@ -9,8 +9,8 @@ from typing import TypeVar, cast
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.attributes import attribute_as_json
+from scitfds.formats.blocks import block_ranges
 from scitfds.formats.contents import Array, Contents, Marks, largest
-from scitfds.formats.hdf5.blocks import block_ranges
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import SourceError
+from scitfds.formats import blocks
 from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, along, total_bytes
-from scitfds.formats.hdf5 import blocks
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.planning.names import common_group, listed
 from scitfds.planning.read.indexes import RowIndex

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scitfds.formats.hdf5.blocks import BLOCK_BYTES
+from scitfds.formats.blocks import BLOCK_BYTES
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.tables import (

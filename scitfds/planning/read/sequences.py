@@ -11,8 +11,8 @@ from typing import cast
 
 import numpy as np
 
+from scitfds.formats import blocks
 from scitfds.formats.contents import Array, ArrayReader, Contents, along
-from scitfds.formats.hdf5 import blocks
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn, has_field
