@@ -2,8 +2,8 @@ from . import hdf5 as hdf5
 from . import torch as torch
 from . import transforms as transforms
 from .building.builder import PartsBuilder as PartsBuilder
-from .building.builder import Plan as Plan
 from .building.converted import convert as convert
+from .building.plan import Plan as Plan
 from .catalog.notebook import preview as preview
 from .errors import ScitfdsError as ScitfdsError
 from .errors import ScitfdsWarning as ScitfdsWarning

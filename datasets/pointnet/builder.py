@@ -8,9 +8,10 @@ from pathlib import Path
 import tensorflow_datasets as tfds
 
 from scitfds.building import checksums
-from scitfds.building.builder import PartsBuilder, Plan
+from scitfds.building.builder import PartsBuilder
 from scitfds.building.downloads import Download, mirror_url
 from scitfds.building.features import features_for
+from scitfds.building.plan import Plan
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Field, Part, Rows, Sources
 from scitfds.support.console import notice

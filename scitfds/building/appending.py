@@ -1,5 +1,6 @@
 """A build of the new sources alone, whose shards join the stored ones in the next version."""
 
+import bisect
 import contextlib
 import dataclasses
 import shutil
@@ -9,8 +10,10 @@ from pathlib import Path
 import tensorflow_datasets as tfds
 
 from scitfds.building import ownership, staleness
-from scitfds.building.growth import BUILD_ANEW, Growth, joined_notes, plan_growth
+from scitfds.building.buildable import Buildable
+from scitfds.building.growth import BUILD_ANEW, Growth, differences, joined_notes
 from scitfds.building.joining import Built, join, link_or_copy
+from scitfds.building.plan import Plan
 from scitfds.building.run import Build
 from scitfds.building.versions import grown_versions
 from scitfds.building.workspace import Workspace
@@ -102,7 +105,7 @@ class Append(Build):
         builder, stored, growth, work = self.builder, self._stored, self._growth, self.work
         _refuse_taken_names(stored, growth.added)
         stats = staleness.stat_sources(growth.added)
-        plan = plan_growth(builder, growth, work.scratch)
+        plan = _plan_growth(builder, growth, work.scratch)
         new = self._write(plan, growth.added, stats)
         folder = work.scratch / "joined"
         folder.mkdir()
@@ -129,6 +132,34 @@ class Append(Build):
         if self._base is None or any(planned.values()):
             return super()._write_splits(planned, sources, stats)
         return {}  # a new file without examples is a source all the same
+
+
+def _plan_growth(builder: Buildable, growth: Growth, scratch: Path) -> Plan:
+    """Like `_make_plan`. A refusal names the first new file that does not fit."""
+    files, faults = growth.added.files, dict[int, SourceError | UsageError]()
+
+    def planned(count: int) -> Plan | None:
+        some = dataclasses.replace(growth, added=Sources(growth.added.root, files[:count]))
+        try:
+            plan = builder._make_plan(some.whole, scratch, some)
+            for _, subject, names in differences(builder.info, growth.info):
+                raise UsageError(f"it would change the dataset's {subject}{names}")
+        except (SourceError, UsageError) as error:
+            faults[count] = error
+            return None
+        return plan
+
+    if plan := planned(len(files)):
+        return plan
+    fault = faults[len(files)]
+    if not (isinstance(fault, SourceError) and (path := Path(fault.args[0])) in files):
+        count = bisect.bisect_left(range(len(files)), True, 1, key=lambda n: not planned(n))
+        path, fault = files[count - 1], faults[count]
+    cause = str(fault)
+    if isinstance(fault, SourceError):
+        other, cause, _ = fault.args
+        cause = cause if Path(other) == path else f"with it, {other}: {cause}"
+    raise SourceError(path, f"it cannot be appended: {cause}", BUILD_ANEW) from fault
 
 
 def _refuse_taken_names(stored: Manifest, added: Sources) -> None:

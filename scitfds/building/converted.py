@@ -11,10 +11,11 @@ from typing import cast
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.builder import PartsBuilder, Plan
+from scitfds.building.builder import PartsBuilder
 from scitfds.building.features import features_for
 from scitfds.building.growth import Growth, differences
 from scitfds.building.naming import check_name
+from scitfds.building.plan import Plan
 from scitfds.building.staleness import rebased, stat_sources
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.discovery import natural_key

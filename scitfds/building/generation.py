@@ -1,28 +1,23 @@
 """What a builder yields for a part, as columns that are checked against its features."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 import tensorflow_datasets as tfds
 
+from scitfds.building.buildable import Buildable
 from scitfds.errors import SourceError, reading
 from scitfds.formats.exact import InexactError, cast_exactly
-from scitfds.formats.parts import Key, Part, Rows
+from scitfds.formats.parts import Key, Keyed, Part, Rows
 from scitfds.support import nests
 from scitfds.tf.leaves import Leaf
-
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
 
 T = TypeVar("T")
 # One feature's values for several examples. TFDS takes nearly anything as a value.
 LeafValues = np.ndarray | Sequence[object]
-Keyed = tuple[Key, Mapping[str, object]]  # what a builder yields
 KeyedColumns = tuple[Sequence[Key], Sequence[LeafValues]]  # keys, and one column for each leaf
 
 _GATHER_ROWS = 1024
@@ -45,7 +40,7 @@ def blaming(part: Part) -> Iterator[None]:
         raise SourceError(part.path, str(error), remedy) from error
 
 
-def columns_of(builder: PartsBuilder, part: Part) -> Iterator[KeyedColumns]:
+def columns_of(builder: Buildable, part: Part) -> Iterator[KeyedColumns]:
     """The part's examples by column. Stops the build if their number is not the planned one."""
     features, examples = builder.info.features, builder._generate_examples(part)
     blocks = (

@@ -1,17 +1,14 @@
 """Planning the examples of new sources so that they mean what the stored ones do."""
 
-from __future__ import annotations
-
-import bisect
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import tensorflow_datasets as tfds
 
 from scitfds.building.features import class_names, proto_nodes, storable_features
+from scitfds.building.plan import Plan
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Sources
 from scitfds.planning.names import listed
@@ -21,9 +18,6 @@ from scitfds.storage.meaning.description import meanings_by_source, section
 from scitfds.storage.remote import Location
 from scitfds.support.types import Json
 from scitfds.tf.leaves import leaves_of
-
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder, Plan
 
 BUILD_ANEW = "Leave it out, or build the whole dataset anew with --overwrite."
 
@@ -64,34 +58,6 @@ class Growth:
     def out_of_order(self, file: Path | str) -> SourceError:
         cause = "it belongs before rows that are stored, and the dataset is kept in order"
         return SourceError(file, cause, BUILD_ANEW)
-
-
-def plan_growth(builder: PartsBuilder, growth: Growth, scratch: Path) -> Plan:
-    """Like `_make_plan`. A refusal names the first new file that does not fit."""
-    files, faults = growth.added.files, dict[int, SourceError | UsageError]()
-
-    def planned(count: int) -> Plan | None:
-        some = dataclasses.replace(growth, added=Sources(growth.added.root, files[:count]))
-        try:
-            plan = builder._make_plan(some.whole, scratch, some)
-            for _, subject, names in differences(builder.info, growth.info):
-                raise UsageError(f"it would change the dataset's {subject}{names}")
-        except (SourceError, UsageError) as error:
-            faults[count] = error
-            return None
-        return plan
-
-    if plan := planned(len(files)):
-        return plan
-    fault = faults[len(files)]
-    if not (isinstance(fault, SourceError) and (path := Path(fault.args[0])) in files):
-        count = bisect.bisect_left(range(len(files)), True, 1, key=lambda n: not planned(n))
-        path, fault = files[count - 1], faults[count]
-    cause = str(fault)
-    if isinstance(fault, SourceError):
-        other, cause, _ = fault.args
-        cause = cause if Path(other) == path else f"with it, {other}: {cause}"
-    raise SourceError(path, f"it cannot be appended: {cause}", BUILD_ANEW) from fault
 
 
 def differences(

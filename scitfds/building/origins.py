@@ -1,21 +1,16 @@
 """Writes down the source file and row of each stored example."""
 
-from __future__ import annotations
-
 import collections
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scitfds.building.buildable import Buildable
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.origins import origin_paths
-
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
 
 _WIDE = np.dtype([("file", "<u4"), ("row", "<u8")])
 
@@ -30,7 +25,7 @@ def part_counts(parts: Sequence[Part], given: list[int], limit: int | None) -> l
 
 
 def write_origins(
-    builder: PartsBuilder,
+    builder: Buildable,
     sources: Sources,
     folder: Path,
     split: str,

@@ -1,7 +1,5 @@
 """The default build flow: encode the parts, merge their order, write the shards. All resumable."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import hashlib
@@ -11,12 +9,12 @@ import pickle
 import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building import disk, ordering, shards
+from scitfds.building.buildable import Buildable
 from scitfds.building.code import code_digest
 from scitfds.building.origins import part_counts, write_origins
 from scitfds.building.runners import TaskRunner
@@ -30,12 +28,9 @@ from scitfds.storage.offsets import write_offsets
 from scitfds.support.console import notice, progress
 from scitfds.tf import tfds_private
 
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
-
 
 def plan_jobs(
-    builder: PartsBuilder,
+    builder: Buildable,
     splits: Mapping[str, Sequence[Part]],
     sources: Sources,
     stats: Sequence[SourceFile],
@@ -96,7 +91,7 @@ def _digest(*values: object) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class SplitWriter:
-    builder: PartsBuilder
+    builder: Buildable
     name: str
     jobs: Sequence[SpillJob]
     config: tfds.download.DownloadConfig

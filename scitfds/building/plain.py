@@ -3,24 +3,22 @@
 It is the oracle that the parallel flow is tested against.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow_datasets as tfds
 
+from scitfds.building.buildable import Buildable
 from scitfds.building.encoding import compress
-from scitfds.building.generation import Keyed, blaming, columns_of, conform_column
+from scitfds.building.generation import blaming, columns_of, conform_column
 from scitfds.building.origins import part_counts, write_origins
 from scitfds.building.shards import describe_and_sum, describe_shard, file_starts, gather_checksums
 from scitfds.errors import UsageError
-from scitfds.formats.parts import Key, Part, Sources
+from scitfds.formats.parts import Key, Keyed, Part, Sources
 from scitfds.storage.manifest import ManifestSplit, Shard
 from scitfds.storage.offsets import write_offsets
 from scitfds.storage.tfrecord.framing import record_lengths
@@ -28,11 +26,8 @@ from scitfds.support import nests
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
 
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
 
-
-def checked_examples(builder: PartsBuilder, part: Part) -> Iterator[Keyed]:
+def checked_examples(builder: Buildable, part: Part) -> Iterator[Keyed]:
     """The part's examples, one by one, past the same checks as in the parallel flow."""
     leaves = leaves_of(builder.info.features)
     paths = [leaf.path for leaf in leaves]
@@ -45,7 +40,7 @@ def checked_examples(builder: PartsBuilder, part: Part) -> Iterator[Keyed]:
 
 
 def split_examples(
-    builder: PartsBuilder, splits: Mapping[str, Sequence[Part]], ordered: bool
+    builder: Buildable, splits: Mapping[str, Sequence[Part]], ordered: bool
 ) -> tuple[dict[str, Iterator[Keyed]], dict[str, list[list[Key]]]]:
     """The examples of each split that has any, and the keys that each part has given so far."""
     keys: dict[str, list[list[Key]]] = {name: [[] for _ in some] for name, some in splits.items()}
@@ -66,7 +61,7 @@ def split_examples(
 
 
 def build_splits(
-    builder: PartsBuilder,
+    builder: Buildable,
     splits: Mapping[str, Sequence[Part]],
     sources: Sources,
     config: tfds.download.DownloadConfig,

@@ -1,7 +1,5 @@
 """One build from start to end: reuse or refuse, plan, write, publish."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import json
@@ -9,14 +7,15 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import tensorflow_datasets as tfds
 
 import scitfds
 from scitfds.building import disk, ownership, plain, staleness, versions
+from scitfds.building.buildable import Buildable
 from scitfds.building.features import storable_features
 from scitfds.building.parallel import SplitWriter, plan_jobs
+from scitfds.building.plan import Plan
 from scitfds.building.runners import open_runner
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
@@ -38,9 +37,6 @@ from scitfds.support.types import PathLike
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import leaves_of
 
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder, Plan
-
 # After bad input, less finished work than this is not worth leaving on disk.
 _WORTH_KEEPING_BYTES = 1 << 30
 # The settings of TFDS that shape the stored data.
@@ -51,7 +47,7 @@ _TFDS_OPTIONS += ["ignore_duplicates", "nondeterministic_order"]
 class Build:
     def __init__(
         self,
-        builder: PartsBuilder,
+        builder: Buildable,
         config: tfds.download.DownloadConfig,
         download_dir: PathLike | None,
         file_format: str | tfds.core.FileFormat | None,
@@ -260,7 +256,7 @@ def _leave_out_paths(
 
 
 def _write_info(
-    builder: PartsBuilder, splits: Mapping[str, ManifestSplit], folder: Path
+    builder: Buildable, splits: Mapping[str, ManifestSplit], folder: Path
 ) -> dict[str, str]:
     """Returns the digest of each file that it wrote."""
     info = builder.info

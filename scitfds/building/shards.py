@@ -1,7 +1,5 @@
 """The second pass of a build: each shard gathers its records and hands them to TFDS's writer."""
 
-from __future__ import annotations
-
 import dataclasses
 import errno
 import io
@@ -9,11 +7,11 @@ import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scitfds.building import disk, runners
+from scitfds.building.buildable import Buildable
 from scitfds.building.ordering import Order, read_entries
 from scitfds.building.spill import BATCH_BYTES, checksums
 from scitfds.building.workspace import read_receipt, write_receipt
@@ -24,9 +22,6 @@ from scitfds.storage.summing import sum_shard
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
 from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
-
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
 
 # A window takes one read from each sorted run of the spill, so large shuffled splits get more.
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
@@ -74,7 +69,7 @@ def is_intact(path: Path, shard: Shard) -> bool:
     return path.is_file() and describe_shard(path, shard.num_examples) == shard
 
 
-def write_shard(builder: PartsBuilder, job: ShardJob) -> int:
+def write_shard(builder: Buildable, job: ShardJob) -> int:
     """Writes the shard and its receipt, unless that is done. Returns the number of examples.
 
     It is safe to run twice, even at the same time.
@@ -121,7 +116,7 @@ def _is_done(job: ShardJob) -> bool:
     return job.sums is None or is_sound(job.sums, [shard])
 
 
-def _write(builder: PartsBuilder, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
+def _write(builder: Buildable, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
     import tensorflow as tf
 
     is_large = disk.crowds_the_cache(job.order.num_bytes)

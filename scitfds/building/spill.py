@@ -4,19 +4,18 @@ TFDS orders a split by the hash of its keys and picks the shard count from its t
 shard can be written until every part has been encoded.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import xxhash
 
 from scitfds.building import runners
+from scitfds.building.buildable import Buildable
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
 from scitfds.building.generation import ExampleError, blaming, columns_of
 from scitfds.formats.hdf5 import raw
@@ -24,9 +23,6 @@ from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
 from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
-
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
 
 _HASH = [("high", "<u8"), ("low", "<u8")]
 _RECORD = [("offset", "<u8"), ("size", "<u4"), ("check", "<u4")]
@@ -62,7 +58,7 @@ class SpillJob:
         self.data_path.unlink(missing_ok=True)
 
 
-def spill(builder: PartsBuilder, job: SpillJob) -> int:
+def spill(builder: Buildable, job: SpillJob) -> int:
     """Encodes the job's parts, unless that is done. Returns the number of examples."""
     raw.read_once.set(job.read_once)  # for this worker's thread
     if not job.index_path.exists():
@@ -80,7 +76,7 @@ def spill(builder: PartsBuilder, job: SpillJob) -> int:
     return job.count()
 
 
-def _encoded(builder: PartsBuilder, job: SpillJob) -> Iterator[tuple[np.ndarray, EncodedRecords]]:
+def _encoded(builder: Buildable, job: SpillJob) -> Iterator[tuple[np.ndarray, EncodedRecords]]:
     encoder = Encoder(builder.info.features)
     step = max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
     left = job.limit

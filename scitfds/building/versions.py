@@ -1,13 +1,11 @@
 """The versions that appending gives a dataset, beyond those that its builder's code names."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import tensorflow_datasets as tfds
 
+from scitfds.building.buildable import Buildable
 from scitfds.errors import DatasetError
 from scitfds.storage.locating import (
     FIRST_VERSION,
@@ -20,11 +18,8 @@ from scitfds.storage.manifest import read_manifest
 from scitfds.support.files import atomic_path
 from scitfds.tf import tfds_private
 
-if TYPE_CHECKING:
-    from scitfds.building.builder import PartsBuilder
 
-
-def grown_versions(builder: PartsBuilder) -> list[tfds.core.Version]:
+def grown_versions(builder: Buildable) -> list[tfds.core.Version]:
     """The stored versions that grew from the code's own, newest first."""
     own, given = builder.canonical_version, tfds_private.constructor_arguments(builder)["data_dir"]
     for root in (r for r in tfds_private.data_dirs(str(given) if given else None) if not is_url(r)):

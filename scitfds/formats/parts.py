@@ -12,6 +12,7 @@ from scitfds.support.types import Shape
 
 Key = str | int
 Detail = TypeVar("Detail")
+Keyed = tuple[Key, Mapping[str, object]]  # what a builder yields
 # One feature of several examples.
 ColumnValues: TypeAlias = np.ndarray | Sequence[np.ndarray | np.generic | str | bytes | float]
 
