@@ -19,6 +19,8 @@ class LoaderCall(BatchesCall):
             object.__setattr__(self, "rank", "auto")
         object.__setattr__(self, "dtype", _by_name(self.dtype))
         super().__post_init__()
+        if self.map is not None and not callable(self.map):
+            raise UsageError(f"map must be a function of (batch, rng). Got {self.map!r}.")
 
 
 def _by_name(dtype: object) -> object:
@@ -49,6 +51,6 @@ def loader(call: LoaderCall) -> Loader:
             "scitfds.torch.loader needs PyTorch, which is not installed. Run `pip install torch`, "
             "or use scitfds.batches for NumPy arrays."
         )
-    from scitfds.torch.tensors import Edge
+    from scitfds.torch.tensors import ToTensors
 
-    return Loader(call, Edge(call.pin_memory))
+    return Loader(call, ToTensors(call.map, call.pin_memory))

@@ -1,14 +1,16 @@
 """The iterable that `scitfds.torch.loader` returns."""
 
 import dataclasses
+import itertools
 import math
 import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from scitfds.errors import UsageError
 from scitfds.loading.api import BatchesCall
 from scitfds.loading.epochs import Batches
+from scitfds.loading.finishing.finisher import BatchFunction
 from scitfds.loading.order.ranks import Share
 from scitfds.loading.states import State
 from scitfds.loading.workers import this_worker
@@ -16,15 +18,9 @@ from scitfds.support.arguments import whole_number
 from scitfds.torch.trainer import TrainerProgress, trainer_behind
 
 if TYPE_CHECKING:
-    import numpy as np
-    import torch
+    from scitfds.torch.tensors import TensorBatch, ToTensors
 
-    from scitfds.torch.tensors import Edge
-
-TensorBatch: TypeAlias = (
-    "torch.Tensor | np.ndarray | list[TensorBatch] | tuple[TensorBatch, ...]"
-    " | Mapping[str, TensorBatch]"
-)
+_NOT_A_DATASET = "scitfds.torch.loader takes the place of a DataLoader, and has threads of its own."
 
 
 class Loader:
@@ -36,9 +32,10 @@ class Loader:
 
     batch_sampler = None  # Lightning reads it of whatever has a `sampler`
 
-    def __init__(self, call: BatchesCall, edge: "Edge") -> None:
-        self._call, self._edge = call, edge
-        self._batches = call.batches(edge=edge)
+    def __init__(self, call: BatchesCall, to_tensors: "ToTensors") -> None:
+        if to_tensors.runs_on_threads:
+            call = dataclasses.replace(call, map=cast(BatchFunction, to_tensors))
+        self._call, self._to_tensors, self._batches = call, to_tensors, call.batches()
         self._length = _loop_length(call, self._batches)
         # What the next loop has been told, until it begins.
         self._epoch: int | None = None
@@ -59,31 +56,33 @@ class Loader:
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator[TensorBatch]:
+    def __getitem__(self, index: object) -> NoReturn:
+        raise UsageError(
+            f"{_NOT_A_DATASET} Loop over it directly, or give the DataLoader scitfds.data_source."
+        )
+
+    def __iter__(self) -> Iterator["TensorBatch"]:
         # A generator, so that nothing moves before the first batch: Lightning calls `iter` to try
         # a loader, and again before it names the epoch.
         if this_worker():
             raise UsageError(
-                "scitfds.torch.loader takes the place of a DataLoader, and has threads of its own. "
-                "Loop over it directly, or give the DataLoader around it num_workers=0."
+                f"{_NOT_A_DATASET} Loop over it directly, or give the DataLoader num_workers=0."
             )
         self._follow_rank()
+        self._to_tensors.begin_loop()
         trainer = trainer_behind(sys._getframe().f_back)
         if trainer and trainer.is_training:
-            if trainer.batches_in_epoch >= trainer.epoch_length:
-                return
-            self._batches.seek(self._start_under(trainer))
-        else:
-            if trainer:
-                self.set_epoch(trainer.epoch)
-            if self._is_epoch_over():
-                self._epoch = None
-                return
-            if (start := self._start()) is not None:
-                self._batches.seek(start)
+            yield from self._training_under(trainer)
+            return
+        if trainer:
+            self.set_epoch(trainer.epoch)
+        if self._is_epoch_over():
+            self._epoch = None
+            return
+        if (start := self._start()) is not None:
+            self._batches.seek(start)
         self._epoch = self._resumed_at = None
-        self._edge.begin_loop()
-        yield from cast("Iterator[TensorBatch]", self._batches)
+        yield from self._to_tensors.on_arrival(self._batches)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next `for` that epoch, or what is left of it after `load_state_dict`."""
@@ -110,7 +109,7 @@ class Loader:
         if Share.of(self._call.rank, self._call.world_size) == self._call.share:
             return
         state, call = self._batches.state_dict(), dataclasses.replace(self._call)
-        batches = call.batches(edge=self._edge)
+        batches = call.batches()
         length = _loop_length(call, batches)
         if self._resumed_at is None:
             if call.reshuffle_each_iteration:
@@ -133,17 +132,18 @@ class Loader:
             return False
         return self._resumed_at == (self._epoch + 1) * self._length
 
-    def _start_under(self, trainer: TrainerProgress) -> int:
+    def _training_under(self, trainer: TrainerProgress) -> Iterator["TensorBatch"]:
         if self._resumed_at and not trainer.batches:
             raise UsageError(
                 f"The loader was told to start at step {self._resumed_at}, and this Trainer is at "
                 "its first batch. Drop start_step or load_state_dict, and resume with "
                 "trainer.fit(..., ckpt_path=...)."
             )
-        length = math.inf if self._call.epochs is None else self._length
-        if self._call.reshuffle_each_iteration:
-            return trainer.next_step(length)
-        return int(trainer.batches_in_epoch % length)
+        self._epoch = self._resumed_at = None
+        length = None if self._call.epochs is None else self._length
+        for first, count in trainer.stretches(length, self._call.reshuffle_each_iteration):
+            self._batches.seek(first)
+            yield from itertools.islice(self._to_tensors.on_arrival(self._batches), count)
 
 
 def _loop_length(call: BatchesCall, batches: Batches) -> int:

@@ -8,6 +8,7 @@ names an epoch too many after each restart with `max_steps`. Its count of batche
 import contextlib
 import math
 import warnings
+from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -21,14 +22,29 @@ class TrainerProgress(NamedTuple):
     epoch: int
     batches: int  # trained on, in all epochs
     batches_in_epoch: int
-    epoch_length: float  # infinite if a loader has no end
+    epoch_length: int | None  # None if a loader has no end
+    lead: int  # how far into `epoch` the Trainer's own began, after one that was cut short
 
-    def next_step(self, loop_length: float) -> int:
-        """For a training loader whose loops are this long."""
-        if math.inf in (loop_length, self.epoch_length):
-            return self.batches
-        loops = math.ceil(self.epoch_length / loop_length)  # several, beside a longer loader
-        return int(self.epoch * loops * loop_length) + self.batches_in_epoch
+    def stretches(self, loop: int | None, moves_on: bool) -> Iterator[tuple[int, int | None]]:
+        """The first step and the count of each run of batches, for a loader with loops so long.
+
+        `moves_on` is False for one that repeats its first loop.
+        """
+        length, done = self.epoch_length, self.batches_in_epoch
+        if length is not None and done >= length:
+            return
+        if loop is None or length is None:
+            repeated = done if loop is None else done % loop
+            yield self.batches if moves_on else repeated, None
+            return
+        epoch_steps = math.ceil(length / loop) * loop  # several loops, beside a longer loader
+        place = self.epoch * length + self.lead + done
+        end = place + loop - done % loop
+        while place < end:
+            epoch, within = divmod(place, length)
+            count = min(end - place, length - within, loop - within % loop)
+            yield epoch * epoch_steps + within if moves_on else within % loop, count
+            place += count
 
 
 def trainer_behind(caller: FrameType | None) -> TrainerProgress | None:
@@ -45,23 +61,22 @@ def _progress_in(loop: FrameType) -> TrainerProgress:
     trainer = loop.f_locals["self"].trainer
     counts, length = trainer.fit_loop.epoch_loop.batch_progress, trainer.num_training_batches
     batches, in_epoch = counts.total.processed, counts.current.processed
-    epoch = trainer.current_epoch
-    if 0 < length < math.inf:
-        whole, rest = divmod(batches - in_epoch, length)
-        if trainer.max_steps != -1 and not rest:
-            epoch = whole
-        if rest and not in_epoch and trainer.training and trainer.fit_loop.is_resuming:
-            _warn_of_cut_epoch(batches, length)
+    length = int(length) if 0 < length < math.inf else None
+    epoch, lead = divmod(batches - in_epoch, length) if length else (trainer.current_epoch, 0)
     if trainer.overfit_batches:
-        epoch = 0
-    return TrainerProgress(trainer.training, epoch, batches, in_epoch, length)
+        epoch, lead = 0, 0
+    elif lead and trainer.reload_dataloaders_every_n_epochs:  # earlier epochs had other lengths
+        epoch, lead = trainer.current_epoch, 0
+    elif length and lead and trainer.training and trainer.fit_loop.is_resuming and not in_epoch:
+        _warn_of_cut_epoch(length - lead)
+    return TrainerProgress(trainer.training, epoch, batches, in_epoch, length, lead)
 
 
-def _warn_of_cut_epoch(batches: int, length: int) -> None:
+def _warn_of_cut_epoch(missing: int) -> None:
     warnings.warn(
-        f"Lightning resumes with a new epoch after {batches} batches, and an epoch has {length}. "
-        "If max_steps or max_time stopped the run in mid-epoch, the rest of that epoch is left "
-        "out. To train on it, resume with max_steps, or from a checkpoint of every_n_train_steps.",
+        "Lightning counts an epoch that was stopped early as done. The loader goes on with the "
+        f"next batch, so none is left out, but max_epochs now ends the run {missing} batches "
+        "sooner. For whole epochs, resume from ModelCheckpoint(every_n_train_steps=...).",
         ScitfdsWarning,
         stacklevel=2,
     )

@@ -20,6 +20,7 @@ class Restart(NamedTuple):
     validates: bool = False
     estimates: bool = False  # the model asks for `estimated_stepping_batches`
     fails_at: int | None = None
+    halts: tuple[int, ...] = ()  # the steps after which `should_stop` is set, as `max_time` does
 
 
 def _at_step(step, **more):
@@ -52,5 +53,5 @@ RESTARTS = {
     "two epochs a loop": _at_step(14, whole={"max_epochs": 2}, loaders=({"epochs": 2},)),
     "one order": _at_step(8, loaders=({"reshuffle_each_iteration": False},)),
     "beside a longer one": _at_step(10, loaders=({}, {"split": "train[:50]"})),
-    "cut epoch": Restart([{"max_steps": 8}]),
+    "cut epoch": Restart([{}, {}], whole={"max_epochs": 5}, both={"max_epochs": 5}, halts=(8, 11)),
 }

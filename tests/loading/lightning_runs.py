@@ -20,10 +20,10 @@ def loader(split="train", **options):
 
 
 class Model(lightning.LightningModule):
-    def __init__(self, path, estimates=False, fails_at=None):
+    def __init__(self, path, estimates=False, fails_at=None, halts=()):
         super().__init__()
         self.layer = torch.nn.Linear(2, 1)
-        self.path, self.estimates, self.fails_at = path, estimates, fails_at
+        self.path, self.estimates, self.fails_at, self.halts = path, estimates, fails_at, halts
         self.seen = {"train": [], "validation": [], "prediction": []}
 
     def note(self, stage, batch):
@@ -35,6 +35,7 @@ class Model(lightning.LightningModule):
     def training_step(self, batch):
         if len(self.seen["train"]) == self.fails_at:
             raise InterruptedError
+        self.trainer.should_stop = self.global_step + 1 in self.halts
         return self.note("train", batch)
 
     def validation_step(self, batch):
@@ -71,7 +72,7 @@ def trainer(strategy="ddp", **options):
 
 def run(name, restart):
     def fit(part, options, checkpoint=None, fails_at=None):
-        model = Model(f"{name}.{part}", restart.estimates, fails_at)
+        model = Model(f"{name}.{part}", restart.estimates, fails_at, restart.halts)
         fitting = trainer(**restart.both | options)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -83,7 +84,8 @@ def run(name, restart):
         Path(f"{name}.{part}.{fitting.global_rank}.warnings").write_text("\n".join(said))
         return fitting
 
-    fit("unbroken", restart.whole)
+    if not restart.halts:
+        fit("unbroken", restart.whole)
     checkpoint = None
     for number, stop in enumerate(restart.stops):
         path = f"{name}/{number}.ckpt"

@@ -98,9 +98,10 @@ def test_validation_draws_the_same_after_a_restart(runs, name):
 
 
 @pytest.mark.parametrize("rank", RANKS)
-def test_a_warning_where_lightning_drops_the_rest_of_an_epoch(runs, truth, rank):
-    assert seen(runs, "cut epoch.1", rank) == truth(rank)[12:]
-    assert "rest of that epoch is left out" in (runs / f"cut epoch.1.{rank}.warnings").read_text()
+def test_no_batch_is_left_out_where_lightning_counts_a_cut_epoch_as_done(runs, truth, rank):
+    steps = [step for part in range(3) for step in seen(runs, f"cut epoch.{part}", rank)]
+    assert steps == truth(rank, epochs=5)[: 8 + 3 + 2 * 6]
+    assert "4 batches sooner" in (runs / f"cut epoch.1.{rank}.warnings").read_text()
 
 
 def test_spawned_ranks_get_a_copy_and_resume(data_dir, tmp_path, truth):

@@ -1,17 +1,23 @@
 """`scitfds.torch.loader` in plain loops."""
 
+import functools
 import inspect
 import itertools
+import math
 import pickle
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import scitfds
 from scitfds.torch.tensors import as_tensor
+from scitfds.torch.trainer import TrainerProgress
 from tests import builders
 from tests.support import assert_same_bits, run_python
 
@@ -245,14 +251,54 @@ def test_a_pickled_copy_starts_at_the_next_epoch(loader, truth):
     assert ids_in(pickle.loads(pickle.dumps(ours))) == truth[STEPS : 2 * STEPS]
 
 
-def test_it_is_refused_in_a_dataloaders_worker(loader, monkeypatch):
-    class Wrapped(torch.utils.data.IterableDataset):
-        id, num_workers = 0, 1
-        dataset = property(lambda self: self)
+class Wrapped(torch.utils.data.IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
 
-    monkeypatch.setattr(torch.utils.data, "get_worker_info", Wrapped)
-    with pytest.raises(scitfds.ScitfdsError, match="takes the place of a DataLoader"):
-        next(iter(loader()))
+    def __iter__(self):
+        return (batch["id"] for batch in self.loader)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_inside_a_dataloader(loader, truth):
+    around = functools.partial(torch.utils.data.DataLoader, batch_size=None)
+    alone = around(Wrapped(loader()))
+    assert [ids.tolist() for _ in range(2) for ids in alone] == truth[: 2 * STEPS]
+    for refused in (around(loader()), around(Wrapped(loader()), num_workers=1)):
+        with pytest.raises(scitfds.ScitfdsError, match="takes the place of a DataLoader"):
+            list(refused)
+
+
+def test_a_tensor_may_be_changed_in_place(loader):
+    ours = loader(shuffle=False, features=["y"])
+    first = [batch["y"].clone() for batch in ours]
+    for batch in ours:
+        batch["y"].zero_()
+    assert torch.equal(torch.cat([batch["y"] for batch in ours]), torch.cat(first))
+
+
+def test_map_may_return_any_nest(loader):
+    class Pair(NamedTuple):
+        ids: object
+        more: object
+
+    pair = next(iter(loader(map=lambda batch, rng: Pair(batch["id"], [{"y": batch["y"]}, None]))))
+    assert pair.ids.dtype == torch.int64 and pair.more[0]["y"].is_cpu and pair.more[1] is None
+    with pytest.raises(scitfds.ScitfdsError, match="map must be a function"):
+        loader(map=3, pin_memory=True)
+
+
+@given(st.integers(1, 7), st.integers(1, 20), st.integers(0, 60), st.integers(0, 19), st.booleans())
+def test_under_a_trainer_a_batch_follows_from_the_count_alone(loop, length, before, done, moves_on):
+    """However many batches earlier epochs had, and wherever in its own the Trainer stands."""
+    done %= length
+    loops = math.ceil(length / loop)
+    steps = [range(n * loops * loop, n * loops * loop + length) for n in range(90)]
+    unbroken = [step if moves_on else step % loop for some in steps for step in some]
+    epoch, lead = divmod(before, length)
+    trainer = TrainerProgress(True, epoch, before + done, done, length, lead)
+    ours = [first + n for first, count in trainer.stretches(loop, moves_on) for n in range(count)]
+    assert ours == unbroken[before + done :][: loop - done % loop]
 
 
 def test_pin_memory_without_an_accelerator_warns(loader, truth):
