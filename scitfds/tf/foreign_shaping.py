@@ -89,7 +89,6 @@ class ForeignShaper(Shaper):
         first_turn: tf.Tensor,
         rows: tf.Tensor,
         fused: Mapping[str, Lookup] | None = None,
-        allow_python: bool = False,
     ) -> "Nest[Batched]":
         features: dict[KeyPath, Batched] = {}
         for name, column in self._columns.items():
@@ -97,7 +96,7 @@ class ForeignShaper(Shaper):
             value = parts[0] if len(parts) == 1 else _stacked(column, parts)
             parser = self._parsers.get(name)
             features[name,] = value if parser is None else _parsed(name, parser, value)
-        return super().finish(features, first_turn, rows, fused, allow_python)
+        return super().finish(features, first_turn, rows, fused)
 
 
 def plain_features(schema: Schema) -> list[Feature]:

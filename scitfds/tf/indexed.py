@@ -66,9 +66,7 @@ def pipeline(
         if others:
             parsed = parse_batch(others, tf.reshape(arrays[len(simple)], [-1]))
             values |= {path: _in_windows(v, *span) if span else v for path, v in parsed.items()}
-        batch = shaper.finish(
-            values, first_turn, tf.shape(arrays[0])[0], lookups, allow_python=True
-        )
+        batch = shaper.finish(values, first_turn, tf.shape(arrays[0])[0], lookups)
         return with_batch_size(batch, options)
 
     def read_and_make_batch(first: tf.Tensor, stop: tf.Tensor) -> "Nest[Batched]":

@@ -55,7 +55,6 @@ class Shaper:
         first_turn: tf.Tensor,
         rows: tf.Tensor,
         fused: Mapping[str, Lookup] | None = None,
-        allow_python: bool = False,
     ) -> "Nest[Batched]":
         """`first_turn` counts the examples that all workers drew before this batch's first."""
         request = self._request
@@ -64,7 +63,6 @@ class Shaper:
         for name, transform, dtype, draws, is_shared in request.steps(fused or {}):
             seeds = seeds_from((request.options.seed + (draws << 40)) % 2**63, first_turn, rows)
             rest = (
-                allow_python,
                 request.leading_axes,
                 shared.setdefault(draws, {}) if is_shared else {},
             )

@@ -1,6 +1,6 @@
 """Decodes, crops, resizes and flips a batch of images, each while it is still in the cache."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from scitfds.transforms import bicubic, lists
 from scitfds.transforms.imagenet import Crop
 
 LEVEL = 257  # 65535 / 255
-
-# The pixels of an image inside (top, left, height, width), as RGB.
-Cut = Callable[[bytes | np.ndarray, list[int]], np.ndarray]
 
 
 def check_images(name: str, dtype: np.dtype, shape: Shape) -> None:
@@ -45,6 +42,7 @@ def sizes_of(name: str, images: Listed) -> np.ndarray:
 
 
 def cut(image: bytes | np.ndarray, box: list[int]) -> np.ndarray:
+    """The pixels inside (top, left, height, width), as RGB."""
     top, left, height, width = box
     if isinstance(image, bytes):
         if (pixels := turbojpeg.decode_part(image, *box)) is not None:
@@ -64,7 +62,6 @@ def resized(
     boxes: np.ndarray,
     flips: np.ndarray,
     out: np.ndarray,
-    cut: Cut = cut,
 ) -> np.ndarray:
     """Fills `out`, and returns it."""
     wide = None if out.dtype == np.float32 else np.empty(out.shape[1:], np.float32)

@@ -3,6 +3,8 @@
 import numpy as np
 
 from scitfds.support import ragged
+from scitfds.transforms import randomness
+from scitfds.transforms.running import Runner, Step
 
 TYPES = ["u1", "i2", "f4", "f8", "?", "c16", "f2", "S3", "O"]
 
@@ -63,3 +65,16 @@ def plain(values):
     """As nested lists of Python's values."""
     values = ragged.as_lists(values)
     return [*map(plain, values)] if isinstance(values, list) else values.tolist()
+
+
+def keys_of(rows, place=0, seed=0):
+    """What `run` gives the transform at this place."""
+    return randomness.example_keys(seed, place, np.full(rows, 2), np.arange(rows))
+
+
+def run(chain, values, dtype="f4", seed=0, leading_axes=1):
+    """As a loader runs a feature's transforms."""
+    types = [*["f4"] * (len(chain) - 1), dtype]
+    steps = [Step("x", one, np.dtype(types[n]), n, False) for n, one in enumerate(chain)]
+    drawn = np.full(len(values), 2), np.arange(len(values))
+    return Runner(steps, seed, leading_axes).run({"x": values}, *drawn)["x"]

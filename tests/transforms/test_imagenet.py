@@ -11,10 +11,11 @@ from PIL import Image
 import scitfds
 from scitfds.errors import UsageError
 from scitfds.storage.images import size_of
-from scitfds.tf.transforms import Context, apply, cropping, seeds_from
+from scitfds.tf.transforms import Context, cropping
 from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic
 from tests.formats.tfrecord.writing import write
 from tests.support import run_python
+from tests.transforms.batches import keys_of, run
 
 TOLERANCE = 0.01  # on the scale 0 to 255, as docs/transforms.md states
 
@@ -29,12 +30,11 @@ def encoded(pixels, form="JPEG", mode=None, **options):
     return out.getvalue()
 
 
-def applied(transform, images, *, python, dtype=tf.float32, seed=0):
-    context = Context(
-        "image", seeds_from(seed, 0, len(images)), np.dtype(dtype.as_numpy_dtype), python
-    )
-    run = tf.function(lambda batch: apply(transform, {"image": batch}, context)["image"])
-    return run(tf.constant(images, tf.string)).numpy()
+def applied(transform, images, *, python, seed=0):
+    """In NumPy if `python`, or else in TensorFlow ops."""
+    if python:
+        return run([transform], np.array(images, object), seed=seed)
+    return tf.function(lambda batch: transform(batch, seed))(tf.constant(images)).numpy()
 
 
 def recipe_eval(pixels, size, resize=lambda x, size: tf.image.resize(x, size, "bicubic")):
@@ -101,17 +101,18 @@ def test_other_shapes_are_not_stretched():
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
-def test_training_crops_agree_with_and_without_python(dtype):
+def test_training_crops_agree_in_numpy_and_tensorflow(dtype):
     images = [
         *MIXED,
         encoded(noise(1, 1)),
         encoded(noise(2, 300)),
         encoded(noise(9, 9), mode="CMYK"),
     ]
-    fast, plain = (
-        applied(ImageNetTrain(20, 31), images, python=python, dtype=dtype)
-        for python in (True, False)
-    )
+    crop, kind = ImageNetTrain(20, 31), np.dtype(dtype.as_numpy_dtype)
+    fast = run([crop], np.array(images, object), kind)
+    boxes, flips = crop.choose(np.array([*map(size_of, images)]), keys_of(len(images)))
+    drawn = tf.constant(images), tf.constant(boxes, tf.int32), tf.constant(flips)
+    plain = cropping.resized(crop, *drawn, Context("image", None, kind)).numpy()
     assert (fast.dtype, fast.shape) == (dtype.as_numpy_dtype, (len(images), 20, 31, 3))
     last_bit = 2**-7 if dtype == tf.bfloat16 else 0
     np.testing.assert_allclose(fast.astype("f"), plain.astype("f"), last_bit, TOLERANCE)
@@ -120,7 +121,7 @@ def test_training_crops_agree_with_and_without_python(dtype):
 def test_training_crops_follow_the_recipes_distribution():
     y, x = np.mgrid[:200, :200]
     ramps = np.stack([y, x, x], axis=-1).astype(np.uint8)
-    crops = applied(ImageNetTrain(50, 50), [encoded(ramps, "PNG")] * 300, python=True)
+    crops = applied(ImageNetTrain(50, 50), [encoded(ramps, "PNG")] * 300, python=False)
     heights = (crops[:, 45, 0, 0] - crops[:, 5, 0, 0]) * 50 / 40
     widths = (crops[:, 0, 45, 1] - crops[:, 0, 5, 1]) * 50 / 40
     assert 0.4 < np.mean(widths < 0) < 0.6
@@ -133,7 +134,7 @@ def test_training_crops_follow_the_recipes_distribution():
 def test_pixels_get_the_same_crops_as_their_bytes():
     arrays, transform = [noise(30, 44, 1), noise(52, 31, 2)], ImageNetTrain(16, 16)
     ragged = tf.ragged.stack([tf.RaggedTensor.from_tensor(array) for array in arrays])
-    expected = applied(transform, [encoded(array, "PNG") for array in arrays], python=True, seed=3)
+    expected = applied(transform, [encoded(array, "PNG") for array in arrays], python=False, seed=3)
     np.testing.assert_allclose(transform(ragged, seed=3), expected, atol=TOLERANCE)
     with_alpha = np.concatenate([arrays[0], arrays[0][..., :1]], axis=-1)
     np.testing.assert_allclose(transform(with_alpha[None], seed=3)[0], expected[0], atol=TOLERANCE)
@@ -187,11 +188,13 @@ def test_a_held_batch_never_changes(tmp_path):
     np.testing.assert_array_equal(held, before)
 
 
-@pytest.mark.parametrize("python", [True, False])
-def test_other_bytes_are_refused(python):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="neither JPEG nor PNG"):
+@pytest.mark.parametrize(
+    ("python", "error"), [(True, UsageError), (False, tf.errors.InvalidArgumentError)]
+)
+def test_other_bytes_are_refused(python, error):
+    with pytest.raises(error, match="neither JPEG nor PNG"):
         applied(ImageNetEval(8, 8), [MIXED[0], b"<html>"], python=python)
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?i)jpeg"):
+    with pytest.raises(error, match=r"(?i)jpeg|truncated"):
         applied(ImageNetEval(8, 8), [MIXED[0][:2000]], python=python)
 
 
@@ -222,6 +225,5 @@ def test_sizes_from_headers_are_pillows_and_tensorflows():
     for images in ([*MIXED[:3], with_thumbnail], [padded], MIXED, []):
         expected = [list(Image.open(io.BytesIO(data)).size[::-1]) for data in images]
         assert [list(size_of(data)) for data in images] == expected
-        for python in (True, False):
-            sizes = cropping.sizes_of(tf.constant(images, tf.string), Context("x", 0, "f", python))
-            assert sizes.numpy().tolist() == expected
+        sizes = cropping.sizes_of(tf.constant(images, tf.string), Context("x", 0, "f"))
+        assert sizes.numpy().tolist() == expected

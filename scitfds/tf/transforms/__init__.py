@@ -1,4 +1,4 @@
-"""The transforms in TensorFlow ops, so that the graph engine has them and `load` keeps its draws.
+"""The transforms in TensorFlow ops, for the graph engine and for calls on tensors.
 
 Each module registers with `apply` what its namesake in `scitfds.transforms` does in NumPy.
 """

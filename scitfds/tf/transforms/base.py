@@ -24,14 +24,12 @@ class Context:
         seeds: int64 of shape (rows, 2): a stateless seed for each example. They follow from the
             seed, the epoch and the example's turn in it, however many workers there are.
         dtype: The float type to produce.
-        allow_python: False where the pipeline must stay a pure graph.
         leading_axes, shared: As in NumPy.
     """
 
     name: str
     seeds: tf.Tensor
     dtype: np.dtype
-    allow_python: bool = False
     leading_axes: int = 1
     shared: dict[str, tuple[str, object]] = dataclasses.field(default_factory=dict)
 

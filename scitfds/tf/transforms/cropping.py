@@ -1,11 +1,8 @@
-"""Decoding, cropping, resizing and flipping a batch of images, with Python or without."""
+"""Decoding, cropping, resizing and flipping a batch of images, in TensorFlow ops."""
 
-import numpy as np
 import tensorflow as tf
 
-from scitfds.storage.images import JPEG, PNG, usual_jpeg_size
-from scitfds.support.buffers import BatchBuffers
-from scitfds.tf.python_op import python_op
+from scitfds.storage.images import JPEG, PNG
 from scitfds.tf.transforms.base import Batched, Context, for_each, type_of
 from scitfds.transforms import cropping
 from scitfds.transforms.imagenet import Crop
@@ -21,20 +18,10 @@ def sizes_of(images: Batched, context: Context) -> tf.Tensor:
         return for_each(lambda image: tf.shape(_dense(image))[:2], (images,), _SIZE)
     if images.dtype != tf.string:
         return tf.tile(tf.shape(images)[None, 1:3], [tf.shape(images)[0], 1])
-    if not context.allow_python:
-        return _sizes_in_graph(images, context.name)
-
-    # The graph's loop copies each image several times, so it gets only unusual batches.
-    def read(encoded: np.ndarray) -> list[np.ndarray]:
-        return [np.array(list(map(usual_jpeg_size, encoded)), np.int32).reshape(-1, 2)]
-
-    (sizes,) = python_op(read, [images], [tf.int32])
-    are_usual = tf.reduce_all(sizes > 0)
-    sizes = tf.cond(are_usual, lambda: sizes, lambda: _sizes_in_graph(images, context.name))
-    return tf.ensure_shape(sizes, [images.shape[0], 2])
+    return _sizes_in_headers(images, context.name)
 
 
-def _sizes_in_graph(images: tf.Tensor, name: str) -> tf.Tensor:
+def _sizes_in_headers(images: tf.Tensor, name: str) -> tf.Tensor:
     def size(data: tf.Tensor, is_jpeg: tf.Tensor, if_png: tf.Tensor) -> tf.Tensor:
         return tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(data)[:2], lambda: if_png)
 
@@ -53,14 +40,8 @@ def resized(
     crop: Crop, images: Batched, boxes: tf.Tensor, flips: tf.Tensor, context: Context
 ) -> tf.Tensor:
     shape, encoded = (crop.height, crop.width, 3), images.dtype == tf.string
-    buffers = BatchBuffers(spare=3)
 
-    def compiled(images: np.ndarray, boxes: np.ndarray, flips: np.ndarray) -> list[np.ndarray]:
-        out = buffers.empty((len(images), *shape), context.dtype)
-        with tf.device("CPU"):  # eager ops would go to a GPU, if there is one
-            return [cropping.resized(crop, context.name, images, boxes, flips, out, _cut_eagerly)]
-
-    def in_graph(image: Batched, box: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
+    def one(image: Batched, box: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
         pixels = (_from_bytes if encoded else _from_pixels)(image, box)
         scaled = tf.raw_ops.ResizeBicubic(
             images=pixels[None], size=shape[:2], half_pixel_centers=crop.half_pixel_centers
@@ -68,22 +49,7 @@ def resized(
         flipped = tf.cond(flip, lambda: tf.image.flip_left_right(scaled), lambda: scaled)
         return tf.ensure_shape(tf.cast(flipped, context.dtype), shape)
 
-    if not (encoded and context.allow_python):
-        return for_each(in_graph, (images, boxes, flips), tf.TensorSpec(shape, context.dtype))
-    (out,) = python_op(compiled, [images, boxes, flips], [tf.as_dtype(context.dtype)])
-    out.set_shape([images.shape[0], *shape])
-    return out
-
-
-def _cut_eagerly(image: bytes | np.ndarray, box: list[int]) -> np.ndarray:
-    try:
-        # An op given anything but tensors takes TensorFlow's slow way in.
-        data, window = tf.constant(image), tf.constant(box)
-        if image[:3] == JPEG:
-            return np.asarray(memoryview(_decode_jpeg(data, window)))
-        return cropping.cut(_decode_png(data).numpy(), box)
-    except tf.errors.InvalidArgumentError as error:
-        raise ValueError(f"is corrupt: {' '.join(error.message.split())}") from error
+    return for_each(one, (images, boxes, flips), tf.TensorSpec(shape, context.dtype))
 
 
 def _starts_with(data: tf.Tensor, magic: bytes) -> tf.Tensor:
@@ -116,7 +82,6 @@ def _decode_jpeg(data: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
         crop_window=box,
         channels=3,
         dct_method="INTEGER_ACCURATE",  # the default is the fast, less accurate inverse DCT
-        acceptable_fraction=1.0,  # the default is an int, which sends eager calls the slow way
     )
 
 
