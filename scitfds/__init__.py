@@ -16,3 +16,6 @@ wrapt.register_post_import_hook("scitfds.tf.registry:join_tfds", "tensorflow_dat
 wrapt.register_post_import_hook(
     "scitfds.tf.registry:join_tfds_build", "tensorflow_datasets.scripts.cli.build"
 )
+wrapt.register_post_import_hook(
+    "scitfds.tf.tensor_calls:join_transforms", "scitfds.transforms.base"
+)

@@ -2,10 +2,9 @@
 
 import abc
 import dataclasses
-import importlib
 import inspect
 from collections.abc import Callable, Collection, Mapping, Set
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -77,6 +76,8 @@ class Transform(abc.ABC):
     is_noise = False
     # Does arithmetic on the values, which it must not do on a stored fill value.
     changes_values = False
+    # Set by the layer that knows TensorFlow.
+    on_tensors: ClassVar[Callable[["Transform", npt.ArrayLike, int], npt.ArrayLike]]
 
     @property
     def fingerprint(self) -> str:
@@ -101,8 +102,7 @@ class Transform(abc.ABC):
 
     def __call__(self, values: npt.ArrayLike, seed: int = 0) -> npt.ArrayLike:
         """Applies the transform to a batch in TensorFlow, as in `dataset.map`."""
-        # By name, since only this call needs TensorFlow.
-        return importlib.import_module("scitfds.tf.transforms").apply_alone(self, values, seed)
+        return self.on_tensors(values, seed)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -39,10 +39,10 @@ class SubsamplePoints(Transform):
     def names(self, cloud: str, shapes: Mapping[str, Shape]) -> list[str]:
         """The features that keep the same points."""
         fitting = [name for name, shape in shapes.items() if shape[1:2] == shapes[cloud][1:2]]
-        for name in set(self.aligned or ()).difference(fitting):
+        if unfit := [name for name in self.aligned or () if name not in fitting]:
             raise UsageError(
-                f"aligned names '{name}', which is not loaded or has no entry for each point of "
-                f"'{cloud}'. Choose from: {', '.join(fitting)}."
+                f"aligned names '{unfit[0]}', which is not loaded or has no entry for each point "
+                f"of '{cloud}'. Choose from: {', '.join(fitting)}."
             )
         return fitting if self.aligned is None else [cloud, *self.aligned]
 

@@ -6,7 +6,7 @@ import tensorflow_datasets as tfds
 import scitfds
 from scitfds.transforms import Log1p, MeanNormalize
 from tests import builders
-from tests.support import assert_same_bits
+from tests.support import assert_same_bits, run_python
 
 STORED = {
     "large": ((200, 200), np.int16, "bytes"),
@@ -59,3 +59,12 @@ def test_fused_and_graph_results_are_equal_and_right(stored, dtype, tolerance, t
 def test_a_transform_works_on_any_batch():
     values = Log1p()(tf.constant([[-2, -1, 0, 1]], tf.int16))
     np.testing.assert_array_equal(values, np.float32([[np.nan, -np.inf, 0, np.log(2)]]))
+
+
+def test_a_transform_maps_a_dataset_with_no_other_import():
+    code = """
+import scitfds, tensorflow as tf
+log = scitfds.transforms.Log1p()
+print(*(x.numpy() for x in tf.data.Dataset.from_tensors([0.0]).map(lambda x: log(x))))
+"""
+    assert run_python("-c", code).out.strip() == "[0.]"
