@@ -8,6 +8,7 @@ from pathlib import Path
 
 import scitfds
 from scitfds.loading.epochs import Batches
+from scitfds.loading.info import Coordinate, FeatureInfo, Info
 from scitfds.support.figures import Statistics
 from scitfds.torch.iterable import Loader
 
@@ -18,7 +19,7 @@ Generated from the docstrings by `scripts/update_reference.py`.
 For commands, run `scitfds COMMAND --help`.
 """
 _SECTIONS = {
-    "Reading": "batches torch.loader load data_source columns statistics Windows",
+    "Reading": "batches torch.loader load data_source info columns statistics Windows",
     "Reading, other ways": "load_records as_numpy null_dataset preview",
     "Transforms": " ".join(f"transforms.{name}" for name in scitfds.transforms.__all__),
     "Building": "convert PartsBuilder Plan Part",
@@ -29,6 +30,7 @@ _SECTIONS = {
 _MEMBERS: dict[str, list[Callable[..., object]]] = {
     "batches": [Batches.state_dict, Batches.load_state_dict],
     "torch.loader": [Loader.set_epoch],
+    "info": [Info, FeatureInfo, Coordinate],
     "statistics": [Statistics],
     "transforms.Standardize": [scitfds.transforms.Standardize.inverse],
     "PartsBuilder": [scitfds.PartsBuilder.download_and_prepare],
@@ -36,7 +38,7 @@ _MEMBERS: dict[str, list[Callable[..., object]]] = {
 
 
 def _signature(name: str, value: Callable[..., object]) -> str:
-    if name.endswith(("Error", "Warning", "Builder")) or value is Statistics:
+    if name.endswith(("Error", "Warning", "Builder")) or value in (Statistics, *_MEMBERS["info"]):
         return ""
     own = (p for p in inspect.signature(value).parameters.values() if p.name != "self")
     bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in own])

@@ -17,6 +17,7 @@ COMMANDS = {
     "build": "Build a packaged dataset, or a builder of your own, from its source files.",
     "convert": "Turn HDF5, Zarr, NumPy, Parquet, CSV or TFRecord files into a dataset.",
     "inspect": "Show what is in a source, and what `convert` would make of it.",
+    "list": "Show the datasets that are built, with their splits and sizes.",
     "verify": "Check a dataset against its manifest, and against its sources.",
     "stats": "Print the exact mean, deviation, range and class counts of each feature.",
     "bench": "Measure how fast a dataset is read.",

@@ -139,7 +139,7 @@ def next_version(version: str) -> str:
     return f"{major}.{int(minor) + 1}.0"
 
 
-def _subfolders(folder: Location) -> Sequence[Location]:
+def subfolders(folder: Location) -> Sequence[Location]:
     if isinstance(folder, RemotePath):
         return folder.subfolders()
     try:
@@ -169,7 +169,7 @@ def whereabouts(folder: Path) -> Path:
 
 def built_versions(folder: Location) -> list[str]:
     """Oldest first."""
-    names = {re.sub(r"^\.(.+)\.building$", r"\1", child.name) for child in _subfolders(folder)}
+    names = {re.sub(r"^\.(.+)\.building$", r"\1", child.name) for child in subfolders(folder)}
     versions = (name for name in _in_order(names) if not name.endswith(f".{_STAND_IN_PATCH}"))
     return [v for v in versions if (whereabouts(cast(Path, folder / v)) / INFO_FILE).exists()]
 
@@ -177,9 +177,9 @@ def built_versions(folder: Location) -> list[str]:
 def list_names(data_dir: PathLike) -> list[str]:
     """Every dataset built in `data_dir`, as `name[/config]:version`."""
     names = []
-    for dataset in _subfolders(path_of(data_dir)):
+    for dataset in subfolders(path_of(data_dir)):
         if dataset.name != "downloads":
             homes = {dataset.name: dataset}
-            homes |= {f"{dataset.name}/{config.name}": config for config in _subfolders(dataset)}
+            homes |= {f"{dataset.name}/{config.name}": config for config in subfolders(dataset)}
             names += [f"{n}:{v}" for n, home in homes.items() for v in built_versions(home)]
     return names

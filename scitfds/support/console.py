@@ -6,6 +6,7 @@ import logging
 import re
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from scitfds.errors import ScitfdsWarning
@@ -80,6 +81,13 @@ def visible(text: object) -> str:
 def printable(text: str) -> str:
     """Stricter than `visible`: for one line of a report."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table. A column with nothing below its heading is left out."""
+    columns = [[*map(printable, cells)] for cells in zip(*rows, strict=True) if any(cells[1:])]
+    widths = [max(map(len, cells)) for cells in columns]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
 
 
 def format_bytes(size: float) -> str:
