@@ -15,6 +15,7 @@ from scitfds.loading.order.ranks import Share
 from scitfds.loading.states import State
 from scitfds.loading.workers import this_worker
 from scitfds.support.arguments import whole_number
+from scitfds.support.console import warn
 from scitfds.torch.trainer import TrainerProgress, trainer_behind
 
 if TYPE_CHECKING:
@@ -99,7 +100,15 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, int | str]) -> None:
         """Makes the next `for` continue where `state_dict` was taken."""
         self._follow_rank()
-        self._batches.load_state_dict(state)
+        try:
+            self._batches.load_state_dict(state)
+        except UsageError as error:
+            # A Trainer's count places the loader, and its user has no way to leave the state out.
+            if (trainer := trainer_behind(sys._getframe().f_back)) is None:
+                raise
+            if not trainer.reloads:
+                warn(f"Training resumes with other batches than the saved run would get. {error}")
+            return
         self._resumed_at = int(state["step"])
         if self._start() != self._resumed_at:  # an earlier `set_epoch` gives way
             self._epoch = None

@@ -7,12 +7,11 @@ names an epoch too many after each restart with `max_steps`. Its count of batche
 
 import contextlib
 import math
-import warnings
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
-from scitfds.errors import ScitfdsWarning
+from scitfds.support.console import warn
 
 _PACKAGES = "lightning.pytorch.", "pytorch_lightning."
 
@@ -24,6 +23,7 @@ class TrainerProgress(NamedTuple):
     batches_in_epoch: int
     epoch_length: int | None  # None if a loader has no end
     lead: int  # how far into `epoch` the Trainer's own began, after one that was cut short
+    reloads: bool = False  # it may get another loader for each epoch
 
     def stretches(self, loop: int | None, moves_on: bool) -> Iterator[tuple[int, int | None]]:
         """The first step and the count of each run of batches, for a loader with loops so long.
@@ -63,20 +63,20 @@ def _progress_in(loop: FrameType) -> TrainerProgress:
     batches, in_epoch = counts.total.processed, counts.current.processed
     length = int(length) if 0 < length < math.inf else None
     epoch, lead = divmod(batches - in_epoch, length) if length else (trainer.current_epoch, 0)
+    reloads = bool(trainer.reload_dataloaders_every_n_epochs)
     if trainer.overfit_batches:
         epoch, lead = 0, 0
-    elif lead and trainer.reload_dataloaders_every_n_epochs:  # earlier epochs had other lengths
+    elif lead and reloads:  # earlier epochs may have had other lengths
         epoch, lead = trainer.current_epoch, 0
     elif length and lead and trainer.training and trainer.fit_loop.is_resuming and not in_epoch:
-        _warn_of_cut_epoch(length - lead)
-    return TrainerProgress(trainer.training, epoch, batches, in_epoch, length, lead)
+        _warn_of_cut_epoch(batches, length)
+    return TrainerProgress(trainer.training, epoch, batches, in_epoch, length, lead, reloads)
 
 
-def _warn_of_cut_epoch(missing: int) -> None:
-    warnings.warn(
-        "Lightning counts an epoch that was stopped early as done. The loader goes on with the "
-        f"next batch, so none is left out, but max_epochs now ends the run {missing} batches "
-        "sooner. For whole epochs, resume from ModelCheckpoint(every_n_train_steps=...).",
-        ScitfdsWarning,
-        stacklevel=2,
+def _warn_of_cut_epoch(batches: int, length: int) -> None:
+    warn(
+        f"Lightning resumes with a new epoch after {batches} batches, and an epoch has {length}. "
+        "The loader goes on with the next batch, so none is left out. If the run was stopped in "
+        f"mid-epoch, max_epochs now ends it {-batches % length} batches sooner. For whole epochs, "
+        "resume from a checkpoint of ModelCheckpoint(every_n_train_steps=...)."
     )

@@ -19,6 +19,7 @@ class Restart(NamedTuple):
     loaders: tuple[dict, ...] = ({},)
     validates: bool = False
     estimates: bool = False  # the model asks for `estimated_stepping_batches`
+    grows: bool = False  # the batch size, by 1 each epoch
     fails_at: int | None = None
     halts: tuple[int, ...] = ()  # the steps after which `should_stop` is set, as `max_time` does
 
@@ -53,5 +54,8 @@ RESTARTS = {
     "two epochs a loop": _at_step(14, whole={"max_epochs": 2}, loaders=({"epochs": 2},)),
     "one order": _at_step(8, loaders=({"reshuffle_each_iteration": False},)),
     "beside a longer one": _at_step(10, loaders=({}, {"split": "train[:50]"})),
+    "growing batches": Restart(
+        [{"max_epochs": 1}], both={"reload_dataloaders_every_n_epochs": 1}, grows=True
+    ),
     "cut epoch": Restart([{}, {}], whole={"max_epochs": 5}, both={"max_epochs": 5}, halts=(8, 11)),
 }

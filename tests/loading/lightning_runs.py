@@ -14,6 +14,8 @@ from lightning.pytorch.callbacks import ModelCheckpoint  # noqa: E402
 import scitfds  # noqa: E402
 from tests.loading.lightning_restarts import OPTIONS, RESTARTS  # noqa: E402
 
+AT_STEP_8 = "mid-epoch/0.ckpt"
+
 
 def loader(split="train", **options):
     return scitfds.torch.loader("made", split, data_dir=sys.argv[1], **OPTIONS | options)
@@ -57,6 +59,8 @@ class Data(lightning.LightningDataModule):
         self.restart = restart
 
     def train_dataloader(self):
+        if self.restart.grows:  # Lightning asks before it counts a restored epoch as completed
+            return loader(batch_size=10 + self.trainer.fit_loop.epoch_progress.current.processed)
         loaders = [loader(**options) for options in self.restart.loaders]
         return loaders if len(loaders) > 1 else loaders[0]
 
@@ -99,14 +103,18 @@ def run(name, restart):
     fit(len(restart.stops), restart.whole, checkpoint)
 
 
+def resume_with_another_seed(reloads):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fitting = trainer(max_epochs=2, reload_dataloaders_every_n_epochs=reloads)
+        fitting.fit(Model(f"seed{reloads}"), loader(seed=1), ckpt_path=AT_STEP_8)
+    said = "\n".join(str(one.message) for one in caught)
+    Path(f"seed{reloads}.{fitting.global_rank}.warnings").write_text(said)
+
+
 def main():
     if sys.argv[2] == "ddp_spawn":
-        saver = ModelCheckpoint("spawn", "0", every_n_train_steps=8)
-        made_early = loader()
-        trainer("ddp_spawn", max_steps=8, callbacks=[saver]).fit(Model("spawn.0"), made_early)
-        trainer("ddp_spawn", max_epochs=3).fit(
-            Model("spawn.1"), made_early, ckpt_path="spawn/0.ckpt"
-        )
+        trainer("ddp_spawn", max_epochs=3).fit(Model("spawn"), loader(), ckpt_path=AT_STEP_8)
         return
     # Before there is a process group, and for rank 0 before there is a second process.
     train, test, everything = loader(), loader("test", shuffle=False), loader(world_size=1)
@@ -122,6 +130,8 @@ def main():
             model.note("train", fabric.to_device(batch))
     for name, restart in RESTARTS.items():
         run(name, restart)
+    for reloads in (0, 1):
+        resume_with_another_seed(reloads)
 
 
 if __name__ == "__main__":

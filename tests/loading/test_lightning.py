@@ -84,6 +84,9 @@ def test_a_restarted_run_sees_the_batches_of_an_unbroken_one(runs, truth, name):
             expected = [step for number, step in enumerate(expected) if number % 6 < 4]
         if name == "one order":
             expected = expected[:6] * 3
+        if name == "growing batches":
+            sizes = [truth(rank, batch_size=10 + epoch) for epoch in range(3)]
+            expected = sizes[0][:6] + sizes[1][5:10] + sizes[2][10:]
         if name == "beside a longer one":
             shorter = truth(rank, "train[:50]", epochs=10)
             expected = [a + b for a, b in zip(expected, shorter, strict=True)]
@@ -104,7 +107,15 @@ def test_no_batch_is_left_out_where_lightning_counts_a_cut_epoch_as_done(runs, t
     assert "4 batches sooner" in (runs / f"cut epoch.1.{rank}.warnings").read_text()
 
 
-def test_spawned_ranks_get_a_copy_and_resume(data_dir, tmp_path, truth):
-    launch("ddp_spawn", data_dir, tmp_path)
+@pytest.mark.parametrize("rank", RANKS)
+def test_a_checkpoint_of_other_batches_resumes_with_a_warning(runs, truth, rank):
+    for reloads in (0, 1):  # which is how a user says that loaders differ
+        assert seen(runs, f"seed{reloads}", rank) == truth(rank, seed=1)[8:12]
+        said = (runs / f"seed{reloads}.{rank}.warnings").read_text()
+        assert ("saved with seed = 0" in said) == (not reloads)
+
+
+def test_spawned_ranks_get_a_copy_and_resume(data_dir, runs, truth):
+    launch("ddp_spawn", data_dir, runs)
     for rank in RANKS:
-        assert seen(tmp_path, "spawn.0", rank) + seen(tmp_path, "spawn.1", rank) == truth(rank)
+        assert seen(runs, "spawn", rank) == truth(rank)[8:]
