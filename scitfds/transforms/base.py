@@ -2,46 +2,67 @@
 
 import abc
 import dataclasses
+import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping, Set
-from typing import ClassVar, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
+from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers
+from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
+from scitfds.transforms.randomness import Source, salt_of
+
+if TYPE_CHECKING:
+    from scitfds.transforms.chains import Chain
 
 # From here on, one Python call for an example is cheap beside the work on its values.
 LARGE_EXAMPLE_BYTES = 64 << 10
 
-# Every decoded feature of a batch, by name.
-Columns: TypeAlias = Mapping[str, Listed]
+# By their draws: what the features that were given a transform together must agree on.
+Shared: TypeAlias = dict[int, dict[str, tuple[str, np.ndarray]]]
+# For each feature that a transform may change.
+Chains: TypeAlias = Mapping[str, "Chain"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Context:
-    """What a transform is told besides the batch.
+class Place(NamedTuple):
+    """Where a transform stands, when it is planned.
 
     Attributes:
         name: The feature it was given for.
-        keys: For each example, the source of its random draws. See `randomness`.
         dtype: The float type to produce.
-        buffers: Where to get a large output.
+        start: Of its random draws.
         leading_axes: Before those of one example: the batch's, and a window's.
-        varying_axes: Of one stored example.
-        shared: Between the features that were given the transform together.
+        group: Its key in `Shared`, if several features were given it together.
+    """
+
+    name: str
+    dtype: np.dtype
+    start: int
+    leading_axes: int
+    group: int | None
+
+    def draws(self, purpose: str) -> Source:
+        return Source(self.start, salt_of(purpose))
+
+
+class Context(NamedTuple):
+    """What a transform that is not planned is told besides the batch.
+
+    Attributes:
+        keys: For each example, the source of its random draws. See `randomness`.
+        buffers: Where to get a large output.
     """
 
     name: str
     keys: np.ndarray
     dtype: np.dtype
     buffers: BatchBuffers
-    leading_axes: int = 1
-    varying_axes: Set[int] = frozenset()
-    shared: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)
 
 
 class Affine(NamedTuple):
@@ -67,7 +88,9 @@ class Lookup:
     steps: int = 1
 
 
-class Transform(abc.ABC):
+class Transform:
+    """Each is `Fusable` or `Eager`."""
+
     # Asks for an Image feature's bytes instead of its pixels, when first in line.
     takes_encoded = False
     # Has the loader try it on opening, since it refuses examples of some shapes.
@@ -83,10 +106,6 @@ class Transform(abc.ABC):
     def fingerprint(self) -> str:
         """Equal for equal results. Empty unless those follow from one feature's values alone."""
         return ""
-
-    @abc.abstractmethod
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        """Returns the features it changes. It leaves `batch` as it is."""
 
     def companions(self, name: str, loaded: Collection[str]) -> list[str]:
         """The other features on whose values it does arithmetic, when it is given for `name`."""
@@ -105,13 +124,32 @@ class Transform(abc.ABC):
         return self.on_tensors(values, seed)
 
 
+class Fusable(Transform, abc.ABC):
+    """It only says what is to be done, so that its neighbours can be done in the same pass."""
+
+    # It may change other features than its own.
+    sees_others = False
+
+    @abc.abstractmethod
+    def plan(self, chains: Chains, place: Place) -> None:
+        """Adds to the chains of the features that it changes, or refuses their shapes or types."""
+
+
+class Eager(Transform, abc.ABC):
+    """It is called for each batch."""
+
+    @abc.abstractmethod
+    def apply(self, values: Values | Listed, context: Context) -> Values | Listed:
+        """Its feature's new values."""
+
+
 @dataclasses.dataclass(frozen=True)
-class UserFunction(Transform):
+class UserFunction(Eager):
     """A function of one feature's batch."""
 
     function: Callable[..., npt.ArrayLike]
 
-    @property
+    @functools.cached_property
     def takes_seed(self) -> bool:
         try:
             parameter = inspect.signature(self.function).parameters.get("seed")
@@ -124,15 +162,24 @@ class UserFunction(Transform):
         cause = f"{type(error).__name__}: {error}"
         return UsageError(f"The transform of '{name}' failed ({cause}). {advice}")
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
+    def apply(self, values: Values | Listed, context: Context) -> Listed:
         seed = context.keys[:1].view(np.uint32).astype(np.int64)
+        listed = ragged.as_lists(values) if isinstance(values, Ragged) else values
         try:
-            result = self.function(batch[context.name], **{"seed": seed} if self.takes_seed else {})
+            result = self.function(listed, **{"seed": seed} if self.takes_seed else {})
         except Exception as error:
             advice = "It gets a batch as a NumPy array, or as a list of those if the shape varies."
             raise self.failure(context.name, error, advice) from error
         if isinstance(result, list):
-            return {context.name: result}
+            return result
         if not np.ndim(result):
             raise UsageError(f"The transform of '{context.name}' gave {result!r}. Return a batch.")
-        return {context.name: np.require(result, requirements=["C", "W", "E"])}
+        return np.require(result, requirements=["C", "W", "E"])
+
+
+def check_rows(name: str, rows: int, examples: int) -> None:
+    if rows != examples:
+        raise UsageError(
+            f"A function gave {rows} rows of '{name}' for {examples} examples, so nothing can be "
+            "drawn for each. Put it last in its list."
+        )

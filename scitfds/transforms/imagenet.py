@@ -6,7 +6,9 @@ import dataclasses
 import numpy as np
 
 from scitfds.support.arguments import switch, whole_number
-from scitfds.transforms.base import Columns, Context, Transform
+from scitfds.support.ragged import Values
+from scitfds.support.types import Listed
+from scitfds.transforms.base import Context, Eager
 from scitfds.transforms.randomness import fractions
 
 _CROP_FRACTION = 0.875
@@ -14,7 +16,7 @@ ASPECTS, AREAS, LEAST_COVERED, ATTEMPTS = (3 / 4, 4 / 3), (0.08, 1.0), 0.1, 10
 
 
 @dataclasses.dataclass(frozen=True)
-class Crop(Transform):
+class Crop(Eager):
     height: int = 224
     width: int = 224
     half_pixel_centers: bool = dataclasses.field(default=True, kw_only=True)
@@ -31,13 +33,10 @@ class Crop(Transform):
     def choose(self, sizes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each image's (height, width): the (top, left, height, width) to keep, and a flip."""
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
+    def apply(self, values: Values | Listed, context: Context) -> np.ndarray:
         from scitfds.transforms import cropping  # Numba and Pillow are slow to import
 
-        images = batch[context.name]
-        boxes, flips = self.choose(cropping.sizes_of(context.name, images), context.keys)
-        out = context.buffers.empty((len(boxes), self.height, self.width, 3), context.dtype)
-        return {context.name: cropping.resized(self, context.name, images, boxes, flips, out)}
+        return cropping.resized(self, values, context)
 
     def proportions(self) -> tuple[np.ndarray, np.ndarray]:
         """The aspect of the central crop, both ways, and the share of each side that it keeps.

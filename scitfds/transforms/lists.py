@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from scitfds.support.types import Listed, Shape
+from scitfds.support.types import Listed
 
 
 def arrays_in(values: Listed) -> Iterator[np.ndarray]:
@@ -46,11 +46,3 @@ def _fill(out: np.ndarray, rows: Sequence[Listed]) -> None:
             _fill(out[number], row)
         else:
             out[number, ...][tuple(slice(length) for length in row.shape)] = row
-
-
-def shape_of(values: Listed) -> Shape:
-    """None for an axis that may vary. A list of arrays is taken to vary along their first."""
-    if not isinstance(values, list):
-        return values.shape
-    rows = itertools.zip_longest(*(shape_of(row)[1:] for row in values))
-    return len(values), None, *(sizes[0] if len(set(sizes)) == 1 else None for sizes in rows)

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from scitfds.storage.schema import Feature
-from scitfds.transforms import lists
-from scitfds.transforms.base import Columns, Context, Lookup, Transform
-from scitfds.transforms.scaling import every_value, has_table
+from scitfds.transforms.base import Chains, Fusable, Lookup, Place, Transform
+from scitfds.transforms.scaling import every_value, exact_type, has_table
 
 # The rows of an `Affine`'s terms that follow a, b and c. Each is NaN where there is none.
 FILL_ROW, MISSING_ROW = 3, 4
@@ -16,9 +16,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 def masked(values: np.ndarray, fills: Sequence[float]) -> np.ndarray:
-    if values.dtype.kind not in "iuf":
-        return values
-    floats = values.astype(np.result_type(values.dtype, _FLOAT32))
+    floats = values.astype(exact_type(values.dtype))
     with np.errstate(over="ignore"):
         for fill in fills:
             floats[values == fill] = np.nan
@@ -36,7 +34,7 @@ def masking(chain: Sequence[Transform], fills: Callable[[], tuple[float, ...]]) 
 
 
 @dataclasses.dataclass(frozen=True)
-class Masked(Transform):
+class Masked(Fusable):
     """A transform of a feature that has `fills`. The loader puts it in that transform's place."""
 
     transform: Transform
@@ -52,13 +50,25 @@ class Masked(Transform):
         return self.transform.is_noise
 
     @property
+    def sees_others(self) -> bool:  # type: ignore[override]
+        return cast(Fusable, self.transform).sees_others
+
+    @property
     def fingerprint(self) -> str:
         return self.transform.fingerprint and f"{self.transform.fingerprint} without {self.fills}"
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        name = self.feature or context.name
-        values = lists.mapped(lambda some: masked(some, self.fills), batch[name])
-        return self.transform.apply({**batch, name: values}, context)
+    def plan(self, chains: Chains, place: Place) -> None:
+        from scitfds.transforms.kernels import values
+        from scitfds.transforms.passes import Stage
+
+        chain = chains[self.feature or place.name]
+        if chain.dtype.kind in "iuf":
+            working = exact_type(chain.dtype)
+            with np.errstate(over="ignore"):
+                fills = np.array(self.fills, chain.dtype if chain.dtype.kind == "f" else working)
+            for fill in fills.astype(working)[:, None]:
+                chain.compute(Stage(values.mask, working, working, fill))
+        cast(Fusable, self.transform).plan(chains, place)
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if has_table(feature):

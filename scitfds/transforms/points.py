@@ -1,17 +1,19 @@
 """The usual augmentations of point clouds, which are batches of shape (rows, points, columns)."""
 
 import dataclasses
-import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.support.arguments import is_list, is_number, names_of_features, whole_number
-from scitfds.support.types import Listed, Shape
-from scitfds.transforms import lists
-from scitfds.transforms.base import Columns, Context, Transform
-from scitfds.transforms.randomness import fractions, generators
+from scitfds.support.ragged import Values
+from scitfds.support.types import Shape
+from scitfds.transforms.base import Chains, Fusable, Place, Shared
+
+if TYPE_CHECKING:
+    from scitfds.transforms.chains import Chain
 
 _AXES = ("x", "y", "z")
 _NORMALS = "normals"
@@ -20,7 +22,7 @@ UNEQUAL = "'{name}' lacks an entry for each point of '{cloud}'. Set aligned=."
 
 
 @dataclasses.dataclass(frozen=True)
-class SubsamplePoints(Transform):
+class SubsamplePoints(Fusable):
     """Keeps `count` random points, in random order. A smaller cloud repeats its points.
 
     Attributes:
@@ -30,6 +32,8 @@ class SubsamplePoints(Transform):
 
     count: int
     aligned: Sequence[str] | None = dataclasses.field(default=None, kw_only=True)
+
+    sees_others = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "count", whole_number("count", self.count, 1))
@@ -46,25 +50,28 @@ class SubsamplePoints(Transform):
             )
         return fitting if self.aligned is None else [cloud, *self.aligned]
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        lengths = list(map(len, _cloud(batch, context.name, ())))
-        if not all(lengths):
-            raise UsageError(NO_POINTS.format(cloud=context.name))
-        chosen = [
-            np.resize(rng.choice(length, min(length, self.count), replace=False), self.count)
-            for length, rng in zip(lengths, generators(context.keys, "subsample"), strict=True)
-        ]
-        kept: dict[str, Listed] = {}
-        for name in self.names(context.name, {n: lists.shape_of(v) for n, v in batch.items()}):
-            if list(map(len, batch[name])) != lengths:
-                raise UsageError(UNEQUAL.format(name=name, cloud=context.name))
-            pairs = zip(batch[name], chosen, strict=True)
-            kept[name] = np.stack([np.take(points, places, axis=0) for points, places in pairs])
-        return kept
+    def plan(self, chains: Chains, place: Place) -> None:
+        cloud = chains[place.name]
+        check_cloud(cloud.name, cloud.dtype, (None, *cloud.shape), ())
+        shapes = {name: (None, *chain.shape) for name, chain in chains.items()}
+        lengths = {name: chains[name].lengths(0) for name in self.names(cloud.name, shapes)}
+
+        def check(batch: Mapping[str, Values], _: Shared) -> None:
+            points = lengths[place.name](batch)
+            if not points.all():
+                raise UsageError(NO_POINTS.format(cloud=place.name))
+            for name, along in lengths.items():
+                if name != place.name and not np.array_equal(along(batch), points):
+                    raise UsageError(UNEQUAL.format(name=name, cloud=place.name))
+
+        if not cloud.shape[0]:
+            cloud.checks.append(check)
+        for name in lengths:
+            chains[name].choose(self.count, place.draws("subsample"))
 
 
 @dataclasses.dataclass(frozen=True)
-class RotatePoints(Transform):
+class RotatePoints(Fusable):
     """Turns each cloud by a random angle about an axis through the origin.
 
     Attributes:
@@ -79,7 +86,7 @@ class RotatePoints(Transform):
     columns: Sequence[int] = (0, 1, 2)
     normals: str | Sequence[int] | None = None
 
-    changes_values = True
+    changes_values = sees_others = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.axis, str) or self.axis not in _AXES:
@@ -108,22 +115,21 @@ class RotatePoints(Transform):
         along = np.outer(upright, upright)
         return along, np.eye(3) - along, np.cross(upright, np.eye(3))
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        angles = 2 * math.pi * fractions(context.keys, "rotate")[:, :, None]
-        along, across, cross = self.matrices()
-        turns = along + np.cos(angles) * across + np.sin(angles) * cross
+    def plan(self, chains: Chains, place: Place) -> None:
+        from scitfds.transforms.kernels import clouds
+        from scitfds.transforms.passes import Stage
 
-        def turned(row: int, xyz: np.ndarray) -> np.ndarray:
-            return xyz @ turns[row].astype(xyz.dtype)
-
-        changed: dict[str, Listed] = {}
-        for name, columns in self.targets(context.name, batch):
-            changed[name] = _moved({**batch, **changed}, name, columns, turned)
-        return changed
+        parts, draws = np.ravel(self.matrices()), place.draws("rotate")
+        for name, columns in self.targets(place.name, chains):
+            real, width = _layout(chains[name], columns)
+            settings, axes = [width, *columns], frozenset([-1])
+            chains[name].compute(
+                Stage(clouds.turn, real, real, parts, settings, draws, axes, width)
+            )
 
 
 @dataclasses.dataclass(frozen=True)
-class JitterPoints(Transform):
+class JitterPoints(Fusable):
     """Adds Gaussian noise of deviation `sigma`, cut off at `clip`, to each coordinate.
 
     Attributes:
@@ -142,14 +148,15 @@ class JitterPoints(Transform):
             if not is_number(value) or value < 0:
                 raise UsageError(f"{name} must be a number, 0 or more. Got {value!r}.")
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        rngs = list(generators(context.keys, "jitter"))
+    def plan(self, chains: Chains, place: Place) -> None:
+        from scitfds.transforms.kernels import clouds
+        from scitfds.transforms.passes import Stage
 
-        def jittered(row: int, xyz: np.ndarray) -> np.ndarray:
-            noise = rngs[row].standard_normal(xyz.shape, np.float32) * np.float32(self.sigma)
-            return xyz + noise.clip(-self.clip, self.clip)
-
-        return {context.name: _moved(batch, context.name, self.columns, jittered)}
+        chain, draws = chains[place.name], place.draws("jitter")
+        real, width = _layout(chain, self.columns)
+        size, settings = np.array([self.sigma, self.clip], np.float32), [width, *self.columns]
+        axes = frozenset([-2, -1])
+        chain.compute(Stage(clouds.jitter, real, real, size, settings, draws, axes, width))
 
 
 def _three_columns(name: str, given: Sequence[int]) -> tuple[int, ...]:
@@ -172,23 +179,7 @@ def check_cloud(name: str, dtype: np.dtype, shape: Shape, columns: Sequence[int]
         raise UsageError(f"'{name}' has {shape[2]} columns, so {tuple(columns)} are not all in it.")
 
 
-def _cloud(batch: Columns, name: str, columns: Sequence[int]) -> Listed:
-    clouds = batch[name]
-    check_cloud(name, next(lists.arrays_in(clouds)).dtype, lists.shape_of(clouds), columns)
-    return clouds
-
-
-def _moved(
-    batch: Columns, name: str, columns: Sequence[int], move: Callable[[int, np.ndarray], np.ndarray]
-) -> Listed:
-    """Clouds with three columns replaced by `move` of them, and the others bit for bit."""
-    clouds = lists.mapped(
-        lambda points: points.astype(np.float64 if points.dtype == np.float64 else np.float32),
-        _cloud(batch, name, columns),
-    )
-    first = columns[0]
-    is_run = tuple(columns) == (first, first + 1, first + 2)
-    xyz = slice(first, first + 3) if is_run else list(columns)  # a slice is much faster
-    for row, points in enumerate(map(np.asarray, clouds)):
-        points[:, xyz] = move(row, points[:, xyz])
-    return clouds
+def _layout(cloud: "Chain", columns: Sequence[int]) -> tuple[np.dtype, int]:
+    """The type in which to move its points, and their width."""
+    check_cloud(cloud.name, cloud.dtype, (None, *cloud.shape), columns)
+    return np.dtype(np.float64 if cloud.dtype == np.float64 else np.float32), cloud.shape[1] or 0

@@ -7,9 +7,9 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
-from scitfds.support.types import Listed
-from scitfds.transforms import lists
-from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Columns, Context, Lookup, Transform
+from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Chains, Fusable, Lookup, Place
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 def is_small_integer(dtype: np.dtype) -> bool:
@@ -36,6 +36,11 @@ def working_type(name: str, stored: np.dtype) -> np.dtype:
     return np.dtype(np.float64 if stored.itemsize == 8 else np.float32)
 
 
+def exact_type(stored: np.dtype) -> np.dtype:
+    """float32 if that holds every value of a type, or else float64."""
+    return _FLOAT32 if np.can_cast(stored, _FLOAT32) else np.dtype(np.float64)
+
+
 @functools.cache
 def log_table(stored: np.dtype, dtype: np.dtype) -> np.ndarray:
     with np.errstate(all="ignore"):
@@ -43,7 +48,7 @@ def log_table(stored: np.dtype, dtype: np.dtype) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class Log1p(Transform):
+class Log1p(Fusable):
     """log(x + 1)."""
 
     fingerprint, changes_values = "Log1p", True
@@ -60,18 +65,21 @@ class Log1p(Transform):
             table = np.log1p(first.for_mean(0)).astype(dtype, copy=False)
         return Lookup(dtype, lambda _: table)
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        def log1p(values: np.ndarray) -> np.ndarray:
-            if is_small_integer(values.dtype):  # the fused table, so that both ways agree
-                return log_table(values.dtype, context.dtype)[values]
-            wide = values.astype(working_type(context.name, values.dtype), copy=False)
-            return np.log1p(wide).astype(context.dtype, copy=False)
+    def plan(self, chains: Chains, place: Place) -> None:
+        from scitfds.transforms.kernels import values
+        from scitfds.transforms.passes import Stage
 
-        return {context.name: lists.mapped(log1p, batch[context.name])}
+        chain = chains[place.name]
+        if is_small_integer(given := chain.dtype) and given.isnative:
+            table = log_table(given, _FLOAT32)  # as in the read, so that both ways agree
+            chain.compute(Stage(values.look_up, given, _FLOAT32, table, [len(table) - 1]))
+        else:
+            chain.compute(Stage(values.log1p, working_type(place.name, given), _FLOAT32))
+        chain.convert(place.dtype)
 
 
 @dataclasses.dataclass(frozen=True)
-class MeanNormalize(Transform):
+class MeanNormalize(Fusable):
     """Divides each example by the mean of its finite values, unless that is zero."""
 
     fingerprint, changes_values = "MeanNormalize", True
@@ -87,28 +95,12 @@ class MeanNormalize(Transform):
 
         return Lookup(dtype, table, needs_mean=True)
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        def divided(values: np.ndarray, means: np.ndarray) -> np.ndarray:
-            working = working_type(context.name, values.dtype)
-            divisors = np.where(means == 0, 1, means).astype(working)
-            return (values.astype(working, copy=False) / divisors).astype(context.dtype, copy=False)
+    def plan(self, chains: Chains, place: Place) -> None:
+        from scitfds.transforms.kernels import values
+        from scitfds.transforms.passes import Stage
 
-        def one(example: Listed) -> Listed:
-            parts = [part[np.isfinite(part)] for part in lists.arrays_in(example)]
-            total = sum(part.sum(dtype=np.float64) for part in parts)
-            mean = np.array(total / max(1, sum(part.size for part in parts)))
-            return lists.mapped(lambda part: divided(part, mean), example)
-
-        values = batch[context.name]
-        for array in lists.arrays_in(values):
-            working_type(context.name, array.dtype)
-        if isinstance(values, list):
-            return {context.name: list(map(one, values))}
-        axes = tuple(range(1, values.ndim))
-        with np.errstate(invalid="ignore"):
-            means = values.mean(axes, np.float64, keepdims=True)
-        if not np.isfinite(means).all():
-            known = np.isfinite(values)
-            totals = values.sum(axes, np.float64, keepdims=True, where=known)
-            means = totals / np.maximum(known.sum(axes, keepdims=True), 1)
-        return {context.name: divided(values, means)}
+        chain = chains[place.name]
+        working, exact = working_type(place.name, chain.dtype), exact_type(chain.dtype)
+        chain.look(Stage(values.add_up, exact, exact))
+        chain.compute(Stage(values.divide, working, _FLOAT32))
+        chain.convert(place.dtype)

@@ -1,16 +1,16 @@
 """Random crops and flips of signals, images and volumes."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.support.arguments import is_list, whole_number
-from scitfds.support.types import Listed, Shape
-from scitfds.transforms.base import Columns, Context, Transform
-from scitfds.transforms.randomness import fractions
+from scitfds.support.ragged import Values
+from scitfds.support.types import Shape
+from scitfds.transforms.base import Chains, Fusable, Place, Shared
 
 _MOST_AXES = 3
 TOO_SMALL = "An example of '{name}' is smaller than the crop {shape}. Crop less, or pad it."
@@ -18,7 +18,7 @@ MISALIGNED = "'{name}' and '{other}' differ in size along the cropped axes, so n
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomCrop(Transform):
+class RandomCrop(Fusable):
     """A piece of `shape` at a random place. The values and their type stay as they are.
 
     Attributes:
@@ -44,31 +44,34 @@ class RandomCrop(Transform):
             zip(axes_in(name, shape, self.axes), np.ravel(self.shape).tolist(), strict=True)
         )
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        name, wanted = context.name, np.ravel(self.shape)
-        examples, skipped = _examples(batch[name], context), context.leading_axes - 1
-        axes = [skipped + axis for axis in self.lengths(name, examples[0].shape[skipped:])]
-        sizes = np.array([example.shape for example in examples])[:, axes]
-        if (sizes < wanted).any():
-            raise UsageError(TOO_SMALL.format(name=name, shape=self.shape))
-        other, theirs = context.shared.setdefault("sizes", (name, sizes))
-        if not np.array_equal(sizes, theirs):
-            raise UsageError(MISALIGNED.format(name=name, other=other))
-        corners = (fractions(context.keys, "crop", len(axes)) * (sizes - wanted + 1)).astype(int)
+    def plan(self, chains: Chains, place: Place) -> None:
+        name, chain, skipped = place.name, chains[place.name], place.leading_axes - 1
+        wanted = {skipped + k: n for k, n in self.lengths(name, chain.shape[skipped:]).items()}
+        too_small = TOO_SMALL.format(name=name, shape=self.shape)
+        had, least = [chain.shape[axis] for axis in wanted], np.ravel(self.shape)
+        if any(size is not None and size < n for size, n in zip(had, least, strict=True)):
+            raise UsageError(too_small)
+        lengths = [chain.lengths(axis) for axis in wanted]
 
-        def cut(corner: list[int]) -> dict[int, slice]:
-            spans = zip(axes, corner, wanted.tolist(), strict=True)
-            return {axis: slice(start, start + length) for axis, start, length in spans}
+        def check(batch: Mapping[str, Values], shared: Shared) -> None:
+            sizes = np.array([along(batch) for along in lengths]).T
+            if None in had and (sizes < least).any():
+                raise UsageError(too_small)
+            if place.group is not None:
+                other, theirs = shared.setdefault(place.group, {}).setdefault(
+                    "sizes", (name, sizes)
+                )
+                if theirs is not sizes and not np.array_equal(sizes, theirs):
+                    raise UsageError(MISALIGNED.format(name=name, other=other))
 
-        pieces = _pieces(examples, corners, cut)
-        is_fixed = not isinstance(batch[name], list) or context.varying_axes <= {
-            axis - skipped for axis in axes
-        }
-        return {name: _batched(pieces, is_fixed, context)}
+        if None in had or place.group is not None:
+            chain.checks.append(check)
+        for number, (axis, length) in enumerate(wanted.items()):
+            chain.crop(axis, length, place.draws("crop"), number)
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomFlip(Transform):
+class RandomFlip(Fusable):
     """Reverses each of `axes` of an example, half the time. It changes no vector's sign."""
 
     axes: Sequence[int] | int
@@ -78,16 +81,10 @@ class RandomFlip(Transform):
     def __post_init__(self) -> None:
         object.__setattr__(self, "axes", _numbers("axes", self.axes, -64))
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        values, skipped = batch[context.name], context.leading_axes - 1
-        examples = _examples(values, context)
-        axes = [skipped + n for n in axes_in(context.name, examples[0].shape[skipped:], self.axes)]
-
-        def cut(flips: list[int]) -> dict[int, slice]:
-            return {n: slice(None, None, -1) for n, flip in zip(axes, flips, strict=True) if flip}
-
-        pieces = _pieces(examples, fractions(context.keys, "mirror", len(axes)) < 0.5, cut)
-        return {context.name: _batched(pieces, not isinstance(values, list), context)}
+    def plan(self, chains: Chains, place: Place) -> None:
+        chain, skipped = chains[place.name], place.leading_axes - 1
+        for number, axis in enumerate(axes_in(place.name, chain.shape[skipped:], self.axes)):
+            chain.flip(skipped + axis, place.draws("mirror"), number)
 
 
 def _numbers(what: str, given: Sequence[int] | int, least: int) -> tuple[int, ...]:
@@ -105,26 +102,3 @@ def axes_in(name: str, shape: Shape, given: Sequence[int] | int | None) -> list[
             f"An example of '{name}' has the shape {shape}, so {given} are not different axes."
         )
     return [axis % rank for axis in axes]
-
-
-def _examples(values: Listed, context: Context) -> list[np.ndarray]:
-    try:
-        return [np.asarray(example) for example in values]
-    except ValueError as error:
-        cause = f"'{context.name}' changes its shape within one example or window"
-        raise UsageError(f"{cause}, so it cannot be cropped or flipped.") from error
-
-
-def _pieces(
-    examples: Sequence[np.ndarray], draws: np.ndarray, cut: Callable[[list[int]], dict[int, slice]]
-) -> list[np.ndarray]:
-    whole = dict.fromkeys(range(examples[0].ndim), slice(None))
-    pairs = zip(examples, draws.tolist(), strict=True)
-    return [example[tuple((whole | cut(draw)).values())] for example, draw in pairs]
-
-
-def _batched(pieces: Sequence[np.ndarray], is_fixed: bool, context: Context) -> Listed:
-    if not is_fixed:
-        return [piece.copy() for piece in pieces]
-    out = context.buffers.empty((len(pieces), *pieces[0].shape), pieces[0].dtype)
-    return np.stack(pieces, out=out)

@@ -13,19 +13,19 @@ from scitfds.storage.schema import Feature
 from scitfds.support.arguments import is_number
 from scitfds.support.figures import Statistics
 from scitfds.support.types import Shape
-from scitfds.transforms import lists
-from scitfds.transforms.base import Affine, Columns, Context, Lookup, Transform
+from scitfds.transforms.base import Affine, Chains, Fusable, Lookup, Place, Transform
 from scitfds.transforms.missing import MISSING_ROW, Masked
-from scitfds.transforms.scaling import every_value, has_table, working_type
+from scitfds.transforms.scaling import every_value, exact_type, has_table, working_type
 
 T = TypeVar("T")
 _FLOAT32 = np.dtype(np.float32)
 # A loop over fewer values than this is not worth starting.
 _LEAST_RUN = 256
 _MOST_FUSED_VALUES = 1 << 20
+_ENDLESS = 1 << 62
 
 
-class Standardize(Transform):
+class Standardize(Fusable):
     """(x - mean) / std. Where `std` is 0, only the mean is taken off.
 
     A missing value is not scaled: NaN stays, and a fill value that the dataset stores becomes NaN.
@@ -92,12 +92,15 @@ class Standardize(Transform):
         """a, b and c of (x - a) * b + c, for examples of `shape`. c undoes a's rounding."""
         working_type(name, dtype)
         if len(shape) < self.mean.ndim or any(shape[k] != n for k, n in self._lengths.items()):
-            raise UsageError(
-                f"The statistics for '{name}' have the shape {self.mean.shape}, which does not fit "
-                f"its examples of {shape}. Take those of this feature, after the same transforms."
-            )
-        centre = self.mean.astype(np.result_type(dtype, _FLOAT32))
+            raise UsageError(self._unfit(name, shape))
+        centre = self.mean.astype(exact_type(dtype))
         return np.array([centre, 1 / self.std, (centre - self.mean) / self.std], centre.dtype)
+
+    def _unfit(self, name: str, shape: Shape) -> str:
+        return (
+            f"The statistics for '{name}' have the shape {self.mean.shape}, which does not fit "
+            f"its examples of {shape}. Take those of this feature, after the same transforms."
+        )
 
     def _scaled(self, name: str, values: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:
         centre, scale, rest = self.terms(name, values.dtype, shape)
@@ -107,14 +110,51 @@ class Standardize(Transform):
                 np.copyto(scaled, self.missing, where=~np.isfinite(values))
             return scaled.astype(_FLOAT32, copy=False).astype(dtype, copy=False)
 
-    def apply(self, batch: Columns, context: Context) -> Columns:
-        values = batch[context.name]
-        leading = 0 if isinstance(values, list) else context.leading_axes
+    def plan(self, chains: Chains, place: Place) -> None:
+        from scitfds.transforms.kernels import values
+        from scitfds.transforms.passes import Stage
 
-        def scaled(some: np.ndarray) -> np.ndarray:
-            return self._scaled(context.name, some, some.shape[leading:], context.dtype)
+        name, chain = place.name, chains[place.name]
+        shape = chain.shape[max(chain.nesting, place.leading_axes - 1) :]
+        # An axis that may vary, as in a user's lists, may yet have the right length.
+        unknown = {k: n for k, n in self._lengths.items() if -k <= len(shape) and shape[k] is None}
+        if unknown:
+            chain.require(unknown, self._unfit(name, shape))
+        shape = tuple(unknown.get(axis, n) for axis, n in enumerate(shape, -len(shape)))
+        terms = self.terms(name, chain.dtype, shape)
+        table, cycle, axes = self._tables(terms, shape)
+        chain.compute(Stage(values.affine, terms.dtype, _FLOAT32, table, cycle, axes=axes))
+        chain.convert(place.dtype)
 
-        return {context.name: lists.mapped(scaled, values)}
+    def _tables(
+        self, terms: np.ndarray, shape: Shape
+    ) -> tuple[np.ndarray, list[int], frozenset[int]]:
+        """The terms and the cycle of `kernels.values.affine`, and the axes that those rest on."""
+        axes = [axis for axis in range(-self.mean.ndim, 0) if self.mean.shape[axis] > 1]
+        after = shape[len(shape) + 1 + max(axes, default=-1) :]
+        cycled = 0  # how many last axes
+        if None not in after and 0 < math.prod(cast(tuple[int, ...], after)) < _LEAST_RUN:
+            cycled = -min((axis for axis in axes if all(shape[axis:])), default=0)
+        outer = [axis for axis in axes if axis < -cycled]
+        before = terms.shape[1 : terms.ndim - cycled]
+        full = np.broadcast_to(
+            terms, (3, *before, *cast(tuple[int, ...], shape)[len(shape) - cycled :])
+        )
+        blocks = full.reshape(3, math.prod(before), -1)
+        table = self._with_missing(_tiled(blocks, 1) if cycled else blocks).swapaxes(0, 1).copy()
+        span = range(outer[-1], outer[0] - 1, -1) if outer else range(0)
+        steps = [
+            math.prod(before[len(before) + cycled + k + 1 :]) if k in outer else 0 for k in span
+        ]
+        cycle = [
+            table.shape[2],
+            1 if cycled else _ENDLESS,
+            len(table),
+            -1 - span.start,
+            len(span),
+            *steps,
+        ]
+        return table, cycle, frozenset([*outer, *range(-cycled, 0)])
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if has_table(feature) and self.mean.size == 1:
@@ -138,7 +178,7 @@ class Standardize(Transform):
     def _affine(self, feature: Feature, dtype: np.dtype) -> Affine | None:
         terms, shape = self.terms(feature.name, dtype, feature.shape), feature.fixed_shape or ()
         if self.mean.size == 1:
-            return self._with_missing(terms.reshape(3, 1), run=1 << 62)
+            return Affine(self._with_missing(terms.reshape(3, 1)), _ENDLESS)
         shape = shape[-self.mean.ndim :]
         varying = max(self._lengths) + len(shape) + 1
         if (run := math.prod(shape[varying:])) < _LEAST_RUN:
@@ -147,11 +187,14 @@ class Standardize(Transform):
             return None
         full = (3, *shape[:varying], *terms.shape[varying + 1 :])
         table = np.broadcast_to(terms, full).reshape(3, -1)
-        # A long cycle of whole vectors.
-        repeats = 8 * (_LEAST_RUN // 2 // (table.shape[1] * run))
-        return self._with_missing(np.tile(table, repeats or 1), run)
+        return Affine(self._with_missing(_tiled(table, run)), run)
 
-    def _with_missing(self, terms: np.ndarray, run: int) -> Affine:
-        rows = np.full((MISSING_ROW + 1, terms.shape[1]), np.nan, terms.dtype)
+    def _with_missing(self, terms: np.ndarray) -> np.ndarray:
+        rows = np.full((MISSING_ROW + 1, *terms.shape[1:]), np.nan, terms.dtype)
         rows[:3], rows[MISSING_ROW] = terms, self.missing
-        return Affine(rows, run)
+        return rows
+
+
+def _tiled(terms: np.ndarray, run: int) -> np.ndarray:
+    """To a long cycle of whole vectors."""
+    return np.tile(terms, 8 * (_LEAST_RUN // 2 // (terms.shape[-1] * run)) or 1)

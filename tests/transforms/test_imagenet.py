@@ -12,7 +12,8 @@ import scitfds
 from scitfds.errors import UsageError
 from scitfds.storage.images import size_of
 from scitfds.tf.transforms import Context, cropping
-from scitfds.transforms import ImageNetEval, ImageNetTrain, bicubic
+from scitfds.transforms import ImageNetEval, ImageNetTrain
+from scitfds.transforms.kernels import bicubic
 from tests.formats.tfrecord.writing import write
 from tests.support import run_python
 from tests.transforms.batches import keys_of, run

@@ -6,7 +6,6 @@ The plain version reads whole records, checks them, and then copies or looks up 
 import numba
 import numpy as np
 
-from scitfds.loading.kernels.affine import TERMS, scale
 from scitfds.loading.kernels.lookup import STREAMED_BYTES, look_up_at, pointer
 from scitfds.storage.tfrecord.example_kernels import (
     ENTRY_HEAD_BYTES,
@@ -28,6 +27,7 @@ from scitfds.storage.tfrecord.frame_kernels import (
 )
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
 from scitfds.support.jit import kernel
+from scitfds.transforms.kernels.affine import TERMS, scale
 
 # Where a feature's values go. `stored` is their size in a record, or 0 to leave them there.
 # With a `table`, each code of `code_bytes` is looked up and becomes `out_bytes`.

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import deflate
 import numpy as np
 
-from scitfds.loading.kernels import affine, direct, lookup
+from scitfds.loading.kernels import direct, lookup
 from scitfds.loading.sources import plain_decoding
 from scitfds.storage.records import Records, RecordSource
 from scitfds.storage.schema import Feature
@@ -21,6 +21,7 @@ from scitfds.support.buffers import BatchBuffers, Scratch, address_of
 from scitfds.support.ragged import Values
 from scitfds.support.types import Listed
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Affine, Lookup
+from scitfds.transforms.kernels import affine
 
 # Records are decoded in groups that fit the shared cache. Smaller ones cost more trips to the GIL.
 _GROUP_BYTES = 6 << 20

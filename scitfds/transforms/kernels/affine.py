@@ -1,4 +1,4 @@
-"""`Standardize` in one pass, while the values are in the cache. Its `apply` is the plain way."""
+"""`Standardize` in one pass, while the values are in the cache."""
 
 import numpy as np
 

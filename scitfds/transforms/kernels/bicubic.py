@@ -95,3 +95,44 @@ def resize(image: np.ndarray, out: np.ndarray, half_pixel_centers: bool, flip: b
         _across(line, columns, across, target[y] if y < height - 1 else last)
     for n in range(3 * width):
         target[-1, n] = last[n]
+
+
+@kernel
+def resize_boxes(
+    pixels: np.ndarray,
+    sizes: np.ndarray,
+    boxes: np.ndarray,
+    flips: np.ndarray,
+    level: np.float32,
+    room: np.ndarray,
+    out: np.ndarray,
+    half_pixel_centers: bool,
+) -> None:
+    """`resize` of a box in each image, divided by `level`. `cropping.cut` is the plain cut.
+
+    Args:
+        pixels: Of all images, end to end.
+        sizes: The height, width and channels of each.
+        room: For the largest box, in RGB.
+    """
+    first = 0
+    for n in range(len(out)):
+        columns, channels = sizes[n, 1], sizes[n, 2]
+        top, left, height, width = boxes[n, 0], boxes[n, 1], boxes[n, 2], boxes[n, 3]
+        box, step = room[: 3 * height * width], int(channels >= 3)
+        for y in range(height):
+            line, target = (
+                pixels[first + ((top + y) * columns + left) * channels :],
+                box[3 * y * width :],
+            )
+            if channels == 3:
+                for x in range(3 * width):
+                    target[x] = line[x]
+            else:
+                for x in range(width):
+                    for colour in range(3):
+                        target[3 * x + colour] = line[x * channels + colour * step]
+        for x in range(len(box) if level > 1 else 0):
+            box[x] = np.divide(box[x], level)
+        resize(box.reshape(height, width, 3), out[n], half_pixel_centers, flips[n])
+        first += sizes[n, 0] * columns * channels
