@@ -12,6 +12,7 @@ from scitfds.cli import common
 from scitfds.errors import DatasetError, ScitfdsError, UsageError
 from scitfds.formats.tfrecord.format import OPTIONS
 from scitfds.formats.tfrecord.options import RecordOptions
+from scitfds.support.arguments import positive_int
 from scitfds.support.console import notice
 
 _RUN_FILE = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
@@ -19,9 +20,7 @@ _RUN_FILE = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     def number(flag: str, meaning: str, default: int | None = None) -> None:
-        parser.add_argument(
-            flag, type=common.positive_int, metavar="N", default=default, help=meaning
-        )
+        parser.add_argument(flag, type=positive_int, metavar="N", default=default, help=meaning)
 
     parser.add_argument("name", metavar="NAME", help="a dataset, or a pattern of TFRecord files")
     common.add_data_dir(parser)

@@ -11,16 +11,11 @@ import tempfile
 from typing import TYPE_CHECKING
 
 from scitfds.errors import UsageError
+from scitfds.support.arguments import positive_int
 from scitfds.support.types import Json
 
 if TYPE_CHECKING:
     from scitfds import PartsBuilder
-
-
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
 
 
 def add_data_dir(parser: argparse.ArgumentParser, may_be_remote: bool = False) -> None:

@@ -7,9 +7,9 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from scitfds.cli import common
 from scitfds.errors import FileError, UsageError
 from scitfds.storage.tfrecord.framing import file_xxh128
+from scitfds.support.arguments import positive_int
 from scitfds.tf import registry
 
 _MARKER = "SYNTHETIC.txt"
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("name", metavar="NAME", help=", ".join(registry.FOLDER_BY_NAME))
     add("--out", metavar="DIR", required=True, help="a new or empty folder")
     things = "universes, blocks, shapes, images or days"
-    add("--count", type=common.positive_int, metavar="N", help=f"how many {things}")
-    add("--size", type=common.positive_int, metavar="N", help="the side of a universe or image")
+    add("--count", type=positive_int, metavar="N", help=f"how many {things}")
+    add("--size", type=positive_int, metavar="N", help="the side of a universe or image")
     add("--seed", type=int, default=0, help="default: 0")
 
 

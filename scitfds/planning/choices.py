@@ -4,55 +4,127 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats import registry
+from scitfds.planning.option_kinds import (
+    AXIS,
+    COUNT,
+    FORMS,
+    NAMES,
+    OF_A_FORMAT,
+    PATH_PATTERN,
+    RENAMING,
+    RUNS,
+    SHARES,
+    SWITCH,
+    Question,
+    kinds_of,
+    one_of,
+    option,
+    text,
+)
 from scitfds.support.types import Json, PathLike
 
 PER = ("row", "group", "array", "file", "window")
-FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids")
 _EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
 _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits")]
+_EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Choices:
-    """Each is a flag of `scitfds convert` too. What is left out is inferred.
+    """The keywords of `scitfds.convert`, its flags and the saved plan follow from these fields.
 
-    The values are plain JSON, since the manifest and the plan file hold them.
+    What is left out is inferred. The values are plain JSON, since the manifest holds them too.
     """
 
-    arrays: list[str] = dataclasses.field(default_factory=list)
-    skip: list[str] = dataclasses.field(default_factory=list)
-    per: str | None = None
-    rows_of: str | None = None
-    axis: int | str | None = None
-    groups: str | None = None
-    window: int | None = None
-    ragged: list[list[str]] = dataclasses.field(default_factory=list)
-    stack: bool = False
-    join: bool = False
-    steps: bool = False
-    beside: bool = False
-    carry: list[str] = dataclasses.field(default_factory=list)
-    from_path: str | None = None
-    table: str | None = None
-    on: str | None = None
-    unpack: bool = False
-    raw: bool = False
-    allow_mixed: bool = False
-    label: str | None = None
-    splits: dict[str, float] = dataclasses.field(default_factory=dict)
-    split_by: str | None = None
-    split_from: str | None = None
-    no_splits: bool = False
-    keep_order: bool = False
-    zlib: bool = False
+    arrays: list[str] = option(NAMES, _EXAMPLE, "use only these arrays, groups, keys or columns")
+    skip: list[str] = option(NAMES, _EXAMPLE, "leave these out")
+    per: str | None = option(one_of(PER), _EXAMPLE, "one example for each")
+    rows_of: str | None = option(
+        text("the name of an array"),
+        _EXAMPLE,
+        "take this array's rows, where lengths differ",
+        "ARRAY",
+    )
+    axis: int | str | None = option(
+        AXIS, _EXAMPLE, "the axis of examples: a number, or a dimension's name"
+    )
+    groups: str | None = option(
+        text("a pattern such as 'data/*'"),
+        _EXAMPLE,
+        "the groups that are examples, such as 'data/*'",
+        "PATTERN",
+    )
+    window: int | None = option(COUNT, _EXAMPLE, "one example for each N rows", "N")
+    ragged: list[list[str]] = option(
+        RUNS,
+        _EXAMPLE,
+        f"cut ARRAYS into runs by INDEX, which holds {', '.join(FORMS)}; may be repeated",
+        ("ARRAYS INDEX", "FORM"),
+    )
+    stack: bool = option(
+        SWITCH, _EXAMPLE, "use the rows of groups, arrays or pandas keys, end to end"
+    )
+    join: bool = option(SWITCH, _COMPANY, "put pandas keys with one index side by side")
+    steps: bool = option(
+        SWITCH, _EXAMPLE, "one example for each step of a trajectory or an episode"
+    )
+    beside: bool = option(SWITCH, _COMPANY, "the files hold different features of the same rows")
+    carry: list[str] = option(
+        NAMES, _COMPANY, "copy into each row: file, @attribute or a small array", "WHAT"
+    )
+    from_path: str | None = option(
+        PATH_PATTERN, _COMPANY, "carry the (?P<name>...) groups found in the path", "PATTERN"
+    )
+    table: str | None = option(
+        text("the path of a file"), _COMPANY, "add the columns of this CSV or Parquet table", "FILE"
+    )
+    on: str | None = option(
+        text("the name of a column"),
+        _COMPANY,
+        "the column to look rows up by, or FEATURE=COLUMN",
+        "KEY",
+    )
+    unpack: bool = option(
+        SWITCH, _STORAGE, "also move times to one origin, and give integers NaN for fill values"
+    )
+    raw: bool = option(
+        SWITCH, _STORAGE, "keep the stored numbers: apply no packing and no fill values"
+    )
+    allow_mixed: bool = option(
+        SWITCH, _STORAGE, "accept sources whose packing, units, classes or axes differ"
+    )
+    label: str | None = option(
+        text("the name of a feature"),
+        _COMPANY,
+        "the target: a feature, or what --carry takes",
+        "WHAT",
+    )
+    splits: dict[str, float] = option(SHARES, _SPLIT, "such as train=0.8 test=0.2", "NAME=SHARE")
+    split_by: str | None = option(
+        text("the name of a feature, 'file' or 'sequence'"),
+        _SPLIT,
+        "keep together an equal feature, file or sequence",
+        "KEY",
+    )
+    split_from: str | None = option(
+        text("the name of a column, or of a group of lists"),
+        _SPLIT,
+        "the source's column of splits, or lists of members",
+        "PATH",
+    )
+    no_splits: bool = option(SWITCH, _SPLIT, "do not take train or test in a name for a split")
+    keep_order: bool = option(
+        SWITCH, _STORAGE, "store in source order, and divide --splits by position"
+    )
+    zlib: bool = option(SWITCH, _STORAGE, "compress the arrays")
     # From the plan file or Python only: a feature's new name, or None to leave it out.
-    rename: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    rename: dict[str, str | None] = option(RENAMING)
     # By `FormatOptions.key`, which is how users and files name them.
     format_options: dict[str, dict[str, Json]] = dataclasses.field(default_factory=dict)
 
@@ -60,17 +132,16 @@ class Choices:
     def parse(cls, given: Mapping[str, object]) -> "Choices":
         """Checks options that came from Python or from a file."""
         formats = [options.key for options in registry.all_options()]
-        expected = _EXPECTED | dict.fromkeys(formats, _FORMAT_OPTIONS)
-        for name in given.keys() - expected.keys():
-            raise UsageError(f"There is no option '{name}'. Choose from {', '.join(expected)}.")
+        kinds = kinds_of(cls) | dict.fromkeys(formats, OF_A_FORMAT)
+        if unknown := [name for name in given if name not in kinds]:
+            raise UsageError(f"There is no option '{unknown[0]}'. Choose from {', '.join(kinds)}.")
         values = cast(dict, _plain({k: value for k, value in given.items() if value is not None}))
-        for name in ("arrays", "skip", "carry"):
-            if isinstance(values.get(name), str):
-                values[name] = [values[name]]
         for name, value in values.items():
-            wanted, fits = expected[name]
-            if not fits(value):
-                raise UsageError(f"The option '{name}' must be {wanted}, not {value!r}.")
+            kind = kinds[name]
+            if kind is NAMES and isinstance(value, str):
+                value = values[name] = [value]
+            if not kind.fits(value):
+                raise UsageError(f"The option '{name}' must be {kind.wanted}, not {value!r}.")
         own = {k: {n: v for n, v in values.pop(k, {}).items() if v is not None} for k in formats}
         choices = cls(**values, format_options={key: some for key, some in own.items() if some})
         choices._check_together()
@@ -78,7 +149,7 @@ class Choices:
 
     def as_json(self) -> dict[str, Json]:
         """Every option, as `parse` takes them."""
-        values = {name: getattr(self, name) for name in _EXPECTED}
+        values = {name: getattr(self, name) for name in kinds_of(Choices)}
         return values | {o.key: self.format_options.get(o.key, {}) for o in registry.all_options()}
 
     def given(self) -> dict[str, Json]:
@@ -195,65 +266,3 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return value.item() if hasattr(value, "item") else value
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and bool(value)
-
-
-def _is_texts(value: object) -> bool:
-    return isinstance(value, list) and all(map(_is_text, value))
-
-
-def _is_ragged(value: object) -> bool:
-    return isinstance(value, list) and all(
-        _is_texts(one) and (len(one) == 2 or (len(one) == 3 and one[2] in FORMS)) for one in value
-    )
-
-
-def _has_named_groups(value: object) -> bool:
-    try:
-        return isinstance(value, str) and bool(re.compile(value).groupindex)
-    except (re.error, OverflowError, RecursionError):
-        return False
-
-
-def _maps_text_to(fits: Callable[[object], bool]) -> Callable[[object], bool]:
-    return lambda value: (
-        isinstance(value, dict) and all(isinstance(k, str) and fits(v) for k, v in value.items())
-    )
-
-
-_is_fractions = _maps_text_to(lambda n: (type(n) is int or type(n) is float) and 0 < n <= 1)
-_is_renaming = _maps_text_to(lambda name: name is None or _is_text(name))
-_SWITCH = ("true or false", lambda value: isinstance(value, bool))
-_FORMAT_OPTIONS = ("a mapping of options", _maps_text_to(lambda _: True))
-_EXPECTED: dict[str, tuple[str, Callable[[object], bool]]] = {
-    "arrays": ("a list of names", _is_texts),
-    "skip": ("a list of names", _is_texts),
-    "per": (f"one of {', '.join(PER)}", lambda value: value in PER),
-    "rows_of": ("the name of an array", _is_text),
-    "axis": ("a number or a dimension's name", lambda v: type(v) is int or _is_text(v)),
-    "groups": ("a pattern such as 'data/*'", _is_text),
-    "window": ("a positive whole number", lambda value: type(value) is int and value > 0),
-    "ragged": (f"a list of [arrays, index] or [arrays, index, {' | '.join(FORMS)}]", _is_ragged),
-    "stack": _SWITCH,
-    "join": _SWITCH,
-    "steps": _SWITCH,
-    "beside": _SWITCH,
-    "carry": ("a list of names", _is_texts),
-    "from_path": ("a regular expression with a group such as (?P<run>[0-9]+)", _has_named_groups),
-    "table": ("the path of a file", _is_text),
-    "on": ("the name of a column", _is_text),
-    "unpack": _SWITCH,
-    "raw": _SWITCH,
-    "allow_mixed": _SWITCH,
-    "label": ("the name of a feature", _is_text),
-    "splits": ("a positive fraction for each split, such as train=0.8 test=0.2", _is_fractions),
-    "split_by": ("the name of a feature, 'file' or 'sequence'", _is_text),
-    "split_from": ("the name of a column, or of a group of lists", _is_text),
-    "no_splits": _SWITCH,
-    "keep_order": _SWITCH,
-    "zlib": _SWITCH,
-    "rename": ("a new name or null for each feature", _is_renaming),
-}

@@ -1,5 +1,6 @@
 """Checks of what users pass."""
 
+import argparse
 import contextlib
 import math
 import numbers
@@ -18,6 +19,13 @@ def whole_number(name: str, value: SupportsIndex, least: int) -> int:
         if not isinstance(value, bool) and least <= operator.index(value) < 2**63:
             return operator.index(value)
     raise UsageError(f"{name} must be a whole number from {least} to 2**63 - 1. Got {value!r}.")
+
+
+def positive_int(text: str) -> int:
+    """The `type` of a flag."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
 
 
 def switch(name: str, value: object) -> bool:
