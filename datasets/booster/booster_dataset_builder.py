@@ -92,8 +92,8 @@ class Builder(PartsBuilder, skip_registration=True):
         begun, covered = _last_file_times(growth, last)
         timeline = Timeline(growth.whole, config.devices, len(growth.stored.files))
         timeline.align(config.period, self._scratch_dir, covered)
-        for piece in (p for p in timeline.pieces if p.num_rows and p.first_time <= begun):
-            raise growth.out_of_order(piece.source)
+        if early := [p for p in timeline.pieces if p.num_rows and p.first_time <= begun]:
+            raise growth.out_of_order(early[0].source)
         if others:
             notice(in_last_split(last))
         if not timeline.num_rows:

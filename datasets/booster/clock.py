@@ -113,8 +113,10 @@ class Aligned:
     def _without_repeats(self, rows: np.ndarray) -> Series:
         times, values = rows["time"], rows["values"]
         repeats = np.flatnonzero(np.diff(times) == 0) + 1
-        for place in repeats[(values[repeats] != values[repeats - 1]).any(axis=1)][:1]:
-            cause = f"two rows at {np.datetime64(int(times[place]), 'ns')} have different values"
+        clashes = repeats[(values[repeats] != values[repeats - 1]).any(axis=1)]
+        if clashes.size:
+            time = np.datetime64(int(times[clashes[0]]), "ns")
+            cause = f"two rows at {time} have different values"
             remedy = """Average them: --config '{"name": "means", "period_ms": 66}'."""
             raise SourceError(self.source, cause, remedy)
         self.repeated += len(repeats)

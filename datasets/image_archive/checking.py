@@ -162,4 +162,4 @@ def counted(names: list[str], count: int = 0) -> str:
 
 
 def some(names: list[str], shown: int) -> str:
-    return ", ".join([*map(repr, names[:shown]), *["..."] * (len(names) > shown)])
+    return ", ".join([*map(repr, names[:shown]), *(["..."] if len(names) > shown else [])])

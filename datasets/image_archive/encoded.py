@@ -106,11 +106,16 @@ def _refuse_repeats(pieces: Sequence[_Piece]) -> None:
         return printable(batch.shown(batch.names[place - firsts[number]]))
 
     names = (checking.fingerprint(name) for piece in pieces for name in piece.batch.names)
-    for first, _ in _equal_pairs(np.fromiter(names, np.int64) ^ origin):
-        raise SourceError(shown(first), "the archive has it twice", "Pack the archive afresh.")
+    twice = _equal_pairs(np.fromiter(names, np.int64) ^ origin)
+    if twice.size:
+        raise SourceError(
+            shown(twice[0, 0]), "the archive has it twice", "Pack the archive afresh."
+        )
     contents = np.concatenate([piece.fingerprints ^ piece.labels for piece in pieces])
     pairs = _equal_pairs(contents)
-    for first, second in pairs[origin[pairs[:, 0]] != origin[pairs[:, 1]]]:
+    copies = pairs[origin[pairs[:, 0]] != origin[pairs[:, 1]]]
+    if copies.size:
+        first, second = copies[0]
         remedy = "If one is an unpacked copy, point --manual_dir at one of the two."
         raise SourceError(shown(first), f"the same image is also {shown(second)}", remedy)
 

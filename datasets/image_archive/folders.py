@@ -97,7 +97,7 @@ def _flat_validation(
 def interpret(root: Path, folders: Iterable[Folder]) -> dict[Folder, Meaning]:
     """`folders` are those that hold images, as paths below `root`."""
     folders = sorted(folders)
-    for folder in (folder for folder in folders if len(folder) > MAX_FOLDER_DEPTH):
+    if folder := next((folder for folder in folders if len(folder) > MAX_FOLDER_DEPTH), None):
         cause = f"folders are nested deeper than {MAX_FOLDER_DEPTH}"
         raise SourceError(root.joinpath(*folder[:3]), cause, "Flatten them.")
     placed = list(_place(root, folders, 0, None, 0, settled=False))
@@ -143,7 +143,8 @@ def _split_folders(root: Path, children: dict[str, list[Folder]], depth: int) ->
     if len(splits) == len(children):
         lookalikes = len(flat) == len(splits) > 1 and len(set(splits.values())) == 1
         return {} if lookalikes else splits
-    for name in (n for n in splits if n not in flat and (split_named(n) or is_archive(n))):
+    if named := [n for n in splits if n not in flat and (split_named(n) or is_archive(n))]:
+        name = named[0]
         other = next(other for other in children if other not in splits)
         raise SourceError(
             root.joinpath(*children[name][0][:depth], other),

@@ -22,13 +22,13 @@ from .stacks import Stack, read_labels
 
 def plan(sources: Sources, stacks: Sequence[Stack], config: Config) -> Plan:
     first = stacks[0]
-    for stack in (stack for stack in stacks if stack.holds != first.holds):
+    if stack := next((stack for stack in stacks if stack.holds != first.holds), None):
         expected = f"'{first.key}' in {first.path} holds {first.holds}"
         cause = f"'{stack.key}' holds {stack.holds}, but {expected}"
         raise SourceError(stack.path, cause, "Build them apart, or set the option image_key.")
     for stack in stacks[:12]:
         labels = f"labels {stack.label_key!r}" if stack.label_key else "no labels"
-        order = ", channels first" * stack.channels_first
+        order = ", channels first" if stack.channels_first else ""
         name = printable(sources.relative(stack.path))
         notice(f"{name!r}: images {stack.key!r}{order}, {labels}, split {stack.split}.")
     made = _plan_pixels(stacks, config) if first.shape else _plan_encoded(sources, stacks, config)

@@ -209,7 +209,9 @@ def _read_labels(stack: Stack) -> np.ndarray:
         cause = f"'{stack.label_key}' does not hold class numbers: {error}"
         raise SourceError(stack.path, cause, remedy) from error
     limit = len(stack.class_names) if stack.class_names else MAX_CLASSES
-    for row in np.flatnonzero((numbers < -1) | (numbers >= limit)):
+    outside = np.flatnonzero((numbers < -1) | (numbers >= limit))
+    if outside.size:
+        row = outside[0]
         cause = f"'{stack.label_key}' is {numbers[row]} in row {row}, outside 0 to {limit - 1}"
         raise SourceError(stack.path, cause, remedy)
     return numbers

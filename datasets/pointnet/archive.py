@@ -90,8 +90,8 @@ class LocalCopy:
         """The HDF5 files of each group, in the order of its list."""
         groups = {group: self._listed(*entry) for group, entry in self.archive.lists.items()}
         counts = collections.Counter(name for names in groups.values() for name in names)
-        for name in (name for name, count in counts.items() if count > 1):
-            raise SourceError(self.shown(name), "it is listed twice", "Fix the list files.")
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise SourceError(self.shown(twice[0]), "it is listed twice", "Fix the list files.")
         if not counts:
             raise SourceError(self.path, "it holds no HDF5 files", "Restore it from the archive.")
         return groups
@@ -101,9 +101,10 @@ class LocalCopy:
             return sorted((n for n in self._members if fnmatchcase(n, pattern)), key=natural_key)
         # The lines begin with folders from their author's machine.
         names = [line.replace("\\", "/").split("/")[-1] for line in self.lines(list_name) if line]
-        for name in (name for name in names if name not in self):
+        if missing := [name for name in names if name not in self]:
+            cause = f"it lists {missing[0]}, which is missing"
             remedy = "Restore the file or, for a subset, take its line out."
-            raise SourceError(self.shown(list_name), f"it lists {name}, which is missing", remedy)
+            raise SourceError(self.shown(list_name), cause, remedy)
         return names
 
     def unlisted(self, listed: Sequence[str]) -> list[str]:

@@ -65,7 +65,8 @@ class DataFile:
         with self.opened() as file:
             first, *others = (array.require(file) for array in arrays)
             self.rows, self.synthetic = len(first), hdf5.is_synthetic(file)
-            for other in (other for other in others if len(other) != self.rows):
+            if uneven := [other for other in others if len(other) != self.rows]:
+                other = uneven[0]
                 counts = f"has {self.rows} rows, but '{other.name[1:]}' has {len(other)}"
                 raise SourceError(self.path, f"'{first.name[1:]}' {counts}", REPLACE_IT)
             self.blocks = hdf5_blocks.row_ranges(first, *others)

@@ -144,7 +144,9 @@ class PointNetBuilder(PartsBuilder, skip_registration=True):
         differing = checksums.differing_members(self._checksums_path, members)
         if differing and self._download and not (zip_matches or self._download.registering):
             raise SourceError(path, checksums.describe(differing), "")
-        return checksums.mark_mismatches(path, [path.name] * (zip_matches is False) + differing)
+        if zip_matches is False:
+            differing = [path.name, *differing]
+        return checksums.mark_mismatches(path, differing)
 
     def _arrays(self, copy: LocalCopy, files: Sequence[DataFile]) -> dict[str, Array]:
         """`ARRAYS` under the archive's own class names, less the optional ones that it lacks."""

@@ -142,7 +142,8 @@ def _plan_growth(builder: Buildable, growth: Growth, scratch: Path) -> Plan:
         some = dataclasses.replace(growth, added=Sources(growth.added.root, files[:count]))
         try:
             plan = builder._make_plan(some.whole, scratch, some)
-            for _, subject, names in differences(builder.info, growth.info):
+            if difference := next(differences(builder.info, growth.info), None):
+                _, subject, names = difference
                 raise UsageError(f"it would change the dataset's {subject}{names}")
         except (SourceError, UsageError) as error:
             faults[count] = error
@@ -168,5 +169,5 @@ def _refuse_taken_names(stored: Manifest, added: Sources) -> None:
     for step in stored.increments:
         own = (next(sources).path for _ in range(step.num_sources))
         taken.update(name.removeprefix(f"{step.root}/") for name in own)
-    for file in (file for file in added.files if added.relative(file) in taken):
+    if file := next((file for file in added.files if added.relative(file) in taken), None):
         raise SourceError(file, "stored examples give its name to another file", BUILD_ANEW)

@@ -129,10 +129,8 @@ class Converted(PartsBuilder, skip_registration=True):
         if self._choices.in_order:
             wanted = set(whole.files.paths)
             growth.check_order([path for path in self._files.paths if path in wanted])
-        for file in {*alone.linked}.intersection(whole.files.paths).intersection(
-            growth.stored.files
-        ):
-            raise UsageError(f"it links to {file}, whose rows are stored already")
+        if stored := {*alone.linked} & {*whole.files.paths} & {*growth.stored.files}:
+            raise UsageError(f"it links to {min(stored)}, whose rows are stored already")
         names = {*map(whole.files.relative, growth.stored.files)}
         features = {leaf.name for leaf in leaves_of(growth.info.features)}
         earlier = functools.partial(Earlier, names, features, growth.counts)

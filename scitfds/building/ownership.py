@@ -47,9 +47,11 @@ def check_room(
 ) -> None:
     """Refuses to put a dataset where it would displace a source, or a file that no build wrote."""
     written = written_files(folder, needed)
-    for name in sorted((names_in(folder) - written).intersection(needed)):
+    if taken := (names_in(folder) - written).intersection(needed):
         cause = "the dataset needs this name, and scitfds did not write what is there"
-        raise DatasetError(folder / name, cause, "Move it away, or choose another --data_dir.")
+        raise DatasetError(
+            folder / min(taken), cause, "Move it away, or choose another --data_dir."
+        )
     replaced = {(folder / name).resolve() for name in written}
     for source in sources if replaced else ():
         if source.name in written and source.resolve() in replaced:

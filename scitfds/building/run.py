@@ -91,7 +91,7 @@ class Build:
         options = json.loads(json.dumps(builder._options(), default=str))
         is_grown = builder.version > builder.canonical_version
         is_grown &= str(builder.version) not in map(str, builder.supported_versions)
-        grown_from = str(builder.canonical_version) * is_grown
+        grown_from = str(builder.canonical_version) if is_grown else ""
         return staleness.Settings(options, self.tfds_options, grown_from)
 
     def run(self) -> None:
@@ -160,7 +160,7 @@ class Build:
             splits[name] = dataclasses.replace(
                 split, file_starts=sorted({*split.file_starts, *series})
             )
-        for change in staleness.changed_files(stats, sources):
+        if change := next(staleness.changed_files(stats, sources), None):
             cause = f"{change} during the build"
             raise SourceError(sources.root, cause, "Wait until it is written, then build again.")
         return splits

@@ -52,8 +52,10 @@ def signal_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
         return None
     caption = "Magnitudes" if feature.dtype.kind == "c" else "Values"
     caption += " along the longest axis"
-    caption += f", in up to {_CHANNELS} channels" * (len(feature.shape) > 1)
-    caption += f", for the first {_MAX_STEPS:,} steps" * (max(examples[0][0].shape) > _MAX_STEPS)
+    if len(feature.shape) > 1:
+        caption += f", in up to {_CHANNELS} channels"
+    if max(examples[0][0].shape) > _MAX_STEPS:
+        caption += f", for the first {_MAX_STEPS:,} steps"
     return Gallery(f"{feature.name}: traces", caption + ".", TRACES, panels[:_SIGNALS])
 
 
@@ -89,10 +91,11 @@ def series_plot(
             _series, np.insert(times, gaps, times[gaps]), values, timer, feature, place
         )
         panels.append((feature.with_units(), draw))
-    caption = "The first " if sample.run else "A sample: " * (count < sample.total)
+    caption = "The first " if sample.run else ("A sample: " if count < sample.total else "")
     caption += f"{counted(count, 'example')} of {sample.split}, "
     caption += f"by {timer.name}." if timer else "in their stored order."
-    caption += f" Showing {_SERIES} of {len(series):,} series." * (len(series) > _SERIES)
+    if len(series) > _SERIES:
+        caption += f" Showing {_SERIES} of {len(series):,} series."
     return Gallery("Traces", caption, TRACES, panels)
 
 
@@ -105,7 +108,8 @@ def histogram_plot(numbers: Sequence[Distribution]) -> Gallery | None:
         for place, row in enumerate(rows[:_HISTOGRAMS])
     ]
     caption = "The same values as in the statistics, unless a caption says otherwise."
-    caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns." * (len(rows) > _HISTOGRAMS)
+    if len(rows) > _HISTOGRAMS:
+        caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns."
     return Gallery("Histograms", caption, CHARTS, panels) if panels else None
 
 
@@ -116,7 +120,7 @@ def balance_plot(balances: Sequence[Balance]) -> Gallery | None:
 
 def _share(row: Distribution) -> str:
     binned = sum(row.bins)
-    return f", a sample of {binned:,} of its {row.count:,} values" * (binned < row.count)
+    return f", a sample of {binned:,} of its {row.count:,} values" if binned < row.count else ""
 
 
 def _gaps(times: np.ndarray, step: Json) -> np.ndarray:
@@ -160,7 +164,7 @@ def _series(
         times = times.astype(f"M8[{timer.time_unit}]")
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-        axes.set_xlabel(shorten(timer.name, 26) + " (UTC)" * timer.units.endswith("UTC"))
+        axes.set_xlabel(shorten(timer.name, 26) + (" (UTC)" if timer.units.endswith("UTC") else ""))
     values, factor = drawable(values)
     axes.plot(times, values, color=COLOURS[place % 5])
     axes.set(ylabel=_label(feature).replace(" (", "\n(") + factor, xmargin=0)
@@ -168,7 +172,7 @@ def _series(
 
 def _histogram(row: Distribution, place: int, axes: Axes) -> None:
     (low, high), factor = drawable(np.array([row.low, row.high], float))
-    pad = (abs(low) or 1) / 100 * (low == high)
+    pad = (abs(low) or 1) / 100 if low == high else 0
     edges = np.linspace(low - pad, high + pad, len(row.bins) + 1)
     if width := bin_width(row.low or 0, row.high or 0) if isinstance(row.low, int) else None:
         edges = low - 0.5 + width * np.arange(len(row.bins) + 1)

@@ -60,8 +60,10 @@ def cloud_plot(
 
 def _padding_remark(feature: ShownFeature, clouds: Sequence[np.ndarray]) -> str:
     total, padding = sum(map(len, clouds)), sum(int((~cloud.any(1)).sum()) for cloud in clouds)
+    if not padding:
+        return ""
     share = f"{padding / total:.0%}" if 100 * padding > total else "under 1%"
-    return bool(padding) * (
+    return (
         f"In {counted(len(clouds), 'example')}, {share} of the rows of {feature.name} are all "
         "zeros. The pictures leave those out, as padding. The statistics count them."
     )

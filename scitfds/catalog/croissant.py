@@ -52,7 +52,7 @@ def croissant_json(entry: CatalogEntry) -> str:
 def _dataset(entry: CatalogEntry) -> Mapping[str, Json]:
     manifest = entry.stored.manifest
     examples = _node("RecordSet", "examples", field=list(map(_field, entry.features)))
-    mark = ["Synthetic data: built from generated files."] * entry.synthetic
+    mark = ["Synthetic data: built from generated files."] if entry.synthetic else []
     dataset: dict[str, Json] = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -64,7 +64,7 @@ def _dataset(entry: CatalogEntry) -> Mapping[str, Json]:
         "license": visible(entry.licence),
         "citeAs": visible(entry.citation),
         "dateCreated": manifest.built_at if manifest else None,
-        "keywords": ["synthetic"] * entry.synthetic,
+        "keywords": ["synthetic"] if entry.synthetic else [],
         "distribution": [_shards(entry), *_published_files(entry)],
         "recordSet": [examples, *([_splits(entry)] if entry.splits else [])],
     }
@@ -79,7 +79,7 @@ def _shards(entry: CatalogEntry) -> Mapping[str, Json]:
     info, tfrecord = entry.info, is_tfrecord(entry.stored)
     suffix = "tfrecord" if tfrecord else info.file_format.file_suffix
     about = "Serialized tf.train.Example records, below a TFDS data directory."
-    base = f"{entry.data_dir}/" * entry.is_published
+    base = f"{entry.data_dir}/" if entry.is_published else ""
     encoding = _TFRECORD if tfrecord else "application/octet-stream"
     files = f"{base}{info.full_name}/*.{suffix}*"
     return _node("FileSet", "shards", description=about, encodingFormat=encoding, includes=files)
@@ -111,7 +111,8 @@ def _field(feature: ShownFeature) -> Mapping[str, Json]:
         dtype, shape = dtype.type().real.dtype, [*shape, 2]
         notes.append("Complex: the last axis holds the real and the imaginary part.")
     data_type = "sc:Text" if feature.is_text else _TYPE_BY_KIND.get(dtype.kind, "sc:Float")
-    data_type += str(8 * dtype.itemsize) * data_type.startswith("cr:")
+    if data_type.startswith("cr:"):
+        data_type += str(8 * dtype.itemsize)
     name = visible(feature.name)
     field: dict[str, Json] = {
         "@type": "cr:Field",

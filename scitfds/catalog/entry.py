@@ -126,7 +126,8 @@ def _basis(statistics: Summary, sample: Sample) -> str:
         text = f"Exact: from {'all' if sample.total > 1 else 'the'} {whole}."
     if sizes:
         some = ", ".join(f"{name} ({size:,})" for name, size in list(sizes.items())[:8])
-        text += f" These come from {how}, of so many examples: {some}{', …' * (len(sizes) > 8)}."
+        more = ", …" if len(sizes) > 8 else ""
+        text += f" These come from {how}, of so many examples: {some}{more}."
     if any(row.is_exact and sum(row.bins) < row.count for row in statistics.numbers):
         text += " A distribution marked * is drawn from a sample, and may lack rare values."
     return text

@@ -24,7 +24,8 @@ class Preview:
     def __repr__(self) -> str:
         entry = self._entry
         splits = ", ".join(f"{split.name} {split.num_examples:,}" for split in entry.splits)
-        title = f"{entry.title}{' (synthetic)' * entry.synthetic}: {splits}; {entry.size}"
+        mark = " (synthetic)" if entry.synthetic else ""
+        title = f"{entry.title}{mark}: {splits}; {entry.size}"
         return "\n".join([title, *(f"  {f.name}: {f.type_name} {f.shape}" for f in entry.features)])
 
 

@@ -101,7 +101,8 @@ def with_its_files(description: str, manifest: Manifest | None) -> str:
     first, *others = (file.path for file in manifest.sources if file.path not in manifest.linked)
     files = f"one of the files {first} to {others[-1]}" if others else f"the file {first}"
     what = re.sub(r"^(one row|a window of [\d,]+ rows)(?=,|$)", r"\1 of the table", said[1])
-    what = f"all of {files}" if what == "one file" else f"{what}{',' * (',' in what)} in {files}"
+    comma = "," if "," in what else ""
+    what = f"all of {files}" if what == "one file" else f"{what}{comma} in {files}"
     return f"{description[: said.start()]}One example is {what}."
 
 
@@ -117,8 +118,10 @@ def _words(value: object, is_inner: bool = False) -> str:
         text = ", ".join(_words(item, True) for item in value[:_MAX_VALUE_LENGTH])
     elif isinstance(value, bool):
         return "yes" if value else "no"
+    elif value is None:
+        return "none" if is_inner else ""
     else:
-        return "none" * is_inner if value is None else str(value)
+        return str(value)
     return f"({text})" if is_inner else text
 
 
@@ -132,7 +135,7 @@ def _when(manifest: Manifest) -> str:
 
 def _limited(rows: Facts, where: str) -> Facts:
     left = len(rows) - _MAX_ROWS
-    return rows[:_MAX_ROWS] + [("…", f"{left:,} more in {where}")] * (left > 0)
+    return [*rows[:_MAX_ROWS], ("…", f"{left:,} more in {where}")] if left > 0 else rows
 
 
 def _flat(tree: Mapping[str, Json], path: tuple[str, ...], depth: int) -> Iterator[tuple[str, str]]:

@@ -40,12 +40,13 @@ def volume_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
             continue
         planes = [_project(volume[..., channel]) for channel in range(min(shown, volume.shape[-1]))]
         for channel, plane in enumerate(planes):
-            name = names[channel] if names else f"channel {channel}" * (channels > 1)
+            name = names[channel] if names else f"channel {channel}" if channels > 1 else ""
             label = feature.with_units(f"mean {feature.name}")
             draw = functools.partial(_show_map, _Map(plane, 1, label, "magma"))
             panels.append((" · ".join(filter(None, (name, caption))), draw))
     caption = f"Means along the first spatial axis. {_CLIPPED}"
-    caption += f" The first {shown} of {channels} channels." * (shown < channels)
+    if shown < channels:
+        caption += f" The first {shown} of {channels} channels."
     return Gallery(f"{feature.name}: projections", caption, MAPS, panels)
 
 
@@ -59,8 +60,9 @@ def image_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     channels = first.shape[-1]
     if channels in (3, 4):
         panels = [_tile(*one) for one in shown]
-        caption = "Each is scaled to the range below it. " * (first.dtype != np.uint8)
-        caption += "The first three channels, as RGB." * (channels == 4 or first.dtype != np.uint8)
+        caption = "Each is scaled to the range below it. " if first.dtype != np.uint8 else ""
+        if channels == 4 or first.dtype != np.uint8:
+            caption += "The first three channels, as RGB."
         return Gallery(title, caption.strip(), TILES, panels)
     colours, panels = "gray" if first.dtype.kind in "bu" else "viridis", []
     label = feature.with_units(f"|{feature.name}|" if first.dtype.kind == "c" else "")
@@ -68,9 +70,8 @@ def image_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
         step = _step(image)
         plane = _Map(real(image[::step, ::step]).mean(-1), step, label, colours)
         panels.append((caption, functools.partial(_show_map, plane)))
-    return Gallery(
-        title, f"Means of {channels} channels. " * (channels > 1) + _CLIPPED, MAPS, panels
-    )
+    caption = f"Means of {channels} channels. {_CLIPPED}" if channels > 1 else _CLIPPED
+    return Gallery(title, caption, MAPS, panels)
 
 
 def _as_volume(example: np.ndarray) -> np.ndarray | None:

@@ -87,9 +87,8 @@ def check_shards(stored: Stored, budget: SampleLimits) -> None:
     is_small = 0 < stored.info.dataset_size <= budget.scan_bytes
     if stored.manifest or (is_small and is_tfrecord(stored)):
         stored.check_shards(paths)
-    elif not stored.is_remote:
-        for path in itertools.filterfalse(os.path.exists, paths):
-            raise DatasetError(path, "the shard is missing", REBUILD)
+    elif not stored.is_remote and (missing := [p for p in paths if not os.path.exists(p)]):
+        raise DatasetError(missing[0], "the shard is missing", REBUILD)
 
 
 def is_tfrecord(stored: Stored) -> bool:

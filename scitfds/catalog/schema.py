@@ -54,7 +54,7 @@ class ShownFeature:
         return [*map(self.spell, range(len(self.class_names)))]
 
     def with_units(self, name: str = "") -> str:
-        return (name or self.name) + f" ({self.units})" * bool(self.units)
+        return (name or self.name) + (f" ({self.units})" if self.units else "")
 
     def is_named(self, pattern: str) -> bool:
         """Whether a word of the name matches."""

@@ -40,7 +40,7 @@ def load_snippets(stored: Stored, split: str, data_dir: str | None) -> list[Snip
 def _with_scitfds(stored: Stored, arguments: list[str]) -> list[Snippet]:
     size = max(1, min(32, _BATCH_BYTES // max(1, stored.record_bytes - 4096)))
     arguments = [*arguments, f"batch_size={size}", "shuffle=True"]
-    pairs = ["as_supervised=True"] * bool(stored.supervised_keys)
+    pairs = ["as_supervised=True"] if stored.supervised_keys else []
     keras = _call("ds = scitfds.load", [*arguments, *pairs])
     keras += (
         "\n# model.fit(ds, epochs=10)" if pairs else "\n# For model.fit, add labels=[...] above."

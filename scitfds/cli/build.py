@@ -54,7 +54,7 @@ def _config(cls: "type[scitfds.PartsBuilder]", text: str | None) -> object:
             f"as '{cls.name}/mine'."
         )
     known = [field.name for field in dataclasses.fields(cls.builder_config_cls)]
-    for unknown in options.keys() - known:
+    if unknown := options.keys() - known:
         own = ", ".join(known[len(dataclasses.fields(tfds.core.BuilderConfig)) :])
-        raise UsageError(f"{cls.name} has no option '{unknown}'. It has: {own}.")
+        raise UsageError(f"{cls.name} has no option '{min(unknown)}'. It has: {own}.")
     return cls.builder_config_cls(**options)

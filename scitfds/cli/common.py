@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 def add_data_dir(parser: argparse.ArgumentParser, may_be_remote: bool = False) -> None:
     meaning = "where datasets are kept (default: $TFDS_DATA_DIR, or ~/tensorflow_datasets)"
-    parser.add_argument("--data_dir", metavar="DIR", help=meaning + "; or a URL" * may_be_remote)
+    if may_be_remote:
+        meaning += "; or a URL"
+    parser.add_argument("--data_dir", metavar="DIR", help=meaning)
     if may_be_remote:
         parser.add_argument(
             "--storage_options", metavar="JSON", help="for a URL: obstore's options"

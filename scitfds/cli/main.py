@@ -58,8 +58,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         logger.error(f"scitfds: error: {visible(error)}")
         return 1
     except KeyboardInterrupt:
-        resumable = args.command in ("build", "convert")
-        logger.error("scitfds: interrupted." + " The same command resumes the build." * resumable)
+        message = "scitfds: interrupted."
+        if args.command in ("build", "convert"):
+            message += " The same command resumes the build."
+        logger.error(message)
         return 130
     except BrokenPipeError:  # `scitfds inspect FILE | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -31,8 +31,8 @@ def run(args: argparse.Namespace) -> None:
     name = registry.packaged_name(args.name)
     write_sample = registry.sample_writer(name)
     options = {flag: vars(args)[flag] for flag in ("count", "size") if vars(args)[flag]}
-    for flag in options.keys() - inspect.signature(write_sample).parameters.keys():
-        raise UsageError(f"The sample of {name} has no --{flag}. Leave it out.")
+    if unknown := options.keys() - inspect.signature(write_sample).parameters.keys():
+        raise UsageError(f"The sample of {name} has no --{min(unknown)}. Leave it out.")
     if args.seed < 0:
         raise UsageError(f"--seed must not be negative. Got {args.seed}.")
     out = Path(args.out).expanduser()

@@ -30,15 +30,13 @@ def run(args: argparse.Namespace) -> None:
         columns = [np.ravel(getattr(found, figure))[:_MOST_ROWS].tolist() for figure in _FIGURES]
         for channel, values in enumerate(zip(*columns, strict=True)):
             cells = (f"{n:,}" if isinstance(n, int) else f"{n:.12g}" for n in values)
-            rows.append([printable(name) + f"[{channel}]" * bool(found.axes), *cells])
+            rows.append([printable(name) + (f"[{channel}]" if found.axes else ""), *cells])
         if (more := np.size(found.mean) - _MOST_ROWS) > 0:
             notes.append(f"'{name}' has {more:,} more channels; scitfds.statistics gives them.")
         if counts := found.class_counts:
             listed = ", ".join(f"{key}: {count:,}" for key, count in counts.items())
-            notes.append(
-                f"'{name}' has {len(counts):,} classes"
-                + f": {listed}" * (len(counts) <= _MOST_ROWS)
-            )
+            note = f"'{name}' has {len(counts):,} classes"
+            notes.append(f"{note}: {listed}" if len(counts) <= _MOST_ROWS else note)
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for row in rows:
         print(row[0].ljust(first), *map(str.rjust, row[1:], widths), sep="  ")

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
             ) from error
     stored.warn_if_stale()
     shards = sum(len(split.shards) for split in manifest.splits.values())
-    others = f" and {len(manifest.files)} other files" * bool(manifest.files)
+    others = f" and {len(manifest.files)} other files" if manifest.files else ""
     values = ", and every value matches the sources" if args.manual_dir else ""
     print(f"OK: all {shards} shards{others} of {stored.info.full_name} match the manifest{values}.")
     if not manifest.files:

@@ -147,7 +147,9 @@ class Array:
         if first.path:
             return f"{self.shape} compound of {listed([joined(e.path) for e in self.elements], 6)}"
         kind = "enum" if first.enum else "text" if first.dtype == TEXT else first.dtype.name
-        return f"{(*self.shape, *first.shape)} {'variable-length ' * bool(first.sequence)}{kind}"
+        if first.sequence:
+            kind = f"variable-length {kind}"
+        return f"{(*self.shape, *first.shape)} {kind}"
 
     @property
     def dimensions(self) -> tuple[str, ...]:

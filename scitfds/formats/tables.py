@@ -47,7 +47,7 @@ def flat_blocks(table: Table, start: int, stop: int) -> Iterator[dict[KeyPath, C
 
 def time_units(unit: str, utc: bool) -> str:
     """The `units` of a datetime column. One whose source names no zone claims none."""
-    return f"{unit} since 1970-01-01" + " UTC" * utc
+    return f"{unit} since 1970-01-01" + (" UTC" if utc else "")
 
 
 def distinct_names(paths: Sequence[KeyPath]) -> tuple[list[KeyPath], list[str]]:

@@ -118,7 +118,7 @@ def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Cho
     wants_rows = any([choices.per, choices.label, choices.steps, choices.carry])
     wants_rows = wants_rows or choices.row_options not in ([], ["stack"])
     main = max(fields, key=lambda name: least_bytes({name: fields[name]}))
-    check_agreement(claimants, joined(main), *[whole] * (not wants_rows))
+    check_agreement(claimants, joined(main), *([] if wants_rows else [whole]))
 
 
 def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
@@ -168,9 +168,9 @@ def _merged(one: Field | None, other: Field | None) -> Field | None:
 def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:
     """The features that are renamed or left out, and the name of the label."""
     by_text = {joined(name): name for name in features}
-    for unknown in choices.rename.keys() - by_text.keys():
+    if unknown := choices.rename.keys() - by_text.keys():
         known = names.listed(by_text)
-        raise UsageError(f"There is no feature '{unknown}' to rename. Choose from {known}.")
+        raise UsageError(f"There is no feature '{min(unknown)}' to rename. Choose from {known}.")
     new = {by_text[old]: tuple(to.split("/")) if to else None for old, to in choices.rename.items()}
     kept = {old: name for old in features if (name := new.get(old, old))}
     if not kept:

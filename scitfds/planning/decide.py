@@ -103,7 +103,8 @@ def _commands(readings: Iterable[Answer], command: Command) -> list[str]:
     heads: dict[tuple[str, ...], str] = {}
     for meanings, choices, found in readings:
         count = sum(found.counts.values())
-        head = f"{count:,} example{'s' * (count != 1)}: {'; '.join(meanings) or 'as above'}."
+        noun = "example" if count == 1 else "examples"
+        head = f"{count:,} {noun}: {'; '.join(meanings) or 'as above'}."
         heads.setdefault((*choices.as_flags(),), f"{head} One example is {found.example}.")
         if len(heads) == _MOST_COMMANDS:
             break

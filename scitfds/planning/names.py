@@ -33,7 +33,7 @@ def matches(pattern: str, path: KeyPath) -> bool:
 def depth_of(pattern: str, path: KeyPath, whole: bool = False) -> int | None:
     """How many names come before what `pattern` matches. `whole`: it must reach the last one."""
     text = joined(path)
-    found = re.search(_compiled(pattern).pattern + r"\Z" * whole, text)
+    found = re.search(_compiled(pattern).pattern + (r"\Z" if whole else ""), text)
     return None if found is None else text[: found.start() + 1].count("/")
 
 

@@ -23,7 +23,7 @@ def _columns(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def tree_lines(survey: Survey) -> Iterator[str]:
     paths, name = survey.files.paths, survey.files.format.name
-    yield f"{paths[0]}: {name}" + f", the first of {len(paths):,} files" * (len(paths) > 1)
+    yield f"{paths[0]}: {name}" + (f", the first of {len(paths):,} files" if len(paths) > 1 else "")
     rows = list(_tree_rows(next(iter(survey.contents.values()))))
     yield from _columns(rows[:_MOST_TREE_LINES])
     if len(rows) > _MOST_TREE_LINES:
@@ -48,7 +48,8 @@ def _tree_rows(contents: Contents) -> Iterator[tuple[str, str]]:
         folded = set(alike[1:]) if len(alike) > _MOST_SIBLINGS else set()
         for name, below in branch.items():
             if name not in folded:
-                yield "  " * len(path) + name + "/" * bool(below), entries.get((*path, name), "")
+                shown = f"{name}/" if below else name
+                yield "  " * len(path) + shown, entries.get((*path, name), "")
                 yield from rows(below, (*path, name))
         if folded:
             yield "  " * len(path) + f"... and {len(folded):,} more groups like '{alike[0]}'", ""
@@ -66,7 +67,7 @@ def plan_lines(conversion: Conversion) -> Iterator[str]:
     yield _summary(conversion)
     label = conversion.supervised_keys[1] if conversion.supervised_keys else None
     features = [
-        (nests.joined(name), field.summary + " (the label)" * (name == (label,)))
+        (nests.joined(name), field.summary + (" (the label)" if name == (label,) else ""))
         for name, field in conversion.fields.items()
     ]
     kept = [(name, "array") for name in dict(metadata.entries(conversion.metadata, "arrays"))]

@@ -127,7 +127,7 @@ def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[Disti
         return _column_reader(sources, feature, "--split_by")
     if key != FILE:
         known = names.listed([FILE, *features])
-        hint = " Sequences need --steps." * (key == "sequence")
+        hint = " Sequences need --steps." if key == "sequence" else ""
         raise UsageError(
             f"--split_by '{key}' does not name one feature. Choose from {known}.{hint}"
         )
@@ -161,7 +161,8 @@ def _from_source(proposal: Proposal, parts: Sequence[Part]) -> Splits:
 
 
 def _place(name: str, found: list[str]) -> int:
-    found.extend([name] * (name not in found))
+    if name not in found:
+        found.append(name)
     return found.index(name)
 
 

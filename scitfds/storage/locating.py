@@ -120,7 +120,8 @@ def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
             known.update(folder.name for folder in home.subfolders())
             known.update(described(home / VERSIONS_FILE).get("versions", ()))
         fitting = fnmatch.filter(_in_order(known), wanted or "*")
-        for version in (v for v in reversed(fitting) if described(home / v / INFO_FILE)):
+        built = (v for v in reversed(fitting) if described(home / v / INFO_FILE))
+        if version := next(built, None):
             ask_early(home / version, *READ_ON_OPENING)
             # The list may be older than the folders.
             while fnmatch.fnmatch(later := next_version(version), wanted or "*"):
@@ -128,8 +129,8 @@ def _asked_for(base: RemotePath, wanted: str) -> RemotePath | None:
                     break
                 version = later
             return home / version
-    for error in (error for error in refusals if _SETTINGS not in error.args[0]):
-        raise error
+    if telling := [error for error in refusals if _SETTINGS not in error.args[0]]:
+        raise telling[0]
     return None
 
 

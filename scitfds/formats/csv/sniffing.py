@@ -159,7 +159,7 @@ def _delimiter(body: str, options: CsvOptions) -> str:
     lines = rows_by(NO_DELIMITER)
     count = max(map(len, [lines, *candidates.values()]))
     scores = {
-        mark: _fit(rows, min(count, 2 * len(rows))) - 0.05 * (mark == WHITESPACE)
+        mark: _fit(rows, min(count, 2 * len(rows))) - (0.05 if mark == WHITESPACE else 0)
         for mark, rows in candidates.items()
         if _usual_width(rows) > 1
     }

@@ -174,8 +174,9 @@ def _outcome(reading: LeafReader) -> str:
     if reading.field.dtype != TEXT:
         named: dict[object, str] = {-1: "the class -1", NOT_A_TIME: "NaT (-2**63)"}
         return named.get(reading.missing, f"NaN in {reading.field.dtype}")
-    rounded = ", and the integers text: float64 would round them"
-    return "the empty string" + rounded * pa.types.is_integer(reading.leaf.type)
+    if pa.types.is_integer(reading.leaf.type):
+        return "the empty string, and the integers text: float64 would round them"
+    return "the empty string"
 
 
 def _named_range_index(layout: Layout) -> dict[str, range]:

@@ -119,7 +119,7 @@ def count_keys(paths: Sequence[str], whole: bool) -> KeyCensus:
     if not found.records and not found.is_complete:
         return count_keys(paths, whole=True)
     if not found.records:
-        cause = "it holds no records" + ", nor do the other files" * (len(paths) > 1)
+        cause = "it holds no records" + (", nor do the other files" if len(paths) > 1 else "")
         raise SourceError(paths[0], cause, "Check that whatever wrote it finished.")
     if not found.keys:
         cause = "its records have no features, so they are not usable as tf.train.Example"

@@ -108,7 +108,8 @@ def schema_of(
 
 def _by_layout(found: KeyCensus, options: RecordOptions, spec: Mapping[str, Wanted]) -> Schema:
     layout = _LAYOUTS[str(options.layout)]
-    for key in layout.lacking(found):
+    if lacking := layout.lacking(found):
+        key = lacking[0]
         cause = f"the {options.layout} layout needs a {layout.needs[key]} named '{key}'"
         remedy = f"Drop the layout or choose another. The keys are {listed(sorted(found.keys))}."
         raise SourceError(found.path, cause, remedy)

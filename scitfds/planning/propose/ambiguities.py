@@ -91,7 +91,10 @@ class Candidate:
             meaning = f"only the arrays of {array.length:,} rows"
             ways.append(Alternative(meaning, {"rows_of": absolute(array.name)}))
         one_schema = len({array.schema for array in (*self.features, *competing)}) == 1
-        ways += [EACH_ARRAY] * one_schema + [STACKED] * (one_schema or per == "row")
+        if one_schema:
+            ways.append(EACH_ARRAY)
+        if one_schema or per == "row":
+            ways.append(STACKED)
         raise self._ambiguity(cause, *ways, WHOLE_FILE)
 
     def _check_whole(self) -> None:
@@ -100,7 +103,8 @@ class Candidate:
             name = joined(self.main.whole) or self.contents.path.name
             cause = f"'{name}' is one object, such as a sparse matrix, whose parts have no rows"
             entries = Alternative("each stored entry", {"rows_of": absolute(self.main.name)})
-            raise self._ambiguity(cause, WHOLE_FILE, *[entries] * (len(self.features) > 1))
+            ways = [WHOLE_FILE, entries] if len(self.features) > 1 else [WHOLE_FILE]
+            raise self._ambiguity(cause, *ways)
 
     def _keyed_tables(self, competing: Sequence[Array]) -> list[Array]:
         """A column of ids with others of its length, in a group of their own, is a table."""
@@ -290,4 +294,4 @@ def _called(arrays: Sequence[Array]) -> str:
     if len(arrays) <= _MOST_ARRAYS_NAMED:
         return names.listed(array.name for array in arrays)
     group = joined(names.common_group(array.name for array in arrays))
-    return f"{len(arrays):,} arrays" + f" in '{group}'" * bool(group)
+    return f"{len(arrays):,} arrays" + (f" in '{group}'" if group else "")

@@ -91,7 +91,7 @@ def merged(proposal: Proposal, survey: Survey, every: Mapping[str, Contents]) ->
         else:
             one = _arrays(proposal, held, are_alike)
         found[survey.files.relative(first.path)] = one
-    more = f", and {len(sets) - 1:,} more such sets" * (len(sets) > 1)
+    more = f", and {len(sets) - 1:,} more such sets" if len(sets) > 1 else ""
     proposal.notices.append(f"Put {names.listed(sets[0].values())} side by side{more}.")
     return found
 
@@ -186,7 +186,7 @@ def _new_paths(
         if _leaf(array.path) in mains or (are_alike and not _identifies_rows(array.path))
     ]
     is_one_name = len({path[-1] for path in own}) == 1
-    return {path: (*path[:-1], kind, *path[-1:] * (not is_one_name)) for path in own}
+    return {path: (*path[:-1], kind, *(() if is_one_name else path[-1:])) for path in own}
 
 
 def _add_descriptions(

@@ -64,7 +64,8 @@ def carry(proposal: Proposal) -> None:
     in_path = re.compile(choices.from_path or "").groupindex
     implied = [w for w in choices.named if w not in in_path and not find_feature(features, w)]
     wanted = [*choices.carry, *(word for word in implied if _is_implied(proposal, word))]
-    wanted += [FILE] * (FILE == choices.label in implied)
+    if FILE == choices.label in implied:
+        wanted.append(FILE)
     with_file = FILE in wanted and not any(name[0].startswith(FILE) for name in proposal.origins)
     runs = _runs(proposal, [word for word in dict.fromkeys(wanted) if word != FILE])
     files = [run.source.partition.file for run in runs]

@@ -40,7 +40,7 @@ def unified_arrays(
 
 def classes_of(codes: KeyPath, among: Container[KeyPath]) -> KeyPath | None:
     """Where AnnData lists the classes, in its current layout or in that of version 0.7."""
-    places = [(*codes[:-1], "categories")] * (codes[-1] == "codes")
+    places = [(*codes[:-1], "categories")] if codes[-1] == "codes" else []
     places.append((*codes[:-1], "__categories", codes[-1]))
     return next((place for place in places if place in among), None)
 

@@ -52,7 +52,9 @@ def propose_records(
     check_same_arrays(holders, noun)
     unified = unified_arrays(proposal, [(c, record.arrays) for c, record in every], pairs=False)
     every = [(c, replace(r, arrays=some)) for (c, r), some in zip(every, unified, strict=True)]
-    proposal.example = f"one {noun}" + f", such as '{every[0][1].label}'" * (noun != "file")
+    proposal.example = f"one {noun}"
+    if noun != "file":
+        proposal.example += f", such as '{every[0][1].label}'"
     steps = record_steps(proposal, every) if proposal.choices.steps else {}
     columns = columns_of(every, steps)
     features = {column.array: column.features for column in columns}
@@ -89,7 +91,9 @@ def propose_records(
             described["member_attributes"] = {**odd}
         places = [
             Place(
-                start, r.arrays[0].path if r.group is None else r.group, r.label * (noun != "file")
+                start,
+                r.arrays[0].path if r.group is None else r.group,
+                r.label if noun != "file" else "",
             )
             for start, r in zip(starts.tolist(), records, strict=True)
         ]

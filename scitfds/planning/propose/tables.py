@@ -80,7 +80,10 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
 def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
     given = [name for name in choices.row_options if name not in ("window", *allowed)]
     is_whole = choices.per_record and not (choices.steps and choices.per == "file")
-    given += ["groups"] * bool(choices.groups) + [f"per {choices.per}"] * is_whole
+    if choices.groups:
+        given.append("groups")
+    if is_whole:
+        given.append(f"per {choices.per}")
     if given:
         raise UsageError(
             f"--{given[0]} does not apply to {what}, whose examples are rows. Drop it."

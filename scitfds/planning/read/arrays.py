@@ -70,7 +70,8 @@ class ArrayFeature:
         rank = len(self.element.sequence)
         pieces = [np.empty(0, self.element.dtype), *(item.reshape(-1) for item in value.flat)]
         shapes = np.array([item.shape for item in value.flat], _COUNTS)
-        return np.concatenate(pieces), shapes.reshape(value.shape + (rank,) * (rank > 1))
+        shape = (*value.shape, rank) if rank > 1 else value.shape
+        return np.concatenate(pieces), shapes.reshape(shape)
 
 
 def _only(sequences: np.ndarray) -> np.ndarray:
@@ -148,7 +149,7 @@ class SliceTable(BaseTable):
         self._open, self._sliced = contents.open, sliced
         self._indexes = list(dict.fromkeys(one.index for one in sliced if one.index))
         arrays, rows = [one.array for one in sliced], sliced[0].rows
-        for one in (one for one in sliced if one.rows != rows):
+        if one := next((one for one in sliced if one.rows != rows), None):
             first, other = joined(arrays[0].path), joined(one.array.path)
             cause = f"'{first}' has {rows:,} rows, but '{other}' has {one.rows:,}"
             raise SourceError(contents.path, cause, "Mend the file, or leave one out with --skip.")
@@ -262,7 +263,8 @@ def _column(
             shape = (None, *shape[1:])
         else:
             one, other = (f"'{joined(a.path)}' is {_summary(a)}" for a in (array, first))
-            other += f" in {arrays[0][0].path.name}" * (arrays[0][0] is not contents)
+            if arrays[0][0] is not contents:
+                other += f" in {arrays[0][0].path.name}"
             remedy = "Convert them apart, or leave it out with --skip."
             raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
     own = tuple(length for axis, length in enumerate(shape) if axis != steps)

@@ -26,7 +26,8 @@ class Numbering:
     def apply(self, path: Path, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """A code with no name, such as -1 for a missing value, stays."""
         distinct, places = np.unique(values, return_inverse=True)
-        for code in (n for n in distinct.tolist() if n not in self.codes and 0 <= n < self.count):
+        if unnamed := [n for n in distinct.tolist() if n not in self.codes and 0 <= n < self.count]:
+            code = unnamed[0]
             cause = f"'{joined(self.name)}' holds {code}, which has no name here, but has elsewhere"
             raise SourceError(path, cause, "Convert the file apart, or leave that out with --skip.")
         new = np.array([self.codes.get(code, code) for code in distinct.tolist()], dtype)

@@ -40,7 +40,8 @@ def divided(
         for place in np.flatnonzero(np.bincount(places + 1)[1:]).tolist():
             kept = np.flatnonzero(places == place)
             low, high = int(kept[0]), int(kept[-1]) + 1
-            mask = np.packbits(places[low:high] == place).tobytes() * (kept.size < high - low)
+            has_gaps = kept.size < high - low
+            mask = np.packbits(places[low:high] == place).tobytes() if has_gaps else b""
             rows = dataclasses.replace(part.detail, mask=mask)
             found[place].append(
                 Part(part.path, part.start + low, part.start + high, rows, kept.size)
