@@ -1,4 +1,4 @@
-"""The array workloads in NumPy: their examples, and shuffled batches of them from memory."""
+"""The examples of the HDF5 inputs, for peers to store in their own formats."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from . import files
-
-Batch = dict[str, np.ndarray]
+from .forms import Batch
+from .workloads import WORKLOADS
 
 
 def blocks(source: Path, workload: str) -> Iterator[Batch]:
@@ -31,12 +31,6 @@ def joined(blocks: Iterable[Batch]) -> Batch:
 
 def shuffled(count: int, workload: str) -> Iterator[np.ndarray]:
     """The rows of each batch, from a new permutation every epoch."""
-    rng, size = np.random.default_rng(0), files.BATCH_SIZES[workload]
+    rng, size = np.random.default_rng(0), WORKLOADS[workload].batch_size
     while True:
         yield from rng.permutation(count)[: count // size * size].reshape(-1, size)
-
-
-def read(source: Path, workload: str) -> Iterator[Batch]:
-    columns = joined(blocks(source, workload))
-    for rows in shuffled(len(next(iter(columns.values()))), workload):
-        yield {name: column[rows] for name, column in columns.items()}

@@ -1,4 +1,4 @@
-"""`scitfds.batches`, in a process without TensorFlow."""
+"""`scitfds.batches` and `scitfds.torch.loader`, in a process without TensorFlow."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,37 +8,52 @@ import numpy as np
 
 import scitfds
 
-from . import files
+from .workloads import WORKLOADS
 
-NAMES = {"cubes": "cosmo_universe/benchmark", "points": "s3dis", "photos": "image_archive"}
+_NAMES = {
+    "cubes": "cosmo_universe/benchmark",
+    "points": "s3dis",
+    "photos": "image_archive",
+    "pngs": "stock",
+}
 CONVERTED = "benchmark_rows"
 
 
-def arguments(built: Path, workload: str) -> dict:
-    """What `batches` and `load` are both given."""
-    transforms: dict[str, object] = {}
-    if workload == "cubes":
-        transforms["cube"] = scitfds.transforms.Log1p()
-    if workload == "photos":
-        transforms["image"] = scitfds.transforms.ImageNetTrain(224, 224)
+def name_of(source: str) -> str:
+    return _NAMES.get(source, CONVERTED)
+
+
+def arguments(built: Path, workload: str, shuffle: bool = True) -> dict:
+    """What each of our loaders is given."""
+    job = WORKLOADS[workload]
+    options = job.options(scitfds)
+    if job.memory_budget:
+        options["memory_budget"] = job.memory_budget
+    if job.bucket:
+        options["bucket"] = job.bucket
+        options["subset"] = None if shuffle else np.arange(job.batch_size)  # to compare these
     return {
-        "name": NAMES.get(workload, CONVERTED),
+        "name": name_of(job.input),
         "data_dir": built,
-        "batch_size": files.BATCH_SIZES[workload],
-        "shuffle": True,
+        "batch_size": job.batch_size,
+        "shuffle": shuffle,
         "epochs": None,
         "drop_remainder": True,
-        "transforms": transforms,
+        **options,
     }
 
 
-def read(built: Path, workload: str) -> Iterable[object]:
-    return scitfds.batches(**arguments(built, workload))
+def read(built: Path, workload: str, shuffle: bool = True) -> Iterable[object]:
+    return scitfds.batches(**arguments(built, workload, shuffle))
+
+
+def read_tensors(built: Path, workload: str, shuffle: bool = True) -> Iterable[object]:
+    return scitfds.torch.loader(**arguments(built, workload, shuffle))
 
 
 def short_budget(built: Path, workload: str) -> int:
     """Just short of the decoded split."""
-    rows = scitfds.batches(NAMES.get(workload, CONVERTED), data_dir=built, batch_size=1)
+    rows = scitfds.batches(name_of(workload), data_dir=built, batch_size=1)
     example = cast(dict[str, np.ndarray], next(iter(rows)))
     return min(1 << 30, len(rows) * sum(values.nbytes for values in example.values()) * 9 // 10)
 

@@ -1,29 +1,49 @@
-"""Runs one contestant once, in this fresh process, and prints its result as JSON."""
+"""Runs one contestant once, and prints its result as JSON.
+
+Given a job, it does that in this fresh process. Given `--fork MODULE...`, it imports those, and
+does each job that comes on a line of its input in a new child, which spares the imports' time.
+"""
 
 import importlib
 import itertools
 import json
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import time
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-WARM_UP_SECONDS, READ_SECONDS = 2.0, 4.0
-_ON_TENSORFLOW = ("ours", "script", "stock")
+import numpy as np
+
+ON_TENSORFLOW = ("ours", "script", "stock")
+TENSORFLOW = ("tensorflow", "tensorflow_datasets")
+_LONGEST_FIRST_EPOCH_SECONDS = 3.0
 
 
-def _report_steady_rate(batches: Iterable[object], batch_size: int) -> None:
-    iterator = iter(batches)
-    next(iterator)
-    for seconds in (WARM_UP_SECONDS, READ_SECONDS):
-        count, start = 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - start) < seconds:
-            # A whole pass at once says how many examples it had.
-            count += done if isinstance(done := next(iterator), int) else batch_size
-    _finish({"rate": count / elapsed})
+def _rate(batches: Iterator[object], batch_size: int, seconds: float, most: float = 1e99) -> float:
+    count, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds and count < most:
+        # A whole pass at once says how many examples it had.
+        count += done if isinstance(done := next(batches), int) else batch_size
+    return count / elapsed
+
+
+def _steady_rate(batches: Iterator[object], job: dict) -> dict[str, float]:
+    batch_size, seconds = job["batch_size"], job["seconds"]
+    next(batches)
+    _rate(batches, batch_size, _LONGEST_FIRST_EPOCH_SECONDS, job.get("fill", 0))
+    _rate(batches, batch_size, seconds / 2)
+    if not job.get("sample_lock"):
+        return {"rate": _rate(batches, batch_size, seconds)}
+    from .lock import LockSampler
+
+    with (sampler := LockSampler()).sampling():
+        _rate(batches, batch_size, seconds / 10)  # takes what was made ready meanwhile
+        return {"rate": _rate(batches, batch_size, seconds), "lock": sampler.share}
 
 
 def _evict(folder: Path) -> None:
@@ -33,7 +53,7 @@ def _evict(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _report_one_epoch(batches: Iterable[object], batch_size: int, count: int) -> None:
+def _one_epoch(batches: Iterable[object], batch_size: int, count: int) -> None:
     start, iterator = time.perf_counter(), iter(batches)
     next(iterator)
     first = time.perf_counter() - start
@@ -48,16 +68,21 @@ def _files_in_memory() -> int:
     return sum({stat.st_ino: stat.st_blocks * 512 for stat in map(os.stat, links)}.values())
 
 
-def _report_first_batch(batches: Iterable[object], launched: float) -> None:
-    iterator = iter(batches)  # held, so that stopping it is not timed
-    next(iterator)
-    seconds = time.time() - launched
-    _finish({"rate": 1 / seconds, "seconds": seconds})
+def _own_memory() -> int:
+    _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _leaves(batch: object, name: str = "") -> dict[str, np.ndarray]:
+    if isinstance(batch, dict):
+        pairs = (_leaves(v, f"{name}/{k}".lstrip("/")).items() for k, v in batch.items())
+        return dict(itertools.chain.from_iterable(pairs))
+    return {name: np.array(batch.numpy() if hasattr(batch, "numpy") else batch)}
 
 
 def _finish(result: dict[str, float]) -> None:
     if "tensorflow" in sys.modules and not any(
-        f"benchmarking.{module}" in sys.modules for module in _ON_TENSORFLOW
+        f"benchmarking.{module}" in sys.modules for module in ON_TENSORFLOW
     ):
         sys.exit("This contestant imported TensorFlow, which it must do without.")
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # PyTorch reports a killed worker as an error
@@ -67,13 +92,12 @@ def _finish(result: dict[str, float]) -> None:
     os._exit(0)  # freeing an autotuned iterator can block for seconds
 
 
-def main(job: dict) -> None:
+def run(job: dict) -> None:
     module, _, function = job["function"].partition(".")
-    if module in _ON_TENSORFLOW:
-        importlib.import_module("tensorflow")
-        importlib.import_module("tensorflow_datasets")
+    for name in TENSORFLOW if module in ON_TENSORFLOW else ():
+        importlib.import_module(name)
     call = getattr(importlib.import_module(f"benchmarking.{module}"), function)
-    paths = list(map(Path, job["paths"]))
+    paths, at_start = list(map(Path, job["paths"])), _own_memory()
     if "batch_size" not in job:
         if "before" in job["options"]:
             getattr(sys.modules[call.__module__], job["options"].pop("before"))(*paths)
@@ -82,14 +106,41 @@ def main(job: dict) -> None:
         seconds = time.perf_counter() - start
         _finish({"rate": count / seconds, "seconds": seconds, "count": count})
     batches = call(*paths, **job["options"])
-    if job.get("first_batch"):
-        _report_first_batch(batches, job["launched"])
     if job.get("cold"):
         _evict(paths[0])
     if job.get("epoch"):
-        _report_one_epoch(batches, job["batch_size"], job["epoch"])
-    _report_steady_rate(batches, job["batch_size"])
+        _one_epoch(batches, job["batch_size"], job["epoch"])
+    iterator = iter(batches)  # held, so that stopping it is not timed
+    if job.get("save_to"):
+        Path(job["save_to"]).write_bytes(pickle.dumps(_leaves(next(iterator))))
+        _finish({"rate": 0})
+    if job.get("first_batch"):
+        next(iterator)
+        seconds = time.time() - job["launched"]
+        _finish({"rate": 1 / seconds, "seconds": seconds})
+    _finish({**_steady_rate(iterator, job), "at_start": at_start})
+
+
+def serve(modules: Iterable[str]) -> None:
+    for name in modules:
+        importlib.import_module(name)
+    for job in map(json.loads, sys.stdin):
+        if child := os.fork():
+            print(child, flush=True)
+            os.waitpid(child, 0)
+            continue
+        log = os.open(job["log"], os.O_WRONLY)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log, stream.fileno())
+        try:
+            run(job)
+        except BaseException:
+            traceback.print_exc()
+        os._exit(1)
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    if sys.argv[1] == "--fork":
+        serve(sys.argv[2:])
+    else:
+        run(json.loads(sys.argv[1]))

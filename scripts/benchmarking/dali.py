@@ -7,6 +7,7 @@ import numpy as np
 
 from . import files
 from .arrays import blocks
+from .workloads import WORKLOADS
 
 
 def _save(out: Path, number: int, values: np.ndarray, label: np.ndarray) -> None:
@@ -30,7 +31,9 @@ def read(built: Path, workload: str) -> Iterator[object]:
     def arrays(folder: str) -> DataNode:
         return fn.readers.numpy(file_root=str(built / folder), shuffle_after_epoch=True, seed=1)
 
-    @pipeline_def(batch_size=files.BATCH_SIZES[workload], num_threads=files.THREADS, device_id=None)
+    @pipeline_def(
+        batch_size=WORKLOADS[workload].batch_size, num_threads=files.THREADS, device_id=None
+    )
     def graph() -> tuple[DataNode, DataNode]:
         if workload == "points":
             return arrays("values"), arrays("labels")

@@ -5,7 +5,7 @@ from pathlib import Path
 CHANNELS = ("x", "y", "z", "norm_x", "norm_y", "norm_z", "r", "g", "b")
 CUBE = 128
 CUBE_SHAPE = (CUBE, CUBE, CUBE, 4)
-BATCH_SIZES = {"cubes": 4, "points": 32, "digits": 256, "photos": 64, "table": 256}
+PICTURE_SHAPE = (96, 96, 3)
 THREADS = 2
 
 

@@ -4,7 +4,7 @@ import functools
 import io
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import h5py
@@ -13,7 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image, ImageDraw, ImageFilter
 
-TABLE_ROWS, TABLE_COLUMNS = 100_000, 40
+from .files import PICTURE_SHAPE
+from .workloads import TABLE_COLUMNS
+
+TABLE_ROWS = 100_000
 _ROW_VALUES = 1024
 _ROW_GROUP = 10_000
 
@@ -77,8 +80,12 @@ def digits(out: Path) -> None:
         file.create_dataset("targets", data=targets, compression="gzip")
 
 
-def _digit_arrays(out: Path, copies: int) -> dict[str, np.ndarray]:
+def _mark(out: Path) -> None:
     (out / "SYNTHETIC.txt").write_text("Generated for the benchmark.\n")
+
+
+def _digit_arrays(out: Path, copies: int) -> dict[str, np.ndarray]:
+    _mark(out)
     with h5py.File(ensure(out.parent, "digits") / "digits.hdf5") as file:
         return {name: np.concatenate([file[name][:]] * copies) for name in file}
 
@@ -126,14 +133,102 @@ def photos(out: Path) -> None:
 
 
 def table(out: Path, copies: int = 1) -> None:
-    values = np.random.default_rng(0).normal(100, 10, (TABLE_ROWS, TABLE_COLUMNS)).round(5)
-    names = [f"device_{column}" for column in range(TABLE_COLUMNS)]
+    values = np.random.default_rng(0).normal(100, 10, (TABLE_ROWS, len(TABLE_COLUMNS))).round(5)
     with _synthetic(out / "table.h5") as file:
-        for name, column in zip(names, values.T, strict=True):
+        for name, column in zip(TABLE_COLUMNS, values.T, strict=True):
             file[name] = column
     np.savetxt(rows := io.StringIO(), values, "%.5f", ",")
     with open(out / "table.csv", "w") as text:
-        text.writelines([",".join(names) + "\n", *[rows.getvalue()] * copies])
+        text.writelines([",".join(TABLE_COLUMNS) + "\n", *[rows.getvalue()] * copies])
+
+
+def _hdf5(out: Path, columns: Mapping[str, np.ndarray]) -> None:
+    with _synthetic(out / "rows.h5") as file:
+        file.update(columns)
+
+
+def _parquet(out: Path, columns: Mapping[str, np.ndarray | pa.Array]) -> None:
+    _mark(out)
+    pq.write_table(pa.table(columns), out / "rows.parquet", row_group_size=_ROW_GROUP)
+
+
+def _lists(lengths: np.ndarray, values: np.ndarray) -> pa.Array:
+    items = pa.array(values.reshape(-1))
+    if values.ndim > 1:
+        items = pa.FixedSizeListArray.from_arrays(items, values.shape[1])
+    return pa.ListArray.from_arrays(np.concatenate([[0], lengths.cumsum()]), items)
+
+
+def jets(out: Path) -> None:
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(5, 101, 40_000)
+    particles = _lists(lengths, rng.standard_normal((lengths.sum(), 16), "f4"))
+    _parquet(out, {"particles": particles, "label": rng.integers(0, 5, len(lengths))})
+
+
+def ids(out: Path) -> None:
+    values = np.random.default_rng(0).standard_normal((200_000, 64), "f4")
+    names = pa.array([f"sample-{number * 7919}" for number in range(len(values))])
+    _parquet(out, {"values": pa.FixedSizeListArray.from_arrays(values.ravel(), 64), "id": names})
+
+
+def _pictures(count: int) -> np.ndarray:
+    """Smooth colours with a little noise."""
+    rng = np.random.default_rng(0)
+    coarse = map(Image.fromarray, rng.integers(0, 248, (count, 8, 8, 3), "u1"))
+    smooth = np.array([one.resize(PICTURE_SHAPE[:2], Image.Resampling.BILINEAR) for one in coarse])
+    return smooth + rng.integers(0, 8, smooth.shape, "u1")
+
+
+def pictures(out: Path) -> None:
+    _hdf5(out, {"image": _pictures(5000), "label": np.arange(5000) % 10})
+
+
+def pngs(out: Path) -> None:
+    _mark(out)
+    for number, pixels in enumerate(_pictures(2000)):
+        Image.fromarray(pixels).save(out / f"{number}.png")
+
+
+def series(out: Path) -> None:
+    walks = np.random.default_rng(0).standard_normal((20, 200_000), "f4").cumsum(1)
+    _hdf5(out, {f"sensor_{number}": walk for number, walk in enumerate(walks)})
+
+
+def clouds(out: Path) -> None:
+    values = np.random.default_rng(0).uniform(-1, 1, (5000, 2048, 3)).astype("f4")
+    _hdf5(out, {"points": values, "label": np.arange(len(values)) % 40})
+
+
+def events(out: Path) -> None:
+    """Three kinds of object, each with its own count and eight columns."""
+    rng, columns = np.random.default_rng(0), {}
+    for kind, mean in (("muon", 2), ("jet", 8), ("track", 40)):
+        lengths = 1 + rng.poisson(mean, 50_000)
+        for number in range(8):
+            columns[f"{kind}_{number}"] = _lists(lengths, rng.random(lengths.sum(), "f4"))
+    _parquet(out, columns)
+
+
+def sparse(out: Path) -> None:
+    """Counts of some hundred genes out of 30,000."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(50, 600, 40_000)
+    indices = _lists(lengths, rng.integers(0, 30_000, lengths.sum(), "i4"))
+    counts = _lists(lengths, rng.geometric(0.4, lengths.sum()).astype("f4"))
+    _parquet(out, {"indices": indices, "counts": counts})
+
+
+def tracks(out: Path) -> None:
+    rng = np.random.default_rng(0)
+    lengths = np.ceil(rng.lognormal(4.5, 0.8, 25_000)).astype(int)
+    hits = _lists(lengths, rng.standard_normal((lengths.sum(), 8), "f4"))
+    _parquet(out, {"hits": hits, "label": rng.integers(0, 5, len(lengths))})
+
+
+def spectra(out: Path) -> None:
+    counts = np.random.default_rng(0).poisson(3, (4000, 8192)).astype("i2")
+    _hdf5(out, {"counts": counts, "label": np.arange(len(counts)) % 10})
 
 
 def rows(gibibytes: int) -> Callable[[Path], None]:
@@ -185,6 +280,10 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
         for copies in (1, 10)
     },
     "photos": photos,
+    **{
+        write.__name__: write
+        for write in (jets, ids, pictures, pngs, series, clouds, events, sparse, tracks, spectra)
+    },
     "table": table,
     "table_10": lambda out: table(out, 10),
     "rows_1": rows(1),

@@ -1,18 +1,27 @@
 """Who competes at what, and the targets."""
 
 import dataclasses
-import functools
+
+from .workloads import WORKLOADS
 
 Source = str | tuple[str, str]
+GRAINS = {"Grain": "", "Grain threads": "threads", "Grain processes": "processes"}
 # The module that each optional contestant needs, and the package that has it.
 OPTIONAL = {
     "DALI": ("nvidia.dali", "nvidia-dali-cuda120"),
+    **dict.fromkeys(GRAINS, ("grain", "grain")),
+    "torch": ("torch", "torch"),
     "h5py": ("torch", "torch"),
     "LitData": ("litdata", "litdata"),
     "Lance": ("lance", "pylance"),
 }
-PEERS = ("h5py", "LitData", "Lance")
-BEST_PEER = "best peer"
+_HDF5_PEERS = ("h5py", "LitData", "Lance")
+PEERS = (*_HDF5_PEERS, *GRAINS)
+BEST_PEER, BEFORE = "best peer", " before"
+LOADERS = ("batches", "load", "torch")
+# These may keep a split in memory, and so are not steady before their second epoch.
+KEEPERS = (*LOADERS, "cast", "Standardize", "subset", "weights", "data_source", "__getitems__")
+_OUR_MODULES = ("batches", "examples", "ours", "remote", "training")
 _ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
 _DIGITS = {name: f"digits_{name.lower()}" for name in ("npy", "npz", "Zarr", "Parquet")}
 
@@ -23,17 +32,31 @@ class Entry:
 
     Attributes:
         function: `module.function` in this package.
-        source: For a build, the name of its input. For a read, the `(job, contestant)` that built
-            its files, or the name of an input that it reads as it is.
+        sources: The folders that it reads: each the name of an input, or the `(job, contestant)`
+            that built it.
     """
 
     function: str
-    source: Source
+    sources: tuple[Source, ...]
     options: dict[str, object] = dataclasses.field(default_factory=dict)
 
+    @property
+    def is_ours(self) -> bool:
+        is_download = self.function == "remote.download"
+        return self.function.partition(".")[0] in _OUR_MODULES and not is_download
 
-def _entry(function: str, source: Source, **options: object) -> Entry:
-    return Entry(function, source, options)
+
+def _entry(function: str, *sources: Source, **options: object) -> Entry:
+    return Entry(function, sources, options)
+
+
+def _dataset(name: str) -> Source:
+    """What scitfds reads of an input."""
+    return (f"build {name}", "scitfds") if name in _ARRAY_WORKLOADS else ("prepare datasets", name)
+
+
+def _grains(workload: str) -> str:
+    return f"{WORKLOADS[workload].input} {WORKLOADS[workload].layout}".strip()
 
 
 BUILDS = {
@@ -74,12 +97,24 @@ BUILDS = {
     },
 }
 
+_INPUTS = dict.fromkeys(workload.input for workload in WORKLOADS.values())
 # Only there for something else to read.
 PREPARATIONS = {
-    "prepare photos": {
-        "scitfds": _entry("ours.build", "photos", workload="photos"),
-        "script": _entry("script.build_photos", "photos"),
+    "prepare datasets": {
+        **{k: _entry("ours.convert", k, per="row") for k in _INPUTS if k not in _ARRAY_WORKLOADS},
+        "photos": _entry("ours.build", "photos", workload="photos"),
+        "pngs": _entry("stock.build_pngs", "pngs"),
+        "series": _entry("ours.convert", "series", per="row", keep_order=True),
+        "spectra": _entry("ours.convert", "spectra", per="row", zlib=True),
     },
+    "prepare plain": {
+        name: _entry("examples.save_arrays", _dataset(name), name, name=name) for name in _INPUTS
+    },
+    "prepare Grain": {
+        _grains(name): _entry("peer_grain.build", ("prepare plain", one.input), layout=one.layout)
+        for name, one in WORKLOADS.items()
+    },
+    "prepare photos": {"script": _entry("script.build_photos", "photos")},
     "prepare arrays": {
         name: _entry("dali.build", name, workload=name) for name in ("cubes", "points")
     },
@@ -88,7 +123,7 @@ PREPARATIONS = {
             name: _entry(f"peer_{peer.lower()}.build", name, workload=name)
             for name in _ARRAY_WORKLOADS
         }
-        for peer in PEERS
+        for peer in _HDF5_PEERS
     },
 }
 
@@ -105,57 +140,84 @@ _FOR_TRAINING: dict[str, tuple[str, dict[str, object]]] = {
 
 
 def _readers(workload: str, *names: str, built_by: str = "") -> dict[str, Entry]:
-    job = built_by or f"build {workload}"
-    dali_source: Source = "photos" if workload == "photos" else ("prepare arrays", workload)
+    """`built_by` is the job whose script and stock contestants wrote their own files."""
+    name, job = WORKLOADS[workload].input, built_by or f"build {workload}"
+    dataset, arrays = _dataset(name), ("prepare plain", name)
+    grains = ("prepare Grain", _grains(workload))
+
+    def reader(function: str, *sources: Source, **options: object) -> Entry:
+        return _entry(function, *sources, workload=workload, **options)
+
     every = {
-        "batches": _entry("batches.read", (job, "scitfds"), workload=workload),
-        "batches uncached": _entry("batches.read_uncached", (job, "scitfds"), workload=workload),
-        **{
-            name: _entry(f"training.{function}", (job, "scitfds"), workload=workload, **options)
-            for name, (function, options) in _FOR_TRAINING.items()
-        },
-        "load": _entry("ours.read", (job, "scitfds"), workload=workload),
-        "tfds.load": _entry("ours.read_through_tfds", (job, "scitfds"), workload=workload),
+        "batches": reader("batches.read", dataset),
+        "batches uncached": reader("batches.read_uncached", dataset),
+        **{k: reader(f"training.{f}", dataset, **some) for k, (f, some) in _FOR_TRAINING.items()},
+        "load": reader("ours.read", dataset),
+        "torch": reader("batches.read_tensors", dataset),
+        "data_source": reader("examples.read", dataset, arrays),
+        "tfds.load": reader("ours.read_through_tfds", dataset),
+        "plain": reader("plain.read", arrays),
         "script": _entry(f"script.read_{workload}", (job, "script")),
-        "stock": _entry("stock.read", (job, "stock"), workload=workload),
-        "DALI": _entry("dali.read", dali_source, workload=workload),
-        "NumPy": _entry("arrays.read", workload, workload=workload),
-        "limit": _entry("limit.read", (job, "scitfds"), workload=workload),
-        "sequential": _entry("limit.sequential", (job, "scitfds"), workload=workload),
+        "stock": reader("stock.read", (job, "stock")),
+        "DALI": reader("dali.read", "photos" if name == "photos" else ("prepare arrays", name)),
+        "indexing": reader("plain.indexed", arrays),
+        **{k: reader("peer_grain.read", grains, workers=v) for k, v in GRAINS.items()},
+        **{k: reader(f"peer_{k.lower()}.read", (f"prepare {k}", name)) for k in _HDF5_PEERS},
+        "limit": reader("limit.read", dataset),
+        "sequential": reader("limit.sequential", dataset),
     }
-    for peer in PEERS:
-        copy = (f"prepare {peer}", workload)
-        every[peer] = _entry(f"peer_{peer.lower()}.read", copy, workload=workload)
-    return {name: every[name] for name in names}
+    return {contestant: every[contestant] for contestant in names}
+
+
+def _pickers(workload: str) -> dict[str, Entry]:
+    """Examples by their numbers, with no batch made of them."""
+    dataset = _dataset(workload)
+    return {
+        "source[i]": _entry("examples.items", dataset, workload=workload),
+        "__getitems__": _entry("examples.items", dataset, workload=workload, together=True),
+        "plain": _entry("plain.items", ("prepare plain", workload), workload=workload),
+        "Grain": _entry("peer_grain.items", ("prepare Grain", workload), workload=workload),
+    }
 
 
 def _fetchers(workload: str) -> dict[str, Entry]:
     """The `url` is filled in once the server runs."""
-    ours = functools.partial(
-        _entry, source=(f"build {workload}", "scitfds"), workload=workload, url=""
-    )
+    dataset = _dataset(workload)
+
+    def fetcher(function: str, source: Source = dataset, **options: object) -> Entry:
+        return _entry(function, source, workload=workload, url="", **options)
+
     return {
-        "into memory": ours("remote.first_epoch"),
-        "into a cache": ours("remote.first_epoch", cached=True),
-        "download": ours("remote.download"),
-        "download in parts": ours("remote.download", in_parts=True),
-        "LitData": ours("peer_litdata.fetch", source=("prepare LitData", workload)),
+        "into memory": fetcher("remote.first_epoch"),
+        "into a cache": fetcher("remote.first_epoch", cached=True),
+        "download": fetcher("remote.download"),
+        "download in parts": fetcher("remote.download", in_parts=True),
+        "LitData": fetcher("peer_litdata.fetch", ("prepare LitData", workload)),
     }
 
 
 _FETCHED = ("points", "digits")
 _GZIP_RECORDS = ("build cubes with zlib", "script")
 _OURS = ("batches", "load")
-_ON_LARGE = (*_OURS, "tfds.load", "script", "stock", "DALI", *PEERS, "limit")
-_ON_SMALL = (*_OURS, "batches uncached", "tfds.load", "stock", "NumPy", *PEERS, "limit")
+# These are checked to give the same batches.
+ALIKE = (*_OURS, "plain", "torch", "data_source", *GRAINS)
+_ON_LARGE = (*ALIKE, "tfds.load", "script", "stock", "DALI", *_HDF5_PEERS, "limit")
+_ON_SMALL = (*ALIKE, "indexing", "batches uncached", "tfds.load", "stock", *_HDF5_PEERS, "limit")
+_SUMMED = (*_ARRAY_WORKLOADS, "crops", "clouds", "jets")
+_PICKED = ("points", "digits", "table", "jets")
 READS = {
+    **{f"read {name}": _readers(name, *ALIKE) for name in WORKLOADS},
     "read cubes": _readers("cubes", *_ON_LARGE),
     "read points": _readers("points", *_ON_LARGE),
     "read digits": _readers("digits", *_ON_SMALL),
     "read table": _readers("table", *_ON_SMALL),
-    "read photos": _readers("photos", *_OURS, "script", "DALI", "limit", built_by="prepare photos"),
+    "read photos": _readers("photos", *ALIKE, "script", "DALI", "limit", built_by="prepare photos"),
+    "read windows": _readers("windows", *(name for name in ALIKE if name != "data_source")),
     "read cubes compressed": {
-        **_readers("cubes", *_OURS, built_by="build cubes with zlib"),
+        **{
+            name: dataclasses.replace(entry, sources=(("build cubes with zlib", "scitfds"),))
+            for name, entry in _readers("cubes", *_OURS).items()
+        },
         "load_records": _entry("ours.read_mlperf", _GZIP_RECORDS),
         "script": _entry("script.read_cubes", _GZIP_RECORDS, compression="GZIP"),
     },
@@ -173,8 +235,9 @@ READS = {
         }
         for name in _FETCHED
     },
+    **{f"pick {name}": _pickers(name) for name in _PICKED},
     "labels of cubes": _readers("cubes", "columns", "as stored"),
-    **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _ARRAY_WORKLOADS},
+    **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _SUMMED},
     **{
         f"standardize {name}": _readers(name, "Standardize", "cast")
         for name in _ARRAY_WORKLOADS[:3]
@@ -185,8 +248,12 @@ READS = {
 }
 
 
+def workload_of(job: str) -> str:
+    return str(next(iter(READS[job].values())).options["workload"])
+
+
 def _sizes(function: str, small: str, large: str, **options: object) -> dict[str, Entry]:
-    return {"1x": Entry(function, small, options), "10x": Entry(function, large, options)}
+    return {"1x": Entry(function, (small,), options), "10x": Entry(function, (large,), options)}
 
 
 SCALING = {
@@ -202,6 +269,16 @@ SCALING = {
 _SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
 _SMALL_READS = ("read digits", "read table")
 _ARRAY_READS = [f"read {workload}" for workload in _ARRAY_WORKLOADS]
+_OVER_PLAIN = {
+    "digits": 0.5,
+    "table": 0.5,
+    "jets": 3,
+    "ids": 1,
+    "crops": 3,
+    "windows": 2,
+    "clouds": 3,
+}
+_LARGE_BATCHES = ("cubes", "points", "photos", "jets", "crops", "windows")  # of 1 MiB or more
 
 # Job, contestant, baseline, measure, and the least and most that their ratio may be.
 TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
@@ -220,7 +297,10 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     *(("read points", ours, "DALI", "rate", 1.5, None) for ours in _OURS),
     *(("read points", ours, "limit", "rate", 0.6, None) for ours in _OURS),
     ("read points", "load", "stock", "rate", 3, None),
-    *((job, "batches", "NumPy", "rate", 0.5, None) for job in _SMALL_READS),
+    *((f"read {k}", "batches", "plain", "rate", least, None) for k, least in _OVER_PLAIN.items()),
+    *((f"read {k}", "load", "batches", "rate", 0.7, None) for k in _LARGE_BATCHES),
+    ("read points", "batches", "h5py", "rate", 2, None),
+    ("read digits", "batches", "indexing", "rate", 2, None),
     *((job, "batches uncached", "load", "rate", None, None) for job in _SMALL_READS),
     *((job, "batches uncached", "stock", "rate", None, None) for job in _SMALL_READS),
     *((job, "batches uncached", "limit", "rate", None, None) for job in _SMALL_READS),

@@ -12,6 +12,7 @@ import numpy as np
 from isal import isal_zlib
 
 from . import files
+from .workloads import WORKLOADS
 
 # Small enough that the CRC finds the bytes still in the core's own cache.
 _PIECE_BYTES = 256 << 10
@@ -46,7 +47,7 @@ def read(built: Path, workload: str) -> Iterator[None]:
     shards = json.loads(manifest.read_text())["splits"]["train"]["shards"]
     paths = [manifest.with_name(shard["name"]) for shard in shards]
     record = sum(shard["size"] for shard in shards) // sum(s["num_examples"] for s in shards)
-    size = files.BATCH_SIZES[workload]
+    size = WORKLOADS[workload].batch_size
     writes = size * _OUTPUT_BYTES[workload] if workload in _OUTPUT_BYTES else None
     # Small batches are reported in groups, so that the reporting is not what is measured.
     group = max(1, _REPORTED_BYTES // (writes or size * record))

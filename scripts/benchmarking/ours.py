@@ -8,7 +8,8 @@ import tensorflow_datasets as tfds
 import scitfds
 
 from . import files, stock
-from .batches import CONVERTED, NAMES, arguments
+from .batches import CONVERTED, arguments, name_of
+from .workloads import WORKLOADS
 
 
 def _cosmo(out: Path, zlib: bool = False) -> tfds.core.DatasetBuilder:
@@ -19,7 +20,7 @@ def _cosmo(out: Path, zlib: bool = False) -> tfds.core.DatasetBuilder:
 
 def build(source: Path, out: Path, workload: str, zlib: bool = False) -> int:
     builder = (
-        _cosmo(out, zlib) if workload == "cubes" else tfds.builder(NAMES[workload], data_dir=out)
+        _cosmo(out, zlib) if workload == "cubes" else tfds.builder(name_of(workload), data_dir=out)
     )
     builder.download_and_prepare(download_config=tfds.download.DownloadConfig(manual_dir=source))
     return builder.info.splits.total_num_examples
@@ -50,19 +51,19 @@ def plan(source: Path, out: Path) -> int:
     return sum(part.expected_examples for part in splits["train"])
 
 
-def read(built: Path, workload: str) -> tf.data.Dataset:
-    return scitfds.load(**arguments(built, workload))
+def read(built: Path, workload: str, shuffle: bool = True) -> tf.data.Dataset:
+    return scitfds.load(**arguments(built, workload, shuffle))
 
 
 def read_through_tfds(built: Path, workload: str) -> tf.data.Dataset:
-    return stock.read(built, workload, NAMES.get(workload, CONVERTED))
+    return stock.read(built, workload, name_of(workload))
 
 
 def read_mlperf(built: Path) -> tf.data.Dataset:
     return scitfds.load_records(
         built / "*.tfrecord",
         layout="cosmoflow",
-        batch_size=files.BATCH_SIZES["cubes"],
+        batch_size=WORKLOADS["cubes"].batch_size,
         shuffle=True,
         epochs=None,
         drop_remainder=True,

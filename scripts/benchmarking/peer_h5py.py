@@ -9,7 +9,7 @@ import numpy as np
 from torch.utils import data
 
 from . import arrays, peers
-from .arrays import Batch
+from .forms import Batch
 
 _NAME = "examples.h5"
 # On two cores, handing batches between processes costs more than workers gain.

@@ -15,7 +15,7 @@ import pyarrow as pa
 from lance.file import LanceFileReader
 
 from . import arrays, files, peers
-from .arrays import Batch
+from .forms import Batch
 
 _NAME = "examples.lance"
 _IO_URING_SETUP = 425

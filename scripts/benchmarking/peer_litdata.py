@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from . import arrays, files, peers
-from .arrays import Batch
+from .forms import Batch
+from .workloads import WORKLOADS
 
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"  # read on import; the check goes online
 
@@ -75,7 +76,7 @@ def _loader(built: Path, workload: str, location: str, **options: object) -> Ite
     )
     return litdata.StreamingDataLoader(
         dataset,
-        batch_size=files.BATCH_SIZES[workload],
+        batch_size=WORKLOADS[workload].batch_size,
         collate_fn=collate,
         num_workers=workers,
         backend="thread",

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from . import arrays, files
-from .arrays import Batch
+from .forms import Batch
 
 Rows = np.ndarray | Sequence[np.ndarray]
 SMALL = ("digits", "table")

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import files
+from .workloads import WORKLOADS
 
 # Row by row, the whole input would take minutes, and every row costs the same.
 POINT_ROWS = 256
@@ -70,7 +71,7 @@ def _batches(
     paths = tf.data.Dataset.list_files(str(built / "*.tfrecord")).repeat()
     records = tf.data.TFRecordDataset(paths, compression)
     examples = records.map(parse, tf.data.AUTOTUNE)
-    return examples.batch(files.BATCH_SIZES[workload]).prefetch(tf.data.AUTOTUNE)
+    return examples.batch(WORKLOADS[workload].batch_size).prefetch(tf.data.AUTOTUNE)
 
 
 def read_cubes(built: Path, compression: str = "") -> tf.data.Dataset:

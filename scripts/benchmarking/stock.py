@@ -9,20 +9,18 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from . import files
+from .workloads import WORKLOADS
 
-Examples = Callable[[], Iterator[dict[str, np.ndarray]]]
-Keyed = Iterator[tuple[int, dict[str, np.ndarray]]]
+Example = Mapping[str, np.ndarray | bytes | int]
+Examples = Callable[[], Iterator[Example]]
+Keyed = Iterator[tuple[int, Example]]
 
 
-def _build(examples: Examples, like: Mapping[str, tuple[tuple[int, ...], type]], out: Path) -> int:
+def _build(examples: Examples, features: Mapping[str, object], out: Path) -> int:
     class Stock(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")
 
         def _info(self) -> tfds.core.DatasetInfo:
-            features = {
-                name: tfds.features.Tensor(shape=shape, dtype=dtype, encoding="bytes")
-                for name, (shape, dtype) in like.items()
-            }
             return tfds.core.DatasetInfo(
                 builder=self, features=tfds.features.FeaturesDict(features)
             )
@@ -40,6 +38,24 @@ def _build(examples: Examples, like: Mapping[str, tuple[tuple[int, ...], type]],
     return builder.info.splits["train"].num_examples
 
 
+def _tensors(like: Mapping[str, tuple[tuple[int, ...], type]]) -> dict[str, object]:
+    return {
+        name: tfds.features.Tensor(shape=shape, dtype=dtype, encoding="bytes")
+        for name, (shape, dtype) in like.items()
+    }
+
+
+def build_pngs(source: Path, out: Path) -> int:
+    """As TFDS's own catalog stores small pictures."""
+
+    def examples() -> Iterator[Example]:
+        for path in sorted(source.glob("*.png")):
+            yield {"image": path.read_bytes(), "label": int(path.stem)}
+
+    image = tfds.features.Image(shape=files.PICTURE_SHAPE, encoding_format="png")
+    return _build(examples, {"image": image, "label": np.int64}, out)
+
+
 def build_cubes(source: Path, out: Path) -> int:
     def examples() -> Iterator[dict[str, np.ndarray]]:
         for path in files.hdf5_files(source):
@@ -48,7 +64,7 @@ def build_cubes(source: Path, out: Path) -> int:
                 yield {"cube": full[corner], "unit_params": target.astype("f4")}
 
     like = {"cube": (files.CUBE_SHAPE, np.int16), "unit_params": ((4,), np.float32)}
-    return _build(examples, like, out)
+    return _build(examples, _tensors(like), out)
 
 
 def build_rows(source: Path, out: Path, limit: int | None = None) -> int:
@@ -61,7 +77,7 @@ def build_rows(source: Path, out: Path, limit: int | None = None) -> int:
             columns = [column[:limit] for column in files.whole(path, *like)]
             yield from (dict(zip(like, row, strict=True)) for row in zip(*columns, strict=True))
 
-    return _build(examples, like, out)
+    return _build(examples, _tensors(like), out)
 
 
 def read(built: Path, workload: str, name: str = "stock") -> tf.data.Dataset:
@@ -76,7 +92,7 @@ def read(built: Path, workload: str, name: str = "stock") -> tf.data.Dataset:
     ).repeat()
     if workload == "cubes":
         examples = examples.map(_log, tf.data.AUTOTUNE)
-    return examples.batch(files.BATCH_SIZES[workload]).prefetch(tf.data.AUTOTUNE)
+    return examples.batch(WORKLOADS[workload].batch_size).prefetch(tf.data.AUTOTUNE)
 
 
 def _log(example: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -25,8 +25,9 @@ def _read(built: Path, workload: str, **options: object) -> Iterable[object]:
 
 def stored(built: Path, workload: str) -> Iterable[object]:
     """The values as they are, from the shards each time."""
-    is_small = workload in ("digits", "table")
-    return batches.read_uncached(built, workload) if is_small else _read(built, workload)
+    if workload in ("digits", "table"):
+        return batches.read_uncached(built, workload)
+    return _read(built, workload)
 
 
 def statistics(built: Path, workload: str) -> Iterator[int]:

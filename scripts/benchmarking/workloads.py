@@ -1,0 +1,89 @@
+"""What is read, and as what."""
+
+import dataclasses
+from collections.abc import Callable
+from types import ModuleType
+
+from . import forms
+
+TABLE_COLUMNS = [f"device_{column}" for column in range(40)]
+PAST_ROWS = 150
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """One way to read an input.
+
+    Attributes:
+        options: Those of the loader. It is handed `scitfds`, which baselines must not import.
+        form: The same in NumPy.
+        layout: How the plain contestant and Grain hold the input, if not as it is stored.
+        is_random: The values depend on random draws, so contestants agree only in distribution.
+    """
+
+    input: str
+    batch_size: int
+    form: forms.Form = forms.stored
+    options: Callable[[ModuleType], dict[str, object]] = lambda _: {}
+    layout: str = ""
+    bucket: str = ""
+    memory_budget: int | None = None
+    is_random: bool = False
+
+
+def _crops(scitfds: ModuleType) -> dict[str, object]:
+    t = scitfds.transforms
+    chain = [t.RandomCrop((forms.CROP,) * 2), t.RandomFlip(1), t.Standardize(forms.MEAN, forms.STD)]
+    return {"transforms": {"image": chain}}
+
+
+def _clouds(scitfds: ModuleType) -> dict[str, object]:
+    t = scitfds.transforms
+    chain = [t.SubsamplePoints(forms.KEPT_POINTS), t.RotatePoints("z"), t.JitterPoints()]
+    return {"transforms": {"points": chain}}
+
+
+def _photos(scitfds: ModuleType) -> dict[str, object]:
+    return {"transforms": {"image": scitfds.transforms.ImageNetTrain(forms.PHOTO, forms.PHOTO)}}
+
+
+def _padded(_: ModuleType) -> dict[str, object]:
+    return {"padded": True}
+
+
+WORKLOADS = {
+    "cubes": Workload(
+        "cubes", 4, forms.logs, lambda s: {"transforms": {"cube": s.transforms.Log1p()}}
+    ),
+    "points": Workload("points", 32),
+    "digits": Workload("digits", 256),
+    "table": Workload("table", 256),
+    "photos": Workload("photos", 64, forms.photos, _photos, is_random=True),
+    "jets": Workload("jets", 256, forms.padded, _padded),
+    "ids": Workload("ids", 256),
+    "crops": Workload("pictures", 64, forms.crops, _crops, is_random=True),
+    "windows": Workload(
+        "series", 256, options=lambda s: {"windows": s.Windows(PAST_ROWS, 1)}, layout="windows"
+    ),
+    "clouds": Workload("clouds", 32, forms.clouds, _clouds, is_random=True),
+    "events": Workload("events", 256, forms.padded, _padded),
+    "sparse rows": Workload("sparse", 256, forms.flat, lambda _: {"flat": True}),
+    "jets of one shape": Workload(
+        "jets", 256, forms.static, lambda s: {"padded": s.Pad(to=forms.MOST_PARTICLES)}
+    ),
+    "buckets": Workload("tracks", 64, forms.masked, lambda s: {"padded": s.Pad()}, bucket="hits"),
+    "table as a matrix": Workload(
+        "table",
+        256,
+        forms.matrix,
+        lambda _: {"stack": {"x": sorted(TABLE_COLUMNS)}},
+        layout="matrix",
+    ),
+    "PNGs": Workload("pngs", 64, forms.pngs),
+    "zlib": Workload("spectra", 64, forms.inflated),
+    "jets over budget": Workload("jets", 256, forms.padded, _padded, memory_budget=64 << 20),
+    "ids over budget": Workload("ids", 256, memory_budget=32 << 20),
+    "ids by 1": Workload("ids", 1),
+    "ids by 4096": Workload("ids", 4096),
+    "jets by 4096": Workload("jets", 4096, forms.padded, _padded),
+}
