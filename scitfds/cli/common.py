@@ -29,6 +29,12 @@ def add_data_dir(parser: argparse.ArgumentParser, may_be_remote: bool = False) -
         )
 
 
+def add_stored_dataset(parser: argparse.ArgumentParser) -> None:
+    meaning = "NAME[/CONFIG][:VERSION], or the dataset's own folder"
+    parser.add_argument("name", metavar="NAME", help=meaning)
+    add_data_dir(parser, may_be_remote=True)
+
+
 def storage_options(args: argparse.Namespace) -> dict[str, Json] | None:
     return args.storage_options and json_object(args.storage_options, "--storage_options")
 

@@ -12,9 +12,8 @@ _MOST_ROWS = 64  # of one feature's channels, and of its classes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_stored_dataset(parser)
     add = parser.add_argument
-    add("name", metavar="NAME", help="NAME[/CONFIG][:VERSION], or the dataset's own folder")
-    common.add_data_dir(parser, may_be_remote=True)
     add("--split", default="train", help="default: train")
     add("--features", nargs="+", metavar="NAME", help="default: all numbers, and the label")
     add("--axis", type=int, help="keep this axis of an example, such as -1 for channels")

@@ -24,9 +24,8 @@ _HOW_TO_COMPARE = "With --manual_dir, types, shapes, units and class names are c
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_stored_dataset(parser)
     add = parser.add_argument
-    add("name", metavar="NAME", help="NAME[/CONFIG][:VERSION], or the dataset's own folder")
-    common.add_data_dir(parser, may_be_remote=True)
     add("--manual_dir", metavar="SRC", help="also compare every value with the sources here")
     add("--builder", metavar="DIR", help="with --manual_dir: the folder of your own builder")
 

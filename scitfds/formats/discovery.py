@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from scitfds.errors import SourceError
+from scitfds.support.files import walk_once
 
 
 def natural_key(path: str | Path) -> list[str | int]:
@@ -29,12 +30,8 @@ def find_files(
 
     if not root.is_dir():
         return [root] if root.exists() else []
-    found, seen = [], set()
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
+    found = []
+    for folder, subfolders, names in walk_once(root, refuse):
         subfolders[:] = sorted(s for s in subfolders if not s.startswith(".") and s != "__MACOSX")
         whole = {name for name in subfolders if is_whole(Path(folder, name))}
         subfolders[:] = [name for name in subfolders if name not in whole]

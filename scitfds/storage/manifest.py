@@ -14,6 +14,7 @@ from scitfds.errors import DatasetError
 from scitfds.storage import privacy
 from scitfds.storage.locating import MANIFEST_FILE, path_of
 from scitfds.storage.remote import read_if_there
+from scitfds.support.files import walk_once
 from scitfds.support.types import Json, PathLike
 
 T = TypeVar("T", "SourceFile", "Shard", "ManifestSplit", "Increment", "Manifest")
@@ -188,12 +189,8 @@ def size_and_mtime(source: Path) -> tuple[int, int]:
     stat = source.stat()
     if not source.is_dir():
         return stat.st_size, stat.st_mtime_ns
-    size, newest, seen = 0, 0, set()
-    for folder, subfolders, names in os.walk(source, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
+    size, newest = 0, 0
+    for folder, _, names in walk_once(source):
         for name in names:
             with contextlib.suppress(FileNotFoundError):  # a broken link
                 stat = os.stat(os.path.join(folder, name))
