@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core.proto.feature_generated_pb2 import Feature
+from tensorflow_datasets.core.proto.feature_generated_pb2 import Feature as FeatureProto
 
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Field
@@ -56,7 +56,7 @@ def exact_features(features: tfds.features.FeatureConnector) -> tfds.features.Fe
     return _with_names(proto, class_names(features))
 
 
-def _mend_tensor(node: Feature) -> None:
+def _mend_tensor(node: FeatureProto) -> None:
     tensor = node.tensor
     as_list = tensor.encoding in ("", "none")
     if as_list and tensor.dtype in _LOSSY_AS_LIST:
@@ -100,7 +100,9 @@ def class_names(features: tfds.features.FeaturesDict) -> dict[KeyPath, list[str]
     }
 
 
-def _with_names(proto: Feature, names: Mapping[KeyPath, list[str]]) -> tfds.features.FeaturesDict:
+def _with_names(
+    proto: FeatureProto, names: Mapping[KeyPath, list[str]]
+) -> tfds.features.FeaturesDict:
     features = tfds.features.FeatureConnector.from_proto(proto)
     for path, label, _ in tensors_of(features):
         if path in names:
@@ -108,7 +110,7 @@ def _with_names(proto: Feature, names: Mapping[KeyPath, list[str]]) -> tfds.feat
     return features
 
 
-def proto_nodes(node: Feature, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Feature]]:
+def proto_nodes(node: FeatureProto, path: KeyPath = ()) -> Iterator[tuple[KeyPath, FeatureProto]]:
     yield path, node
     if node.HasField("sequence"):
         yield from proto_nodes(node.sequence.feature, path)

@@ -23,7 +23,7 @@ from scitfds.planning import names
 from scitfds.planning.keys import find_feature
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.categories import unified_arrays
-from scitfds.planning.propose.proposal import Partition, Place, Proposal, SourceTable
+from scitfds.planning.propose.proposal import Partition, Proposal, RecordPlace, SourceTable
 from scitfds.planning.propose.records import common_shape
 from scitfds.planning.read.arrays import FromHeaders, Record, RecordsTable, columns_of
 from scitfds.planning.read.classes import Classified
@@ -157,7 +157,7 @@ def _nearest(
     found: Candidates,
     carried: Sequence[KeyPath],
     scopes: set[KeyPath],
-    place: Place,
+    place: RecordPlace,
 ) -> list[KeyPath]:
     """For each name, the closest group above the rows that has it, or else the only one."""
     above = [place.group[:depth] for depth in range(len(place.group), -1, -1)]

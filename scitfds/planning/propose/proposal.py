@@ -34,7 +34,7 @@ class Partition:
     mains: Sequence[KeyPath] = ()  # the largest array of each file that was put beside it
 
 
-class Place(NamedTuple):
+class RecordPlace(NamedTuple):
     """Where in its file a run of rows comes from."""
 
     start: int  # the first of them
@@ -50,7 +50,7 @@ class SourceTable:
     table: Table
     metadata: Metadata
     series: str = ""  # tells apart tables of one file that do not continue each other
-    places: Sequence[Place] = (Place(0),)
+    places: Sequence[RecordPlace] = (RecordPlace(0),)
     sequences: np.ndarray | None = None  # the first row of each, if the rows are steps
 
     def renamed(self, new: names.Renaming) -> "SourceTable":

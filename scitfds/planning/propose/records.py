@@ -19,8 +19,8 @@ from scitfds.planning.propose import meanings, metadata
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.proposal import (
     Partition,
-    Place,
     Proposal,
+    RecordPlace,
     SourceTable,
     check_same_arrays,
 )
@@ -90,7 +90,7 @@ def propose_records(
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
             described["member_attributes"] = {**odd}
         places = [
-            Place(
+            RecordPlace(
                 start,
                 r.arrays[0].path if r.group is None else r.group,
                 r.label if noun != "file" else "",

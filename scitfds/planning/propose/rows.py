@@ -21,8 +21,8 @@ from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import (
     Partition,
-    Place,
     Proposal,
+    RecordPlace,
     SourceTable,
     check_same_arrays,
 )
@@ -71,7 +71,7 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
         partition = dataclasses.replace(partition, arrays=arrays)
         contents = partition.contents
         sliced, whole, starts = _sliced(partition, slicing, choices), list[SlicedArray](), None
-        place = Place(0, _home(partition, [one.array for one in sliced]), partition.record)
+        place = RecordPlace(0, _home(partition, [one.array for one in sliced]), partition.record)
         rest = [a for a in arrays if a.name not in slicing.axes and a.name not in slicing.aliases]
         indexes = [a for a in rest if any(names.picks(words[1], a) for words in choices.ragged)]
         proposal.skipped.update({joined(a.path): "it only says where rows end" for a in indexes})

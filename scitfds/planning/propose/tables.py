@@ -16,8 +16,8 @@ from scitfds.planning.propose.categories import unified_columns
 from scitfds.planning.propose.metadata import Metadata, Section, overlaid
 from scitfds.planning.propose.proposal import (
     Partition,
-    Place,
     Proposal,
+    RecordPlace,
     SourceTable,
     nothing_usable,
 )
@@ -106,7 +106,7 @@ def _chosen(
         remedy = "Save the values as numbers or as text."
         raise nothing_usable(table.path, table.skipped.items(), remedy)
     source = SourceTable(file, label, file.split, table, cast(Metadata, table.metadata))
-    return replace(source, places=[Place(0, key)]).renamed(dropped)
+    return replace(source, places=[RecordPlace(0, key)]).renamed(dropped)
 
 
 def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
