@@ -67,6 +67,7 @@ setup(
             "build",
             "distributed",
             "grain",
+            "grimp",
             "hypothesis",
             "import-linter",
             "jax",

@@ -29,6 +29,7 @@ settings.load_profile("seeded")
 
 # What `--quick` runs, less the files in SLOW.
 QUICK = "formats/", "planning/", "building/", "datasets/", "loading/", "test_stored_formats"
+QUICK += ("test_imports",)
 # The longest first, so that no worker is left with one of them at the end.
 SLOW = (
     *("test_processes", "test_packaging", "test_browser", "test_docs", "test_reading", "test_site"),
