@@ -1,6 +1,5 @@
 """What transforms ask of one feature, put into as few passes as give the same result."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, cast
 
@@ -10,19 +9,14 @@ from scitfds.errors import UsageError
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Shape
 from scitfds.transforms.base import Shared
-from scitfds.transforms.kernels import values as kernels
+from scitfds.transforms.converting import conversion, has_kernels
 from scitfds.transforms.kernels.sweep import CHOOSE, CROP, FLIP
-from scitfds.transforms.passes import Move, Pass, Stage, least_lengths, moved
+from scitfds.transforms.lengths import least_lengths
+from scitfds.transforms.passes import Move, Pass, Stage, moved
 from scitfds.transforms.randomness import Source
 
 # Raises if a batch does not fit. It gets the batch as it was before any of these passes.
 Check: TypeAlias = Callable[[Mapping[str, Values], Shared], None]
-FLOAT32 = np.dtype(np.float32)
-# By name: from float32, and back.
-_HALVES = {
-    "float16": (kernels.to_float16, kernels.from_float16),
-    "bfloat16": (kernels.to_bfloat16, kernels.from_bfloat16),
-}
 
 
 class Chain:
@@ -107,12 +101,12 @@ class Chain:
         if self._looking or self.nesting:
             self.passes()
         self._make_native()
-        self._looking = [*self._stages, *_conversion(self.dtype, stage.reads), stage]
+        self._looking = [*self._stages, *conversion(self.dtype, stage.reads), stage]
 
     def convert(self, dtype: np.dtype) -> None:
         if dtype != self.dtype:
             self._make_native()
-            self._add(_conversion(self.dtype, dtype))
+            self._add(conversion(self.dtype, dtype))
 
     def _add(self, stages: Sequence[Stage]) -> None:
         for stage in stages:
@@ -123,28 +117,6 @@ class Chain:
 
     def _make_native(self) -> None:
         """NumPy converts what no kernel reads, such as a long double, as the pass begins."""
-        dtype = self.dtype
-        is_read = (dtype.kind in "biuf" and dtype.itemsize <= 8) or dtype.name in _HALVES
-        if not (is_read and dtype.isnative):
+        if not has_kernels(self.dtype):
             self.dtype = np.dtype(np.float64)
             self._given = self._given[0], self.dtype
-
-
-def convert(values: np.ndarray, out: np.ndarray) -> None:
-    """`out[...] = values`, between float32 and half precision, which NumPy is slow at."""
-    _converter(values.dtype, out.dtype).fill(values, out, np.empty((2, 0), np.int64))
-
-
-@functools.cache
-def _converter(given: np.dtype, wanted: np.dtype) -> Pass:
-    return Pass((), given, stages=_conversion(given, wanted))
-
-
-def _conversion(given: np.dtype, wanted: np.dtype) -> list[Stage]:
-    if given == wanted:
-        return []
-    if given.name in _HALVES:
-        return [Stage(_HALVES[given.name][1], given, FLOAT32), *_conversion(FLOAT32, wanted)]
-    if wanted.name in _HALVES:
-        return [*_conversion(given, FLOAT32), Stage(_HALVES[wanted.name][0], FLOAT32, wanted)]
-    return [Stage(kernels.convert, given, wanted)]

@@ -11,10 +11,10 @@ from scitfds.support import ragged
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed, Shape
 from scitfds.transforms.base import Context, check_rows
-from scitfds.transforms.chains import FLOAT32, convert
+from scitfds.transforms.converting import FLOAT32, convert
 from scitfds.transforms.imagenet import Crop
 from scitfds.transforms.kernels import bicubic
-from scitfds.transforms.passes import least_lengths
+from scitfds.transforms.lengths import least_lengths
 
 LEVEL = 257  # 65535 / 255
 # Results are rounded to half precision a few at a time, while they are in the cache.

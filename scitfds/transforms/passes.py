@@ -1,6 +1,7 @@
 """One pass over a feature's batch: moves that gather its values, then stages that change them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from scitfds.support.types import Shape
 from scitfds.transforms.kernels import calls
 from scitfds.transforms.kernels.moves import copy_lines
 from scitfds.transforms.kernels.sweep import CHOOSE, CROP, FLIP, sweep
+from scitfds.transforms.lengths import flat_offsets, least_lengths
 from scitfds.transforms.randomness import Source
 
 # Two tiles stay in the first-level cache.
@@ -76,42 +78,42 @@ class Pass:
         looking: Sequence[Stage] = (),
     ) -> None:
         self._dtype, self._moves, self._stages = dtype, moves, [*looking, *stages]
-        self._writes = stages[-1].writes if stages else dtype
+        # Objects are moved as their numbers, since their references must be counted.
+        self._reads = _INT64 if dtype.hasobject else dtype
+        self._writes = stages[-1].writes if stages else self._reads
         self._before, self._after = shape, moved(shape, moves)
-        self._is_random = bool(moves) or any(stage.draws for stage in stages)
-        self._is_by_example = self._is_random or bool(looking)
+        self._is_by_example = bool(moves or looking) or any(stage.draws for stage in stages)
         # How many last axes the stages must know. Those that go by example count from its start.
         placed = (stage for stage in self._stages if not stage.draws)
         self._depth = -min((axis for stage in placed for axis in stage.axes), default=0)
-        self._parts: tuple[Pass, Pass] | None = None
-        item = _INT64.itemsize if dtype.hasobject else dtype.itemsize
+        item = self._reads.itemsize
         line_axes, piece = _lines(self._after, item, moves)
         unit = math.lcm(max(1, piece // item), *(stage.together for stage in self._stages))
         kinds = types.int64, calls.pointer_to(_INT64), *[types.int64] * 3, types.literal(piece)
         mover = calls.address(copy_lines, *kinds) if moves else 0
         out_item, tile = self._writes.itemsize, max(1, TILE_VALUES // unit) * unit
-        self._program = (
-            _table(
-                [[*move.draws, move.kind, move.axis, move.length, move.number] for move in moves]
-            ),
-            _table([stage.row() for stage in self._stages]),
-            np.array([item, out_item, tile, line_axes, mover, len(looking)], np.int64),
-        )
+        self._layout = np.array([item, out_item, tile, line_axes, mover, len(looking)], np.int64)
+        self._move_rows = _table([[*m.draws, m.kind, m.axis, m.length, m.number] for m in moves])
+        self._stage_rows = _table([stage.row() for stage in self._stages])
+        self._varying = max((k for k, n in enumerate(self._after, 1) if n is None), default=0)
+        self._fixed = _known(self._after[self._varying :])
 
-    def run(
-        self,
-        values: Values,
-        draws: np.ndarray,
-        buffers: BatchBuffers,
-        least: np.ndarray | None = None,
-    ) -> Values:
+    @functools.cached_property
+    def _parts(self) -> tuple["Pass", "Pass"]:
+        """The moves along the first axis, and the others."""
+        rank = len(self._before)
+        first = [move._replace(axis=-1) for move in self._moves if move.axis == -rank]
+        others = [move for move in self._moves if move.axis != -rank]
+        return Pass(self._before[:1], _INT64, first), Pass(self._before[1:], self._dtype, others)
+
+    def run(self, values: Values, draws: np.ndarray, buffers: BatchBuffers) -> Values:
         """`draws` has the epochs and the tickets. The moves must fit every example."""
-        if self._dtype.hasobject:  # their references must be counted
+        if self._dtype.hasobject:
             objects = ragged.flat(values)
             places = ragged.mapped(lambda _: np.arange(objects.size).reshape(objects.shape), values)
-            return ragged.mapped(objects.ravel().take, self._moved(places, draws, buffers, least))
+            return ragged.mapped(objects.ravel().take, self._moved(places, draws, buffers))
         if self._moves:
-            return self._moved(values, draws, buffers, least)
+            return self._moved(values, draws, buffers)
         out = buffers.empty(ragged.flat(values).shape, self._writes)
         self.fill(values, out, draws)
         return ragged.mapped(lambda _: out, values)
@@ -130,46 +132,41 @@ class Pass:
             return self._extents(values.values)
         if isinstance(values.values, Ragged):
             return np.diff(flat_offsets(values))[:, None]
-        return values.extents
+        return _own(values.extents)
 
     def _moved(
-        self, values: Values, draws: np.ndarray, buffers: BatchBuffers, least: np.ndarray | None
+        self,
+        values: Values,
+        draws: np.ndarray,
+        buffers: BatchBuffers,
+        least: np.ndarray | None = None,
     ) -> Values:
-        if isinstance(values, Ragged) and isinstance(values.values, Ragged):
+        """`least` has the lengths within which crops must stay, if not the examples' own."""
+        if not isinstance(values, Ragged):
+            array, extents = values, np.empty((len(values), 0), np.int64)
+        elif isinstance(values.values, Ragged):
             return self._nested(values, draws, buffers, least)
-        extents = values.extents if isinstance(values, Ragged) else np.empty((len(values), 0), int)
-        array, after = ragged.flat(values), self._after
-        varying = max((axis for axis, n in enumerate(after, 1) if n is None), default=0)
-        shapes, offsets = extents[:, :varying], None
-        if varying:
-            if after != self._before or varying < extents.shape[1]:
-                shapes = np.where(
-                    [n is None for n in after[:varying]], shapes, _known(after[:varying])
-                )
-            offsets = ragged.offsets_of(shapes.prod(1))
-        rows = len(values) if offsets is None else int(offsets[-1])
-        writes = _INT64 if self._writes.hasobject else self._writes
-        out = buffers.empty((rows, *_known(after[varying:])), writes)
-        self._sweep(array, out, extents, extents if least is None else least, draws)
-        if offsets is None:
+        else:
+            array, extents = values.values, _own(values.extents)
+        least = extents if least is None else _own(least)
+        if not self._varying:
+            out = buffers.empty((len(extents), *self._fixed), self._writes)
+            self._sweep(array, out, extents, least, draws)
             return out
-        return Ragged(out, offsets, after[:varying], shapes if varying > 1 else None)
+        leading = self._after[: self._varying]
+        shapes = np.where([n is None for n in leading], extents[:, : len(leading)], _known(leading))
+        offsets = ragged.offsets_of(shapes.prod(1))
+        out = buffers.empty((int(offsets[-1]), *self._fixed), self._writes)
+        self._sweep(array, out, extents, least, draws)
+        return Ragged(out, offsets, leading, shapes if len(leading) > 1 else None)
 
     def _nested(
         self, values: Ragged, draws: np.ndarray, buffers: BatchBuffers, least: np.ndarray | None
     ) -> Values:
         """Moves the parts of each example, and then each part's values by its example's draws."""
-        rank = len(self._before)
-        if self._parts is None:
-            first = [move._replace(axis=-1) for move in self._moves if move.axis == -rank]
-            others = [move for move in self._moves if move.axis != -rank]
-            self._parts = (
-                Pass(self._before[:1], _INT64, first),
-                Pass(self._before[1:], self._dtype, others),
-            )
         outer, inner = self._parts
         if least is None:
-            least = np.stack([least_lengths(values, axis) for axis in range(rank)], axis=1)
+            least = np.stack([least_lengths(values, k) for k in range(len(self._before))], axis=1)
         parts, lengths = values.values, values.lengths
         if outer._moves:
             numbers = outer._moved(values.with_values(np.arange(len(parts))), draws, buffers, least)
@@ -177,7 +174,7 @@ class Pass:
             lengths = lengths if self._after[0] is None else np.full(len(values), self._after[0])
         if inner._moves:
             owners = np.repeat(np.arange(len(values)), lengths)
-            parts = inner._moved(parts, draws[:, owners], buffers, least[owners, 1:])
+            parts = inner._moved(parts, _own(draws[:, owners]), buffers, least[owners, 1:])
         if isinstance(parts, Ragged) or self._after[0] is None:
             stacks = values.stacks and isinstance(parts, Ragged)
             return Ragged(parts, ragged.offsets_of(lengths), self._after[:1], stacks=stacks)
@@ -191,13 +188,10 @@ class Pass:
         least: np.ndarray,
         draws: np.ndarray,
     ) -> None:
-        array = np.ascontiguousarray(array, None if self._dtype.hasobject else self._dtype)
-        # Copies are writable and contiguous, so that the loop is compiled only once.
-        extents, least, trailing, draws = (
-            np.array(numbers, np.int64, order="C")
-            for numbers in (extents, least, array.shape[1:], draws)
-        )
-        sweep(array.ctypes.data, out.ctypes.data, extents, least, trailing, draws, *self._program)
+        array = np.ascontiguousarray(array, self._reads)
+        trailing = np.array(array.shape[1:], np.int64)
+        program = self._move_rows, self._stage_rows, self._layout
+        sweep(array.ctypes.data, out.ctypes.data, extents, least, trailing, draws, *program)
 
 
 def moved(shape: Shape, moves: Sequence[Move]) -> Shape:
@@ -205,23 +199,9 @@ def moved(shape: Shape, moves: Sequence[Move]) -> Shape:
     return tuple(lengths.get(axis, length) for axis, length in enumerate(shape))
 
 
-def flat_offsets(values: Ragged) -> np.ndarray:
-    """Where each entry starts in the flat array."""
-    inner = values.values
-    return flat_offsets(inner)[values.offsets] if isinstance(inner, Ragged) else values.offsets
-
-
-def least_lengths(values: Values, axis: int) -> np.ndarray:
-    """Of each example along one of its axes. Of its shortest part, if it has several."""
-    length = values.shape[1 + axis]
-    if length is not None or not isinstance(values, Ragged):
-        return np.full(len(values), length, np.int64)
-    if axis < len(values.leading):
-        return values.extents[:, axis]
-    least = np.full(len(values), np.iinfo(np.int64).max)
-    owners = np.repeat(np.arange(len(values)), values.lengths)
-    np.minimum.at(least, owners, least_lengths(values.values, axis - 1))
-    return least
+def _own(numbers: np.ndarray) -> np.ndarray:
+    """Writable and contiguous, or `sweep` would be compiled once more."""
+    return np.array(numbers, np.int64, order="C")
 
 
 def _known(shape: Shape) -> list[int]:

@@ -123,7 +123,9 @@ class Standardize(Fusable):
         shape = tuple(unknown.get(axis, n) for axis, n in enumerate(shape, -len(shape)))
         terms = self.terms(name, chain.dtype, shape)
         table, cycle, axes = self._tables(terms, shape)
-        chain.compute(Stage(values.affine, terms.dtype, _FLOAT32, table, cycle, axes=axes))
+        # Integers are converted on the way, which saves a stage.
+        reads = chain.dtype if chain.dtype.kind in "iu" and chain.dtype.isnative else terms.dtype
+        chain.compute(Stage(values.affine, reads, _FLOAT32, table, cycle, axes=axes))
         chain.convert(place.dtype)
 
     def _tables(

@@ -21,7 +21,7 @@ from scitfds.transforms import (
     passes,
 )
 from scitfds.transforms.base import Context, UserFunction
-from scitfds.transforms.chains import convert
+from scitfds.transforms.converting import as_type, convert
 from scitfds.transforms.missing import Masked
 from tests.support import assert_same_bits
 from tests.transforms import plain as twin
@@ -191,6 +191,13 @@ def test_half_precision_is_rounded_as_numpy_does(half):
             convert(values, found := np.empty_like(expected))
             assert_same_bits(found[known], expected[known])
             assert np.isnan(found[~known]).all()
+
+
+def test_a_cast_to_float16_still_warns_of_an_overflow():
+    values = np.linspace(-65000, 65000, 20_000, dtype="f4").reshape(100, -1).T
+    assert_same_bits(as_type(values, np.dtype("f2")), values.astype("f2"))
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        as_type(2 * values, np.dtype("f2"))
 
 
 @pytest.mark.parametrize("shape", [(9, 7, 3), (None, None), (None, 5, 4), (None, None, None)])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scitfds.support.jit import inlined, kernel
+from scitfds.transforms.kernels.floats import use_wide_vectors
 from scitfds.transforms.missing import FILL_ROW, MISSING_ROW
 
 TERMS = MISSING_ROW + 1
@@ -41,6 +42,7 @@ def scale(
     `first` values came before. None takes the values from `out`: given as two arrays, they might
     overlap in any way, and the compiler would not use vectors.
     """
+    use_wide_vectors()
     period, done = terms.shape[1], 0
     masks = not (np.isnan(terms[FILL_ROW, 0]) and np.isnan(terms[MISSING_ROW, 0]))
     while done < len(out):

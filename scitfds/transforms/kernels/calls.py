@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -13,6 +14,8 @@ from numba.extending import intrinsic
 
 from scitfds.support.jit import Intrinsic, emitting
 
+# As a kernel indexes one. It has no length.
+Pointer: TypeAlias = np.ndarray
 # What a stage is told of its tile: how many values it has, how many of the example came before,
 # the source of its random draws, two float64 of its own for each example, and the example's
 # shape, from the last axis to the first.

@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from scitfds.support.jit import inlined, kernel
-from scitfds.transforms.kernels.calls import COUNT, FIRST, STREAM
+from scitfds.transforms.kernels.calls import COUNT, FIRST, STREAM, Pointer
 from scitfds.transforms.kernels.draws import fraction, mixed
-from scitfds.transforms.kernels.floats import factors, like, log_of, polynomial
+from scitfds.transforms.kernels.floats import factors, like, log_of, polynomial, use_wide_vectors
 
-Pointer = np.ndarray
 # Taylor's series in the square of an angle of up to a quarter turn, for float32.
 _COSINE, _SINE = (
     tuple(np.float32((-1) ** n / math.factorial(2 * n + odd)) for n in range(6, -1, -1))
@@ -55,6 +54,7 @@ def turn(source: Pointer, target: Pointer, parts: Pointer, columns: Pointer, til
 @kernel
 def _normals(stream: int, first: int, out: np.ndarray, sigma: float, clip: float) -> None:
     """Pairs from number `first` on, by Box and Muller. Each follows from its number alone."""
+    use_wide_vectors()
     for pair in range(len(out) // 2):
         bits = np.int64(mixed(stream, first + pair))
         uniform = (np.float32(np.int32(bits >> 33 & 0x7FFFFFFF)) + np.float32(0.5)) * np.float32(

@@ -21,6 +21,17 @@ _LOG2_HIGH, _LOG2_LOW = np.float32(0.693359375), np.float32(-2.12194440e-4)
 
 
 @intrinsic
+def use_wide_vectors(_: Context) -> Intrinsic:
+    """For a loop with much arithmetic. LLVM otherwise uses only half of an AVX-512 register."""
+
+    def write(builder: ir.IRBuilder) -> None:
+        # llvmlite's own `add` knows only the attributes without a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+    return emitting(types.void(), write)
+
+
+@intrinsic
 def bits_of(_: Context, value: types.Float) -> Intrinsic:
     kind = types.Integer.from_bitwidth(value.bitwidth)
     return emitting(kind(value), lambda builder, x: builder.bitcast(x, ir.IntType(kind.bitwidth)))

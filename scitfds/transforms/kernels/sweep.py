@@ -54,7 +54,6 @@ def sweep(
     item, out_item, most, line_axes = layout[0], layout[1], layout[2], layout[3]
     mover, looking = layout[4], layout[5]
     folded, rank = extents.shape[1], extents.shape[1] + len(trailing)
-    outer = max(0, rank - line_axes)
     sizes, strides = np.empty(rank, np.int64), np.empty(rank, np.int64)
     streams, tile = np.empty(len(stages), np.int64), np.empty(SHAPE + rank, np.int64)
     starts, order = np.empty(1, np.int64), np.empty(0, np.int64)
@@ -80,9 +79,12 @@ def sweep(
             elif drawn < 0.5:
                 start += (sizes[axis] - 1) * strides[axis]
                 strides[axis] = -strides[axis]
-        lines, width = 1, 1
-        for axis in range(rank):
+        lines, width, outer = 1, 1, max(0, rank - line_axes)
+        step = -item if outer < rank and strides[outer] < 0 else item
+        for axis in range(rank - 1, -1, -1):
             tile[SHAPE + rank - 1 - axis] = sizes[axis]
+            if axis == outer - 1 and strides[axis] == width * step and (axis or not rows):
+                outer = axis  # its lines follow one another, so they are one
             if axis < outer:
                 lines *= sizes[axis]
             else:
@@ -105,7 +107,6 @@ def sweep(
             else:
                 spread(starts, found, sizes[axis], strides[axis])
             found *= sizes[axis]
-        step = -item if outer < rank and strides[outer] < 0 else item
         if not len(stages):
             call_mover(mover, target, starts.ctypes.data, lines, 0, width * step)
         for stage in range(len(stages)):

@@ -6,10 +6,8 @@ import numpy as np
 from scitfds.support.jit import kernel
 from scitfds.transforms.kernels import floats
 from scitfds.transforms.kernels.affine import TERMS, scale
-from scitfds.transforms.kernels.calls import COUNT, FIRST, KNOWN, SHAPE, TOTAL
+from scitfds.transforms.kernels.calls import COUNT, FIRST, KNOWN, SHAPE, TOTAL, Pointer
 from scitfds.transforms.kernels.floats import bits_of, double_of, like, log_of, single_of
-
-Pointer = np.ndarray
 
 
 @kernel
@@ -21,6 +19,7 @@ def convert(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Poi
 @kernel
 def to_float16(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Pointer) -> None:
     """Rounds to even, in integers: not every processor has an instruction for it."""
+    floats.use_wide_vectors()
     for n in range(tile[COUNT]):
         size = abs(source[n])
         bits = bits_of(size)
@@ -33,6 +32,7 @@ def to_float16(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: 
 
 @kernel
 def from_float16(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Pointer) -> None:
+    floats.use_wide_vectors()
     for n in range(tile[COUNT]):
         size = np.int32(source[n] & 0x7FFF)
         normal = np.int32((size << 13) + (112 << 23 if size < 0x7C00 else 224 << 23))
@@ -42,6 +42,7 @@ def from_float16(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile
 
 @kernel
 def to_bfloat16(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Pointer) -> None:
+    floats.use_wide_vectors()
     for n in range(tile[COUNT]):
         bits = bits_of(source[n])
         rounded = np.int32(bits + 0x7FFF + (bits >> 16 & 1))
@@ -74,6 +75,7 @@ def look_up(source: Pointer, target: Pointer, table: Pointer, last: Pointer, til
 @kernel
 def log1p(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Pointer) -> None:
     """To float32, within a unit of its last place."""
+    floats.use_wide_vectors()
     for n in range(tile[COUNT]):
         x = source[n]
         one = like(x, 1)
@@ -88,6 +90,7 @@ def log1p(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Point
 @kernel
 def add_up(source: Pointer, _: Pointer, __: Pointer, ___: Pointer, tile: Pointer) -> None:
     """The sum and the count of the finite values, for `divide`."""
+    floats.use_wide_vectors()
     total, known = 0.0, 0
     for n in range(tile[COUNT]):
         value = source[n]
@@ -101,6 +104,7 @@ def add_up(source: Pointer, _: Pointer, __: Pointer, ___: Pointer, tile: Pointer
 @kernel
 def divide(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: Pointer) -> None:
     """By the mean, unless that is zero."""
+    floats.use_wide_vectors()
     mean = like(source[0], double_of(tile[TOTAL]) / max(1, tile[KNOWN]))
     divisor = mean if mean else like(mean, 1)
     for n in range(tile[COUNT]):
