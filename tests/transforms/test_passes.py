@@ -23,6 +23,7 @@ from scitfds.transforms import (
 from scitfds.transforms.base import Context, UserFunction
 from scitfds.transforms.converting import as_type, convert
 from scitfds.transforms.missing import Masked
+from scitfds.transforms.running import Runner, Step
 from tests.support import assert_same_bits
 from tests.transforms import plain as twin
 from tests.transforms.batches import TYPES, any_batch, batch, keys_of, numbers, plain, run
@@ -97,6 +98,38 @@ def test_moves_and_scalings_in_any_order(dtype, monkeypatch):
             chain.append(any_scaling(rng, shape[nesting(values) :]))
         assert_close(run(chain, values), twin.run(chain, values))
         assert plain(values) == before
+
+
+@pytest.mark.parametrize("shape", [(None,), (None, 2), (2, None, None), (0, 3), (3, 0)])
+def test_examples_without_values(shape):
+    values = batch(np.random.default_rng(0), 12, shape, "f4", least=0, most=2)
+    terms = np.arange(1, 3).reshape([n or 1 for n in shape]) if 2 in shape else 2
+    chain = [RandomFlip(range(len(shape))), MeanNormalize(), Standardize(-terms, terms)]
+    assert_close(run(chain, values), twin.run(chain, values))
+
+
+def test_windows_of_what_varies():
+    rows = batch(np.random.default_rng(0), 12, (2, None), "i2", least=3)
+    windows, scale = ragged.grouped(rows, 4), Standardize([[-1], [-2]], 3)
+    for chain in ([scale, RandomFlip(1), MeanNormalize()], [RandomCrop(2, axes=1), scale]):
+        assert_close(run(chain, windows, leading_axes=2), twin.run(chain, windows, skipped=1))
+
+
+def test_features_that_vary_stay_aligned_or_are_refused():
+    def both(transform, names, **given):
+        steps = [Step(name, transform, np.dtype("f4"), 0, True) for name in names]
+        return Runner(steps, 0, 1).run(given, np.zeros(5, int), np.arange(5))
+
+    cloud = batch(np.random.default_rng(0), 5, (None, 3), "f8", least=3, most=9)
+    text = cloud.with_values(np.array([b"%r" % x for x in cloud.values[:, 0]], object))
+    for transform, names, words in (
+        (SubsamplePoints(4), "a", "'b' lacks an entry"),
+        (RandomCrop(3), "ab", "no crop fits both"),
+    ):
+        found = both(transform, names, a=cloud, b=text)
+        assert found["b"].tolist() == [[b"%r" % x for x in row] for row in found["a"][..., 0]]
+        with pytest.raises(ScitfdsError, match=words):
+            both(transform, names, a=cloud, b=text[np.arange(5)[::-1]])
 
 
 @pytest.mark.parametrize(

@@ -39,3 +39,30 @@ def test_a_region_outside_its_example_is_refused(shape, depth, corner):
     for axis in (0, -1):
         with pytest.raises(ScitfdsError, match="outside"):
             cut(values, [axis], np.array([[0], [corner]]), [2], BatchBuffers(1))
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+def test_empty_examples_and_empty_regions(depth):
+    values = batch(np.random.default_rng(1), 12, (None, None, 4), "i2", depth, least=0, most=2)
+    for length in (0, 2):
+        found = cut(values, [-1], np.ones((12, 1), int), [length], BatchBuffers(1))
+        spans = [slice(None), slice(None), slice(1, 1 + length)]
+        assert found.shape == (12, None, None, length)
+        assert plain(found) == plain([sliced(x, spans) for x in ragged.as_lists(values)])
+
+
+def test_windows_of_what_varies():
+    rows = batch(np.random.default_rng(0), 6, (None, 2), "f4", least=3)
+    windows, corners = ragged.grouped(rows, 3), np.array([[1, 0], [0, 1]])
+    listed = ragged.as_lists(rows)
+    later = cut(windows, [0], corners[:, :1], [2], BatchBuffers(1))
+    assert later.shape == (2, 2, None, 2) and plain(later) == plain([listed[1:3], listed[3:5]])
+    both = cut(windows, [0, 1], corners, [2, 2], BatchBuffers(1))
+    np.testing.assert_array_equal(
+        both, [[x[:2] for x in listed[1:3]], [x[1:3] for x in listed[3:5]]]
+    )
+
+
+def test_corners_must_fit_the_axes():
+    with pytest.raises(ValueError, match="do not fit"):
+        cut(np.ones((2, 4, 4)), [1, -1], np.zeros((2, 2), int), [1, 1], BatchBuffers(1))
