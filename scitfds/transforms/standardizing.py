@@ -122,41 +122,11 @@ class Standardize(Fusable):
             chain.require(unknown, self._unfit(name, shape))
         shape = tuple(unknown.get(axis, n) for axis, n in enumerate(shape, -len(shape)))
         terms = self.terms(name, chain.dtype, shape)
-        table, cycle, axes = self._tables(terms, shape)
+        table, cycle, axes = _tables(self._with_missing(terms), shape)
         # Integers are converted on the way, which saves a stage.
         reads = chain.dtype if chain.dtype.kind in "iu" and chain.dtype.isnative else terms.dtype
         chain.compute(Stage(values.affine, reads, _FLOAT32, table, cycle, axes=axes))
         chain.convert(place.dtype)
-
-    def _tables(
-        self, terms: np.ndarray, shape: Shape
-    ) -> tuple[np.ndarray, list[int], frozenset[int]]:
-        """The terms and the cycle of `kernels.values.affine`, and the axes that those rest on."""
-        axes = [axis for axis in range(-self.mean.ndim, 0) if self.mean.shape[axis] > 1]
-        after = shape[len(shape) + 1 + max(axes, default=-1) :]
-        cycled = 0  # how many last axes
-        if None not in after and 0 < math.prod(cast(tuple[int, ...], after)) < _LEAST_RUN:
-            cycled = -min((axis for axis in axes if all(shape[axis:])), default=0)
-        outer = [axis for axis in axes if axis < -cycled]
-        before = terms.shape[1 : terms.ndim - cycled]
-        full = np.broadcast_to(
-            terms, (3, *before, *cast(tuple[int, ...], shape)[len(shape) - cycled :])
-        )
-        blocks = full.reshape(3, math.prod(before), -1)
-        table = self._with_missing(_tiled(blocks, 1) if cycled else blocks).swapaxes(0, 1).copy()
-        span = range(outer[-1], outer[0] - 1, -1) if outer else range(0)
-        steps = [
-            math.prod(before[len(before) + cycled + k + 1 :]) if k in outer else 0 for k in span
-        ]
-        cycle = [
-            table.shape[2],
-            1 if cycled else _ENDLESS,
-            len(table),
-            -1 - span.start,
-            len(span),
-            *steps,
-        ]
-        return table, cycle, frozenset([*outer, *range(-cycled, 0)])
 
     def lookup(self, feature: Feature, dtype: np.dtype) -> Lookup | None:
         if has_table(feature) and self.mean.size == 1:
@@ -195,6 +165,28 @@ class Standardize(Fusable):
         rows = np.full((MISSING_ROW + 1, *terms.shape[1:]), np.nan, terms.dtype)
         rows[:3], rows[MISSING_ROW] = terms, self.missing
         return rows
+
+
+def _tables(terms: np.ndarray, shape: Shape) -> tuple[np.ndarray, list[int], frozenset[int]]:
+    """The terms and the cycle of `kernels.values.affine`, and the axes that those rest on.
+
+    Terms that change every few values, as those of last channels do, are written out in a cycle.
+    Along other axes, as along first channels, each place has a table of its own.
+    """
+    axes = [axis for axis in range(1 - terms.ndim, 0) if terms.shape[axis] > 1]
+    fixed = [length or 0 for length in shape]
+    run = math.prod(fixed[len(fixed) + 1 + max(axes, default=-1) :])
+    cycled = -min((k for k in axes if all(fixed[k:])), default=0) if run < _LEAST_RUN else 0
+    before = terms.shape[: terms.ndim - cycled]
+    full = np.broadcast_to(terms, (*before, *fixed[len(fixed) - cycled :]))
+    tables = full.reshape(len(terms), math.prod(before[1:]), -1).swapaxes(0, 1)
+    tables = np.ascontiguousarray(_tiled(tables, 1) if cycled else tables)
+    cycle = [tables.shape[2], 1 if cycled else _ENDLESS, len(tables)]
+    outer = [axis for axis in axes if axis < -cycled]
+    between = range(outer[-1], outer[0] - 1, -1) if outer else range(-1, -1)
+    steps = [math.prod(before[terms.ndim + k + 1 :]) if k in outer else 0 for k in between]
+    cycle += [-1 - between.start, len(steps), *steps]
+    return tables, cycle, frozenset([*outer, *range(-cycled, 0)])
 
 
 def _tiled(terms: np.ndarray, run: int) -> np.ndarray:

@@ -23,11 +23,14 @@ def to_float16(source: Pointer, target: Pointer, _: Pointer, __: Pointer, tile: 
     for n in range(tile[COUNT]):
         size = abs(source[n])
         bits = bits_of(size)
-        normal = np.uint32(bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13
+        normal = np.int32(np.int32(bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13)
         # Adding a half rounds away all that lies below the least float16.
-        small = bits_of(size + np.float32(0.5)) - (126 << 23)
-        half = np.int32(small if size < np.float32(2.0**-14) else np.minimum(normal, 0x7C00))
-        target[n] = (0x7E00 if size != size else half) | bits_of(source[n]) >> 16 & 0x8000
+        small = np.int32(bits_of(size + np.float32(0.5)) - (126 << 23))
+        large = np.int32(0x7C00) if size == size else np.int32(0x7E00)
+        half = (
+            small if size < np.float32(2.0**-14) else normal if size < np.float32(2**16) else large
+        )
+        target[n] = np.int32(half | np.int32(bits_of(source[n]) >> 16 & 0x8000))
 
 
 @kernel
