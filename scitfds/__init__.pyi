@@ -10,6 +10,7 @@ from .errors import ScitfdsWarning as ScitfdsWarning
 from .formats.parts import Part as Part
 from .loading.api import batches as batches
 from .loading.columns import columns as columns
+from .loading.finishing.pad import Pad as Pad
 from .loading.info import info as info
 from .loading.order.windows import Windows as Windows
 from .loading.random_access import data_source as data_source

@@ -37,7 +37,7 @@ SLOW = (
     *("test_frameworks", "test_values", "test_layouts", "test_commands", "test_order"),
     *("test_fast_paths", "test_cluster", "test_questions", "test_faults", "test_flows"),
     *("test_loading", "test_corpus", "test_generated", "test_tuned", "test_csv_properties"),
-    *("test_checksums", "test_missing", "test_one_verdict", "test_privacy"),
+    *("test_checksums", "test_missing", "test_one_verdict", "test_privacy", "test_forms"),
 )
 
 

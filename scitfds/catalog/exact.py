@@ -6,7 +6,7 @@ from scitfds.catalog.sampling import Sample, SampleLimits, is_tfrecord
 from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import Exact
 from scitfds.loading.columns import columns
-from scitfds.loading.sources.decoding import is_one_span
+from scitfds.loading.sources.placement import is_one_span
 from scitfds.loading.statistics import statistics
 from scitfds.support.figures import Statistics
 from scitfds.tf.stored import Stored

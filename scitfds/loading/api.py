@@ -48,12 +48,16 @@ def batches(call: BatchesCall) -> Batches:
             Under a tuple of names, the features get the same random draws.
         dtype: float32, float16 or bfloat16, for every float feature but the labels; or a dict
             that gives it by feature.
-        padded: Pad features of varying shape with zeros, instead of giving a list of arrays.
+        padded: For features of varying shape, instead of a list of arrays: a `Pad`, or a dict of
+            those by feature, gives one array and `NAME_mask`. True: zeros, and no mask.
+        flat: Give features of varying length end to end, with `NAME_offsets`.
+        stack: For a new name, features of one shape to join along a new last axis.
         windows: Yield windows of consecutive examples, as `{"past": ..., "future": ...}`.
         subset: Use only these examples: a bool for each, or their numbers, as in `columns`.
         weights: One for each example. An epoch keeps its length, and is drawn with replacement.
             A window counts, for both, as the last row of its past.
         balance: A feature whose classes are to be drawn equally often.
+        bucket: Make batches of examples in which this feature has a similar length.
         origin: Add `origin_file` and `origin_row`: where in the sources each example came from.
         threads: Default: the cores that this process may use.
         prefetch: Batches to keep ready. Default: one a thread, within the budget.

@@ -44,9 +44,8 @@ def columns(
     wanted = [by_path[path] for path in matching(features, list(by_path))]
     stored = [feature for feature in wanted if feature in mixture.features]
     mixture.check_readable(stored, every=False)
-    check_size(wanted, len(mixture.records) * sum(f.nbytes or 8 for f in wanted), budget)
-    found = read_columns(mixture.records, stored, budget) if stored else {}
+    check_size(wanted, len(mixture) * sum(f.nbytes or 8 for f in wanted), budget)
+    found = read_columns(mixture.scanner(stored), stored, budget) if stored else {}
     if len(stored) < len(wanted):
-        origins = mixture.origins().read(np.arange(len(mixture.records)))
-        found = {f.name: np.asarray(v) for f, v in zip(ORIGINS, origins, strict=True)} | found
+        found = mixture.origins().read(np.arange(len(mixture))) | found
     return {feature.name: found[feature.name] for feature in wanted}

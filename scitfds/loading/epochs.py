@@ -8,13 +8,15 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.feed import Feed
+from scitfds.loading.assembly import feed_of
 from scitfds.loading.finishing.finisher import Batch, BatchFunction, Finisher
+from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Request, leaves_in
 from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Passes
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.prefetching import prefetched
+from scitfds.loading.sources.base import no_examples
 from scitfds.loading.splits.mixture import Folders, Mixture
 from scitfds.loading.states import State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
@@ -40,16 +42,16 @@ class Batches:
             raise UsageError(f"map must be a function of (batch, rng). Got {function!r}.")
         self._mixture = mixture = Mixture.open(folders, split, options.memory_budget)
         self._arguments = folders, split, options, function, builds_of(mixture.datasets, builds)
-        self._function = function
+        self._options, self._function = options, function
         paths, keys = [f.path for f in mixture.features], mixture.supervised_keys
         request = Request(paths, keys, options, lambda name: known_fills(mixture.fills, name))
-        self._finisher = finisher = Finisher(request, mixture.features)
+        reading = Reading.of(request, mixture.features)
         mixture.check_readable(
-            finisher.features, every=options.features is None and not options.as_supervised
+            reading.features, every=options.features is None and not options.as_supervised
         )
         self._windows = mixture.windows(options.windows)
-        wanted = finisher.features, finisher.lookups, self._windows
-        self.feed = Feed(mixture.records, *wanted, options, mixture)
+        self.feed = feed_of(mixture, reading, self._windows, options)
+        self._finisher = Finisher(request, reading, no_examples(self.feed.source))
         self._batch_bytes = 0  # the most that a batch has taken
         self._passes, self._step = Passes(self.feed.schedule), options.start_step
         self._latest_pass, self._made_in, self._progress = 0, os.getpid(), Progress()
@@ -65,7 +67,7 @@ class Batches:
         return True
 
     def __iter__(self) -> Iterator[Batch]:
-        options = self.feed.options
+        options = self._options
         options.share.confirm(options.rank, options.world_size)
         self._catch_up()
         if not this_worker():
@@ -125,7 +127,7 @@ class Batches:
         while step < stop:
             planned_for, owner = self._batch_bytes, os.getpid()
             # Here, since a worker may inherit a loop that has begun.
-            check_own_share(self.feed.options, is_copy=self._made_in != owner)
+            check_own_share(self._options, is_copy=self._made_in != owner)
             with contextlib.closing(self._start(step, stop)) as results:
                 for batches in results:
                     batches.reverse()
@@ -133,7 +135,8 @@ class Batches:
                         step += 1
                         if number == self._latest_pass:
                             self._step = step
-                            self._passes.reach(step - 1)
+                            if step > self._passes.next_start:
+                                self._passes.reach(step - 1)
                             if is_in_worker:
                                 self._progress.write(step, self._passes.next_start)
                         yield batches.pop()
@@ -155,11 +158,9 @@ class Batches:
         return prefetched(jobs, working, working + ready)
 
     def _make(self, steps: range) -> list[Batch]:
-        options, draw = self.feed.options, self.feed.schedule.draw(steps)
-        if not len(draw.examples):  # batches of no rows are cut from one that shows their shapes
-            one = np.full(1, self.feed.schedule.sampler.any_example)
-            draw = draw._replace(examples=one, tickets=one)
-        batches = self._finisher.batches(draw, self.feed.read(steps, draw.examples))
+        options, draw = self._options, self.feed.draw(steps)
+        read = functools.partial(self.feed.read, steps, draw.examples)
+        batches = self._finisher.batches(draw, read)
         if self._function is not None:
             rng = np.random.default_rng([options.seed % 2**64, steps.start, options.share.rank])
             batches = [self._function(batches[0], rng)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scitfds.storage.records import Selection
+from scitfds.loading.splits.base import Split
 
 _AHEAD_BYTES = 128 << 20
 _MOST_RECORDS = 1 << 16
@@ -18,10 +18,10 @@ class Lookahead:
     """Threads need no lock: at worst, two ask for the same bytes."""
 
     def __init__(
-        self, records: Selection, rows_of: Callable[[range], np.ndarray], rows_a_step: int
+        self, split: Split, rows_of: Callable[[range], np.ndarray], rows_a_step: int
     ) -> None:
-        self._records, self._rows_of = records, rows_of
-        rows = min(_MOST_RECORDS, len(records), _AHEAD_BYTES // max(1, records.record_bytes))
+        self._split, self._rows_of = split, rows_of
+        rows = min(_MOST_RECORDS, len(split), _AHEAD_BYTES // max(1, split.stored_bytes))
         self._window = max(2, rows // rows_a_step)
         self._asked_until, self._warm_until = 0, 0.0
 
@@ -31,9 +31,7 @@ class Lookahead:
             return
         steps = range(step + lead if 0 < lead <= self._window else step, step + self._window)
         self._asked_until = steps.stop
-        sample = self._records.frames(self._rows_of(steps[-1:])[-_SAMPLE:])
-        if all(some.owner.store.is_ready(some.frames) for some in sample):
+        if self._split.is_ready(self._rows_of(steps[-1:])[-_SAMPLE:]):
             self._warm_until = time.monotonic() + _WARM_SECONDS
-            return
-        for some in self._records.frames(self._rows_of(steps)):
-            some.owner.store.expect(some.frames)
+        else:
+            self._split.expect(self._rows_of(steps))

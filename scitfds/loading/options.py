@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
 from scitfds.errors import UsageError
+from scitfds.loading.budget import Budget
+from scitfds.loading.finishing.pad import Pad
 from scitfds.loading.order.ranks import Rank, Share
 from scitfds.loading.order.windows import Windows
-from scitfds.support.arguments import switch, whole_number
+from scitfds.support.arguments import names_of_features, switch, whole_number
 from scitfds.support.machine import usable_cores
 from scitfds.transforms.base import Transform
 
@@ -22,22 +25,6 @@ Transforms: TypeAlias = (
     Mapping[str, _Chain] | Mapping[tuple[str, ...], _Chain] | Mapping[str | tuple[str, ...], _Chain]
 )
 FloatTypes: TypeAlias = npt.DTypeLike | Mapping[str, npt.DTypeLike]
-
-
-class Budget(NamedTuple):
-    """What the batches under way may take."""
-
-    memory: int
-    threads: int
-    prefetch: int | None
-
-    def in_flight(self, batch_bytes: int) -> tuple[int, int]:
-        """How many batches to work on at once, and how many to keep ready."""
-        # One more is in the consumer's hands.
-        room = max(1, self.memory // max(1, batch_bytes) - 1)
-        working = max(1, min(self.threads, (room + 1) // 2))
-        ready = min(self.threads, room - working) if self.prefetch is None else self.prefetch
-        return working, ready
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,11 +43,14 @@ class Options:
     as_supervised: bool = False
     transforms: Transforms | None = None
     dtype: FloatTypes | None = None
-    padded: bool = False
+    padded: bool | Pad | Mapping[str, Pad] = False
+    flat: bool = False
+    stack: Mapping[str, Sequence[str]] | None = None
     windows: Windows | None = None
     subset: npt.ArrayLike | None = None
     weights: npt.ArrayLike | None = None
     balance: str | None = None
+    bucket: str | None = None
     origin: bool = False
     threads: int | None = None
     prefetch: int | None = None
@@ -84,17 +74,50 @@ class Options:
             raise UsageError("as_supervised leaves no place for origin. Use labels=[...] instead.")
         if self.balance is not None and self.weights is not None:
             raise UsageError("balance is a short form of weights. Give one of the two.")
-        if not isinstance(self.balance, str | None):
-            raise UsageError(f"balance must be the name of a feature. Got {self.balance!r}.")
+        for name in ("balance", "bucket"):
+            if not isinstance(given := getattr(self, name), str | None):
+                raise UsageError(f"{name} must be the name of a feature. Got {given!r}.")
         if not isinstance(self.windows, Windows | None):
             raise UsageError(f"windows must be a scitfds.Windows. Got {self.windows!r}.")
         if self.transforms is not None and not isinstance(self.transforms, Mapping):
             raise UsageError("transforms must be a dict from a feature's name to its transform.")
+        if self.bucket is not None and (self.windows or self.block_size > 1):
+            raise UsageError("bucket takes single examples. Drop it, or windows and block_size.")
+        self._check_forms()
+
+    def _check_forms(self) -> None:
+        if isinstance(self.padded, np.bool_):
+            object.__setattr__(self, "padded", bool(self.padded))
+        is_by_feature = isinstance(self.padded, Mapping)
+        if isinstance(self.padded, Mapping):
+            is_valid = all(isinstance(pad, Pad) for pad in self.padded.values())
+        else:
+            is_valid = isinstance(self.padded, bool | Pad)
+        if not is_valid:
+            raise UsageError(
+                "padded must be True or False, a scitfds.Pad such as Pad(to=64), or a dict of "
+                f"those by feature. Got {self.padded!r}."
+            )
+        if self.flat and self.padded and not is_by_feature:
+            raise UsageError("Give either flat or padded, or name the features to pad in a dict.")
+        if self.stack is not None:
+            is_named = isinstance(self.stack, Mapping)
+            if not (is_named and all(isinstance(name, str) and name for name in self.stack)):
+                raise UsageError(
+                    f"stack must be a dict such as {{'x': ['a', 'b']}}. Got {self.stack!r}."
+                )
+            stacks = {k: names_of_features(f"The stack '{k}'", v) for k, v in self.stack.items()}
+            object.__setattr__(self, "stack", stacks)
+
+    @property
+    def stacked(self) -> Mapping[str, Sequence[str]]:
+        return self.stack or {}
 
     @property
     def picks_examples(self) -> bool:
         """True with an option that needs the examples' numbers, and so random access."""
-        return self.origin or any(x is not None for x in (self.subset, self.weights, self.balance))
+        picks = self.subset, self.weights, self.balance, self.bucket
+        return self.origin or any(given is not None for given in picks)
 
     @property
     def budget(self) -> Budget:

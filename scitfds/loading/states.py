@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from scitfds.errors import UsageError
 from scitfds.loading.order.schedule import Schedule
 from scitfds.loading.order.windows import WindowIndex, Windows
-from scitfds.loading.splits.mixture import Mixture
+from scitfds.loading.splits.base import Split
 from scitfds.support.arguments import whole_number
 
 State: TypeAlias = dict[str, int | str]
@@ -28,14 +28,16 @@ def _plain(text: str) -> str:
 
 
 class States(NamedTuple):
-    mixture: Mixture
+    split: Split
     schedule: Schedule
     windows: WindowIndex | None
 
     def at(self, step: int) -> State:
-        content = {"content": self.mixture.digest, "selection": self.schedule.sampler.digest}
+        content = {"content": self.split.digest, "selection": self.schedule.sampler.digest}
         windows = {"windows": "None" if self.windows is None else self.windows.digest}
-        return {"step": step, **self._order(), **content, **windows}
+        bucket = self.schedule.options.bucket
+        buckets = {} if bucket is None else {"bucket": bucket}
+        return {"step": step, **self._order(), **content, **windows, **buckets}
 
     def step_of(self, state: Mapping[str, int | str]) -> int:
         if (
@@ -55,15 +57,15 @@ class States(NamedTuple):
                 f"so these batches would not continue it. {_SAME_OR_ANEW} An earlier release broke "
                 "them as Windows(..., time=False, within=False) does, unless it was told a clock."
             )
-        for name, ours in self._order().items():
-            if state[name] != ours:
+        for name, ours in {**self._order(), "bucket": self.schedule.options.bucket}.items():
+            if state.get(name) != ours:
                 raise UsageError(
-                    f"The state was saved with {name} = {state[name]!r}, and these batches have "
-                    f"{ours!r}, so they would not continue it. {_SAME_OR_ANEW}"
+                    f"The state was saved with {name} = {state.get(name)!r}, and these batches "
+                    f"have {ours!r}, so they would not continue it. {_SAME_OR_ANEW}"
                 )
-        if len({state.get("content", ""), self.mixture.digest} - {""}) > 1:
+        if len({state.get("content", ""), self.split.digest} - {""}) > 1:
             raise UsageError(
-                f"The state was saved on another dataset called {self.mixture.name}, or on "
+                f"The state was saved on another dataset called {self.split.name}, or on "
                 f"another build of it. {_SAME_OR_ANEW}"
             )
         return whole_number("step", state["step"], 0)  # type: ignore[arg-type]
@@ -75,7 +77,7 @@ class States(NamedTuple):
             return saved == self.windows.digest
         try:
             back, ahead, stride, time, step = map(ast.literal_eval, map(_plain, spelt.groups()))
-            theirs = self.mixture.windows(_WithoutSearch(back, ahead, stride, time, step, False))
+            theirs = self.split.windows(_WithoutSearch(back, ahead, stride, time, step, False))
         except (ValueError, SyntaxError):
             return False
         return theirs is not None and theirs.digest == self.windows.digest
@@ -84,8 +86,8 @@ class States(NamedTuple):
         """All that decides which examples a step holds."""
         options = self.schedule.options
         return {
-            "dataset": self.mixture.name,
-            "split": str(self.mixture.split),
+            "dataset": self.split.name,
+            "split": self.split.selected,
             "examples": self.schedule.size,
             "batch_size * world_size": self.schedule.global_batch,
             "drop_remainder": options.drop_remainder,

@@ -9,14 +9,16 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.finishing.finisher import Finisher
+from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Nest, Request, leaves_in
 from scitfds.loading.moments import MOST_CLASSES, Moments, Tally
 from scitfds.loading.options import Options, Transforms
 from scitfds.loading.order.schedule import Draw
 from scitfds.loading.prefetching import prefetched
+from scitfds.loading.sources.base import no_examples
 from scitfds.loading.sources.decoding import Decoder
-from scitfds.loading.sources.scanning import thinned
 from scitfds.loading.sources.streaming import Streamer, is_streamed
+from scitfds.loading.sources.thinning import thinned
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.storage.dataset import Piece, StoredDataset
 from scitfds.storage.kept import Kept
@@ -110,9 +112,9 @@ class _Survey:
             functools.partial(known_fills, mixture.fills),
         )
         self._request = Request(paths, None, options, fills)
-        self._finisher = Finisher(self._request, [f.widened() for f in mixture.features])
+        self._reading = reading = Reading.of(self._request, [f.widened() for f in mixture.features])
         self.features = {f.name: f for f in mixture.features if f.path in self._request.wanted}
-        mixture.check_readable(self._finisher.features, every=False)
+        mixture.check_readable(reading.features, every=False)
         self._class_names = {k: stored.class_names(f) for k, f in self.features.items()}
         self._settings = {
             name: (_kept_axes(f, axis, named is not None), self._fills(f), self._most_classes(f))
@@ -156,8 +158,8 @@ class _Survey:
 
     def _streamed(self) -> dict[str, tuple[int, ...]]:
         """The features that can be summed piece by piece, with the lengths of their kept axes."""
-        lookups, found = self._finisher.lookups, {}
-        later = self._request.steps(lookups)
+        lookups, found = self._reading.lookups, {}
+        later = self._request.steps(lookups).every
         for name, feature in self.features.items():
             axes, _, has_classes = self._settings[name]
             is_final = all(one.transform.fingerprint and one.name != name for one in later)
@@ -174,16 +176,15 @@ class _Survey:
     def read(self, pieces: Sequence[range]) -> Iterator[Saved]:
         if not pieces:
             return
-        records, finisher, large = self._mixture.records, self._finisher, self._streamed()
-        streamed = [feature for feature in finisher.features if feature.name in large]
-        others = [feature for feature in finisher.features if feature.name not in large]
-        streamer = Streamer(records, streamed, finisher.lookups, large)
-        whole = Decoder(records, finisher.features, finisher.lookups)
+        records, reading, large = self._mixture.records, self._reading, self._streamed()
+        streamed = [feature for feature in reading.features if feature.name in large]
+        others = [feature for feature in reading.features if feature.name not in large]
+        streamer = Streamer(records, streamed, reading.lookups, large)
+        whole = Decoder(records, reading.features, reading.lookups)
         rest = (
-            Decoder(thinned(records, others), others, finisher.lookups)
-            if large and others
-            else None
+            Decoder(thinned(records, others), others, reading.lookups) if large and others else None
         )
+        finisher = Finisher(self._request, reading, no_examples(whole))
         rows, threads = max(1, _BATCH_BYTES // whole.example_bytes), usable_cores()
 
         def add(
@@ -192,9 +193,8 @@ class _Survey:
             features: Sequence[Feature],
             tallies: Mapping[str, Tally],
         ) -> None:
-            read = dict(zip(features, decoder.read(numbers), strict=True))
             draw = Draw(numbers, [0, len(numbers)], [0], [0], numbers)
-            batch = finisher.transformed(draw, {f.name: values for f, values in read.items()})
+            batch = finisher.transformed(draw, decoder.read(numbers))
             for feature in features:
                 tallies[feature.name].add(batch[feature.name])
 
@@ -209,7 +209,7 @@ class _Survey:
                     add(numbers, rest, others, tallies)
             else:
                 for some in np.split(numbers, range(rows, len(numbers), rows)):
-                    add(some, whole, finisher.features, tallies)
+                    add(some, whole, reading.features, tallies)
             return {name: tally.saved() for name, tally in tallies.items()}
 
         size = _BATCHES_A_JOB * rows

@@ -4,28 +4,39 @@ import collections
 import contextlib
 import ctypes
 import math
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 # TensorFlow takes an array without copying it only at this alignment.
 _ALIGNMENT = 64
 _MIN_RECYCLED_BYTES = 32 << 10
+_MOST_SLACK = 4
 
 
-def _aligned(size: int) -> np.ndarray:
-    raw = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size]
+class _Buffer(NamedTuple):
+    memory: np.ndarray
+    interface: Mapping[str, object]
+
+
+def _aligned(size: int) -> _Buffer:
+    """With room to spare, for values of varying shape. Pages that stay untouched cost nothing."""
+    raw = np.empty(size + size // 8 + _ALIGNMENT, np.uint8)
+    memory = raw[-raw.ctypes.data % _ALIGNMENT :]
+    return _Buffer(memory, memory.__array_interface__)
 
 
 class _Loan:
     """Owns a buffer on behalf of every array and tensor that views it."""
 
-    def __init__(self, buffer: np.ndarray) -> None:
-        self._buffer = buffer
-        self.__array_interface__ = buffer.__array_interface__
+    __slots__ = ("__array_interface__", "_buffer", "_free")
+
+    def __init__(self, buffer: _Buffer, free: collections.deque[_Buffer]) -> None:
+        self._buffer, self._free, self.__array_interface__ = buffer, free, buffer.interface
+
+    def __del__(self) -> None:
+        self._free.append(self._buffer)
 
 
 class BatchBuffers:
@@ -33,7 +44,7 @@ class BatchBuffers:
 
     def __init__(self, spare: int) -> None:
         # By the size of a row, so that a short batch takes a full one's buffer, and adds none.
-        self._free: dict[int, collections.deque[np.ndarray]] = collections.defaultdict(
+        self._free: dict[int, collections.deque[_Buffer]] = collections.defaultdict(
             lambda: collections.deque(maxlen=spare)
         )
 
@@ -46,11 +57,10 @@ class BatchBuffers:
             buffer = free.pop()
         except IndexError:
             buffer = _aligned(size)
-        if len(buffer) < size:
+        # One that is far too large would go uncounted in the memory budget.
+        if not size <= len(buffer.memory) <= _MOST_SLACK * size:
             buffer = _aligned(size)
-        loan = _Loan(buffer[:size])
-        weakref.finalize(loan, free.append, buffer).atexit = False
-        return np.asarray(loan).view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, np.asarray(_Loan(buffer, free)))
 
 
 class Scratch:
@@ -82,3 +92,7 @@ def address_of(array: np.ndarray) -> int:
     """Several times as fast as `array.ctypes.data`, which counts for a table of many columns."""
     data = array.view(np.uint8).data  # Python's buffers know no bfloat16
     return ctypes.addressof(ctypes.c_char.from_buffer(data)) if array.size else 0
+
+
+def addresses_of(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return np.array([*map(address_of, arrays)], np.int64)

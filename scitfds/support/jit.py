@@ -64,3 +64,37 @@ def copy_bytes(_: Context, target: types.Type, source: types.Type, size: types.T
         cgutils.raw_memcpy(builder, *pointers, size, 1)
 
     return emitting(types.void(types.int64, types.int64, types.int64), write)
+
+
+@intrinsic
+def _store(_: Context, target: types.Type, value: types.Integer) -> Intrinsic:
+    def write(builder: ir.IRBuilder, target: ir.Value, value: ir.Value) -> None:
+        builder.store(value, builder.inttoptr(target, value.type.as_pointer()), align=1)
+
+    return emitting(types.void(types.int64, value), write)
+
+
+@inlined
+def store_integer(target: int, value: int, width: int) -> None:
+    """Its lowest `width` bytes, at an address."""
+    if width == 8:
+        _store(target, types.int64(value))
+    elif width == 4:
+        _store(target, types.int32(value))
+    elif width == 2:
+        _store(target, types.int16(value))
+    else:
+        _store(target, types.int8(value))
+
+
+@intrinsic
+def prefetch(_: Context, address: types.Type) -> Intrinsic:
+    """Asks for a line of memory that will soon be read. Any address is safe."""
+
+    def write(builder: ir.IRBuilder, address: ir.Value) -> None:
+        flags = [cgutils.int32_t(n) for n in (0, 3, 1)]  # to read, into every cache, as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), *flags])
+
+    return emitting(types.void(types.int64), write)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -96,11 +96,72 @@ def mapped(function: Callable[[np.ndarray], np.ndarray], values: Values) -> Valu
     return function(values)
 
 
+def item_counts(values: Ragged) -> np.ndarray:
+    """For each entry, how many rows of the `flat` array it has."""
+    offsets, inner = values.offsets, values.values
+    while isinstance(inner, Ragged):
+        offsets, inner = inner.offsets[offsets], inner.values
+    return np.diff(offsets)
+
+
 def grouped(values: Values, length: int) -> Values:
     """Each `length` neighbouring rows as one."""
     if isinstance(values, Ragged):
         return Ragged(values, np.arange(0, len(values) + 1, length), (length,))
     return values.reshape(len(values) // length, length, *values.shape[1:])
+
+
+def folded_axes(shape: Shape) -> int:
+    """How many of an entry's axes are `leading`: all up to the last that varies."""
+    return max((n for n, length in enumerate(shape, 1) if length is None), default=1)
+
+
+def concatenated(parts: Sequence[Values]) -> Values:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if not isinstance(first, Ragged):
+        return np.concatenate(cast(Sequence[np.ndarray], parts))
+    each = cast(Sequence[Ragged], parts)
+    return dataclasses.replace(
+        first,
+        values=concatenated([part.values for part in each]),
+        offsets=offsets_of(np.concatenate([part.lengths for part in each])),
+        shapes=None if first.shapes is None else np.concatenate([part.extents for part in each]),
+    )
+
+
+def unfolded(values: Ragged) -> Ragged:
+    """The same entries, with a `Ragged` of its own for each of their `leading` axes."""
+    if values.shapes is None:
+        return values
+    inner = values.values
+    for axis in reversed(range(len(values.leading))):
+        lengths = np.repeat(values.shapes[:, axis], values.shapes[:, :axis].prod(1))
+        inner = Ragged(inner, offsets_of(lengths), values.leading[axis : axis + 1])
+    return cast(Ragged, inner)
+
+
+def levels_of(values: Values) -> list[Ragged]:
+    """One for each axis of an entry, up to the last that varies."""
+    if not isinstance(values, Ragged):
+        return []
+    level = unfolded(values)
+    return [level, *levels_of(level.values)]
+
+
+def folded(values: Ragged) -> Ragged:
+    """The reverse of `unfolded`, if each entry is one array. Otherwise `values`."""
+    first, *others = levels = levels_of(values)
+    shapes, starts = first.lengths[:, None], first.offsets
+    for level in others:
+        lengths, counts = level.lengths, np.diff(starts)
+        own = np.append(lengths, 0)[starts[:-1]] * (counts > 0)
+        if not np.array_equal(np.repeat(own, counts), lengths):
+            return values
+        shapes, starts = np.column_stack([shapes, own]), level.offsets[starts]
+    leading = tuple(level.leading[0] for level in levels)
+    return Ragged(flat(values), starts, leading, shapes if others else None)
 
 
 def from_lists(entries: Sequence[Listed], shape: Shape, dtype: np.dtype, depth: int = 0) -> Ragged:
@@ -109,7 +170,7 @@ def from_lists(entries: Sequence[Listed], shape: Shape, dtype: np.dtype, depth: 
         parts = [part for entry in entries for part in entry]
         inner = from_lists(parts, shape[1:], dtype, depth - 1)
         return Ragged(inner, offsets_of([*map(len, entries)]), shape[:1])
-    folded = max((n for n, length in enumerate(shape, 1) if length is None), default=1)
+    folded = folded_axes(shape)
     leading, last = shape[:folded], [length or 0 for length in shape[folded:]]
     arrays = [np.asarray(entry, dtype) for entry in entries]
     shapes = np.array([x.shape[:folded] for x in arrays], np.int64).reshape(len(arrays), folded)

@@ -33,7 +33,7 @@ class LoadCall(Named, TfOptions):
 
 @called_with(LoadCall)
 def load(options: LoadCall) -> tf.data.Dataset:
-    """`scitfds.batches` as a `tf.data.Dataset`: the same examples in the same order.
+    """`scitfds.batches` as a `tf.data.Dataset`: the same batches in the same order.
 
     Each pass over it is the next epoch, as `model.fit(epochs=...)` needs.
     The arguments are those of `scitfds.batches`, but for these.
@@ -86,11 +86,9 @@ def load(options: LoadCall) -> tf.data.Dataset:
         files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
         return graph.pipeline(files, stored.record_bytes, shaper, options)
     mixture = Mixture(datasets, split, folders, options.memory_budget)
-    wanted = [nests.joined(path) for leaf in shaper.leaves for path in leaf.output_paths]
+    wanted = [*map(nests.joined, shaper.request.needed)]
     mixture.check_alike(wanted, every=options.features is None and not options.as_supervised)
-    return indexed.pipeline(
-        mixture.records, shaper, options, mixture.windows(options.windows), mixture
-    )
+    return indexed.pipeline(mixture, shaper, options)
 
 
 def _for_tensorflow(name: Names, data_dir: PathLike | None) -> tuple[Names, PathLike | None]:

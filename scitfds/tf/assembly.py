@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from scitfds.loading.budget import Budget
 from scitfds.loading.finishing.request import Nest
-from scitfds.loading.options import Budget, Options
 from scitfds.loading.order.schedule import Schedule
 from scitfds.tf.passes import DatasetPasses
 from scitfds.tf.python_op import traced
@@ -21,17 +21,6 @@ def keeps_no_batches(dataset: tf.data.Dataset) -> bool:
     return id(dataset) in _assembled
 
 
-def with_batch_size(batch: "Nest[Batched]", options: Options) -> "Nest[Batched]":
-    """Makes the batch size static where every batch has it, as XLA and TPUs need."""
-
-    def fix(value: Batched) -> Batched:
-        if isinstance(value, tf.Tensor) and value.shape.rank and value.shape[0] is None:
-            value.set_shape([options.batch_size, *value.shape[1:]])
-        return value
-
-    return tf.nest.map_structure(fix, batch) if options.drop_remainder else batch
-
-
 def assemble(
     steps: tf.data.Dataset,
     make_batch: Callable[..., "Nest[Batched]"] | None,
@@ -43,9 +32,8 @@ def assemble(
     """Maps `make_batch` over `steps`, with as many batches under way as the budget allows."""
     options = schedule.options
     dataset = steps.map(traced(make_batch)) if make_batch else steps
-    specs = tf.nest.flatten(dataset.element_spec)
-    example_bytes = max(record_bytes, sum(map(_example_bytes, specs)))
-    working, ready = budget.in_flight(example_bytes * options.batch_size)
+    nbytes = max(record_bytes, example_bytes(dataset.element_spec))
+    working, ready = budget.in_flight(nbytes * options.batch_size)
     if make_batch:
         dataset = steps.map(traced(make_batch), num_parallel_calls=working, deterministic=True)
     if ready:
@@ -62,6 +50,11 @@ def assemble(
     dataset = passes.sized(dataset.with_options(settings))
     _assembled[id(dataset)] = dataset
     return dataset
+
+
+def example_bytes(specs: object) -> int:
+    """The least that one example takes of a batch."""
+    return sum(map(_example_bytes, tf.nest.flatten(specs)))
 
 
 def _example_bytes(spec: tf.TypeSpec) -> int:

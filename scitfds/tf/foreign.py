@@ -2,22 +2,19 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import tensorflow as tf
 
 from scitfds.errors import UsageError
 from scitfds.formats.tfrecord import RecordOptions, compression_of
 from scitfds.formats.tfrecord.keys import KeyCensus, count_keys
-from scitfds.formats.tfrecord.layouts import Schema, schema_of
+from scitfds.formats.tfrecord.layouts import schema_of
 from scitfds.loading.options import keywords_of
-from scitfds.loading.order.windows import WindowIndex, Windows
+from scitfds.loading.splits.foreign import NEEDS_A_DATASET, ForeignSplit
 from scitfds.loading.splits.foreign_records import Spans, count_records, open_source
-from scitfds.loading.splits.gaps import starts_in
-from scitfds.loading.splits.series import Series
 from scitfds.loading.workers import check_own_share
 from scitfds.support.arguments import switch
 from scitfds.tf import graph, indexed
-from scitfds.tf.foreign_files import Pattern, Split, record_files, resolve
+from scitfds.tf.foreign_files import Pattern, SplitFiles, record_files, resolve
 from scitfds.tf.foreign_shaping import ForeignShaper, Spec, parse_spec, plain_features
 from scitfds.tf.options import TfOptions
 
@@ -58,6 +55,8 @@ def load_records(
         )
     settings = TfOptions(batch_size=batch_size, **options)  # type: ignore[arg-type]
     check_own_share(settings, is_copy=False)
+    if settings.origin or settings.balance or settings.bucket:
+        raise UsageError(NEEDS_A_DATASET)
     scan_all = switch("scan_all", scan_all)
     record_options = RecordOptions(layout, {}, label_offset, scan_all)
     wanted, parsers = parse_spec({} if spec is None else spec)
@@ -71,9 +70,8 @@ def load_records(
     in_graph = in_graph or (settings.engine == "auto" and graph.is_needed())
     source = None if in_graph else open_source(chosen.paths, found, settings.memory_budget // 2)
     if source is not None:
-        spans = Spans(source, parts := chosen.spans(source.counts))
-        windows = _windows(spans, parts, schema, settings.windows)
-        return indexed.pipeline(spans, shaper, settings, windows)
+        records = Spans(source, chosen.spans(source.counts))
+        return indexed.pipeline(ForeignSplit(records, plain_features(schema)), shaper, settings)
     if settings.engine == "indexed" or settings.windows or settings.block_size > 1:
         raise UsageError(
             "engine='indexed', windows and block_size need random access: local files that are "
@@ -82,7 +80,7 @@ def load_records(
     return graph.pipeline(_file_ranges(chosen, found), found.record_bytes, shaper, settings)
 
 
-def _file_ranges(chosen: Split, found: KeyCensus) -> list[graph.FileRange]:
+def _file_ranges(chosen: SplitFiles, found: KeyCensus) -> list[graph.FileRange]:
     paths = chosen.paths
     # TensorFlow must be told each file's compression, so the sample has to agree on one.
     alone = found.stands_for_all and len(found.compressions) == 1
@@ -93,14 +91,3 @@ def _file_ranges(chosen: Split, found: KeyCensus) -> list[graph.FileRange]:
     ]
     spans = chosen.spans([file.take for file in files])
     return [piece for span in spans for piece in graph.cut(files, *span)]
-
-
-def _windows(
-    spans: Spans, parts: list[tuple[int, int]], schema: Schema, windows: Windows | None
-) -> WindowIndex | None:
-    if windows is None:
-        return None
-    firm = np.unique(np.cumsum([0, *(stop - start for start, stop in parts[:-1])]))
-    files = np.unique(spans.file_starts())
-    series = Series("these records", spans, plain_features(schema), firm, files)
-    return WindowIndex(starts_in(series, windows, windows.marks), len(spans), windows)

@@ -27,7 +27,7 @@ _SIDECARS = (".csv", ".idx", ".index", ".json", ".log", ".md", ".md5", ".npy", "
 
 
 @dataclasses.dataclass(frozen=True)
-class Split:
+class SplitFiles:
     """A split or slice, and the files of each split that it names."""
 
     text: str
@@ -68,7 +68,7 @@ def record_files(pattern: Pattern, split: str = "train") -> list[str]:
     return list(dict.fromkeys(resolve(pattern, split, None).paths))
 
 
-def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> Split:
+def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> SplitFiles:
     given = pattern if isinstance(pattern, Sequence) and not isinstance(pattern, str) else [pattern]
     if not given or not all(isinstance(one, str | os.PathLike) for one in given):
         raise UsageError(f"pattern must be a path, a glob or a list of those. Got {pattern!r}.")
@@ -81,7 +81,7 @@ def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> Split:
     if any(with_field):
         if test_fraction is not None or not all(with_field):
             raise UsageError(f"Give either {_FIELD} in every pattern, or a test_fraction.")
-        return Split(split, {name: _files(patterns, name) for name in names}, None)
+        return SplitFiles(split, {name: _files(patterns, name) for name in names}, None)
     known = ["train"] if test_fraction is None else ["train", "test"]
     if test_fraction is not None and not (
         isinstance(test_fraction, numbers.Real) and 0 < test_fraction < 1
@@ -92,7 +92,7 @@ def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> Split:
             f"These records have no split '{name}', only {listed(known)}. Put {_FIELD} in the "
             "pattern, or give a test_fraction to get 'train' and 'test'."
         )
-    return Split(split, {"train": _files(patterns, "train")}, test_fraction)
+    return SplitFiles(split, {"train": _files(patterns, "train")}, test_fraction)
 
 
 def _files(patterns: Sequence[str], split: str) -> list[str]:

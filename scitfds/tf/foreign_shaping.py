@@ -1,7 +1,7 @@
 """From the lists in other people's records to features. `ExampleColumn.value` is its plain twin."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -13,15 +13,17 @@ from scitfds.errors import UsageError
 from scitfds.formats.tfrecord.columns import ExampleColumn, below_offset, type_text
 from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
+from scitfds.loading.finishing.reading import NOTHING_READ, Reading
 from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
+from scitfds.loading.sources.placement import is_one_span
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.examples import LIST_TYPES
-from scitfds.support.nests import KeyPath
+from scitfds.tf.core_steps import CoreSteps
+from scitfds.tf.forms import checked
 from scitfds.tf.leaves import Leaf
 from scitfds.tf.shaping import Shaper, feature_of
 from scitfds.tf.transforms.base import Batched
-from scitfds.transforms.base import Lookup
 
 Parser: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
 Spec: TypeAlias = "npt.DTypeLike | tf.DType | tf.TensorSpec | tf.io.FixedLenFeature | Parser"
@@ -59,8 +61,8 @@ class ForeignShaper(Shaper):
         self, schema: Schema, parsers: Mapping[str, Parser], named: Iterable[str], options: Options
     ) -> None:
         self._parsers = parsers
-        for name in parsers.keys() - schema.columns.keys():
-            known = ", ".join(schema.columns)
+        if unknown := parsers.keys() - schema.columns.keys():
+            name, known = min(unknown), ", ".join(schema.columns)
             raise UsageError(f"The spec has a parser for '{name}'. The records have: {known}.")
         if schema.supervised_keys and options.features is None and not options.as_supervised:
             own = dict.fromkeys([*schema.supervised_keys, *named])
@@ -78,25 +80,30 @@ class ForeignShaper(Shaper):
                     f"'{name}'. Leave it out with features=[...]."
                 )
 
-    def lookups(self) -> dict[str, Lookup]:
-        return {
-            name: found for name, found in super().lookups().items() if name not in self._parsers
-        }
+    def divided(self, stored: Sequence[Feature]) -> tuple[Reading, list[Leaf]]:
+        simple = [leaf for leaf in self.leaves if leaf.count and is_one_span(feature_of(leaf))]
+        features = [*map(feature_of, simple)]
+        lookups = self.request.lookups(f for f in features if f.name not in self._parsers)
+        return Reading(features, lookups), [leaf for leaf in self.leaves if leaf not in simple]
+
+    def needs_tensors(self, reading: Reading) -> bool:
+        return True
 
     def finish(
         self,
-        values: Mapping[KeyPath, Batched],
+        values: Mapping[str, Batched],
         first_turn: tf.Tensor,
         rows: tf.Tensor,
-        fused: Mapping[str, Lookup] | None = None,
+        reading: Reading = NOTHING_READ,
+        core: CoreSteps | None = None,
     ) -> "Nest[Batched]":
-        features: dict[KeyPath, Batched] = {}
+        features: dict[str, Batched] = {}
         for name, column in self._columns.items():
-            parts = [_converted(column, key, values[key,]) for key in column.keys]
+            parts = [_converted(column, key, values[key]) for key in column.keys]
             value = parts[0] if len(parts) == 1 else _stacked(column, parts)
             parser = self._parsers.get(name)
-            features[name,] = value if parser is None else _parsed(name, parser, value)
-        return super().finish(features, first_turn, rows, fused)
+            features[name] = value if parser is None else _parsed(name, parser, value)
+        return super().finish(features, first_turn, rows, reading, core)
 
 
 def plain_features(schema: Schema) -> list[Feature]:
@@ -125,8 +132,7 @@ def _leaf(key: str, column: ExampleColumn) -> Leaf:
 
 
 def _checked(value: tf.Tensor, holds: tf.Tensor, cause: str) -> tf.Tensor:
-    with tf.control_dependencies([tf.Assert(tf.reduce_all(holds), [f"A record {cause}."])]):
-        return tf.identity(value)
+    return checked(value, holds, f"A record {cause}.")
 
 
 def _converted(column: ExampleColumn, key: str, stored: Batched) -> Batched:

@@ -13,7 +13,9 @@ from scitfds.errors import UsageError
 from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Schedule
-from scitfds.tf.assembly import assemble, with_batch_size
+from scitfds.support import nests
+from scitfds.tf.assembly import assemble
+from scitfds.tf.forms import checked
 from scitfds.tf.parsing import parse_batch
 from scitfds.tf.passes import DatasetPasses, keras_would_look
 from scitfds.tf.python_op import traced
@@ -55,8 +57,8 @@ def pipeline(
         raise UsageError("Windows need random access: use engine='indexed'.")
     if options.picks_examples:
         raise UsageError(
-            "subset, weights, balance and origin need random access: use uncompressed files "
-            "and engine='indexed'."
+            "subset, weights, balance, bucket and origin need random access: use uncompressed "
+            "files and engine='indexed'."
         )
     if (
         options.start_step
@@ -88,8 +90,9 @@ def pipeline(
         return records, epoch * schedule.size + first + start
 
     def make_batch(records: tf.Tensor, first_turn: tf.Tensor) -> "Nest[Batched]":
-        batch = shaper.finish(parse_batch(shaper.leaves, records), first_turn, tf.size(records))
-        return with_batch_size(batch, options)
+        parsed = parse_batch(shaper.leaves, records)
+        values = {nests.joined(path): value for path, value in parsed.items()}
+        return shaper.finish(values, first_turn, tf.size(records))
 
     def batches_of_a_pass(start: tf.Tensor, stop: tf.Tensor) -> tf.data.Dataset:
         epochs = tf.data.Dataset.range(start // steps, stop // steps)
@@ -138,8 +141,7 @@ def cut(files: Sequence[FileRange], start: int, stop: int) -> Iterator[FileRange
 
 
 def _refused(value: tf.Tensor, fine: tf.Tensor, path: tf.Tensor, fault: str) -> tf.Tensor:
-    with tf.control_dependencies([tf.Assert(fine, [tf.strings.join([path, fault], ": ")])]):
-        return tf.identity(value)
+    return checked(value, fine, tf.strings.join([path, fault], ": "))
 
 
 def _records(

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from scitfds.errors import UsageError
 from scitfds.support import nests
+from scitfds.tf.crossing import with_fixed_lengths
 from scitfds.tf.leaves import Leaf
 from scitfds.tf.transforms.base import Batched
 
@@ -89,7 +90,8 @@ def _parse_one_by_one(leaf: Leaf, records: tf.Tensor) -> dict[nests.KeyPath, Bat
         return tf.nest.map_structure(_empty_batch, stackable)
 
     batch = tf.cond(tf.size(records) > 0, some, none)
-    return nests.flatten(batch)
+    shapes = {path: tuple(spec.shape) for path, spec in nests.flatten(specs).items()}
+    return {path: with_fixed_lengths(x, shapes[path]) for path, x in nests.flatten(batch).items()}
 
 
 def _stackable_spec(spec: tf.TypeSpec) -> tf.TypeSpec:

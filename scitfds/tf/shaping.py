@@ -1,20 +1,27 @@
 """From decoded features to the batches that the user gets, in TensorFlow ops."""
 
+import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import cast
 
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from scitfds.loading.finishing.reading import NOTHING_READ, Reading
 from scitfds.loading.finishing.request import FillsOf, Nest, Request, no_fills
 from scitfds.loading.options import Options
 from scitfds.storage.dataset import Keys
 from scitfds.storage.schema import Encoding, Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
+from scitfds.tf import forms
+from scitfds.tf.core_steps import CoreSteps
+from scitfds.tf.crossing import with_fixed_lengths
 from scitfds.tf.leaves import Leaf, leaves_of
 from scitfds.tf.transforms.base import Batched, Context, apply, seeds_from
-from scitfds.transforms.base import Lookup
+from scitfds.transforms.base import UserFunction
+from scitfds.transforms.running import Step
 
 
 def feature_of(leaf: Leaf) -> Feature:
@@ -36,44 +43,102 @@ class Shaper:
     ) -> None:
         every = leaves_of(features)
         paths = [path for leaf in every for path in leaf.output_paths]
-        self._request = request = Request(paths, supervised_keys, options, fills)
+        self.request = request = Request(paths, supervised_keys, options, fills)
         self.leaves = [
             Leaf(leaf.path, tfds.features.Text())
             if isinstance(leaf.feature, tfds.features.Image)
             and request.stays_encoded(leaf.path, leaf.dtype)
             else leaf
             for leaf in every
-            if request.wanted.intersection(leaf.output_paths)
+            if request.needed.intersection(leaf.output_paths)
         ]
 
-    def lookups(self) -> dict[str, Lookup]:
-        return self._request.lookups(map(feature_of, self.leaves))
+    def divided(self, stored: Sequence[Feature]) -> tuple[Reading, list[Leaf]]:
+        """What the NumPy core reads, and the leaves that are left to TFDS's own decoders."""
+        readable = {feature.path for feature in stored if self._is_for_core(feature)}
+        left = [
+            leaf
+            for leaf in self.leaves
+            if not readable.issuperset(self.request.needed.intersection(leaf.output_paths))
+        ]
+        parsed = {path for leaf in left for path in leaf.output_paths}
+        return Reading.of(self.request, [f for f in stored if f.path not in parsed]), left
+
+    def _is_for_core(self, feature: Feature) -> bool:
+        """An image has the pixels that `tfds.load` gives, unless a built-in transform gets it."""
+        chain = self.request.stored_chain(feature.path)
+        has_built_in = not all(isinstance(transform, UserFunction) for transform in chain)
+        return feature.encoding is not None and (feature.encoding != "image" or has_built_in)
+
+    def needs_tensors(self, reading: Reading) -> bool:
+        steps = self.request.steps(reading.lookups).every
+        return any(isinstance(step.transform, UserFunction) for step in steps)
 
     def finish(
         self,
-        values: Mapping[KeyPath, Batched],
+        values: Mapping[str, Batched],
         first_turn: tf.Tensor,
         rows: tf.Tensor,
-        fused: Mapping[str, Lookup] | None = None,
+        reading: Reading = NOTHING_READ,
+        core: CoreSteps | None = None,
     ) -> "Nest[Batched]":
-        """`first_turn` counts the examples that all workers drew before this batch's first."""
-        request = self._request
-        batch = {nests.joined(path): value for path, value in values.items()}
-        shared: dict[int, dict[str, tuple[str, object]]] = {}
-        for name, transform, dtype, draws, is_shared in request.steps(fused or {}):
-            seeds = seeds_from((request.options.seed + (draws << 40)) % 2**63, first_turn, rows)
-            rest = (
-                request.leading_axes,
-                shared.setdefault(draws, {}) if is_shared else {},
-            )
-            batch |= apply(transform, batch, Context(name, seeds, dtype, *rest))
+        """
+        Args:
+            first_turn: How many examples all workers drew before this batch's first.
+            reading: What has been done already.
+            core: For the built-in transforms. Without it they run in TensorFlow ops.
+        """
+        request, batch = self.request, dict(values)
+        steps, shared = request.steps(reading.lookups), dict[int, dict[str, tuple[str, object]]]()
+        built_in = [step for step in steps.every if not isinstance(step.transform, UserFunction)]
 
-        def typed(path: KeyPath, is_label: bool) -> Batched:
-            value = batch[nests.joined(path)]
-            is_float = getattr(value, "dtype", tf.bool).is_floating
-            if (dtype := request.final_type(path, is_label, is_float)) is not None:
-                value = tf.cast(value, dtype)
-            is_ragged = isinstance(value, tf.RaggedTensor)
-            return value.to_tensor() if is_ragged and request.options.padded else value
+        def run(some: Sequence[Step]) -> None:
+            for in_core, group in itertools.groupby(
+                some, lambda step: any(step is s for s in built_in)
+            ):
+                if core and in_core:
+                    together = list(group)
+                    batch.update(core.run(together, batch, together[-1] is built_in[-1]))
+                    continue
+                for name, transform, dtype, draws, is_shared in group:
+                    seed = (request.options.seed + (draws << 40)) % 2**63
+                    own = shared.setdefault(draws, {}) if is_shared else {}
+                    seeds = seeds_from(seed, first_turn, rows)
+                    context = Context(name, seeds, dtype, request.leading_axes, own)
+                    batch.update(apply(transform, batch, context))
 
-        return request.structured(typed, lambda value, part: value[:, part])
+        run(steps.before_stacks)
+        if stacks := [stack for stack in request.stacks if stack not in reading.stacks]:
+            batch = request.after_stacks(batch, {s.name: forms.stacked(s, batch) for s in stacks})
+        changed = {step.name for step in steps.after_stacks}
+        fixed = {k for k, x in batch.items() if isinstance(x, tf.Tensor) and k not in changed}
+        request.check_pads({path for path in request.wanted if nests.joined(path) in fixed})
+        run(steps.after_stacks)
+        return request.structured(functools.partial(self._entries, batch))
+
+    def _entries(
+        self, batch: Mapping[str, Batched], path: KeyPath, is_label: bool, part: int
+    ) -> dict[KeyPath, Batched]:
+        request, name = self.request, nests.joined(path)
+        value, rows = batch[name], static_rows(request.options)
+        if request.parts:
+            span, inner = request.parts[part], tuple(value.shape[2:]) if value.shape.rank else ()
+            value = with_fixed_lengths(value[:, span], (span.stop - span.start, *inner))
+        is_float = getattr(value, "dtype", tf.bool).is_floating
+        if (dtype := request.final_type(path, is_label, is_float)) is not None:
+            value = tf.cast(value, dtype)
+        if not isinstance(value, tf.RaggedTensor):
+            if isinstance(value, tf.Tensor) and value.shape.rank and value.shape[0] is None:
+                value.set_shape([rows, *value.shape[1:]])
+            return {path: value}
+        pad, beside = request.pad_of(path), request.beside(path)
+        paths = [path] if beside is None else [path, beside]
+        if pad is not None:
+            return dict(zip(paths, forms.padded(name, value, pad, rows), strict=False))
+        formed = [value] if beside is None else forms.flattened(name, value, rows)
+        return dict(zip(paths, formed, strict=True))
+
+
+def static_rows(options: Options) -> int | None:
+    """The batch size where every batch has it, as XLA and TPUs need."""
+    return options.batch_size if options.drop_remainder else None

@@ -13,7 +13,9 @@ import scitfds
 from scitfds import ScitfdsError
 from scitfds.loading import fast_paths
 from scitfds.loading.kernels import direct
-from scitfds.loading.sources.decoding import DIRECT_BYTES, Decoder
+from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.placement import DIRECT_BYTES
+from scitfds.loading.sources.text import with_strings
 from scitfds.storage.dataset import open_records
 from scitfds.storage.indexing import RecordIndex
 from scitfds.storage.records import Selection, Stretch
@@ -120,8 +122,8 @@ def test_any_byte_store_gives_the_same_batch(large):
     index.store = MemoryStore(index.store.paths)
     rows = np.array([5, 0, 3, 3])
     batch = Decoder(Selection([Stretch(index, 0, 6)]), stored.features).read(rows)
-    for feature, values in zip(stored.features, batch, strict=True):
-        assert_same_bits(values, large[1][feature.name][rows])
+    for feature in stored.features:
+        assert_same_bits(with_strings(batch[feature.name]), large[1][feature.name][rows])
 
 
 def test_a_direct_read_sees_any_flipped_bit_and_any_cut(large, tmp_path):

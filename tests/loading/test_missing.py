@@ -145,7 +145,8 @@ def test_an_absent_optional_feature(tmp_path):
     found = scitfds.statistics(dataset)
     assert {(one.missing, one.mean, one.min) for one in found.values()} == {(2, 0.5, 0)}
     scales = {name: Standardize(found[name], missing=5) for name in types}
-    both = loaded(dataset, scales, "batches"), loaded(dataset, {k: scales[k] for k in "fi"}, "auto")
-    assert all(x.tolist() == [[5, 5], [-1, 1]] for batch in both for x in batch.values())
+    both = loaded(dataset, scales, "batches"), loaded(dataset, scales, "auto")
+    every = *both, loaded(dataset, {k: scales[k] for k in "fi"}, "graph")
+    assert all(x.tolist() == [[5, 5], [-1, 1]] for batch in every for x in batch.values())
     with pytest.raises(UsageError, match="optional"):
-        loaded(dataset, scales, "auto")
+        loaded(dataset, scales, "graph")

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from scitfds import ScitfdsError
 from scitfds.loading.options import Options
-from scitfds.loading.order.schedule import Schedule, epoch_keys, permute
+from scitfds.loading.order.permutation import keys_for, permute
+from scitfds.loading.order.schedule import Schedule
 from scitfds.storage.records import Selection
 
 
@@ -24,7 +25,7 @@ def at(schedule, step):
 
 def order(size, seed=0, epoch=0, block=1, positions=None, run=permute):
     positions = np.arange(size) if positions is None else positions
-    run(positions, size, block, epoch_keys(seed, epoch))
+    run(positions, size, block, keys_for("order", seed, epoch))
     return positions
 
 

@@ -93,7 +93,16 @@ def test_it_gives_the_batches_as_tensors(loader, batches, options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"padded": True}, {"dtype": "bfloat16"}, {"rank": 1, "world_size": 2}], ids=str
+    "options",
+    [
+        {},
+        {"padded": True},
+        {"padded": scitfds.Pad()},
+        {"flat": True},
+        {"dtype": "bfloat16"},
+        {"rank": 1, "world_size": 2},
+    ],
+    ids=str,
 )
 def test_every_type_and_varying_shapes(varied, options):
     options = {"data_dir": varied, "batch_size": 4, **options}

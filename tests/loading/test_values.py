@@ -13,7 +13,9 @@ from PIL import Image
 
 import scitfds
 from scitfds.loading.random_access import decode_record
-from scitfds.loading.sources.decoding import Decoder, is_one_span
+from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.placement import is_one_span
+from scitfds.loading.sources.text import with_strings
 from scitfds.storage.images import decode_image
 from scitfds.storage.records import Records
 from scitfds.storage.schema import Feature, features_in
@@ -82,7 +84,7 @@ def test_the_compiled_decoder_agrees_with_the_plain_one(schema):
     compiled = list(filter(is_one_span, features_in(features.to_json())))
     columns = Decoder(InMemory(records), compiled).read(np.arange(len(records)))
     for row, record in enumerate(records):
-        for one, column in zip(compiled, columns, strict=True):
+        for one, column in zip(compiled, map(with_strings, columns.values()), strict=True):
             plain = np.asarray(decode_record("", compiled, record)[one.path], one.dtype)
             assert_same_bits(np.asarray(ragged.as_lists(column)[row], one.dtype), plain)
 
@@ -91,7 +93,7 @@ def test_records_in_an_unusual_wire_form_or_in_none():
     pair = [Feature(("n",), "ints", np.dtype(np.int64), (2,))]
     # The value before the key, and the integers unpacked.
     unusual = bytes.fromhex("0a0d 0a0b 1206 1a04 0805 0807 0a01 6e")
-    assert Decoder(InMemory([unusual]), pair).read(np.arange(1))[0].tolist() == [[5, 7]]
+    assert Decoder(InMemory([unusual]), pair).read(np.arange(1))["n"].tolist() == [[5, 7]]
     usual = tf.train.Example.FromString(unusual).SerializeToString()
     for cut in range(len(usual)):
         with pytest.raises(ValueError, match="record 1"):

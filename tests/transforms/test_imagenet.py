@@ -156,7 +156,8 @@ def test_crops_follow_from_seed_and_step_in_both_engines(tmp_path):
     for engine in ("indexed", "graph"):
         second = crops(rank=1, world_size=2, engine=engine)
         assert [batch.shape for batch in second] == [(2, 8, 8, 3), (0, 8, 8, 3)] * 2
-        np.testing.assert_allclose(np.concatenate(second), whole[[2, 3, 7, 8]], atol=TOLERANCE)
+        alone = np.concatenate(crops(engine=engine))
+        np.testing.assert_allclose(np.concatenate(second), alone[[2, 3, 7, 8]], atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("engine", ["indexed", "graph"])

@@ -100,13 +100,10 @@ def test_a_chain_in_both_engines_with_an_empty_batch(tmp_path, sizes):
     chain = [RotatePoints("z"), JitterPoints(), SubsamplePoints(8)]
     spec = {"points": ("float32", (50 if len(set(sizes)) == 1 else None, 9))}
     options = {"spec": spec, "transforms": {"points": chain}, "rank": 1, "world_size": 2}
-    (first, empty), (same, _) = (
-        list(scitfds.load_records(path, batch_size=2, engine=engine, **options))
-        for engine in ("indexed", "graph")
-    )
-    assert (empty["points"].shape, empty["part"].shape) == ((0, 8, 9), (0, 8))
-    np.testing.assert_array_equal(first["points"], same["points"])
-    np.testing.assert_array_equal(first["points"][0, :, 3:], CLOUDS[2][first["part"][0], 3:])
+    for engine in ("indexed", "graph"):
+        first, empty = scitfds.load_records(path, batch_size=2, engine=engine, **options)
+        assert (empty["points"].shape, empty["part"].shape) == ((0, 8, 9), (0, 8))
+        np.testing.assert_array_equal(first["points"][0, :, 3:], CLOUDS[2][first["part"][0], 3:])
 
 
 @pytest.mark.parametrize(

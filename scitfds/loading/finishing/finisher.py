@@ -1,119 +1,149 @@
-"""From decoded features to the batches that the user gets, in NumPy."""
+"""From what is read to the batches that the user gets, in NumPy."""
 
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.loading.finishing.forms import Apart, Padder, flattened
+from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Nest, Request
-from scitfds.loading.order.schedule import Draw
-from scitfds.storage.origins import ORIGINS
-from scitfds.storage.schema import Feature
-from scitfds.support import ragged
+from scitfds.loading.order.schedule import NO_DRAW, Draw
+from scitfds.loading.sources.base import Read, Regions
+from scitfds.loading.sources.text import with_strings
+from scitfds.support import nests, ragged, regions
+from scitfds.support.buffers import BatchBuffers
 from scitfds.support.nests import KeyPath
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
-from scitfds.transforms import lists
 from scitfds.transforms.base import UserFunction
-from scitfds.transforms.running import Runner
+from scitfds.transforms.running import Runner, Shared
 
 Batch: TypeAlias = "Nest[Listed]"
 BatchFunction: TypeAlias = Callable[[Batch, np.random.Generator], Batch]
+# One entry of the batches of some steps. A list is a user's own, and is no `Ragged`.
+Entry: TypeAlias = Values | Apart | list[Listed]
+Reader: TypeAlias = Callable[[Regions | None], Read]
 
 
 class Finisher:
-    """Knows which features a request needs, and finishes what is read of them."""
+    """Does what the read has left of a request. Several threads use it at once."""
 
-    def __init__(self, request: Request, stored: Sequence[Feature]) -> None:
-        self._request = request
-        self.features = [self._as_read(f) for f in stored if f.path in request.wanted]
-        self._by_path = {f.path: f for f in (*self.features, *ORIGINS * bool(request.origins))}
-        self.lookups = request.lookups(self.features)
-        self._remaining = request.steps(self.lookups)
-        self._runner = Runner(self._remaining, request.options.seed, request.leading_axes)
-        has_function = any(isinstance(step.transform, UserFunction) for step in self._remaining)
+    def __init__(self, request: Request, reading: Reading, like: Read) -> None:
+        """`like` is what is read of no examples."""
+        self._request, self._names = request, list(like)
+        steps = request.steps(reading.lookups)
+        self._before, self._after = (
+            Runner(some, request.options.seed, request.leading_axes) for some in steps
+        )
+        self._stacks = [stack for stack in request.stacks if stack not in reading.stacks]
+        self._has_work = bool(steps.every or self._stacks)
+        self._buffers = BatchBuffers(spare=3)
+        self._joined = {path: nests.joined(path) for path in request.wanted}
+        self._forms = functools.cache(self._form)
         # Built-in transforms treat each example on its own, so they can take several steps at once.
-        self.takes_several_steps = not (has_function or request.options.padded)
-        if not has_function and any(step.transform.checks_shape for step in self._remaining):
-            self._rehearse()
+        self.takes_several_steps = not any(
+            isinstance(s.transform, UserFunction) for s in steps.every
+        )
+        if (
+            self.takes_several_steps
+        ):  # so a shape or a form is refused now, not in the training loop
+            fixed = {k for k, x in like.items() if not isinstance(with_strings(x), Ragged)}
+            request.check_pads({path for path, name in self._joined.items() if name in fixed})
+            self.formed(NO_DRAW, lambda _: like)
 
-    def _as_read(self, feature: Feature) -> Feature:
-        is_image = feature.encoding == "image" and not feature.sequence
-        if is_image and self._request.stays_encoded(feature.path, feature.dtype):
-            return feature.undecoded()
-        return feature.widened() if self._request.is_masked(feature.path) else feature
+    def transformed(self, draw: Draw, read: Read) -> Mapping[str, Values | Listed]:
+        batch: Mapping[str, Values | Listed] = {k: with_strings(v) for k, v in read.items()}
+        if not self._has_work:
+            return batch
+        drawn, shared = (draw.example_epochs, draw.tickets), cast(Shared, {})
+        if self._before.steps:
+            batch = self._before.run(cast(Read, batch), *drawn, shared)
+        if self._stacks:
+            stacks = {s.name: s.of(cast(Read, batch), self._buffers) for s in self._stacks}
+            batch = self._request.after_stacks(batch, stacks)
+        return self._after.run(cast(Read, batch), *drawn, shared) if self._after.steps else batch
 
-    def _rehearse(self) -> None:
-        """Has transforms refuse a shape now, and not in the training loop."""
-        features = self._by_path.values()
-        if all(f.nbytes for f in features if f.name in {step.name for step in self._remaining}):
-            ones, leading = np.ones(1, np.int64), (1,) * self._request.leading_axes
-            types = (
-                self.lookups[f.name].dtype if f.name in self.lookups else f.dtype for f in features
+    def formed(self, draw: Draw, read: Reader) -> "Nest[Entry]":
+        """The batches of all the steps as one."""
+        parts = self._request.parts
+        if parts and not self._has_work:  # read apart, which saves cutting a copy
+            along_time, rows = dict.fromkeys(self._names, (0,)), len(draw.examples)
+            boxes = (
+                Regions(along_time, np.full((rows, 1), p.start), (p.stop - p.start,)) for p in parts
             )
-            shapes = ((*leading, *(n or 1 for n in (*f.sequence, *f.shape))) for f in features)
-            blank = [
-                np.broadcast_to(np.zeros((), t), s) for t, s in zip(types, shapes, strict=True)
-            ]
-            self.transformed(
-                Draw(ones, [0, 1], [0], [0], ones),
-                dict(zip((f.name for f in features), blank, strict=True)),
-            )
+            each, parts = [self.transformed(draw, read(box)) for box in boxes], []
+        else:
+            each = [self.transformed(draw, read(None))] * 2
 
-    def transformed(self, draw: Draw, batch: Mapping[str, Values]) -> dict[str, Values | Listed]:
-        epochs = np.resize(np.repeat(draw.epochs, np.diff(draw.bounds)), len(draw.examples))
-        return self._runner.run(batch, epochs, draw.tickets)
+        def entries(path: KeyPath, is_label: bool, part: int) -> Mapping[KeyPath, Entry]:
+            values = each[part][self._joined[path]]
+            if parts:
+                values = self._in_window(values, parts[part])
+            if self._request.options.dtype is not None:
+                values = self._typed(path, is_label, values)
+            if not isinstance(values, Ragged) or (form := self._forms(path)) is None:
+                return {path: values}
+            return dict(zip(form[0], form[1](values, draw.bounds), strict=True))
 
-    def batches(self, draw: Draw, decoded: Sequence[Values]) -> list[Batch]:
+        return self._request.structured(entries)
+
+    def batches(self, draw: Draw, read: Reader) -> list[Batch]:
         """One for each step."""
-        named = {f.name: values for f, values in zip(self._by_path.values(), decoded, strict=True)}
-        request = self._request
-        batch = {
-            name: ragged.as_lists(v) if isinstance(v, Ragged) else v
-            for name, v in self.transformed(draw, named).items()
-        }
-        whole = request.structured(functools.partial(self._typed, batch), _in_window)
-        if len(draw.epochs) == 1 and draw.bounds[1]:
-            return [whole]
-        return _cut(whole, list(itertools.starmap(slice, itertools.pairwise(draw.bounds))))
+        is_whole = len(draw.epochs) == 1 and draw.bounds[1]
+        cuts = None if is_whole else [*itertools.starmap(slice, itertools.pairwise(draw.bounds))]
+        return _each_step(self.formed(draw, read), cuts)
 
-    def _typed(self, batch: Mapping[str, Listed], path: KeyPath, is_label: bool) -> Listed:
-        feature, options = self._by_path[path], self._request.options
-        values = batch[feature.name]
-        if options.padded and isinstance(values, list):
-            span = [options.windows.back + options.windows.ahead] if options.windows else []
-            shape = [0, *span, *(length or 0 for length in (*feature.sequence, *feature.shape))]
-            is_scaled = path in self._request.chains and feature.dtype.kind != "f"
-            values = lists.padded(values, np.empty(shape, "f4" if is_scaled else feature.dtype))
-        if options.dtype is None:
+    def _form(
+        self, path: KeyPath
+    ) -> tuple[list[KeyPath], Callable[[Ragged, Sequence[int]], Sequence[Entry]]] | None:
+        """For a feature of varying shape: its entries in a batch, and what makes them."""
+        name, pad, beside = (
+            self._joined[path],
+            self._request.pad_of(path),
+            self._request.beside(path),
+        )
+        paths = [path] if beside is None else [path, beside]
+        if pad is not None:
+            return paths, Padder(name, pad, beside is not None)
+        return None if beside is None else (paths, functools.partial(flattened, name))
+
+    def _in_window(self, values: Values | Listed, part: slice) -> Values | Listed:
+        if isinstance(values, list):
+            return [window[part] for window in values]
+        if isinstance(values, Ragged):
+            corners = np.full((len(values), 1), part.start)
+            return regions.cut(values, (0,), corners, (part.stop - part.start,), self._buffers)
+        return np.ascontiguousarray(values[:, part])
+
+    def _typed(self, path: KeyPath, is_label: bool, values: Values | Listed) -> Values | Listed:
+        if isinstance(values, list):
+            return [cast(Listed, self._typed(path, is_label, one)) for one in values]
+        is_float = values.dtype.kind == "f" or values.dtype.name == "bfloat16"
+        dtype = self._request.final_type(path, is_label, is_float)
+        if dtype is None or dtype == values.dtype:
             return values
-
-        def cast(array: np.ndarray) -> np.ndarray:
-            is_float = array.dtype.kind == "f" or array.dtype.name == "bfloat16"
-            dtype = self._request.final_type(path, is_label, is_float)
-            if dtype is not None and array.dtype.hasobject:
-                raise UsageError(
-                    f"'{feature.name}' is text, so it cannot be {dtype}. Drop its dtype."
-                )
-            return array if dtype is None else array.astype(dtype, copy=False)
-
-        return lists.mapped(cast, values)
+        if values.dtype.hasobject:
+            raise UsageError(
+                f"'{self._joined[path]}' is text, so it cannot be {dtype}. Drop its dtype."
+            )
+        return ragged.mapped(lambda array: array.astype(dtype), values)
 
 
-def _in_window(values: Listed, part: slice) -> Listed:
-    if isinstance(values, list):
-        return [window[part] for window in values]
-    return np.ascontiguousarray(values[:, part])
-
-
-def _cut(whole: Batch, cuts: list[slice]) -> list[Batch]:
-    if isinstance(whole, Mapping):
-        columns = [_cut(child, cuts) for child in whole.values()]
-        rows = zip(*columns, strict=True) if columns else [()] * len(cuts)
-        return [dict(zip(whole, row, strict=True)) for row in rows]
+def _each_step(whole: "Nest[Entry]", cuts: list[slice] | None) -> list[Batch]:
+    """Without `cuts`, it is that of one step."""
+    if isinstance(whole, Apart):
+        return [*whole.arrays]
+    if isinstance(whole, dict):
+        steps: list[dict[str, Batch]] = [{} for _ in range(len(cuts) if cuts else 1)]
+        for name, child in whole.items():
+            for step, values in zip(steps, _each_step(child, cuts), strict=True):
+                step[name] = values
+        return [*steps]
     if isinstance(whole, tuple):
-        return list(zip(*(_cut(child, cuts) for child in whole), strict=True))
-    return list(map(whole.__getitem__, cuts))
+        return list(zip(*(_each_step(child, cuts) for child in whole), strict=True))
+    listed = ragged.as_lists(whole) if isinstance(whole, Ragged) else cast(Listed, whole)
+    return [listed] if cuts is None else list(map(listed.__getitem__, cuts))

@@ -5,14 +5,16 @@ import dataclasses
 import difflib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias, TypeVar, cast
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from scitfds.errors import UsageError
+from scitfds.loading.finishing.pad import Pad
 from scitfds.loading.options import OneTransform, Options
+from scitfds.loading.sources.stacking import Stack
 from scitfds.storage.dataset import Keys
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
@@ -36,6 +38,15 @@ def no_fills(_: str) -> tuple[float, ...]:
     return ()
 
 
+class Steps(NamedTuple):
+    before_stacks: list[Step]
+    after_stacks: list[Step]
+
+    @property
+    def every(self) -> list[Step]:
+        return [*self.before_stacks, *self.after_stacks]
+
+
 class Request:
     def __init__(
         self,
@@ -45,25 +56,49 @@ class Request:
         fills: FillsOf = no_fills,
     ) -> None:
         self.origins = [feature.path for feature in ORIGINS if options.origin]
-        for path in set(self.origins).intersection(path[:1] for path in paths):
-            raise UsageError(f"The dataset has its own '{path[0]}'. Drop origin=True.")
-        self.options, self._paths = options, [*paths, *self.origins]
+        if taken := set(self.origins).intersection(path[:1] for path in paths):
+            raise UsageError(f"The dataset has its own '{min(taken)[0]}'. Drop origin=True.")
+        self._members: dict[KeyPath, list[KeyPath]] = {
+            (name,): _members_of(name, named, paths) for name, named in options.stacked.items()
+        }
+        self._stacked = {path for members in self._members.values() for path in members}
+        self.options, self._paths = (
+            options,
+            list(dict.fromkeys([*paths, *self._members, *self.origins])),
+        )
         if options.as_supervised and not supervised_keys:
             raise UsageError(
                 "This dataset has no supervised keys. Pass features=[...] and labels=[...]."
             )
-        self._supervised = tuple(supervised_keys or ()) if options.as_supervised else ()
+        keys = tuple(supervised_keys or ()) if options.as_supervised else ()
+        self._supervised = tuple(map(self._with_stacks, keys))
         self.inputs, self.labels = self._chosen()
         self.wanted = {*self.inputs, *self.labels}
+        # Of what is stored: all that is read, and the names of those that are given on their own.
+        self.needed = self.wanted.difference(self._members) | self._stacked
+        self._wanted_names = {*map(nests.joined, self.wanted)}
+        self.unstacked = {*map(nests.joined, self.wanted.difference(self._members))}
         # By feature and place in its list: which random numbers a transform draws, if several
         # features were given it together, or if it is noise.
         self._draws: dict[tuple[KeyPath, int], int] = {}
+        chains = self._chains()
         self.chains = {
-            path: self._masking(nests.joined(path), chain, fills)
-            for path, chain in self._chains().items()
+            path: chain
+            if path in self._members
+            else self._masking(nests.joined(path), chain, fills)
+            for path, chain in chains.items()
         }
+        self.stacks = [self._stack(path, fills) for path in self._members]
         self._noises = self._own_noises()
         self._dtypes = self._dtypes_by_path()
+        self._pads = self._pads_by_path()
+
+    def _with_stacks(self, keys: Keys) -> Keys:
+        """A stack takes the place of the keys that name just its members."""
+        for (name,), members in self._members.items():
+            if {*members} == {*matching(leaves_in(keys), self._paths)}:
+                return name
+        return keys
 
     def _chosen(self) -> tuple[list[KeyPath], list[KeyPath]]:
         options = self.options
@@ -71,18 +106,26 @@ class Request:
             sides = self._supervised[0], self._supervised[1:]
             inputs, labels = (matching(leaves_in(keys), self._paths) for keys in sides)
             if options.features is not None:
-                for path in {*inputs, *labels}.difference(matching(options.features, self._paths)):
+                given = [*matching(options.features, self._paths), *self._members]
+                if absent := {*inputs, *labels}.difference(given):
                     raise UsageError(
-                        f"as_supervised needs '{nests.joined(path)}', which features leaves out. "
-                        "Drop features, or use labels=[...] instead of as_supervised."
+                        f"as_supervised needs '{nests.joined(min(absent))}', which features leaves "
+                        "out. Drop features, or use labels=[...] instead of as_supervised."
                     )
+            if unused := self._members.keys() - {*inputs, *labels}:
+                raise UsageError(
+                    f"as_supervised leaves no place for the stack '{min(unused)[0]}'. Use "
+                    "labels=[...] instead."
+                )
             return inputs, labels
         labels = [] if options.labels is None else matching(options.labels, self._paths)
         if options.features is not None:
-            inputs = [*matching(options.features, self._paths), *self.origins]
+            stacks = (path for path in self._members if path not in labels)
+            inputs = [*matching(options.features, self._paths), *stacks, *self.origins]
             return list(dict.fromkeys(inputs)), labels
+        every = (p for p in self._paths if p in self._members or p not in self._stacked)
         # The past of a series is a fair input for its future.
-        return [p for p in self._paths if options.windows or p not in labels], labels
+        return [p for p in every if options.windows or p not in labels], labels
 
     def _chains(self) -> dict[KeyPath, list[Transform]]:
         chains: dict[KeyPath, list[Transform]] = {}
@@ -92,7 +135,7 @@ class Request:
             )
             chain = [_as_transform(name, one) for one in listed]
             named = matching(name if isinstance(name, tuple) else [name], self._paths)
-            if not (paths := [path for path in named if path in self.wanted]):
+            if not (paths := [path for path in named if path in self.wanted | self.needed]):
                 raise UsageError(f"'{name}' has a transform but is not loaded. Add it to features.")
             for path in paths:
                 before = len(chains.setdefault(path, []))
@@ -104,10 +147,61 @@ class Request:
     def _masking(self, name: str, chain: Sequence[Transform], fills: FillsOf) -> list[Transform]:
         found = masking(chain, functools.partial(fills, name))
         for place, transform in enumerate(chain):
-            for other in transform.companions(name, [*map(nests.joined, self.wanted)]):
+            for other in transform.companions(name, [*map(nests.joined, self.needed)]):
                 if some := fills(other):
                     found[place] = Masked(found[place], some, other)
         return found
+
+    def _stack(self, path: KeyPath, fills: FillsOf) -> Stack:
+        """It marks its members' fill values as missing, if a transform would change them."""
+        members = self._members[path]
+        is_changed = any(transform.changes_values for transform in self.chains.get(path, ()))
+        plain = [nests.joined(one) for one in members if is_changed and not self._has_masked(one)]
+        found = {name: some for name in plain if (some := fills(name))}
+        return Stack(path[0], [*map(nests.joined, members)], found)
+
+    def _pads_by_path(self) -> dict[KeyPath, Pad]:
+        given = self.options.padded
+        if not isinstance(given, Mapping):
+            return dict.fromkeys(self.wanted, Pad() if given is True else given) if given else {}
+        found: dict[KeyPath, Pad] = {}
+        for name, pad in given.items():
+            if not (paths := self.wanted.intersection(matching(name, self._paths))):
+                raise UsageError(f"'{name}' has a Pad but is not loaded. Add it to features.")
+            found |= dict.fromkeys(paths, pad)
+        return found
+
+    def after_stacks(self, batch: Mapping[str, T], stacks: Mapping[str, T]) -> dict[str, T]:
+        """With these, and without members that are not wanted on their own."""
+        return {name: x for name, x in batch.items() if name in self._wanted_names} | {**stacks}
+
+    def pad_of(self, path: KeyPath) -> Pad | None:
+        return self._pads.get(path)
+
+    def beside(self, path: KeyPath) -> KeyPath | None:
+        """Where the mask or the offsets of a feature of varying shape go, if it gets either."""
+        if path in self._pads:
+            kind = "" if self.options.padded is True else "mask"
+        else:
+            kind = "offsets" if self.options.flat else ""
+        if not kind:
+            return None
+        found, name = (*path[:-1], f"{path[-1]}_{kind}"), nests.joined(path)
+        if self._supervised:
+            raise UsageError(
+                f"as_supervised leaves no place for '{name}_{kind}'. Use labels=[...] instead."
+            )
+        if any(other[: len(found)] == found for other in self.wanted):
+            raise UsageError(
+                f"The dataset has its own '{name}_{kind}'. Leave it out with features=[...]."
+            )
+        return found
+
+    def check_pads(self, fixed: Collection[KeyPath]) -> None:
+        """Refuses a `Pad` that was given by name for nothing that varies."""
+        for name in self.options.padded if isinstance(self.options.padded, Mapping) else ():
+            if self.wanted.intersection(matching(name, self._paths)).issubset(fixed):
+                raise UsageError(f"'{name}' has one shape in every example. Drop its Pad.")
 
     def _own_noises(self) -> dict[tuple[KeyPath, int], int]:
         """The first at each place keeps that place's numbers, as it does when it is alone."""
@@ -131,16 +225,23 @@ class Request:
 
     def stays_encoded(self, path: KeyPath, dtype: np.dtype) -> bool:
         """Whether the first transform of an image would rather decode it itself."""
-        chain = self.chains.get(path)
+        chain = self.stored_chain(path)
         return bool(chain and chain[0].takes_encoded and dtype == np.uint8)
 
+    def stored_chain(self, path: KeyPath) -> Sequence[Transform]:
+        """A stack that has the name of a member takes the transforms of that name."""
+        return () if path in self._members else self.chains.get(path, ())
+
     def is_masked(self, path: KeyPath) -> bool:
-        return any(isinstance(transform, Masked) for transform in self.chains.get(path, ()))
+        return self._has_masked(path) or any(nests.joined(path) in s.fills for s in self.stacks)
+
+    def _has_masked(self, path: KeyPath) -> bool:
+        return any(isinstance(transform, Masked) for transform in self.stored_chain(path))
 
     def lookups(self, features: Iterable[Feature]) -> dict[str, Lookup]:
         """For the features whose first transforms can happen inside the read."""
         found = {}
-        for feature in (feature for feature in features if feature.path in self.chains):
+        for feature in (feature for feature in features if self.stored_chain(feature.path)):
             first, *others = self.chains[feature.path]
             lookup = first.lookup(feature, self.step_type(feature.path, 0))
             if lookup and not (lookup.needs_mean and self.options.windows):
@@ -148,7 +249,7 @@ class Request:
                 found[feature.name] = dataclasses.replace(both, steps=2) if both else lookup
         return found
 
-    def steps(self, fused: Mapping[str, Lookup]) -> list[Step]:
+    def steps(self, fused: Mapping[str, Lookup]) -> Steps:
         """Each transform, but for those that the read has done.
 
         Those at one place in their lists draw alike, so an image and its mask get the same crop.
@@ -156,18 +257,17 @@ class Request:
         """
         done = {name: lookup.steps for name, lookup in fused.items()}
         draws = self._draws | self._noises
-        return [
-            Step(
+        found = Steps([], [])
+        for path, chain in self.chains.items():
+            name, is_member = (
                 nests.joined(path),
-                one,
-                self.step_type(path, n),
-                draws.get((path, n), n),
-                (path, n) in self._draws,
+                path in self._stacked and path not in self._members,
             )
-            for path, chain in self.chains.items()
-            for n, one in enumerate(chain)
-            if n >= done.get(nests.joined(path), 0)
-        ]
+            for n in range(done.get(name, 0), len(chain)):
+                drawn = draws.get((path, n), n), (path, n) in self._draws
+                step = Step(name, chain[n], self.step_type(path, n), *drawn)
+                (found.before_stacks if is_member else found.after_stacks).append(step)
+        return found
 
     @property
     def leading_axes(self) -> int:
@@ -183,19 +283,29 @@ class Request:
         is_named = isinstance(self.options.dtype, Mapping)
         return self._dtypes.get(path) if is_named or (is_float and not is_label) else None
 
-    def structured(
-        self, values_of: Callable[[KeyPath, bool], T], in_window: Callable[[T, slice], T]
-    ) -> "Nest[T]":
-        """`values_of` is told whether it is a label. `in_window` cuts along the second axis."""
-        inputs = {path: values_of(path, False) for path in self.inputs}
-        labels = {path: values_of(path, True) for path in self.labels}
-        if windows := self.options.windows:
-            past, future = slice(windows.back), slice(windows.back, None)
-            ahead = {path: in_window(value, future) for path, value in (labels or inputs).items()}
-            inputs = {path: in_window(value, past) for path, value in inputs.items()}
-            if not labels:
-                return {"past": nests.nest(inputs), "future": nests.nest(ahead)}
-            labels = ahead
+    @property
+    def parts(self) -> Sequence[slice]:
+        """Of a window: its past and its future."""
+        windows = self.options.windows
+        return (
+            [slice(0, windows.back), slice(windows.back, windows.back + windows.ahead)]
+            if windows
+            else []
+        )
+
+    def structured(self, formed: Callable[[KeyPath, bool, int], Mapping[KeyPath, T]]) -> "Nest[T]":
+        """`formed` gives a feature with what goes `beside` it.
+
+        It is told whether that is a label, and which of the `parts` is wanted.
+        """
+
+        def side(paths: Sequence[KeyPath], is_label: bool, part: int) -> dict[KeyPath, T]:
+            return {k: v for path in paths for k, v in formed(path, is_label, part).items()}
+
+        inputs = side(self.inputs, False, 0)
+        if self.options.windows and not self.labels:
+            return {"past": nests.nest(inputs), "future": nests.nest(side(self.inputs, False, 1))}
+        labels = side(self.labels, True, 1 if self.options.windows else 0)
         if self._supervised:
             trees = map(nests.nest, (inputs, labels, labels))
             return tuple(map(_looked_up, self._supervised, trees))
@@ -234,6 +344,13 @@ def matching(names: Iterable[str] | str, paths: Sequence[KeyPath]) -> list[KeyPa
     if not chosen:
         raise UsageError("A list of features is empty. Name at least one.")
     return list(chosen)
+
+
+def _members_of(stack: str, named: Sequence[str], paths: Sequence[KeyPath]) -> list[KeyPath]:
+    members = matching(named, paths)
+    if any(path[0] == stack and (len(path) > 1 or path not in members) for path in paths):
+        raise UsageError(f"The dataset has its own '{stack}'. Give the stack another name.")
+    return members
 
 
 def _as_transform(name: str | tuple[str, ...], given: OneTransform) -> Transform:

@@ -96,7 +96,7 @@ def sampler_for(
             )
             weights[own] = 1 / counts[classes]
         if not weights[own].any():
-            among = f" from {first:,} to {end - 1:,}, which have a share," * bool(shares)
+            among = f" from {first:,} to {end - 1:,}, which have a share," if shares else ""
             raise UsageError(f"No chosen example{among} has a weight above 0. Give one some.")
         weights[own] /= weights[own].max()
         weights[own] *= share / np.cumsum(weights[own])[-1]  # `sum` may round by the processor
@@ -128,9 +128,9 @@ def _subset(given: npt.ArrayLike, total: int) -> np.ndarray:
         return np.flatnonzero(values)
     if len(values) == total > 2 and values.max() <= 1 and values.min() >= 0:
         raise UsageError("subset holds only 0 and 1. If it is a mask, pass it with astype(bool).")
-    for number in values[(values < 0) | (values >= total)][:1]:
+    if len(outside := values[(values < 0) | (values >= total)]):
         raise UsageError(
-            f"subset holds {number}, but the examples are numbered 0 to {total - 1:,}."
+            f"subset holds {outside[0]}, but the examples are numbered 0 to {total - 1:,}."
         )
     return values.astype(np.int64)
 
@@ -138,9 +138,9 @@ def _subset(given: npt.ArrayLike, total: int) -> np.ndarray:
 def _weights(given: npt.ArrayLike, total: int) -> np.ndarray:
     values = _vector("weights", given, "biuf", "a number for each example").astype(np.float64)
     _check_length("weights", values, total)
-    for place in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1]:
+    if len(wrong := np.flatnonzero(~((values >= 0) & (values < np.inf)))):
         raise UsageError(
-            f"weights must be finite and 0 or more, but number {place} is {values[place]}."
+            f"weights must be finite and 0 or more, but number {wrong[0]} is {values[wrong[0]]}."
         )
     return values
 
@@ -150,7 +150,7 @@ def _check_length(name: str, values: np.ndarray, total: int) -> None:
         shares = " Shares of datasets go with their names, as {'a': 0.7, 'b': 0.3}."
         raise UsageError(
             f"{name} has {len(values):,} entries, but the split has {total:,} examples. Make it "
-            f"from scitfds.columns of the same split.{shares * (name == 'weights')}"
+            f"from scitfds.columns of the same split.{shares if name == 'weights' else ''}"
         )
 
 

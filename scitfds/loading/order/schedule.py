@@ -1,23 +1,18 @@
 """Which examples a worker gets at a step: a pure function of seed, epoch and step.
 
-Runs resume across releases, so the permutation is part of the interface. Do not change it.
+Runs resume across releases, so the order is part of the interface. Do not change it.
 """
 
-import hashlib
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
+from scitfds.loading.order.buckets import Buckets
+from scitfds.loading.order.permutation import keys_for, permute
 from scitfds.loading.order.sampling import Sampler, draw_weighted
-from scitfds.support.jit import kernel
 
-_ROUNDS = 8
-# A Feistel network over very few bits favours some permutations.
-_MIN_HALF_BITS = 4
-_CHUNK = 1024
 NO_END = 1 << 62
 
 
@@ -30,11 +25,27 @@ class Draw(NamedTuple):
     first_turns: list[int]  # for each step, how many examples all workers drew before its first
     tickets: np.ndarray  # what each one's random numbers follow from, besides seed and epoch
 
+    @property
+    def example_epochs(self) -> np.ndarray:
+        if self.epochs[0] == self.epochs[-1] or not self.bounds[-1]:
+            return np.full(len(self.examples), self.epochs[0])
+        return np.repeat(self.epochs, np.diff(self.bounds))
+
+
+NO_DRAW = Draw(np.zeros(0, np.int64), [0, 0], [0], [0], np.zeros(0, np.int64))
+
 
 class Schedule:
     """An epoch is an order of all examples, cut into steps, each dealt out to the workers."""
 
-    def __init__(self, size: int, options: Options, sampler: Sampler | None = None) -> None:
+    def __init__(
+        self,
+        size: int,
+        options: Options,
+        sampler: Sampler | None = None,
+        lengths: np.ndarray | None = None,
+    ) -> None:
+        """`lengths` are those of all examples, for batches of similar ones."""
         self.size, self.options, self.sampler = size, options, sampler or Sampler(size)
         self.is_random = options.shuffle or self.sampler.aliases is not None
         self.global_batch = options.batch_size * options.share.world_size
@@ -46,6 +57,14 @@ class Schedule:
                 "so drop_remainder would drop them all. Use a smaller batch_size."
             )
         self._tickets = self.sampler.tickets if options.transforms else None
+        self._buckets = None
+        if lengths is not None:
+            self._buckets = Buckets(
+                lambda epoch, positions: lengths.take(self._at(epoch, positions)[0]),
+                min(size, self.steps_per_epoch * self.global_batch),
+                self.global_batch,
+                options.seed if self.is_random else None,
+            )
         # The steps of one pass, which is `epochs` long.
         self.stop_step = None if options.epochs is None else options.epochs * self.steps_per_epoch
 
@@ -59,26 +78,47 @@ class Schedule:
         return range(start, start + each + (rank < extra))
 
     def draw(self, steps: range) -> Draw:
-        options = self.options
-        epochs = [step // self.steps_per_epoch for step in steps]
-        shares = [self.share(step % self.steps_per_epoch, options.share.rank) for step in steps]
-        bounds = list(itertools.accumulate(map(len, shares), initial=0))
-        examples = np.concatenate([np.arange(share.start, share.stop) for share in shares])
-        chosen, aliases = self.sampler.chosen, self.sampler.aliases
-        # An example that is drawn twice in an epoch must not get the same crop twice.
-        tickets = None if aliases is None else examples.copy()
-        for epoch in set(epochs) if self.is_random else ():
-            first, keys = epochs.index(epoch), epoch_keys(options.seed, epoch)
-            some = examples[bounds[first] : bounds[first + epochs.count(epoch)]]
-            if aliases is None:
-                permute(some, self.size, min(options.block_size, self.size), keys)
-            else:
-                draw_weighted(some, aliases, keys)
-        if self._tickets is not None:
-            tickets = self._tickets.take(examples)
-        examples = examples if chosen is None else chosen.take(examples)
-        turns = [e * self.size + share.start for e, share in zip(epochs, shares, strict=True)]
-        return Draw(examples, bounds, epochs, turns, examples if tickets is None else tickets)
+        parts, bounds, epochs, turns = [], [0], [], []
+        rows, rank = self.options.batch_size, self.options.share.rank
+        for epoch in range(steps[0] // self.steps_per_epoch, steps[-1] // self.steps_per_epoch + 1):
+            before = epoch * self.steps_per_epoch
+            first, last = (
+                max(steps[0] - before, 0),
+                min(steps[-1] - before, self.steps_per_epoch - 1),
+            )
+            # Only the last step of an epoch can be short.
+            end = self.share(last, rank)
+            starts = np.arange(first, last + 1) * self.global_batch + rank * rows
+            starts[-1], count = end.start, (last - first) * rows + len(end)
+            positions = (starts[:, None] + np.arange(min(rows, count))).ravel()[:count]
+            parts.append(
+                self._at(
+                    epoch, self._buckets.moved(epoch, positions) if self._buckets else positions
+                )
+            )
+            bounds += [
+                *range(bounds[-1] + rows, bounds[-1] + (last - first) * rows + 1, rows),
+                bounds[-1] + count,
+            ]
+            epochs += [epoch] * len(starts)
+            turns += (starts + epoch * self.size).tolist()
+        examples, tickets = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        )
+        return Draw(examples, bounds, epochs, turns, tickets)
+
+    def _at(self, epoch: int, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The examples at some positions of an epoch, and their tickets."""
+        options, chosen, aliases = self.options, self.sampler.chosen, self.sampler.aliases
+        places = positions.copy()
+        if aliases is not None:
+            draw_weighted(places, aliases, keys_for("order", options.seed, epoch))
+            return places, positions  # one that is drawn twice must not get the same crop twice
+        if options.shuffle:
+            block = min(options.block_size, self.size)
+            permute(places, self.size, block, keys_for("order", options.seed, epoch))
+        examples = places if chosen is None else chosen.take(places)
+        return examples, examples if self._tickets is None else self._tickets.take(places)
 
 
 class Passes:
@@ -114,49 +154,3 @@ class Passes:
 
 def _next_multiple(step: int, length: int) -> int:
     return (step // length + 1) * length
-
-
-def epoch_keys(seed: int, epoch: int) -> np.ndarray:
-    digest = hashlib.shake_128(f"scitfds order {seed} {epoch}".encode()).digest(8 * (_ROUNDS + 1))
-    return np.frombuffer(digest, "<u8")
-
-
-@kernel
-def permute(positions: np.ndarray, size: int, block: int, keys: np.ndarray) -> None:
-    """Replaces each position in an epoch by its example, in constant memory.
-
-    Blocks go through a Feistel network, again and again until the result is in range. The whole
-    is then rotated, so that blocks have other boundaries each epoch.
-    """
-    blocks = size // block
-    half = _MIN_HALF_BITS
-    while 1 << 2 * half < blocks:
-        half += 1
-    bits, mask = np.uint64(half), np.uint64((1 << half) - 1)
-    rotation = np.int64(keys[_ROUNDS] % np.uint64(size))
-    numbers, walkers = np.empty(_CHUNK, np.uint64), np.empty(_CHUNK, np.uint64)
-    left, right = np.empty(_CHUNK, np.uint64), np.empty(_CHUNK, np.uint64)
-    for first in range(0, len(positions), _CHUNK):
-        some, walking = positions[first : first + _CHUNK], 0
-        for n in range(len(some)):
-            numbers[n], walkers[walking] = some[n] if block == 1 else some[n] // block, n
-            walking += numbers[n] < np.uint64(blocks)  # the short last block keeps its turn
-        # A round at a time over all that still walk, so that no step waits for the one before.
-        while walking:
-            for n in range(walking):
-                left[n], right[n] = numbers[walkers[n]] >> bits, numbers[walkers[n]] & mask
-            for turn in range(_ROUNDS):
-                for n in range(walking):
-                    mixed = (right[n] ^ keys[turn]) * np.uint64(0xBF58476D1CE4E5B9)
-                    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x94D049BB133111EB)
-                    left[n] ^= mixed >> np.uint64(32) & mask
-                left, right = right, left
-            walked, walking = walking, 0
-            for n in range(walked):
-                number = left[n] << bits | right[n]
-                numbers[walkers[n]], walkers[walking] = number, walkers[n]
-                walking += number >= np.uint64(blocks)
-        for n in range(len(some)):
-            within = 0 if block == 1 else some[n] % block
-            example = np.int64(numbers[n]) * block + within + rotation
-            some[n] = example - size if example >= size else example

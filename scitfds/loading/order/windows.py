@@ -96,13 +96,13 @@ class WindowIndex:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def _starts(self, numbers: np.ndarray) -> np.ndarray:
+    def starts(self, numbers: np.ndarray) -> np.ndarray:
         runs = self._firsts.searchsorted(numbers, "right") - 1
         return self._run_starts[runs] + (numbers - self._firsts[runs]) * self._stride
 
     def rows(self, numbers: np.ndarray) -> np.ndarray:
-        return (self._starts(numbers)[:, None] + np.arange(self.length)).reshape(-1)
+        return (self.starts(numbers)[:, None] + np.arange(self.length)).reshape(-1)
 
     def anchors(self) -> np.ndarray:
         """The last row of each window's past, by which subsets and weights choose it."""
-        return self._starts(np.arange(len(self))) + self._back - 1
+        return self.starts(np.arange(len(self))) + self._back - 1

@@ -23,11 +23,11 @@ def decode(feature: Feature, lists: Lists) -> Listed | None:
         narrow = decode(stored, lists)
         return None if narrow is None else _cast(narrow, feature.dtype)
     has_own_shape = feature.encoding != "image" and feature.shape.count(None) > 1
-    key = feature.name + "/value" * has_own_shape
+    key = f"{feature.name}/value" if has_own_shape else feature.name
     if feature.optional and key not in lists:
         return None
     is_nested = len(feature.sequence) > 1
-    suffix = "/ragged_flat_values" * is_nested
+    suffix = "/ragged_flat_values" if is_nested else ""
     flat = _list(lists, key + suffix, _KINDS.get(str(feature.encoding), BYTES))
     outer: Shape = (None,) if is_nested else feature.sequence
     try:

@@ -13,7 +13,6 @@ from scitfds.loading.kernels.moments import TILE_ROWS, summarize_stored
 from scitfds.loading.moments import Moments
 from scitfds.storage.records import Selection
 from scitfds.storage.schema import Feature
-from scitfds.storage.stores import LocalStore
 from scitfds.storage.tfrecord import example_kernels as kernels
 from scitfds.storage.tfrecord import frame_kernels as frames
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
@@ -56,8 +55,8 @@ class Streamer:
                 frame = int(fds[0]), int(ranges.offsets[0]), int(ranges.sizes[0])
                 found.update(self._read(*frame, footer))
 
-        if isinstance(index.store, LocalStore) and not index.is_grouped:
-            index.store.with_descriptors(ranges.files, read)
+        if index.store.is_local and not index.is_grouped and (local := index.store.local(ranges)):
+            local[0].with_descriptors(ranges.files, read)
             index.check(rows, ranges._replace(places=4 - ranges.sizes), footer, faults, False)
         return found if len(found) == len(self._features) and not faults[0] else {}
 

@@ -118,7 +118,7 @@ def _only_record(path: str, scratch: LendBuffer) -> Records:
         # Deflate grows data by well under this, so a longer file has more than the record.
         if length is not None and length <= MAX_RECORD_BYTES and stored <= 2 * length + _HEAD_BYTES:
             size = length + FRAME_BYTES
-            buffer = scratch(stored + size * bool(compression))
+            buffer = scratch(stored + size if compression else stored)
             data = buffer[: os.preadv(file.fileno(), [buffer[:stored].data], 0)]
             frame = buffer[stored : stored + size] if compression else data
             if inflate_frame(data, compression, frame) if compression else is_one_frame(frame):
@@ -171,14 +171,14 @@ class Spans:
         self._files, self._spans, self.record_bytes = files, spans, files.record_bytes
         self.reads_directly = files.reads_directly
         self._starts = np.array([start for start, _ in spans])
-        self._firsts = np.cumsum([0, *(stop - start for start, stop in spans)])
+        self.firsts = np.cumsum([0, *(stop - start for start, stop in spans)])
 
     def __len__(self) -> int:
-        return int(self._firsts[-1])
+        return int(self.firsts[-1])
 
     def _rows(self, indices: np.ndarray) -> np.ndarray:
-        spans = self._firsts.searchsorted(indices, "right") - 1
-        return indices - self._firsts[spans] + self._starts[spans]
+        spans = self.firsts.searchsorted(indices, "right") - 1
+        return indices - self.firsts[spans] + self._starts[spans]
 
     def whereabouts(self, index: int) -> tuple[str, int]:
         return self._files.whereabouts(int(self._rows(np.array([index]))[0]))
@@ -189,8 +189,8 @@ class Spans:
 
     def file_starts(self) -> list[int]:
         """Where a record does not follow the one before it in a file."""
-        firsts, found = np.cumsum(self._files.counts), self._firsts[:-1].tolist()
-        for (start, stop), first in zip(self._spans, self._firsts, strict=False):
+        firsts, found = np.cumsum(self._files.counts), self.firsts[:-1].tolist()
+        for (start, stop), first in zip(self._spans, self.firsts, strict=False):
             found += (firsts[(start < firsts) & (firsts < stop)] - start + first).tolist()
         return found
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,11 @@ import numpy as np
 import xxhash
 
 from scitfds.errors import UsageError
+from scitfds.loading.budget import Budget
 from scitfds.loading.order.windows import WindowIndex, Windows
+from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.thinning import thinned
+from scitfds.loading.sources.wrappers import Origins
 from scitfds.loading.splits.gaps import run_starts
 from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, open_records
 from scitfds.storage.locating import StorageOptions
@@ -27,8 +32,8 @@ from scitfds.storage.selecting import select
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.arguments import check_place
-from scitfds.support.ragged import Values
 from scitfds.support.types import PathLike
+from scitfds.transforms.base import Lookup
 
 # A dataset, several, or several with their shares of an epoch.
 Names: TypeAlias = DatasetName | Sequence[DatasetName] | Mapping[DatasetName, float]
@@ -61,20 +66,8 @@ class Folders(NamedTuple):
         return cls([folder_of(one, data_dir, storage_options) for one in names], shares, cache)
 
 
-class Origins:
-    def __init__(self, names: Sequence[str], files: np.ndarray, rows: np.ndarray) -> None:
-        self._names = np.array([name.encode(errors="surrogateescape") for name in names], object)
-        self._files, self._rows = files, rows
-
-    def read(self, examples: np.ndarray) -> list[Values]:
-        return [self._names[self._files[examples]], self._rows[examples].astype(np.int64)]
-
-
 class Mixture:
-    """
-    Attributes:
-        firsts: The number of each dataset's first example, and then the total.
-    """
+    """The `Split` of stored datasets."""
 
     def __init__(
         self,
@@ -92,11 +85,17 @@ class Mixture:
             self._selections.append(select(stored, split, folders.cache, memory))
             self.held_bytes += self._selections[-1].held_bytes
         self.records = Selection([one for some in self._selections for one in some.stretches])
-        self.firsts = np.cumsum([0, *map(len, self._selections)])
+        self.firsts = [*itertools.accumulate(map(len, self._selections), initial=0)]
+        self.selected = str(split)
+        self.stored_bytes = self.records.record_bytes
+        self.costs_requests = self.records.costs_requests
 
     @classmethod
     def open(cls, folders: Folders, split: SplitSpec, memory_budget: int = 0) -> "Mixture":
         return cls([*map(open_records, folders.paths)], split, folders, memory_budget)
+
+    def __len__(self) -> int:
+        return len(self.records)
 
     @property
     def name(self) -> str:
@@ -108,14 +107,16 @@ class Mixture:
         manifests = [stored.manifest for stored in self.datasets if stored.manifest]
         splits = (split for one in manifests for _, split in sorted(one.splits.items()))
         text = " ".join(shard.xxh128 for split in splits for shard in split.shards)
-        return xxhash.xxh3_64_hexdigest(text.encode()) * (len(manifests) == len(self.datasets))
+        is_known = len(manifests) == len(self.datasets)
+        return xxhash.xxh3_64_hexdigest(text.encode()) if is_known else ""
 
     def check_readable(self, features: Sequence[Feature], every: bool) -> None:
-        for feature in (feature for feature in features if feature.encoding is None):
-            raise UsageError(
-                f"Feature '{feature.name}' needs its own TFDS class to decode it. Leave it out "
-                "with features=[...], or use scitfds.load."
-            )
+        for feature in features:
+            if feature.encoding is None:
+                raise UsageError(
+                    f"Feature '{feature.name}' needs its own TFDS class to decode it. Leave it out "
+                    "with features=[...], or use scitfds.load."
+                )
         self.check_alike([feature.name for feature in features], every)
 
     def check_alike(self, wanted: Sequence[str], every: bool) -> None:
@@ -146,6 +147,21 @@ class Mixture:
     def fills(self) -> dict[str, Fills]:
         return stored_fills(self.datasets)
 
+    def source(
+        self, features: Sequence[Feature], lookups: Mapping[str, Lookup], budget: Budget
+    ) -> Decoder:
+        return Decoder(self.records, features, lookups, budget)
+
+    def scanner(self, features: Sequence[Feature]) -> Decoder:
+        return Decoder(thinned(self.records, features), features)
+
+    def is_ready(self, examples: np.ndarray) -> bool:
+        return all(some.owner.store.is_ready(some.frames) for some in self.records.frames(examples))
+
+    def expect(self, examples: np.ndarray) -> None:
+        for some in self.records.frames(examples):
+            some.owner.store.expect(some.frames)
+
     def windows(self, windows: Windows | None) -> WindowIndex | None:
         if windows is None:
             return None
@@ -165,7 +181,7 @@ class Mixture:
                 names += ((stored, name) for name in own)
         # Two datasets may each have a file of one name.
         owners = collections.Counter(name for _, name in {(s.folder, name) for s, name in names})
-        shown = [f"{s.full_name}:" * (owners[name] > 1) + name for s, name in names]
+        shown = [f"{s.full_name}:{name}" if owners[name] > 1 else name for s, name in names]
         return Origins(shown, np.concatenate(files), np.concatenate(rows))
 
 

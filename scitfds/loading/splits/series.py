@@ -11,13 +11,15 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.scanning import read_columns
+from scitfds.loading.sources.text import with_strings
+from scitfds.loading.sources.thinning import thinned
 from scitfds.storage.meaning.stored import Fills
 from scitfds.storage.records import RecordSource, Selection
 from scitfds.storage.schema import Feature
+from scitfds.support import ragged
 from scitfds.support.types import Json
 
 _PIECE_BYTES = 4 << 20
-_NO_LIMIT = 1 << 62
 
 
 @dataclasses.dataclass
@@ -82,11 +84,11 @@ class Series:
     def load(self, names: Sequence[str]) -> None:
         """Reads these columns in one pass."""
         wanted = [self.scalars[name] for name in dict.fromkeys(names) if name not in self._columns]
-        if wanted and isinstance(self.records, Selection):
-            found = read_columns(self.records, wanted, _NO_LIMIT)
+        if wanted:
+            records = self.records
+            records = thinned(records, wanted) if isinstance(records, Selection) else records
+            found = read_columns(Decoder(records, wanted), wanted)
             self._columns |= {name: values.ravel() for name, values in found.items()}
-        elif wanted:
-            self._columns |= self.read(wanted, range(len(self.records)))
 
     def column(self, name: str) -> np.ndarray:
         self.load([name])
@@ -99,8 +101,10 @@ class Series:
             decoder.read(np.arange(first, min(first + step, rows.stop))) for first in rows[::step]
         ]
         return {
-            feature.name: np.concatenate(values).ravel()
-            for feature, values in zip(features, zip(*pieces, strict=True), strict=True)
+            f.name: ragged.flat(
+                with_strings(ragged.concatenated([p[f.name] for p in pieces]))
+            ).ravel()
+            for f in features
         }
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scitfds.support.jit import copy_bytes, kernel
+from scitfds.support.jit import copy_bytes, inlined, kernel, store_integer
 
 # The tag of each kind of list, and of any message's first and second field.
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 0x0A, 0x12, 0x1A
@@ -51,7 +51,9 @@ def number_of(
 def values_start(buffer: np.ndarray, key_end: int, entry_end: int, kind: int) -> int:
     """Where the one string, or the packed numbers, that fill the rest of an entry begin, or -1."""
     at = key_end
-    for tag in (_SECOND_FIELD, kind, FIRST_FIELD):
+    for level, tag in enumerate((_SECOND_FIELD, kind, FIRST_FIELD)):
+        if level == 2 and at == entry_end and kind != BYTES_LIST:  # a list of no numbers
+            break
         at, end = field(buffer, at, entry_end, tag)
         if end != entry_end:
             return -1
@@ -108,8 +110,10 @@ def locate(
 
 
 @kernel
-def _varints(buffer: np.ndarray, start: int, stop: int, out: np.ndarray, count: int) -> bool:
-    """Decodes into `out`. False unless there are `count` of them."""
+def _varints(
+    buffer: np.ndarray, start: int, stop: int, target: int, width: int, count: int
+) -> bool:
+    """To integers of `width` bytes at the address `target`. False unless there are `count`."""
     done = value = shift = 0
     for at in range(start, stop):
         if done == count or shift > 63:
@@ -118,9 +122,19 @@ def _varints(buffer: np.ndarray, start: int, stop: int, out: np.ndarray, count: 
         value |= (byte & 0x7F) << shift
         shift += 7
         if byte < 0x80:
-            out[done] = value
+            store_integer(target + done * width, value, width)
             done, value, shift = done + 1, 0, 0
     return done == count and not shift
+
+
+@inlined
+def _moved(buffer: np.ndarray, start: int, length: int, target: int, size: int, width: int) -> bool:
+    """A span's values to `size` bytes at the address `target`. False if they are not that many."""
+    if width:
+        return _varints(buffer, start, start + length, target, width, size // width)
+    if length == size:
+        copy_bytes(target, np.int64(buffer.ctypes.data) + start, size)
+    return length == size
 
 
 @kernel
@@ -138,21 +152,54 @@ def extract(
     A feature with `int_bytes` is varints, to become little-endian integers of that size. One
     without `row_bytes` is passed over. Marks as `unusual` a record with too few or many values.
     """
-    base = np.int64(buffer.ctypes.data)
     for number in range(len(targets)):
         size, width = row_bytes[number], int_bytes[number]
-        wide = np.empty(size // width if width else 0, np.int64)
         for row in range(spans.shape[1] if size else 0):
-            if unusual[row] or skipped[number, row]:
-                continue
+            if not (unusual[row] or skipped[number, row]):
+                start, length = spans[number, row, 0], spans[number, row, 1]
+                target = targets[number] + row * size
+                unusual[row] = not _moved(buffer, start, length, target, size, width)
+
+
+@kernel
+def measure(
+    buffer: np.ndarray, spans: np.ndarray, varying: np.ndarray, offsets: np.ndarray
+) -> bool:
+    """Sets the `offsets` of features whose length varies, each of which is a row of `varying`.
+
+    False if a record holds a part of an item, or of a step along the varying axis.
+    """
+    for n in range(len(varying)):
+        number, item_bytes, width, step_items = varying[n]
+        offsets[n, 0] = 0
+        for row in range(spans.shape[1]):
+            start, size = spans[number, row, 0], spans[number, row, 1]
+            if width:
+                count = 0
+                for byte in buffer[start : start + size]:
+                    count += byte < 0x80
+                size = count * width
+            if size % (item_bytes * step_items):
+                return False
+            offsets[n, row + 1] = offsets[n, row] + size // item_bytes
+    return True
+
+
+@kernel
+def extract_varying(
+    buffer: np.ndarray,
+    spans: np.ndarray,
+    varying: np.ndarray,
+    offsets: np.ndarray,
+    targets: np.ndarray,
+) -> bool:
+    """Writes what `measure` has counted. False if a number is malformed."""
+    for n in range(len(varying)):
+        number, item_bytes, width, _ = varying[n]
+        for row in range(spans.shape[1]):
+            target = targets[n] + offsets[n, row] * item_bytes
+            size = (offsets[n, row + 1] - offsets[n, row]) * item_bytes
             start, length = spans[number, row, 0], spans[number, row, 1]
-            target = targets[number] + row * size
-            if width and _varints(buffer, start, start + length, wide, len(wide)):
-                for place in range(len(wide)):
-                    copy_bytes(
-                        target + place * width, np.int64(wide.ctypes.data) + 8 * place, width
-                    )
-            elif not width and length == size:
-                copy_bytes(target, base + start, size)
-            else:
-                unusual[row] = True
+            if not _moved(buffer, start, length, target, size, width):
+                return False
+    return True

@@ -1,10 +1,11 @@
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from scitfds.errors import UsageError
-from scitfds.tf.transforms.base import Columns, Context, apply, type_of
+from scitfds.tf.transforms.base import Batched, Columns, Context, apply, type_of
 from scitfds.transforms import scaling
 from scitfds.transforms.missing import Masked
 from scitfds.transforms.standardizing import Standardize
@@ -55,23 +56,27 @@ def _standardize(transform: Standardize, batch: Columns, context: Context) -> Co
 @apply.register
 def _masked(transform: Masked, batch: Columns, context: Context) -> Columns:
     name = transform.feature or context.name
-    stored = type_of(batch[name])[0]
+    values = masked(name, batch[name], transform.fills)
+    return apply(transform.transform, {**batch, name: values}, context)
+
+
+def masked(name: str, given: Batched, fills: Sequence[float]) -> Batched:
+    stored = type_of(given)[0]
     if stored.kind not in "biuf":
-        return apply(transform.transform, batch, context)
-    if stored.kind == "b" or (stored.kind != "f" and min(transform.fills) < np.iinfo(stored).min):
+        return given
+    if stored.kind == "b" or (stored.kind != "f" and min(fills) < np.iinfo(stored).min):
         raise UsageError(
             f"'{name}' is optional, and TFDS gives an absent {stored} as a number that may "
             "be a real one too. Scale it in scitfds.batches, which can tell them apart."
         )
     working = np.result_type(stored, np.float32)
 
-    def masked(values: tf.Tensor) -> tf.Tensor:
+    def with_nan(values: tf.Tensor) -> tf.Tensor:
         floats = tf.cast(values, working)
         known = tf.math.is_finite(floats)
         with np.errstate(over="ignore"):
-            for fill in np.array(transform.fills).astype(working):
+            for fill in np.array(fills).astype(working):
                 known &= floats != fill
         return tf.where(known, floats, working.type(np.nan))
 
-    values = tf.ragged.map_flat_values(masked, batch[name])
-    return apply(transform.transform, {**batch, name: values}, context)
+    return tf.ragged.map_flat_values(with_nan, given)

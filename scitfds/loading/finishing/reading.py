@@ -1,0 +1,47 @@
+"""What a request needs read, and how much of its work happens inside the read."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from scitfds.loading.finishing.request import Request
+from scitfds.loading.sources.stacking import Stack
+from scitfds.storage.schema import Feature
+from scitfds.transforms.base import Lookup
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """
+    Attributes:
+        stacks: Those whose members are final once they are read.
+        kept: The features that are needed on their own after that.
+    """
+
+    features: Sequence[Feature]
+    lookups: dict[str, Lookup]
+    stacks: Sequence[Stack] = ()
+    kept: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, request: Request, stored: Sequence[Feature]) -> "Reading":
+        features = [_as_read(request, f) for f in stored if f.path in request.needed]
+        lookups = request.lookups(features)
+        names = {feature.name for feature in features}
+        # A transform of one member may change its companions, too.
+        is_final = not request.steps(lookups).before_stacks
+        stacks = [s for s in request.stacks if is_final and names.issuperset(s.members)]
+        later = {name for s in request.stacks if s not in stacks for name in s.members}
+        if later.intersection(stack.name for stack in stacks):  # it would hide its namesake
+            stacks = []
+        own = {*later, *request.unstacked}
+        return cls(features, lookups, stacks, [f.name for f in features if f.name in own])
+
+
+NOTHING_READ = Reading((), {})
+
+
+def _as_read(request: Request, feature: Feature) -> Feature:
+    is_image = feature.encoding == "image" and not feature.sequence
+    if is_image and request.stays_encoded(feature.path, feature.dtype):
+        return feature.undecoded()
+    return feature.widened() if request.is_masked(feature.path) else feature

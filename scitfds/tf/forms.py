@@ -1,0 +1,66 @@
+"""Padding, flat values and stacks in TensorFlow ops, as `loading/finishing/` has them in NumPy."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from scitfds.loading.finishing.pad import Pad, check_flattens, too_long
+from scitfds.loading.sources import stacking
+from scitfds.tf.transforms.base import Batched, type_of
+from scitfds.tf.transforms.scaling import masked
+
+
+def checked(value: tf.Tensor, holds: tf.Tensor, message: "str | tf.Tensor") -> tf.Tensor:
+    with tf.control_dependencies([tf.Assert(tf.reduce_all(holds), [message])]):
+        return tf.identity(value)
+
+
+def padded(name: str, values: tf.RaggedTensor, pad: Pad, rows: int | None) -> list[tf.Tensor]:
+    """With the mask, which costs nothing unless it is used."""
+    dtype, (_, *shape) = type_of(values)
+    widths, items = pad.widths(name, tuple(shape)), values.flat_values
+    for axis, width in enumerate(widths):
+        if width is not None and shape[axis] is None and not pad.truncate:
+            longest = values.bounding_shape(axis + 1)
+            before, after = too_long(name, "\0", width).split("\0")
+            message = tf.strings.join([before, tf.strings.as_string(longest), after])
+            items = checked(items, longest <= width, message)
+    filler = tf.constant(pad.filler(name, dtype), values.dtype)
+    real = tf.ones(tf.shape(items)[: 1 + len(widths) - values.ragged_rank], tf.bool)
+    return [
+        values.with_flat_values(items).to_tensor(
+            filler, shape=[rows, *widths, *shape[len(widths) :]]
+        ),
+        values.with_flat_values(real).to_tensor(False, shape=[rows, *widths]),
+    ]
+
+
+def flattened(name: str, values: tf.RaggedTensor, rows: int | None) -> list[tf.Tensor]:
+    check_flattens(name, type_of(values)[1][1:])
+    offsets = tf.cast(values.row_splits, tf.int64)
+    return [values.values, tf.ensure_shape(offsets, [rows and rows + 1])]
+
+
+def stacked(stack: stacking.Stack, batch: Mapping[str, Batched]) -> Batched:
+    members = {
+        name: masked(name, batch[name], stack.fills[name]) if name in stack.fills else batch[name]
+        for name in stack.members
+    }
+    common = stack.common_type(
+        (t, shape[1:]) for t, shape in (type_of(members[n]) for n in stack.members)
+    )
+    first, columns = members[stack.members[0]], []
+    for name in stack.members:
+        items, *offsets = tf.nest.flatten(members[name], expand_composites=True)
+        for ours, theirs in zip(offsets, getattr(first, "nested_row_splits", ()), strict=True):
+            uneven = stacking.UNEVEN.format(one=stack.members[0], other=name)
+            ours = checked(ours, tf.size(ours) == tf.size(theirs), uneven)
+            items = checked(items, ours == theirs, uneven)
+        column = tf.cast(items, common)
+        if stacking.may_round(np.dtype(items.dtype.as_numpy_dtype), common):
+            is_exact = tf.abs(column) < stacking.EXACT_BELOW
+            column = checked(column, is_exact, stacking.INEXACT.format(member=name))
+        columns.append(column)
+    joined = tf.stack(columns, axis=-1)
+    return first.with_flat_values(joined) if isinstance(first, tf.RaggedTensor) else joined
