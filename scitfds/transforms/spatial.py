@@ -52,17 +52,22 @@ class RandomCrop(Fusable):
         if any(size is not None and size < n for size, n in zip(had, least, strict=True)):
             raise UsageError(too_small)
         lengths = [chain.lengths(axis) for axis in wanted]
+        fixed = np.array([size or 0 for size in had])
 
         def check(batch: Mapping[str, Values], shared: Shared) -> None:
             sizes = np.array([along(batch) for along in lengths]).T
             if None in had and (sizes < least).any():
                 raise UsageError(too_small)
-            if place.group is not None:
-                other, theirs = shared.setdefault(place.group, {}).setdefault(
-                    "sizes", (name, sizes)
-                )
-                if theirs is not sizes and not np.array_equal(sizes, theirs):
-                    raise UsageError(MISALIGNED.format(name=name, other=other))
+            if place.group is None:
+                return
+            other, theirs = shared.setdefault(place.group, {}).setdefault("sizes", (name, sizes))
+            if len(sizes):
+                fits = theirs is sizes or np.array_equal(sizes, theirs)
+            else:  # the loader's trial on opening, which shows only the fixed lengths
+                theirs = shared[place.group].setdefault("fixed", (name, fixed))[1]
+                fits = ((fixed == theirs) | (fixed == 0) | (theirs == 0)).all()
+            if not fits:
+                raise UsageError(MISALIGNED.format(name=name, other=other))
 
         if None in had or place.group is not None:
             chain.checks.append(check)

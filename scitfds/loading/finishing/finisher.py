@@ -20,6 +20,7 @@ from scitfds.support.nests import KeyPath
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
 from scitfds.transforms.base import UserFunction
+from scitfds.transforms.converting import as_type
 from scitfds.transforms.running import Runner, Shared
 
 Batch: TypeAlias = "Nest[Listed]"
@@ -130,7 +131,7 @@ class Finisher:
             raise UsageError(
                 f"'{self._joined[path]}' is text, so it cannot be {dtype}. Drop its dtype."
             )
-        return ragged.mapped(lambda array: array.astype(dtype), values)
+        return ragged.mapped(lambda array: as_type(array, dtype), values)
 
 
 def _each_step(whole: "Nest[Entry]", cuts: list[slice] | None) -> list[Batch]:

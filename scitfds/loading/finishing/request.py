@@ -21,7 +21,7 @@ from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import dtype_of
-from scitfds.transforms.base import Lookup, Transform, UserFunction
+from scitfds.transforms.base import Fusable, Lookup, Transform, UserFunction
 from scitfds.transforms.missing import Masked, masking
 from scitfds.transforms.running import Step
 
@@ -246,7 +246,11 @@ class Request:
             lookup = first.lookup(feature, self.step_type(feature.path, 0))
             if lookup and not (lookup.needs_mean and self.options.windows):
                 both = others and others[0].after(lookup, feature, self.step_type(feature.path, 1))
-                found[feature.name] = dataclasses.replace(both, steps=2) if both else lookup
+                lookup = dataclasses.replace(both, steps=2) if both else lookup
+                following = self.chains[feature.path][lookup.steps :]
+                # A pass that follows anyway does these as well, and reads fewer bytes.
+                if not (following and isinstance(following[0], Fusable)):
+                    found[feature.name] = lookup
         return found
 
     def steps(self, fused: Mapping[str, Lookup]) -> Steps:

@@ -24,7 +24,8 @@ class Context:
         seeds: int64 of shape (rows, 2): a stateless seed for each example. They follow from the
             seed, the epoch and the example's turn in it, however many workers there are.
         dtype: The float type to produce.
-        leading_axes, shared: As in NumPy.
+        leading_axes: Before those of one example: the batch's, and a window's.
+        shared: Between the features that were given the transform together.
     """
 
     name: str
