@@ -33,7 +33,7 @@ from scitfds.support.types import Json, PathLike
 
 _BATCH_BYTES = 6 << 20  # so that it is still in the cache when it is summed
 _BATCHES_A_JOB = 8
-_VERSION = 2  # of what is kept
+_VERSION = 3  # of what is kept
 # What each feature's `Tally` saved.
 Saved = dict[str, Mapping[str, Json]]
 

@@ -93,12 +93,41 @@ def test_any_division_gives_the_same_figures(seed, rows, channels, centre, cuts)
     for some in np.array_split(values, min(cuts, rows)):
         (part := Tally("x", (-1,), (), 0)).add(some)
         whole.include(part.saved())
-    moments, exact = whole.moments(), values - centre
-    np.testing.assert_allclose(
-        np.sqrt(moments.squares / moments.count)[0], np.nanstd(exact, 0), 1e-10
-    )
-    mean = (moments.shift - centre + moments.offset)[0]
-    np.testing.assert_allclose(mean, np.nanmean(exact, 0), 1e-10, 1e-15)
+    found, exact = whole.figures(), values - centre
+    np.testing.assert_allclose(found.std, np.nanstd(exact, 0), 1e-10)
+    mean = centre + np.nanmean(exact, 0)
+    np.testing.assert_allclose(found.mean, mean, 1e-15 if centre else 1e-10, 1e-15)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", "i2", "i8", "u8", "f2", "f4", "f8"])
+def test_any_shape_agrees_with_numpy(dtype):
+    random = np.random.default_rng(0)
+    for turn in range(60):
+        rows, channels = int(2 ** random.uniform(0, 11)), int(2 ** random.uniform(0, 10.5))
+        values = random.integers(-100 * (dtype[0] in "if"), 100, (rows, channels)).astype(dtype)
+        fills, axis = ((7,), (), ())[turn % 3], -1 - turn % 2
+        if dtype[0] == "f" and turn % 5 < 2:
+            values[random.random(values.shape) < 0.02] = (np.nan, -np.inf)[turn % 5]
+        values[0] = 1
+        tally = Tally("x", (axis,), fills, 0)
+        for some in np.array_split(values, 3):
+            tally.add(some if axis == -1 else some.T[None])
+        found, known = tally.figures(), np.ma.masked_invalid(values.astype(float))
+        known = np.ma.masked_where(np.isin(values, fills), known)
+        np.testing.assert_array_equal([found.min, found.max], [known.min(0), known.max(0)])
+        np.testing.assert_array_equal(found.count, known.count(0))
+        np.testing.assert_array_equal(found.missing, rows - known.count(0))
+        expected = known.mean(0), known.std(0)
+        np.testing.assert_allclose([found.mean, found.std], expected, 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "i2"])
+@pytest.mark.parametrize("late", [1, 31, 32, 127, -1])
+def test_the_classes_of_a_mask_are_counted(dtype, late):
+    values = np.random.default_rng(0).integers(0, 13, (3, 500))
+    values[0, :300], values[2, 7] = 5, late
+    (tally := Tally("x", (), (), 256)).add(values := values.astype(dtype))
+    assert tally.classes == dict(zip(*np.unique(values, return_counts=True), strict=True))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4"])
@@ -107,10 +136,10 @@ def test_integers_at_their_limits(dtype):
     values = np.random.default_rng(0).integers(limits.min, limits.max, (600_001, 3), dtype)
     values[:, 1], values[:, 2] = limits.min + values[:, 0] % 2, limits.max - values[:, 0] % 2
     (tally := Tally("x", (-1,), (), 0)).add(values)
-    found, columns = tally.moments(), values.T.astype(float, "C")
-    np.testing.assert_allclose((found.squares / found.count)[0], columns.var(1), 1e-10)
-    np.testing.assert_allclose((found.shift + found.offset)[0], columns.mean(1), 1e-12)
-    assert (found.low == values.min(0)).all() and (found.high == values.max(0)).all()
+    found, columns = tally.figures(), values.T.astype(float, "C")
+    np.testing.assert_allclose(found.std**2, columns.var(1), 1e-10)
+    np.testing.assert_allclose(found.mean, columns.mean(1), 1e-12)
+    assert (found.min == values.min(0)).all() and (found.max == values.max(0)).all()
 
 
 @pytest.mark.parametrize("axis, kept", [(None, []), (-1, [-1]), (0, [-3])])

@@ -1,50 +1,86 @@
 """Sums for the mean and the deviation, in many lanes at once. NumPy is the plain way.
 
-Each kernel takes `values` as rows as wide as `out`, of which the last may be short, and sets
-`out[figure, tile, column]` for each `TILE_ROWS` of them. The number of rows that a helper adds is
-a constant, so that its inner loop unrolls and the outer one takes vectors.
+Each kernel takes `values` as rows of `width`, a multiple of the channels, of which the last may be
+short. It adds them to `figures[figure, channel]`, one tile of `TILE_ROWS` at a time.
 """
+
+import math
 
 import numpy as np
 
+from scitfds.loading.kernels import strips
 from scitfds.loading.kernels.lookup import look_up_at
+from scitfds.loading.kernels.strips import COUNT, HIGH, LANES, LOW, SHIFT, SQUARES, SUM
 from scitfds.storage.tfrecord.frame_kernels import crc32c, fill
 from scitfds.support.jit import inlined, kernel
 
-COUNT, SHIFT, SUM, SQUARES, LOW, HIGH = range(6)
-LANES = 512
+# In `figures`, the mean is `SHIFT` plus this, and `SQUARES` are of the distances from it.
+OFFSET = SUM
 # Values are summed as distances from one of them, so rounding grows only with their number.
 TILE_ROWS = 4096
-_AT_ONCE = 8
-# 32 bits hold a tile's squares of 16-bit integers as two halves.
-_UPPER, _LOWER = SQUARES, SHIFT
+_STRIP_ROWS = 16
+# Up to so many classes of one byte are counted each in a pass, over blocks whose count fits a byte.
+_FEW_CLASSES, _BLOCK = 32, 128
+
+
+def width_for(rows: int, channels: int) -> int:
+    """Enough rows side by side to fill whole vectors, while each lane still has many values."""
+    least = strips.INTEGER_LANES // math.gcd(channels, strips.INTEGER_LANES)
+    if rows < _STRIP_ROWS * least:
+        return channels
+    return channels * least * max(1, min(LANES // channels, rows // 256) // least)
 
 
 @inlined
-def _add_rows(
-    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int, careful: bool
+def _join(
+    figures: np.ndarray,
+    channel: int,
+    count: float,
+    shift: float,
+    offset: float,
+    squares: float,
+    low: float,
+    high: float,
 ) -> None:
-    for lane in range(min(lanes, LANES)):
-        shift, count, total, squares = state[SHIFT * LANES + lane], -0.0, -0.0, -0.0
-        low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
-        for row in range(rows):
-            value = float(np.float64(values[np.uint64(at + row * width + lane)]))
-            # A missing value is replaced by one that changes no sum and no extreme.
-            is_known = not careful or value - value == 0
-            value, count = value if is_known else shift, count + (1.0 if is_known else 0.0)
-            total, squares = total + (value - shift), squares + (value - shift) * (value - shift)
-            low, high = low if low < value else value, high if high > value else value
-        state[COUNT * LANES + lane] += count
-        state[SUM * LANES + lane] += total
-        state[SQUARES * LANES + lane] += squares
-        state[LOW * LANES + lane], state[HIGH * LANES + lane] = low, high
+    """By the formula of Chan, Golub and LeVeque."""
+    before = figures[COUNT, channel]
+    if before and count:
+        share, own = count / (before + count), figures[SHIFT, channel]
+        gap = (shift - own) + (offset - figures[OFFSET, channel])
+        squares += figures[SQUARES, channel] + gap * gap * before * share
+        offset = figures[OFFSET, channel] + gap * share
+        # The shift follows the mean, whatever came first. The offset keeps what that rounds off.
+        shift = own + offset
+        moved = shift - own
+        offset = (own - (shift - moved)) + (offset - moved)
+        low, high = min(low, figures[LOW, channel]), max(high, figures[HIGH, channel])
+    if count:
+        figures[COUNT, channel], figures[SHIFT, channel] = before + count, shift
+        figures[OFFSET, channel], figures[SQUARES, channel] = offset, squares
+        figures[LOW, channel], figures[HIGH, channel] = low, high
+
+
+@kernel
+def join(figures: np.ndarray, others: np.ndarray) -> None:
+    for n in range(figures.shape[1]):
+        mean, ends = (others[SHIFT, n], others[OFFSET, n]), (others[LOW, n], others[HIGH, n])
+        _join(figures, n, others[COUNT, n], mean[0], mean[1], others[SQUARES, n], ends[0], ends[1])
+
+
+@inlined
+def _strip(size: int, at: int, width: int, lanes: int) -> tuple[int, int]:
+    """Its rows and lanes. The last row is one of its own if it is short."""
+    if size - at < lanes:
+        return 1, size - at
+    is_whole = at + (_STRIP_ROWS - 1) * width + lanes <= size
+    return _STRIP_ROWS if is_whole else (size - at - lanes) // width + 1, lanes
 
 
 @kernel
 def _add_tile(
     values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, careful: bool
 ) -> bool:
-    """Whether the sums are finite."""
+    """Whether the sums are finite. Each lane's `COUNT` is less than 0 by its missing values."""
     for lane in range(lanes):
         first = 0.0
         for place in range(at + lane, len(values), width):
@@ -53,14 +89,16 @@ def _add_tile(
                 break
         for figure in range(6):
             state[figure * LANES + lane] = first if figure == SHIFT or figure >= LOW else 0
-    while at + (_AT_ONCE - 1) * width + lanes <= len(values):
-        if careful:
-            _add_rows(values, at, width, lanes, state, _AT_ONCE, True)
-        else:
-            _add_rows(values, at, width, lanes, state, _AT_ONCE, False)
-        at += _AT_ONCE * width
-    for start in range(at, len(values), width):
-        _add_rows(values, start, width, min(lanes, len(values) - start), state, 1, True)
+    while at < len(values):
+        rows, some = _strip(len(values), at, width, lanes)
+        for lane in range(0, some - strips.FLOAT_LANES + 1, strips.FLOAT_LANES):
+            if careful:
+                strips.add_known_floats(values, at + lane, width, rows, state, lane)
+            else:
+                strips.add_floats(values, at + lane, width, rows, state, lane)
+        for lane in range(some - some % strips.FLOAT_LANES, some):
+            strips.add_known_float(values, at + lane, width, rows, state, lane)
+        at += rows * width
     total = 0.0
     for lane in range(lanes):
         total += state[SUM * LANES + lane]
@@ -68,62 +106,54 @@ def _add_tile(
 
 
 @kernel
-def summarize(values: np.ndarray, out: np.ndarray) -> None:
+def summarize(values: np.ndarray, width: int, figures: np.ndarray) -> None:
     """Looks for missing values only once a sum has shown that there are any."""
-    width, state, careful = out.shape[2], np.empty(6 * LANES), bool(np.False_)
-    for tile in range(out.shape[1]):
-        some = values[tile * TILE_ROWS * width : (tile + 1) * TILE_ROWS * width]
+    state, careful, channels = np.empty(6 * LANES), bool(np.False_), figures.shape[1]
+    for start in range(0, len(values), TILE_ROWS * width):
+        tile = values[start : start + TILE_ROWS * width]
+        (rows, longer), channel = divmod(len(tile), width), 0
         for column in range(0, width, LANES):
             lanes = min(LANES, width - column)
-            while not (_add_tile(some, column, width, lanes, state, careful) or careful):
+            while not (_add_tile(tile, column, width, lanes, state, careful) or careful):
                 careful = True
-            for figure in range(6):
-                for lane in range(lanes):
-                    out[figure, tile, column + lane] = state[figure * LANES + lane]
-
-
-@inlined
-def _add_small_rows(
-    values: np.ndarray, at: int, width: int, lanes: int, state: np.ndarray, rows: int
-) -> None:
-    for lane in range(min(lanes, LANES)):
-        total, upper, both = np.int32(0), np.int32(0), np.int32(0)
-        low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
-        for row in range(rows):
-            value = np.int32(values[np.uint64(at + row * width + lane)])
-            square = np.uint32(value * value)
-            total, upper = np.int32(total + value), np.int32(upper + np.int32(square >> 16))
-            both, low, high = np.int32(both + np.int32(square)), min(low, value), max(high, value)
-        state[COUNT * LANES + lane] += rows
-        state[SUM * LANES + lane] += total
-        state[_UPPER * LANES + lane] += upper
-        state[_LOWER * LANES + lane] += both - (upper << 16)
-        state[LOW * LANES + lane], state[HIGH * LANES + lane] = low, high
+            for lane in range(lanes):
+                count = state[COUNT * LANES + lane] + rows + (column + lane < longer)
+                shift, total = state[SHIFT * LANES + lane], state[SUM * LANES + lane]
+                low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
+                offset = total / max(count, 1.0)
+                squares = state[SQUARES * LANES + lane] - total * offset
+                _join(figures, channel, count, shift, offset, squares, low, high)
+                channel = channel + 1 if channel + 1 < channels else 0
 
 
 @kernel
-def summarize_small(values: np.ndarray, out: np.ndarray) -> None:
+def summarize_small(values: np.ndarray, width: int, figures: np.ndarray) -> None:
     """For integers of 8 or 16 bits, which take half the room of floats and have no rounding."""
-    width, state = out.shape[2], np.empty(6 * LANES, np.int32)
-    for tile in range(out.shape[1]):
-        some = values[tile * TILE_ROWS * width : (tile + 1) * TILE_ROWS * width]
+    state, channels = np.empty(6 * LANES, np.int32), figures.shape[1]
+    for start in range(0, len(values), TILE_ROWS * width):
+        tile = values[start : start + TILE_ROWS * width]
+        (whole_rows, longer), channel = divmod(len(tile), width), 0
         for column in range(0, width, LANES):
             lanes, at = min(LANES, width - column), column
-            for place in range(len(state)):
-                state[place] = (
-                    0 if place < LOW * LANES else 1 << 16 if place < HIGH * LANES else -1 << 16
-                )
-            while at + (_AT_ONCE - 1) * width + lanes <= len(some):
-                _add_small_rows(some, at, width, lanes, state, _AT_ONCE)
-                at += _AT_ONCE * width
-            for start in range(at, len(some), width):
-                _add_small_rows(some, start, width, min(lanes, len(some) - start), state, 1)
+            for n in range(len(state)):
+                state[n] = 0 if n < LOW * LANES else 1 << 16 if n < HIGH * LANES else -1 << 16
+            while at < len(tile):
+                rows, some = _strip(len(tile), at, width, lanes)
+                for lane in range(0, some - strips.INTEGER_LANES + 1, strips.INTEGER_LANES):
+                    strips.add_integers(tile, at + lane, width, rows, state, lane)
+                for lane in range(some - some % strips.INTEGER_LANES, some):
+                    strips.add_integer(tile, at + lane, width, rows, state, lane)
+                at += rows * width
             for lane in range(lanes):
-                count, lower, total, upper, low, high = state[lane::LANES]
-                own = out[:, tile, column + lane]
-                own[COUNT], own[SHIFT], own[LOW], own[HIGH] = count, low, low, high
-                own[SUM] = total - count * low
-                own[SQUARES] = (upper << 16) + lower - low * (2 * total - count * low)
+                count, total = whole_rows + (column + lane < longer), state[SUM * LANES + lane]
+                low, high = state[LOW * LANES + lane], state[HIGH * LANES + lane]
+                upper = np.int64(state[strips.UPPER * LANES + lane]) << 16
+                squares = upper + (state[strips.WRAPPED * LANES + lane] - upper & 0xFFFFFFFF)
+                above = total - count * low
+                offset = above / max(count, 1)
+                around = squares - low * (total + above) - above * offset
+                _join(figures, channel, float(count), float(low), offset, around, low, high)
+                channel = channel + 1 if channel + 1 < channels else 0
 
 
 @kernel
@@ -135,30 +165,31 @@ def summarize_stored(
     floats: np.ndarray | None,
     table: np.ndarray | None,
     crc: int,
-    out: np.ndarray,
+    width: int,
+    figures: np.ndarray,
 ) -> int:
-    """Reads `count` values in pieces, with a tile `out[n]` for each. Returns the CRC so far, or -1.
+    """Reads `count` values in pieces of whole rows. Returns the CRC so far, or -1.
 
     A piece goes to `small`, to `floats`, or to the first and through `table` to the second. What
     is None is not compiled.
     """
     if floats is not None:
-        address, length, width = int(np.int64(floats.ctypes.data)), len(floats), floats.itemsize
+        address, length, size = int(np.int64(floats.ctypes.data)), len(floats), floats.itemsize
     if small is not None:
-        address, length, width = int(np.int64(small.ctypes.data)), len(small), small.itemsize
-    for n in range(len(out)):
-        some = min(length, count - n * length)
-        if fill(fd, address, some * width, offset + n * length * width) < some * width:
+        address, length, size = int(np.int64(small.ctypes.data)), len(small), small.itemsize
+    for first in range(0, count, length):
+        some = min(length, count - first)
+        if fill(fd, address, some * size, offset + first * size) < some * size:
             return -1
-        crc = crc32c(crc, address, some * width)
+        crc = crc32c(crc, address, some * size)
         if floats is not None:
             if table is not None:
                 places = int(np.int64(table.ctypes.data)), int(np.int64(floats.ctypes.data))
-                look_up_at(address, width, some, *places, 4, False)
-            summarize(floats[:some], out[n])
+                look_up_at(address, size, some, *places, 4, False)
+            summarize(floats[:some], width, figures)
         if floats is None:  # noqa: SIM102  (Numba prunes only simple conditions)
             if small is not None:
-                summarize_small(small[:some], out[n])
+                summarize_small(small[:some], width, figures)
     return crc
 
 
@@ -171,3 +202,20 @@ def count_classes(values: np.ndarray, counts: np.ndarray) -> bool:
             return False
         counts[n & 3, value] += 1
     return True
+
+
+@kernel
+def count_few_classes(values: np.ndarray, counts: np.ndarray) -> int:
+    """Adds to `counts[value]` for whole blocks of small bytes. Returns how many it took."""
+    for first in range(0, len(values) - _BLOCK + 1, _BLOCK):
+        most = np.uint8(0)
+        for n in range(_BLOCK):
+            most = max(most, values[np.uint64(first + n)])
+        if most >= _FEW_CLASSES:
+            return first
+        for code in range(most + 1):
+            count = np.uint8(0)
+            for n in range(_BLOCK):
+                count = np.uint8(count + (values[np.uint64(first + n)] == np.uint8(code)))
+            counts[code] += count
+    return len(values) - len(values) % _BLOCK

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scitfds.loading.kernels.lookup import as_entries
-from scitfds.loading.kernels.moments import TILE_ROWS, summarize_stored
+from scitfds.loading.kernels.moments import summarize_stored, width_for
 from scitfds.loading.moments import Moments
 from scitfds.storage.records import Selection
 from scitfds.storage.schema import Feature
@@ -105,14 +105,14 @@ class Streamer:
             feature.nbytes // feature.dtype.itemsize,
         )
         fitting = PIECE_BYTES // feature.dtype.itemsize
-        width = channels * max(1, fitting // channels // TILE_ROWS)
-        piece = np.empty(width * min(max(fitting // width, 8), TILE_ROWS), feature.dtype)
-        out = np.zeros((-(-count // len(piece)), 6, 1, width))
+        width = width_for(fitting // channels, channels)
+        piece = np.empty(width * max(fitting // width, 8), feature.dtype)
         table = self._tables.get(feature.name)
         dtype = feature.dtype if table is None else np.dtype(np.float32)
         small = piece if piece.itemsize <= 2 else None
         floats = (
             np.empty(len(piece), dtype) if table is not None else piece if small is None else None
         )
-        crc = summarize_stored(fd, offset, count, small, floats, table, crc, out)
-        return crc, Moments.of_sums(out.swapaxes(0, 1), count // channels, channels, dtype)
+        found = Moments(np.zeros((6, channels)), count // channels, dtype.kind in "iu")
+        crc = summarize_stored(fd, offset, count, small, floats, table, crc, width, found.figures)
+        return crc, found
