@@ -50,13 +50,6 @@ class Moments:
         ends = None if some[0].ends is None else np.hstack([np.asarray(x.ends) for x in some])
         return dataclasses.replace(some[0], figures=np.hstack([x.figures for x in some]), ends=ends)
 
-    @classmethod
-    def joined(cls, some: Sequence["Moments"]) -> "Moments":
-        whole = cls.empty(some[0].figures.shape[1])
-        for one in some:
-            whole.include(one)
-        return whole
-
     def add(self, values: np.ndarray, fills: Sequence[float] = ()) -> "Moments":
         """`values` has a column for each channel."""
         flat, known = np.ascontiguousarray(values).reshape(-1), are_known(values, fills)
@@ -241,7 +234,12 @@ class Tally:
         classes = None if self.classes is None else [*map(list, self.classes.items())]
         return {"shape": self.shape, "moments": self._moments.saved(), "classes": classes}
 
-    def include(self, saved: Mapping[str, Json]) -> None:
+    def include(self, other: "Tally") -> None:
+        if other.shape is not None:
+            self.add_moments(other._moments, other.shape)
+        self._count(other.classes)
+
+    def restore(self, saved: Mapping[str, Json]) -> None:
         """Adds what `saved` gave for other examples."""
         if saved["shape"] is not None:
             shape = tuple(cast(list[int], saved["shape"]))
@@ -252,9 +250,10 @@ class Tally:
 
 def are_known(values: np.ndarray, fills: Sequence[float]) -> np.ndarray | np.bool_:
     """Where they are no fill value."""
+    if not fills:
+        return np.True_
     with np.errstate(over="ignore"):
-        each = [values != fill for fill in fills]
-    return functools.reduce(np.logical_and, each) if each else np.True_
+        return functools.reduce(np.logical_and, [values != fill for fill in fills])
 
 
 def _counted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,12 +11,13 @@ from scitfds.errors import UsageError
 from scitfds.loading.finishing.finisher import Finisher
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Nest, Request, leaves_in
-from scitfds.loading.moments import MOST_CLASSES, Moments, Tally
+from scitfds.loading.moments import MOST_CLASSES, Tally
 from scitfds.loading.options import Options, Transforms
 from scitfds.loading.order.schedule import Draw
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.sources.base import no_examples
 from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.sifting import Sifter, worth_sifting
 from scitfds.loading.sources.streaming import Streamer, is_streamed
 from scitfds.loading.sources.thinning import thinned
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
@@ -32,7 +33,7 @@ from scitfds.support.machine import usable_cores
 from scitfds.support.types import Json, PathLike
 
 _BATCH_BYTES = 6 << 20  # so that it is still in the cache when it is summed
-_BATCHES_A_JOB = 8
+_JOB_BYTES, _LEAST_A_JOB = 48 << 20, 8
 _VERSION = 3  # of what is kept
 # What each feature's `Tally` saved.
 Saved = dict[str, Mapping[str, Json]]
@@ -69,17 +70,22 @@ def statistics(
     firsts = list(itertools.accumulate((piece.take for _, piece in pieces), initial=0))
     unread = [n for n, saved in enumerate(found) if len(saved) < len(survey.features)]
     new: dict[StoredDataset, dict[Piece, Saved]] = {}
-    for number, saved in zip(
-        unread, survey.read([range(*firsts[n : n + 2]) for n in unread]), strict=True
-    ):
-        stored, piece = pieces[number]
-        found[number] = new.setdefault(stored, {})[piece] = saved
+
+    def each_piece() -> Iterator[Mapping[str, Tally]]:
+        read = survey.read([range(*firsts[n : n + 2]) for n in unread])
+        for (stored, piece), saved in zip(pieces, found, strict=True):
+            if len(saved) == len(survey.features):
+                yield survey.restored(saved)
+                continue
+            tallies = next(read)
+            new.setdefault(stored, {})[piece] = {k: tallies[k].saved() for k in kept[stored]}
+            yield tallies
+
+    whole = survey.joined(each_piece())
     for stored, answers in new.items():
         for feature, some in kept[stored].items():
             some.keep({piece: saved[feature] for piece, saved in answers.items()})
-    return {
-        feature: survey.figures(feature, tally) for feature, tally in survey.joined(found).items()
-    }
+    return {feature: survey.figures(feature, tally) for feature, tally in whole.items()}
 
 
 class _Survey:
@@ -150,75 +156,74 @@ class _Survey:
     def _tallies(self) -> dict[str, Tally]:
         return {name: Tally(name, *settings) for name, settings in self._settings.items()}
 
-    def joined(self, some: Iterable[Saved]) -> dict[str, Tally]:
+    def restored(self, saved: Saved) -> dict[str, Tally]:
         tallies = self._tallies()
-        for saved, (name, tally) in itertools.product(some, tallies.items()):
-            tally.include(saved[name])
+        for name, tally in tallies.items():
+            tally.restore(saved[name])
         return tallies
 
-    def _streamed(self) -> dict[str, tuple[int, ...]]:
-        """The features that can be summed piece by piece, with the lengths of their kept axes."""
-        lookups, found = self._reading.lookups, {}
-        later = self._request.steps(lookups).every
+    def joined(self, some: Iterable[Mapping[str, Tally]]) -> dict[str, Tally]:
+        tallies = self._tallies()
+        for others, (name, tally) in itertools.product(some, tallies.items()):
+            tally.include(others[name])
+        return tallies
+
+    def _summable(self) -> dict[str, tuple[int, ...]]:
+        """The features that can be summed as they are read, with the lengths of their kept axes."""
+        later, found = self._request.steps(self._reading.lookups).every, {}
         for name, feature in self.features.items():
             axes, _, has_classes = self._settings[name]
             is_final = all(one.transform.fingerprint and one.name != name for one in later)
-            are_last = axes == tuple(range(-len(axes), 0))
-            if (
-                is_final
-                and are_last
-                and not has_classes
-                and is_streamed(feature, lookups.get(name))
-            ):
+            if is_final and axes == tuple(range(-len(axes), 0)) and not has_classes:
                 found[name] = tuple(feature.shape[axis] or 0 for axis in axes)
         return found
 
-    def read(self, pieces: Sequence[range]) -> Iterator[Saved]:
+    def read(self, pieces: Sequence[range]) -> Iterator[dict[str, Tally]]:
         if not pieces:
             return
-        records, reading, large = self._mixture.records, self._reading, self._streamed()
-        streamed = [feature for feature in reading.features if feature.name in large]
-        others = [feature for feature in reading.features if feature.name not in large]
-        streamer = Streamer(records, streamed, reading.lookups, large)
-        whole = Decoder(records, reading.features, reading.lookups)
-        rest = (
-            Decoder(thinned(records, others), others, reading.lookups) if large and others else None
-        )
+        records, reading, kept = self._mixture.records, self._reading, self._summable()
+        lookups, summable = reading.lookups, [f for f in reading.features if f.name in kept]
+        streamed = [f for f in summable if is_streamed(f, lookups.get(f.name))]
+        bare = [f for f in summable if f.name not in lookups and not self._fills(f)]
+        sifted = [] if streamed else worth_sifting(records, bare, kept)
+        others = [f for f in reading.features if f not in streamed + sifted]
+        streamer = Streamer(records, streamed, lookups, kept)
+        sifter = Sifter(records, sifted, kept) if sifted else None
+        whole = Decoder(records, reading.features, lookups)
+        rest = Decoder(thinned(records, others), others, lookups) if streamed and others else None
         finisher = Finisher(self._request, reading, no_examples(whole))
-        rows, threads = max(1, _BATCH_BYTES // whole.example_bytes), usable_cores()
 
-        def add(
-            numbers: np.ndarray,
-            decoder: Decoder,
-            features: Sequence[Feature],
-            tallies: Mapping[str, Tally],
-        ) -> None:
-            draw = Draw(numbers, [0, len(numbers)], [0], [0], numbers)
-            batch = finisher.transformed(draw, decoder.read(numbers))
-            for feature in features:
-                tallies[feature.name].add(batch[feature.name])
+        def add(examples: range, decoder: Decoder, tallies: Mapping[str, Tally]) -> None:
+            rows = max(1, _BATCH_BYTES // decoder.example_bytes)
+            for first in examples[::rows]:
+                numbers = np.arange(first, min(first + rows, examples.stop))
+                draw = Draw(numbers, [0, len(numbers)], [0], [0], numbers)
+                batch = finisher.transformed(draw, read := decoder.read(numbers))
+                for name in read:
+                    tallies[name].add(batch[name])
 
-        def gather(examples: range) -> Saved:
-            tallies, numbers = self._tallies(), np.array(examples)
-            summed = [streamer.moments(example) for example in examples if large]
-            have_fills = (one[k].may_hold(tallies[k].fills) for one in summed for k in large)
+        def gather(examples: range) -> dict[str, Tally]:
+            tallies, decoder = self._tallies(), cast(Decoder | None, whole)
+            summed = [streamer.moments(example) for example in examples if streamed]
+            have_fills = (some.may_hold(tallies[k].fills) for x in summed for k, some in x.items())
             if summed and all(summed) and not any(have_fills):
-                for name, shape in large.items():
-                    tallies[name].add_moments(Moments.joined([one[name] for one in summed]), shape)
-                if rest:
-                    add(numbers, rest, others, tallies)
+                decoder = rest
+            elif sifter and (found := sifter.read(examples)):
+                summed, decoder = [found[0]], Decoder(found[1], others, lookups) if others else None
             else:
-                for some in np.split(numbers, range(rows, len(numbers), rows)):
-                    add(some, whole, reading.features, tallies)
-            return {name: tally.saved() for name, tally in tallies.items()}
+                summed = []
+            for name, moments in (pair for one in summed for pair in one.items()):
+                tallies[name].add_moments(moments, kept[name])
+            if decoder is not None:
+                add(examples, decoder, tallies)
+            return tallies
 
-        size = _BATCHES_A_JOB * rows
+        size, threads = max(_LEAST_A_JOB, _JOB_BYTES // whole.example_bytes), usable_cores()
         cuts = [[piece[n : n + size] for n in range(0, len(piece), size)] for piece in pieces]
         jobs = (functools.partial(gather, examples) for some in cuts for examples in some)
         results = prefetched(jobs, threads, 2 * threads)
         for some in cuts:
-            tallies = self.joined(itertools.islice(results, len(some)))
-            yield {name: tally.saved() for name, tally in tallies.items()}
+            yield self.joined(itertools.islice(results, len(some)))
 
     def figures(self, name: str, tally: Tally) -> Statistics:
         return tally.figures(self._class_names[name] or range(self.features[name].num_classes))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import scitfds
 from scitfds.errors import DatasetError, UsageError
 from scitfds.loading.moments import Tally
+from scitfds.loading.sources import sifting
 from scitfds.storage.records import Selection
 from scitfds.transforms import Log1p, RandomFlip
 from tests import builders
@@ -92,7 +93,7 @@ def test_any_division_gives_the_same_figures(seed, rows, channels, centre, cuts)
     whole = Tally("x", (-1,), (), 0)
     for some in np.array_split(values, min(cuts, rows)):
         (part := Tally("x", (-1,), (), 0)).add(some)
-        whole.include(part.saved())
+        whole.restore(part.saved())
     found, exact = whole.figures(), values - centre
     np.testing.assert_allclose(found.std, np.nanstd(exact, 0), 1e-10)
     mean = centre + np.nanmean(exact, 0)
@@ -170,6 +171,47 @@ def test_damage_anywhere_is_refused(place, piece_bytes, folder, monkeypatch):
     with pytest.raises(DatasetError, match="record"):
         scitfds.statistics(folder, features=["field"])
     assert not (folder / "scitfds_statistics").exists()
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """Two features that are sifted, and two that are left in the records."""
+    folder, random = tmp_path_factory.mktemp("wide"), np.random.default_rng(0)
+    arrays = {
+        "a": random.normal(1e4, 1, (50, 1500, 3)).astype("f4"),
+        "b": random.normal(0, 1, (50, 600, 7)).astype("f4"),
+        "mask": random.integers(0, 9, (50, 17_000, 1), "u1"),
+        "y": np.arange(50),
+    }
+    arrays["b"][3, 5] = np.nan
+    source = write(folder / "a.h5", arrays)
+    built = scitfds.convert(source, name="w", data_dir=folder, per="row")
+    return built.data_dir, arrays
+
+
+@pytest.mark.parametrize("features", [["a", "b", "mask", "y"], ["a", "b"], ["a"]])
+@pytest.mark.parametrize("sifts", [True, False])
+def test_arrays_are_summed_a_few_at_a_time(features, sifts, wide, tmp_path, monkeypatch):
+    groups, read = [], sifting.Sifter.read
+    monkeypatch.setattr(sifting.Sifter, "read", lambda *a: groups.append(read(*a)) or groups[-1])
+    if not sifts:  # as for a record in an unusual form, whose array is not where it is looked for
+        monkeypatch.setattr(sifting, "BYTES_LIST", 0)
+    folder = shutil.copytree(wide[0], tmp_path / "copy")
+    found = scitfds.statistics(folder, features=features, axis=-1)
+    assert [group is not None for group in groups] == [sifts] * ("b" in features)
+    for name in features:
+        assert_figures(found[name], wide[1][name], [] if name == "y" else [-1])
+
+
+@pytest.mark.parametrize("place", [0, 14, 500, 20_000, 40_000, -3])
+def test_damage_to_sifted_records_is_refused(place, wide, tmp_path):
+    folder = shutil.copytree(wide[0], tmp_path / "copy")
+    shard = min(folder.glob("*tfrecord*"))
+    data = bytearray(shard.read_bytes())
+    data[place] ^= 1
+    shard.write_bytes(data)
+    with pytest.raises(DatasetError, match=shard.name):
+        scitfds.statistics(folder)
 
 
 def test_after_transforms(folder):

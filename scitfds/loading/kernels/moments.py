@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from scitfds.loading.kernels import strips
+from scitfds.loading.kernels.direct import read_frames
 from scitfds.loading.kernels.lookup import look_up_at
 from scitfds.loading.kernels.strips import COUNT, HIGH, LANES, LOW, SHIFT, SQUARES, SUM
 from scitfds.storage.tfrecord.frame_kernels import crc32c, fill
@@ -18,6 +19,7 @@ from scitfds.support.jit import inlined, kernel
 OFFSET = SUM
 # Values are summed as distances from one of them, so rounding grows only with their number.
 TILE_ROWS = 4096
+TYPES = [np.dtype(name) for name in ("u1", "i1", "u2", "i2", "f4", "f8")]
 _STRIP_ROWS = 16
 # Up to so many classes of one byte are counted each in a pass, over blocks whose count fits a byte.
 _FEW_CLASSES, _BLOCK = 32, 128
@@ -154,6 +156,43 @@ def summarize_small(values: np.ndarray, width: int, figures: np.ndarray) -> None
                 around = squares - low * (total + above) - above * offset
                 _join(figures, channel, float(count), float(low), offset, around, low, high)
                 channel = channel + 1 if channel + 1 < channels else 0
+
+
+@kernel
+def summarize_frames(
+    frames: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    buffer: np.ndarray,
+    faults: np.ndarray,
+    keys: tuple[np.ndarray, np.ndarray, np.ndarray],
+    sinks: np.ndarray,
+    small: np.ndarray | None,
+    floats: np.ndarray | None,
+    group: int,
+    layout: np.ndarray,
+    figures: np.ndarray,
+) -> int:
+    """Does `read_frames` for each `group`, and sums what it poured. Returns how many arrays.
+
+    The sinks lie in `small` or in `floats`. For each, `layout` has where it starts there, an
+    example's values, the width and the channels. Their figures are end to end.
+    """
+    (fds, offsets, sizes, places), (names, name_ends, kinds) = frames, keys
+    rows, poured, count = np.arange(group), np.empty((len(sinks), group), np.bool_), 0
+    for first in range(0, len(fds), group):
+        stop, done = min(first + group, len(fds)), 0
+        some = fds[first:stop], offsets[first:stop], sizes[first:stop], places[first:stop]
+        poured[:] = False
+        rest = buffer, faults[first:stop], rows, names, name_ends, kinds, sinks, poured, buffer[:0]
+        read_frames(*(some + rest))
+        count += int(np.count_nonzero(poured))
+        for start, each, width, channels in layout:
+            own = figures[done : done + 6 * channels].reshape(6, channels)
+            if small is not None:
+                summarize_small(small[start : start + (stop - first) * each], width, own)
+            if floats is not None:
+                summarize(floats[start : start + (stop - first) * each], width, own)
+            done += 6 * channels
+    return count
 
 
 @kernel

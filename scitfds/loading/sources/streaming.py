@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scitfds.loading.kernels.lookup import as_entries
-from scitfds.loading.kernels.moments import summarize_stored, width_for
+from scitfds.loading.kernels.moments import TYPES, summarize_stored, width_for
 from scitfds.loading.moments import Moments
 from scitfds.storage.records import Selection
 from scitfds.storage.schema import Feature
@@ -19,13 +19,12 @@ from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
 from scitfds.transforms.base import Lookup
 
 PIECE_BYTES = 2 << 20
-_TYPES = [np.dtype(name) for name in ("u1", "i1", "u2", "i2", "f4", "f8")]
 
 
 def is_streamed(feature: Feature, table: Lookup | None) -> bool:
     is_raw = feature.encoding == "bytes" and not (feature.sequence or feature.optional)
     is_by_value = table is None or not (table.needs_mean or table.affine)
-    return is_raw and is_by_value and feature.dtype in _TYPES and feature.nbytes > 2 * PIECE_BYTES
+    return is_raw and is_by_value and feature.dtype in TYPES and feature.nbytes > 2 * PIECE_BYTES
 
 
 class Streamer:
