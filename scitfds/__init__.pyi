@@ -13,10 +13,10 @@ from .loading.columns import columns as columns
 from .loading.finishing.pad import Pad as Pad
 from .loading.info import info as info
 from .loading.order.windows import Windows as Windows
-from .loading.random_access import data_source as data_source
 from .loading.statistics import statistics as statistics
 from .tf.api import load as load
 from .tf.constant import null_dataset as null_dataset
+from .tf.data_sources import data_source as data_source
 from .tf.foreign import load_records as load_records
 from .tf.numpy_views import as_numpy as as_numpy
 

@@ -1,6 +1,7 @@
 """Reading a bounded number of examples from a split of any size."""
 
 import dataclasses
+import functools
 import itertools
 import os
 import time
@@ -18,8 +19,9 @@ from scitfds.storage.manifest import REBUILD
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import read_records
 from scitfds.support import nests
+from scitfds.support.nests import KeyPath
 from scitfds.support.types import Listed
-from scitfds.tf.stored import Stored
+from scitfds.tf.stored import Stored, decode_with_its_class
 
 _SMALL_VALUE_BYTES = 4096
 _RUN_EXAMPLES = 600
@@ -131,11 +133,15 @@ def _heads(pieces: Sequence[Piece]) -> Iterator[bytes]:
                 yield record
 
 
+def _decoded(stored: Stored, features: list[Feature], record: bytes) -> dict[KeyPath, Value]:
+    return decode_record(features, record, functools.partial(decode_with_its_class, stored.folder))
+
+
 def _decodes(stored: Stored, feature: Feature, record: bytes) -> bool:
     if feature.encoding not in (None, "image"):
         return True
     try:
-        decode_record(stored.folder, [feature], record)
+        _decoded(stored, [feature], record)
     except Exception:  # a feature's own class may need other programs
         return False
     return True
@@ -158,9 +164,7 @@ def _decode(
     count = read_bytes = decoded_bytes = 0
     started = time.monotonic()
     for record in source:
-        values = {
-            p: v for p, v in decode_record(stored.folder, features, record).items() if v is not None
-        }
+        values = {p: v for p, v in _decoded(stored, features, record).items() if v is not None}
         large = set()
         for path, value in values.items():
             array = _as_array(value)

@@ -1,6 +1,6 @@
-"""`scitfds.data_source`."""
+"""What `scitfds.data_source` returns."""
 
-import importlib
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,34 +11,21 @@ from scitfds.loading.finishing.request import matching
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.sources import plain_decoding
-from scitfds.loading.splits.mixture import Folders, Mixture, Names
-from scitfds.storage.locating import StorageOptions
+from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.placement import is_one_span
+from scitfds.loading.sources.single import SingleDecoder, decodes_singly
+from scitfds.loading.sources.text import with_strings
+from scitfds.loading.splits.mixture import Folders, Mixture
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
-from scitfds.support import nests
+from scitfds.support import nests, ragged
 from scitfds.support.nests import KeyPath, Tree
 from scitfds.support.types import Listed, PathLike
 
 Value = Listed | np.generic | bytes | None
-
-
-def data_source(
-    name: Names,
-    split: SplitSpec = "train",
-    *,
-    data_dir: PathLike | None = None,
-    features: Sequence[str] | None = None,
-    storage_options: StorageOptions = None,
-    cache_dir: PathLike | None = None,
-    cache_size: int | None = None,
-) -> "DataSource":
-    """Random access to a split: `len(source)`, and `source[i]` as a dict of NumPy values.
-
-    Grain and PyTorch's DataLoader take it, in worker processes too. It needs no TensorFlow.
-    """
-    folders = Folders.of(name, data_dir, storage_options, cache_dir, cache_size)
-    return DataSource(folders, split, features)
+# Decodes the feature at a path of a record with the user's own class, which only TFDS can run.
+WithClass = Callable[[KeyPath, bytes], Listed]
 
 
 class DataSource:
@@ -47,35 +34,56 @@ class DataSource:
         folders: Folders,
         split: SplitSpec,
         features: Sequence[str] | None,
+        with_class: Callable[[PathLike, KeyPath, bytes], Listed],
         builds: Sequence[str] = (),
     ) -> None:
-        """`builds` are those of the source that this is a copy of."""
+        """`with_class` takes a folder first. `builds` are those of the source that this copies."""
         stored = Mixture.open(folders, split, DEFAULT_MEMORY_BUDGET)
-        self._arguments = folders, split, features, builds_of(stored.datasets, builds)
-        self._folder = folders.paths[0]
+        self._arguments = folders, split, features, with_class, builds_of(stored.datasets, builds)
+        self._with_class = functools.partial(with_class, folders.paths[0])
         self._records, self._features = stored.records, stored.features
         if features is not None:
             by_path = {feature.path: feature for feature in stored.features}
             self._features = [by_path[path] for path in matching(features, list(by_path))]
         stored.check_alike([feature.name for feature in self._features], every=features is None)
+        chosen, self._size = self._features, len(self._records)
+        self._decoder = Decoder(self._records, chosen) if all(map(is_one_span, chosen)) else None
+        self._single = SingleDecoder(chosen) if all(map(decodes_singly, chosen)) else None
+        self._names = [feature.name for feature in chosen]
+        self._is_flat = all(len(feature.path) == 1 for feature in chosen)
 
     def __len__(self) -> int:
-        return len(self._records)
+        return self._size
 
     def __getitem__(self, index: int) -> Tree[Value]:
-        return self.__getitems__([index])[0]
+        rows = np.array([self._row(index)], np.int64)
+        if self._single and (values := self._single.decode(self._records.read(rows))):
+            return self._nested(values)
+        return self._one_by_one(rows)[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Tree[Value]]:
         """PyTorch's DataLoader fetches a whole batch through this."""
-        size = len(self)
+        rows = np.array([*map(self._row, indices)], np.int64)
+        if self._decoder is None:
+            return self._one_by_one(rows)
+        columns = (ragged.as_lists(with_strings(x)) for x in self._decoder.read(rows).values())
+        return [*map(self._nested, zip(*columns, strict=True))]
+
+    def _row(self, index: int) -> int:
+        if not -self._size <= (number := operator.index(index)) < self._size:
+            raise IndexError(f"index {index} is out of range for {self._size} examples")
+        return number % self._size
+
+    def _nested(self, values: Sequence[Value]) -> Tree[Value]:
+        if self._is_flat:
+            return dict(zip(self._names, values, strict=True))
+        return nests.nest({f.path: x for f, x in zip(self._features, values, strict=True)})
+
+    def _one_by_one(self, rows: np.ndarray) -> list[Tree[Value]]:
         decoded: list[Tree[Value]] = []
-        for index in indices:
-            if not -size <= operator.index(index) < size:
-                raise IndexError(f"index {index} is out of range for {size} examples")
-        rows = np.array(indices, np.int64) % size
         for row, record in zip(rows.tolist(), self._records.read(rows).as_bytes(), strict=True):
             try:
-                values = decode_record(self._folder, self._features, record)
+                values = decode_record(self._features, record, self._with_class)
             except ValueError as error:
                 raise self._records.refusal(row, str(error)) from error
             decoded.append(nests.nest(values))
@@ -86,21 +94,20 @@ class DataSource:
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it holds no address.
-        folders, split, features, _ = self._arguments
+        folders, split, features, *_ = self._arguments
         first, *rest = (str(path) if isinstance(path, Path) else path for path in folders.paths)
         return f"DataSource{(first, split, features, *rest)!r}"
 
 
 def decode_record(
-    folder: PathLike, features: Sequence[Feature], record: bytes
+    features: Sequence[Feature], record: bytes, with_class: WithClass | None = None
 ) -> dict[KeyPath, Value]:
     """A scalar is a NumPy scalar or `bytes`, and an absent optional feature None."""
     lists = examples.parse(record)
     values: dict[KeyPath, Value] = {}
     for feature in features:
-        if feature.encoding is None:  # the user's own class, which only TFDS can run
-            decode = importlib.import_module("scitfds.tf.stored").decode_with_its_class
-            values[feature.path] = decode(folder, feature.path, record)
+        if feature.encoding is None and with_class:
+            values[feature.path] = with_class(feature.path, record)
         else:
             value = plain_decoding.decode(feature, lists)
             values[feature.path] = value[()] if isinstance(value, np.ndarray) else value

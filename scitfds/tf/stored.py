@@ -3,8 +3,9 @@
 import functools
 import operator
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
+from typing import cast
 
 import tensorflow_datasets as tfds
 
@@ -55,8 +56,8 @@ def open_stored(name: DatasetName, data_dir: PathLike | None = None) -> Stored:
 _recently_opened = functools.lru_cache(8)(Stored)
 
 
-def decode_with_its_class(folder: str | RemotePath, path: nests.KeyPath, record: bytes) -> Listed:
-    leaves = leaves_of(_recently_opened(folder).info.features)
+def decode_with_its_class(folder: PathLike, path: nests.KeyPath, record: bytes) -> Listed:
+    leaves = leaves_of(_recently_opened(cast(Hashable, folder)).info.features)
     (leaf,) = (leaf for leaf in leaves if path[: len(leaf.path)] == leaf.path)
     # TFDS's NumPy parser trips over nested sequences that it was not asked for.
     own = examples.only(record, leaf.name) if leaf.path else record

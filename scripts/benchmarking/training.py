@@ -12,6 +12,7 @@ from scitfds.storage.kept import FOLDER
 
 from . import batches
 
+_SHORT_BUDGET = 64 << 20
 _INPUTS = {"cubes": "cube", "points": "points", "digits": "features"}
 
 
@@ -27,7 +28,9 @@ def stored(built: Path, workload: str) -> Iterable[object]:
     """The values as they are, from the shards each time."""
     if workload in ("digits", "table"):
         return batches.read_uncached(built, workload)
-    return _read(built, workload)
+    if workload in ("cubes", "points"):
+        return _read(built, workload)
+    return _read(built, workload, memory_budget=_SHORT_BUDGET)
 
 
 def statistics(built: Path, workload: str) -> Iterator[int]:

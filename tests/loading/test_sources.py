@@ -45,7 +45,7 @@ def entries(values):
 def test_memory_gives_what_was_decoded(schema):
     held, decoder = decoder_of(*schema)
     features, rng = features_in(schema[0].to_json()), np.random.default_rng(0)
-    truth = [decode_record("", features, record) for record in held.records]
+    truth = [decode_record(features, record) for record in held.records]
     for in_runs in (False, True):
         source = kept_in_memory(decoder, 1 << 24, in_runs) or decoder
         for rows in rng.integers(0, len(held), (4, 3)):

@@ -85,7 +85,7 @@ def test_the_compiled_decoder_agrees_with_the_plain_one(schema):
     columns = Decoder(InMemory(records), compiled).read(np.arange(len(records)))
     for row, record in enumerate(records):
         for one, column in zip(compiled, map(with_strings, columns.values()), strict=True):
-            plain = np.asarray(decode_record("", compiled, record)[one.path], one.dtype)
+            plain = np.asarray(decode_record(compiled, record)[one.path], one.dtype)
             assert_same_bits(np.asarray(ragged.as_lists(column)[row], one.dtype), plain)
 
 

@@ -39,6 +39,12 @@ def packed_names(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(bytearray().join(names), np.uint8), np.cumsum([0, *map(len, names)])
 
 
+def keys_of(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their `packed_names`, and the kind of list that each is in."""
+    kinds = [_KINDS.get(str(feature.encoding), kernels.BYTES_LIST) for feature in features]
+    return *packed_names(features), np.array(kinds, int)
+
+
 class Decoder:
     def __init__(
         self,
@@ -53,10 +59,7 @@ class Decoder:
         self._parsed = [n for n in range(len(features)) if not is_one_span(features[n])]
         self._varying = [n for n in self._found if every[n].is_varying_span]
         found = [every[n] for n in self._found]
-        self._keys = (
-            *packed_names([one.feature for one in found]),
-            np.array([_KINDS.get(str(f.feature.encoding), kernels.BYTES_LIST) for f in found], int),
-        )
+        self._keys = keys_of([one.feature for one in found])
         self._row_bytes = np.array([one.row_bytes for one in found], np.int64)
         self._int_bytes = np.array([one.int_bytes for one in found], np.int64)
         terms = [(n, *one.varying_terms) for n, one in enumerate(found) if one.is_varying_span]
