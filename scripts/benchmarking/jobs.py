@@ -278,7 +278,11 @@ _OVER_PLAIN = {
     "windows": 2,
     "clouds": 3,
 }
-_LARGE_BATCHES = ("cubes", "points", "photos", "jets", "crops", "windows")  # of 1 MiB or more
+# Of 1 MiB or more.
+_LARGE_BATCHES = (
+    *("cubes", "points", "photos", "crops", "windows", "PNGs", "zlib", "ids by 4096"),
+    *(name for name in WORKLOADS if name.startswith("jets")),
+)
 
 # Job, contestant, baseline, measure, and the least and most that their ratio may be.
 TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
