@@ -41,8 +41,9 @@ def feed_of(split: Split, reading: Reading, windows: WindowIndex | None, options
     if reading.stacks:
         source = Stacked(source, reading.stacks, reading.kept)
     is_read_again = options.epochs != 1 or options.reshuffle_each_iteration or span > 1
+    is_final = reading.is_final and options.dtype is None
     room = int(_KEPT_SHARE * budget.memory)
-    if is_read_again and (kept := kept_in_memory(source, room, in_runs=span > 1)):
+    if is_read_again and (kept := kept_in_memory(source, room, span > 1, is_final)):
         source, budget = kept, budget.less(kept.nbytes)
     if options.origin:
         source = Traced(source, split.origins())

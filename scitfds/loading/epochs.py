@@ -11,7 +11,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.assembly import feed_of
 from scitfds.loading.finishing.finisher import Batch, BatchFunction, Finisher
 from scitfds.loading.finishing.reading import Reading
-from scitfds.loading.finishing.request import Request, leaves_in
+from scitfds.loading.finishing.request import Request
 from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Passes
 from scitfds.loading.pickling import builds_of, reopened
@@ -22,8 +22,6 @@ from scitfds.loading.states import State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.slices import SplitSpec
-from scitfds.support import ragged
-from scitfds.support.types import Listed
 
 
 class Batches:
@@ -172,5 +170,7 @@ class Batches:
 
 
 def _bytes_in(batch: Batch) -> int:
-    leaves: Iterator[Listed] = leaves_in(batch)
-    return sum(getattr(x, "nbytes", 0) for leaf in leaves for x in ragged.arrays_in(leaf))
+    if (nbytes := getattr(batch, "nbytes", None)) is not None:
+        return nbytes
+    children = batch.values() if isinstance(batch, Mapping) else batch
+    return sum(map(_bytes_in, children)) if isinstance(batch, Mapping | tuple | list) else 0

@@ -7,7 +7,7 @@ import numpy as np
 from scitfds.loading.budget import Budget
 from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.order.schedule import Draw, Schedule
-from scitfds.loading.sources.base import BatchSource, Read, Regions
+from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource, Read, Regions
 
 _MOST_STEPS_A_CALL = 256
 # A short pass is still shared out among the threads, down to this.
@@ -44,6 +44,8 @@ class Feed:
 
     def steps_a_call(self, batch_bytes: int) -> int:
         memory, threads, _ = self.budget
-        affordable = min(self.source.call_bytes, memory // (8 * threads)) // max(1, batch_bytes)
+        read_bytes = self.source.example_bytes * self.schedule.options.batch_size
+        room = min(MOST_CALL_BYTES, memory // (8 * threads))
+        affordable = min(self.source.call_bytes // read_bytes, room // max(1, batch_bytes))
         even = self.schedule.steps_per_epoch // (_CALLS_A_THREAD * threads)
         return max(1, min(affordable, _MOST_STEPS_A_CALL, max(even, _FEW_STEPS_A_CALL)))

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, is_jitted
 
 P = ParamSpec("P")
 R = TypeVar("R")
+LINE_BYTES = 64  # of the cache
 # What an intrinsic returns: its signature, and the function that writes its code.
 Intrinsic: TypeAlias = "tuple[Signature, Callable[..., ir.Value | None]]"
 
@@ -92,9 +93,30 @@ def prefetch(_: Context, address: types.Type) -> Intrinsic:
     """Asks for a line of memory that will soon be read. Any address is safe."""
 
     def write(builder: ir.IRBuilder, address: ir.Value) -> None:
-        flags = [cgutils.int32_t(n) for n in (0, 3, 1)]  # to read, into every cache, as data
+        flags = [
+            cgutils.int32_t(n) for n in (0, 2, 1)
+        ]  # to read, into the second-level cache, as data
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), *flags])
 
     return emitting(types.void(types.int64), write)
+
+
+@intrinsic
+def stream_line(_: Context, target: types.Type, source: types.Type) -> Intrinsic:
+    """Copies `LINE_BYTES` to an aligned address, past the cache. End with a `fence`."""
+
+    def write(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
+        line = ir.VectorType(ir.IntType(64), LINE_BYTES // 8).as_pointer()
+        loaded = builder.load(builder.inttoptr(source, line), align=1)
+        stored = builder.store(loaded, builder.inttoptr(target, line), align=LINE_BYTES)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([cgutils.int32_t(1)]))
+
+    return emitting(types.void(types.int64, types.int64), write)
+
+
+@intrinsic
+def fence(_: Context) -> Intrinsic:
+    """Makes streamed stores visible to other threads."""
+    return emitting(types.void(), lambda builder: builder.fence("seq_cst") and None)

@@ -57,6 +57,23 @@ class Ragged:
         """For each entry, the lengths of its `leading` axes."""
         return self.lengths[:, None] if self.shapes is None else self.shapes
 
+    @property
+    def is_nested(self) -> bool:
+        return isinstance(self.values, Ragged)
+
+    @property
+    def item_bytes(self) -> int:
+        """Of one row of `values`, unless it `is_nested`."""
+        return (
+            math.prod(cast(Sequence[int], self.shape[1 + len(self.leading) :]))
+            * self.dtype.itemsize
+        )
+
+    @property
+    def addresses(self) -> np.ndarray:
+        """Of each entry, likewise."""
+        return self.offsets[:-1] * self.item_bytes + flat(self).ctypes.data
+
     def with_values(self, values: "Values") -> "Ragged":
         return Ragged(values, self.offsets, self.leading, self.shapes, self.is_text, self.stacks)
 
@@ -147,7 +164,7 @@ def levels_of(values: Values) -> list[Ragged]:
     if not isinstance(values, Ragged):
         return []
     level = unfolded(values)
-    return [level, *levels_of(level.values)]
+    return [level, *levels_of(level.values)] if level.is_nested else [level]
 
 
 def folded(values: Ragged) -> Ragged:

@@ -41,7 +41,7 @@ class Finisher:
             Runner(some, request.options.seed, request.leading_axes) for some in steps
         )
         self._stacks = [stack for stack in request.stacks if stack not in reading.stacks]
-        self._has_work = bool(steps.every or self._stacks)
+        self._has_work = not reading.is_final
         self._buffers = BatchBuffers(spare=3)
         self._joined = {path: nests.joined(path) for path in request.wanted}
         self._forms = functools.cache(self._form)
@@ -94,9 +94,7 @@ class Finisher:
 
     def batches(self, draw: Draw, read: Reader) -> list[Batch]:
         """One for each step."""
-        is_whole = len(draw.epochs) == 1 and draw.bounds[1]
-        cuts = None if is_whole else [*itertools.starmap(slice, itertools.pairwise(draw.bounds))]
-        return _each_step(self.formed(draw, read), cuts)
+        return _each_step(self.formed(draw, read), _cutter(draw.bounds))
 
     def _form(
         self, path: KeyPath
@@ -134,17 +132,28 @@ class Finisher:
         return ragged.mapped(lambda array: as_type(array, dtype), values)
 
 
-def _each_step(whole: "Nest[Entry]", cuts: list[slice] | None) -> list[Batch]:
-    """Without `cuts`, it is that of one step."""
+def _cutter(bounds: Sequence[int]) -> Callable[[Listed], Sequence[Listed]]:
+    """What cuts the rows of several steps apart."""
+    steps, rows = len(bounds) - 1, bounds[1]
+    is_even = rows and bounds == [*range(0, steps * rows + 1, rows)]
+
+    def cut(values: Listed) -> Sequence[Listed]:
+        if is_even and steps == 1:
+            return [values]
+        if is_even and isinstance(values, np.ndarray):
+            return [*values.reshape(steps, rows, *values.shape[1:])]
+        return [values[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+    return cut
+
+
+def _each_step(whole: "Nest[Entry]", cut: Callable[[Listed], Sequence[Listed]]) -> list[Batch]:
+    if isinstance(whole, dict):
+        columns = [_each_step(child, cut) for child in whole.values()]
+        rows = zip(*columns, strict=True) if columns else [() for _ in cut([])]
+        return [*map(dict, map(zip, itertools.repeat(whole), rows))]
+    if isinstance(whole, tuple):
+        return list(zip(*(_each_step(child, cut) for child in whole), strict=True))
     if isinstance(whole, Apart):
         return [*whole.arrays]
-    if isinstance(whole, dict):
-        steps: list[dict[str, Batch]] = [{} for _ in range(len(cuts) if cuts else 1)]
-        for name, child in whole.items():
-            for step, values in zip(steps, _each_step(child, cuts), strict=True):
-                step[name] = values
-        return [*steps]
-    if isinstance(whole, tuple):
-        return list(zip(*(_each_step(child, cuts) for child in whole), strict=True))
-    listed = ragged.as_lists(whole) if isinstance(whole, Ragged) else cast(Listed, whole)
-    return [listed] if cuts is None else list(map(listed.__getitem__, cuts))
+    return [*cut(ragged.as_lists(whole) if isinstance(whole, Ragged) else cast(Listed, whole))]

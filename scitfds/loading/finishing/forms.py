@@ -1,10 +1,11 @@
 """The forms that a `Ragged` takes in a batch, for several steps at once."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of
 from scitfds.support.ragged import Ragged
 from scitfds.support.types import Shape
+
+_BOOL = np.dtype(bool)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +57,10 @@ class Padder:
     def __init__(self, name: str, pad: Pad, has_mask: bool) -> None:
         self._name, self._pad, self._has_mask = name, pad, has_mask
         self._buffers, self._fillers = BatchBuffers(spare=3), dict[np.dtype, np.ndarray]()
+        self._widths = functools.cache(functools.partial(pad.widths, name))
 
     def __call__(self, values: Ragged, bounds: Sequence[int]) -> Sequence[Formed]:
-        widths = self._pad.widths(self._name, values.shape[1:])
-        levels = ragged.levels_of(values)
+        widths, levels = self._widths(values.shape[1:]), ragged.levels_of(values)
         if None not in widths:
             return [some[0] for some in self._padded(levels, widths, [0, bounds[-1]])]
         if len(widths) == 1:
@@ -70,63 +73,62 @@ class Padder:
     def _padded(
         self, levels: Sequence[Ragged], widths: Shape, bounds: Sequence[int]
     ) -> list[list[np.ndarray]]:
-        """With several axes to pad, `bounds` are those of one step."""
-        offsets, edges = (
-            levels[0].offsets[bounds[0] : bounds[-1] + 1],
-            np.subtract(bounds, bounds[0]),
-        )
-        firsts, ends, outer = offsets[:-1], offsets[1:], []
-        rows = np.diff(edges).tolist()
-        # Each axis but the last makes a grid of the entries below it, with empty ones in the gaps.
-        for inner, given in zip(levels[1:], widths, strict=False):
-            outer.append(width := int(self._widths(firsts, ends, edges, given)[0]))
-            entries = firsts[:, None] + np.arange(width)
-            is_real = entries < ends[:, None]
-            firsts, ends = (inner.offsets[(entries + n) * is_real].ravel() for n in (0, 1))
-            edges = edges * width
-        last = self._widths(firsts, ends, edges, widths[-1])
-        starts = ragged.offsets_of(np.diff(edges) * last)
-        whole = self._filled(ragged.flat(levels[-1]), firsts, ends, edges, last, starts)
-        each = list(zip(itertools.pairwise(starts.tolist()), rows, last.tolist(), strict=True))
+        """With several axes to pad, `bounds` are those of one step. Otherwise they begin at 0."""
+        *above, last = levels
+        objects, value = None, self._filler(last.dtype, 1)[0]
+        if last.dtype.hasobject:  # their references must be counted, so their numbers are padded
+            objects = np.append(np.array([value], object), ragged.flat(last))
+            last = last.with_values(np.arange(1, len(objects)).reshape(ragged.flat(last).shape))
+        sources, lengths, edges, outer = last.addresses, last.lengths, np.array(bounds), []
+        if above:
+            entries, outer = self._grid(above, widths, np.arange(bounds[0], bounds[1]))
+            sources, lengths = (np.append(x, 0)[entries] for x in (sources, lengths))
+            edges = np.array([0, len(entries)])
+        sizes, starts = self._measure(lengths, edges, widths[-1])
+        item, count = cast(tuple[int, ...], last.shape[2:]), int(starts[-1])
+        whole = [self._buffers.empty((count, *item), last.dtype)]
+        mask = self._buffers.empty((count if self._has_mask else 0,), _BOOL)
+        needed = max(each := sizes.tolist()) * math.prod(item)
+        filler = self._filler(last.dtype, needed) if objects is None else np.zeros(needed, int)
+        places = edges, sizes, address_of(filler), address_of(whole[0])
+        padding.pad(sources, lengths, last.item_bytes, *places, mask)
+        whole = whole if objects is None else [objects[whole[0]]]
+        cuts = [
+            *zip(itertools.pairwise(starts.tolist()), itertools.pairwise(bounds), each, strict=True)
+        ]
         return [
             [
-                x[start:stop].reshape(n, *outer, width, *x.shape[1:])
-                for (start, stop), n, width in each
+                x[a:b].reshape(stop - start, *outer, n, *x.shape[1:])
+                for (a, b), (start, stop), n in cuts
             ]
-            for x in whole
+            for x in ([*whole, mask] if self._has_mask else whole)
         ]
 
-    def _widths(
-        self, firsts: np.ndarray, ends: np.ndarray, edges: np.ndarray, given: int | None
-    ) -> np.ndarray:
-        longest = padding.longest(firsts, ends, edges)
-        if given is None:
-            return longest
-        if not self._pad.truncate and longest.max() > given:
-            raise UsageError(too_long(self._name, f"{longest.max():,}", given))
-        return np.full_like(longest, given)
+    def _grid(
+        self, levels: Sequence[Ragged], widths: Shape, entries: np.ndarray
+    ) -> tuple[np.ndarray, list[int]]:
+        """The numbers of the entries below `levels`, with -1 in the gaps; and their axes."""
+        axes = []
+        for level, given in zip(levels, widths, strict=False):
+            lengths = np.append(level.lengths, 0)[entries]
+            (width,), _ = self._measure(lengths, np.array([0, len(entries)]), given)
+            places = np.arange(width)
+            below = level.offsets[entries, None] + places
+            entries = np.where(places < lengths[:, None], below, -1).ravel()
+            axes.append(int(width))
+        return entries, axes
 
-    def _filled(
-        self,
-        items: np.ndarray,
-        firsts: np.ndarray,
-        ends: np.ndarray,
-        edges: np.ndarray,
-        widths: np.ndarray,
-        starts: np.ndarray,
-    ) -> list[np.ndarray]:
-        if (value := self._fillers.get(items.dtype)) is None:
-            value = self._fillers[items.dtype] = self._pad.filler(self._name, items.dtype)
-        objects = None
-        if items.dtype.hasobject:  # their references must be counted, so their numbers are padded
-            objects = np.append(items, value)
-            items, value = np.arange(items.size).reshape(items.shape), np.array(items.size)
-        last, count = items.shape[1:], int(starts[-1])
-        items, filler = np.ascontiguousarray(items), np.full((widths.max(), *last), value)
-        out = self._buffers.empty((count, *last), items.dtype)
-        mask = self._buffers.empty((count if self._has_mask else 0,), np.dtype(bool))
-        item_bytes = math.prod(last) * items.itemsize
-        places = edges, widths, starts, address_of(filler), address_of(out)
-        padding.pad(items.ctypes.data, firsts, ends, item_bytes, *places, mask)
-        out = out if objects is None else objects[out]
-        return [out, mask] if self._has_mask else [out]
+    def _measure(
+        self, lengths: np.ndarray, edges: np.ndarray, given: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        longest, widths, starts = padding.measure(lengths, edges, -1 if given is None else given)
+        if given is not None and longest > given and not self._pad.truncate:
+            raise UsageError(too_long(self._name, f"{longest:,}", given))
+        return widths, starts
+
+    def _filler(self, dtype: np.dtype, count: int) -> np.ndarray:
+        """At least so many of the padding."""
+        filler = self._fillers.get(dtype)
+        if filler is None or len(filler) < count:
+            filler = self._fillers[dtype] = np.full(count or 1, self._pad.filler(self._name, dtype))
+        return filler

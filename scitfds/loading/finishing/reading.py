@@ -15,12 +15,14 @@ class Reading:
     Attributes:
         stacks: Those whose members are final once they are read.
         kept: The features that are needed on their own after that.
+        is_final: No transform or stack is left to do.
     """
 
     features: Sequence[Feature]
     lookups: dict[str, Lookup]
     stacks: Sequence[Stack] = ()
     kept: Sequence[str] = ()
+    is_final: bool = False
 
     @classmethod
     def of(cls, request: Request, stored: Sequence[Feature]) -> "Reading":
@@ -28,13 +30,15 @@ class Reading:
         lookups = request.lookups(features)
         names = {feature.name for feature in features}
         # A transform of one member may change its companions, too.
-        is_final = not request.steps(lookups).before_stacks
-        stacks = [s for s in request.stacks if is_final and names.issuperset(s.members)]
+        steps = request.steps(lookups)
+        are_ready = not steps.before_stacks
+        stacks = [s for s in request.stacks if are_ready and names.issuperset(s.members)]
         later = {name for s in request.stacks if s not in stacks for name in s.members}
         if later.intersection(stack.name for stack in stacks):  # it would hide its namesake
             stacks = []
         own = {*later, *request.unstacked}
-        return cls(features, lookups, stacks, [f.name for f in features if f.name in own])
+        kept = [feature.name for feature in features if feature.name in own]
+        return cls(features, lookups, stacks, kept, not (later or steps.every))
 
 
 NOTHING_READ = Reading((), {})

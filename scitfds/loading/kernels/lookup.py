@@ -9,12 +9,11 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from scitfds.support.jit import Intrinsic, emitting, kernel
+from scitfds.support.jit import LINE_BYTES, Intrinsic, emitting, fence, kernel
 
 # Larger outputs would leave the cache before they are used, and push the input out on their way.
 STREAMED_BYTES = 4 << 20
 _LANES = 16  # codes looked up at a time, and the entries that two AVX2 registers hold
-_LINE_BYTES = 64
 _BLOCK = 256 * _LANES
 # Where too many codes are large, the test for small ones only costs mispredicted branches.
 _MOST_MISSES, _BLOCKS_OF_REST = 48, 31
@@ -98,12 +97,6 @@ def _stream(
 
 
 @intrinsic
-def _fence(_: Context) -> Intrinsic:
-    """Makes streamed stores visible to other threads."""
-    return emitting(types.void(), lambda builder: builder.fence("seq_cst") and None)
-
-
-@intrinsic
 def pointer(_: Context, address: types.Type) -> Intrinsic:
     signature = types.voidptr(types.int64)
     return emitting(signature, lambda builder, at: builder.inttoptr(at, cgutils.voidptr_t))
@@ -113,7 +106,7 @@ def pointer(_: Context, address: types.Type) -> Intrinsic:
 def _typed(codes: np.ndarray, table: np.ndarray, out: np.ndarray, streamed: bool) -> int:
     start = stop = served = rest = 0
     if streamed:
-        start = min(len(out), int(-np.int64(out.ctypes.data) % _LINE_BYTES // out.itemsize))
+        start = min(len(out), int(-np.int64(out.ctypes.data) % LINE_BYTES // out.itemsize))
         stop = start + (len(out) - start) // _LANES * _LANES
         for block in range(start, stop, _BLOCK):
             vectors = range(block, min(block + _BLOCK, stop), _LANES)
@@ -127,7 +120,7 @@ def _typed(codes: np.ndarray, table: np.ndarray, out: np.ndarray, streamed: bool
                     hits += _stream(codes, table, out, first, True)
                 served += hits
                 rest = _BLOCKS_OF_REST if len(vectors) - hits > _MOST_MISSES else 0
-        _fence()
+        fence()
     for place in range(start):
         out[place] = table[codes[place]]
     tail, tail_out = codes[stop:], out[stop:]

@@ -1,63 +1,75 @@
-"""Entries of different lengths as rows of one. Assigning through a mask is the plain way."""
+"""Entries of different lengths as rows of one. Assigning through a mask is the plain way.
+
+Entry `n` has `lengths[n]` items at the address `sources[n]`.
+"""
 
 import numpy as np
 
 from scitfds.support.jit import copy_bytes, kernel
+from scitfds.support.joining import STREAMED_BYTES, ask_for, join
+
+_STRINGS_AHEAD = 16
 
 
 @kernel
-def longest(firsts: np.ndarray, ends: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Of the entries between each two `bounds`."""
-    widths = np.zeros(len(bounds) - 1, np.int64)
+def measure(
+    lengths: np.ndarray, bounds: np.ndarray, width: int
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """The longest entry; and for the steps between `bounds`, their widths and first items.
+
+    A step is as wide as its longest entry, unless `width` is 0 or more.
+    """
+    widths, starts = np.zeros(len(bounds) - 1, np.int64), np.zeros(len(bounds), np.int64)
+    longest = 0
     for step in range(len(widths)):
+        own = 0
         for n in range(bounds[step], bounds[step + 1]):
-            widths[step] = max(widths[step], ends[n] - firsts[n])
-    return widths
+            own = max(own, lengths[n])
+        longest, widths[step] = max(longest, own), own if width < 0 else width
+        starts[step + 1] = starts[step] + widths[step] * (bounds[step + 1] - bounds[step])
+    return longest, widths, starts
 
 
 @kernel
 def pad(
-    source: int,
-    firsts: np.ndarray,
-    ends: np.ndarray,
+    sources: np.ndarray,
+    lengths: np.ndarray,
     item_bytes: int,
     bounds: np.ndarray,
     widths: np.ndarray,
-    starts: np.ndarray,
     filler: int,
     target: int,
     mask: np.ndarray,
 ) -> None:
-    """Makes each entry of a step as long as that step's width, by cutting or from `filler`.
+    """Makes each entry as long as its step's width, by cutting it or from the address `filler`.
 
-    A step's rows begin `starts[step]` items after the address `target`, and as many in `mask`,
-    which may be empty.
+    `mask` may be empty.
     """
+    pieces, at = np.empty((2, 2 * bounds[-1]), np.int64), 0
     for step in range(len(widths)):
-        width, at = widths[step], starts[step]
+        width = widths[step]
         for n in range(bounds[step], bounds[step + 1]):
-            kept = min(width, ends[n] - firsts[n])
-            place = target + at * item_bytes
-            copy_bytes(place, source + firsts[n] * item_bytes, kept * item_bytes)
-            copy_bytes(place + kept * item_bytes, filler, (width - kept) * item_bytes)
+            kept = min(width, lengths[n])
+            pieces[0, 2 * n], pieces[1, 2 * n] = sources[n], kept * item_bytes
+            pieces[0, 2 * n + 1] = filler
+            pieces[1, 2 * n + 1] = (width - kept) * item_bytes
             if len(mask):
                 row = mask[at : at + width]
                 for column in range(width):
                     row[column] = column < kept
             at += width
+    join(target, pieces[0], pieces[1], at * item_bytes >= STREAMED_BYTES)
 
 
 @kernel
-def as_fixed_strings(content: np.ndarray, offsets: np.ndarray, most_bytes: int) -> np.ndarray:
+def as_fixed_strings(sources: np.ndarray, lengths: np.ndarray, most_bytes: int) -> np.ndarray:
     """Rows that end in zeros. Empty if a string is too long, or ends in a zero of its own."""
-    width = 1
-    for n in range(len(offsets) - 1):
-        length = offsets[n + 1] - offsets[n]
-        if length > most_bytes or (length and not content[offsets[n + 1] - 1]):
-            return np.empty((0, 0), np.uint8)
-        width = max(width, length)
-    rows = np.zeros((len(offsets) - 1, width), np.uint8)
-    source, target = np.int64(content.ctypes.data), np.int64(rows.ctypes.data)
+    width = max(1, lengths.max()) if len(lengths) else 1
+    rows = np.zeros((len(lengths) if width <= most_bytes else 0, width), np.uint8)
     for n in range(len(rows)):
-        copy_bytes(target + n * width, source + offsets[n], offsets[n + 1] - offsets[n])
+        if n + _STRINGS_AHEAD < len(rows):
+            ask_for(sources[n + _STRINGS_AHEAD], lengths[n + _STRINGS_AHEAD])
+        copy_bytes(np.int64(rows.ctypes.data) + n * width, sources[n], lengths[n])
+        if lengths[n] and not rows[n, lengths[n] - 1]:
+            return rows[:0]
     return rows

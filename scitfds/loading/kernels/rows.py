@@ -5,41 +5,41 @@ Feature `n` of example `i` takes `sizes[n]` bytes at the address `bases[n] + i *
 
 import numpy as np
 
-from scitfds.support.jit import copy_bytes, inlined, kernel, prefetch
+from scitfds.support.jit import LINE_BYTES, copy_bytes, kernel
+from scitfds.support.joining import ask_for, join
 
 # The rows of a tile stay in the first-level cache while each feature is taken from them.
 _TILE_BYTES = 8 << 10
-_LINE_BYTES = 64
-# Beyond this, the processor sees for itself what comes next.
-_MOST_PREFETCHED_BYTES = 1 << 10
-_EXAMPLES_AHEAD = 4
-
-
-@inlined
-def _ask_for(address: int, size: int) -> None:
-    for line in range(0, min(size, _MOST_PREFETCHED_BYTES) + _LINE_BYTES - 1, _LINE_BYTES):
-        prefetch(address + line)
 
 
 @kernel
-def are_held(held: np.ndarray, indices: np.ndarray) -> bool:
+def are_held(held: np.ndarray, starts: np.ndarray, length: int) -> bool:
     count = 0
-    for index in indices:
-        count += held[index]
-    return count == len(indices)
+    for start in starts:
+        for index in range(start, start + length):
+            count += held[index]
+    return count == len(starts) * length
 
 
 @kernel
 def gather(
-    bases: np.ndarray, width: int, sizes: np.ndarray, indices: np.ndarray, targets: np.ndarray
+    bases: np.ndarray,
+    strides: np.ndarray,
+    sizes: np.ndarray,
+    starts: np.ndarray,
+    length: int,
+    targets: np.ndarray,
+    is_streamed: bool,
 ) -> None:
-    """From rows of `width` bytes that hold all features, to the arrays at `targets`."""
-    tile = max(1, _TILE_BYTES // max(_LINE_BYTES, width))
-    for first in range(0, len(indices), tile):
-        some = indices[first : first + tile]
-        for index in indices[first + tile : first + 2 * tile]:
-            _ask_for(bases[0] + index * width, width)
-        for number in range(len(sizes)):
+    """Runs of `length` examples. Those features that share rows come first, and take no runs."""
+    shared = np.count_nonzero(strides != sizes)
+    width = strides[0] if shared else 0
+    tile = max(1, _TILE_BYTES // max(LINE_BYTES, width))
+    for first in range(0, len(starts) if shared else 0, tile):
+        some = starts[first : first + tile]
+        for index in starts[first + tile : first + 2 * tile]:
+            ask_for(bases[0] + index * width, width)
+        for number in range(shared):
             size, column = sizes[number], bases[number]
             target = targets[number] + first * size
             if size == 8:  # the compiler needs a constant to avoid a call
@@ -51,25 +51,14 @@ def gather(
             else:
                 for n in range(len(some)):
                     copy_bytes(target + size * n, column + some[n] * width, size)
-
-
-@kernel
-def gather_runs(
-    bases: np.ndarray, sizes: np.ndarray, indices: np.ndarray, targets: np.ndarray
-) -> None:
-    """From an array for each feature, with one copy for each run of neighbours."""
-    edges, runs = np.empty(len(indices) + 1, np.int64), 0
-    for n in range(len(indices)):
-        edges[runs] = n
-        runs += n == 0 or indices[n] != indices[n - 1] + 1
-    edges[runs] = len(indices)
-    for number in range(len(sizes)):
-        size, column = sizes[number], bases[number]
-        for run in range(runs):
-            first, length = edges[run], (edges[run + 1] - edges[run]) * size
-            if run + _EXAMPLES_AHEAD < runs:
-                _ask_for(column + indices[edges[run + _EXAMPLES_AHEAD]] * size, length)
-            copy_bytes(targets[number] + first * size, column + indices[first] * size, length)
+    sources, pieces = np.empty_like(starts), np.empty_like(starts)
+    for number in range(shared, len(sizes)):
+        for n in range(len(starts)):
+            sources[n], pieces[n] = (
+                bases[number] + starts[n] * sizes[number],
+                sizes[number] * length,
+            )
+        join(targets[number], sources, pieces, is_streamed)
 
 
 @kernel
@@ -80,7 +69,7 @@ def scatter(
     indices: np.ndarray,
     sources: np.ndarray,
 ) -> None:
-    """The reverse of both."""
+    """The reverse, for single examples."""
     for n in range(len(indices)):
         for number in range(len(sizes)):
             target = bases[number] + indices[n] * strides[number]
@@ -88,29 +77,34 @@ def scatter(
 
 
 @kernel
-def offsets_at(lengths: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """For each column of `lengths`, the offsets of these examples."""
-    offsets = np.empty((lengths.shape[1], len(indices) + 1), np.int64)
-    offsets[:, 0] = 0
-    for n in range(len(indices)):
-        for number in range(len(offsets)):
-            offsets[number, n + 1] = offsets[number, n] + lengths[indices[n], number]
-    return offsets
+def heap_up(
+    place: int, offsets: np.ndarray, item_bytes: np.ndarray, arrays: np.ndarray
+) -> np.ndarray:
+    """Writes flat arrays to an address, with each example's entries end to end.
+
+    Returns a row for each example: its address, and then the lengths of its entries.
+    """
+    rows = np.empty((offsets.shape[1] - 1, 1 + len(arrays)), np.int64)
+    for n in range(len(rows)):
+        rows[n, 0] = place
+        for number in range(len(arrays)):
+            rows[n, 1 + number] = length = offsets[number, n + 1] - offsets[number, n]
+            source = arrays[number] + offsets[number, n] * item_bytes[number]
+            copy_bytes(place, source, length * item_bytes[number])
+            place += length * item_bytes[number]
+    return rows
 
 
 @kernel
-def move_varying(
-    places: np.ndarray, offsets: np.ndarray, item_bytes: np.ndarray, arrays: np.ndarray, keep: bool
-) -> None:
-    """Between the address of each example, where its features lie end to end, and flat arrays."""
-    for n in range(len(places)):
-        place = places[n]
-        if n + _EXAMPLES_AHEAD < len(places):
-            ahead = n + _EXAMPLES_AHEAD
-            first_bytes = (offsets[0, ahead + 1] - offsets[0, ahead]) * item_bytes[0]
-            _ask_for(places[ahead], first_bytes * len(arrays))
-        for number in range(len(arrays)):
-            size = (offsets[number, n + 1] - offsets[number, n]) * item_bytes[number]
-            flat = arrays[number] + offsets[number, n] * item_bytes[number]
-            copy_bytes(place if keep else flat, flat if keep else place, size)
-            place += size
+def locate(rows: np.ndarray, item_bytes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From such rows: for each feature, the addresses of its entries, and their offsets."""
+    addresses = np.empty((len(item_bytes), len(rows)), np.int64)
+    offsets = np.empty((len(item_bytes), len(rows) + 1), np.int64)
+    offsets[:, 0] = 0
+    for n in range(len(rows)):
+        place = rows[n, 0]
+        for number in range(len(item_bytes)):
+            addresses[number, n] = place
+            offsets[number, n + 1] = offsets[number, n] + rows[n, 1 + number]
+            place += rows[n, 1 + number] * item_bytes[number]
+    return addresses, offsets

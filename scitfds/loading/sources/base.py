@@ -1,7 +1,7 @@
 """The seam between the order of examples and their values."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from scitfds.support.ragged import Values
 Read: TypeAlias = dict[str, Values]
 # Each call from a thread waits for the GIL several times, so small batches share one.
 CALL_BYTES = 4 << 20
+# For work whose speed does not depend on what stays in the cache.
+MOST_CALL_BYTES = 16 << 20
 
 
 class Regions(NamedTuple):
@@ -44,6 +46,14 @@ class BatchSource(Protocol):
 
     def read(self, examples: np.ndarray, regions: Regions | None = None) -> Read:
         """The values of these examples, to which nothing else refers."""
+
+
+@runtime_checkable
+class RunSource(Protocol):
+    """A `BatchSource` that can take neighbours without a number for each."""
+
+    def read_runs(self, starts: np.ndarray, length: int) -> Read | None:
+        """With each run along a new first axis. None if it has no quick way to these."""
 
 
 def cut_to(regions: Regions | None, read: Read, buffers: BatchBuffers) -> Read:

@@ -8,30 +8,49 @@ from typing import cast
 import numpy as np
 
 from scitfds.loading.kernels import rows as kernels
-from scitfds.loading.sources.base import CALL_BYTES, BatchSource, Read, Regions, cut_to, no_examples
+from scitfds.loading.sources.base import (
+    MOST_CALL_BYTES,
+    BatchSource,
+    Read,
+    Regions,
+    cut_to,
+    no_examples,
+)
+from scitfds.loading.sources.scattered import Scattered
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of, addresses_of
+from scitfds.support.joining import STREAMED_BYTES
 from scitfds.support.ragged import Ragged
 
 # Keeping a larger example costs more than reading it, which a single pass must not pay for.
 _SMALL_EXAMPLE_BYTES = 16 << 10
-_SHAPES = "\0shapes"
+# Narrower features lie side by side, so that one trip to memory fetches them all.
+_WIDE_BYTES = 128
+_SHAPES, _PLACES = "\0shapes", "\0places"
 
 
-def kept_in_memory(source: BatchSource, room: int, in_runs: bool) -> "InMemory | None":
-    """None unless it seems to fit in `room` bytes. `in_runs`: neighbours are read together."""
+def kept_in_memory(
+    source: BatchSource, room: int, in_runs: bool, is_final: bool = False
+) -> "InMemory | None":
+    """None unless it seems to fit in `room` bytes.
+
+    Args:
+        in_runs: Neighbours are read together.
+        is_final: Nothing reads the values again before they are handed over.
+    """
     like = no_examples(source)
-    varying = [values for values in like.values() if isinstance(values, Ragged)]
-    is_nested = any(isinstance(values.values, Ragged) for values in varying)
+    varying = {name: values for name, values in like.items() if isinstance(values, Ragged)}
+    is_nested = any(values.is_nested for values in varying.values())
     if is_nested or not like or any(values.dtype.hasobject for values in like.values()):
         return None
     row_bytes = sum(map(_item_bytes, _fixed(like).values()))
-    table = len(source) * (row_bytes + 1 + (8 + 8 * len(varying) if varying else 0))
+    table = len(source) * (row_bytes + 1 + (16 + 8 * len(varying) if varying else 0))
     # Only the size of the records is known, and what varies may take more once it is decoded.
     stored = len(source) * max(0, source.example_bytes - row_bytes) if varying else 0
     if table + stored > room:
         return None
-    return InMemory(source, like, in_runs, table, room - table if varying else 0)
+    heap = _Heap(varying, room - table) if varying else None
+    return InMemory(source, like, heap, room if varying else table, in_runs, is_final)
 
 
 def _fixed(read: Read) -> dict[str, np.ndarray]:
@@ -52,34 +71,43 @@ def _item_bytes(array: np.ndarray) -> int:
 class InMemory:
     """It fills as examples are asked for, so the first batch does not wait for the whole split.
 
-    Two threads that fetch the same example write the same bytes.
+    Two threads that fetch the same example write the same values.
 
     Attributes:
         nbytes: The most that it will take.
     """
 
-    call_bytes = CALL_BYTES
+    call_bytes = MOST_CALL_BYTES
 
     def __init__(
-        self, source: BatchSource, like: Read, in_runs: bool, table_bytes: int, heap_bytes: int
+        self,
+        source: BatchSource,
+        like: Read,
+        heap: "_Heap | None",
+        nbytes: int,
+        in_runs: bool,
+        is_final: bool,
     ) -> None:
-        self._source, self._names, self._in_runs = source, list(like), in_runs
-        self.example_bytes, self.nbytes = source.example_bytes, table_bytes + heap_bytes
-        self._like = _fixed(like)
-        self._sizes = np.array([*map(_item_bytes, self._like.values())], np.int64)
-        self._width, size = int(self._sizes.sum()), len(source)
+        self._source, self._names, self._heap, self.nbytes = source, list(like), heap, nbytes
+        self._in_runs, self._is_final = in_runs, is_final
+        places, columns = {_PLACES: heap.no_places} if heap else {}, _fixed(like)
+        narrow = {k: x for k, x in columns.items() if _item_bytes(x) < _WIDE_BYTES and not in_runs}
+        narrow, columns = places | narrow, places | columns
+        self._columns = {name: (x.shape[1:], x.dtype) for name, x in (narrow | columns).items()}
+        self._sizes = np.array([_item_bytes(columns[name]) for name in self._columns], np.int64)
+        starts, self._strides = ragged.offsets_of(self._sizes), self._sizes.copy()
+        if heap:  # an aligned address is never seen half written
+            starts[len(narrow) :] += -starts[len(narrow)] % 8
+        self._width, size = int(starts[-1]), len(source)
         self._table = np.empty(size * self._width, np.uint8)
-        starts = ragged.offsets_of(self._sizes)[:-1]
-        self._bases = address_of(self._table) + (starts * size if in_runs else starts)
-        self._strides = self._sizes if in_runs else np.full_like(self._sizes, self._width)
-        varying = {name: values for name, values in like.items() if isinstance(values, Ragged)}
-        self._heap = _Heap(varying, size, heap_bytes) if varying else None
-        self._held = np.zeros(size, bool)
+        self._strides[: len(narrow)] = starts[len(narrow)]
+        starts[len(narrow) :] *= size
+        self._bases = address_of(self._table) + starts[:-1]
+        self._held, self._is_whole = np.zeros(size, bool), False
         self._buffers = BatchBuffers(spare=2 * (1 + len(like)))
-        if not varying:
-            self.example_bytes = max(1, self._width)
+        self.example_bytes = source.example_bytes if heap else max(1, self._width)
         is_large = self.example_bytes > _SMALL_EXAMPLE_BYTES and not in_runs
-        self._to_pass_on = size if is_large else 0
+        self._to_pass_on, self._to_fetch = size if is_large else 0, size
 
     def __len__(self) -> int:
         return len(self._held)
@@ -88,7 +116,7 @@ class InMemory:
         if self._to_pass_on > 0:
             self._to_pass_on -= len(examples)
             return self._source.read(examples, regions)
-        if not kernels.are_held(self._held, examples):
+        if not (self._is_whole or kernels.are_held(self._held, examples, 1)):
             if self._heap and self._heap.is_full:
                 return self._source.read(examples, regions)
             missing = np.unique(examples[~self._held[examples]])
@@ -99,44 +127,50 @@ class InMemory:
                 return cut_to(regions, fetched, self._buffers)
             if not is_kept:
                 return self._source.read(examples, regions)
-        return cut_to(regions, self._gather(examples), self._buffers)
+        return cut_to(regions, self._gather(examples, ()), self._buffers)
+
+    def read_runs(self, starts: np.ndarray, length: int) -> Read | None:
+        if self._heap or not self._in_runs:
+            return None
+        is_held = self._is_whole or kernels.are_held(self._held, starts, length)
+        return self._gather(starts, (length,)) if is_held else None
 
     def _keep(self, examples: np.ndarray, read: Read) -> bool:
-        if self._heap and not self._heap.keep(examples, read):
-            return False
-        fixed = _fixed(read)
-        arrays = addresses_of(fixed.values())
+        columns = _fixed(read)
+        if self._heap:
+            if (places := self._heap.keep(read)) is None:
+                return False
+            columns[_PLACES] = places
+        arrays = addresses_of(map(columns.__getitem__, self._columns))
         kernels.scatter(self._bases, self._strides, self._sizes, examples, arrays)
         self._held[examples] = True
+        self._to_fetch -= len(examples)  # only a hint, since threads may fetch one twice
+        if self._to_fetch <= 0 and self._held.all():
+            self._is_whole = True
         return True
 
-    def _gather(self, examples: np.ndarray) -> Read:
-        rows, empty = len(examples), self._buffers.empty
-        fixed = {name: empty((rows, *x.shape[1:]), x.dtype) for name, x in self._like.items()}
-        arrays = addresses_of(fixed.values())
-        if self._in_runs:
-            kernels.gather_runs(self._bases, self._sizes, examples, arrays)
-        elif fixed:
-            kernels.gather(self._bases, self._width, self._sizes, examples, arrays)
-        if self._heap is None:
-            return cast(Read, fixed)
-        every: Read = {**fixed, **self._heap.gather(examples, fixed, self._buffers)}
+    def _gather(self, starts: np.ndarray, run: tuple[int, ...]) -> Read:
+        outer, empty = (len(starts), *run), self._buffers.empty
+        fixed = {
+            name: empty(outer + shape, dtype) for name, (shape, dtype) in self._columns.items()
+        }
+        is_streamed = self._is_final and math.prod(outer) * self._width >= STREAMED_BYTES
+        rows = self._bases, self._strides, self._sizes, starts, math.prod(run)
+        kernels.gather(*rows, addresses_of(fixed.values()), is_streamed)
+        every: Read = {**fixed, **(self._heap.entries(fixed) if self._heap else {})}
         return {name: every[name] for name in self._names}
 
 
 class _Heap:
     """Features of varying size. Those of one example lie end to end, wherever there was room."""
 
-    def __init__(self, like: Mapping[str, Ragged], size: int, nbytes: int) -> None:
+    def __init__(self, like: Mapping[str, Ragged], nbytes: int) -> None:
         self._like, self.is_full = like, False
-        self._item_bytes = np.array([_item_bytes(ragged.flat(x)) for x in like.values()], np.int64)
-        self._lengths, self._places = (
-            np.empty((size, len(like)), np.int64),
-            np.empty(size, np.int64),
-        )
+        self.no_places = np.empty((0, 1 + len(like)), np.int64)
+        self._item_bytes = np.array([values.item_bytes for values in like.values()], np.int64)
         self._room, self._lock = nbytes, threading.Lock()
         self._blocks: list[np.ndarray] = []
-        self._free = np.empty(0, np.uint8)
+        self._free, self._buffers = np.empty(0, np.uint8), BatchBuffers(spare=2 * (1 + len(like)))
 
     def _reserve(self, nbytes: int) -> int | None:
         """An address. No thread waits for the lock, which a fork may have left taken for ever."""
@@ -145,7 +179,7 @@ class _Heap:
         try:
             if nbytes > len(self._free):
                 # Few and large, for the sake of huge pages.
-                size = min(self._room, max(nbytes, sum(map(len, self._blocks)), CALL_BYTES))
+                size = min(self._room, max(nbytes, sum(map(len, self._blocks)), MOST_CALL_BYTES))
                 if size < nbytes:
                     self.is_full = True
                     return None
@@ -156,26 +190,23 @@ class _Heap:
         finally:
             self._lock.release()
 
-    def keep(self, examples: np.ndarray, read: Read) -> bool:
+    def keep(self, read: Read) -> np.ndarray | None:
+        """Returns where each example is now, if there was room."""
         varying = [cast(Ragged, read[name]) for name in self._like]
         offsets = np.array([values.offsets for values in varying])
-        starts = self._item_bytes @ offsets
-        if (address := self._reserve(int(starts[-1]))) is None:
-            return False
-        places, arrays = address + starts[:-1], addresses_of(map(ragged.flat, varying))
-        kernels.move_varying(places, offsets, self._item_bytes, arrays, True)
-        self._lengths[examples], self._places[examples] = np.diff(offsets).T, places
-        return True
+        if (address := self._reserve(int(self._item_bytes @ offsets[:, -1]))) is None:
+            return None
+        arrays = addresses_of(map(ragged.flat, varying))
+        return kernels.heap_up(address, offsets, self._item_bytes, arrays)
 
-    def gather(
-        self, examples: np.ndarray, fixed: Mapping[str, np.ndarray], buffers: BatchBuffers
-    ) -> dict[str, Ragged]:
-        offsets = kernels.offsets_at(self._lengths, examples)
-        counts = zip(self._like.values(), offsets[:, -1].tolist(), strict=True)
-        items = [buffers.empty((n, *ragged.flat(x).shape[1:]), x.dtype) for x, n in counts]
-        places = self._places.take(examples)
-        kernels.move_varying(places, offsets, self._item_bytes, addresses_of(items), False)
+    def entries(self, fixed: Mapping[str, np.ndarray]) -> dict[str, Ragged]:
+        found = zip(
+            self._like.items(), *kernels.locate(fixed[_PLACES], self._item_bytes), strict=True
+        )
         return {
-            name: Ragged(values, own, like.leading, fixed.get(name + _SHAPES), like.is_text)
-            for (name, like), values, own in zip(self._like.items(), items, offsets, strict=True)
+            name: Scattered(like, addresses, offsets, fixed.get(name + _SHAPES), self._empty)
+            for (name, like), addresses, offsets in found
         }
+
+    def _empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        return self._buffers.empty(shape, dtype)

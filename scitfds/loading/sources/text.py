@@ -39,8 +39,7 @@ def with_strings(values: Values) -> Values:
         return values
     if values.is_text:
         return _strings(values)
-    inner = with_strings(values.values)
-    if inner is values.values:
+    if not values.is_nested or (inner := with_strings(values.values)) is values.values:
         return values
     if None in values.leading or isinstance(inner, Ragged):
         return _with_last_axes(values.with_values(inner))
@@ -64,9 +63,8 @@ def _with_last_axes(strings: Ragged) -> Ragged:
 
 
 def _strings(text: Ragged) -> np.ndarray:
-    content = ragged.flat(text)
-    rows = padding.as_fixed_strings(content, text.offsets, _MOST_PADDED_BYTES)
+    rows = padding.as_fixed_strings(text.addresses, text.lengths, _MOST_PADDED_BYTES)
     if rows.size:
         return rows.view(f"S{rows.shape[1]}")[:, 0].astype(object)
-    view, bounds = content.data, itertools.pairwise(text.offsets.tolist())
+    view, bounds = ragged.flat(text).data, itertools.pairwise(text.offsets.tolist())
     return np.fromiter((bytes(view[start:stop]) for start, stop in bounds), object, len(text))

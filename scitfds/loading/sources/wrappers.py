@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scitfds.loading.order.windows import WindowIndex
-from scitfds.loading.sources.base import BatchSource, Read, Regions, cut_to, no_examples
+from scitfds.loading.sources.base import BatchSource, Read, Regions, RunSource, cut_to, no_examples
 from scitfds.loading.sources.stacking import Stack
 from scitfds.storage.origins import ORIGINS
 from scitfds.support import ragged
@@ -63,6 +63,7 @@ class Windowed(_Wrapper):
     def __init__(self, source: BatchSource, index: WindowIndex) -> None:
         super().__init__(source)
         self._index, self.example_bytes = index, source.example_bytes * index.length
+        self._runs = source if isinstance(source, RunSource) else None
         self._along_time = dict.fromkeys(no_examples(source), (0,))
 
     def __len__(self) -> int:
@@ -72,6 +73,7 @@ class Windowed(_Wrapper):
         starts, length = self._index.starts(examples), self._index.length
         if regions is not None and regions.axes == self._along_time:  # so other rows are not read
             starts, (length,), regions = starts + regions.corners[:, 0], regions.shape, None
-        rows = self._source.read((starts[:, None] + np.arange(length)).reshape(-1))
-        windows = {name: ragged.grouped(values, length) for name, values in rows.items()}
+        if not (windows := self._runs and self._runs.read_runs(starts, length)):
+            rows = self._source.read((starts[:, None] + np.arange(length)).reshape(-1))
+            windows = {name: ragged.grouped(values, length) for name, values in rows.items()}
         return cut_to(regions, windows, self._buffers)
