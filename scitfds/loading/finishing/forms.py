@@ -79,7 +79,8 @@ class Padder:
         if last.dtype.hasobject:  # their references must be counted, so their numbers are padded
             objects = np.append(np.array([value], object), ragged.flat(last))
             last = last.with_values(np.arange(1, len(objects)).reshape(ragged.flat(last).shape))
-        sources, lengths, edges, outer = last.addresses, last.lengths, np.array(bounds), []
+        sources, lengths, edges = last.addresses, last.lengths, np.array(bounds)
+        outer: list[int] = []
         if above:
             entries, outer = self._grid(above, widths, np.arange(bounds[0], bounds[1]))
             sources, lengths = (np.append(x, 0)[entries] for x in (sources, lengths))

@@ -29,7 +29,7 @@ class Scattered(Ragged):
         self._like, self._addresses, self._empty = flat(like), addresses, empty
 
     @functools.cached_property
-    def values(self) -> np.ndarray:  # type: ignore[override]
+    def values(self) -> np.ndarray:
         out = self._empty((int(self.offsets[-1]), *self._like.shape[1:]), self.dtype)
         sizes = self.lengths * self.item_bytes
         join(address_of(out), self._addresses, sizes, out.nbytes >= STREAMED_BYTES)
