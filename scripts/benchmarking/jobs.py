@@ -201,7 +201,16 @@ _GZIP_RECORDS = ("build cubes with zlib", "script")
 _OURS = ("batches", "load")
 # These are checked to give the same batches.
 ALIKE = (*_OURS, "plain", "torch", "data_source", *GRAINS)
-_ON_LARGE = (*ALIKE, "tfds.load", "script", "stock", "DALI", *_HDF5_PEERS, "limit")
+_ON_LARGE = (
+    *ALIKE,
+    "batches uncached",
+    "tfds.load",
+    "script",
+    "stock",
+    "DALI",
+    *_HDF5_PEERS,
+    "limit",
+)
 _ON_SMALL = (*ALIKE, "indexing", "batches uncached", "tfds.load", "stock", *_HDF5_PEERS, "limit")
 _SUMMED = (*_ARRAY_WORKLOADS, "crops", "clouds", "jets")
 _PICKED = ("points", "digits", "table", "jets")
@@ -304,6 +313,7 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     *((f"read {k}", "batches", "plain", "rate", least, None) for k, least in _OVER_PLAIN.items()),
     *((f"read {k}", "load", "batches", "rate", 0.7, None) for k in _LARGE_BATCHES),
     ("read points", "batches", "h5py", "rate", 2, None),
+    ("read points", "batches uncached", "h5py", "rate", None, None),
     ("read digits", "batches", "indexing", "rate", 2, None),
     *((job, "batches uncached", "load", "rate", None, None) for job in _SMALL_READS),
     *((job, "batches uncached", "stock", "rate", None, None) for job in _SMALL_READS),

@@ -12,7 +12,6 @@ from scitfds.storage.kept import FOLDER
 
 from . import batches
 
-_SHORT_BUDGET = 64 << 20
 _INPUTS = {"cubes": "cube", "points": "points", "digits": "features"}
 
 
@@ -28,9 +27,8 @@ def stored(built: Path, workload: str) -> Iterable[object]:
     """The values as they are, from the shards each time."""
     if workload in ("digits", "table"):
         return batches.read_uncached(built, workload)
-    if workload in ("cubes", "points"):
-        return _read(built, workload)
-    return _read(built, workload, memory_budget=_SHORT_BUDGET)
+    size = sum(path.stat().st_size for path in built.rglob("*tfrecord*"))
+    return _read(built, workload, memory_budget=min(1 << 30, size * 9 // 10))
 
 
 def statistics(built: Path, workload: str) -> Iterator[int]:

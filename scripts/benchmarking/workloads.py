@@ -79,8 +79,9 @@ WORKLOADS = {
         lambda _: {"stack": {"x": sorted(TABLE_COLUMNS)}},
         layout="matrix",
     ),
-    "PNGs": Workload("pngs", 64, forms.pngs),
-    "zlib": Workload("spectra", 64, forms.inflated),
+    # Within the budget, the loader would decode these only once.
+    "PNGs": Workload("pngs", 64, forms.pngs, memory_budget=48 << 20),
+    "zlib": Workload("spectra", 64, forms.inflated, memory_budget=48 << 20),
     "jets over budget": Workload("jets", 256, forms.padded, _padded, memory_budget=64 << 20),
     "ids over budget": Workload("ids", 256, memory_budget=32 << 20),
     "ids by 1": Workload("ids", 1),
