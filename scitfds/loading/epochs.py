@@ -147,8 +147,7 @@ class Batches:
         if not self._batch_bytes:
             return prefetched([functools.partial(self._make, range(start, start + 1))], 1, 1)
         several = self._finisher.takes_several_steps and self._function is None
-        together = self.feed.steps_a_call(self._batch_bytes) if several else 1
-        working, ready = self.feed.budget.in_flight(self._batch_bytes * together)
+        together, working, ready = self.feed.pace(self._batch_bytes, None if several else 1)
         calls = (
             range(first, min(first + together, stop)) for first in range(start, stop, together)
         )

@@ -1,6 +1,7 @@
 """The core that every framework reads through."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,12 @@ _MOST_STEPS_A_CALL = 256
 # A short pass is still shared out among the threads, down to this.
 _FEW_STEPS_A_CALL = 32
 _CALLS_A_THREAD = 4
+
+
+class Pace(NamedTuple):
+    steps: int  # to a call
+    working: int  # calls
+    ready: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +49,12 @@ class Feed:
         self.lookahead.reach(steps.stop)
         return values
 
-    def steps_a_call(self, batch_bytes: int) -> int:
-        memory, threads, _ = self.budget
+    def pace(self, batch_bytes: int, most_steps: int | None = None) -> Pace:
+        memory, threads, prefetch = self.budget
         read_bytes = self.source.example_bytes * self.schedule.options.batch_size
         room = min(MOST_CALL_BYTES, memory // (8 * threads))
         affordable = min(self.source.call_bytes // read_bytes, room // max(1, batch_bytes))
-        even = self.schedule.steps_per_epoch // (_CALLS_A_THREAD * threads)
-        return max(1, min(affordable, _MOST_STEPS_A_CALL, max(even, _FEW_STEPS_A_CALL)))
+        even = max(_FEW_STEPS_A_CALL, self.schedule.steps_per_epoch // (_CALLS_A_THREAD * threads))
+        steps = max(1, min(affordable, even, most_steps or _MOST_STEPS_A_CALL))
+        working, ready = self.budget.in_flight(batch_bytes * steps)
+        return Pace(steps, working, ready if prefetch is None else -(-prefetch // steps))

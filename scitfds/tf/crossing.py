@@ -25,11 +25,11 @@ def _tf_type(dtype: np.dtype) -> tf.DType:
     return tf.string if dtype.hasobject else tf.as_dtype(dtype)
 
 
-def as_arrays(values: Values | Apart) -> list[np.ndarray]:
+def as_arrays(values: Values) -> list[np.ndarray]:
     """In the order in which TensorFlow takes a value apart."""
     if isinstance(values, Ragged):
         return [ragged.flat(values), *(level.offsets for level in ragged.levels_of(values))]
-    return values.arrays if isinstance(values, Apart) else [values]
+    return [values]
 
 
 def parts_of(specs: object) -> list[tf.TensorSpec]:
