@@ -43,14 +43,16 @@ def feed_of(split: Split, reading: Reading, windows: WindowIndex | None, options
     is_read_again = options.epochs != 1 or options.reshuffle_each_iteration or span > 1
     is_final = reading.is_final and options.dtype is None
     room = int(_KEPT_SHARE * budget.memory)
-    if is_read_again and (kept := kept_in_memory(source, room, span > 1, is_final)):
+    kept = kept_in_memory(source, room, span > 1, is_final) if is_read_again else None
+    if kept:
         source, budget = kept, budget.less(kept.nbytes)
     if options.origin:
         source = Traced(source, split.origins())
     if windows is not None:
         source = Windowed(source, windows)
     rows_of = functools.partial(_rows, schedule, windows)
-    return Feed(source, schedule, budget, Lookahead(split, rows_of, span * options.batch_size))
+    lookahead = Lookahead(split, rows_of, span * options.batch_size)
+    return Feed(source, schedule, budget, lookahead, kept is not None)
 
 
 def _rows(schedule: Schedule, windows: WindowIndex | None, steps: range) -> np.ndarray:

@@ -50,7 +50,8 @@ class Batches:
         self._windows = mixture.windows(options.windows)
         self.feed = feed_of(mixture, reading, self._windows, options)
         self._finisher = Finisher(request, reading, no_examples(self.feed.source))
-        self._batch_bytes = 0  # the most that a batch has taken
+        # The most that a batch has taken, and a mean of the latest: buckets differ widely.
+        self._batch_bytes = self._usual_bytes = 0
         self._passes, self._step = Passes(self.feed.schedule), options.start_step
         self._latest_pass, self._made_in, self._progress = 0, os.getpid(), Progress()
 
@@ -147,11 +148,16 @@ class Batches:
         if not self._batch_bytes:
             return prefetched([functools.partial(self._make, range(start, start + 1))], 1, 1)
         several = self._finisher.takes_several_steps and self._function is None
-        together, working, ready = self.feed.pace(self._batch_bytes, None if several else 1)
-        calls = (
-            range(first, min(first + together, stop)) for first in range(start, stop, together)
-        )
-        jobs = (functools.partial(self._make, steps) for steps in calls)
+        most = None if several else 1
+        _, working, ready = self.feed.pace(self._batch_bytes, most)
+
+        def calls() -> Iterator[range]:
+            steps = range(start, start)
+            while steps.stop < stop:
+                together = self.feed.pace(self._usual_bytes, most).steps
+                yield (steps := range(steps.stop, min(steps.stop + together, stop)))
+
+        jobs = (functools.partial(self._make, steps) for steps in calls())
         return prefetched(jobs, working, working + ready)
 
     def _make(self, steps: range) -> list[Batch]:
@@ -161,10 +167,10 @@ class Batches:
         if self._function is not None:
             rng = np.random.default_rng([options.seed % 2**64, steps.start, options.share.rank])
             batches = [self._function(batches[0], rng)]
-        example_bytes = max(
-            self.feed.source.example_bytes, _bytes_in(batches[0]) // max(1, draw.bounds[1])
-        )
-        self._batch_bytes = max(self._batch_bytes, example_bytes * options.batch_size)
+        made = _bytes_in(batches[0]) // max(1, draw.bounds[1])
+        nbytes = max(self.feed.source.example_bytes, made) * options.batch_size
+        self._batch_bytes = max(self._batch_bytes, nbytes)
+        self._usual_bytes += (nbytes - self._usual_bytes) // (8 if self._usual_bytes else 1)
         return batches
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from scitfds.loading.budget import Budget
 from scitfds.loading.lookahead import Lookahead
-from scitfds.loading.order.schedule import Draw, Schedule
-from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource, Read, Regions
+from scitfds.loading.order.schedule import NO_END, Draw, Schedule
+from scitfds.loading.sources.base import CALL_BYTES, MOST_CALL_BYTES, BatchSource, Read, Regions
 
 _MOST_STEPS_A_CALL = 256
 # A short pass is still shared out among the threads, down to this.
 _FEW_STEPS_A_CALL = 32
 _CALLS_A_THREAD = 4
+_HEADROOM = 128 << 20
 
 
 class Pace(NamedTuple):
@@ -28,12 +29,14 @@ class Feed:
 
     Attributes:
         budget: What is left for batches.
+        is_kept: The examples stay in memory once they are read.
     """
 
     source: BatchSource
     schedule: Schedule
     budget: Budget
     lookahead: Lookahead
+    is_kept: bool
 
     def draw(self, steps: range) -> Draw:
         """Batches of no rows are cut from one example, which shows their shapes."""
@@ -49,12 +52,16 @@ class Feed:
         self.lookahead.reach(steps.stop)
         return values
 
-    def pace(self, batch_bytes: int, most_steps: int | None = None) -> Pace:
-        memory, threads, prefetch = self.budget
+    def pace(self, batch_bytes: int, most_steps: int | None = None, is_warm: bool = False) -> Pace:
+        """`is_warm`: for a pace that is never changed, and so is that of later epochs."""
+        (memory, threads, prefetch), batch_bytes = self.budget, max(1, batch_bytes)
+        # Each thread has a call ready, and one under way with what it has read.
+        room = min(MOST_CALL_BYTES, max(memory // 8, (memory - _HEADROOM) // 4) // threads)
+        wanted = MOST_CALL_BYTES if is_warm and self.is_kept else self.source.call_bytes
         read_bytes = self.source.example_bytes * self.schedule.options.batch_size
-        room = min(MOST_CALL_BYTES, memory // (8 * threads))
-        affordable = min(self.source.call_bytes // read_bytes, room // max(1, batch_bytes))
-        even = max(_FEW_STEPS_A_CALL, self.schedule.steps_per_epoch // (_CALLS_A_THREAD * threads))
-        steps = max(1, min(affordable, even, most_steps or _MOST_STEPS_A_CALL))
+        few = min(_FEW_STEPS_A_CALL, CALL_BYTES // read_bytes)
+        even = max(few, (self.schedule.stop_step or NO_END) // (_CALLS_A_THREAD * threads))
+        limits = room // batch_bytes, wanted // read_bytes, even, most_steps or _MOST_STEPS_A_CALL
+        steps = max(1, min(limits))
         working, ready = self.budget.in_flight(batch_bytes * steps)
         return Pace(steps, working, ready if prefetch is None else -(-prefetch // steps))

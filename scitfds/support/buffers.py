@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scitfds.support.machine import usable_cores
+
 # TensorFlow takes an array without copying it only at this alignment.
 _ALIGNMENT = 64
 _MIN_RECYCLED_BYTES = 32 << 10
@@ -42,7 +44,9 @@ class _Loan:
 class BatchBuffers:
     """Output arrays. A buffer comes back only once nothing refers to it, so no batch changes."""
 
-    def __init__(self, spare: int) -> None:
+    def __init__(self, spare: int | None = None, arrays: int = 1) -> None:
+        """`spare` of one kind are kept. Default: for each of `arrays`, all that are under way."""
+        spare = spare or arrays * (2 * usable_cores() + 1)
         # By the size of a row, so that a short batch takes a full one's buffer, and adds none.
         self._free: dict[int, collections.deque[_Buffer]] = collections.defaultdict(
             lambda: collections.deque(maxlen=spare)
@@ -53,14 +57,20 @@ class BatchBuffers:
         if size < _MIN_RECYCLED_BYTES or dtype.hasobject:
             return np.empty(shape, dtype)
         free = self._free[size // shape[0]]
-        try:
+        return np.ndarray(shape, dtype, np.asarray(_Loan(_fitting(free, size), free)))
+
+
+def _fitting(free: collections.deque[_Buffer], size: int) -> _Buffer:
+    try:
+        for _ in range(len(free)):
             buffer = free.pop()
-        except IndexError:
-            buffer = _aligned(size)
-        # One that is far too large would go uncounted in the memory budget.
-        if not size <= len(buffer.memory) <= _MOST_SLACK * size:
-            buffer = _aligned(size)
-        return np.ndarray(shape, dtype, np.asarray(_Loan(buffer, free)))
+            if len(buffer.memory) > _MOST_SLACK * size:  # it would go uncounted in the budget
+                free.appendleft(buffer)
+            elif len(buffer.memory) >= size:
+                return buffer
+    except IndexError:  # another thread was quicker
+        pass
+    return _aligned(size)
 
 
 class Scratch:

@@ -1,7 +1,6 @@
 """The tf.data settings that both engines share."""
 
 import math
-import weakref
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -12,13 +11,6 @@ from scitfds.loading.order.schedule import Schedule
 from scitfds.tf.passes import DatasetPasses
 from scitfds.tf.python_op import traced
 from scitfds.tf.transforms.base import Batched
-
-_assembled: weakref.WeakValueDictionary[int, tf.data.Dataset] = weakref.WeakValueDictionary()
-
-
-def keeps_no_batches(dataset: tf.data.Dataset) -> bool:
-    """True for a dataset of our own, to which the user has added no stage."""
-    return id(dataset) in _assembled
 
 
 def assemble(
@@ -42,14 +34,12 @@ def assemble(
     settings = tf.data.Options()
     # The autotuner would override the budget, and freeing its iterator can block for seconds.
     settings.autotune.enabled = False
-    # Our own threads, so that reading never waits behind the model's ops.
-    settings.threading.private_threadpool_size = budget.threads
+    # Our own threads, so that reading never waits behind the model's ops. Two more hand batches on.
+    settings.threading.private_threadpool_size = budget.threads + 2
     policy = tf.data.experimental.AutoShardPolicy
     sharded = options.share.world_size > 1
     settings.experimental_distribute.auto_shard_policy = policy.OFF if sharded else policy.DATA
-    dataset = passes.sized(dataset.with_options(settings))
-    _assembled[id(dataset)] = dataset
-    return dataset
+    return passes.sized(dataset.with_options(settings))
 
 
 def example_bytes(specs: object) -> int:

@@ -23,7 +23,7 @@ from scitfds.tf.transforms.base import Batched
 # What the core makes of some steps, as one batch.
 Former: TypeAlias = "Callable[[Draw, Reader], Nest[Entry]]"
 # Steps of different shapes take outputs of their own, and each of those takes time to trace.
-_MOST_STEPS_APART = 12
+_MOST_STEPS_APART = 16
 _MOST_OUTPUTS = 256
 
 
@@ -40,7 +40,7 @@ class Calls:
         self._are_alike = all(isinstance(entry, np.ndarray) for entry in tf.nest.flatten(blank))
         apart = max(1, min(_MOST_STEPS_APART, _MOST_OUTPUTS // len(self._parts)))
         batch_bytes = self._example_bytes * schedule.options.batch_size
-        self._pace = feed.pace(batch_bytes, None if self._are_alike else apart)
+        self._pace = feed.pace(batch_bytes, None if self._are_alike else apart, is_warm=True)
         self._full = schedule.size // schedule.global_batch
         self._per_epoch = -(-self._full // self._pace.steps) + schedule.steps_per_epoch - self._full
 
@@ -60,7 +60,7 @@ class Calls:
             (self._stacked_op, self._sliced) if self._are_alike else (self._apart_op, self._chained)
         )
         results = calls.map(traced(op), self._pace.working, deterministic=True)
-        batches = results.prefetch(1).flat_map(traced(each))
+        batches = results.prefetch(max(1, self._pace.ready)).flat_map(traced(each))
         # With nothing left to compute, another thread between would only be a cost.
         later = budget if finish or budget.prefetch else budget._replace(prefetch=0)
         return assemble(batches, finish, schedule, passes, self._example_bytes, later)

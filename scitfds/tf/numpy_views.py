@@ -10,7 +10,7 @@ import tensorflow as tf
 from scitfds.errors import UsageError
 from scitfds.loading.finishing.request import Nest
 from scitfds.support.types import Listed
-from scitfds.tf.assembly import keeps_no_batches
+from scitfds.tf.loaded import Loaded
 from scitfds.tf.transforms.base import Batched
 
 
@@ -33,7 +33,7 @@ class NumpyBatches:
         return len(self._dataset)
 
     def __iter__(self) -> Iterator["Nest[Listed]"]:
-        convert = functools.partial(_as_array, share=keeps_no_batches(self._dataset))
+        convert = functools.partial(_as_array, share=isinstance(self._dataset, Loaded))
         for batch in self._dataset:
             yield tf.nest.map_structure(convert, batch)
 

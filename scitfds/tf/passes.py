@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.loading.order.schedule import NO_END, Schedule
+from scitfds.tf.loaded import Loaded
 from scitfds.tf.python_op import python_op, traced
 
 # How far a pass without end has come is a matter of timing, so the next starts out of its reach.
@@ -69,11 +70,7 @@ class DatasetPasses:
 
     def sized(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         """With a `len()` that is that of the latest pass, or else of the first."""
-        return _Resumed(dataset, self) if self._is_cut else dataset
-
-    @property
-    def latest_size(self) -> int:
-        return self._size(self._latest)
+        return Loaded(dataset, (lambda: self._size(self._latest)) if self._is_cut else None)
 
     def _begin(self) -> list[np.ndarray]:
         number = self._latest = self._begun
@@ -87,22 +84,6 @@ class DatasetPasses:
         if not self._is_a_look:
             self._begun = max(self._begun, 1)
         return [np.array(0, np.int64)]
-
-
-class _Resumed(tf.data.Dataset):
-    def __init__(self, dataset: tf.data.Dataset, passes: DatasetPasses) -> None:
-        self._dataset, self._passes = dataset, passes
-        super().__init__(tf.data.experimental.to_variant(dataset))
-
-    def _inputs(self) -> list[tf.data.Dataset]:
-        return [self._dataset]
-
-    @property
-    def element_spec(self) -> object:
-        return self._dataset.element_spec
-
-    def __len__(self) -> int:
-        return self._passes.latest_size
 
 
 def _of_length(dataset: tf.data.Dataset, length: int) -> tf.data.Dataset:

@@ -33,7 +33,7 @@ class Runner:
 
     def __init__(self, steps: Sequence[Step], seed: int, leading_axes: int) -> None:
         self.steps, self._seed = steps, seed
-        self._buffers = BatchBuffers(spare=3)
+        self._buffers = BatchBuffers()
         self._parts: list[Step | _Fused] = []
         for fuses, some in itertools.groupby(steps, lambda s: isinstance(s.transform, Fusable)):
             listed = [*some]

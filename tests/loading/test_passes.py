@@ -129,3 +129,16 @@ def test_the_look_that_keras_takes_under_a_strategy_is_no_pass(data_dir, ids):
     truth = ids(batch_size=20, shuffle=True, drop_remainder=True, epochs=4)
     assert steps == 1 + 5 + 5
     assert means == pytest.approx([np.mean(truth[a:b]) for a, b in ((9, 10), (10, 15), (15, 20))])
+
+
+@pytest.mark.parametrize("options", [{}, {"as_supervised": True}, {"labels": ["more"]}], ids=str)
+def test_a_loop_gets_what_the_stock_iterator_gives(load, options):
+    dataset = load(reshuffle_each_iteration=False, **options)
+    expected, iterator = list(tf.data.Dataset.__iter__(dataset)), iter(dataset)
+    assert isinstance(iterator, tf.data.Iterator)
+    found = [next(iterator), tf.function(next)(iterator), iterator.get_next()]
+    found += [tf.function(lambda: next(iterator))(), *iterator]
+    for ours, theirs in zip(found, expected, strict=True):
+        tf.nest.map_structure(np.testing.assert_array_equal, ours, theirs)
+    assert repr(found[0]) == repr(expected[0])
+    assert next(iterator, None) is None

@@ -42,7 +42,7 @@ class Finisher:
         )
         self._stacks = [stack for stack in request.stacks if stack not in reading.stacks]
         self._has_work = not reading.is_final
-        self._buffers = BatchBuffers(spare=3)
+        self._buffers = BatchBuffers()
         self._joined = {path: nests.joined(path) for path in request.wanted}
         self._forms = functools.cache(self._form)
         # Built-in transforms treat each example on its own, so they can take several steps at once.

@@ -56,7 +56,7 @@ class Padder:
 
     def __init__(self, name: str, pad: Pad, has_mask: bool) -> None:
         self._name, self._pad, self._has_mask = name, pad, has_mask
-        self._buffers, self._fillers = BatchBuffers(spare=3), dict[np.dtype, np.ndarray]()
+        self._buffers, self._fillers = BatchBuffers(), dict[np.dtype, np.ndarray]()
         self._widths = functools.cache(functools.partial(pad.widths, name))
 
     def __call__(self, values: Ragged, bounds: Sequence[int]) -> Sequence[Formed]:

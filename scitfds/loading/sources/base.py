@@ -15,7 +15,7 @@ Read: TypeAlias = dict[str, Values]
 # Each call from a thread waits for the GIL several times, so small batches share one.
 CALL_BYTES = 4 << 20
 # For work whose speed does not depend on what stays in the cache.
-MOST_CALL_BYTES = 16 << 20
+MOST_CALL_BYTES = 64 << 20
 
 
 class Regions(NamedTuple):
@@ -37,6 +37,10 @@ class BatchSource(Protocol):
     @property
     def example_bytes(self) -> int:
         """The memory that reading a typical example takes."""
+
+    @property
+    def varying_bytes(self) -> int:
+        """The most that an example's text and features of varying shape take, on average."""
 
     @property
     def call_bytes(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from scitfds.loading.budget import ONE_THREAD, Budget
 from scitfds.loading.kernels import direct
 from scitfds.loading.sources import plain_decoding
-from scitfds.loading.sources.base import CALL_BYTES, MOST_CALL_BYTES, Read, Regions, cut_to
+from scitfds.loading.sources.base import CALL_BYTES, Read, Regions, cut_to
 from scitfds.loading.sources.placement import Placement, is_one_span
 from scitfds.loading.sources.text import as_text
 from scitfds.storage.records import Records, RecordSource
@@ -68,9 +68,11 @@ class Decoder:
         # A record that was read directly has holes, so nothing else may need it whole.
         self.is_direct = bool(self._sinks["stored"].any()) and not self._parsed
         self.is_direct &= records.reads_directly
-        self.call_bytes = MOST_CALL_BYTES if self.is_direct else CALL_BYTES
+        self.call_bytes = _DIRECT_GROUP_BYTES if self.is_direct else CALL_BYTES
         decoded_bytes = sum(one.count * one.dtype.itemsize for one in every)
         self.example_bytes = max(1, records.record_bytes, decoded_bytes)
+        others = records.record_bytes - sum(one.least_stored_bytes for one in every)
+        self.varying_bytes = max(1, others) * max((one.most_growth for one in every), default=0)
         self._group = _GROUP_BYTES // self.example_bytes
         if self.is_direct:  # a hole takes no memory, but for the pages at its ends
             touched = records.record_bytes - int(self._sinks["stored"].sum()) + _HUGE_PAGE_BYTES

@@ -9,6 +9,7 @@ import numpy as np
 
 from scitfds.loading.kernels import rows as kernels
 from scitfds.loading.sources.base import (
+    CALL_BYTES,
     MOST_CALL_BYTES,
     BatchSource,
     Read,
@@ -26,6 +27,8 @@ from scitfds.support.ragged import Ragged
 _SMALL_EXAMPLE_BYTES = 16 << 10
 # Narrower features lie side by side, so that one trip to memory fetches them all.
 _WIDE_BYTES = 128
+# An example may be kept twice, and a block of the heap may end unused.
+_HEAP_SLACK = 2
 _SHAPES, _PLACES = "\0shapes", "\0places"
 
 
@@ -49,8 +52,13 @@ def kept_in_memory(
     stored = len(source) * max(0, source.example_bytes - row_bytes) if varying else 0
     if table + stored > room:
         return None
-    heap = _Heap(varying, room - table) if varying else None
-    return InMemory(source, like, heap, room if varying else table, in_runs, is_final)
+    heaped = (
+        min(room - table, _HEAP_SLACK * len(source) * source.varying_bytes + CALL_BYTES)
+        if varying
+        else 0
+    )
+    heap = _Heap(varying, heaped) if varying else None
+    return InMemory(source, like, heap, table + heaped, in_runs, is_final)
 
 
 def _fixed(read: Read) -> dict[str, np.ndarray]:
@@ -77,8 +85,6 @@ class InMemory:
         nbytes: The most that it will take.
     """
 
-    call_bytes = MOST_CALL_BYTES
-
     def __init__(
         self,
         source: BatchSource,
@@ -104,10 +110,15 @@ class InMemory:
         starts[len(narrow) :] *= size
         self._bases = address_of(self._table) + starts[:-1]
         self._held, self._is_whole = np.zeros(size, bool), False
-        self._buffers = BatchBuffers(spare=2 * (1 + len(like)))
+        self._buffers = BatchBuffers(arrays=len(like))
         self.example_bytes = source.example_bytes if heap else max(1, self._width)
+        self.varying_bytes = source.varying_bytes
         is_large = self.example_bytes > _SMALL_EXAMPLE_BYTES and not in_runs
         self._to_pass_on, self._to_fetch = size if is_large else 0, size
+
+    @property
+    def call_bytes(self) -> int:
+        return MOST_CALL_BYTES if self._is_whole else self._source.call_bytes
 
     def __len__(self) -> int:
         return len(self._held)
@@ -170,7 +181,7 @@ class _Heap:
         self._item_bytes = np.array([values.item_bytes for values in like.values()], np.int64)
         self._room, self._lock = nbytes, threading.Lock()
         self._blocks: list[np.ndarray] = []
-        self._free, self._buffers = np.empty(0, np.uint8), BatchBuffers(spare=2 * (1 + len(like)))
+        self._free, self._buffers = np.empty(0, np.uint8), BatchBuffers(arrays=len(like))
 
     def _reserve(self, nbytes: int) -> int | None:
         """An address. No thread waits for the lock, which a fork may have left taken for ever."""

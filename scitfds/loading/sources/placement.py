@@ -111,6 +111,21 @@ class Placement:
         """Numbers in one example, or 0 where that is not fixed."""
         return self.feature.nbytes // self.feature.dtype.itemsize
 
+    @property
+    def least_stored_bytes(self) -> int:
+        if self.feature.optional:
+            return 0
+        return {"bytes": self.feature.nbytes, "floats": 4 * self.count}.get(
+            str(self.feature.encoding), 0
+        )
+
+    @property
+    def most_growth(self) -> int:
+        """How many bytes a stored one may become, if its size varies. Otherwise 0."""
+        size = self.dtype.itemsize
+        by_encoding = {"bytes": 1, "strings": 1, "ints": size, "floats": -(-size // 4)}
+        return 0 if self.feature.nbytes else by_encoding.get(str(self.feature.encoding), 1 << 20)
+
     @functools.cached_property
     def row_bytes(self) -> int:
         return 0 if self.packed_as is None else self.count * self.packed_as.itemsize

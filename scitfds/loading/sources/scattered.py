@@ -1,6 +1,5 @@
 """A `Ragged` that is not gathered until its values are needed."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -27,13 +26,17 @@ class Scattered(Ragged):
             offsets=offsets, leading=like.leading, shapes=shapes, is_text=like.is_text
         )
         self._like, self._addresses, self._empty = flat(like), addresses, empty
+        self._values: np.ndarray | None = None
 
-    @functools.cached_property
+    @property
     def values(self) -> np.ndarray:
-        out = self._empty((int(self.offsets[-1]), *self._like.shape[1:]), self.dtype)
-        sizes = self.lengths * self.item_bytes
-        join(address_of(out), self._addresses, sizes, out.nbytes >= STREAMED_BYTES)
-        return out
+        # Before Python 3.12, `cached_property` lets only one thread at a time work.
+        if self._values is None:
+            out = self._empty((int(self.offsets[-1]), *self._like.shape[1:]), self.dtype)
+            sizes = self.lengths * self.item_bytes
+            join(address_of(out), self._addresses, sizes, out.nbytes >= STREAMED_BYTES)
+            self._values = out
+        return self._values
 
     @property
     def shape(self) -> Shape:

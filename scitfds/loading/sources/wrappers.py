@@ -26,8 +26,12 @@ class Origins:
 
 class _Wrapper:
     def __init__(self, source: BatchSource) -> None:
-        self._source, self._buffers = source, BatchBuffers(spare=3)
-        self.example_bytes, self.call_bytes = source.example_bytes, source.call_bytes
+        self._source, self._buffers = source, BatchBuffers()
+        self.example_bytes, self.varying_bytes = source.example_bytes, source.varying_bytes
+
+    @property
+    def call_bytes(self) -> int:
+        return self._source.call_bytes
 
     def __len__(self) -> int:
         return len(self._source)
@@ -50,6 +54,7 @@ class Stacked(_Wrapper):
     def __init__(self, source: BatchSource, stacks: Sequence[Stack], kept: Sequence[str]) -> None:
         super().__init__(source)
         self._stacks, self._kept = stacks, kept
+        self.varying_bytes *= 1 + 8 * len(stacks)  # a byte may become a float64
 
     def read(self, examples: np.ndarray, regions: Regions | None = None) -> Read:
         read = self._source.read(examples)
