@@ -33,16 +33,16 @@ class Loaded(tf.data.Dataset):
         iterator = super().__iter__()
         is_eager = tf.executing_eagerly() and tf.config.experimental.get_synchronous_execution()
         if is_eager and _is_plain(self.element_spec):
-            iterator.__class__ = _quick(type(iterator))
+            iterator.__class__ = _quick(iterator.__class__)
             iterator.next_eagerly = _fetcher(iterator)
         return iterator
 
 
 @functools.cache
-def _quick(stock: type[tf.data.Iterator]) -> type[tf.data.Iterator]:
+def _quick(stock: type) -> type:
     """The stock `next` works out the batch's structure each time, which costs more than a batch."""
 
-    class QuickIterator(stock):  # type: ignore[misc, valid-type]
+    class QuickIterator(stock):
         def __next__(self) -> "Nest[tf.Tensor]":
             return self.next_eagerly() if tf.executing_eagerly() else super().__next__()
 

@@ -93,8 +93,6 @@ class Transform:
 
     # Asks for an Image feature's bytes instead of its pixels, when first in line.
     takes_encoded = False
-    # Has the loader try it on opening, since it refuses examples of some shapes.
-    checks_shape = False
     # Its draws need not fit those of another feature, as a crop's must fit its mask's.
     is_noise = False
     # Does arithmetic on the values, which it must not do on a stored fill value.

@@ -42,10 +42,6 @@ class Masked(Fusable):
     feature: str = ""  # whose they are, if not the transform's own
 
     @property
-    def checks_shape(self) -> bool:  # type: ignore[override]
-        return self.transform.checks_shape
-
-    @property
     def is_noise(self) -> bool:  # type: ignore[override]
         return self.transform.is_noise
 

@@ -28,8 +28,6 @@ class RandomCrop(Fusable):
     shape: Sequence[int] | int
     axes: Sequence[int] | int | None = dataclasses.field(default=None, kw_only=True)
 
-    checks_shape = True
-
     def __post_init__(self) -> None:
         shape = _numbers("shape", self.shape, 1)
         axes = _numbers("axes", range(len(shape)) if self.axes is None else self.axes, -64)
@@ -80,8 +78,6 @@ class RandomFlip(Fusable):
     """Reverses each of `axes` of an example, half the time. It changes no vector's sign."""
 
     axes: Sequence[int] | int
-
-    checks_shape = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "axes", _numbers("axes", self.axes, -64))

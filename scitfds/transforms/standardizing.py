@@ -36,7 +36,7 @@ class Standardize(Fusable):
         missing: The number to give in place of each value that `statistics` counts as missing.
     """
 
-    checks_shape = changes_values = True
+    changes_values = True
 
     def __init__(
         self,

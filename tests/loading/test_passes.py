@@ -136,7 +136,7 @@ def test_a_loop_gets_what_the_stock_iterator_gives(load, options):
     dataset = load(reshuffle_each_iteration=False, **options)
     expected, iterator = list(tf.data.Dataset.__iter__(dataset)), iter(dataset)
     assert isinstance(iterator, tf.data.Iterator)
-    found = [next(iterator), tf.function(next)(iterator), iterator.get_next()]
+    found = [next(iterator), tf.function(lambda it: next(it))(iterator), iterator.get_next()]
     found += [tf.function(lambda: next(iterator))(), *iterator]
     for ours, theirs in zip(found, expected, strict=True):
         tf.nest.map_structure(np.testing.assert_array_equal, ours, theirs)

@@ -85,7 +85,7 @@ next(alive)
 
 
 def test_numpy_batches_are_writable_and_not_copied(monkeypatch):
-    monkeypatch.setattr("scitfds.tf.numpy_views.keeps_no_batches", lambda _: True)
+    monkeypatch.setattr("scitfds.tf.numpy_views.Loaded", list)
     tensor = tf.range(1000.0)
     (array,) = scitfds.as_numpy([tensor])
     array[0] = 7
