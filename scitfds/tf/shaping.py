@@ -19,7 +19,7 @@ from scitfds.tf import forms
 from scitfds.tf.core_steps import CoreSteps
 from scitfds.tf.crossing import with_fixed_lengths
 from scitfds.tf.leaves import Leaf, leaves_of
-from scitfds.tf.transforms.base import Batched, Context, apply, seeds_from
+from scitfds.tf.transforms.base import Batched, TensorContext, apply, seeds_from
 from scitfds.transforms.base import UserFunction
 from scitfds.transforms.running import Step
 
@@ -104,7 +104,7 @@ class Shaper:
                     seed = (request.options.seed + (draws << 40)) % 2**63
                     own = shared.setdefault(draws, {}) if is_shared else {}
                     seeds = seeds_from(seed, first_turn, rows)
-                    context = Context(name, seeds, dtype, request.leading_axes, own)
+                    context = TensorContext(name, seeds, dtype, request.leading_axes, own)
                     batch.update(apply(transform, batch, context))
 
         run(steps.before_stacks)

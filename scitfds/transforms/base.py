@@ -4,8 +4,8 @@ import abc
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -18,16 +18,11 @@ from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
 from scitfds.transforms.randomness import Source, salt_of
 
-if TYPE_CHECKING:
-    from scitfds.transforms.chains import Chain
-
 # From here on, one Python call for an example is cheap beside the work on its values.
 LARGE_EXAMPLE_BYTES = 64 << 10
 
 # By their draws: what the features that were given a transform together must agree on.
 Shared: TypeAlias = dict[int, dict[str, tuple[str, np.ndarray]]]
-# For each feature that a transform may change.
-Chains: TypeAlias = Mapping[str, "Chain"]
 
 
 class Place(NamedTuple):
@@ -63,6 +58,10 @@ class Context(NamedTuple):
     keys: np.ndarray
     dtype: np.dtype
     buffers: BatchBuffers
+
+
+# The rows of an `Affine`'s terms that follow a, b and c. Each is NaN where there is none.
+FILL_ROW, MISSING_ROW = 3, 4
 
 
 class Affine(NamedTuple):
@@ -120,17 +119,6 @@ class Transform:
     def __call__(self, values: npt.ArrayLike, seed: int = 0) -> npt.ArrayLike:
         """Applies the transform to a batch in TensorFlow, as in `dataset.map`."""
         return self.on_tensors(values, seed)
-
-
-class Fusable(Transform, abc.ABC):
-    """It only says what is to be done, so that its neighbours can be done in the same pass."""
-
-    # It may change other features than its own.
-    sees_others = False
-
-    @abc.abstractmethod
-    def plan(self, chains: Chains, place: Place) -> None:
-        """Adds to the chains of the features that it changes, or refuses their shapes or types."""
 
 
 class Eager(Transform, abc.ABC):

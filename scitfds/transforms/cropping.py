@@ -1,6 +1,7 @@
 """Decodes, crops, resizes and flips a batch of images, each while it is still in the cache."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 
@@ -12,13 +13,25 @@ from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed, Shape
 from scitfds.transforms.base import Context, check_rows
 from scitfds.transforms.converting import FLOAT32, convert
-from scitfds.transforms.imagenet import Crop
 from scitfds.transforms.kernels import bicubic
 from scitfds.transforms.lengths import least_lengths
 
 LEVEL = 257  # 65535 / 255
 # Results are rounded to half precision a few at a time, while they are in the cache.
 _WIDE_VALUES = 1 << 18
+
+
+class Cropper(Protocol):
+    @property
+    def height(self) -> int: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def half_pixel_centers(self) -> bool: ...
+
+    def choose(self, sizes: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 def check_images(name: str, dtype: np.dtype, shape: Shape) -> None:
@@ -36,7 +49,7 @@ def check_images(name: str, dtype: np.dtype, shape: Shape) -> None:
         )
 
 
-def resized(crop: Crop, images: Values | Listed, context: Context) -> np.ndarray:
+def resized(crop: Cropper, images: Values | Listed, context: Context) -> np.ndarray:
     if isinstance(images, Ragged) and isinstance(images.values, Ragged):
         images = ragged.as_lists(images)
     check_rows(context.name, len(images), len(context.keys))
@@ -76,7 +89,7 @@ def _sizes_of(name: str, images: Values | Listed) -> np.ndarray:
 
 
 def _fill(
-    crop: Crop,
+    crop: Cropper,
     images: Values | Listed,
     sizes: np.ndarray,
     boxes: np.ndarray,

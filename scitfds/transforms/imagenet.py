@@ -34,7 +34,7 @@ class Crop(Eager):
         """For each image's (height, width): the (top, left, height, width) to keep, and a flip."""
 
     def apply(self, values: Values | Listed, context: Context) -> np.ndarray:
-        from scitfds.transforms import cropping  # Numba and Pillow are slow to import
+        from scitfds.transforms import cropping  # Pillow is slow to import
 
         return cropping.resized(self, values, context)
 

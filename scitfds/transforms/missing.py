@@ -7,11 +7,10 @@ from typing import cast
 import numpy as np
 
 from scitfds.storage.schema import Feature
-from scitfds.transforms.base import Chains, Fusable, Lookup, Place, Transform
+from scitfds.transforms.base import FILL_ROW, Lookup, Place, Transform
+from scitfds.transforms.chains import Chains, Fusable
 from scitfds.transforms.scaling import every_value, exact_type, has_table
 
-# The rows of an `Affine`'s terms that follow a, b and c. Each is NaN where there is none.
-FILL_ROW, MISSING_ROW = 3, 4
 _FLOAT32 = np.dtype(np.float32)
 
 

@@ -10,7 +10,8 @@ from scitfds.errors import UsageError
 from scitfds.support.arguments import is_list, is_number, names_of_features, whole_number
 from scitfds.support.ragged import Values
 from scitfds.support.types import Shape
-from scitfds.transforms.base import Chains, Fusable, Place, Shared
+from scitfds.transforms.base import Place, Shared
+from scitfds.transforms.chains import Chains, Fusable
 
 if TYPE_CHECKING:
     from scitfds.transforms.chains import Chain

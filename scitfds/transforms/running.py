@@ -12,8 +12,8 @@ from scitfds.support.buffers import BatchBuffers
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
 from scitfds.transforms import randomness
-from scitfds.transforms.base import Context, Eager, Fusable, Place, Shared, Transform, check_rows
-from scitfds.transforms.chains import Chain, Check
+from scitfds.transforms.base import Context, Eager, Place, Shared, Transform, check_rows
+from scitfds.transforms.chains import Chain, Check, Fusable
 from scitfds.transforms.passes import Pass
 
 # A user's function may give another shape each time.

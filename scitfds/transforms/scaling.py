@@ -7,7 +7,8 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
-from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Chains, Fusable, Lookup, Place
+from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup, Place
+from scitfds.transforms.chains import Chains, Fusable
 
 _FLOAT32 = np.dtype(np.float32)
 

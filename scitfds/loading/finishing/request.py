@@ -21,7 +21,8 @@ from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import dtype_of
-from scitfds.transforms.base import Fusable, Lookup, Transform, UserFunction
+from scitfds.transforms.base import Lookup, Transform, UserFunction
+from scitfds.transforms.chains import Fusable
 from scitfds.transforms.missing import Masked, masking
 from scitfds.transforms.running import Step
 

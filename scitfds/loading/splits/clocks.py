@@ -34,7 +34,7 @@ _NO_CLOCK = "Windows(..., time=False) to take the rows as they come"
 HINTED, _NAMED, _DATED, _DECLARED = range(4)
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     """What a clock shows: its gaps, or the reason why it cannot be followed."""
 
     gaps: np.ndarray
@@ -62,7 +62,7 @@ def candidates(series: Series) -> dict[str, int]:
     return found
 
 
-def own_reading(series: Series) -> Reading | None:
+def own_reading(series: Series) -> ClockReading | None:
     """By the source's own time coordinate. None if it has none."""
     found = candidates(series)
     for sureness in (_DECLARED, _DATED, _NAMED, HINTED):
@@ -77,13 +77,13 @@ def own_reading(series: Series) -> Reading | None:
                 f"{', '.join(map(repr, readings))}. Name one, as in Windows(..., time={best!r}), "
                 f"or pass {_NO_CLOCK}."
             )
-            return Reading(series.files, fault)
+            return ClockReading(series.files, fault)
         if readings:
             return next(iter(readings.values()))
     return None
 
 
-def named_reading(series: Series, name: str, step: float | None) -> Reading:
+def named_reading(series: Series, name: str, step: float | None) -> ClockReading:
     feature = series.scalar(name, "time")
     if step is None:
         if (intervals := _intervals(series, name)) is None:
@@ -95,7 +95,7 @@ def named_reading(series: Series, name: str, step: float | None) -> Reading:
     for first in range(0, size - 1, _SCAN_ROWS):  # such a clock may have a billion rows
         times = series.read([feature], range(first, min(first + _SCAN_ROWS + 1, size)))[name]
         gaps.append(first + breaks_where(~_is_one_step(np.diff(times), float(step))))
-    return Reading(np.concatenate(gaps))
+    return ClockReading(np.concatenate(gaps))
 
 
 def _is_one_step(intervals: np.ndarray, step: float) -> np.ndarray:
@@ -109,7 +109,7 @@ def _units(series: Series, name: str) -> set[str]:
     return {str(said["units"]) for said in each if "units" in said}
 
 
-def _as_a_clock(series: Series, name: str, sureness: int) -> Reading | None:
+def _as_a_clock(series: Series, name: str, sureness: int) -> ClockReading | None:
     """None for what only looked like one: a constant, a duration, a temperature called t."""
     if (intervals := _intervals(series, name)) is None:
         return None
@@ -196,10 +196,10 @@ def _judged_by(series: Series, intervals: np.ndarray) -> np.ndarray:
     return inner[~np.isnan(inner)]
 
 
-def _judged(series: Series, name: str, intervals: np.ndarray) -> Reading:
+def _judged(series: Series, name: str, intervals: np.ndarray) -> ClockReading:
     inner, clock = _judged_by(series, intervals), f"The clock '{name}' of {series.name}"
     if len(_units(series, name)) > 1 and len(series.files) > len(series.firm):
-        return Reading(
+        return ClockReading(
             series.files,
             f"{clock} has another origin or unit in some files, so it cannot say which follow one "
             "another. Convert with --unpack, or pass Windows(..., time=False) to break at each "
@@ -220,8 +220,8 @@ def _judged(series: Series, name: str, intervals: np.ndarray) -> Reading:
     elif len(inner) and _is_irregular(series, inner, step, intervals):
         cause, ways = "has no regular step", f"Pass {with_step}"
     else:
-        return Reading(breaks_where(is_gap))
-    return Reading(series.files, f"{clock} {cause}. {ways}; or pass {_NO_CLOCK}.")
+        return ClockReading(breaks_where(is_gap))
+    return ClockReading(series.files, f"{clock} {cause}. {ways}; or pass {_NO_CLOCK}.")
 
 
 def _is_irregular(series: Series, inner: np.ndarray, step: float, intervals: np.ndarray) -> bool:

@@ -75,7 +75,7 @@ def _recorded_clock(series: Series) -> tuple[str, float] | None:
     return None
 
 
-def _named_reading(series: Series, windows: Windows) -> clocks.Reading | None:
+def _named_reading(series: Series, windows: Windows) -> clocks.ClockReading | None:
     if windows.time:
         return clocks.named_reading(series, windows.time, windows.step)
     recorded = _recorded_clock(series) if windows.time is None else None

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from scitfds.support.arguments import whole_number
 from scitfds.tf.transforms import imagenet, points, scaling, spatial  # noqa: F401
-from scitfds.tf.transforms.base import Batched, Context, apply, seeds_from
+from scitfds.tf.transforms.base import Batched, TensorContext, apply, seeds_from
 from scitfds.transforms.base import Transform
 
 
@@ -19,5 +19,5 @@ def apply_alone(transform: Transform, given: npt.ArrayLike, seed: int) -> Batche
     ragged = isinstance(given, tf.RaggedTensor)
     values: Batched = given if ragged else tf.convert_to_tensor(given)
     seeds = seeds_from(seed, 0, values.nrows() if ragged else tf.shape(values)[0])
-    context = Context("values", seeds, np.dtype(np.float32))
+    context = TensorContext("values", seeds, np.dtype(np.float32))
     return apply(transform, {"values": values}, context)["values"]

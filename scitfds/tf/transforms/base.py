@@ -17,7 +17,7 @@ Columns: TypeAlias = Mapping[str, Batched]
 
 
 @dataclasses.dataclass(frozen=True)
-class Context:
+class TensorContext:
     """
     Attributes:
         name: The feature that the transform was given for.
@@ -36,13 +36,13 @@ class Context:
 
 
 @functools.singledispatch
-def apply(transform: Transform, batch: Columns, context: Context) -> Columns:
+def apply(transform: Transform, batch: Columns, context: TensorContext) -> Columns:
     """Returns the features that the transform changes."""
     raise TypeError(f"{transform!r} has no version in TensorFlow")
 
 
 @apply.register
-def _function(transform: UserFunction, batch: Columns, context: Context) -> Columns:
+def _function(transform: UserFunction, batch: Columns, context: TensorContext) -> Columns:
     # The spare row is because the batch may be empty.
     extra = {"seed": tf.pad(context.seeds, [[0, 1], [0, 0]])[0]} if transform.takes_seed else {}
     try:

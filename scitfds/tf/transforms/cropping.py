@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from scitfds.storage.images import JPEG, PNG
-from scitfds.tf.transforms.base import Batched, Context, for_each, type_of
+from scitfds.tf.transforms.base import Batched, TensorContext, for_each, type_of
 from scitfds.transforms import cropping
 from scitfds.transforms.imagenet import Crop
 
@@ -11,7 +11,7 @@ _SIZE = tf.TensorSpec([2], tf.int32)
 _PNG_HEAD_BYTES = 24
 
 
-def sizes_of(images: Batched, context: Context) -> tf.Tensor:
+def sizes_of(images: Batched, context: TensorContext) -> tf.Tensor:
     """The (height, width) of each."""
     cropping.check_images(context.name, *type_of(images))
     if isinstance(images, tf.RaggedTensor):
@@ -37,7 +37,7 @@ def _sizes_in_headers(images: tf.Tensor, name: str) -> tf.Tensor:
 
 
 def resized(
-    crop: Crop, images: Batched, boxes: tf.Tensor, flips: tf.Tensor, context: Context
+    crop: Crop, images: Batched, boxes: tf.Tensor, flips: tf.Tensor, context: TensorContext
 ) -> tf.Tensor:
     shape, encoded = (crop.height, crop.width, 3), images.dtype == tf.string
 

@@ -1,12 +1,12 @@
 import tensorflow as tf
 
 from scitfds.tf.transforms import cropping
-from scitfds.tf.transforms.base import Columns, Context, apply, for_each, fractions, stream
+from scitfds.tf.transforms.base import Columns, TensorContext, apply, for_each, fractions, stream
 from scitfds.transforms import imagenet
 
 
 @apply.register
-def _crop(crop: imagenet.Crop, batch: Columns, context: Context) -> Columns:
+def _crop(crop: imagenet.Crop, batch: Columns, context: TensorContext) -> Columns:
     images = batch[context.name]
     sizes = cropping.sizes_of(images, context)
     (aspects, shares), sides = crop.proportions(), tf.cast(sizes, tf.float32)

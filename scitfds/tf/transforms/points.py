@@ -6,7 +6,7 @@ import tensorflow as tf
 from scitfds.tf.transforms.base import (
     Batched,
     Columns,
-    Context,
+    TensorContext,
     apply,
     for_each,
     fractions,
@@ -17,7 +17,9 @@ from scitfds.transforms import points
 
 
 @apply.register
-def _subsample(transform: points.SubsamplePoints, batch: Columns, context: Context) -> Columns:
+def _subsample(
+    transform: points.SubsamplePoints, batch: Columns, context: TensorContext
+) -> Columns:
     cloud, count = context.name, transform.count
 
     def choose(length: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -42,7 +44,7 @@ def _subsample(transform: points.SubsamplePoints, batch: Columns, context: Conte
 
 
 @apply.register
-def _rotate(transform: points.RotatePoints, batch: Columns, context: Context) -> Columns:
+def _rotate(transform: points.RotatePoints, batch: Columns, context: TensorContext) -> Columns:
     angles = 2 * math.pi * fractions(context.seeds, "rotate")[:, None, None]
     along, across, cross = transform.matrices()
     turns = along + tf.cos(angles) * across + tf.sin(angles) * cross
@@ -61,7 +63,7 @@ def _rotate(transform: points.RotatePoints, batch: Columns, context: Context) ->
 
 
 @apply.register
-def _jitter(transform: points.JitterPoints, batch: Columns, context: Context) -> Columns:
+def _jitter(transform: points.JitterPoints, batch: Columns, context: TensorContext) -> Columns:
     def draw(length: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         noise = tf.random.stateless_normal([3 * length], seed, stddev=transform.sigma)
         return tf.clip_by_value(noise, -transform.clip, transform.clip)

@@ -5,14 +5,14 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.errors import UsageError
-from scitfds.tf.transforms.base import Batched, Columns, Context, apply, type_of
+from scitfds.tf.transforms.base import Batched, Columns, TensorContext, apply, type_of
 from scitfds.transforms import scaling
 from scitfds.transforms.missing import Masked
 from scitfds.transforms.standardizing import Standardize
 
 
 @apply.register
-def _log1p(_: scaling.Log1p, batch: Columns, context: Context) -> Columns:
+def _log1p(_: scaling.Log1p, batch: Columns, context: TensorContext) -> Columns:
     stored = type_of(batch[context.name])[0]
     working = scaling.working_type(context.name, stored)
 
@@ -26,7 +26,7 @@ def _log1p(_: scaling.Log1p, batch: Columns, context: Context) -> Columns:
 
 
 @apply.register
-def _mean_normalize(_: scaling.MeanNormalize, batch: Columns, context: Context) -> Columns:
+def _mean_normalize(_: scaling.MeanNormalize, batch: Columns, context: TensorContext) -> Columns:
     values = batch[context.name]
     working = scaling.working_type(context.name, type_of(values)[0])
     axes = list(range(1, values.shape.rank))
@@ -39,7 +39,7 @@ def _mean_normalize(_: scaling.MeanNormalize, batch: Columns, context: Context) 
 
 
 @apply.register
-def _standardize(transform: Standardize, batch: Columns, context: Context) -> Columns:
+def _standardize(transform: Standardize, batch: Columns, context: TensorContext) -> Columns:
     stored, shape = type_of(batch[context.name])
     centre, scale, rest = transform.terms(context.name, stored, shape[context.leading_axes :])
 
@@ -54,7 +54,7 @@ def _standardize(transform: Standardize, batch: Columns, context: Context) -> Co
 
 
 @apply.register
-def _masked(transform: Masked, batch: Columns, context: Context) -> Columns:
+def _masked(transform: Masked, batch: Columns, context: TensorContext) -> Columns:
     name = transform.feature or context.name
     values = masked(name, batch[name], transform.fills)
     return apply(transform.transform, {**batch, name: values}, context)

@@ -4,7 +4,7 @@ from scitfds.errors import UsageError
 from scitfds.tf.transforms.base import (
     Batched,
     Columns,
-    Context,
+    TensorContext,
     apply,
     for_each,
     fractions,
@@ -14,7 +14,7 @@ from scitfds.transforms import spatial
 
 
 @apply.register
-def _crop(transform: spatial.RandomCrop, batch: Columns, context: Context) -> Columns:
+def _crop(transform: spatial.RandomCrop, batch: Columns, context: TensorContext) -> Columns:
     name, values, leading = context.name, batch[context.name], context.leading_axes
     shape = list(type_of(values)[1])
     lengths = {leading + k: n for k, n in transform.lengths(name, tuple(shape[leading:])).items()}
@@ -58,7 +58,7 @@ def _crop(transform: spatial.RandomCrop, batch: Columns, context: Context) -> Co
 
 
 @apply.register
-def _flip(transform: spatial.RandomFlip, batch: Columns, context: Context) -> Columns:
+def _flip(transform: spatial.RandomFlip, batch: Columns, context: TensorContext) -> Columns:
     values, leading = batch[context.name], context.leading_axes
     shape = type_of(values)[1]
     for place, axis in enumerate(spatial.axes_in(context.name, shape[leading:], transform.axes)):

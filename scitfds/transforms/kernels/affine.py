@@ -3,8 +3,8 @@
 import numpy as np
 
 from scitfds.support.jit import inlined, kernel
+from scitfds.transforms.base import FILL_ROW, MISSING_ROW
 from scitfds.transforms.kernels.floats import use_wide_vectors
-from scitfds.transforms.missing import FILL_ROW, MISSING_ROW
 
 TERMS = MISSING_ROW + 1
 
