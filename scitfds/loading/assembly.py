@@ -8,8 +8,8 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.budget import Budget
 from scitfds.loading.feed import Feed
+from scitfds.loading.finishing.choosing import matching
 from scitfds.loading.finishing.reading import Reading
-from scitfds.loading.finishing.request import matching
 from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.options import Options
 from scitfds.loading.order.sampling import sampler_for

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scitfds.loading.finishing.request import matching
+from scitfds.loading.finishing.choosing import matching
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.sources.scanning import check_size, read_columns
 from scitfds.loading.splits.mixture import Folders, Mixture, Names

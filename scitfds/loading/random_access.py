@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.loading.finishing.request import matching
+from scitfds.loading.finishing.choosing import matching
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.sources import plain_decoding

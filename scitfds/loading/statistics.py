@@ -8,9 +8,10 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.loading.finishing.choosing import Nest, leaves_in
 from scitfds.loading.finishing.finisher import Finisher
 from scitfds.loading.finishing.reading import Reading
-from scitfds.loading.finishing.request import Nest, Request, leaves_in
+from scitfds.loading.finishing.request import Request
 from scitfds.loading.moments import MOST_CLASSES, Tally
 from scitfds.loading.options import Options, Transforms
 from scitfds.loading.order.schedule import Draw
@@ -119,7 +120,9 @@ class _Survey:
         )
         self._request = Request(paths, None, options, fills)
         self._reading = reading = Reading.of(self._request, [f.widened() for f in mixture.features])
-        self.features = {f.name: f for f in mixture.features if f.path in self._request.wanted}
+        self.features = {
+            f.name: f for f in mixture.features if f.path in self._request.chosen.wanted
+        }
         mixture.check_readable(reading.features, every=False)
         self._class_names = {k: stored.class_names(f) for k, f in self.features.items()}
         self._settings = {
@@ -129,7 +132,7 @@ class _Survey:
 
     def _fills(self, feature: Feature) -> tuple[float, ...]:
         """Those that its transforms leave."""
-        if self._request.is_masked(feature.path):
+        if self._request.chained.is_masked(feature.path):
             return ()
         return known_fills(self._mixture.fills, feature.name)
 
@@ -138,12 +141,16 @@ class _Survey:
         is_one = {*feature.sequence, *feature.shape} <= {1} or feature.dtype.hasobject
         is_counted = (known or is_one) and feature.dtype.kind in "biuO"
         return (
-            known + MOST_CLASSES if is_counted and feature.path not in self._request.chains else 0
+            known + MOST_CLASSES
+            if is_counted and feature.path not in self._request.chained.chains
+            else 0
         )
 
     def kept(self, stored: StoredDataset) -> dict[str, Kept]:
         """Nothing is kept after a function or a random transform, which may change any feature."""
-        chains = {path: [one.fingerprint for one in c] for path, c in self._request.chains.items()}
+        chains = {
+            path: [one.fingerprint for one in c] for path, c in self._request.chained.chains.items()
+        }
         if not all(map(all, chains.values())):
             return {}
         return {
@@ -170,7 +177,7 @@ class _Survey:
 
     def _summable(self) -> dict[str, tuple[int, ...]]:
         """The features that can be summed as they are read, with the lengths of their kept axes."""
-        later, found = self._request.steps(self._reading.lookups).every, {}
+        later, found = self._request.chained.steps(self._reading.lookups).every, {}
         for name, feature in self.features.items():
             axes, _, has_classes = self._settings[name]
             is_final = all(one.transform.fingerprint and one.name != name for one in later)

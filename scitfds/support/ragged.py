@@ -202,11 +202,12 @@ def from_own_lists(entries: list[Listed]) -> Ragged | None:
     while parts and all(isinstance(part, list) for part in parts):
         parts, depth = [inner for part in parts for inner in part], depth + 1
     arrays = [part for part in parts if isinstance(part, np.ndarray) and part.ndim]
-    if len(arrays) < len(parts) or len({(x.dtype, x.ndim) for x in arrays}) != 1:
+    dtypes = {x.dtype for x in arrays if x.size} or {x.dtype for x in arrays[:1]}
+    if len(arrays) < len(parts) or len(dtypes) != 1 or len({x.ndim for x in arrays}) != 1:
         return None
     axes = zip(*(x.shape[1:] for x in arrays), strict=True)
     last = [lengths[0] if len(set(lengths)) == 1 else None for lengths in axes]
-    return from_lists(entries, (*[None] * (depth + 1), *last), arrays[0].dtype, depth)
+    return from_lists(entries, (*[None] * (depth + 1), *last), dtypes.pop(), depth)
 
 
 def as_lists(values: Values) -> Listed:

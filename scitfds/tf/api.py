@@ -86,7 +86,7 @@ def load(options: LoadCall) -> tf.data.Dataset:
         files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
         return graph.pipeline(files, stored.record_bytes, shaper, options)
     mixture = Mixture(datasets, split, folders, options.memory_budget)
-    wanted = [*map(nests.joined, shaper.request.needed)]
+    wanted = [*map(nests.joined, shaper.request.chosen.needed)]
     mixture.check_alike(wanted, every=options.features is None and not options.as_supervised)
     return indexed.pipeline(mixture, shaper, options)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from scitfds.loading.budget import Budget
-from scitfds.loading.finishing.request import Nest
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.order.schedule import Schedule
 from scitfds.tf.passes import DatasetPasses
 from scitfds.tf.python_op import traced

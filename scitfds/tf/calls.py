@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.loading.feed import Feed
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.finisher import Entry, Reader
 from scitfds.loading.finishing.forms import Apart
-from scitfds.loading.finishing.request import Nest
 from scitfds.loading.order.schedule import NO_DRAW, Draw
 from scitfds.support.ragged import Values
 from scitfds.tf import crossing

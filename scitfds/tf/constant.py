@@ -8,7 +8,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from scitfds.errors import UsageError
-from scitfds.loading.finishing.request import Nest
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.support.arguments import check_place, whole_number
 from scitfds.support.types import PathLike, Shape
 from scitfds.tf.stored import open_stored

@@ -87,10 +87,10 @@ def resolve(pattern: Pattern, split: str, test_fraction: float | None) -> SplitF
         isinstance(test_fraction, numbers.Real) and 0 < test_fraction < 1
     ):
         raise UsageError(f"test_fraction must be between 0 and 1. Got {test_fraction!r}.")
-    for name in set(names).difference(known):
+    if unknown := set(names).difference(known):
         raise UsageError(
-            f"These records have no split '{name}', only {listed(known)}. Put {_FIELD} in the "
-            "pattern, or give a test_fraction to get 'train' and 'test'."
+            f"These records have no split '{min(unknown)}', only {listed(known)}. Put {_FIELD} in "
+            "the pattern, or give a test_fraction to get 'train' and 'test'."
         )
     return SplitFiles(split, {"train": _files(patterns, "train")}, test_fraction)
 

@@ -13,8 +13,8 @@ from scitfds.errors import UsageError
 from scitfds.formats.tfrecord.columns import ExampleColumn, below_offset, type_text
 from scitfds.formats.tfrecord.layouts import Schema
 from scitfds.formats.tfrecord.options import Wanted, parse_type, wanted
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.reading import NOTHING_READ, Reading
-from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
 from scitfds.loading.sources.placement import is_one_span
 from scitfds.storage.schema import Feature
@@ -83,7 +83,7 @@ class ForeignShaper(Shaper):
     def divided(self, stored: Sequence[Feature]) -> tuple[Reading, list[Leaf]]:
         simple = [leaf for leaf in self.leaves if leaf.count and is_one_span(feature_of(leaf))]
         features = [*map(feature_of, simple)]
-        lookups = self.request.lookups(f for f in features if f.name not in self._parsers)
+        lookups = self.request.chained.lookups(f for f in features if f.name not in self._parsers)
         return Reading(features, lookups), [leaf for leaf in self.leaves if leaf not in simple]
 
     def needs_tensors(self, reading: Reading) -> bool:

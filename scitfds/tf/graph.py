@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import tensorflow as tf
 
 from scitfds.errors import UsageError
-from scitfds.loading.finishing.request import Nest
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Schedule
 from scitfds.support import nests

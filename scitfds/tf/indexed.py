@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.loading.assembly import feed_of
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.finisher import Entry, Finisher, Reader
 from scitfds.loading.finishing.reading import Reading
-from scitfds.loading.finishing.request import Nest
 from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Draw
 from scitfds.loading.sources.base import no_examples
@@ -61,7 +61,7 @@ def _finished(
     if left:
         records = values.pop(_RECORDS)
         for path, value in parse_batch(left, tf.reshape(records, [-1])).items():
-            in_windows = _in_windows(value, records.shape[1]) if request.parts else value
+            in_windows = _in_windows(value, records.shape[1]) if request.chosen.parts else value
             values[nests.joined(path)] = in_windows
     core = CoreSteps(drawn[:, 0], drawn[:, 1], request.options.seed, request.leading_axes)
     first_turn = tf.reduce_sum(drawn[:1, 2])  # the batch may be empty

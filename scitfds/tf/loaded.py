@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from scitfds.loading.finishing.request import Nest
+from scitfds.loading.finishing.choosing import Nest
 
 # From a batch's tensors, in TensorFlow's order.
 Packer: TypeAlias = "Callable[[Sequence[tf.Tensor]], Nest[tf.Tensor]]"

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.errors import UsageError
-from scitfds.loading.finishing.request import Nest
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.support.types import Listed
 from scitfds.tf.loaded import Loaded
 from scitfds.tf.transforms.base import Batched

@@ -8,8 +8,10 @@ from typing import cast
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from scitfds.loading.finishing.chaining import FillsOf
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.reading import NOTHING_READ, Reading
-from scitfds.loading.finishing.request import FillsOf, Nest, Request, no_fills
+from scitfds.loading.finishing.request import Request, no_fills
 from scitfds.loading.options import Options
 from scitfds.storage.dataset import Keys
 from scitfds.storage.schema import Encoding, Feature
@@ -47,10 +49,10 @@ class Shaper:
         self.leaves = [
             Leaf(leaf.path, tfds.features.Text())
             if isinstance(leaf.feature, tfds.features.Image)
-            and request.stays_encoded(leaf.path, leaf.dtype)
+            and request.chained.stays_encoded(leaf.path, leaf.dtype)
             else leaf
             for leaf in every
-            if request.needed.intersection(leaf.output_paths)
+            if request.chosen.needed.intersection(leaf.output_paths)
         ]
 
     def divided(self, stored: Sequence[Feature]) -> tuple[Reading, list[Leaf]]:
@@ -59,20 +61,19 @@ class Shaper:
         left = [
             leaf
             for leaf in self.leaves
-            if not readable.issuperset(self.request.needed.intersection(leaf.output_paths))
+            if not readable.issuperset(self.request.chosen.needed.intersection(leaf.output_paths))
         ]
         parsed = {path for leaf in left for path in leaf.output_paths}
         return Reading.of(self.request, [f for f in stored if f.path not in parsed]), left
 
     def _is_for_core(self, feature: Feature) -> bool:
         """An image has the pixels that `tfds.load` gives, unless a built-in transform gets it."""
-        chain = self.request.stored_chain(feature.path)
+        chain = self.request.chained.stored_chain(feature.path)
         has_built_in = not all(isinstance(transform, UserFunction) for transform in chain)
         return feature.encoding is not None and (feature.encoding != "image" or has_built_in)
 
     def needs_tensors(self, reading: Reading) -> bool:
-        steps = self.request.steps(reading.lookups).every
-        return any(isinstance(step.transform, UserFunction) for step in steps)
+        return not all(map(_is_built_in, self.request.chained.steps(reading.lookups).every))
 
     def finish(
         self,
@@ -89,16 +90,15 @@ class Shaper:
             core: For the built-in transforms. Without it they run in TensorFlow ops.
         """
         request, batch = self.request, dict(values)
-        steps, shared = request.steps(reading.lookups), dict[int, dict[str, tuple[str, object]]]()
-        built_in = [step for step in steps.every if not isinstance(step.transform, UserFunction)]
+        steps = request.chained.steps(reading.lookups)
+        shared: dict[int, dict[str, tuple[str, object]]] = {}
+        last_built_in = next(filter(_is_built_in, reversed(steps.every)), None)
 
         def run(some: Sequence[Step]) -> None:
-            for in_core, group in itertools.groupby(
-                some, lambda step: any(step is s for s in built_in)
-            ):
-                if core and in_core:
+            for are_built_in, group in itertools.groupby(some, _is_built_in):
+                if core and are_built_in:
                     together = list(group)
-                    batch.update(core.run(together, batch, together[-1] is built_in[-1]))
+                    batch.update(core.run(together, batch, together[-1] is last_built_in))
                     continue
                 for name, transform, dtype, draws, is_shared in group:
                     seed = (request.options.seed + (draws << 40)) % 2**63
@@ -108,21 +108,24 @@ class Shaper:
                     batch.update(apply(transform, batch, context))
 
         run(steps.before_stacks)
-        if stacks := [stack for stack in request.stacks if stack not in reading.stacks]:
-            batch = request.after_stacks(batch, {s.name: forms.stacked(s, batch) for s in stacks})
+        if stacks := [stack for stack in request.chained.stacks if stack not in reading.stacks]:
+            batch = request.chosen.after_stacks(
+                batch, {s.name: forms.stacked(s, batch) for s in stacks}
+            )
         changed = {step.name for step in steps.after_stacks}
         fixed = {k for k, x in batch.items() if isinstance(x, tf.Tensor) and k not in changed}
-        request.check_pads({path for path in request.wanted if nests.joined(path) in fixed})
+        request.check_pads({path for path in request.chosen.wanted if nests.joined(path) in fixed})
         run(steps.after_stacks)
-        return request.structured(functools.partial(self._entries, batch))
+        return request.chosen.structured(functools.partial(self._entries, batch))
 
     def _entries(
         self, batch: Mapping[str, Batched], path: KeyPath, is_label: bool, part: int
     ) -> dict[KeyPath, Batched]:
         request, name = self.request, nests.joined(path)
         value, rows = batch[name], static_rows(request.options)
-        if request.parts:
-            span, inner = request.parts[part], tuple(value.shape[2:]) if value.shape.rank else ()
+        if request.chosen.parts:
+            span = request.chosen.parts[part]
+            inner = tuple(value.shape[2:]) if value.shape.rank else ()
             value = with_fixed_lengths(value[:, span], (span.stop - span.start, *inner))
         is_float = getattr(value, "dtype", tf.bool).is_floating
         if (dtype := request.final_type(path, is_label, is_float)) is not None:
@@ -137,6 +140,10 @@ class Shaper:
             return dict(zip(paths, forms.padded(name, value, pad, rows), strict=False))
         formed = [value] if beside is None else forms.flattened(name, value, rows)
         return dict(zip(paths, formed, strict=True))
+
+
+def _is_built_in(step: Step) -> bool:
+    return not isinstance(step.transform, UserFunction)
 
 
 def static_rows(options: Options) -> int | None:

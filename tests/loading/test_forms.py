@@ -259,3 +259,14 @@ def test_a_seed_gives_load_the_draws_of_batches(made, function):
         list(scitfds.as_numpy(scitfds.load(made, **options))),
         list(scitfds.batches(made, **options)),
     )
+
+
+def test_the_lists_that_a_function_returns_are_padded_or_refused(made):
+    def tokens(convert):
+        transforms = {"name": lambda names: [convert(list(name)) for name in names]}
+        options = {"features": ["name"], "transforms": transforms, "padded": Pad()}
+        return next(iter(scitfds.batches(made, batch_size=2, **options)))
+
+    np.testing.assert_equal(tokens(np.array)["name"], [[0, 0], [*"é".encode()]])
+    with pytest.raises(ScitfdsError, match="list of arrays"):
+        tokens(list)

@@ -150,3 +150,10 @@ def test_an_absent_optional_feature(tmp_path):
     assert all(x.tolist() == [[5, 5], [-1, 1]] for batch in every for x in batch.values())
     with pytest.raises(UsageError, match="optional"):
         loaded(dataset, scales, "graph")
+
+
+def test_a_stack_is_scaled_without_its_members_fill_values(raw, loader):
+    (dataset, truth), members = raw, ["byte", "word", "single"]
+    options = {"stack": {"x": members}, "features": ["x"], "transforms": {"x": Standardize(1, 2)}}
+    found = next(iter(loader(dataset, batch_size=ROWS, **options)))["x"]
+    np.testing.assert_allclose(found, (np.stack([truth[k] for k in members], -1) - 1) / 2)

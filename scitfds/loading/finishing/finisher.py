@@ -8,11 +8,13 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.forms import Apart, Padder, flattened
 from scitfds.loading.finishing.reading import Reading
-from scitfds.loading.finishing.request import Nest, Request
+from scitfds.loading.finishing.request import Request
 from scitfds.loading.order.schedule import NO_DRAW, Draw
 from scitfds.loading.sources.base import Read, Regions
+from scitfds.loading.sources.stacking import UNFIT_LIST
 from scitfds.loading.sources.text import with_strings
 from scitfds.support import nests, ragged, regions
 from scitfds.support.buffers import BatchBuffers
@@ -36,22 +38,19 @@ class Finisher:
     def __init__(self, request: Request, reading: Reading, like: Read) -> None:
         """`like` is what is read of no examples."""
         self._request, self._names = request, list(like)
-        steps = request.steps(reading.lookups)
+        steps = request.chained.steps(reading.lookups)
         self._before, self._after = (
             Runner(some, request.options.seed, request.leading_axes) for some in steps
         )
-        self._stacks = [stack for stack in request.stacks if stack not in reading.stacks]
+        self._stacks = [stack for stack in request.chained.stacks if stack not in reading.stacks]
         self._has_work = not reading.is_final
         self._buffers = BatchBuffers()
-        self._joined = {path: nests.joined(path) for path in request.wanted}
+        self._joined = {path: nests.joined(path) for path in request.chosen.wanted}
         self._forms = functools.cache(self._form)
+        has_function = any(isinstance(step.transform, UserFunction) for step in steps.every)
         # Built-in transforms treat each example on its own, so they can take several steps at once.
-        self.takes_several_steps = not any(
-            isinstance(s.transform, UserFunction) for s in steps.every
-        )
-        if (
-            self.takes_several_steps
-        ):  # so a shape or a form is refused now, not in the training loop
+        self.takes_several_steps = not has_function
+        if not has_function:  # a shape or a form is refused now, and not in the training loop
             fixed = {k for k, x in like.items() if not isinstance(with_strings(x), Ragged)}
             request.check_pads({path for path, name in self._joined.items() if name in fixed})
             self.formed(NO_DRAW, lambda _: like)
@@ -65,12 +64,12 @@ class Finisher:
             batch = self._before.run(cast(Read, batch), *drawn, shared)
         if self._stacks:
             stacks = {s.name: s.of(cast(Read, batch), self._buffers) for s in self._stacks}
-            batch = self._request.after_stacks(batch, stacks)
+            batch = self._request.chosen.after_stacks(batch, stacks)
         return self._after.run(cast(Read, batch), *drawn, shared) if self._after.steps else batch
 
     def formed(self, draw: Draw, read: Reader) -> "Nest[Entry]":
         """The batches of all the steps as one."""
-        parts = self._request.parts
+        parts = self._request.chosen.parts
         if parts and not self._has_work:  # read apart, which saves cutting a copy
             along_time, rows = dict.fromkeys(self._names, (0,)), len(draw.examples)
             boxes = (
@@ -86,11 +85,13 @@ class Finisher:
                 values = self._in_window(values, parts[part])
             if self._request.options.dtype is not None:
                 values = self._typed(path, is_label, values)
+            if isinstance(values, list) and any(map(_has_axes, values)) and self._forms(path):
+                raise UsageError(UNFIT_LIST.format(name=self._joined[path]))
             if not isinstance(values, Ragged) or (form := self._forms(path)) is None:
                 return {path: values}
             return dict(zip(form[0], form[1](values, draw.bounds), strict=True))
 
-        return self._request.structured(entries)
+        return self._request.chosen.structured(entries)
 
     def batches(self, draw: Draw, read: Reader) -> list[Batch]:
         """One for each step."""
@@ -100,11 +101,8 @@ class Finisher:
         self, path: KeyPath
     ) -> tuple[list[KeyPath], Callable[[Ragged, Sequence[int]], Sequence[Entry]]] | None:
         """For a feature of varying shape: its entries in a batch, and what makes them."""
-        name, pad, beside = (
-            self._joined[path],
-            self._request.pad_of(path),
-            self._request.beside(path),
-        )
+        name, request = self._joined[path], self._request
+        pad, beside = request.pad_of(path), request.beside(path)
         paths = [path] if beside is None else [path, beside]
         if pad is not None:
             return paths, Padder(name, pad, beside is not None)
@@ -130,6 +128,10 @@ class Finisher:
                 f"'{self._joined[path]}' is text, so it cannot be {dtype}. Drop its dtype."
             )
         return ragged.mapped(lambda array: as_type(array, dtype), values)
+
+
+def _has_axes(entry: object) -> bool:
+    return isinstance(entry, list | tuple) or bool(getattr(entry, "ndim", 0))
 
 
 def _cutter(bounds: Sequence[int]) -> Callable[[Listed], Sequence[Listed]]:

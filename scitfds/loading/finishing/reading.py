@@ -26,17 +26,17 @@ class Reading:
 
     @classmethod
     def of(cls, request: Request, stored: Sequence[Feature]) -> "Reading":
-        features = [_as_read(request, f) for f in stored if f.path in request.needed]
-        lookups = request.lookups(features)
+        features = [_as_read(request, f) for f in stored if f.path in request.chosen.needed]
+        lookups = request.chained.lookups(features)
         names = {feature.name for feature in features}
         # A transform of one member may change its companions, too.
-        steps = request.steps(lookups)
+        steps = request.chained.steps(lookups)
         are_ready = not steps.before_stacks
-        stacks = [s for s in request.stacks if are_ready and names.issuperset(s.members)]
-        later = {name for s in request.stacks if s not in stacks for name in s.members}
+        stacks = [s for s in request.chained.stacks if are_ready and names.issuperset(s.members)]
+        later = {name for s in request.chained.stacks if s not in stacks for name in s.members}
         if later.intersection(stack.name for stack in stacks):  # it would hide its namesake
             stacks = []
-        own = {*later, *request.unstacked}
+        own = {*later, *request.chosen.unstacked}
         kept = [feature.name for feature in features if feature.name in own]
         return cls(features, lookups, stacks, kept, not (later or steps.every))
 
@@ -46,6 +46,6 @@ NOTHING_READ = Reading((), {})
 
 def _as_read(request: Request, feature: Feature) -> Feature:
     is_image = feature.encoding == "image" and not feature.sequence
-    if is_image and request.stays_encoded(feature.path, feature.dtype):
+    if is_image and request.chained.stays_encoded(feature.path, feature.dtype):
         return feature.undecoded()
-    return feature.widened() if request.is_masked(feature.path) else feature
+    return feature.widened() if request.chained.is_masked(feature.path) else feature

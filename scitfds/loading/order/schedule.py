@@ -3,6 +3,7 @@
 Runs resume across releases, so the order is part of the interface. Do not change it.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -78,34 +79,26 @@ class Schedule:
         return range(start, start + each + (rank < extra))
 
     def draw(self, steps: range) -> Draw:
-        parts, bounds, epochs, turns = [], [0], [], []
-        rows, rank = self.options.batch_size, self.options.share.rank
-        for epoch in range(steps[0] // self.steps_per_epoch, steps[-1] // self.steps_per_epoch + 1):
-            before = epoch * self.steps_per_epoch
-            first, last = (
-                max(steps[0] - before, 0),
-                min(steps[-1] - before, self.steps_per_epoch - 1),
+        drawn, sizes, epochs, turns = [], [], [], []
+        length, rows = self.steps_per_epoch, self.options.batch_size
+        for epoch in range(steps[0] // length, steps[-1] // length + 1):
+            own = np.arange(
+                max(steps[0] - epoch * length, 0), min(steps.stop - epoch * length, length)
             )
-            # Only the last step of an epoch can be short.
-            end = self.share(last, rank)
-            starts = np.arange(first, last + 1) * self.global_batch + rank * rows
-            starts[-1], count = end.start, (last - first) * rows + len(end)
+            starts = own * self.global_batch + self.options.share.rank * rows
+            last = self.share(
+                int(own[-1]), self.options.share.rank
+            )  # the only one that may be short
+            starts[-1], count = last.start, (len(own) - 1) * rows + len(last)
             positions = (starts[:, None] + np.arange(min(rows, count))).ravel()[:count]
-            parts.append(
-                self._at(
-                    epoch, self._buckets.moved(epoch, positions) if self._buckets else positions
-                )
-            )
-            bounds += [
-                *range(bounds[-1] + rows, bounds[-1] + (last - first) * rows + 1, rows),
-                bounds[-1] + count,
-            ]
-            epochs += [epoch] * len(starts)
+            if self._buckets:
+                positions = self._buckets.moved(epoch, positions)
+            drawn.append(self._at(epoch, positions))
+            sizes += [*[rows] * (len(own) - 1), len(last)]
+            epochs += [epoch] * len(own)
             turns += (starts + epoch * self.size).tolist()
-        examples, tickets = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        )
-        return Draw(examples, bounds, epochs, turns, tickets)
+        examples, tickets = map(np.concatenate, zip(*drawn, strict=True)) if drawn[1:] else drawn[0]
+        return Draw(examples, [*itertools.accumulate(sizes, initial=0)], epochs, turns, tickets)
 
     def _at(self, epoch: int, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The examples at some positions of an epoch, and their tickets."""

@@ -10,13 +10,17 @@ from scitfds.loading.sources.text import with_strings
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers
 from scitfds.support.ragged import Ragged, Values
-from scitfds.support.types import Shape
+from scitfds.support.types import Listed, Shape
 from scitfds.transforms.missing import masked
 
 UNEVEN = "'{one}' and '{other}' differ in length in some example, so they cannot be stacked."
 INEXACT = (
     "'{member}' has a whole number of 2**53 or more, which a stack of floats would round. Leave it "
     "out of the stack."
+)
+UNFIT_LIST = (
+    "A function gave a list for '{name}' that cannot be stacked, padded or made flat. Return an "
+    "array, or a list of arrays of one type and rank."
 )
 EXACT_BELOW = 2.0**53
 
@@ -60,7 +64,9 @@ class Stack:
         out = np.stack(arrays, -1, out=buffers.empty((*arrays[0].shape, len(arrays)), dtype))
         return ragged.mapped(lambda _: out, members[0])
 
-    def _masked(self, name: str, values: Values) -> Values:
+    def _masked(self, name: str, values: Values | list[Listed]) -> Values:
+        if isinstance(values, list):
+            raise UsageError(UNFIT_LIST.format(name=name))
         if name not in self.fills:
             return values
         return ragged.mapped(lambda some: masked(some, self.fills[name]), values)
