@@ -52,7 +52,7 @@ def feed_of(split: Split, reading: Reading, windows: WindowIndex | None, options
         source = Windowed(source, windows)
     rows_of = functools.partial(_rows, schedule, windows)
     lookahead = Lookahead(split, rows_of, span * options.batch_size)
-    return Feed(source, schedule, budget, lookahead, kept is not None)
+    return Feed(source, schedule, budget, lookahead, kept)
 
 
 def _rows(schedule: Schedule, windows: WindowIndex | None, steps: range) -> np.ndarray:

@@ -23,6 +23,9 @@ from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.slices import SplitSpec
 
+# A pass over less is done before threads have started.
+_LITTLE_BYTES = 1 << 20
+
 
 class Batches:
     """Each `for` over it is the next epoch, or the next `epochs` of them."""
@@ -148,6 +151,9 @@ class Batches:
         if not self._batch_bytes:
             return prefetched([functools.partial(self._make, range(start, start + 1))], 1, 1)
         several = self._finisher.takes_several_steps and self._function is None
+        is_little = (stop - start) * self._batch_bytes <= _LITTLE_BYTES
+        if several and is_little and self.feed.is_in_memory:
+            return (self._make(steps) for steps in [range(start, stop)])
         most = None if several else 1
         _, working, ready = self.feed.pace(self._batch_bytes, most)
 

@@ -9,12 +9,15 @@ from scitfds.loading.budget import Budget
 from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.order.schedule import NO_END, Draw, Schedule
 from scitfds.loading.sources.base import CALL_BYTES, MOST_CALL_BYTES, BatchSource, Read, Regions
+from scitfds.loading.sources.memory import InMemory
 
 _MOST_STEPS_A_CALL = 256
 # A short pass is still shared out among the threads, down to this.
 _FEW_STEPS_A_CALL = 32
 _CALLS_A_THREAD = 4
 _HEADROOM = 128 << 20
+# The most that is reckoned with, for compressed features of varying shape.
+_LIKELY_INFLATION = 32
 
 
 class Pace(NamedTuple):
@@ -29,14 +32,14 @@ class Feed:
 
     Attributes:
         budget: What is left for batches.
-        is_kept: The examples stay in memory once they are read.
+        kept: The part of the source that keeps examples in memory, if there is one.
     """
 
     source: BatchSource
     schedule: Schedule
     budget: Budget
     lookahead: Lookahead
-    is_kept: bool
+    kept: InMemory | None
 
     def draw(self, steps: range) -> Draw:
         """Batches of no rows are cut from one example, which shows their shapes."""
@@ -49,19 +52,31 @@ class Feed:
     def read(self, steps: range, examples: np.ndarray, regions: Regions | None = None) -> Read:
         """The examples that the schedule drew for some steps."""
         values = self.source.read(examples, regions)
-        self.lookahead.reach(steps.stop)
+        if not self.is_in_memory:
+            self.lookahead.reach(steps.stop)
         return values
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.kept is not None and self.kept.is_whole
 
     def pace(self, batch_bytes: int, most_steps: int | None = None, is_warm: bool = False) -> Pace:
         """`is_warm`: for a pace that is never changed, and so is that of later epochs."""
         (memory, threads, prefetch), batch_bytes = self.budget, max(1, batch_bytes)
         # Each thread has a call ready, and one under way with what it has read.
         room = min(MOST_CALL_BYTES, max(memory // 8, (memory - _HEADROOM) // 4) // threads)
-        wanted = MOST_CALL_BYTES if is_warm and self.is_kept else self.source.call_bytes
-        read_bytes = self.source.example_bytes * self.schedule.options.batch_size
+        wanted = MOST_CALL_BYTES if is_warm and self.kept else self.source.call_bytes
+        stored = self.source.example_bytes
+        decoded = max(stored, min(self.source.varying_bytes, _LIKELY_INFLATION * stored))
+        read_bytes = decoded * self.schedule.options.batch_size
         few = min(_FEW_STEPS_A_CALL, CALL_BYTES // read_bytes)
         even = max(few, (self.schedule.stop_step or NO_END) // (_CALLS_A_THREAD * threads))
-        limits = room // batch_bytes, wanted // read_bytes, even, most_steps or _MOST_STEPS_A_CALL
+        limits = (
+            room // batch_bytes,
+            min(room, wanted) // read_bytes,
+            even,
+            most_steps or _MOST_STEPS_A_CALL,
+        )
         steps = max(1, min(limits))
         working, ready = self.budget.in_flight(batch_bytes * steps)
         return Pace(steps, working, ready if prefetch is None else -(-prefetch // steps))

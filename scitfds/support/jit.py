@@ -28,12 +28,21 @@ os.register_at_fork(
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    return _compiled(function, nogil=True)
+
+
+def locked_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """One that keeps the GIL, and so may make Python objects."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Callable[P, R], nogil: bool) -> Callable[P, R]:
     if stamp := _stamp_of_imported_kernels(function):
         function.__qualname__ += f"_{stamp:08x}"
     try:
-        return numba.njit(nogil=True, cache=True)(function)
+        return numba.njit(nogil=nogil, cache=True)(function)
     except RuntimeError:  # nowhere to keep the compiled code, as in a read-only container
-        return numba.njit(nogil=True)(function)
+        return numba.njit(nogil=nogil)(function)
 
 
 def _stamp_of_imported_kernels(function: Callable[P, R]) -> int:

@@ -1,5 +1,7 @@
 """Every `BatchSource` gives what the plain decoder does."""
 
+import sys
+
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -9,7 +11,7 @@ from scitfds.loading.random_access import decode_record
 from scitfds.loading.sources.base import Regions
 from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.memory import kept_in_memory
-from scitfds.loading.sources.text import with_strings
+from scitfds.loading.sources.text import as_text, with_strings
 from scitfds.storage.records import Records
 from scitfds.storage.schema import features_in
 from scitfds.support import ragged
@@ -29,6 +31,9 @@ class Held:
     def read(self, indices, scratch=None, direct=None):
         self.count += len(indices)
         return Records.of([self.records[index] for index in indices])
+
+    def refusal(self, index, cause):
+        return ValueError(f"record {index} {cause}")
 
 
 def decoder_of(features, examples):
@@ -98,3 +103,26 @@ def test_a_region_of_each_example(tracks):
             cuts = [examples[n][name][k : k + 2] for n, (k,) in zip(rows, corners, strict=True)]
             assert_same_bits(read[name], np.stack(cuts))
         assert entries(read["name"]).tolist() == [b"n" * n for n in rows]
+
+
+@pytest.mark.parametrize("encoding", ["bytes", "zlib"])
+def test_arrays_with_several_axes_that_vary(encoding):
+    box = tfds.features.Tensor(shape=(None, 2, None, 3), dtype=np.int16, encoding=encoding)
+    arrays = [
+        np.arange(6 * a * b, dtype="i2").reshape(a, 2, b, 3) for a, b in [(2, 5), (0, 3), (1, 1)]
+    ]
+    held, decoder = decoder_of(tfds.features.FeaturesDict({"x": box}), [{"x": x} for x in arrays])
+    for found, expected in zip(entries(decoder.read(np.arange(3))["x"]), arrays, strict=True):
+        assert_same_bits(found, expected)
+    held.records[0] = held.records[0].replace(bytes([2, 2, 5, 3]), bytes([2, 5, 2, 3]))
+    with pytest.raises(ValueError, match="record 0 has a 'x' that is not int16"):
+        decoder.read(np.array([2, 0]))
+
+
+def test_strings_keep_every_byte_and_are_freed():
+    strings = np.array([b"", b"a\0", b"\0\0b", bytes(range(256)) * 9], object)
+    found = with_strings(as_text(strings))
+    assert found.tolist() == strings.tolist()
+    last = found[-1]
+    del found
+    assert sys.getrefcount(last) == 2

@@ -5,10 +5,8 @@ Entry `n` has `lengths[n]` items at the address `sources[n]`.
 
 import numpy as np
 
-from scitfds.support.jit import copy_bytes, kernel
-from scitfds.support.joining import STREAMED_BYTES, ask_for, join
-
-_STRINGS_AHEAD = 16
+from scitfds.support.jit import kernel
+from scitfds.support.joining import STREAMED_BYTES, join
 
 
 @kernel
@@ -59,17 +57,3 @@ def pad(
                     row[column] = column < kept
             at += width
     join(target, pieces[0], pieces[1], at * item_bytes >= STREAMED_BYTES)
-
-
-@kernel
-def as_fixed_strings(sources: np.ndarray, lengths: np.ndarray, most_bytes: int) -> np.ndarray:
-    """Rows that end in zeros. Empty if a string is too long, or ends in a zero of its own."""
-    width = max(1, lengths.max()) if len(lengths) else 1
-    rows = np.zeros((len(lengths) if width <= most_bytes else 0, width), np.uint8)
-    for n in range(len(rows)):
-        if n + _STRINGS_AHEAD < len(rows):
-            ask_for(sources[n + _STRINGS_AHEAD], lengths[n + _STRINGS_AHEAD])
-        copy_bytes(np.int64(rows.ctypes.data) + n * width, sources[n], lengths[n])
-        if lengths[n] and not rows[n, lengths[n] - 1]:
-            return rows[:0]
-    return rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.loading.budget import ONE_THREAD, Budget
 from scitfds.loading.kernels import direct
-from scitfds.loading.sources import plain_decoding
+from scitfds.loading.sources import boxes, plain_decoding
 from scitfds.loading.sources.base import CALL_BYTES, Read, Regions, cut_to
 from scitfds.loading.sources.placement import Placement, is_one_span
 from scitfds.loading.sources.text import as_text
@@ -54,6 +54,8 @@ class Decoder:
         budget: Budget = ONE_THREAD,
     ) -> None:
         self._records, self._budget = records, budget
+        self._parts = {feature: boxes.parts_of(feature) for feature in features}
+        features = [part for parts in self._parts.values() for part in parts]
         self._placements = every = [Placement(f, (lookups or {}).get(f.name)) for f in features]
         self._found = [n for n, feature in enumerate(features) if is_one_span(feature)]
         self._parsed = [n for n in range(len(features)) if not is_one_span(features[n])]
@@ -106,7 +108,18 @@ class Decoder:
             else _whole(one.feature, batch[n])
             for n, one in enumerate(self._placements)
         }
+        if len(read) > len(self._parts):
+            read = {
+                feature.name: self._of_parts(feature, read, examples) for feature in self._parts
+            }
         return cut_to(regions, read, self._buffers)
+
+    def _of_parts(self, feature: Feature, read: Read, examples: np.ndarray) -> Values:
+        def refusal(row: int, cause: str) -> Exception:
+            return self._records.refusal(int(examples[row]), cause)
+
+        first, *others = (read[part.name] for part in self._parts[feature])
+        return boxes.joined(feature, first, others[0], refusal) if others else first
 
     def _spread(
         self, examples: np.ndarray, batch: list[np.ndarray], cuts: list[slice], threads: int

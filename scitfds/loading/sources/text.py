@@ -1,18 +1,14 @@
 """Text is a `Ragged` of bytes until the edge, where each string becomes an object."""
 
 import dataclasses
-import itertools
 import math
 from typing import cast
 
 import numpy as np
 
-from scitfds.loading.kernels import padding
+from scitfds.loading.kernels.strings import as_objects
 from scitfds.support import ragged
 from scitfds.support.ragged import Ragged, Values
-
-# Up to here, padding strings to the longest costs less than a step of Python for each.
-_MOST_PADDED_BYTES = 256
 
 
 def as_text(strings: Values) -> Ragged:
@@ -38,7 +34,7 @@ def with_strings(values: Values) -> Values:
     if not isinstance(values, Ragged):
         return values
     if values.is_text:
-        return _strings(values)
+        return as_objects(ragged.flat(values), values.offsets)
     if not values.is_nested or (inner := with_strings(values.values)) is values.values:
         return values
     if None in values.leading or isinstance(inner, Ragged):
@@ -60,11 +56,3 @@ def _with_last_axes(strings: Ragged) -> Ragged:
         leading=strings.leading[:folded],
         shapes=shapes if folded > 1 else None,
     )
-
-
-def _strings(text: Ragged) -> np.ndarray:
-    rows = padding.as_fixed_strings(text.addresses, text.lengths, _MOST_PADDED_BYTES)
-    if rows.size:
-        return rows.view(f"S{rows.shape[1]}")[:, 0].astype(object)
-    view, bounds = ragged.flat(text).data, itertools.pairwise(text.offsets.tolist())
-    return np.fromiter((bytes(view[start:stop]) for start, stop in bounds), object, len(text))
