@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -25,6 +26,8 @@ from scitfds.storage.slices import SplitSpec
 
 # A pass over less is done before threads have started.
 _LITTLE_BYTES = 1 << 20
+# Steps with users' functions share a call for so long.
+_QUICK_SECONDS = 0.002
 
 
 class Batches:
@@ -55,6 +58,7 @@ class Batches:
         self._finisher = Finisher(request, reading, no_examples(self.feed.source))
         # The most that a batch has taken, and a mean of the latest: buckets differ widely.
         self._batch_bytes = self._usual_bytes = 0
+        self._step_seconds = _QUICK_SECONDS
         self._passes, self._step = Passes(self.feed.schedule), options.start_step
         self._latest_pass, self._made_in, self._progress = 0, os.getpid(), Progress()
 
@@ -150,33 +154,43 @@ class Batches:
         """Until one batch has shown how large they are, only that one is made."""
         if not self._batch_bytes:
             return prefetched([functools.partial(self._make, range(start, start + 1))], 1, 1)
-        several = self._finisher.takes_several_steps and self._function is None
+        has_function = self._function is not None or not self._finisher.takes_several_steps
         is_little = (stop - start) * self._batch_bytes <= _LITTLE_BYTES
-        if several and is_little and self.feed.is_in_memory:
+        if is_little and self.feed.is_in_memory and not has_function:
             return (self._make(steps) for steps in [range(start, stop)])
-        most = None if several else 1
-        _, working, ready = self.feed.pace(self._batch_bytes, most)
+        _, working, ready = self.feed.pace(self._batch_bytes, 1 if has_function else None)
 
         def calls() -> Iterator[range]:
             steps = range(start, start)
             while steps.stop < stop:
-                together = self.feed.pace(self._usual_bytes, most).steps
+                together = self.feed.pace(self._usual_bytes).steps
+                if has_function:  # which may be slow, and must then be spread over the threads
+                    quick = int(_QUICK_SECONDS / self._step_seconds)
+                    together = min(together, quick or 1) if self.feed.is_in_memory else 1
                 yield (steps := range(steps.stop, min(steps.stop + together, stop)))
 
         jobs = (functools.partial(self._make, steps) for steps in calls())
         return prefetched(jobs, working, working + ready)
 
     def _make(self, steps: range) -> list[Batch]:
-        options, draw = self._options, self.feed.draw(steps)
-        read = functools.partial(self.feed.read, steps, draw.examples)
-        batches = self._finisher.batches(draw, read)
+        options, begun = self._options, time.perf_counter()
+        size, batches = len(steps) if self._finisher.takes_several_steps else 1, list[Batch]()
+        for first in range(0, len(steps), size):
+            draw = self.feed.draw(some := steps[first : first + size])
+            batches += self._finisher.batches(
+                draw, functools.partial(self.feed.read, some, draw.examples)
+            )
         if self._function is not None:
-            rng = np.random.default_rng([options.seed % 2**64, steps.start, options.share.rank])
-            batches = [self._function(batches[0], rng)]
-        made = _bytes_in(batches[0]) // max(1, draw.bounds[1])
+            seeds = ([options.seed % 2**64, step, options.share.rank] for step in steps)
+            batches = [
+                self._function(one, np.random.default_rng(seed))
+                for one, seed in zip(batches, seeds, strict=True)
+            ]
+        self._step_seconds = (time.perf_counter() - begun) / len(steps)
+        made = _bytes_in(batches[-1]) // max(1, draw.bounds[-1] - draw.bounds[-2])
         nbytes = max(self.feed.source.example_bytes, made) * options.batch_size
-        self._batch_bytes = max(self._batch_bytes, nbytes)
         self._usual_bytes += (nbytes - self._usual_bytes) // (8 if self._usual_bytes else 1)
+        self._batch_bytes = max(self._batch_bytes, nbytes)
         return batches
 
 

@@ -58,7 +58,7 @@ class Feed:
 
     @property
     def is_in_memory(self) -> bool:
-        return self.kept is not None and self.kept.is_whole
+        return self.kept is not None and self.kept.is_warm
 
     def pace(self, batch_bytes: int, most_steps: int | None = None, is_warm: bool = False) -> Pace:
         """`is_warm`: for a pace that is never changed, and so is that of later epochs."""

@@ -158,3 +158,14 @@ def test_nested_names_and_text(batches):
     (batch,) = batches("test", batch_size=99)
     assert list(nests.flatten(batch["more"])) == [("name",), ("weight",)]
     assert batch["more"]["name"].tolist() == [b"n%d" % n for n in batch["id"]]
+
+
+def test_functions_get_one_step_at_a_time_from_memory_too(batches):
+    options = {"shuffle": True, "features": ["id"], "epochs": 6, "rank": 3, "world_size": 5}
+    options["map"] = lambda batch, rng: (batch["id"], rng.random())
+    for more in ({}, {"transforms": {"id": lambda ids: ids - ids.sum()}}):
+        expected = list(batches(memory_budget=1, **options, **more))
+        looped = batches(reshuffle_each_iteration=False, **(options | {"epochs": 60}), **more)
+        list(looped)
+        assert looped.feed.is_in_memory
+        np.testing.assert_equal(list(looped)[: len(expected)], expected)

@@ -83,7 +83,7 @@ class InMemory:
 
     Attributes:
         nbytes: The most that it will take.
-        is_whole: It holds every example.
+        is_warm: It held all that was last asked for.
     """
 
     def __init__(
@@ -110,7 +110,7 @@ class InMemory:
         self._strides[: len(narrow)] = starts[len(narrow)]
         starts[len(narrow) :] *= size
         self._bases = address_of(self._table) + starts[:-1]
-        self._held, self.is_whole = np.zeros(size, bool), False
+        self._held, self._is_whole, self.is_warm = np.zeros(size, bool), False, False
         self._buffers = BatchBuffers(arrays=len(like))
         self.example_bytes = source.example_bytes if heap else max(1, self._width)
         self.varying_bytes = source.varying_bytes
@@ -119,7 +119,7 @@ class InMemory:
 
     @property
     def call_bytes(self) -> int:
-        return MOST_CALL_BYTES if self.is_whole else self._source.call_bytes
+        return MOST_CALL_BYTES if self.is_warm else self._source.call_bytes
 
     def __len__(self) -> int:
         return len(self._held)
@@ -128,7 +128,7 @@ class InMemory:
         if self._to_pass_on > 0:
             self._to_pass_on -= len(examples)
             return self._source.read(examples, regions)
-        if not (self.is_whole or kernels.are_held(self._held, examples, 1)):
+        if not self._holds(examples, 1):
             if self._heap and self._heap.is_full:
                 return self._source.read(examples, regions)
             missing = np.unique(examples[~self._held[examples]])
@@ -144,8 +144,13 @@ class InMemory:
     def read_runs(self, starts: np.ndarray, length: int) -> Read | None:
         if self._heap or not self._in_runs:
             return None
-        is_held = self.is_whole or kernels.are_held(self._held, starts, length)
-        return self._gather(starts, (length,)) if is_held else None
+        return self._gather(starts, (length,)) if self._holds(starts, length) else None
+
+    def _holds(self, starts: np.ndarray, length: int) -> bool:
+        is_held = self._is_whole or kernels.are_held(self._held, starts, length)
+        if starts.size and length:
+            self.is_warm = is_held
+        return is_held
 
     def _keep(self, examples: np.ndarray, read: Read) -> bool:
         columns = _fixed(read)
@@ -158,7 +163,7 @@ class InMemory:
         self._held[examples] = True
         self._to_fetch -= len(examples)  # only a hint, since threads may fetch one twice
         if self._to_fetch <= 0 and self._held.all():
-            self.is_whole = True
+            self._is_whole = True
         return True
 
     def _gather(self, starts: np.ndarray, run: tuple[int, ...]) -> Read:
