@@ -11,6 +11,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.assembly import feed_of
 from scitfds.loading.finishing.finisher import Batch, BatchFunction, Finisher
+from scitfds.loading.finishing.forms import OvergrownError, Room
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Request
 from scitfds.loading.options import Options
@@ -28,6 +29,7 @@ from scitfds.storage.slices import SplitSpec
 _LITTLE_BYTES = 1 << 20
 # Steps with users' functions share a call for so long.
 _QUICK_SECONDS = 0.002
+_LEEWAY = 2  # for a call whose padding is more than was expected
 
 
 class Batches:
@@ -136,6 +138,8 @@ class Batches:
             check_own_share(self._options, is_copy=self._made_in != owner)
             with contextlib.closing(self._start(step, stop)) as results:
                 for batches in results:
+                    if not batches:
+                        break
                     batches.reverse()
                     while batches:
                         step += 1
@@ -155,7 +159,7 @@ class Batches:
         if not self._batch_bytes:
             return prefetched([functools.partial(self._make, range(start, start + 1))], 1, 1)
         has_function = self._function is not None or not self._finisher.takes_several_steps
-        is_little = (stop - start) * self._batch_bytes <= _LITTLE_BYTES
+        is_little = (stop - start) * self._usual_bytes <= min(_LITTLE_BYTES, self.feed.call_room)
         if is_little and self.feed.is_in_memory and not has_function:
             return (self._make(steps) for steps in [range(start, stop)])
         _, working, ready = self.feed.pace(self._batch_bytes, 1 if has_function else None)
@@ -173,13 +177,18 @@ class Batches:
         return prefetched(jobs, working, working + ready)
 
     def _make(self, steps: range) -> list[Batch]:
+        """Empty if these steps are too large for one call. Later ones then have fewer."""
         options, begun = self._options, time.perf_counter()
         size, batches = len(steps) if self._finisher.takes_several_steps else 1, list[Batch]()
         for first in range(0, len(steps), size):
             draw = self.feed.draw(some := steps[first : first + size])
-            batches += self._finisher.batches(
-                draw, functools.partial(self.feed.read, some, draw.examples)
-            )
+            read = functools.partial(self.feed.read, some, draw.examples)
+            room = Room(_LEEWAY * self.feed.call_room) if len(some) > 1 else Room()
+            try:
+                batches += self._finisher.batches(draw, read, room)
+            except OvergrownError as error:
+                self._usual_bytes = max(self._usual_bytes, _LEEWAY * error.nbytes // len(some))
+                return []
         if self._function is not None:
             seeds = ([options.seed % 2**64, step, options.share.rank] for step in steps)
             batches = [

@@ -60,11 +60,16 @@ class Feed:
     def is_in_memory(self) -> bool:
         return self.kept is not None and self.kept.is_warm
 
+    @property
+    def call_room(self) -> int:
+        """Each thread has a call ready, and one under way with what it has read."""
+        memory, threads, _ = self.budget
+        return max(memory // 8, (memory - _HEADROOM) // 4) // threads
+
     def pace(self, batch_bytes: int, most_steps: int | None = None, is_warm: bool = False) -> Pace:
         """`is_warm`: for a pace that is never changed, and so is that of later epochs."""
-        (memory, threads, prefetch), batch_bytes = self.budget, max(1, batch_bytes)
-        # Each thread has a call ready, and one under way with what it has read.
-        room = min(MOST_CALL_BYTES, max(memory // 8, (memory - _HEADROOM) // 4) // threads)
+        (_, threads, prefetch), batch_bytes = self.budget, max(1, batch_bytes)
+        room = min(MOST_CALL_BYTES, self.call_room)
         wanted = MOST_CALL_BYTES if is_warm and self.kept else self.source.call_bytes
         stored = self.source.example_bytes
         decoded = max(stored, min(self.source.varying_bytes, _LIKELY_INFLATION * stored))

@@ -196,18 +196,45 @@ def from_lists(entries: Sequence[Listed], shape: Shape, dtype: np.dtype, depth: 
     return Ragged(values, offsets_of(shapes.prod(1)), leading, shapes if folded > 1 else None)
 
 
-def from_own_lists(entries: list[Listed]) -> Ragged | None:
-    """Likewise, by what the entries show. None unless they are arrays of one type and rank."""
+def from_own_lists(entries: list[Listed], given: Values | Listed | None = None) -> Ragged | None:
+    """Likewise, for what a function made of `given`. None unless it is arrays of one type and rank.
+
+    While the rank stays, so do the axes that vary, whatever one batch happens to show.
+    """
+    if isinstance(given, Ragged):
+        depth, inner = 0, given
+        while inner.is_nested:
+            depth, inner = depth + 1, cast(Ragged, inner.values)
+        if (found := _from_lists_like(entries, depth, given)) is not None:
+            return dataclasses.replace(found, stacks=given.stacks)
     parts, depth = entries, 0
     while parts and all(isinstance(part, list) for part in parts):
-        parts, depth = [inner for part in parts for inner in part], depth + 1
-    arrays = [part for part in parts if isinstance(part, np.ndarray) and part.ndim]
-    dtypes = {x.dtype for x in arrays if x.size} or {x.dtype for x in arrays[:1]}
-    if len(arrays) < len(parts) or len(dtypes) != 1 or len({x.ndim for x in arrays}) != 1:
+        parts, depth = [one for part in parts for one in part], depth + 1
+    return _from_lists_like(entries, depth, None)
+
+
+def _from_lists_like(entries: Sequence[Listed], depth: int, like: Ragged | None) -> Ragged | None:
+    parts, seen = entries, list[set[int]]()  # the lengths along each axis
+    for level in range(depth + 1):
+        if not all(isinstance(part, list) or getattr(part, "ndim", 0) for part in parts):
+            return None
+        seen.append({*map(len, parts)})
+        parts = [inner for part in parts for inner in part] if level < depth else parts
+    every = [x for x in parts if isinstance(x, np.ndarray)]
+    if len(every) < len(parts):
         return None
-    axes = zip(*(x.shape[1:] for x in arrays), strict=True)
-    last = [lengths[0] if len(set(lengths)) == 1 else None for lengths in axes]
-    return from_lists(entries, (*[None] * (depth + 1), *last), dtypes.pop(), depth)
+    dtypes = {x.dtype for x in every if x.size} or {x.dtype for x in every[:1]}
+    ranks = {depth + x.ndim for x in every} | ({len(like.shape) - 1} if like is not None else set())
+    if len(dtypes) > 1 or len(ranks) != 1:
+        return None
+    seen += [set(lengths) for lengths in zip(*(x.shape[1:] for x in every), strict=True)]
+    if like is None:
+        last = (min(lengths) if len(lengths) == 1 else None for lengths in seen[depth + 1 :])
+        shape = (*[None] * (depth + 1), *last)
+    else:
+        pairs = zip(like.shape[1:], itertools.chain(seen, itertools.repeat(set())), strict=False)
+        shape = tuple(None if n is None or len(s) > 1 else min(s, default=n) for n, s in pairs)
+    return from_lists(entries, shape, dtypes.pop() if dtypes else cast(Ragged, like).dtype, depth)
 
 
 def as_lists(values: Values) -> Listed:

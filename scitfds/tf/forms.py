@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from scitfds.errors import UsageError
 from scitfds.loading.finishing.pad import Pad, check_flattens, too_long
 from scitfds.loading.sources import stacking
 from scitfds.tf.transforms.base import Batched, type_of
@@ -28,11 +29,10 @@ def padded(name: str, values: tf.RaggedTensor, pad: Pad, rows: int | None) -> li
             items = checked(items, longest <= width, message)
     filler = tf.constant(pad.filler(name, dtype), values.dtype)
     real = tf.ones(tf.shape(items)[: 1 + len(widths) - values.ragged_rank], tf.bool)
+    shapes = [*widths, *shape[len(widths) :]], widths
     return [
-        values.with_flat_values(items).to_tensor(
-            filler, shape=[rows, *widths, *shape[len(widths) :]]
-        ),
-        values.with_flat_values(real).to_tensor(False, shape=[rows, *widths]),
+        tf.ensure_shape(values.with_flat_values(x).to_tensor(gap, shape=[None, *own]), [rows, *own])
+        for x, gap, own in zip((items, real), (filler, False), shapes, strict=True)
     ]
 
 
@@ -53,8 +53,10 @@ def stacked(stack: stacking.Stack, batch: Mapping[str, Batched]) -> Batched:
     first, columns = members[stack.members[0]], []
     for name in stack.members:
         items, *offsets = tf.nest.flatten(members[name], expand_composites=True)
+        uneven = stacking.UNEVEN.format(one=stack.members[0], other=name)
+        if len(offsets) != getattr(first, "ragged_rank", 0):
+            raise UsageError(uneven)
         for ours, theirs in zip(offsets, getattr(first, "nested_row_splits", ()), strict=True):
-            uneven = stacking.UNEVEN.format(one=stack.members[0], other=name)
             ours = checked(ours, tf.size(ours) == tf.size(theirs), uneven)
             items = checked(items, ours == theirs, uneven)
         column = tf.cast(items, common)

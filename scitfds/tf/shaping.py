@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -127,8 +128,8 @@ class Shaper:
             span = request.chosen.parts[part]
             inner = tuple(value.shape[2:]) if value.shape.rank else ()
             value = with_fixed_lengths(value[:, span], (span.stop - span.start, *inner))
-        is_float = getattr(value, "dtype", tf.bool).is_floating
-        if (dtype := request.final_type(path, is_label, is_float)) is not None:
+        had = np.dtype(getattr(value, "dtype", tf.bool).as_numpy_dtype)
+        if (dtype := request.final_type(path, is_label, had)) is not None:
             value = tf.cast(value, dtype)
         if not isinstance(value, tf.RaggedTensor):
             if isinstance(value, tf.Tensor) and value.shape.rank and value.shape[0] is None:

@@ -63,7 +63,11 @@ class Runner:
                 keys = randomness.example_keys(self._seed, part.draws, epochs, tickets)
                 context = Context(part.name, keys, part.dtype, self._buffers)
                 values = cast(Eager, part.transform).apply(batch[part.name], context)
-                found = ragged.from_own_lists(values) if isinstance(values, list) else None
+                found = (
+                    ragged.from_own_lists(values, batch[part.name])
+                    if isinstance(values, list)
+                    else None
+                )
                 batch[part.name] = values if found is None else found
         return batch
 

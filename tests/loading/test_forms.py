@@ -270,3 +270,46 @@ def test_the_lists_that_a_function_returns_are_padded_or_refused(made):
     np.testing.assert_equal(tokens(np.array)["name"], [[0, 0], [*"é".encode()]])
     with pytest.raises(ScitfdsError, match="list of arrays"):
         tokens(list)
+
+
+@pytest.mark.parametrize("options", [{"padded": Pad(9)}, {"padded": True}, {"flat": True}], ids=str)
+@pytest.mark.parametrize("function", [lambda rows: rows[:1], lambda rows: rows * 2, lambda _: []])
+def test_a_function_may_change_the_number_of_rows(made, options, function):
+    options = {"features": ["jet"], "transforms": {"jet": function}, **options}
+    batch = next(iter(scitfds.batches(made, batch_size=4, **options)))
+    expected = function([x["jet"] for x in EXAMPLES[:4]])
+    assert len(batch.get("jet_offsets", [0, *batch["jet"]])) == len(expected) + 1
+    assert batch["jet"][batch["jet"] != 0].tolist() == [n for x in expected for n in x.flat]
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_a_function_leaves_the_same_axes_to_pad(made, batch_size):
+    options = {"batch_size": batch_size, "features": [*VARYING], "padded": Pad(9)}
+    transforms = dict.fromkeys(VARYING, lambda rows: rows)
+    for ours, theirs in zip(
+        scitfds.batches(made, transforms=transforms, **options),
+        scitfds.batches(made, **options),
+        strict=True,
+    ):
+        for name, values in theirs.items():
+            assert_same_bits(ours[name], values)
+
+
+def test_a_few_long_examples_do_not_multiply_the_memory(tmp_path):
+    lengths = [2000 if n > 600 and not n % 8 else 1 for n in range(3000)]
+    examples = [{"x": np.ones(n, "f4")} for n in lengths]
+    features = {"x": kinds.Tensor(shape=(None,), dtype=np.float32, encoding="bytes")}
+    builder = builders.prepare(
+        builders.make(tmp_path, features, {"train": examples}, ordered=True, rows=9999)
+    )
+    options = {"batch_size": 8, "padded": True, "memory_budget": 4 << 20, "threads": 1}
+    sums = []
+    for batch in scitfds.batches(builder, **options):
+        sums += batch["x"].sum(1).tolist()
+        assert batch["x"].base.nbytes <= 2 << 20
+    assert sums == lengths
+
+
+def test_text_takes_no_float_type(made, loader):
+    with pytest.raises(ScitfdsError, match="is text"):
+        loader(made, batch_size=2, dtype={"name": "float16"})

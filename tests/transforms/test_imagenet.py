@@ -11,7 +11,7 @@ from PIL import Image
 import scitfds
 from scitfds.errors import UsageError
 from scitfds.storage.images import size_of
-from scitfds.tf.transforms import Context, cropping
+from scitfds.tf.transforms import TensorContext, cropping
 from scitfds.transforms import ImageNetEval, ImageNetTrain
 from scitfds.transforms.kernels import bicubic
 from tests.formats.tfrecord.writing import write
@@ -113,7 +113,7 @@ def test_training_crops_agree_in_numpy_and_tensorflow(dtype):
     fast = run([crop], np.array(images, object), kind)
     boxes, flips = crop.choose(np.array([*map(size_of, images)]), keys_of(len(images)))
     drawn = tf.constant(images), tf.constant(boxes, tf.int32), tf.constant(flips)
-    plain = cropping.resized(crop, *drawn, Context("image", None, kind)).numpy()
+    plain = cropping.resized(crop, *drawn, TensorContext("image", None, kind)).numpy()
     assert (fast.dtype, fast.shape) == (dtype.as_numpy_dtype, (len(images), 20, 31, 3))
     last_bit = 2**-7 if dtype == tf.bfloat16 else 0
     np.testing.assert_allclose(fast.astype("f"), plain.astype("f"), last_bit, TOLERANCE)
@@ -227,5 +227,5 @@ def test_sizes_from_headers_are_pillows_and_tensorflows():
     for images in ([*MIXED[:3], with_thumbnail], [padded], MIXED, []):
         expected = [list(Image.open(io.BytesIO(data)).size[::-1]) for data in images]
         assert [list(size_of(data)) for data in images] == expected
-        sizes = cropping.sizes_of(tf.constant(images, tf.string), Context("x", 0, "f"))
+        sizes = cropping.sizes_of(tf.constant(images, tf.string), TensorContext("x", 0, "f"))
         assert sizes.numpy().tolist() == expected

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import scitfds
 from scitfds.errors import UsageError
-from scitfds.tf.transforms import Context, apply, seeds_from
+from scitfds.tf.transforms import TensorContext, apply, seeds_from
 from scitfds.transforms import JitterPoints, RotatePoints, SubsamplePoints
 from tests.formats.tfrecord.writing import write
 from tests.planning import helpers
@@ -14,7 +14,9 @@ CLOUDS = np.random.default_rng(0).normal(size=(6, 50, 9)).astype(np.float32)
 
 def applied(transform, rows=6, seed=0, **batch):
     batch = {k: v if isinstance(v, tf.RaggedTensor) else tf.constant(v) for k, v in batch.items()}
-    return apply(transform, batch, Context("points", seeds_from(seed, 0, rows), np.dtype("f4")))
+    return apply(
+        transform, batch, TensorContext("points", seeds_from(seed, 0, rows), np.dtype("f4"))
+    )
 
 
 def test_subsampling_keeps_everything_aligned():

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.finishing.choosing import Nest
-from scitfds.loading.finishing.forms import Apart, Padder, flattened
+from scitfds.loading.finishing.forms import Apart, Padder, Room, flattened
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Request
 from scitfds.loading.order.schedule import NO_DRAW, Draw
@@ -67,9 +67,9 @@ class Finisher:
             batch = self._request.chosen.after_stacks(batch, stacks)
         return self._after.run(cast(Read, batch), *drawn, shared) if self._after.steps else batch
 
-    def formed(self, draw: Draw, read: Reader) -> "Nest[Entry]":
+    def formed(self, draw: Draw, read: Reader, room: Room | None = None) -> "Nest[Entry]":
         """The batches of all the steps as one."""
-        parts = self._request.chosen.parts
+        parts, allowed = self._request.chosen.parts, room or Room()
         if parts and not self._has_work:  # read apart, which saves cutting a copy
             along_time, rows = dict.fromkeys(self._names, (0,)), len(draw.examples)
             boxes = (
@@ -85,21 +85,27 @@ class Finisher:
                 values = self._in_window(values, parts[part])
             if self._request.options.dtype is not None:
                 values = self._typed(path, is_label, values)
+            if isinstance(values, list) and self._request.pad_of(path):
+                is_numbers = values and all(isinstance(one, np.number) for one in values)
+                values = np.array(values) if is_numbers else values
             if isinstance(values, list) and any(map(_has_axes, values)) and self._forms(path):
                 raise UsageError(UNFIT_LIST.format(name=self._joined[path]))
             if not isinstance(values, Ragged) or (form := self._forms(path)) is None:
                 return {path: values}
-            return dict(zip(form[0], form[1](values, draw.bounds), strict=True))
+            # A user's function has one step, and may change the number of its rows.
+            is_own = draw.bounds[-1] and not self.takes_several_steps
+            bounds = [0, len(values)] if is_own else draw.bounds
+            return dict(zip(form[0], form[1](values, bounds, allowed), strict=True))
 
         return self._request.chosen.structured(entries)
 
-    def batches(self, draw: Draw, read: Reader) -> list[Batch]:
+    def batches(self, draw: Draw, read: Reader, room: Room) -> list[Batch]:
         """One for each step."""
-        return _each_step(self.formed(draw, read), _cutter(draw.bounds))
+        return _each_step(self.formed(draw, read, room), _cutter(draw.bounds))
 
     def _form(
         self, path: KeyPath
-    ) -> tuple[list[KeyPath], Callable[[Ragged, Sequence[int]], Sequence[Entry]]] | None:
+    ) -> tuple[list[KeyPath], Callable[[Ragged, Sequence[int], Room], Sequence[Entry]]] | None:
         """For a feature of varying shape: its entries in a batch, and what makes them."""
         name, request = self._joined[path], self._request
         pad, beside = request.pad_of(path), request.beside(path)
@@ -119,14 +125,9 @@ class Finisher:
     def _typed(self, path: KeyPath, is_label: bool, values: Values | Listed) -> Values | Listed:
         if isinstance(values, list):
             return [cast(Listed, self._typed(path, is_label, one)) for one in values]
-        is_float = values.dtype.kind == "f" or values.dtype.name == "bfloat16"
-        dtype = self._request.final_type(path, is_label, is_float)
+        dtype = self._request.final_type(path, is_label, values.dtype)
         if dtype is None or dtype == values.dtype:
             return values
-        if values.dtype.hasobject:
-            raise UsageError(
-                f"'{self._joined[path]}' is text, so it cannot be {dtype}. Drop its dtype."
-            )
         return ragged.mapped(lambda array: as_type(array, dtype), values)
 
 

@@ -35,7 +35,26 @@ class Apart:
 Formed: TypeAlias = np.ndarray | Apart
 
 
-def flattened(name: str, values: Ragged, bounds: Sequence[int]) -> tuple[Apart, Apart]:
+class OvergrownError(Exception):
+    """The steps of a call would take more than its `Room`, so fewer must share one."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+
+
+class Room:
+    """For the padding of one call, which one long example can make many times as large."""
+
+    def __init__(self, nbytes: float = math.inf) -> None:
+        self._most, self._taken = nbytes, 0
+
+    def take(self, nbytes: int) -> None:
+        self._taken += nbytes
+        if self._taken > self._most:
+            raise OvergrownError(self._taken)
+
+
+def flattened(name: str, values: Ragged, bounds: Sequence[int], _: Room) -> tuple[Apart, Apart]:
     """The values end to end, and their offsets."""
     check_flattens(name, values.shape[1:])
     items, offsets = ragged.flat(values), values.offsets
@@ -59,19 +78,21 @@ class Padder:
         self._buffers, self._fillers = BatchBuffers(), dict[np.dtype, np.ndarray]()
         self._widths = functools.cache(functools.partial(pad.widths, name))
 
-    def __call__(self, values: Ragged, bounds: Sequence[int]) -> Sequence[Formed]:
+    def __call__(self, values: Ragged, bounds: Sequence[int], room: Room) -> Sequence[Formed]:
         widths, levels = self._widths(values.shape[1:]), ragged.levels_of(values)
         if None not in widths:
-            return [some[0] for some in self._padded(levels, widths, [0, bounds[-1]])]
+            return [some[0] for some in self._padded(levels, widths, [0, bounds[-1]], room)]
         if len(widths) == 1:
-            found = self._padded(levels, widths, bounds)
+            found = self._padded(levels, widths, bounds, room)
         else:
-            steps = [self._padded(levels, widths, pair) for pair in itertools.pairwise(bounds)]
+            steps = [
+                self._padded(levels, widths, pair, room) for pair in itertools.pairwise(bounds)
+            ]
             found = [[one for (one,) in some] for some in zip(*steps, strict=True)]
         return [Apart(x, (bounds[1], *widths, *x[0].shape[1 + len(widths) :])) for x in found]
 
     def _padded(
-        self, levels: Sequence[Ragged], widths: Shape, bounds: Sequence[int]
+        self, levels: Sequence[Ragged], widths: Shape, bounds: Sequence[int], room: Room
     ) -> list[list[np.ndarray]]:
         """With several axes to pad, `bounds` are those of one step. Otherwise they begin at 0."""
         *above, last = levels
@@ -87,6 +108,7 @@ class Padder:
             edges = np.array([0, len(entries)])
         sizes, starts = self._measure(lengths, edges, widths[-1])
         item, count = cast(tuple[int, ...], last.shape[2:]), int(starts[-1])
+        room.take(count * (last.item_bytes + self._has_mask))
         whole = [self._buffers.empty((count, *item), last.dtype)]
         mask = self._buffers.empty((count if self._has_mask else 0,), _BOOL)
         needed = max(each := sizes.tolist()) * math.prod(item)

@@ -48,10 +48,15 @@ class Request:
             }
         return {} if given is None else dict.fromkeys(self.chosen.inputs, _float_type(given))
 
-    def final_type(self, path: KeyPath, is_label: bool, is_float: bool) -> np.dtype | None:
-        """None to leave a feature as it is."""
+    def final_type(self, path: KeyPath, is_label: bool, dtype: np.dtype) -> np.dtype | None:
+        """None to leave a feature of `dtype` as it is."""
         is_named = isinstance(self.options.dtype, Mapping)
-        return self._dtypes.get(path) if is_named or (is_float and not is_label) else None
+        is_float = dtype.kind == "f" or dtype.name == "bfloat16"
+        found = self._dtypes.get(path) if is_named or (is_float and not is_label) else None
+        if found is not None and dtype.hasobject:
+            name = nests.joined(path)
+            raise UsageError(f"'{name}' is text, so it cannot be {found}. Drop its dtype.")
+        return found
 
     def _pads_by_path(self) -> dict[KeyPath, Pad]:
         given = self.options.padded

@@ -82,5 +82,5 @@ def _is_huge(integers: np.ndarray) -> bool:
 
 def _are_even(one: Values, other: Values) -> bool:
     if not (isinstance(one, Ragged) and isinstance(other, Ragged)):
-        return True
+        return not (isinstance(one, Ragged) or isinstance(other, Ragged)) and len(one) == len(other)
     return np.array_equal(one.extents, other.extents) and _are_even(one.values, other.values)
