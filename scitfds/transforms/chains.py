@@ -1,6 +1,5 @@
 """What transforms ask of one feature, put into as few passes as give the same result."""
 
-import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, cast
 
@@ -9,7 +8,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Shape
-from scitfds.transforms.base import Place, Shared, Transform
+from scitfds.transforms.base import Shared
 from scitfds.transforms.converting import conversion, has_kernels
 from scitfds.transforms.kernels.sweep import CHOOSE, CROP, FLIP
 from scitfds.transforms.lengths import least_lengths
@@ -121,18 +120,3 @@ class Chain:
         if not has_kernels(self.dtype):
             self.dtype = np.dtype(np.float64)
             self._given = self._given[0], self.dtype
-
-
-# For each feature that a transform may change.
-Chains: TypeAlias = Mapping[str, Chain]
-
-
-class Fusable(Transform, abc.ABC):
-    """It only says what is to be done, so that its neighbours can be done in the same pass."""
-
-    # It may change other features than its own.
-    sees_others = False
-
-    @abc.abstractmethod
-    def plan(self, chains: Chains, place: Place) -> None:
-        """Adds to the chains of the features that it changes, or refuses their shapes or types."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from scitfds.storage.schema import Feature
 from scitfds.transforms.base import FILL_ROW, Lookup, Place, Transform
-from scitfds.transforms.chains import Chains, Fusable
+from scitfds.transforms.fusable import Chains, Fusable
 from scitfds.transforms.scaling import every_value, exact_type, has_table
 
 _FLOAT32 = np.dtype(np.float32)

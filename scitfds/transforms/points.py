@@ -11,7 +11,7 @@ from scitfds.support.arguments import is_list, is_number, names_of_features, who
 from scitfds.support.ragged import Values
 from scitfds.support.types import Shape
 from scitfds.transforms.base import Place, Shared
-from scitfds.transforms.chains import Chains, Fusable
+from scitfds.transforms.fusable import Chains, Fusable
 
 if TYPE_CHECKING:
     from scitfds.transforms.chains import Chain

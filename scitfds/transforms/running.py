@@ -13,7 +13,8 @@ from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
 from scitfds.transforms import randomness
 from scitfds.transforms.base import Context, Eager, Place, Shared, Transform, check_rows
-from scitfds.transforms.chains import Chain, Check, Fusable
+from scitfds.transforms.chains import Chain, Check
+from scitfds.transforms.fusable import Fusable
 from scitfds.transforms.passes import Pass
 
 # A user's function may give another shape each time.

@@ -8,7 +8,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.storage.schema import Feature
 from scitfds.transforms.base import LARGE_EXAMPLE_BYTES, Lookup, Place
-from scitfds.transforms.chains import Chains, Fusable
+from scitfds.transforms.fusable import Chains, Fusable
 
 _FLOAT32 = np.dtype(np.float32)
 

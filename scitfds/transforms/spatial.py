@@ -11,7 +11,7 @@ from scitfds.support.arguments import is_list, whole_number
 from scitfds.support.ragged import Values
 from scitfds.support.types import Shape
 from scitfds.transforms.base import Place, Shared
-from scitfds.transforms.chains import Chains, Fusable
+from scitfds.transforms.fusable import Chains, Fusable
 
 _MOST_AXES = 3
 TOO_SMALL = "An example of '{name}' is smaller than the crop {shape}. Crop less, or pad it."

@@ -14,7 +14,7 @@ from scitfds.support.arguments import is_number
 from scitfds.support.figures import Statistics
 from scitfds.support.types import Shape
 from scitfds.transforms.base import MISSING_ROW, Affine, Lookup, Place, Transform
-from scitfds.transforms.chains import Chains, Fusable
+from scitfds.transforms.fusable import Chains, Fusable
 from scitfds.transforms.missing import Masked
 from scitfds.transforms.scaling import every_value, exact_type, has_table, working_type
 

@@ -2,6 +2,7 @@ import gc
 import os
 import resource
 import shutil
+from pathlib import Path
 
 import google_crc32c
 import numpy as np
@@ -77,7 +78,7 @@ def test_the_loader_works_without_offsets_or_manifest(copy, ids):
     (copy / "scitfds_manifest.json").write_text("{")
     with pytest.raises(ScitfdsError, match=r"manifest is damaged.*delete its scitfds_\* files"):
         ids(name=copy)
-    for path in copy.glob("scitfds_*"):
+    for path in filter(Path.is_file, copy.glob("scitfds_*")):
         path.unlink()
     assert ids(name=copy, shuffle=True) == truth
 

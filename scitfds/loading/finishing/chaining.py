@@ -17,7 +17,7 @@ from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.transforms.base import Lookup, Transform, UserFunction
-from scitfds.transforms.chains import Fusable
+from scitfds.transforms.fusable import Fusable
 from scitfds.transforms.missing import Masked, masking
 from scitfds.transforms.running import Step
 
