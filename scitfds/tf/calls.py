@@ -60,7 +60,7 @@ class Calls:
             (self._stacked_op, self._sliced) if self._are_alike else (self._apart_op, self._chained)
         )
         results = calls.map(traced(op), self._pace.working, deterministic=True)
-        batches = results.prefetch(max(1, self._pace.ready)).flat_map(traced(each))
+        batches = results.prefetch(1).flat_map(traced(each))
         # With nothing left to compute, another thread between would only be a cost.
         later = budget if finish or budget.prefetch else budget._replace(prefetch=0)
         return assemble(batches, finish, schedule, passes, self._example_bytes, later)
