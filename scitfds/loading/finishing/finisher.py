@@ -46,7 +46,7 @@ class Finisher:
         self._has_work = not reading.is_final
         self._buffers = BatchBuffers()
         self._joined = {path: nests.joined(path) for path in request.chosen.wanted}
-        self._forms = functools.cache(self._form)
+        self._forms = functools.cache(functools.partial(_form, request))
         has_function = any(isinstance(step.transform, UserFunction) for step in steps.every)
         # Built-in transforms treat each example on its own, so they can take several steps at once.
         self.takes_several_steps = not has_function
@@ -103,17 +103,6 @@ class Finisher:
         """One for each step."""
         return _each_step(self.formed(draw, read, room), _cutter(draw.bounds))
 
-    def _form(
-        self, path: KeyPath
-    ) -> tuple[list[KeyPath], Callable[[Ragged, Sequence[int], Room], Sequence[Entry]]] | None:
-        """For a feature of varying shape: its entries in a batch, and what makes them."""
-        name, request = self._joined[path], self._request
-        pad, beside = request.pad_of(path), request.beside(path)
-        paths = [path] if beside is None else [path, beside]
-        if pad is not None:
-            return paths, Padder(name, pad, beside is not None)
-        return None if beside is None else (paths, functools.partial(flattened, name))
-
     def _in_window(self, values: Values | Listed, part: slice) -> Values | Listed:
         if isinstance(values, list):
             return [window[part] for window in values]
@@ -129,6 +118,17 @@ class Finisher:
         if dtype is None or dtype == values.dtype:
             return values
         return ragged.mapped(lambda array: as_type(array, dtype), values)
+
+
+def _form(
+    request: Request, path: KeyPath
+) -> tuple[list[KeyPath], Callable[[Ragged, Sequence[int], Room], Sequence[Entry]]] | None:
+    """For a feature of varying shape: its entries in a batch, and what makes them."""
+    name, pad, beside = nests.joined(path), request.pad_of(path), request.beside(path)
+    paths = [path] if beside is None else [path, beside]
+    if pad is not None:
+        return paths, Padder(name, pad, beside is not None)
+    return None if beside is None else (paths, functools.partial(flattened, name))
 
 
 def _has_axes(entry: object) -> bool:

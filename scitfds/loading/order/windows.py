@@ -97,7 +97,8 @@ class WindowIndex:
         return int(self._firsts[-1])
 
     def starts(self, numbers: np.ndarray) -> np.ndarray:
-        runs = self._firsts.searchsorted(numbers, "right") - 1
+        is_broken = len(self._run_starts) > 1
+        runs = self._firsts.searchsorted(numbers, "right") - 1 if is_broken else 0
         return self._run_starts[runs] + (numbers - self._firsts[runs]) * self._stride
 
     def rows(self, numbers: np.ndarray) -> np.ndarray:

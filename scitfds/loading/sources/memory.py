@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Mapping
 from typing import cast
 
@@ -113,13 +114,13 @@ class InMemory:
         self._held, self._is_whole, self.is_warm = np.zeros(size, bool), False, False
         self._buffers = BatchBuffers(arrays=len(like))
         self.example_bytes = source.example_bytes if heap else max(1, self._width)
-        self.varying_bytes = source.varying_bytes
+        self.varying_bytes, self._cold_call_bytes = source.varying_bytes, source.call_bytes
         is_large = self.example_bytes > _SMALL_EXAMPLE_BYTES and not in_runs
         self._to_pass_on, self._to_fetch = size if is_large else 0, size
 
     @property
     def call_bytes(self) -> int:
-        return MOST_CALL_BYTES if self.is_warm else self._source.call_bytes
+        return MOST_CALL_BYTES if self.is_warm else self._cold_call_bytes
 
     def __len__(self) -> int:
         return len(self._held)
@@ -163,7 +164,8 @@ class InMemory:
         self._held[examples] = True
         self._to_fetch -= len(examples)  # only a hint, since threads may fetch one twice
         if self._to_fetch <= 0 and self._held.all():
-            self._is_whole = True
+            # The source's buffers are freed. A thread that was about to read it finds all here.
+            self._is_whole, self._source = True, weakref.proxy(self)
         return True
 
     def _gather(self, starts: np.ndarray, run: tuple[int, ...]) -> Read:
