@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
 from scitfds.transforms import randomness
 from scitfds.transforms.base import Context, Eager, Place, Shared, Transform, check_rows
-from scitfds.transforms.chains import Chain, Check
 from scitfds.transforms.fusable import Fusable
-from scitfds.transforms.passes import Pass
+
+if TYPE_CHECKING:
+    from scitfds.transforms.chains import Check
+    from scitfds.transforms.passes import Pass
 
 # A user's function may give another shape each time.
 _MOST_PLANS = 64
@@ -74,8 +76,8 @@ class Runner:
 
 
 class _Plan(NamedTuple):
-    checks: list[Check]
-    passes: dict[str, list[Pass]]
+    checks: "list[Check]"
+    passes: "dict[str, list[Pass]]"
     random: list[str]  # the features for which something is drawn
 
 
@@ -112,6 +114,8 @@ class _Fused:
         return seen
 
     def _plan(self, batch: Mapping[str, Values]) -> _Plan:
+        from scitfds.transforms.chains import Chain  # a load without transforms starts sooner
+
         chains = {name: Chain(name, values) for name, values in batch.items()}
         for name, transform, dtype, draws, is_shared in self._steps:
             if name not in chains:

@@ -30,6 +30,7 @@ _SMALL_EXAMPLE_BYTES = 16 << 10
 _WIDE_BYTES = 128
 # An example may be kept twice, and a block of the heap may end unused.
 _HEAP_SLACK = 2
+_FEW = 32  # one in so many
 _SHAPES, _PLACES = "\0shapes", "\0places"
 
 
@@ -84,7 +85,7 @@ class InMemory:
 
     Attributes:
         nbytes: The most that it will take.
-        is_warm: It held all that was last asked for.
+        is_warm: It held nearly all that was last asked for.
     """
 
     def __init__(
@@ -126,14 +127,18 @@ class InMemory:
         return len(self._held)
 
     def read(self, examples: np.ndarray, regions: Regions | None = None) -> Read:
-        if self._to_pass_on > 0:
+        if self._to_pass_on > 0 or not (examples.size or self._is_whole):
             self._to_pass_on -= len(examples)
             return self._source.read(examples, regions)
         if not self._holds(examples, 1):
             if self._heap and self._heap.is_full:
+                self.is_warm = False
                 return self._source.read(examples, regions)
             missing = np.unique(examples[~self._held[examples]])
-            is_all = len(missing) == len(examples)
+            is_all, self.is_warm = (
+                len(missing) == len(examples),
+                _FEW * len(missing) < len(examples),
+            )
             fetched = self._source.read(missing := examples if is_all else missing)
             is_kept = self._keep(missing, fetched)
             if is_all:
@@ -143,14 +148,13 @@ class InMemory:
         return cut_to(regions, self._gather(examples, ()), self._buffers)
 
     def read_runs(self, starts: np.ndarray, length: int) -> Read | None:
-        if self._heap or not self._in_runs:
+        if self._heap or not (self._in_runs and starts.size and length):
             return None
         return self._gather(starts, (length,)) if self._holds(starts, length) else None
 
     def _holds(self, starts: np.ndarray, length: int) -> bool:
         is_held = self._is_whole or kernels.are_held(self._held, starts, length)
-        if starts.size and length:
-            self.is_warm = is_held
+        self.is_warm |= is_held
         return is_held
 
     def _keep(self, examples: np.ndarray, read: Read) -> bool:
