@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from scitfds.errors import UsageError
 from scitfds.loading.epochs import Batches
 from scitfds.loading.finishing.finisher import BatchFunction
 from scitfds.loading.naming import Named
@@ -12,6 +13,11 @@ from scitfds.support.signatures import called_with
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class BatchesCall(Named, Options):
     map: BatchFunction | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.map is not None and not callable(self.map):
+            raise UsageError(f"map must be a function of (batch, rng). Got {self.map!r}.")
 
     def batches(self) -> Batches:
         return Batches(self.folders(), self.split, self.alone(), self.map)

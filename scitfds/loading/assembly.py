@@ -1,14 +1,13 @@
 """Puts a `Feed` together, from a split, what is wanted of it, and the options."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.budget import Budget
 from scitfds.loading.feed import Feed
-from scitfds.loading.finishing.choosing import matching
+from scitfds.loading.finishing.choosing import features_named
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.options import Options
@@ -20,7 +19,6 @@ from scitfds.loading.sources.memory import kept_in_memory
 from scitfds.loading.sources.scanning import read_columns, scan
 from scitfds.loading.sources.wrappers import Stacked, Traced, Windowed
 from scitfds.loading.splits.base import Split
-from scitfds.storage.schema import Feature
 from scitfds.support import ragged
 from scitfds.support.console import format_bytes, warn
 from scitfds.support.ragged import Ragged
@@ -78,19 +76,10 @@ def _for_storage(split: Split, options: Options, span: int) -> Budget:
     return budget._replace(threads=options.threads or max(budget.threads, _REMOTE_THREADS))
 
 
-def _named(split: Split, names: Sequence[str]) -> list[Feature]:
-    by_path = {feature.path: feature for feature in split.features}
-    return [by_path[path] for path in matching(names, list(by_path))]
-
-
-def _is_one_value(feature: Feature) -> bool:
-    return feature.fixed_shape is not None and set(feature.fixed_shape) <= {1}
-
-
 def _classes(split: Split, name: str) -> np.ndarray:
     """A number for each example's class."""
-    feature, *others = _named(split, [name])
-    if others or not _is_one_value(feature):
+    feature, *others = features_named([name], split.features)
+    if others or not feature.is_one_value:
         raise UsageError(f"balance needs one class an example, and '{name}' has more values.")
     split.check_readable([feature], every=False)
     values = read_columns(split.scanner([feature]), [feature])[feature.name].ravel()
@@ -105,9 +94,9 @@ def _classes(split: Split, name: str) -> np.ndarray:
 
 def _lengths(split: Split, name: str, options: Options) -> np.ndarray:
     """Of each example. A stack or a group goes by its first feature that varies."""
-    features = _named(split, options.stacked.get(name, [name]))
+    features = features_named(options.stacked.get(name, [name]), split.features)
     feature = next((one for one in features if one.fixed_shape is None), features[0])
-    is_own_length = len(features) == 1 and _is_one_value(feature) and feature.dtype.kind in "iufO"
+    is_own_length = len(features) == 1 and feature.is_one_value and feature.dtype.kind in "iufO"
     if feature.fixed_shape is not None and not is_own_length:
         raise UsageError(
             f"'{name}' has one shape in every example. Give bucket a feature whose shape varies, "
@@ -118,7 +107,7 @@ def _lengths(split: Split, name: str, options: Options) -> np.ndarray:
     def measure(_: slice, read: Read) -> np.ndarray:
         values = read[feature.name]
         if isinstance(values, Ragged):
-            return ragged.item_counts(values).astype(np.float32)
+            return np.diff(ragged.flat_offsets(values)).astype(np.float32)
         return values.astype(np.float32).ravel()
 
     lengths = np.concatenate([some for _, some in scan(split.scanner([feature]), measure)])

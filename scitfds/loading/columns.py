@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scitfds.loading.finishing.choosing import matching
+from scitfds.loading.finishing.choosing import features_named
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.sources.scanning import check_size, read_columns
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
@@ -40,8 +40,7 @@ def columns(
     mixture = Mixture.open(
         Folders.of(name, data_dir, storage_options, cache_dir, cache_size), split
     )
-    by_path = {feature.path: feature for feature in (*ORIGINS, *mixture.features)}
-    wanted = [by_path[path] for path in matching(features, list(by_path))]
+    wanted = features_named(features, (*ORIGINS, *mixture.features))
     stored = [feature for feature in wanted if feature in mixture.features]
     mixture.check_readable(stored, every=False)
     check_size(wanted, len(mixture) * sum(f.nbytes or 8 for f in wanted), budget)

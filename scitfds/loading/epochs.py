@@ -44,8 +44,6 @@ class Batches:
         builds: Sequence[str] = (),
     ) -> None:
         """`builds` are those of the batches that these are a copy of."""
-        if function is not None and not callable(function):
-            raise UsageError(f"map must be a function of (batch, rng). Got {function!r}.")
         self._mixture = mixture = Mixture.open(folders, split, options.memory_budget)
         self._arguments = folders, split, options, function, builds_of(mixture.datasets, builds)
         self._options, self._function = options, function

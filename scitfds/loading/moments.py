@@ -157,11 +157,9 @@ class Tally:
 
     def _unfolded(self, given: Ragged) -> Listed:
         """As one array, if that has the kept axes."""
-        inner = given
-        while isinstance(inner.values, Ragged):
-            inner = inner.values
-        has_axes = inner.values.ndim > -min(self.axes, default=0)
-        return inner.values if has_axes and not inner.is_text else ragged.as_lists(given)
+        values, is_text = ragged.flat(given), ragged.nested_in(given)[-1].is_text
+        has_axes = values.ndim > -min(self.axes, default=0)
+        return values if has_axes and not is_text else ragged.as_lists(given)
 
     def add_moments(self, moments: Moments, shape: tuple[int, ...]) -> None:
         self._keep(shape)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scitfds.loading.finishing.choosing import matching
+from scitfds.loading.finishing.choosing import features_named
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.sources import plain_decoding
@@ -43,8 +43,7 @@ class DataSource:
         self._with_class = functools.partial(with_class, folders.paths[0])
         self._records, self._features = stored.records, stored.features
         if features is not None:
-            by_path = {feature.path: feature for feature in stored.features}
-            self._features = [by_path[path] for path in matching(features, list(by_path))]
+            self._features = features_named(features, stored.features)
         stored.check_alike([feature.name for feature in self._features], every=features is None)
         chosen, self._size = self._features, len(self._records)
         self._decoder = Decoder(self._records, chosen) if all(map(is_one_span, chosen)) else None

@@ -59,6 +59,10 @@ class Feature:
             return 0
         return math.prod(self.fixed_shape) * self.dtype.itemsize
 
+    @property
+    def is_one_value(self) -> bool:
+        return self.fixed_shape is not None and set(self.fixed_shape) <= {1}
+
     def widened(self) -> "Feature":
         """An optional one in a type whose lowest value, which stands for absent, is no real one."""
         kind, size = self.dtype.kind, self.dtype.itemsize

@@ -113,12 +113,15 @@ def mapped(function: Callable[[np.ndarray], np.ndarray], values: Values) -> Valu
     return function(values)
 
 
-def item_counts(values: Ragged) -> np.ndarray:
-    """For each entry, how many rows of the `flat` array it has."""
-    offsets, inner = values.offsets, values.values
-    while isinstance(inner, Ragged):
-        offsets, inner = inner.offsets[offsets], inner.values
-    return np.diff(offsets)
+def flat_offsets(values: Ragged) -> np.ndarray:
+    """Where each entry starts in the `flat` array."""
+    inner = values.values
+    return flat_offsets(inner)[values.offsets] if isinstance(inner, Ragged) else values.offsets
+
+
+def nested_in(values: Ragged) -> list[Ragged]:
+    """Itself, and each `Ragged` below it."""
+    return [values, *nested_in(cast(Ragged, values.values))] if values.is_nested else [values]
 
 
 def grouped(values: Values, length: int) -> Values:
@@ -202,9 +205,7 @@ def from_own_lists(entries: list[Listed], given: Values | Listed | None = None) 
     While the rank stays, so do the axes that vary, whatever one batch happens to show.
     """
     if isinstance(given, Ragged):
-        depth, inner = 0, given
-        while inner.is_nested:
-            depth, inner = depth + 1, cast(Ragged, inner.values)
+        depth = len(nested_in(given)) - 1
         if (found := _from_lists_like(entries, depth, given)) is not None:
             return dataclasses.replace(found, stacks=given.stacks)
     parts, depth = entries, 0

@@ -74,7 +74,7 @@ class Shaper:
         return feature.encoding is not None and (feature.encoding != "image" or has_built_in)
 
     def needs_tensors(self, reading: Reading) -> bool:
-        return not all(map(_is_built_in, self.request.chained.steps(reading.lookups).every))
+        return self.request.chained.steps(reading.lookups).has_function
 
     def finish(
         self,

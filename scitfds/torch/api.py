@@ -19,8 +19,6 @@ class LoaderCall(BatchesCall):
             object.__setattr__(self, "rank", "auto")
         object.__setattr__(self, "dtype", _by_name(self.dtype))
         super().__post_init__()
-        if self.map is not None and not callable(self.map):
-            raise UsageError(f"map must be a function of (batch, rng). Got {self.map!r}.")
 
 
 def _by_name(dtype: object) -> object:

@@ -6,7 +6,7 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.support.ragged import Ragged, Values
+from scitfds.support.ragged import Ragged, Values, nested_in
 from scitfds.support.types import Shape
 from scitfds.transforms.base import Shared
 from scitfds.transforms.converting import conversion, has_kernels
@@ -33,9 +33,7 @@ class Chain:
         self.name, self.shape, self.dtype = name, like.shape[1:], like.dtype
         self.checks: list[Check] = []
         self.is_random = False
-        self.nesting = 0
-        while isinstance(like, Ragged) and isinstance(like := like.values, Ragged):
-            self.nesting += 1
+        self.nesting = len(nested_in(like)) - 1 if isinstance(like, Ragged) else 0
         self._passes: list[Pass] = []
         self._begin()
 
@@ -64,9 +62,7 @@ class Chain:
         name = self.name
 
         def check(batch: Mapping[str, Values], _: Shared) -> None:
-            boxes = cast(Ragged, batch[name])
-            while isinstance(boxes.values, Ragged):
-                boxes = boxes.values
+            boxes = nested_in(cast(Ragged, batch[name]))[-1]
             rank = len(boxes.shape) - 1
             if any((boxes.extents[:, rank + axis] != n).any() for axis, n in lengths.items()):
                 raise UsageError(message)

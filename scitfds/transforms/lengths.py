@@ -5,12 +5,6 @@ import numpy as np
 from scitfds.support.ragged import Ragged, Values
 
 
-def flat_offsets(values: Ragged) -> np.ndarray:
-    """Where each entry starts in the flat array."""
-    inner = values.values
-    return flat_offsets(inner)[values.offsets] if isinstance(inner, Ragged) else values.offsets
-
-
 def least_lengths(values: Values, axis: int) -> np.ndarray:
     """Of each example along one of its axes. Of its shortest part, if it has several."""
     length = values.shape[1 + axis]

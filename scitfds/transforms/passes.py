@@ -16,7 +16,7 @@ from scitfds.support.types import Shape
 from scitfds.transforms.kernels import calls
 from scitfds.transforms.kernels.moves import copy_lines
 from scitfds.transforms.kernels.sweep import CHOOSE, CROP, FLIP, sweep
-from scitfds.transforms.lengths import flat_offsets, least_lengths
+from scitfds.transforms.lengths import least_lengths
 from scitfds.transforms.randomness import Source
 
 # Two tiles stay in the first-level cache.
@@ -131,7 +131,7 @@ class Pass:
         if not self._is_by_example and self._depth < len(values.values.shape):
             return self._extents(values.values)
         if isinstance(values.values, Ragged):
-            return np.diff(flat_offsets(values))[:, None]
+            return np.diff(ragged.flat_offsets(values))[:, None]
         return _own(values.extents)
 
     def _moved(

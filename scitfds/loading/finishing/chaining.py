@@ -35,6 +35,10 @@ class Steps(NamedTuple):
     def every(self) -> list[Step]:
         return [*self.before_stacks, *self.after_stacks]
 
+    @property
+    def has_function(self) -> bool:
+        return any(isinstance(step.transform, UserFunction) for step in self.every)
+
 
 class Chained:
     def __init__(self, chosen: Chosen, dtypes: Mapping[KeyPath, np.dtype], fills: FillsOf) -> None:

@@ -10,6 +10,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.options import Options
 from scitfds.storage.dataset import Keys
 from scitfds.storage.origins import ORIGINS
+from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 
@@ -150,6 +151,11 @@ def matching(names: Iterable[str] | str, paths: Sequence[KeyPath]) -> list[KeyPa
     if not chosen:
         raise UsageError("A list of features is empty. Name at least one.")
     return list(chosen)
+
+
+def features_named(names: Iterable[str] | str, features: Iterable[Feature]) -> list[Feature]:
+    by_path = {feature.path: feature for feature in features}
+    return [by_path[path] for path in matching(names, list(by_path))]
 
 
 def _members_of(stack: str, named: Sequence[str], paths: Sequence[KeyPath]) -> list[KeyPath]:

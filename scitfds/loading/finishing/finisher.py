@@ -21,7 +21,6 @@ from scitfds.support.buffers import BatchBuffers
 from scitfds.support.nests import KeyPath
 from scitfds.support.ragged import Ragged, Values
 from scitfds.support.types import Listed
-from scitfds.transforms.base import UserFunction
 from scitfds.transforms.converting import as_type
 from scitfds.transforms.running import Runner, Shared
 
@@ -47,10 +46,9 @@ class Finisher:
         self._buffers = BatchBuffers()
         self._joined = {path: nests.joined(path) for path in request.chosen.wanted}
         self._forms = functools.cache(functools.partial(_form, request))
-        has_function = any(isinstance(step.transform, UserFunction) for step in steps.every)
         # Built-in transforms treat each example on its own, so they can take several steps at once.
-        self.takes_several_steps = not has_function
-        if not has_function:  # a shape or a form is refused now, and not in the training loop
+        self.takes_several_steps = not steps.has_function
+        if not steps.has_function:  # a shape or a form is refused now, not in the training loop
             fixed = {k for k, x in like.items() if not isinstance(with_strings(x), Ragged)}
             request.check_pads({path for path, name in self._joined.items() if name in fixed})
             self.formed(NO_DRAW, lambda _: like)

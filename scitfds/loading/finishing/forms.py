@@ -96,9 +96,9 @@ class Padder:
     ) -> list[list[np.ndarray]]:
         """With several axes to pad, `bounds` are those of one step. Otherwise they begin at 0."""
         *above, last = levels
-        objects, value = None, self._filler(last.dtype, 1)[0]
+        objects = None
         if last.dtype.hasobject:  # their references must be counted, so their numbers are padded
-            objects = np.append(np.array([value], object), ragged.flat(last))
+            objects = np.append(self._filler(last.dtype, 1), ragged.flat(last))
             last = last.with_values(np.arange(1, len(objects)).reshape(ragged.flat(last).shape))
         sources, lengths, edges = last.addresses, last.lengths, np.array(bounds)
         outer: list[int] = []

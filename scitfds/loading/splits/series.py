@@ -55,8 +55,7 @@ class Series:
             for feature in self.features
             if feature.encoding not in (None, "image")
             and feature.dtype.kind in "biufO"
-            and feature.fixed_shape is not None
-            and set(feature.fixed_shape) <= {1}
+            and feature.is_one_value
         }
 
     def scalar(self, name: str, argument: str) -> Feature:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scitfds.support.jit import inlined, kernel
+from scitfds.support.jit import LINE_BYTES, inlined, kernel
 from scitfds.transforms.kernels.calls import (
     COUNT,
     FIRST,
@@ -20,7 +20,6 @@ CROP, FLIP, CHOOSE = range(3)
 # The columns of a move's row, and of a stage's. Both begin with where their draws come from.
 _START, _PURPOSE, _KIND, _AXIS, _LENGTH, _NUMBER = range(6)
 _FUNCTION, _TABLE, _SETTINGS = range(2, 5)
-_LINE_BYTES = 64
 
 
 @inlined
@@ -57,8 +56,8 @@ def sweep(
     sizes, strides = np.empty(rank, np.int64), np.empty(rank, np.int64)
     streams, tile = np.empty(len(stages), np.int64), np.empty(SHAPE + rank, np.int64)
     starts, order = np.empty(1, np.int64), np.empty(0, np.int64)
-    half = (most * max(8, item) // _LINE_BYTES + 1) * _LINE_BYTES if len(stages) else 0
-    scratch = np.empty((2 * half + _LINE_BYTES) // 8, np.int64)
+    half = (most * max(8, item) // LINE_BYTES + 1) * LINE_BYTES if len(stages) else 0
+    scratch = np.empty((2 * half + LINE_BYTES) // 8, np.int64)
     for n in range(len(extents)):
         start, step = source, item
         for axis in range(rank - 1, -1, -1):
@@ -114,7 +113,7 @@ def sweep(
                 streams[stage] = _stream(stages, stage, draws, n)
         tile[TOTAL] = tile[KNOWN] = first = 0
         spare = int(np.int64(scratch.ctypes.data))
-        spare += -spare % _LINE_BYTES
+        spare += -spare % LINE_BYTES
         at_once = 1 if lines == 1 or width >= most else most // width
         while first < len(stages):
             stop = looking if first < looking else len(stages)
