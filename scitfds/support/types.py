@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +15,19 @@ Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Js
 Listed: TypeAlias = np.ndarray | list["Listed"]
 # A missing date or duration, as in NumPy and pandas.
 NOT_A_TIME = -(2**63)
+
+
+class Region(NamedTuple):
+    """A box of one shape in each of some examples. Along other axes, they come whole.
+
+    Attributes:
+        axes: Of one example, counted from its first. They are different, and in any order.
+        corners: Where each box starts, of shape (examples, axes).
+    """
+
+    axes: tuple[int, ...]
+    corners: np.ndarray
+    shape: tuple[int, ...]
 
 
 def dtype_of(given: npt.DTypeLike) -> np.dtype:
