@@ -21,7 +21,9 @@ from scitfds.planning.option_kinds import (
     SHARES,
     SWITCH,
     Question,
+    flags_of,
     kinds_of,
+    lengths,
     one_of,
     option,
     text,
@@ -31,7 +33,7 @@ from scitfds.support.types import Json, PathLike
 PER = ("row", "group", "array", "file", "window")
 _EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
 _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack")]
-_NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits")]
+_NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits"), ("overlap", "tile")]
 _EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
 
 
@@ -73,6 +75,12 @@ class Choices:
     join: bool = option(SWITCH, _COMPANY, "put pandas keys with one index side by side")
     steps: bool = option(
         SWITCH, _EXAMPLE, "one example for each step of a trajectory or an episode"
+    )
+    tile: list[int] | dict[str, int] = option(
+        lengths(1), _EXAMPLE, "one example for each tile of this size, such as 64 64 or y=64 x=64"
+    )
+    overlap: list[int] | dict[str, int] = option(
+        lengths(0), _EXAMPLE, "what neighbouring tiles share: one number, or one for each axis"
     )
     beside: bool = option(SWITCH, _COMPANY, "the files hold different features of the same rows")
     carry: list[str] = option(
@@ -138,9 +146,8 @@ class Choices:
         values = cast(dict, _plain({k: value for k, value in given.items() if value is not None}))
         for name, value in values.items():
             kind = kinds[name]
-            if kind is NAMES and isinstance(value, str):
-                value = values[name] = [value]
-            if not kind.fits(value):
+            values[name] = kind.respelled(value)
+            if not kind.fits(values[name]):
                 raise UsageError(f"The option '{name}' must be {kind.wanted}, not {value!r}.")
         own = {k: {n: v for n, v in values.pop(k, {}).items() if v is not None} for k in formats}
         choices = cls(**values, format_options={key: some for key, some in own.items() if some})
@@ -164,15 +171,17 @@ class Choices:
 
     def as_flags(self) -> list[str]:
         """For a command line, which cannot say `rename`. It leaves out `format_options` too."""
-        words = []
+        words, flags = [], flags_of(Choices)
         for name, value in self.given().items():
+            if name not in flags:
+                continue
             if name == "ragged":
                 words += [word for some in self.ragged for word in ("--ragged", *some)]
-            elif name == "splits":
-                words += ["--splits", *(f"{k}={share!r}" for k, share in self.splits.items())]
+            elif isinstance(value, dict):
+                words += [f"--{name}", *(f"{key}={number}" for key, number in value.items())]
             elif isinstance(value, list):
-                words += [f"--{name}", *value]
-            elif not isinstance(value, dict):
+                words += [f"--{name}", *map(str, value)]
+            else:
                 flag = [f"--{name}"] if value is True else [f"--{name}", str(value)]
                 words += ["=".join(flag)] if str(value).startswith("-") else flag
         return words
@@ -258,11 +267,11 @@ def is_split_name(name: str) -> bool:
 
 
 def _plain(value: object) -> object:
-    """Without tuples, paths and NumPy scalars."""
+    """Without tuples, paths and NumPy's types."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    return value.item() if hasattr(value, "item") else value
+    return value.tolist() if hasattr(value, "tolist") else value

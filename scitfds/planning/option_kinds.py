@@ -27,6 +27,8 @@ class Kind(Generic[T]):
     fits: Callable[[object], bool]
     default: Callable[[], T]
     parsing: Mapping[str, object] = dataclasses.field(default_factory=dict)  # for `add_argument`
+    # From another spelling, such as a flag's words, to the one that `fits`. The rest is unchanged.
+    respelled: Callable[[object], object] = lambda value: value
 
 
 class Flag(NamedTuple):
@@ -98,6 +100,37 @@ def _axis(word: str) -> int | str:
     return int(word) if word.removeprefix("-").isdecimal() else word
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _lengths(value: object) -> object:
+    """Also from 64, "64x64", ["64", "64"] and ["y=64", "x=64"]."""
+    value = [value] if type(value) is int else _as_list(value)
+    if not (value and isinstance(value, list) and _is_texts(value)):
+        return value
+    words = re.split(r"[\s,]+|(?<=[0-9])[xX](?=[0-9])", " ".join(value).strip(" ,"))
+    if all(word.isdecimal() for word in words):
+        return [*map(int, words)]
+    pairs = (word.rpartition("=") for word in words)
+    named = {name: int(length) for name, _, length in pairs if name and length.isdecimal()}
+    return named if len(named) == len(words) else value
+
+
+def lengths(least: int) -> Kind[list[int] | dict[str, int]]:
+    """One for each of some axes, in order or by name."""
+
+    def fits(value: object) -> bool:
+        def is_length(length: object) -> bool:
+            return type(length) is int and least <= length < 2**63
+
+        is_listed = isinstance(value, list) and all(map(is_length, value))
+        return is_listed or _maps_text_to(is_length)(value)
+
+    wanted = f"whole numbers of {least} or more, such as 64 64, or by axis, such as y=64 x=64"
+    return Kind(wanted, fits, list, {**_SEVERAL, "metavar": "N"}, _lengths)
+
+
 _SEVERAL = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 # Its flag is None unless it is given, so that a saved plan can supply it.
 SWITCH = Kind[bool](
@@ -118,7 +151,7 @@ AXIS = Kind[int | str | None](
     _none,
     {"type": _axis},
 )
-NAMES = Kind[list[str]]("a list of names", _is_texts, list, _SEVERAL)
+NAMES = Kind[list[str]]("a list of names", _is_texts, list, _SEVERAL, _as_list)
 RUNS = Kind[list[list[str]]](
     f"a list of [arrays, index] or [arrays, index, {' | '.join(FORMS)}]",
     _is_ragged,
