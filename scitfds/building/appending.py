@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tensorflow_datasets as tfds
 
-from scitfds.building import ownership, staleness
+from scitfds.building import ownership, staleness, static
 from scitfds.building.buildable import Buildable
 from scitfds.building.growth import BUILD_ANEW, Growth, differences, joined_notes
 from scitfds.building.joining import Built, join, link_or_copy
@@ -106,9 +106,13 @@ class Append(Build):
         _refuse_taken_names(stored, growth.added)
         stats = staleness.stat_sources(growth.added)
         plan = _plan_growth(builder, growth, work.scratch)
+        if names := static.differing(plan.static, stored.static):
+            cause = f"it cannot be appended: it would change the static field '{names[0]}'"
+            raise SourceError(growth.added.files[0], cause, BUILD_ANEW)
         new = self._write(plan, growth.added, stats)
-        folder = work.scratch / "joined"
+        folder, self._static = work.scratch / "joined", stored.static
         folder.mkdir()
+        static.link(stored.static, self._base, folder)
         *before, last = stored.history("")
         history = [*before, dataclasses.replace(last, version=str(growth.info.version))]
         splits = join(

@@ -95,8 +95,11 @@ class Converted(PartsBuilder, skip_registration=True):
             del options["raw"]
         if self._choices.splits:  # their order decides the rows, and a mapping's is not compared
             options["splits"] = list(self._choices.splits.items())
+        relative = Sources(self._files.root, ()).relative
         if self._choices.table:
-            options["table"] = Sources(self._files.root, ()).relative(self._choices.table)
+            options["table"] = relative(self._choices.table)
+        if self._choices.static_files:
+            options["static_files"] = [*map(relative, self._choices.static_files)]
         order = [*map(self._files.relative, self._files.paths)]
         return options if order == sorted(order, key=natural_key) else {**options, "order": order}
 
@@ -114,8 +117,10 @@ class Converted(PartsBuilder, skip_registration=True):
                     known, linked = set(files), reached
         if new := tuple(path for path in paths if path not in known):
             linked += self._survey(Sources(root, new)).linked
-        table = [Path(self._choices.table)] if self._choices.table else []
-        return Sources(root, tuple(dict.fromkeys((*paths, *linked, *table))))
+        apart = [*map(Path, self._choices.files_apart)]
+        for path in (path for path in map(Path, self._choices.static_files) if path not in known):
+            linked += self._survey(Sources(root, paths)).contents_at(path).linked
+        return Sources(root, tuple(dict.fromkeys((*paths, *linked, *apart))))
 
     def _plan(self, sources: Sources) -> Plan:
         survey = self._survey(sources)
@@ -183,6 +188,7 @@ class Converted(PartsBuilder, skip_registration=True):
             synthetic=survey.synthetic,
             notes=notes,
             shared=conversion.tables,
+            static=conversion.static,
         )
 
     def _origin_files(self, part: Part) -> Sequence[Path]:
@@ -236,7 +242,8 @@ def convert(
     overwrite = switch("overwrite", overwrite)
     given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
     request = plan_file.request([os.fspath(path) for path in given], name, options, plan)
-    name, files = check_name(request.name), find_sources(request.sources, request.choices.table)
+    name = check_name(request.name)
+    files = find_sources(request.sources, *request.choices.files_apart)
     builder = Converted(name, files, request.choices, request.command(name, data_dir), data_dir)
     mode = {"download_mode": tfds.GenerateMode.REUSE_CACHE_IF_EXISTS} if overwrite else {}
     config = tfds.download.DownloadConfig(**mode)

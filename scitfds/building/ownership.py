@@ -11,7 +11,8 @@ from scitfds.storage.locating import DESCRIPTIONS, INFO_FILE
 from scitfds.storage.manifest import FILENAME, read_manifest
 
 _OWN_NAME = re.compile(
-    r"scitfds_(manifest\.json|offsets-\w+\.npy|checksums-\w+\.bin|origins-\w+\.(npy|json))"
+    r"scitfds_(manifest\.json|offsets-\w+\.npy|checksums-\w+\.bin|origins-\w+\.(npy|json)"
+    r"|static_checksums\.bin)"
 )
 _SHARD = re.compile(r"\w+-\w+\.(tfrecord|array_record|riegeli|parquet)-\d{5,}-of-\d{5,}")
 
@@ -27,8 +28,8 @@ def written_files(folder: Path, needed: Collection[str] = DESCRIPTIONS) -> set[s
         manifest = read_manifest(folder)
     own = set(filter(_OWN_NAME.fullmatch, present))
     if manifest:
-        shards = (shard.name for split in manifest.splits.values() for shard in split.shards)
-        own |= {FILENAME, *shards, *(manifest.files or needed)}
+        data = (file.name for file in manifest.data_files)
+        own |= {FILENAME, *data, *(manifest.files or needed)}
     elif own or _has_our_metadata(folder):
         own |= {*filter(_SHARD.fullmatch, present), *needed}
     return {name for name in own & present if not (folder / name).is_dir()}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import tensorflow_datasets as tfds
 
 from scitfds.formats.parts import Part
+from scitfds.planning.read.static import StaticTable
 from scitfds.support.types import Json
 
 
@@ -22,6 +23,7 @@ class Plan:
         notes: Kept in the manifest, such as files that were passed over. It must be JSON.
         shared: Picklable data that every part needs. It reaches `_generate_examples` as
             `self._shared`, on cluster workers too.
+        static: The fields that `scitfds.convert` stores once, for all examples.
     """
 
     splits: Mapping[str, Sequence[Part]]
@@ -33,3 +35,4 @@ class Plan:
     synthetic: bool = False
     notes: dict[str, Json] = dataclasses.field(default_factory=dict)
     shared: object = None
+    static: Sequence[StaticTable] = ()

@@ -11,7 +11,7 @@ from pathlib import Path
 import tensorflow_datasets as tfds
 
 import scitfds
-from scitfds.building import disk, ownership, plain, staleness, versions
+from scitfds.building import disk, ownership, plain, staleness, static, versions
 from scitfds.building.buildable import Buildable
 from scitfds.building.features import storable_features
 from scitfds.building.parallel import SplitWriter, plan_jobs
@@ -26,6 +26,7 @@ from scitfds.storage.manifest import (
     Manifest,
     ManifestSplit,
     SourceFile,
+    StaticField,
     read_manifest,
 )
 from scitfds.storage.origins import origin_paths
@@ -45,6 +46,8 @@ _TFDS_OPTIONS += ["ignore_duplicates", "nondeterministic_order"]
 
 
 class Build:
+    _static: Sequence[StaticField] = ()  # those of the dataset that is being built
+
     def __init__(
         self,
         builder: Buildable,
@@ -142,7 +145,10 @@ class Build:
         ownership.check_room(work.target, sources=sources.files)
         stats = staleness.stat_sources(sources)
         plan = builder._make_plan(sources, work.scratch)
+        # First, since the sources may disagree on them; and apart, since builds clear `staged`.
+        self._static = static.write(plan.static, work.scratch)
         splits = self._write(plan, sources, stats)
+        static.link(self._static, work.scratch, work.staged)
         for name in plan.splits.keys() - splits.keys():
             notice(f"Split '{name}' has no examples and is left out.")
         self._publish(work.staged, plan, sources, stats, splits, [])
@@ -187,8 +193,9 @@ class Build:
             notes=plan.notes,
             scitfds_version=scitfds.__version__,
             built_at=self.started_at,
-            files=_write_info(builder, splits, folder),
+            files=_write_info(builder, splits, self._static, folder),
             increments=increments,
+            static=[*self._static],
         ).write(folder)
         tfds_private.save_default_config(builder)
         versions.announce(Path(builder.data_dir))
@@ -256,7 +263,10 @@ def _leave_out_paths(
 
 
 def _write_info(
-    builder: Buildable, splits: Mapping[str, ManifestSplit], folder: Path
+    builder: Buildable,
+    splits: Mapping[str, ManifestSplit],
+    fields: Iterable[StaticField],
+    folder: Path,
 ) -> dict[str, str]:
     """Returns the digest of each file that it wrote."""
     info = builder.info
@@ -272,5 +282,6 @@ def _write_info(
     tfds_private.set_features(info, features)
     info.write_to_directory(folder)
     data = {shard.name for split in splits.values() for shard in split.shards}
+    data |= {field.file for field in fields}
     names = ownership.names_in(folder) - data - {FILENAME, *(s.offsets for s in splits.values())}
     return {name: file_xxh128(folder / name) for name in sorted(names)}

@@ -139,9 +139,10 @@ def _other_changes(folder: Path, stored: Manifest, settings: Settings) -> Iterat
     yield from _changed(stored.options, settings.options)
     # A TFDS flag that is not given again is no change: it does not alter the examples.
     yield from _changed(stored.tfds_options, stored.tfds_options | settings.tfds_options)
-    for shard in (shard for split in stored.splits.values() for shard in split.shards):
+    for shard in stored.data_files:
         if not (path := folder / shard.name).is_file() or path.stat().st_size != shard.size:
-            yield f"its shard {shard.name} has been cut or removed"
+            noun = "static field" if shard.name.endswith(".npy") else "shard"
+            yield f"its {noun} {shard.name} has been cut or removed"
     yield from (f"its {name} is {fault}" for name, fault in altered_descriptions(folder, stored))
 
 

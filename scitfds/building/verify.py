@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow_datasets as tfds
 
+from scitfds.building import static
 from scitfds.building.builder import PartsBuilder
 from scitfds.building.features import proto_nodes
 from scitfds.building.growth import Growth, differences, joined_notes
@@ -39,7 +40,7 @@ _REMOTE_THREADS = 16
 
 def file_problems(folder: Location, manifest: Manifest) -> list[str]:
     """One line for each file that is missing, cut, swapped or altered."""
-    shards = [shard for split in manifest.splits.values() for shard in split.shards]
+    shards = manifest.data_files
     name_by_digest = {shard.xxh128: shard.name for shard in shards}
     problems = []
     with ThreadPoolExecutor(
@@ -131,6 +132,8 @@ def source_problems(
             notes = joined_notes(notes, plan.notes)
             for file, subject, names in differences(builder.info, stored):
                 yield f"{folder / file}: its {subject} are not those of the sources{names}"
+            for name in static.differing(plan.static, manifest.static):
+                yield f"{folder}: its static field '{name}' is not that of the sources"
             for name in dict.fromkeys([*step.num_shards, *plan.splits]):
                 some = [*itertools.islice(shards.get(name, ()), step.num_shards.get(name, 0))]
                 counts[name] += sum(shard.num_examples for shard in some)

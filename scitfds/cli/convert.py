@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     # Slips of the keyboard are reported before the wait for TensorFlow.
     request = conversion_flags.request(args)
-    files = find_sources(request.sources, request.choices.table)
+    files = find_sources(request.sources, *request.choices.files_apart)
     name = check_name(request.name)
     refuse_if_hollow(files, request.choices)
     common.import_tensorflow_quietly()

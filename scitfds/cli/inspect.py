@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
         return [*request.command(own), *conversion_flags.plan_words(args)]
 
     request = conversion_flags.request(args)
-    files = find_sources(request.sources, request.choices.table)
+    files = find_sources(request.sources, *request.choices.files_apart)
     subject = files.paths[0] if len(files.paths) == 1 else files.root
     name = check_name(request.name or usable_name(subject.name))
     survey = Survey(files, request.choices)

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import cast
 
 import scitfds
 from scitfds.cli import common
@@ -56,7 +57,8 @@ def run(args: argparse.Namespace) -> None:
             ) from error
     stored.warn_if_stale()
     shards = sum(len(split.shards) for split in manifest.splits.values())
-    others = f" and {len(manifest.files)} other files" if manifest.files else ""
+    count = len(manifest.files) + len(manifest.static)
+    others = f" and {count} other files" if count else ""
     values = ", and every value matches the sources" if args.manual_dir else ""
     print(f"OK: all {shards} shards{others} of {stored.info.full_name} match the manifest{values}.")
     if not manifest.files:
@@ -78,6 +80,7 @@ def _builder(
         from scitfds.building.converted import builder_from_manifest
 
         needed = {file.path for file in manifest.sources} - {*manifest.linked}
+        needed |= {*cast(list[str], manifest.options.get("static_files", []))}
         for name in sorted({*needed, str(manifest.options.get("table"))}):
             if name.startswith(ELSEWHERE) and not (source / name).exists():
                 cause = "this source lay apart from the others, and the dataset does not say where"

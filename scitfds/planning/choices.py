@@ -33,6 +33,7 @@ from scitfds.support.types import Json, PathLike
 PER = ("row", "group", "array", "file", "window")
 _EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
 _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack")]
+_EXCLUSIVE += [("static", "tile")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits"), ("overlap", "tile")]
 _EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
 
@@ -86,6 +87,11 @@ class Choices:
     carry: list[str] = option(
         NAMES, _COMPANY, "copy into each row: file, @attribute or a small array", "WHAT"
     )
+    static: list[str] = option(
+        NAMES, _COMPANY, "store once what all rows share: an array, or a file of them", "WHAT"
+    )
+    # Those of `static` that are files, once they have been found.
+    static_files: list[str] = option(NAMES)
     from_path: str | None = option(
         PATH_PATTERN, _COMPANY, "carry the (?P<name>...) groups found in the path", "PATTERN"
     )
@@ -172,7 +178,7 @@ class Choices:
     def as_flags(self) -> list[str]:
         """For a command line, which cannot say `rename`. It leaves out `format_options` too."""
         words, flags = [], flags_of(Choices)
-        for name, value in self.given().items():
+        for name, value in self._as_typed().items():
             if name not in flags:
                 continue
             if name == "ragged":
@@ -185,6 +191,16 @@ class Choices:
                 flag = [f"--{name}"] if value is True else [f"--{name}", str(value)]
                 words += ["=".join(flag)] if str(value).startswith("-") else flag
         return words
+
+    def _as_typed(self) -> dict[str, Json]:
+        """Like `given`, with files and names under the one flag that takes both."""
+        static: list[Json] = [*self.static_files, *self.static]
+        return self.given() | ({"static": static} if static else {})
+
+    @property
+    def files_apart(self) -> list[str]:
+        """Those that give no examples, though a folder or a glob may hold them."""
+        return [*filter(None, [self.table]), *self.static_files]
 
     @property
     def per_record(self) -> bool:
@@ -223,7 +239,7 @@ class Choices:
             raise UsageError("--window makes one example per window. Drop it or --per row.")
         if self.groups and not self.stack and (cuts or self.per not in (None, "group")):
             raise UsageError("--groups makes one example per group. Add --stack to use their rows.")
-        given = self.given()
+        given = self._as_typed()
         for first, second in _EXCLUSIVE:
             if first in given and second in given:
                 raise UsageError(f"--{first} and --{second} exclude each other. Keep one.")

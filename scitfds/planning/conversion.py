@@ -11,7 +11,7 @@ from scitfds.formats.tables import Table
 from scitfds.planning import balance, names, splitting
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.keys import find_feature
-from scitfds.planning.propose import carry, metadata, propose
+from scitfds.planning.propose import carry, metadata, propose, static, static_offers
 from scitfds.planning.propose.meanings import (
     UNPACKED,
     Claimant,
@@ -23,6 +23,7 @@ from scitfds.planning.propose.metadata import Metadata
 from scitfds.planning.propose.proposal import Earlier, SourceTable
 from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
+from scitfds.planning.read.static import StaticTable
 from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
 from scitfds.planning.survey import Survey
 from scitfds.storage.meaning.description import BY_SOURCE, meanings_in
@@ -50,6 +51,7 @@ class Conversion:
     series_starts: Mapping[str, list[int]]  # by split: where a window must not run on
     num_sequences: int
     described: Mapping[str, Metadata]  # each source's metadata, by its label
+    static: Sequence[StaticTable]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -70,9 +72,11 @@ class Conversion:
 
 
 def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = None) -> Conversion:
-    proposal = propose(survey, choices, earlier)
+    apart = static.set_apart(survey, choices)
+    with static_offers.for_files_of_their_own(apart.rows, choices):
+        proposal = propose(apart.rows, apart.choices, earlier)
+        inferred = _common_fields(*proposal.tables)
     path = proposal.tables[0].table.path
-    inferred = _common_fields(*proposal.tables)
     check_example_size(path, least_bytes(inferred))
     new_names, label = _new_names(list(inferred), choices)
     sources = [source.renamed(new_names) for source in proposal.tables]
@@ -83,7 +87,9 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
         raise SourceError(path, "it holds no examples", "Point at other files.")
     if len(sources) > 1 and not choices.allow_mixed:
         _check_meanings(sources, fields, choices)
-    described = spelled_alike({source.label: source.metadata for source in sources})
+    shared, said = static.fields_of(apart, proposal, sources, fields)
+    each = {source.label: metadata.overlaid(said, source.metadata) for source in sources}
+    described = spelled_alike(each)
     merged = metadata.merged(described)
     origins = [new_names.get(name, name) for name in proposal.origins]
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
@@ -106,6 +112,7 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
         series_starts=splitting.series_starts(sources, parts) if has_gaps else {},
         num_sequences=proposal.num_sequences,
         described=described,
+        static=shared,
     )
 
 

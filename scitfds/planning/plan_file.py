@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
 from scitfds.errors import SourceError, UsageError
+from scitfds.formats.zarr.documents import is_store
 from scitfds.planning.choices import Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.names import as_word
@@ -48,15 +49,46 @@ def request(
         else _read_plan(Path(plan).expanduser())
     )
     given = {key: value for key, value in options.items() if value is not None}
-    choices = _table_from(Path.cwd(), Choices.parse({**saved.choices.given(), **given}))
-    return ConversionRequest(
-        sources or saved.sources, saved.name if name is None else name, choices
+    replaced: dict[str, object] = {"static_files": []} if "static" in given else {}
+    choices, sources = (
+        Choices.parse(saved.choices.given() | replaced | given),
+        sources or saved.sources,
     )
+    choices = _files_from(Path.cwd(), _with_static_files(choices, Path.cwd(), sources))
+    return ConversionRequest(sources, saved.name if name is None else name, choices)
 
 
-def _table_from(folder: Path, choices: Choices) -> Choices:
-    table = choices.table and os.path.abspath(folder / os.path.expanduser(choices.table))
-    return dataclasses.replace(choices, table=table)
+def _with_static_files(choices: Choices, folder: Path, sources: Sequence[str]) -> Choices:
+    """A word of --static is a file if there is one: in `folder`, or in or beside a source."""
+    if not choices.static:
+        return choices
+    given = [Path(source).expanduser().absolute() for source in sources]
+    homes = dict.fromkeys([folder, *given, *(path.parent for path in given)])
+    homes = {home: None for home in homes if home.is_dir() and not is_store(home)}
+
+    def file_of(word: str) -> str | None:
+        paths = (home / os.path.expanduser(word) for home in homes)
+        return next((str(p) for p in paths if os.path.isfile(p) or is_store(p)), None)
+
+    names, files = [], [*choices.static_files]
+    for word in choices.static:
+        before, _, after = word.rpartition(":")
+        if file := file_of(word):
+            files.append(file)
+        elif before and after and (file := file_of(before)):
+            files.append(file)
+            names.append(after)
+        else:
+            names.append(word)
+    return dataclasses.replace(choices, static=names, static_files=[*dict.fromkeys(files)])
+
+
+def _files_from(folder: Path, choices: Choices) -> Choices:
+    def placed(path: str) -> str:
+        return os.path.abspath(folder / os.path.expanduser(path))
+
+    table, static = choices.table and placed(choices.table), [*map(placed, choices.static_files)]
+    return dataclasses.replace(choices, table=table, static_files=static)
 
 
 def stored_request(manifest: Manifest, root: Path) -> ConversionRequest:
@@ -68,7 +100,7 @@ def stored_request(manifest: Manifest, root: Path) -> ConversionRequest:
     choices = Choices.parse(
         {**options, "splits": dict(cast(list[tuple[str, float]], options.get("splits", [])))}
     )
-    return ConversionRequest(sources, manifest.name, _table_from(root, choices))
+    return ConversionRequest(sources, manifest.name, _files_from(root, choices))
 
 
 def save_plan(
@@ -124,4 +156,5 @@ def _read_plan(file: Path) -> ConversionRequest:
         raise SourceError(file, str(error), _SAVE_AGAIN) from error
     sources = (os.path.expanduser(str(source)) for source in content.get("sources", []))
     paths = [str(file.parent / source) for source in sources]
-    return ConversionRequest(paths, content.get("name"), _table_from(file.parent, choices))
+    choices = _with_static_files(choices, file.parent, paths)
+    return ConversionRequest(paths, content.get("name"), _files_from(file.parent, choices))

@@ -1,5 +1,6 @@
 """The first stage: from files, folders and globs to what each file holds."""
 
+import copy
 import dataclasses
 import functools
 import glob
@@ -39,7 +40,16 @@ class Survey:
     def __init__(self, files: SourceFiles, choices: Choices) -> None:
         self.files, self._options = files, choices.format_options
         self.table_at = functools.cache(self._table_at)
+        self.contents_at = functools.cache(self._contents_at)
         self.unpacked = functools.cache(lambda fully, kinds: unpacked(self.contents, fully, kinds))
+        self._given_away = set[str]()
+
+    def narrowed(self, contents: dict[str, Contents]) -> "Survey":
+        """With only these of its files and arrays."""
+        narrow = copy.copy(self)
+        narrow.contents, narrow._given_away = contents, self.contents.keys() - contents.keys()
+        narrow.unpacked = functools.cache(lambda fully, kinds: unpacked(contents, fully, kinds))
+        return narrow
 
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}
@@ -53,9 +63,13 @@ class Survey:
             return files.format.describe_below(files.root, files.paths)
         return self._describe(files.format, files.paths)
 
+    def _contents_at(self, path: Path) -> Contents:
+        """Of a file that is no source of examples."""
+        return with_views(self._describe(registry.format_of(path), [path])[0])
+
     def _table_at(self, path: Path) -> Table:
         """A table that is no source of examples, but is looked things up in."""
-        if opener := self._describe(registry.format_of(path), [path])[0].table:
+        if opener := self.contents_at(path).table:
             return opener()
         raise SourceError(path, "it is not a table", "Give --table a CSV or Parquet file.")
 
@@ -82,14 +96,15 @@ class Survey:
         files, notices = self.files, []
         if others := names.listed(map(files.relative, files.passed_over)):
             notices.append(f"Took the {files.format.name} files, and passed over {others}.")
-        if reached := [n for n in map(files.relative, files.paths) if n not in self.contents]:
+        known = self.contents.keys() | self._given_away
+        if reached := [name for name in map(files.relative, files.paths) if name not in known]:
             notices.append(f"Reading {names.listed(reached)} only through the links to them.")
         return notices
 
 
-def find_sources(given: Sequence[str], table: str | None = None) -> SourceFiles:
-    """`table` is the file of --table, which is no source though a folder or a glob may hold it."""
-    apart = [Path(path).resolve() for path in (_expanded(table) if table else ())]
+def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
+    """`but` are files that are no sources, though a folder or a glob may hold them."""
+    apart = [Path(path).resolve() for one in but if one for path in _expanded(one)]
     matches = [Path(os.path.abspath(path)) for one in given for path in _expanded(one)]
     matches = [path for path in matches if not apart or path.resolve() not in apart]
     if not matches:

@@ -30,6 +30,7 @@ _ENTRY = np.dtype(
 )
 _DIGEST_BYTES = 8
 BLOCK_SUM_BYTES = 4
+STATIC_CHECKSUMS = "scitfds_static_checksums.bin"
 FACTOR = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 UNCHECKED = "To read it as plain TFDS data, without these checks, delete its scitfds_* files."
 

@@ -17,7 +17,7 @@ from scitfds.storage.remote import read_if_there
 from scitfds.support.files import walk_once
 from scitfds.support.types import Json, PathLike
 
-T = TypeVar("T", "SourceFile", "Shard", "ManifestSplit", "Increment", "Manifest")
+T = TypeVar("T", "SourceFile", "Shard", "StaticField", "ManifestSplit", "Increment", "Manifest")
 FILENAME = MANIFEST_FILE
 FORMAT_VERSION = 1
 REBUILD = "Restore it from a copy, or build the dataset again with --overwrite."
@@ -36,6 +36,22 @@ class Shard:
     num_examples: int
     size: int
     xxh128: str
+
+
+@dataclasses.dataclass(frozen=True)
+class StaticField:
+    """An array that all examples share."""
+
+    name: str
+    dtype: str
+    shape: list[int]
+    file: str
+    size: int
+    xxh128: str
+
+    def as_shard(self) -> Shard:
+        """Its file is checked as a shard of no records would be."""
+        return Shard(self.file, 0, self.size, self.xxh128)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +98,13 @@ class Manifest:
     # Of a dataset that was appended to.
     grown_from: str = ""  # the version in its builder's code
     increments: list[Increment] = dataclasses.field(default_factory=list)
+    static: list[StaticField] = dataclasses.field(default_factory=list)
+
+    @property
+    def data_files(self) -> list[Shard]:
+        """The shards, and the files of static fields."""
+        shards = (shard for split in self.splits.values() for shard in split.shards)
+        return [*shards, *(field.as_shard() for field in self.static)]
 
     def history(self, version: str) -> list[Increment]:
         """`version` is the dataset's own."""
@@ -108,7 +131,8 @@ class Manifest:
         """With other names for its sources, wherever it gives them."""
         options, notes = dict(self.options), dict(self.notes)
         if options.get("converted"):
-            for section, key in (options, "order"), (notes, "linked"), (notes, "passed_over"):
+            lists = [(options, "order"), (options, "static_files")]
+            for section, key in *lists, (notes, "linked"), (notes, "passed_over"):
                 if key in section:
                     section[key] = [*map(rename, cast(list[str], section[key]))]
             if "table" in options:
@@ -170,7 +194,9 @@ def _parse(content: dict) -> Manifest:
     sources = [_known(SourceFile, source) for source in content["sources"]]
     splits = {name: parse_split(split) for name, split in content["splits"].items()}
     steps = [_known(Increment, step) for step in content.get("increments", [])]
-    return _known(Manifest, {**content, "sources": sources, "splits": splits, "increments": steps})
+    static = [_known(StaticField, field) for field in content.get("static", [])]
+    parsed = {"sources": sources, "splits": splits, "increments": steps, "static": static}
+    return _known(Manifest, content | parsed)
 
 
 def parse_split(content: dict) -> ManifestSplit:

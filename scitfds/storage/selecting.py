@@ -20,7 +20,7 @@ from scitfds.storage.remote import Location, RemotePath
 from scitfds.storage.remote_store import RemoteStore
 from scitfds.storage.shelves import PIECE_BYTES, CacheFolder
 from scitfds.storage.slices import SplitSpec
-from scitfds.storage.stores import ByteStore, LocalStore
+from scitfds.storage.stores import ByteStore, Identity, LocalStore
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, record_lengths
 
 # A larger record is worth a request of its own.
@@ -90,7 +90,7 @@ def _index(stored: StoredDataset, name: str, touched: set[str]) -> RecordIndex:
     if (offsets := read_offsets(stored.location, split)) is None:
         index = _scanned_index(stored, counts, own)
     else:
-        index = RecordIndex(_store(stored, list(counts)), list(counts.values()), offsets)
+        index = RecordIndex(store_of(stored, list(counts)), list(counts.values()), offsets)
     return _tied(index, checksums, counts)
 
 
@@ -122,14 +122,12 @@ def _sizes(index: RecordIndex, touched: set[str]) -> list[int]:
 def _on_disk(
     stored: StoredDataset, index: RecordIndex, touched: set[str], cache: CacheFolder
 ) -> CachedStore:
-    """A copy is named by its shard's hash, which versions share, and by the file's identity."""
     store, sizes = index.store, _sizes(index, touched)
     hashes = stored.shard_hashes
-    facts = (
-        f"{hashes.get(path, path)} {size and store.identity(file)}"
+    keys = [
+        copy_key(hashes.get(path, path), store.identity(file) if size else None)
         for file, (path, size) in enumerate(zip(store.paths, sizes, strict=True))
-    )
-    keys = [xxhash.xxh3_128_hexdigest(text.encode(errors="backslashreplace")) for text in facts]
+    ]
     cached = CachedStore(store, sizes, cache.reserve(keys, sizes))
     # No read would notice a copy of another build here, so one that may be is checked now.
     untied = [file for file, size in enumerate(sizes) if size and not index.is_tied(file)]
@@ -140,7 +138,12 @@ def _on_disk(
     return cached
 
 
-def _store(stored: StoredDataset, paths: Sequence[str]) -> ByteStore:
+def copy_key(digest: str, identity: Identity | None) -> str:
+    """A copy is named by its file's hash, which versions share, and by the file's identity."""
+    return xxhash.xxh3_128_hexdigest(f"{digest} {identity}".encode(errors="backslashreplace"))
+
+
+def store_of(stored: StoredDataset, paths: Sequence[str]) -> ByteStore:
     remote = [
         f for f in map(stored.file, paths if stored.is_remote else ()) if isinstance(f, RemotePath)
     ]
@@ -151,7 +154,7 @@ def _scanned_index(stored: StoredDataset, counts: dict[str, int], touched: set[s
     paths = [path for path in counts if path in touched]
     if stored.is_remote:
         index = RecordIndex.scanned(paths, lambda path: _ends(stored.file(path)))
-        index.store = _store(stored, paths)
+        index.store = store_of(stored, paths)
     else:
         index = RecordIndex.scanned(paths)
     for path, found in zip(paths, np.diff(index.firsts).tolist(), strict=True):

@@ -54,7 +54,22 @@ def sum_shard(path: Path, count: int, lengths: Iterable[np.ndarray]) -> Summed:
                 blocks.append(_running_crcs(piece, block, int(blocks[-1][-1])))
     records.append(record_sums(crcs, group, width))
     entry = ShardSums(whole.digest(), 0, of_sizes.intdigest(), group, width, block)
-    sums = b"".join(entry.salted(np.concatenate(some)).tobytes() for some in (records, blocks))
+    return _salted(entry, records, blocks)
+
+
+def sum_static(path: Path) -> Summed:
+    """For the file of a static field, which has blocks and no records."""
+    whole, blocks = xxhash.xxh3_128(), [np.zeros(1, "<u4")]
+    with open(path, "rb") as file:
+        while piece := file.read(PIECE_BYTES):
+            whole.update(piece)
+            crc = int(blocks[-1][-1])
+            blocks.append(_running_crcs(np.frombuffer(piece, np.uint8), _BLOCK_BYTES, crc))
+    return _salted(ShardSums(whole.digest(), group=1, width=4, block=_BLOCK_BYTES), blocks)
+
+
+def _salted(entry: ShardSums, *kinds: list[np.ndarray]) -> Summed:
+    sums = b"".join(entry.salted(np.concatenate(some)).tobytes() for some in kinds)
     return Summed(entry._replace(sums_digest=xxhash.xxh3_64_intdigest(sums)), sums)
 
 

@@ -86,7 +86,8 @@ def commands_in(message):
 def planned(source, **options):
     """The conversion alone, which is quicker than a build."""
     request = plan_file.request([str(source)], None, options, None)
-    survey = Survey(find_sources(request.sources, request.choices.table), request.choices)
+    files = find_sources(request.sources, *request.choices.files_apart)
+    survey = Survey(files, request.choices)
     return decide(survey, request.choices, lambda _: ["scitfds", "convert"])
 
 

@@ -19,6 +19,7 @@ from scitfds.storage.meaning.description import (
     section,
 )
 from scitfds.storage.schema import Feature
+from scitfds.storage.static import static_features
 from scitfds.support.types import NOT_A_TIME, Json
 
 # The numbers that stand for a missing value. None if they are not the same in all examples.
@@ -31,6 +32,8 @@ def stored_meanings(stored: StoredDataset, label: str) -> dict[str, Meanings]:
     """There is more than one entry where its sources differed."""
     metadata = stored.metadata()
     classes = {f.name: stored.class_names(f) or f.num_classes for f in stored.features}
+    listed = section(metadata, "class_names")
+    classes |= {f.name: cast(list[str], listed.get(f.name, [])) for f in static_features(stored)}
     whole = {**metadata, "class_names": {name: some for name, some in classes.items() if some}}
     if "coordinates" not in metadata:
         whole["coordinates"] = _among_arrays(stored, metadata)
@@ -73,7 +76,8 @@ def known_fills(fills: Mapping[str, Fills], feature: str) -> tuple[float, ...]:
 
 
 def _fills_in(stored: StoredDataset) -> dict[str, Fills]:
-    names = {feature.name for feature in stored.features}
+    features = [*stored.features, *static_features(stored)]
+    names = {feature.name for feature in features}
     each = meanings_by_source(stored.metadata(), names).values()
     options = stored.manifest.options if stored.manifest else {}
     # Earlier releases noted neither netCDF's default fill values nor that a source was netCDF.
@@ -81,7 +85,7 @@ def _fills_in(stored: StoredDataset) -> dict[str, Fills]:
     carried = (name.rpartition("@") for name in names)
     varying = {owner for owner, _, attribute in carried if FILL.fullmatch(attribute)}
     found: dict[str, Fills] = {}
-    for feature in (feature for feature in stored.features if feature.dtype.kind in "biuf"):
+    for feature in (feature for feature in features if feature.dtype.kind in "biuf"):
         # The rows of one array that vary in length lie below its name.
         owner = feature.name.removesuffix("/values")
         meanings = [some.get(feature.name) or some.get(owner) or Meaning() for some in each]
