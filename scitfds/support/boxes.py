@@ -89,7 +89,7 @@ def box_axes(
 
 def grid_starts(length: int, size: int, stride: int) -> np.ndarray:
     """The last is moved back, so that it ends at the edge."""
-    return np.minimum(np.arange(grid_count(length, size, stride)) * stride, length - size)
+    return np.minimum(np.arange(int(grid_count(length, size, stride))) * stride, length - size)
 
 
 def grid_count(
