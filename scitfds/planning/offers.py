@@ -13,7 +13,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.keys import find_feature, is_one_value
-from scitfds.planning.propose import metadata
+from scitfds.planning.propose import metadata, pyramids
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
@@ -37,6 +37,8 @@ def _carried(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Al
 
 
 def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    if pyramids.has_any(next(iter(survey.contents.values()))):
+        return
     has_rows = any(field.shape[1:] for field in found.fields.values())
     is_stray = has_rows and all(table.num_rows == 1 for table in found.tables)
     if is_stray and not (choices.per_record or choices.row_options):

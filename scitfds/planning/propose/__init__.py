@@ -8,7 +8,7 @@ from scitfds.formats import registry
 from scitfds.formats.contents import total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
-from scitfds.planning.propose import beside, carry
+from scitfds.planning.propose import beside, carry, pyramids
 from scitfds.planning.propose.groups import choose_grouping, is_one_record, records_in, stacked
 from scitfds.planning.propose.proposal import Earlier, Partition, Proposal, nothing_usable
 from scitfds.planning.propose.records import propose_records
@@ -40,6 +40,8 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
     every, notices = survey.contents, list[str]()
     if not choices.raw:
         every, notices = survey.unpacked(choices.unpack, kinds)
+    if pyramids.may_be_images(choices):
+        every = {name: pyramids.with_axis_names(contents) for name, contents in every.items()}
     if not (choices.beside or choices.per or choices.row_options):
         beside.check_not_labels(survey)
     held = beside.merged(proposal, survey, every) if choices.beside else {}
@@ -79,7 +81,9 @@ def _propose_arrays(proposal: Proposal, files: Sequence[Partition]) -> None:
         _check_usable(file)
         partitions += by_split(file) if by_name else [file]
     largest = max(partitions, key=lambda partition: total_bytes(partition.arrays))
-    if choices.per == "file" or is_one_record(largest, choices):
+    if pyramids.holds_images(largest, choices):
+        pyramids.propose_images(proposal, partitions)
+    elif choices.per == "file" or is_one_record(largest, choices):
         propose_records(proposal, [(p, [Record(p.file, p.arrays, ())]) for p in partitions], "file")
     elif (grouping := choose_grouping(largest, choices)) is None:
         propose_rows(proposal, partitions)
