@@ -59,6 +59,17 @@ setup(
         "mlcroissant",
     ],
     extras_require={
+        # The peers of scripts/benchmark, which leaves out any that is not installed.
+        "benchmark": [
+            "blosc2",
+            "grain",
+            "litdata",
+            "nvidia-dali-cuda120",
+            "pylance",
+            "torch>=2.6",
+            "xbatcher",
+            "zarr>=3",
+        ],
         "cluster": ["distributed"],
         "torch": ["torch>=2.6"],
         "zarr": ["zarr>=3"],

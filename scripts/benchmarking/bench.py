@@ -12,7 +12,7 @@ from pathlib import Path
 from . import inputs, jobs, serving
 from .forms import Batch
 from .launching import Launcher, Result
-from .workloads import WORKLOADS
+from .workloads import PATCHES_AN_EPOCH, WORKLOADS
 
 _LATENCY_SECONDS = 0.02
 _EVERY_BUILD = {**jobs.BUILDS, **jobs.PREPARATIONS, **jobs.SCALING}
@@ -60,26 +60,32 @@ class Bench:
 
     def first_batch(self, job: str, contestant: str) -> Batch:
         """Without shuffling."""
-        entry, saved = jobs.READS[job][contestant], self._work / "batch.pickle"
+        entry = jobs.READS[job][contestant]
         entry = dataclasses.replace(entry, options={**entry.options, "shuffle": False})
-        folders = list(map(self.folder, entry.sources))
-        self._now.run(entry, folders, fork=True, batch_size=0, save_to=str(saved))
-        batch = pickle.loads(saved.read_bytes())
+        return self.batches(entry, [0])[0]
+
+    def batches(self, entry: jobs.Entry, steps: list[int]) -> list[Batch]:
+        folders, saved = list(map(self.folder, entry.sources)), self._work / "batches.pickle"
+        self._now.run(entry, folders, fork=True, batch_size=0, save_to=str(saved), steps=steps)
+        batches = pickle.loads(saved.read_bytes())
         saved.unlink()
-        return batch
+        return batches
 
     def read(self, job: str, contestant: str) -> Result:
         name, launcher = contestant.removesuffix(jobs.BEFORE), self._launcher(contestant)
         entry, is_first, is_cold = jobs.READS[job][name], job.startswith("first"), "cold" in job
         folders = list(map(self.folder, entry.sources))
+        workload = WORKLOADS[jobs.workload_of(job)]
         extra = {
-            "batch_size": WORKLOADS[jobs.workload_of(job)].batch_size,
+            "batch_size": workload.batch_size,
             "seconds": self._seconds,
             "first_batch": is_first,
             "cold": is_cold,
             "sample_lock": name in jobs.LOADERS,
         }
-        if not isinstance(entry.sources[0], str):
+        if workload.box:
+            extra["fill"] = 2 * PATCHES_AN_EPOCH if entry.is_ours else 0
+        elif not isinstance(entry.sources[0], str):
             count = json.loads(folders[0].with_suffix(".json").read_text())["count"]
             extra["epoch"] = count if is_cold or job.startswith("fetch") else 0
             extra["fill"] = count if name in jobs.KEEPERS else 0

@@ -1,14 +1,70 @@
-"""Whether two contestants gave the same batch."""
+"""Whether a contestant's batches are the plain contestant's, or else the input's."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from . import jobs, patches
+from .bench import Bench
 from .forms import Batch
-from .workloads import Workload
+from .workloads import PATCHES_AN_EPOCH, WORKLOADS, Workload
 
 # Of the deviation, for what depends on random draws.
 _LEEWAY = 0.1
+
+
+def checked(job: str) -> list[str]:
+    """The contestants whose batches can be checked."""
+    names = list(jobs.READS.get(job, ()))
+    if job.startswith("read") and "plain" in names:
+        return [name for name in names if name in jobs.ALIKE and name != "plain"]
+    return names if job.startswith("cut") else []
+
+
+def faults(bench: Bench, job: str, contestant: str) -> Iterator[str]:
+    entry = jobs.READS[job][contestant]
+    workload = WORKLOADS[str(entry.options["workload"])]
+    if not workload.box:
+        expected, found = _plain_batch(bench, job), bench.first_batch(job, contestant)
+        yield from differences(expected, found, workload)
+        return
+    # By its third epoch, the loader reads from memory if it ever does.
+    later = 2 * PATCHES_AN_EPOCH // workload.batch_size if entry.is_ours else 2
+    field = patches.source(bench.folder(workload.input))
+    for batch in bench.batches(entry, [0, 1, later, later + 1]):
+        yield from wrong_patches(field, batch, workload)
+
+
+@functools.lru_cache(1)
+def _plain_batch(bench: Bench, job: str) -> Batch:
+    return bench.first_batch(job, "plain")
+
+
+def wrong_patches(field: np.ndarray, batch: Batch, workload: Workload) -> Iterator[str]:
+    """Each must be what the input holds at its row and corner."""
+    part = "past/" if workload.box[0] > 1 else ""
+    starts = np.zeros((workload.batch_size, field.ndim), np.int64)
+    starts[:, 0] = batch[f"{part}number"].reshape(len(starts), -1)[:, 0]
+    if f"{part}patch_corner" not in batch:  # `RandomCrop` does not say where it cut
+        corners = list(map(_corner_of, batch["field"], (field[row] for row in starts[:, 0])))
+        batch = {**batch, "patch_corner": np.array(corners)}
+    starts[:, workload.cut_axes] = batch[f"{part}patch_corner"]
+    if len(np.unique(starts[:, 1:], axis=0)) <= len(starts) // 2:
+        yield "corners that are not random"
+    boxes = np.empty((len(starts), *workload.box), field.dtype)
+    patches.cut_all(patches.sliced(field), starts, boxes)
+    yield from differences(patches.as_batch(boxes, starts, workload), batch, workload)
+
+
+def _corner_of(patch: np.ndarray, example: np.ndarray) -> np.ndarray:
+    """Where in a volume its first line matches, or the origin if nowhere."""
+    line = patch[0, 0]
+    lines = sliding_window_view(example, patch.shape)[..., 0, 0, :]
+    corners = np.argwhere(lines[..., 0] == line[0])
+    matches = corners[(lines[tuple(corners.T)] == line).all(1)]
+    return matches[0] if len(matches) else np.zeros(patch.ndim, np.int64)
 
 
 def differences(ours: Batch, theirs: Batch, workload: Workload) -> Iterator[str]:
@@ -28,7 +84,7 @@ def _agree(expected: np.ndarray, found: np.ndarray, workload: Workload) -> bool:
         return sorted(map(np.ndarray.tobytes, expected[:, None])) == sorted(
             map(np.ndarray.tobytes, found[:, None])
         )
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind != "f" or workload.box:
         return np.array_equal(expected, found)
     if workload.is_random:
         gaps = found.mean() - expected.mean(), found.std() - expected.std()

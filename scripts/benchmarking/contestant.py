@@ -112,7 +112,9 @@ def run(job: dict) -> None:
         _one_epoch(batches, job["batch_size"], job["epoch"])
     iterator = iter(batches)  # held, so that stopping it is not timed
     if job.get("save_to"):
-        Path(job["save_to"]).write_bytes(pickle.dumps(_leaves(next(iterator))))
+        steps = enumerate(itertools.islice(iterator, max(job["steps"]) + 1))
+        saved = [_leaves(batch) for step, batch in steps if step in job["steps"]]
+        Path(job["save_to"]).write_bytes(pickle.dumps(saved))
         _finish({"rate": 0})
     if job.get("first_batch"):
         next(iterator)

@@ -6,6 +6,14 @@ CHANNELS = ("x", "y", "z", "norm_x", "norm_y", "norm_z", "r", "g", "b")
 CUBE = 128
 CUBE_SHAPE = (CUBE, CUBE, CUBE, 4)
 PICTURE_SHAPE = (96, 96, 3)
+FIELDS = "fields.h5"
+# The examples, and then the axes of one.
+FIELD_SHAPES = {
+    "volumes": (4, 256, 256, 256),
+    "volumes_10": (1, 552, 552, 552),
+    "grids": (64, 4, 361, 720),
+    "grids_10": (10, 4, 1141, 2280),
+}
 THREADS = 2
 
 

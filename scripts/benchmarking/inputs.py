@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image, ImageDraw, ImageFilter
 
-from .files import PICTURE_SHAPE
+from .files import FIELD_SHAPES, FIELDS, PICTURE_SHAPE
 from .workloads import TABLE_COLUMNS
 
 TABLE_ROWS = 100_000
@@ -231,6 +231,17 @@ def spectra(out: Path) -> None:
     _hdf5(out, {"counts": counts, "label": np.arange(len(counts)) % 10})
 
 
+def fields(out: Path, shape: tuple[int, ...]) -> None:
+    """Numbered examples of waves and noise, in whole numbers as a scanner gives them."""
+    rng, (height, width) = np.random.default_rng(0), np.ogrid[: shape[-2], : shape[-1]]
+    waves = (300 * np.sin(height / 30) * np.cos(width / 40)).astype("f4")
+    with _synthetic(out / FIELDS) as file:
+        file["number"], field = np.arange(shape[0]), file.create_dataset("field", shape, "f4")
+        for plane in np.ndindex(shape[:-2]):
+            noise = 20 * rng.standard_normal(waves.shape, "f4")
+            field[plane] = np.rint(1000 + waves * np.cos(sum(plane) / 50) + noise)
+
+
 def rows(gibibytes: int) -> Callable[[Path], None]:
     """One file of 4 KiB rows: small, so that any cost for each row shows."""
 
@@ -284,6 +295,7 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
         write.__name__: write
         for write in (jets, ids, pictures, pngs, series, clouds, events, sparse, tracks, spectra)
     },
+    **{name: functools.partial(fields, shape=shape) for name, shape in FIELD_SHAPES.items()},
     "table": table,
     "table_10": lambda out: table(out, 10),
     "rows_1": rows(1),

@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from .workloads import WORKLOADS
+from .files import FIELD_SHAPES
+from .workloads import CROPPED, LARGER, OVER_BUDGET, WORKLOADS
 
 Source = str | tuple[str, str]
 GRAINS = {"Grain": "", "Grain threads": "threads", "Grain processes": "processes"}
@@ -11,7 +12,9 @@ OPTIONAL = {
     "DALI": ("nvidia.dali", "nvidia-dali-cuda120"),
     **dict.fromkeys(GRAINS, ("grain", "grain")),
     "torch": ("torch", "torch"),
-    "h5py": ("torch", "torch"),
+    **dict.fromkeys(("h5py", "h5py processes"), ("torch", "torch")),
+    "Blosc2": ("blosc2", "blosc2"),
+    "xbatcher": ("xbatcher", "xbatcher"),
     "LitData": ("litdata", "litdata"),
     "Lance": ("lance", "pylance"),
 }
@@ -23,6 +26,14 @@ LOADERS = ("batches", "load", "torch")
 KEEPERS = (*LOADERS, "cast", "Standardize", "subset", "weights", "data_source", "__getitems__")
 _OUR_MODULES = ("batches", "examples", "ours", "remote", "training")
 _ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
+_WHOLE_WORKLOADS = {name: one for name, one in WORKLOADS.items() if not one.box}
+_FIELDS = ("volumes", "grids")
+# How each builds its copy of those, and how it reads patches.
+_PATCH_PEERS = {
+    "h5py": ("peer_h5py.build_field", "peer_h5py.read_patches"),
+    "Blosc2": ("peer_blosc2.build", "peer_blosc2.read"),
+    "xbatcher": ("peer_xbatcher.build", "peer_xbatcher.read"),
+}
 _DIGITS = {name: f"digits_{name.lower()}" for name in ("npy", "npz", "Zarr", "Parquet")}
 
 
@@ -97,14 +108,17 @@ BUILDS = {
     },
 }
 
-_INPUTS = dict.fromkeys(workload.input for workload in WORKLOADS.values())
+_INPUTS = dict.fromkeys(workload.input for workload in _WHOLE_WORKLOADS.values())
 # Only there for something else to read.
 PREPARATIONS = {
     "prepare datasets": {
         **{k: _entry("ours.convert", k, per="row") for k in _INPUTS if k not in _ARRAY_WORKLOADS},
         "photos": _entry("ours.build", "photos", workload="photos"),
         "pngs": _entry("stock.build_pngs", "pngs"),
-        "series": _entry("ours.convert", "series", per="row", keep_order=True),
+        **{
+            k: _entry("ours.convert", k, per="row", keep_order=True)
+            for k in ("series", *FIELD_SHAPES)
+        },
         "spectra": _entry("ours.convert", "spectra", per="row", zlib=True),
     },
     "prepare plain": {
@@ -112,7 +126,7 @@ PREPARATIONS = {
     },
     "prepare Grain": {
         _grains(name): _entry("peer_grain.build", ("prepare plain", one.input), layout=one.layout)
-        for name, one in WORKLOADS.items()
+        for name, one in _WHOLE_WORKLOADS.items()
     },
     "prepare photos": {"script": _entry("script.build_photos", "photos")},
     "prepare arrays": {
@@ -124,6 +138,10 @@ PREPARATIONS = {
             for name in _ARRAY_WORKLOADS
         }
         for peer in _HDF5_PEERS
+    },
+    **{
+        f"prepare patches for {peer}": {k: _entry(build, k, workload=k) for k in _FIELDS}
+        for peer, (build, _) in _PATCH_PEERS.items()
     },
 }
 
@@ -180,6 +198,29 @@ def _pickers(workload: str) -> dict[str, Entry]:
     }
 
 
+def _cutters(name: str, budget: str) -> dict[str, Entry]:
+    """Random patches."""
+    workload, larger = name + budget, name + LARGER + budget
+
+    def peer(peer: str, processes: bool = True) -> Entry:
+        copy = (f"prepare patches for {peer}", name)
+        return _entry(_PATCH_PEERS[peer][1], copy, workload=workload, processes=processes)
+
+    ours = _readers(workload, *LOADERS)
+    ours["batches" + LARGER] = _readers(larger, "batches")["batches"]
+    if (cropped := name + CROPPED + budget) in WORKLOADS:
+        ours["batches" + CROPPED] = _readers(cropped, "batches")["batches"]
+    return {
+        **ours,
+        "plain": _entry("patches.plain", name, workload=workload),
+        "plain" + LARGER: _entry("patches.plain", WORKLOADS[larger].input, workload=larger),
+        "h5py": peer("h5py", processes=False),
+        "h5py processes": peer("h5py"),
+        "Blosc2": peer("Blosc2"),
+        "xbatcher": peer("xbatcher"),
+    }
+
+
 def _fetchers(workload: str) -> dict[str, Entry]:
     """The `url` is filled in once the server runs."""
     dataset = _dataset(workload)
@@ -215,7 +256,7 @@ _ON_SMALL = (*ALIKE, "indexing", "batches uncached", "tfds.load", "stock", *_HDF
 _SUMMED = (*_ARRAY_WORKLOADS, "crops", "clouds", "jets")
 _PICKED = ("points", "digits", "table", "jets")
 READS = {
-    **{f"read {name}": _readers(name, *ALIKE) for name in WORKLOADS},
+    **{f"read {name}": _readers(name, *ALIKE) for name in _WHOLE_WORKLOADS},
     "read cubes": _readers("cubes", *_ON_LARGE),
     "read points": _readers("points", *_ON_LARGE),
     "read digits": _readers("digits", *_ON_SMALL),
@@ -245,6 +286,7 @@ READS = {
         for name in _FETCHED
     },
     **{f"pick {name}": _pickers(name) for name in _PICKED},
+    **{f"cut {k}{budget}": _cutters(k, budget) for k in _FIELDS for budget in ("", OVER_BUDGET)},
     "labels of cubes": _readers("cubes", "columns", "as stored"),
     **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _SUMMED},
     **{
@@ -278,6 +320,7 @@ SCALING = {
 _SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
 _SMALL_READS = ("read digits", "read table")
 _ARRAY_READS = [f"read {workload}" for workload in _ARRAY_WORKLOADS]
+_CUTS = [job for job in READS if job.startswith("cut")]
 _OVER_PLAIN = {
     "digits": 0.5,
     "table": 0.5,
@@ -329,6 +372,18 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
     *((job, "tfds.load", "stock", "rate", 0.98, None) for job in _ARRAY_READS),
     *(("read cubes compressed", ours, "script", "rate", None, None) for ours in _OURS),
     ("read cubes compressed", "load_records", "script", "rate", 1.5, None),
+    *(
+        (job, ours, other, "rate", 2, None)
+        for job in _CUTS
+        for ours in ("batches", "batches" + CROPPED)
+        for other in (("h5py", "h5py processes") if job.endswith(OVER_BUDGET) else ("plain",))
+    ),
+    *((job, "batches", peer, "rate", 1, None) for job in _CUTS for peer in ("Blosc2", "xbatcher")),
+    *((job, k + LARGER, k, "rate", None, None) for job in _CUTS for k in ("batches", "plain")),
+    *(
+        (f"cut {name}{OVER_BUDGET}", "batches" + LARGER, "batches", "growth", None, 1.25)
+        for name in _FIELDS
+    ),
     ("labels of cubes", "columns", "as stored", "rate", 20, None),
     *((job, "statistics", "as stored", "rate", 0.7, None) for job in READS if "sum up" in job),
     *((job, "Standardize", "cast", "rate", 0.87, None) for job in READS if "standardize" in job),

@@ -86,7 +86,7 @@ def _libraries(entry: Entry) -> tuple[str, ...]:
         return (*TENSORFLOW, "numba") if module == "ours" else TENSORFLOW
     if entry.function == "batches.read_tensors" or module == "peer_h5py":
         return "torch", "numba"
-    return {"peer_grain": ("grain",), "plain": _PLAIN}.get(module, ("numba",))
+    return {"peer_grain": ("grain",), "plain": _PLAIN, "patches": _PLAIN}.get(module, ("numba",))
 
 
 def _peaks(pid: int) -> tuple[int, int]:

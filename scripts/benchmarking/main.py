@@ -13,7 +13,6 @@ from pathlib import Path
 from . import checking, jobs, report
 from .bench import Bench
 from .launching import ContestantError, Result
-from .workloads import WORKLOADS
 
 _REAL_INPUTS = ("cubes", "points", "digits", "photos")
 _JOBS = {**jobs.BUILDS, **jobs.READS, **jobs.SCALING}
@@ -63,14 +62,10 @@ def _chosen(args: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def _check(bench: Bench, job: str, names: Sequence[str]) -> Iterator[str]:
-    """Yields what is wrong. The plain contestant's batch is the one to match."""
-    if "plain" not in _JOBS[job] or not job.startswith("read"):
-        return
-    expected = bench.first_batch(job, "plain")
-    for name in (name for name in names if name in jobs.ALIKE and name != "plain"):
+    """Yields the contestants whose batches are wrong."""
+    for name in (name for name in checking.checked(job) if name in names):
         try:
-            found = bench.first_batch(job, name)
-            faults = [*checking.differences(expected, found, WORKLOADS[jobs.workload_of(job)])]
+            faults = list(dict.fromkeys(checking.faults(bench, job, name)))
         except ContestantError as error:
             faults = [str(error)]
         print(f"{job}, {name}: {'; '.join(faults) or 'the same'}", flush=True)

@@ -8,12 +8,14 @@ import h5py
 import numpy as np
 from torch.utils import data
 
-from . import arrays, peers
+from . import arrays, patches, peers
 from .forms import Batch
 
 _NAME = "examples.h5"
 # On two cores, handing batches between processes costs more than workers gain.
 _WORKERS = 0
+# The quickest of those tried for a patch. The volumes are best without chunks.
+_CHUNKS = {"grids": (1, 4, 32, 32)}
 
 
 def build(source: Path, out: Path, workload: str) -> int:
@@ -60,3 +62,20 @@ def read(built: Path, workload: str) -> Iterable[Batch]:
         num_workers=_WORKERS,
         persistent_workers=_WORKERS > 0,
     )
+
+
+def build_field(source: Path, out: Path, workload: str) -> int:
+    with h5py.File(out / _NAME, "w", libver="latest") as file:
+        chunks = _CHUNKS.get(workload)
+        return len(file.create_dataset("field", data=patches.source(source), chunks=chunks))
+
+
+def _open_field(built: Path) -> patches.Copy:
+    field = h5py.File(built / _NAME, rdcc_nbytes=1 << 20)["field"]
+    if field.chunks:
+        return patches.sliced(field)
+    return patches.Copy(field.shape, lambda box, out: field.read_direct(out, box))
+
+
+def read_patches(built: Path, workload: str, processes: bool) -> Iterable[Batch]:
+    return patches.read(lambda: _open_field(built), workload, processes)

@@ -15,7 +15,13 @@ from .workloads import WORKLOADS
 Results = Sequence[Mapping[str, float]]
 Runs = Mapping[str, Mapping[str, Results]]
 _LEAST_OF_BEFORE = 0.95
-_MEASURES = {"rate": "speed", "bytes": "size on disk", "memory": "peak memory", "seconds": "time"}
+_MEASURES = {
+    "rate": "speed",
+    "bytes": "size on disk",
+    "memory": "peak memory",
+    "growth": "growth of memory",
+    "seconds": "time",
+}
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -93,7 +99,7 @@ def _against_plain(runs: Runs, verb: str) -> str:
         for job, some in runs.items()
         if job.startswith(verb) and "plain" in some
     }
-    every = dict.fromkeys(name for some in jobs.values() for name in some)
+    every = dict.fromkeys(name for some in jobs.values() for name in some if some[name])
     names = [name for name in every if name != "plain" and not name.endswith(BEFORE)]
     if verb == "read":
         names = [name for name in ALIKE if name in names and not name.startswith("Grain ")]
@@ -111,7 +117,7 @@ def _against_plain(runs: Runs, verb: str) -> str:
 def _lock_and_memory(runs: Runs) -> str:
     rows = []
     for job, some in runs.items():
-        if job.removeprefix("read ") in WORKLOADS and some.keys() & LOADERS:
+        if job.removeprefix("read ").removeprefix("cut ") in WORKLOADS and some.keys() & LOADERS:
             budget = WORKLOADS[workload_of(job)].memory_budget or DEFAULT_MEMORY_BUDGET
             locks = [f"{_median(some[k], 'lock'):.0%}" if k in some else "" for k in LOADERS]
             peaks = [max(run["growth"] for run in some[k]) if k in some else 0 for k in LOADERS]
@@ -143,6 +149,6 @@ def _absolutes(runs: Runs) -> str:
 
 
 def everything(runs: Runs) -> str:
-    against_plain = (_against_plain(runs, verb) for verb in ("read", "pick"))
+    against_plain = (_against_plain(runs, verb) for verb in ("read", "pick", "cut"))
     others = (table(runs) for table in (_lock_and_memory, _targets, _against_before))
     return "\n\n".join(filter(None, [_processor(), _absolutes(runs), *against_plain, *others]))

@@ -4,10 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from types import ModuleType
 
-from . import forms
+import numpy as np
+
+from . import files, forms
 
 TABLE_COLUMNS = [f"device_{column}" for column in range(40)]
 PAST_ROWS = 150
+PATCH, PATCHES_AN_EPOCH = 64, 2048
+OVER_BUDGET, LARGER, CROPPED = " over budget", " 10x", " by RandomCrop"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Workload:
         form: The same in NumPy.
         layout: How the plain contestant and Grain hold the input, if not as it is stored.
         is_random: The values depend on random draws, so contestants agree only in distribution.
+        box: What a random patch spans of the input: its rows, and then each axis of one.
     """
 
     input: str
@@ -29,6 +34,11 @@ class Workload:
     bucket: str = ""
     memory_budget: int | None = None
     is_random: bool = False
+    box: tuple[int, ...] = ()
+
+    @property
+    def cut_axes(self) -> list[int]:
+        return [axis for axis, length in enumerate(self.box) if length == PATCH]
 
 
 def _crops(scitfds: ModuleType) -> dict[str, object]:
@@ -51,6 +61,38 @@ def _padded(_: ModuleType) -> dict[str, object]:
     return {"padded": True}
 
 
+def _per_example(name: str) -> int:
+    return PATCHES_AN_EPOCH // files.FIELD_SHAPES[name][0]
+
+
+def _volumes(name: str) -> Workload:
+    def options(scitfds: ModuleType) -> dict[str, object]:
+        return {"patches": scitfds.Patches((PATCH,) * 3, per_example=_per_example(name))}
+
+    return Workload(name, 8, options=options, box=(1, PATCH, PATCH, PATCH))
+
+
+def _cropped_volumes(scitfds: ModuleType) -> dict[str, object]:
+    """Each volume is named many times, or an epoch would be shorter than a batch."""
+    subset = np.arange(PATCHES_AN_EPOCH) // _per_example("volumes")
+    return {"transforms": {"field": scitfds.transforms.RandomCrop((PATCH,) * 3)}, "subset": subset}
+
+
+def _grids(name: str) -> Workload:
+    def options(scitfds: ModuleType) -> dict[str, object]:
+        patches = scitfds.Patches((PATCH,) * 2, axes=(1, 2), per_example=_per_example(name))
+        return {"patches": patches, "windows": scitfds.Windows(2, 1, within=False)}
+
+    return Workload(name, 32, options=options, box=(3, 4, PATCH, PATCH))
+
+
+_PATCHED = {
+    "volumes": _volumes("volumes"),
+    "volumes" + LARGER: _volumes("volumes_10"),
+    "volumes" + CROPPED: dataclasses.replace(_volumes("volumes"), options=_cropped_volumes),
+    "grids": _grids("grids"),
+    "grids" + LARGER: _grids("grids_10"),
+}
 WORKLOADS = {
     "cubes": Workload(
         "cubes", 4, forms.logs, lambda s: {"transforms": {"cube": s.transforms.Log1p()}}
@@ -87,4 +129,9 @@ WORKLOADS = {
     "ids by 1": Workload("ids", 1),
     "ids by 4096": Workload("ids", 4096),
     "jets by 4096": Workload("jets", 4096, forms.padded, _padded),
+    **_PATCHED,
+    **{
+        k + OVER_BUDGET: dataclasses.replace(v, memory_budget=128 << 20)
+        for k, v in _PATCHED.items()
+    },
 }
