@@ -11,6 +11,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes
+from scitfds.formats.stamps import Stamp, stamp_of
 from scitfds.formats.tables import Table, listed
 from scitfds.storage.manifest import size_and_mtime
 from scitfds.support.console import format_bytes
@@ -222,8 +223,12 @@ class Contents:
     gaps: dict[KeyPath, list[str]] = field(default_factory=dict)  # notices of fill values
     # netCDF's own fill value, for each variable that names none.
     default_fills: dict[KeyPath, np.generic] = field(default_factory=dict)
-    linked: dict[Path, None] = field(default_factory=dict)  # files that hold some of its values
+    linked: dict[Path, Stamp] = field(default_factory=dict)  # files that hold some of its values
     synthetic: bool = False
+    stamps: Sequence[Stamp] = ()  # of `path`, from before its headers were read
+
+    def __post_init__(self) -> None:
+        self.stamps = self.stamps or (stamp_of(self.path),)
 
     def attribute(self, path: KeyPath, name: str) -> Attribute:
         return self.attributes.get(path, {}).get(name)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from scitfds.formats.parts import ColumnValues, Field
+from scitfds.formats.stamps import Stamp
 from scitfds.support.nests import KeyPath, Tree, flatten, joined
 from scitfds.support.types import Json
 
@@ -17,6 +18,10 @@ class Table(Protocol):
 
     path: Path
     num_rows: int
+
+    @property
+    def stamps(self) -> Sequence[Stamp]:
+        """Its identity: every file that it reads, as that was when its headers were read."""
 
     @property
     def fields(self) -> Tree[Field]:

@@ -24,7 +24,7 @@ from scitfds.planning.propose.proposal import Earlier, SourceTable
 from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
 from scitfds.planning.read.static import StaticTable
-from scitfds.planning.read.tables import Fields, check_example_size, least_bytes
+from scitfds.planning.read.tables import Fields, least_bytes
 from scitfds.planning.survey import Survey
 from scitfds.storage.meaning.description import BY_SOURCE, meanings_in
 from scitfds.support import nests
@@ -77,7 +77,6 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
         proposal = propose(apart.rows, apart.choices, earlier)
         inferred = _common_fields(*proposal.tables)
     path = proposal.tables[0].table.path
-    check_example_size(path, least_bytes(inferred))
     new_names, label = _new_names(list(inferred), choices)
     sources = [source.renamed(new_names) for source in proposal.tables]
     fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}

@@ -14,6 +14,7 @@ from scitfds.formats import registry
 from scitfds.formats.base import Claim, FormatOptions, one_table_each
 from scitfds.formats.contents import Array, Contents, Element
 from scitfds.formats.parts import Field
+from scitfds.formats.stamps import stamp_of
 from tests.planning.helpers import Stored, numbers, write
 
 
@@ -68,7 +69,7 @@ class ByteTable:
     fields, metadata, notices, skipped = {"byte": Field(np.dtype("u1"))}, {}, [], {}
 
     def __init__(self, path):
-        self.path, self.num_rows = path, path.stat().st_size
+        self.path, self.num_rows, self.stamps = path, path.stat().st_size, [stamp_of(path)]
 
     def ranges(self):
         return [(0, self.num_rows)]

@@ -18,6 +18,7 @@ from scitfds.formats.csv.columns import ColumnScan
 from scitfds.formats.csv.options import CsvOptions
 from scitfds.formats.csv.sniffing import sniff
 from scitfds.formats.parts import Field
+from scitfds.formats.stamps import stamp_of
 from scitfds.formats.tables import distinct_names, listed
 from scitfds.support.types import Json, PathLike
 
@@ -44,6 +45,7 @@ class CsvTable:
     """A `Table`, once `open_tables` has scanned it and set its types."""
 
     def __init__(self, path: Path, options: CsvOptions) -> None:
+        self.stamps = (stamp_of(path),)
         self.path, self._options, self.file = path, options, sniff(path, options)
         labels = [(name or f"column_{place + 1}",) for place, name in enumerate(self.file.names)]
         names, renamed = distinct_names(labels)

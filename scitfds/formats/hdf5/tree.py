@@ -18,6 +18,7 @@ from scitfds.formats.hdf5.links import dead_end
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
 from scitfds.formats.pandas.format import frames_in
+from scitfds.formats.stamps import stamp_of
 from scitfds.support.nests import KeyPath
 
 # Groups that link to each other can make a small file unfold into billions of paths.
@@ -130,7 +131,7 @@ class _Walker:
 
     def _note_linked(self, files: list[Path]) -> None:
         others = (file.absolute() for file in files if not file.samefile(self.contents.path))
-        self.contents.linked.update(dict.fromkeys(others))
+        self.contents.linked.update({file: stamp_of(file) for file in others})
 
     def _note_attributes(self, path: KeyPath, attributes: Attributes) -> None:
         if kept := conventions.users_attributes(attributes):

@@ -17,6 +17,7 @@ from scitfds.formats.pandas import pickles
 from scitfds.formats.pandas.columns import FrameColumn, Reader, attribute
 from scitfds.formats.pandas.layouts import Label, StoredFrame, read_layout
 from scitfds.formats.parts import Field
+from scitfds.formats.stamps import stamp_of
 from scitfds.formats.tables import distinct_names, listed
 from scitfds.support import nests
 from scitfds.support.types import Json, PathLike
@@ -40,6 +41,9 @@ class Frame:
     metadata: dict[str, Json]
     notices: list[str]
     skipped: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self.stamps = (stamp_of(self.path),)
 
     def ranges(self) -> list[tuple[int, int]]:
         return _cut(0, self.num_rows, self.block_rows)

@@ -14,6 +14,7 @@ from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
 from scitfds.formats.contents import REPLACE_IT, hollowness
 from scitfds.formats.parquet.footer import row_groups
 from scitfds.formats.parquet.leaves import ParquetLeaf, leaves_of
+from scitfds.formats.stamps import stamp_of
 
 # Without a buffer, Arrow reads a row group's whole column at once. Each column has its own.
 _BUFFER_BYTES = 1 << 16
@@ -59,7 +60,7 @@ class Layout:
     """What a file's footer says."""
 
     def __init__(self, path: Path, int96_unit: str) -> None:
-        self.path, self.int96_unit = path, int96_unit
+        self.path, self.int96_unit, self.stamp = path, int96_unit, stamp_of(path)
         with open_file(path, int96_unit) as file:
             footer, self.leaves = file.metadata, list(leaves_of(file.schema_arrow))
             groups, stored = list(row_groups(path)), range(footer.num_columns)

@@ -47,7 +47,7 @@ class ParquetTable:
         notices: Sequence[str],
         skipped: Mapping[str, str],
     ) -> None:
-        self.path, self.num_rows = layout.path, layout.num_rows
+        self.path, self.num_rows, self.stamps = layout.path, layout.num_rows, (layout.stamp,)
         self.metadata, self.notices, self.skipped = metadata, notices, skipped
         self._groups, self._int96_unit = layout.groups, layout.int96_unit
         self._stored = layout.stored_columns(reading.leaf for reading in readings.values())

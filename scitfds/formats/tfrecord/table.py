@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.formats.parts import Field
+from scitfds.formats.stamps import stamp_of
 from scitfds.formats.tables import listed
 from scitfds.formats.tfrecord import files
 from scitfds.formats.tfrecord.columns import ExampleColumn
@@ -40,7 +41,7 @@ class RecordTable:
     skipped: dict[str, str]
 
     def __post_init__(self) -> None:
-        self.num_rows = self.marks[-1][0]
+        self.num_rows, self.stamps = self.marks[-1][0], (stamp_of(self.path),)
 
     def ranges(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise(number for number, _ in self.marks))

@@ -8,6 +8,7 @@ from scitfds.formats import registry
 from scitfds.formats.contents import total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
+from scitfds.planning.example_size import check_example_size
 from scitfds.planning.propose import beside, carry, pyramids
 from scitfds.planning.propose.groups import choose_grouping, is_one_record, records_in, stacked
 from scitfds.planning.propose.proposal import Earlier, Partition, Proposal, nothing_usable
@@ -68,6 +69,7 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
     unmarked = [name for name, split in marked.items() if split is None]
     if 0 < len(unmarked) < len(marked) and not choices.split_from:
         proposal.notices.append(f"No split is named in {names.listed(unmarked)}: taken as train.")
+    check_example_size(source.table for source in proposal.tables)
     return proposal
 
 

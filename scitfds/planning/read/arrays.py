@@ -4,21 +4,34 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats import blocks
 from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, along, total_bytes
+from scitfds.formats.direct.boxes import Boxes, groups_of, no_values
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.planning.names import common_group, listed
+from scitfds.planning.read.columns import (
+    BlockColumns,
+    Regions,
+    as_rows,
+    cut,
+    shapes_in,
+    taken,
+    within,
+)
 from scitfds.planning.read.indexes import RowIndex
-from scitfds.planning.read.tables import BaseTable, check_example_size
+from scitfds.planning.read.readers import KeptReader, Readers
+from scitfds.planning.read.tables import BaseTable
+from scitfds.planning.read.views import stamps_behind
 from scitfds.storage.manifest import size_and_mtime
 from scitfds.support.nests import KeyPath, Tree, joined, nest
-from scitfds.support.types import Shape
+from scitfds.support.types import Region, Shape
 
 _COUNTS = np.dtype(np.int64)
 MAX_BLOCK_ARRAYS = 4096
@@ -49,6 +62,11 @@ class ArrayFeature:
         is_jagged_text = self.element.dtype == TEXT and shape.count(None) > 1
         return ("shape", (len(shape),)) if is_jagged_text else None
 
+    def is_boxed(self, axes: Iterable[int] = ()) -> bool:
+        """Whether its values are a box of its array's, and `axes` are among the array's own."""
+        count = len(self.shape) - len(self.element.shape)
+        return self.element.sequence is None and not self._sizes and all(n < count for n in axes)
+
     def fields(self) -> list[tuple[KeyPath, Field]]:
         dtype, sequence = self.element.dtype, self.element.sequence
         if self._sizes is None:
@@ -56,6 +74,10 @@ class ArrayFeature:
         name, shape = self._sizes
         values = (*self.name, "values"), Field(dtype, (None,))
         return [values, ((*self.name, name), Field(_COUNTS, shape))]
+
+    @functools.cached_property
+    def names(self) -> list[KeyPath]:
+        return [name for name, _ in self.fields()]
 
     def columns(self, values: np.ndarray | Sequence[np.ndarray]) -> dict[KeyPath, ColumnValues]:
         """`values` has one entry for each example."""
@@ -108,7 +130,46 @@ def _features(
 
 
 def has_field(features: Iterable[ArrayFeature], name: KeyPath) -> bool:
-    return any(name == path for feature in features for path, _ in feature.fields())
+    return any(name in feature.names for feature in features)
+
+
+def take_features(
+    features: Sequence[ArrayFeature],
+    names: Sequence[KeyPath],
+    regions: Regions,
+    examples: Boxes,
+    lacking: int | None,
+    read: Callable[[tuple[Element, ...], Boxes], list[np.ndarray]],
+) -> dict[KeyPath, ColumnValues]:
+    """Those of `names` that one array has. An example is a box of it, without the axis `lacking`.
+
+    The elements that are cut alike are read together, and only within their region.
+    """
+    axes = [axis for axis in range(examples.counts.shape[1]) if axis != lacking]
+    alike: dict[int, tuple[Region | None, list[ArrayFeature]]] = {}
+    for feature in (one for one in features if any(name in names for name in one.names)):
+        region = regions.get(feature.name)
+        region = region if region and feature.is_boxed(region.axes) else None
+        alike.setdefault(id(region), (region, []))[1].append(feature)
+    found: dict[KeyPath, ColumnValues] = {}
+    for region, some in alike.values():
+        boxes = within(examples, axes, region) if region else examples
+        for feature, flat in zip(some, read(tuple(f.element for f in some), boxes), strict=True):
+            for name, column in feature.columns(as_rows(flat, boxes.counts[:, axes])).items():
+                found[name] = column if region else cut(column, regions.get(name))
+    return found
+
+
+def with_element_axes(
+    features: Sequence[ArrayFeature], name: KeyPath, examples: Boxes, lacking: int | None
+) -> np.ndarray | None:
+    """The shape of each example of the feature `name`, if that follows from its box."""
+    feature = next((one for one in features if one.name == name and one.is_boxed()), None)
+    if feature is None:
+        return None
+    own = examples.counts if lacking is None else np.delete(examples.counts, lacking, 1)
+    inner = np.array(feature.element.shape, np.int64)
+    return np.hstack([own, np.broadcast_to(inner, (len(own), len(inner)))])
 
 
 def _runs(starts: np.ndarray, nbytes: int) -> list[tuple[int, int]]:
@@ -138,6 +199,11 @@ class SlicedArray:
         return self.array.chunks[self.axis] if self.array.chunks and not self.index else 1
 
     @property
+    def lacking(self) -> int | None:
+        """The axis that an example does not have."""
+        return None if self.index else self.axis
+
+    @property
     def example_shape(self) -> Shape:
         kept = [self.index.row_length] if self.index else []
         return (*self.array.shape[: self.axis], *kept, *self.array.shape[self.axis + 1 :])
@@ -154,23 +220,55 @@ class SliceTable(BaseTable):
             cause = f"'{first}' has {rows:,} rows, but '{other}' has {one.rows:,}"
             raise SourceError(contents.path, cause, "Mend the file, or leave one out with --skip.")
         with self._open() as reader:
-            longest = {index: index.longest_row(reader) for index in self._indexes}
-            largest = sum(s.item_bytes * (longest[s.index] if s.index else 1) for s in sliced)
-            check_example_size(contents.path, largest)
+            longest: dict[RowIndex | None, int] = {
+                index: index.longest_row(reader) for index in self._indexes
+            }
+            self.example_bytes = sum(s.item_bytes * longest.get(s.index, 1) for s in sliced)
             sizes = [(one.array.nbytes, one.chunk_rows) for one in sliced]
             sizes.append((reader.variable_bytes(arrays), 1))
             ranges = blocks.block_ranges([(-(-n // max(1, rows)), c) for n, c in sizes], 0, rows)
             self.features = dict[Array, list[ArrayFeature]]()
             for one in sliced:
                 values = (reader.read(one.array, *along(one.axis, *some)) for some in ranges)
-                shape, cut = one.example_shape, None if one.index else one.axis
-                self.features[one.array] = _features(one.array, shape, group, values, cut)
+                shape, lacking = one.example_shape, one.lacking
+                self.features[one.array] = _features(one.array, shape, group, values, lacking)
         fields = (item for some in self.features.values() for one in some for item in one.fields())
-        super().__init__(contents.path, fields, ranges)
+        super().__init__(contents.path, fields, ranges, stamps_behind(contents, arrays))
+
+    def _holders(self, names: Sequence[KeyPath]) -> list[SlicedArray]:
+        return [s for s in self._sliced if any(has_field(self.features[s.array], n) for n in names)]
+
+    def _offsets(self, readers: Readers, index: RowIndex) -> np.ndarray:
+        return readers.remembered(index, lambda: index.every_offset(readers.of(self._open)))
+
+    def _examples(self, readers: Readers, one: SlicedArray, rows: np.ndarray) -> Boxes:
+        corners, counts = np.zeros((2, len(rows), one.array.ndim), np.int64)
+        counts[:] = one.array.shape
+        if one.index:
+            at = self._offsets(readers, one.index)
+            corners[:, one.axis], counts[:, one.axis] = at[rows], at[rows + 1] - at[rows]
+        else:
+            corners[:, one.axis], counts[:, one.axis] = rows, 1
+        return Boxes(corners, counts)
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        found: dict[KeyPath, ColumnValues] = {}
+        for one in self._holders(names):
+            features, examples = self.features[one.array], self._examples(readers, one, rows)
+            read = functools.partial(_boxes_of, readers.of(self._open), one.array)
+            found |= take_features(features, names, regions, examples, one.lacking, read)
+        return found
+
+    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray | None:
+        (one,) = self._holders([name])
+        examples = self._examples(readers, one, np.arange(self.num_rows))
+        return with_element_axes(self.features[one.array], name, examples, one.lacking)
 
     def narrowed(self, name: KeyPath) -> SliceTable:
         narrow = copy.copy(self)
-        narrow._sliced = [one for one in self._sliced if has_field(self.features[one.array], name)]
+        narrow._sliced = self._holders([name])
         return narrow
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
@@ -183,8 +281,8 @@ class SliceTable(BaseTable):
                     if one.index:
                         starts += (offsets[one.index][:-1] - offsets[one.index][0]) * one.item_bytes
                 for low, high in _runs(starts, 2 * blocks.BLOCK_BYTES):
-                    within = {index: some[low : high + 1] for index, some in offsets.items()}
-                    yield self._block(reader, slice(first + low, first + high), within)
+                    inside = {index: some[low : high + 1] for index, some in offsets.items()}
+                    yield self._block(reader, slice(first + low, first + high), inside)
 
     def _block(
         self, reader: ArrayReader, rows: slice, offsets: Mapping[RowIndex, np.ndarray]
@@ -200,6 +298,13 @@ class SliceTable(BaseTable):
                 else:
                     block.update(feature.columns(np.split(values, at[1:-1] - at[0], one.axis)))
         return nest(block)
+
+
+def _boxes_of(
+    reader: KeptReader, array: Array, elements: tuple[Element, ...], boxes: Boxes
+) -> list[np.ndarray]:
+    is_whole = len(elements) == len(array.elements)
+    return reader.boxes(array if is_whole else dataclasses.replace(array, elements=elements), boxes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -229,6 +334,48 @@ class RecordColumn:
         shape = [length or 0 for length in self.shape]
         elements = self.array.elements
         return [np.empty((*shape, *e.shape), object if e.sequence else e.dtype) for e in elements]
+
+
+class HeldColumn:
+    """A `RecordColumn` in the records of one file."""
+
+    def __init__(self, column: RecordColumn, arrays: Sequence[Array]) -> None:
+        self.column, self.features = column, column.features
+        self.keys = [column.key_of(array) for array in arrays]
+        nothing, pairs = [n or 0 for n in column.shape], zip(self.keys, arrays, strict=True)
+        shapes = [nothing if key is None else array.shape for key, array in pairs]
+        self.shapes = np.array(shapes, np.int64).reshape(len(arrays), len(nothing))
+
+    def read(self, reader: ArrayReader, record: int, *ranges: slice) -> list[np.ndarray]:
+        return self.column.read(reader, self.keys[record], *ranges)
+
+    def whole(self, records: np.ndarray) -> Boxes:
+        return Boxes(np.zeros_like(counts := self.shapes[records]), counts)
+
+    def array(self, record: int) -> Array:
+        shape = tuple(self.shapes[record].tolist())
+        return dataclasses.replace(self.column.array, key=self.keys[record], shape=shape)
+
+    def boxes(
+        self, reader: KeptReader, records: np.ndarray, elements: tuple[Element, ...], boxes: Boxes
+    ) -> list[np.ndarray]:
+        """Each box is in another of `records`."""
+        edges = boxes.edges()
+        if edges[-1] and (records == records[0]).all():
+            return _boxes_of(reader, self.array(records[0]), elements, boxes)
+        flats = no_values(dataclasses.replace(self.column.array, elements=elements), edges[-1])
+        filled = np.flatnonzero(np.diff(edges))
+        for places in (filled[group] for group in groups_of(records[filled])):
+            read = _boxes_of(reader, self.array(records[places[0]]), elements, boxes.some(places))
+            for flat, values in zip(flats, read, strict=True):
+                for start, stop in zip(edges[places], edges[places + 1], strict=True):
+                    flat[start:stop], values = values[: stop - start], values[stop - start :]
+        return flats
+
+
+def held_columns(records: Sequence[Record], columns: Sequence[RecordColumn]) -> list[HeldColumn]:
+    by_name = [{array.name: array for array in record.arrays} for record in records]
+    return [HeldColumn(c, [arrays[c.array.name] for arrays in by_name]) for c in columns]
 
 
 def columns_of(
@@ -284,11 +431,10 @@ class RecordsTable(BaseTable):
         columns: Sequence[RecordColumn],
         from_headers: FromHeaders,
     ) -> None:
-        self._open, self._columns, self._from_headers = contents.open, columns, from_headers
+        self._open, self._from_headers = contents.open, from_headers
+        self._columns = held_columns(records, columns)
         sizes = [total_bytes(record.arrays) for record in records]
-        check_example_size(contents.path, max(sizes))
-        by_name = ({array.name: array for array in record.arrays} for record in records)
-        self._keys = [[c.key_of(arrays[c.array.name]) for c in columns] for arrays in by_name]
+        self.example_bytes = max(sizes)
         varies = any(column.array.is_variable_length for column in columns)
         unlisted = size_and_mtime(contents.path)[0] // len(sizes) if varies else 0
         # A part also stays short enough in arrays to share the work among threads.
@@ -296,14 +442,31 @@ class RecordsTable(BaseTable):
         starts = np.cumsum([0, *(max(size + unlisted, least) for size in sizes[:-1])])
         fields = [item for column in columns for one in column.features for item in one.fields()]
         fields += [(name, field) for name, (field, _) in from_headers.items()]
-        super().__init__(contents.path, fields, _runs(starts, blocks.BLOCK_BYTES))
+        stamps = stamps_behind(contents, (array for record in records for array in record.arrays))
+        super().__init__(contents.path, fields, _runs(starts, blocks.BLOCK_BYTES), stamps)
 
     def narrowed(self, name: KeyPath) -> RecordsTable:
         narrow = copy.copy(self)
-        places = [n for n, column in enumerate(self._columns) if has_field(column.features, name)]
-        narrow._columns = [self._columns[n] for n in places]
-        narrow._keys = [[keys[n] for n in places] for keys in self._keys]
+        narrow._columns = [column for column in self._columns if has_field(column.features, name)]
         return narrow
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        told = (name for name in names if name in self._from_headers)
+        found = {n: cut(taken(self._from_headers[n][1], rows), regions.get(n)) for n in told}
+        for column in self._columns:
+            read = functools.partial(column.boxes, readers.of(self._open), rows)
+            found |= take_features(column.features, names, regions, column.whole(rows), None, read)
+        return found
+
+    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray | None:
+        if name in self._from_headers:
+            field, values = self._from_headers[name]
+            return shapes_in(values, len(field.shape))
+        column = next(column for column in self._columns if has_field(column.features, name))
+        examples = column.whole(np.arange(self.num_rows))
+        return with_element_axes(column.features, name, examples, None)
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         with self._open() as reader:
@@ -312,8 +475,8 @@ class RecordsTable(BaseTable):
 
     def _block(self, reader: ArrayReader, rows: slice) -> Tree[ColumnValues]:
         block: dict[KeyPath, ColumnValues] = {}
-        for place, column in enumerate(self._columns):
-            read = [column.read(reader, keys[place]) for keys in self._keys[rows]]
+        for column in self._columns:
+            read = [column.read(reader, record) for record in range(rows.start, rows.stop)]
             for feature, values in zip(column.features, zip(*read, strict=True), strict=True):
                 block.update(feature.columns(values))
         block.update({name: values[rows] for name, (_, values) in self._from_headers.items()})

@@ -11,9 +11,9 @@ from scitfds.formats.attributes import text
 from scitfds.formats.contents import Array
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
+from scitfds.planning.read.columns import BlockColumns
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.tables import BlockColumns
-from scitfds.planning.read.views import View, ViewReader
+from scitfds.planning.read.views import Elementwise, View, ViewReader
 from scitfds.support.nests import KeyPath, joined
 
 
@@ -35,17 +35,17 @@ class Numbering:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Renumbered(View):
+class Renumbered(Elementwise):
     numberings: Mapping[KeyPath, Numbering]  # by the element's path
 
-    def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
+    def source(self, array: Array) -> Array:
         stored = {element.path: element for element in self.stored.elements}
         wanted = tuple(stored[element.path] for element in array.elements)
-        read = reader.read(dataclasses.replace(self.stored, elements=wanted), *ranges)
+        return dataclasses.replace(self.stored, elements=wanted)
+
+    def converted(self, path: Path, array: Array, read: list[np.ndarray]) -> list[np.ndarray]:
         return [
-            own.apply(reader.path, values, e.dtype)
-            if (own := self.numberings.get(e.path))
-            else values
+            own.apply(path, values, e.dtype) if (own := self.numberings.get(e.path)) else values
             for e, values in zip(array.elements, read, strict=True)
         ]
 
@@ -65,7 +65,7 @@ class RenumberedColumn(Extended):
         super().__init__(table, {numbering.name: field}, needs=numbering.name)
         self._numbering, self._dtype = numbering, field.dtype
 
-    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
         name = self._numbering.name
         if isinstance(column := block[name], np.ndarray):
             return {name: self._numbering.apply(self.path, column, self._dtype)}
@@ -83,7 +83,7 @@ class Classified(Extended):
         super().__init__(table, {name: Field(np.dtype(np.int64), (), classes)}, needs=name)
         self._name, self._classes = name, classes
 
-    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
         column = list(block[self._name])
         codes = {value: self._classes.index(text(value)) for value in set(column)}
         return {self._name: np.fromiter(map(codes.__getitem__, column), np.int64)}

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from scitfds.formats.blocks import BLOCK_BYTES
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table, flat_blocks
+from scitfds.planning.read.columns import (
+    BlockColumns,
+    Regions,
+    count_rows,
+    cut,
+    taken,
+)
+from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.tables import (
     BaseTable,
-    BlockColumns,
     Fields,
-    count_rows,
+    Origin,
     gathered,
+    largest_example,
     least_bytes,
     narrowed,
-    taken,
+    shapes_of,
+    take_from,
 )
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
@@ -35,10 +44,23 @@ class Extended(BaseTable):
         fields += [item for item in added.items() if item[0] != needs]
         step = max(1, BLOCK_BYTES // max(1, least_bytes(added)))
         ranges = [(n, min(n + step, b)) for a, b in table.ranges() for n in range(a, b, step)]
-        super().__init__(table.path, fields, ranges)
+        super().__init__(table.path, fields, ranges, table.stamps)
+        self.example_bytes = largest_example(table)
 
-    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
         raise NotImplementedError
+
+    def origin(self, name: KeyPath) -> Origin | None:
+        return (self._table, name) if self._table and name not in self._added else None
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        block: BlockColumns = {}
+        if self._table and self._needs:
+            block = take_from(self._table, readers, rows, [self._needs], {})
+        columns = self._columns(block, rows)
+        return {name: cut(columns[name], regions.get(name)) for name in names}
 
     def narrowed(self, name: KeyPath) -> Table:
         if self._table is None:
@@ -54,7 +76,7 @@ class Extended(BaseTable):
             for block in flat_blocks(self._table, first, last) if self._table else [{}]:
                 reached = first + count_rows(block) if block else last
                 if reached > first:
-                    yield nests.nest({**block, **self._columns(block, first, reached)})
+                    yield nests.nest({**block, **self._columns(block, np.arange(first, reached))})
                 first = reached
                 del block  # before the next one is read
 
@@ -65,6 +87,16 @@ class Repeated(Extended):
     def __init__(self, table: Table, whole: Table, starts: np.ndarray) -> None:
         super().__init__(table, nests.flatten(whole.fields))
         self.whole, self._starts = whole, starts
+        self.stamps = tuple(dict.fromkeys([*self.stamps, *whole.stamps]))
+        self.example_bytes = max(self.example_bytes, largest_example(whole))
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        return take_from(self.whole, readers, runs_at(self._starts, rows), names, regions)
+
+    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray:
+        return shapes_of(self.whole, readers, name)[runs_of(self._starts, 0, self.num_rows)]
 
     def narrowed(self, name: KeyPath) -> Table:
         narrow = super().narrowed(name)
@@ -72,8 +104,8 @@ class Repeated(Extended):
             narrow.whole = narrowed(self.whole, name)
         return narrow
 
-    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
-        runs = runs_of(self._starts, first, last)
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
+        runs = runs_at(self._starts, rows)
         columns = gathered(self.whole, int(runs[0]), int(runs[-1]) + 1)
         return {name: taken(column, runs - runs[0]) for name, column in columns.items()}
 
@@ -87,12 +119,16 @@ class Numbered(Extended):
         super().__init__(table, dict.fromkeys(names, Field(np.dtype(np.int64))))
         self._starts, self._first = starts, first
 
-    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
-        runs = runs_of(self._starts, first, last)
-        counts = runs + self._first, np.arange(first, last) - self._starts[runs]
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
+        runs = runs_at(self._starts, rows)
+        counts = runs + self._first, rows - self._starts[runs]
         return dict(zip(self._added, counts, strict=True))
 
 
-def runs_of(starts: np.ndarray, first: int, last: int) -> np.ndarray:
+def runs_at(starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each row, the last of the `starts` that is not past it."""
-    return np.searchsorted(starts, np.arange(first, last), "right") - 1
+    return np.searchsorted(starts, rows, "right") - 1
+
+
+def runs_of(starts: np.ndarray, first: int, last: int) -> np.ndarray:
+    return runs_at(starts, np.arange(first, last))

@@ -84,6 +84,9 @@ class RaggedIndex:
         for start in range(0, self.rows, step):
             yield self.offsets(reader, start, min(start + step, self.rows))
 
+    def every_offset(self, reader: ArrayReader) -> np.ndarray:
+        return np.concatenate([*(some[:-1] for some in self._all_offsets(reader)), [self.total]])
+
     def longest_row(self, reader: ArrayReader) -> int:
         return max((int(np.diff(some).max()) for some in self._all_offsets(reader)), default=0)
 
@@ -117,6 +120,9 @@ class FixedWindows:
 
     def offsets(self, reader: ArrayReader, start: int, stop: int) -> np.ndarray:
         return np.minimum(np.arange(start, stop + 1) * min(self.size, self.total), self.total)
+
+    def every_offset(self, reader: ArrayReader) -> np.ndarray:
+        return self.offsets(reader, 0, self.rows)
 
     def longest_row(self, reader: ArrayReader) -> int:
         return min(self.size, self.total)

@@ -10,8 +10,8 @@ from scitfds.formats.attributes import text
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table
 from scitfds.planning.read.arrays import FromHeaders
+from scitfds.planning.read.columns import BlockColumns, taken
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.tables import BlockColumns, taken
 from scitfds.support.nests import KeyPath
 
 # The distinct keys in a block of rows, and each row's place among them.
@@ -58,8 +58,8 @@ class LookedUp(Extended):
         self._class_names, self._rows = class_names, {one: row for row, one in enumerate(keys)}
         self._values = {name: values for name, (_, values) in added.items()}
 
-    def _columns(self, block: BlockColumns, first: int, last: int) -> BlockColumns:
-        rows = np.zeros(last - first, int)
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
+        rows = np.zeros(len(rows), int)
         if self._needs:
             distinct, places = keys_in(block[self._needs], self._class_names)
             rows = np.array([self._rows[one] for one in distinct])[places]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array
 from scitfds.formats.exact import InexactError, cast_exactly
-from scitfds.planning.read.views import View, ViewReader
+from scitfds.planning.read.views import Elementwise
 from scitfds.support.nests import joined
 from scitfds.support.types import NOT_A_TIME
 
@@ -84,20 +84,20 @@ class Packing:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Unpacked(View):
+class Unpacked(Elementwise):
     packing: Packing
 
-    def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
-        stored = np.asarray(reader.read(self.stored, *ranges)[0])
+    def converted(self, path: Path, array: Array, read: list[np.ndarray]) -> list[np.ndarray]:
+        stored = np.asarray(read[0])
         dtype = array.elements[0].dtype
         if not stored.dtype.hasobject:
-            return [self._physical(reader, stored, dtype)]
+            return [self._physical(path, stored, dtype)]
         sequences = np.empty(stored.shape, object)
         for place, sequence in np.ndenumerate(stored):
-            sequences[place] = self._physical(reader, sequence, dtype)
+            sequences[place] = self._physical(path, sequence, dtype)
         return [sequences]
 
-    def _physical(self, reader: ViewReader, stored: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    def _physical(self, path: Path, stored: np.ndarray, dtype: np.dtype) -> np.ndarray:
         packing = self.packing
         # Most floats that may hold a fill value hold none.
         if dtype == stored.dtype and not (packing.is_scaled or packing.missing(stored).any()):
@@ -106,9 +106,7 @@ class Unpacked(View):
             return cast_exactly(packing.unpack(stored), dtype)
         except InexactError as error:
             cause = f"'{joined(self.stored.path)}' cannot be unpacked without loss ({error})"
-            raise SourceError(
-                reader.path, cause, "Keep its numbers with --raw, or --skip it."
-            ) from error
+            raise SourceError(path, cause, "Keep its numbers with --raw, or --skip it.") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,10 +144,10 @@ class Clock:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Retimed(View):
+class Retimed(Elementwise):
     clock: Clock
     tick: int
 
-    def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
-        counts, missing = self.clock.counts(np.asarray(reader.read(self.stored, *ranges)[0]))
+    def converted(self, path: Path, array: Array, read: list[np.ndarray]) -> list[np.ndarray]:
+        counts, missing = self.clock.counts(np.asarray(read[0]))
         return [np.where(missing, NOT_A_TIME, self.clock.ticks(counts, self.tick))]

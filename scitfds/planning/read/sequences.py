@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,12 +14,30 @@ import numpy as np
 
 from scitfds.formats import blocks
 from scitfds.formats.contents import Array, ArrayReader, Contents, along
+from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table, flat_blocks
-from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn, has_field
-from scitfds.planning.read.extended import runs_of
-from scitfds.planning.read.tables import BaseTable, chained, check_example_size, least_bytes, taken
-from scitfds.planning.read.views import View, ViewReader
+from scitfds.planning.read.arrays import (
+    MAX_BLOCK_ARRAYS,
+    HeldColumn,
+    Record,
+    RecordColumn,
+    has_field,
+    held_columns,
+    take_features,
+    with_element_axes,
+)
+from scitfds.planning.read.columns import (
+    BlockColumns,
+    Regions,
+    chained,
+    cut,
+    taken,
+)
+from scitfds.planning.read.extended import runs_at, runs_of
+from scitfds.planning.read.readers import Readers
+from scitfds.planning.read.tables import BaseTable, least_bytes, take_from
+from scitfds.planning.read.views import View, ViewReader, stamps_behind
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
 
 
@@ -49,14 +68,27 @@ class Flattened(View):
         whole = (-(-start // steps) * steps, stop // steps * steps)
         edges = sorted({start, stop, *(edge for edge in whole if start < edge < stop)})
         for low, high in itertools.pairwise(edges):
-            cut = [slice(None)] * (max(self.axes) + 1)
-            cut[self.axes[0]] = slice(low // steps, -(-high // steps))
-            cut[self.axes[1]] = slice(low % steps, (high - 1) % steps + 1)
+            cuts = [*ranges[1:], *[slice(None)] * (array.ndim - len(ranges))]
+            for axis in sorted(self.axes):
+                cuts.insert(axis, slice(None))
+            cuts[self.axes[0]] = slice(low // steps, -(-high // steps))
+            cuts[self.axes[1]] = slice(low % steps, (high - 1) % steps + 1)
             moved = (
-                np.moveaxis(v, self.axes, (0, 1)) for v in reader.read(self._like(array), *cut)
+                np.moveaxis(v, self.axes, (0, 1)) for v in reader.read(self._like(array), *cuts)
             )
             pieces.append([some.reshape(high - low, *some.shape[2:]) for some in moved])
         return pieces[0] if len(pieces) == 1 else [*map(np.concatenate, zip(*pieces, strict=True))]
+
+    def boxes(self, reader: ViewReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        if (boxes.counts[:, 0] != 1).any():
+            return super().boxes(reader, array, boxes)
+        others = [axis for axis in range(self.stored.ndim) if axis not in self.axes]
+        corners, counts = np.ones((2, len(boxes.counts), self.stored.ndim), np.int64)
+        corners[:, others], counts[:, others] = boxes.corners[:, 1:], boxes.counts[:, 1:]
+        sequences, steps = self.axes
+        places = np.divmod(boxes.corners[:, 0], self.stored.shape[steps])
+        corners[:, sequences], corners[:, steps] = places
+        return reader.boxes(self._like(array), Boxes(corners, counts))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,8 +118,8 @@ class StepsTable(BaseTable):
     ) -> None:
         by_name = [{array.name: array for array in record.arrays} for record in records]
         held = [[arrays[column.array.name] for column in columns] for arrays in by_name]
-        self._open, self._keys = contents.open, [[array.key for array in some] for some in held]
-        self._columns = [(n, column, axes[column.array.name]) for n, column in enumerate(columns)]
+        self._open = contents.open
+        self._columns = [(c, axes[c.column.array.name]) for c in held_columns(records, columns)]
         lengths = [steps_in(some[0], axes[some[0].name]) for some in held]
         self.edges = np.cumsum([0, *lengths])
         # A part also stays short enough in arrays to share the work among threads.
@@ -97,7 +129,7 @@ class StepsTable(BaseTable):
                 (array.nbytes // length, array.chunks[axes[array.name]] if array.chunks else 1)
                 for array in (some if length else ())
             ]
-            check_example_size(contents.path, step_bytes := sum(n for n, _ in sizes))
+            self.example_bytes = max(self.example_bytes, step_bytes := sum(n for n, _ in sizes))
             for start, stop in blocks.block_ranges(sizes, 0, length) if length else ():
                 more = max(step_bytes * (stop - start), least)
                 is_long = first + stop - cuts[-1] > blocks.MAX_BLOCK_ROWS
@@ -106,11 +138,34 @@ class StepsTable(BaseTable):
                 size += more
         fields = [item for column in columns for one in column.features for item in one.fields()]
         ranges = list(itertools.pairwise([*cuts, sum(lengths)])) if sum(lengths) else []
-        super().__init__(contents.path, fields, ranges)
+        stamps = stamps_behind(contents, itertools.chain(*held))
+        super().__init__(contents.path, fields, ranges, stamps)
+
+    def _steps(self, column: HeldColumn, axis: int, rows: np.ndarray) -> Boxes:
+        corners, counts = column.whole(records := runs_at(self.edges, rows))
+        corners[:, axis], counts[:, axis] = rows - self.edges[records], 1
+        return Boxes(corners, counts)
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        found: dict[KeyPath, ColumnValues] = {}
+        for column, axis in self._columns:
+            read = functools.partial(
+                column.boxes, readers.of(self._open), runs_at(self.edges, rows)
+            )
+            steps = self._steps(column, axis, rows)
+            found |= take_features(column.features, names, regions, steps, axis, read)
+        return found
+
+    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray | None:
+        column, axis = self.narrowed(name)._columns[0]
+        steps = self._steps(column, axis, np.arange(self.num_rows))
+        return with_element_axes(column.features, name, steps, axis)
 
     def narrowed(self, name: KeyPath) -> StepsTable:
         narrow = copy.copy(self)
-        narrow._columns = [one for one in self._columns if has_field(one[1].features, name)]
+        narrow._columns = [one for one in self._columns if has_field(one[0].features, name)]
         return narrow
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
@@ -122,10 +177,10 @@ class StepsTable(BaseTable):
         spans = []
         for record in np.unique(runs_of(self.edges, first, last)).tolist():
             start, stop = self.edges[record : record + 2].tolist()
-            spans.append((self._keys[record], max(first - start, 0), min(last, stop) - start))
+            spans.append((record, max(first - start, 0), min(last, stop) - start))
         block: dict[KeyPath, ColumnValues] = {}
-        for place, column, axis in self._columns:
-            read = [column.read(reader, keys[place], *along(axis, a, b)) for keys, a, b in spans]
+        for column, axis in self._columns:
+            read = [column.read(reader, record, *along(axis, a, b)) for record, a, b in spans]
             for feature, values in zip(column.features, zip(*read, strict=True), strict=True):
                 steps = chained([np.moveaxis(some, axis, 0) for some in values])
                 block.update(feature.columns(cast(np.ndarray, steps)))
@@ -148,8 +203,24 @@ class Exploded(BaseTable):
             blocks.MAX_BLOCK_ROWS, math.ceil(blocks.BLOCK_BYTES / (least_bytes(fields) or 1))
         )
         ranges = [(int(edges[start]), int(edges[stop])) for start, stop in table.ranges()]
-        super().__init__(table.path, fields.items(), [(a, b) for a, b in ranges if a < b])
+        ranges = [(start, stop) for start, stop in ranges if start < stop]
+        super().__init__(table.path, fields.items(), ranges, table.stamps)
         self._block_rows = size
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        runs = runs_at(self._edges, rows)
+        distinct, places = np.unique(runs, return_inverse=True)
+        steps = list(zip(places.tolist(), (rows - self._edges[runs]).tolist(), strict=True))
+        found: dict[KeyPath, ColumnValues] = {}
+        for name, column in take_from(self._table, readers, distinct, names, {}).items():
+            if name in self._stepped:
+                column = [np.asarray(column[place])[step] for place, step in steps]
+            else:
+                column = taken(column, places)
+            found[name] = cut(column, regions.get(name))
+        return found
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         if start >= stop:

@@ -14,17 +14,29 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT
+from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.parts import ColumnValues, Field
+from scitfds.formats.stamps import Stamp, stamp_of
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning.names import Renaming
-from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
+from scitfds.planning.read.columns import (
+    BlockColumns,
+    Regions,
+    as_rows,
+    chained,
+    count_rows,
+    cut,
+    shapes_in,
+    taken,
+)
+from scitfds.planning.read.readers import Readers
 from scitfds.support import nests
-from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
 Fields = Mapping[KeyPath, Field]
-BlockColumns = Mapping[KeyPath, ColumnValues]
+# A table, and the name of a column there.
+Origin = tuple[Table, KeyPath]
 
 
 class BaseTable:
@@ -34,11 +46,19 @@ class BaseTable:
     notices: Sequence[str] = ()
     skipped: Mapping[str, str] = {}
 
+    # Of its largest example, where the headers tell more than the fields do.
+    example_bytes = 0
+
     def __init__(
-        self, path: Path, fields: Iterable[tuple[KeyPath, Field]], ranges: list[tuple[int, int]]
+        self,
+        path: Path,
+        fields: Iterable[tuple[KeyPath, Field]],
+        ranges: list[tuple[int, int]],
+        stamps: Iterable[Stamp] = (),
     ) -> None:
         self.path, self.fields, self._ranges = path, _nested(path, list(fields)), ranges
         self.num_rows = ranges[-1][1] if ranges else 0
+        self.stamps = tuple(dict.fromkeys(stamps)) or (stamp_of(path),)
 
     def ranges(self) -> list[tuple[int, int]]:
         return self._ranges
@@ -46,6 +66,20 @@ class BaseTable:
     def narrowed(self, name: KeyPath) -> Table:
         """A table that still reads the feature `name`, and as little else as it can."""
         return cast(Table, self)
+
+    def origin(self, name: KeyPath) -> Origin | None:
+        """Another table, if it has this very column in the same rows."""
+        return None
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        """Some rows of columns that have no other `origin`."""
+        return take_plainly(cast(Table, self), rows, names, regions)
+
+    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray | None:
+        """Of each row of a column that varies and has no other `origin`, if headers tell them."""
+        return None
 
     def _ranges_within(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         place = bisect.bisect_right(self._ranges, start, key=lambda rows: rows[1])
@@ -70,10 +104,64 @@ def _nested(path: Path, fields: Sequence[tuple[KeyPath, Field]]) -> nests.Tree[F
     return nests.nest(dict(fields))
 
 
-def check_example_size(path: Path, nbytes: int) -> None:
-    if nbytes >= MAX_RECORD_BYTES:
-        cause = f"one example would take {format_bytes(nbytes)}, over the 2 GiB limit of a record"
-        raise SourceError(path, cause, "Make smaller examples with --per row, --axis or --window.")
+def origin_of(table: Table, name: KeyPath) -> Origin:
+    while isinstance(table, BaseTable) and (below := table.origin(name)):
+        table, name = below
+    return table, name
+
+
+def take_from(
+    table: Table, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+) -> dict[KeyPath, ColumnValues]:
+    """Asks each table below once, for all the columns that it holds. There is at least one row."""
+    asked: dict[int, tuple[Table, dict[KeyPath, KeyPath]]] = {}
+    for name in names:
+        holder, own = origin_of(table, name)
+        asked.setdefault(id(holder), (holder, {}))[1][own] = name
+    found = {}
+    for holder, outer in asked.values():
+        cuts = {own: regions[name] for own, name in outer.items() if name in regions}
+        if isinstance(holder, BaseTable):
+            columns = holder.take(readers, rows, list(outer), cuts)
+        else:
+            columns = take_plainly(holder, rows, list(outer), cuts)
+        found.update({name: columns[own] for own, name in outer.items()})
+    return found
+
+
+def take_plainly(
+    table: Table, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+) -> BlockColumns:
+    """Reads, in each of the table's ranges, from the first row that is wanted to the last."""
+    wanted, places = np.unique(rows, return_inverse=True)
+    ranges = np.searchsorted([stop for _, stop in table.ranges()], wanted, "right")
+    pieces: dict[KeyPath, list[ColumnValues]] = {name: [] for name in names}
+    for some in (wanted[group] for group in groups_of(ranges)):
+        first = int(some[0])
+        for block in flat_blocks(table, first, int(some[-1]) + 1):
+            low, high = np.searchsorted(some, [first, first + count_rows(block)])
+            for name in names if low < high else ():
+                pieces[name].append(taken(block[name], some[low:high] - first))
+            first += count_rows(block)
+    return {name: cut(taken(chained(pieces[name]), places), regions.get(name)) for name in names}
+
+
+def shapes_of(table: Table, readers: Readers, name: KeyPath) -> np.ndarray:
+    table, name = origin_of(table, name)
+    shape = nests.flatten(table.fields)[name].shape
+    if None not in shape or not table.num_rows:
+        lengths = np.array([length or 0 for length in shape], np.int64)
+        return np.broadcast_to(lengths, (table.num_rows, len(shape)))
+    if isinstance(table, BaseTable) and (told := table.shapes(readers, name)) is not None:
+        return told
+    blocks = flat_blocks(narrowed(table, name), 0, table.num_rows)
+    return np.concatenate([shapes_in(block[name], len(shape)) for block in blocks])
+
+
+def largest_example(table: Table) -> int:
+    """In bytes, as far as the headers tell."""
+    told = table.example_bytes if isinstance(table, BaseTable) else 0
+    return max(told, least_bytes(nests.flatten(table.fields)))
 
 
 def least_bytes(fields: Fields) -> int:
@@ -91,7 +179,17 @@ class Renamed(BaseTable):
         self._names = {old: new for old in before if (new := names.get(old, old))}
         fields = [(new, before[old]) for old, new in self._names.items()]
         fields += [(name, Field(TEXT)) for name in constants]
-        super().__init__(table.path, fields, table.ranges())
+        super().__init__(table.path, fields, table.ranges(), table.stamps)
+        self._old_names = {new: old for old, new in self._names.items()}
+        self.example_bytes = largest_example(table)
+
+    def origin(self, name: KeyPath) -> Origin | None:
+        return None if name in self._constants else (self._table, self._old_names[name])
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        return {name: np.full(len(rows), self._constants[name], object) for name in names}
 
     def narrowed(self, name: KeyPath) -> Table:
         narrow = copy.copy(self)
@@ -116,10 +214,26 @@ class WindowedTable(BaseTable):
             if None in field.shape:
                 cause = f"'{nests.joined(name)}' varies in length, so its rows cannot form a window"
                 raise SourceError(table.path, cause, "Leave it out with --skip.")
-        check_example_size(table.path, least_bytes(before) * min(size, table.num_rows))
+        self.example_bytes = least_bytes(before) * min(size, table.num_rows)
         fields = [(n, Field(f.dtype, (length, *f.shape), doc=f.doc)) for n, f in before.items()]
         edges = {-(-row // size) for rows in table.ranges() for row in rows}
-        super().__init__(table.path, fields, list(itertools.pairwise(sorted(edges))))
+        super().__init__(table.path, fields, list(itertools.pairwise(sorted(edges))), table.stamps)
+
+    def _lengths(self, rows: np.ndarray) -> np.ndarray:
+        return np.minimum(self._size, self._table.num_rows - rows * self._size)
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        lengths = self._lengths(rows)
+        ends = lengths.cumsum()
+        inner = np.arange(ends[-1]) + np.repeat(rows * self._size - ends + lengths, lengths)
+        columns = _concatenated([take_from(self._table, readers, inner, names, {})])
+        return {n: cut(as_rows(columns[n], lengths[:, None]), regions.get(n)) for n in names}
+
+    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray:
+        lengths = self._lengths(np.arange(self.num_rows))
+        return np.column_stack([lengths, shapes_of(self._table, readers, name)[: self.num_rows]])
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         held: list[BlockColumns] = []
@@ -146,19 +260,21 @@ class SideBySide(BaseTable):
         fields = [item for table in tables for item in nests.flatten(table.fields).items()]
         step = max(1, min(t.ranges()[0][1] for t in tables) // len(tables)) if rows else 1
         edges = [*range(0, rows, step), rows]
-        super().__init__(tables[0].path, fields, list(itertools.pairwise(edges)))
+        stamps = (stamp for table in tables for stamp in table.stamps)
+        super().__init__(tables[0].path, fields, list(itertools.pairwise(edges)), stamps)
+        self._holders = {name: table for table in tables for name in nests.flatten(table.fields)}
+        self.example_bytes = max(map(largest_example, tables))
+
+    def origin(self, name: KeyPath) -> Origin:
+        return self._holders[name], name
 
     def narrowed(self, name: KeyPath) -> Table:
-        return narrowed(next(t for t in self._tables if name in nests.flatten(t.fields)), name)
+        return narrowed(*self.origin(name))
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         for rows in self._ranges_within(start, stop):
             blocks = [gathered(table, *rows) for table in self._tables]
             yield nests.nest({name: column for block in blocks for name, column in block.items()})
-
-
-def count_rows(block: BlockColumns) -> int:
-    return len(next(iter(block.values())))
 
 
 def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]:
@@ -169,23 +285,6 @@ def gathered(table: Table, start: int, stop: int) -> BlockColumns:
     """The rows as one block, whether or not their lengths vary."""
     blocks = [*flat_blocks(table, start, stop)]
     return {name: chained([block[name] for block in blocks]) for name in blocks[0]}
-
-
-def chained(columns: Sequence[ColumnValues]) -> ColumnValues:
-    if len(columns) == 1:
-        return columns[0]
-    arrays = [column for column in columns if isinstance(column, np.ndarray)]
-    if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
-        return np.concatenate(arrays)
-    return list(itertools.chain(*columns))
-
-
-def taken(column: ColumnValues, places: np.ndarray) -> ColumnValues:
-    if not isinstance(column, np.ndarray):
-        return [column[place] for place in places.tolist()]
-    if len(column) == 1:
-        return np.broadcast_to(column, (len(places), *column.shape[1:]))
-    return column[places]
 
 
 def _concatenated(blocks: Sequence[BlockColumns]) -> dict[KeyPath, np.ndarray]:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 
 from scitfds.formats.contents import Array, ArrayReader, Contents
+from scitfds.formats.direct.boxes import Boxes, read_plainly
+from scitfds.formats.stamps import Stamp
 
 Opener = Callable[[], AbstractContextManager[ArrayReader]]
 
@@ -24,6 +26,9 @@ class View:
         """`array` has this key, and says which elements are wanted."""
         raise NotImplementedError
 
+    def boxes(self, reader: ViewReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        return read_plainly(reader, array, boxes)
+
     def variable_bytes(self, reader: ViewReader) -> int:
         return reader.variable_bytes([self.stored])
 
@@ -31,26 +36,56 @@ class View:
         return dataclasses.replace(self.stored, elements=array.elements)
 
 
+class Elementwise(View):
+    """Each value follows from the stored one in its place."""
+
+    def source(self, array: Array) -> Array:
+        """With the elements that those of `array` need."""
+        return self.stored
+
+    def converted(self, path: Path, array: Array, read: list[np.ndarray]) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
+        return self.converted(reader.path, array, reader.read(self.source(array), *ranges))
+
+    def boxes(self, reader: ViewReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        return self.converted(reader.path, array, reader.boxes(self.source(array), boxes))
+
+
 class ViewReader:
     """An `ArrayReader` of a file's own arrays, and of views."""
 
     def __init__(self, path: Path, opener: Opener, stack: contextlib.ExitStack) -> None:
         self.path, self._opener, self._stack = path, opener, stack
-        self._others: dict[Path, ArrayReader] = {}
+        self._others: dict[Opener, ViewReader] = {}
 
     @functools.cached_property
     def _own(self) -> ArrayReader:
         return self._stack.enter_context(self._opener())
 
-    def other(self, path: Path, opener: Opener) -> ArrayReader:
-        if path not in self._others:
-            self._others[path] = self._stack.enter_context(opener())
-        return self._others[path]
+    def other(self, opener: Opener) -> ViewReader:
+        assert isinstance(opener, ViewOpener)
+        if opener not in self._others:
+            self._others[opener] = self._stack.enter_context(opener())
+        return self._others[opener]
 
     def read(self, array: Array, *ranges: slice) -> list[np.ndarray]:
         if isinstance(array.key, View):
             return array.key.read(self, array, ranges)
+        return self._read_own(array, ranges)
+
+    def _read_own(self, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
         return self._own.read(array, *ranges)
+
+    def boxes(self, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        """For each element, the values of all boxes, end to end."""
+        if isinstance(array.key, View):
+            return array.key.boxes(self, array, boxes)
+        return self._own_boxes(array, boxes)
+
+    def _own_boxes(self, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        return read_plainly(self, array, boxes)
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         varying = [array for array in arrays if array.is_variable_length]
@@ -60,16 +95,21 @@ class ViewReader:
         return sum(sizes | ({self._own.variable_bytes(own)} if own else set()))
 
 
-@contextlib.contextmanager
-def _open(path: Path, opener: Opener) -> Iterator[ViewReader]:
-    with contextlib.ExitStack() as stack:
-        yield ViewReader(path, opener, stack)
+@dataclasses.dataclass(frozen=True, eq=False)
+class ViewOpener:
+    path: Path
+    own: Opener
+    stamps: Sequence[Stamp]
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[ViewReader]:
+        with contextlib.ExitStack() as stack:
+            yield ViewReader(self.path, self.own, stack)
 
 
 def with_views(contents: Contents) -> Contents:
-    return dataclasses.replace(
-        contents, open=functools.partial(_open, contents.path, contents.open)
-    )
+    stamps = (*contents.stamps, *contents.linked.values())
+    return dataclasses.replace(contents, open=ViewOpener(contents.path, contents.open, stamps))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,7 +120,19 @@ class InFile(View):
     opener: Opener
 
     def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
-        return reader.other(self.path, self.opener).read(self._like(array), *ranges)
+        return reader.other(self.opener).read(self._like(array), *ranges)
+
+    def boxes(self, reader: ViewReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        return reader.other(self.opener).boxes(self._like(array), boxes)
 
     def variable_bytes(self, reader: ViewReader) -> int:
-        return reader.other(self.path, self.opener).variable_bytes([self.stored])
+        return reader.other(self.opener).variable_bytes([self.stored])
+
+
+def stamps_behind(contents: Contents, arrays: Iterable[Array]) -> list[Stamp]:
+    openers = {contents.open: None}
+    for key in (array.key for array in arrays):
+        while isinstance(key, View):
+            openers.update({key.opener: None} if isinstance(key, InFile) else {})
+            key = key.stored.key
+    return [stamp for one in openers if isinstance(one, ViewOpener) for stamp in one.stamps]

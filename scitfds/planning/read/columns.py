@@ -1,0 +1,69 @@
+"""Joining, picking and cutting the values of columns that are in memory."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from scitfds.errors import UsageError
+from scitfds.formats.direct.boxes import Boxes, box_of
+from scitfds.formats.parts import ColumnValues
+from scitfds.support.nests import KeyPath
+from scitfds.support.types import Region
+
+BlockColumns = Mapping[KeyPath, ColumnValues]
+Regions = Mapping[KeyPath, Region]
+
+
+def count_rows(block: BlockColumns) -> int:
+    return len(next(iter(block.values())))
+
+
+def chained(columns: Sequence[ColumnValues]) -> ColumnValues:
+    if len(columns) == 1:
+        return columns[0]
+    arrays = [column for column in columns if isinstance(column, np.ndarray)]
+    if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    return list(itertools.chain(*columns))
+
+
+def taken(column: ColumnValues, places: np.ndarray) -> ColumnValues:
+    if not isinstance(column, np.ndarray):
+        return [column[place] for place in places.tolist()]
+    if len(column) == 1:
+        return np.broadcast_to(column, (len(places), *column.shape[1:]))
+    return column[places]
+
+
+def shapes_in(column: ColumnValues, rank: int) -> np.ndarray:
+    return np.array([np.shape(row) for row in column], np.int64).reshape(len(column), rank)
+
+
+def within(boxes: Boxes, axes: Sequence[int], region: Region) -> Boxes:
+    """The `region` of each box. `axes` has the boxes' axis for each axis of an example."""
+    own, corners, counts = [axes[axis] for axis in region.axes], *map(np.copy, boxes)
+    if ((region.corners < 0) | (region.corners + region.shape > counts[:, own])).any():
+        cause = f"A region of the shape {tuple(region.shape)} reaches outside its example."
+        raise UsageError(f"{cause} Choose a smaller one.")
+    corners[:, own] += region.corners
+    counts[:, own] = region.shape
+    return Boxes(corners, counts)
+
+
+def cut(column: ColumnValues, region: Region | None) -> ColumnValues:
+    if region is None:
+        return column
+    counts = shapes_in(column, rank := np.ndim(column[0]))
+    corners, counts = within(Boxes(np.zeros_like(counts), counts), range(rank), region)
+    bounds = zip(column, corners.tolist(), (corners + counts).tolist(), strict=True)
+    return list(itertools.starmap(box_of, bounds))
+
+
+def as_rows(flat: np.ndarray, counts: np.ndarray) -> np.ndarray | list[np.ndarray]:
+    """Values that lie end to end, in the shapes `counts`. One array if those are all alike."""
+    if (counts == counts[0]).all():
+        return flat.reshape(len(counts), *counts[0].tolist(), *flat.shape[1:])
+    edges = itertools.pairwise([0, *counts.prod(1).cumsum().tolist()])
+    pairs = zip(edges, counts.tolist(), strict=True)
+    return [flat[start:stop].reshape(*shape, *flat.shape[1:]) for (start, stop), shape in pairs]
