@@ -195,7 +195,8 @@ class Converted(PartsBuilder, skip_registration=True):
         return [self._shared[part.detail.table].path]
 
     def _origin_rows(self, part: Part) -> np.ndarray:
-        return part.start + np.flatnonzero(kept_rows(part))
+        rows, grids = part.start + np.flatnonzero(kept_rows(part)), self.conversion.grids
+        return grids[part.detail.table].locate(rows).volumes if grids else rows
 
     def _series_starts(self, split: str) -> Sequence[int]:
         return self.conversion.series_starts.get(split, ())

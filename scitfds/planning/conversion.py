@@ -8,10 +8,11 @@ from typing import cast
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Field, Part
 from scitfds.formats.tables import Table
-from scitfds.planning import balance, names, splitting
+from scitfds.planning import balance, names, splitting, tile_splits
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning.example_size import check_example_size
 from scitfds.planning.keys import find_feature
-from scitfds.planning.propose import carry, metadata, propose, static, static_offers
+from scitfds.planning.propose import carry, metadata, propose, static, static_offers, tiles
 from scitfds.planning.propose.meanings import (
     UNPACKED,
     Claimant,
@@ -25,6 +26,7 @@ from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
 from scitfds.planning.read.static import StaticTable
 from scitfds.planning.read.tables import Fields, least_bytes
+from scitfds.planning.read.tile_grid import TileGrid
 from scitfds.planning.survey import Survey
 from scitfds.storage.meaning.description import BY_SOURCE, meanings_in
 from scitfds.support import nests
@@ -52,6 +54,7 @@ class Conversion:
     num_sequences: int
     described: Mapping[str, Metadata]  # each source's metadata, by its label
     static: Sequence[StaticTable]
+    grids: Sequence[TileGrid]  # of each table, if the examples are tiles
 
     @property
     def counts(self) -> dict[str, int]:
@@ -71,14 +74,20 @@ class Conversion:
         return found
 
 
-def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = None) -> Conversion:
+def conversion_of(
+    survey: Survey, choices: Choices, earlier: Earlier | None = None, any_size: bool = False
+) -> Conversion:
+    """`any_size` allows examples that no record could hold."""
     apart = static.set_apart(survey, choices)
     with static_offers.for_files_of_their_own(apart.rows, choices):
         proposal = propose(apart.rows, apart.choices, earlier)
-        inferred = _common_fields(*proposal.tables)
+        examples = tiles.tiled(proposal)
+        inferred = _common_fields(*examples)
+    if not any_size:
+        check_example_size(examples, choices)
     path = proposal.tables[0].table.path
     new_names, label = _new_names(list(inferred), choices)
-    sources = [source.renamed(new_names) for source in proposal.tables]
+    sources = [source.renamed(new_names) for source in examples]
     fields = {new: field for old, field in inferred.items() if (new := new_names.get(old, old))}
     check_depth(path, fields)
     fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
@@ -96,6 +105,10 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
     if choices.splits and not choices.split_by:
         notices += balance.divided_series(sources, parts, choices)
     has_gaps = choices.steps or (choices.keep_order and (choices.split_by or choices.split_from))
+    starts = splitting.series_starts(sources, parts) if has_gaps else {}
+    if grids := tiles.grids_of(examples):
+        parts = tile_splits.of_tiles(proposal, grids, parts)
+        starts = tile_splits.series_starts(parts) if choices.in_order else {}
     return Conversion(
         example=proposal.example,
         fields=fields,
@@ -108,10 +121,11 @@ def conversion_of(survey: Survey, choices: Choices, earlier: Earlier | None = No
         skipped=proposal.skipped,
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
         differing=differing,
-        series_starts=splitting.series_starts(sources, parts) if has_gaps else {},
+        series_starts=starts,
         num_sequences=proposal.num_sequences,
         described=described,
         static=shared,
+        grids=grids,
     )
 
 

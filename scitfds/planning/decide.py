@@ -1,6 +1,7 @@
 """A `Conversion` for the user's choices, or a question with a command for each answer."""
 
 import contextlib
+import functools
 import itertools
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,11 +11,13 @@ from scitfds.errors import ScitfdsError, SourceError
 from scitfds.planning import balance, offers
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.conversion import Conversion, conversion_of
+from scitfds.planning.example_size import TooLarge
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.survey import Survey
 
 # The words that come before the options, for the nth command.
 Command = Callable[[int], Sequence[str]]
+Planner = Callable[[Choices], Conversion]
 _MOST_FOLLOW_UPS = 2
 _MOST_COMMANDS = 12
 
@@ -27,48 +30,57 @@ class Answer(NamedTuple):
     conversion: Conversion
 
 
-def decide(survey: Survey, choices: Choices, command: Command, offer: bool = False) -> Conversion:
+def decide(
+    survey: Survey, choices: Choices, command: Command, offer: bool = False, any_size: bool = False
+) -> Conversion:
     """An `Ambiguity` gets a command for each alternative that works as far as its conversion.
 
-    With `offer`, each also gets those for what may go with it.
+    With `offer`, each also gets those for what may go with it. `any_size` is for reading in
+    place, where an example need not fit in a record.
     """
+    plan = functools.partial(conversion_of, survey, any_size=any_size)
     try:
-        found = conversion_of(survey, choices)
+        found = plan(choices)
     except SourceError as error:
         fault = error
     else:
         found.notices.extend(balance.missing_classes(found.tables, found.parts, found.labels))
         return found
     failures: list[SourceError] = []
-    beside = _beside(survey, choices, failures)
+    beside = _beside(survey, plan, choices, failures)
     if not (beside or isinstance(fault, Ambiguity)):
         raise fault
     ways = fault.alternatives if isinstance(fault, Ambiguity) else []
-    readings: Iterable[Answer] = itertools.chain(beside, _working(survey, choices, ways, failures))
+    readings: Iterable[Answer] = itertools.chain(beside, _working(plan, choices, ways, failures))
     if offer:
-        readings = (one for reading in readings for one in _with_offers(survey, reading))
+        readings = (one for reading in readings for one in _with_offers(survey, plan, reading))
     path, cause, _ = fault.args
     if lines := _commands(readings, command):
         remedy = "\n".join(["Run the command for what you want:", "", *lines])
         raise (Ambiguity if beside else type(fault))(path, cause, remedy)
+    if isinstance(fault, TooLarge):
+        raise SourceError(*fault.args)
     raise failures[0] if failures else SourceError(path, cause, "Convert them apart.")
 
 
 def offered(survey: Survey, choices: Choices, found: Conversion, command: Command) -> list[str]:
     """The commands for a source that raises no question."""
-    return _commands(_with_offers(survey, Answer((), choices, found)), command)
+    plan = functools.partial(conversion_of, survey)
+    return _commands(_with_offers(survey, plan, Answer((), choices, found)), command)
 
 
-def _beside(survey: Survey, choices: Choices, failures: list[SourceError]) -> list[Answer]:
+def _beside(
+    survey: Survey, plan: Planner, choices: Choices, failures: list[SourceError]
+) -> list[Answer]:
     """Files that do not fit end to end may fit side by side."""
     with contextlib.suppress(SourceError):
         if len(survey.files.paths) > 1 and not choices.beside and seem_beside(survey):
-            return list(_working(survey, choices, [BESIDE], failures))
+            return list(_working(plan, choices, [BESIDE], failures))
     return []
 
 
 def _working(
-    survey: Survey,
+    plan: Planner,
     tried: Choices,
     alternatives: Iterable[Alternative],
     failures: list[SourceError],
@@ -78,17 +90,17 @@ def _working(
         so_far = (*meanings, meaning)
         try:
             if (settled := tried.changed(changes)) != tried:
-                yield Answer(so_far, settled, conversion_of(survey, settled))
+                yield Answer(so_far, settled, plan(settled))
         except Ambiguity as follow_up:
             if len(meanings) < _MOST_FOLLOW_UPS:
-                yield from _working(survey, settled, follow_up.alternatives, failures, so_far)
+                yield from _working(plan, settled, follow_up.alternatives, failures, so_far)
         except ScitfdsError as error:
             failures.extend([error] if isinstance(error, SourceError) else [])
 
 
-def _with_offers(survey: Survey, plain: Answer) -> Iterator[Answer]:
+def _with_offers(survey: Survey, plan: Planner, plain: Answer) -> Iterator[Answer]:
     def extended(reading: Answer, ways: Iterable[Alternative]) -> Iterator[Answer]:
-        for one in _working(survey, reading.choices, ways, []):
+        for one in _working(plan, reading.choices, ways, []):
             yield one._replace(meanings=(*reading.meanings, *one.meanings))
 
     full = plain

@@ -8,8 +8,7 @@ from scitfds.formats import registry
 from scitfds.formats.contents import total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
-from scitfds.planning.example_size import check_example_size
-from scitfds.planning.propose import beside, carry, pyramids
+from scitfds.planning.propose import beside, carry, pyramids, tiles
 from scitfds.planning.propose.groups import choose_grouping, is_one_record, records_in, stacked
 from scitfds.planning.propose.proposal import Earlier, Partition, Proposal, nothing_usable
 from scitfds.planning.propose.records import propose_records
@@ -19,6 +18,7 @@ from scitfds.planning.propose.split_lists import without_lists
 from scitfds.planning.propose.splits import DEFAULT, by_split, names_mark_splits
 from scitfds.planning.propose.steps import number_steps
 from scitfds.planning.propose.tables import propose_frames, propose_tables
+from scitfds.planning.propose.tile_axes import is_one_volume
 from scitfds.planning.read.arrays import Record
 from scitfds.planning.split_names import split_of_file
 from scitfds.planning.survey import Survey
@@ -59,6 +59,8 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
         _propose_arrays(proposal, files)
     if choices.steps:
         number_steps(proposal)
+    if choices.tile:
+        tiles.carry_coordinates(proposal)
     carry.carry(proposal)
     if table:
         add_columns(proposal, table)
@@ -69,7 +71,6 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
     unmarked = [name for name, split in marked.items() if split is None]
     if 0 < len(unmarked) < len(marked) and not choices.split_from:
         proposal.notices.append(f"No split is named in {names.listed(unmarked)}: taken as train.")
-    check_example_size(source.table for source in proposal.tables)
     return proposal
 
 
@@ -86,9 +87,10 @@ def _propose_arrays(proposal: Proposal, files: Sequence[Partition]) -> None:
     if pyramids.holds_images(largest, choices):
         pyramids.propose_images(proposal, partitions)
     elif choices.per == "file" or is_one_record(largest, choices):
-        propose_records(proposal, [(p, [Record(p.file, p.arrays, ())]) for p in partitions], "file")
+        _propose_files(proposal, partitions)
     elif (grouping := choose_grouping(largest, choices)) is None:
-        propose_rows(proposal, partitions)
+        is_whole = is_one_volume(largest.arrays, choices)
+        (_propose_files if is_whole else propose_rows)(proposal, partitions)
     else:
         held = [(partition, records_in(partition, grouping, choices)) for partition in partitions]
         # The rows of a group are its steps, but a numbered array is a shard of sequences.
@@ -100,6 +102,10 @@ def _propose_arrays(proposal: Proposal, files: Sequence[Partition]) -> None:
             is_chosen = choices.per or choices.groups or choices.steps
             if not is_chosen and len(lengths) == 1 and lengths != {()}:
                 proposal.notices.append("If the rows in the groups are the examples, add --stack.")
+
+
+def _propose_files(proposal: Proposal, partitions: Sequence[Partition]) -> None:
+    propose_records(proposal, [(p, [Record(p.file, p.arrays, ())]) for p in partitions], "file")
 
 
 def _check_usable(file: Partition) -> None:

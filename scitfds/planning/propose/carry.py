@@ -34,7 +34,7 @@ from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.types import Json
 
 FILE = "file"
-_MAX_BYTES = 16 << 20
+MAX_BYTES = 16 << 20
 # A leading zero marks an id, and so does a letter that only looks like an exponent, as in 12e4.
 _WHOLE = "[+-]?(0|[1-9][0-9]{0,17})"
 _FRACTION = rf"({_WHOLE}\.[0-9]*|[+-]?\.[0-9]+)(e[+-]?[0-9][0-9]?)?|{_WHOLE}(e[+-][0-9][0-9]?)?"
@@ -230,11 +230,11 @@ def _add(proposal: Proposal, runs: Sequence[_SameValues], plain: FromHeaders) ->
     for run in runs:
         arrays = [v.named(name) for name, v in run.values.items() if isinstance(v, Array)]
         held.append((run.source.partition.contents, arrays))
-        if array := next((array for array in arrays if array.nbytes > _MAX_BYTES), None):
+        if array := next((array for array in arrays if array.nbytes > MAX_BYTES), None):
             cause = (
                 f"'{joined(array.path)}' takes {format_bytes(array.nbytes)}, and --carry copies "
             )
-            cause += f"at most {format_bytes(_MAX_BYTES)} into each row"
+            cause += f"at most {format_bytes(MAX_BYTES)} into each row"
             raise SourceError(held[-1][0].path, cause, "Convert it apart.")
     records = [Record("", arrays) for arrays in unified_arrays(proposal, held, pairs=False)]
     every = [(contents, record) for (contents, _), record in zip(held, records, strict=True)]

@@ -1,6 +1,7 @@
 """Tables as the parts of a build, whole or divided into splits."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +11,8 @@ import numpy as np
 
 from scitfds.formats.parts import Block, ColumnValues, Part
 from scitfds.formats.tables import Table, flat_blocks
-from scitfds.planning.read.tables import count_rows
+from scitfds.planning.read.readers import Readers
+from scitfds.planning.read.tables import count_rows, take_from
 from scitfds.support import nests
 
 
@@ -21,6 +23,11 @@ class PartRows:
     table: int  # its place among the conversion's tables
     first_key: int  # of the table's first row
     mask: bytes = b""  # a bit for each row of the range, unless it takes them all
+
+
+@dataclasses.dataclass(frozen=True)
+class TakenRows(PartRows):
+    """Rows that are cheap to read together, unlike those between them."""
 
 
 Splits = dict[str, list[Part[PartRows]]]
@@ -56,6 +63,13 @@ def kept_rows(part: Part[PartRows]) -> np.ndarray:
 
 def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
     rows, key, left = part.detail, part.detail.first_key + part.start, kept_rows(part)
+    if isinstance(rows, TakenRows):
+        table, places = tables[rows.table], np.flatnonzero(left)
+        with contextlib.closing(Readers()) as readers:
+            names = [*nests.flatten(table.fields)]
+            taken = take_from(table, readers, part.start + places, names, {})
+        yield Block(cast(Sequence[int], key + places), nests.nest(taken))
+        return
     for columns in flat_blocks(tables[rows.table], part.start, part.stop or 0):
         size = count_rows(columns)
         keys, (kept, left) = np.arange(key, key + size), np.split(left, [size])

@@ -194,6 +194,7 @@ class Renamed(BaseTable):
     def narrowed(self, name: KeyPath) -> Table:
         narrow = copy.copy(self)
         narrow._names = {old: new for old, new in self._names.items() if new == name}
+        narrow.fields = nests.nest({name: nests.flatten(self.fields)[name]})
         narrow._table = narrowed(self._table, next(iter(narrow._names or self._names)))
         return narrow
 
