@@ -43,7 +43,6 @@ setup(
         "tensorflow>=2.18",
         # tfds_private.py leans on this series' internals.
         "tensorflow-datasets>=4.9.10,<4.10",
-        "cftime",
         "chardet>=7.8",
         "h5py>=3.11",
         "hdf5plugin>=5",

@@ -42,6 +42,7 @@ class Converted(PartsBuilder, skip_registration=True):
     USES_MANUAL_DIR = False
     _shared: list[Table]
     _names_raw = True  # in its options, which earlier releases did not
+    _is_replayed = False  # a stored dataset's, whose rows may have been spread without asking
 
     def __init__(
         self,
@@ -72,8 +73,11 @@ class Converted(PartsBuilder, skip_registration=True):
         return self._decided(self._survey(Sources(self._files.root, self._files.paths)))
 
     def _decided(self, survey: Survey) -> Conversion:
+        choices = self._choices
+        if self._is_replayed and choices.splits:
+            choices = dataclasses.replace(choices, independent=True)
         # With --overwrite, a user can try one answer to a question after another.
-        return decide(survey, self._choices, lambda _: [*self._command, "--overwrite"])
+        return decide(survey, choices, lambda _: [*self._command, "--overwrite"])
 
     def download_and_prepare(self, **options: object) -> None:
         """A dataset from before unpacking was the default is reused and appended to as it is."""
@@ -265,4 +269,6 @@ def builder_from_manifest(
     files = SourceFiles(format_of(paths[0]), root, paths)
     # The first release, which listed no files, mixed sources without asking.
     choices = request.choices.changed({} if manifest.files else {"allow_mixed": True})
-    return Converted(name, files, choices, request.command(name), data_dir)
+    builder = Converted(name, files, choices, request.command(name), data_dir)
+    builder._is_replayed = True
+    return builder

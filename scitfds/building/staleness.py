@@ -71,7 +71,7 @@ def new_files(
 
 def _reordered(stored: Manifest, settings: Settings, sources: Sources) -> Iterator[str]:
     """Of a conversion that is kept in order. Where the new files come is its builder's to judge."""
-    if not (stored.options.get("keep_order") or stored.options.get("steps")):
+    if not any(map(stored.options.get, ("keep_order", "steps", "split_at"))):
         return
     # A conversion notes its order only where that is not the natural one.
     given = {file.path for file in stored.sources} & {*map(sources.relative, sources.files)}

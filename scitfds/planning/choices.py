@@ -7,10 +7,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats import registry
 from scitfds.planning.option_kinds import (
     AXIS,
+    BOUNDARIES,
     COUNT,
     FORMS,
     NAMES,
@@ -33,8 +36,9 @@ from scitfds.support.types import Json, PathLike
 PER = ("row", "group", "array", "file", "window")
 _EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
 _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack")]
-_EXCLUSIVE += [("static", "tile")]
+_EXCLUSIVE += [("static", "tile"), ("splits", "split_at")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits"), ("overlap", "tile")]
+_NEEDS += [("independent", "splits")]
 _EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
 
 
@@ -120,6 +124,15 @@ class Choices:
         "WHAT",
     )
     splits: dict[str, float] = option(SHARES, _SPLIT, "such as train=0.8 test=0.2", "NAME=SHARE")
+    split_at: list[str] = option(
+        BOUNDARIES,
+        _SPLIT,
+        "by ranges of a feature, such as time validation=2020 test=2021; stores in source order",
+        ("FEATURE", "SPLIT=FROM"),
+    )
+    independent: bool = option(
+        SWITCH, _SPLIT, "with --splits: rows along time are unrelated, so any may go to any split"
+    )
     split_by: str | None = option(
         text("the name of a feature, 'file' or 'sequence'"),
         _SPLIT,
@@ -209,7 +222,17 @@ class Choices:
 
     @property
     def in_order(self) -> bool:
-        return self.keep_order or self.steps
+        return self.keep_order or self.steps or bool(self.split_at)
+
+    @property
+    def boundaries(self) -> list[tuple[str, str]]:
+        """Of --split_at: each split, and where it starts."""
+        return [(name, start) for name, _, start in (w.partition("=") for w in self.split_at[1:])]
+
+    @property
+    def new_splits(self) -> list[str]:
+        """Those that the options name."""
+        return [*self.splits, *(name for name, _ in self.boundaries)]
 
     @property
     def names_mark_splits(self) -> bool:
@@ -220,7 +243,10 @@ class Choices:
     def named(self) -> list[str]:
         """The features that other options need."""
         key = self.on and self.on.partition("=")[0]
-        return [*filter(None, [self.label, key, self.split_by, self.split_from])]
+        return [
+            *filter(None, [self.label, key, self.split_by, self.split_from]),
+            *self.split_at[:1],
+        ]
 
     @property
     def row_options(self) -> list[str]:
@@ -248,7 +274,7 @@ class Choices:
                 raise UsageError(f"--{first} needs --{second}. Add it.")
         if self.splits and not math.isclose(sum(self.splits.values()), 1, abs_tol=1e-6):
             raise UsageError(f"--splits must add up to 1, not {sum(self.splits.values()):g}.")
-        for name in self.splits:
+        for name in self.new_splits:
             if not is_split_name(name):
                 raise UsageError(f"TFDS cannot name a split {name!r}. Use letters, digits and _.")
 
@@ -284,6 +310,8 @@ def is_split_name(name: str) -> bool:
 
 def _plain(value: object) -> object:
     """Without tuples, paths and NumPy's types."""
+    if isinstance(value, np.datetime64):  # whose `tolist` may be a count of nanoseconds
+        return str(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, list | tuple):

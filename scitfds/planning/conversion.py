@@ -8,7 +8,7 @@ from typing import cast
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Field, Part
 from scitfds.formats.tables import Table
-from scitfds.planning import balance, names, splitting, tile_splits
+from scitfds.planning import balance, names, ranges, splitting, tile_splits
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.example_size import check_example_size
 from scitfds.planning.keys import find_feature
@@ -80,7 +80,7 @@ def conversion_of(
     """`any_size` allows examples that no record could hold."""
     apart = static.set_apart(survey, choices)
     with static_offers.for_files_of_their_own(apart.rows, choices):
-        proposal = propose(apart.rows, apart.choices, earlier)
+        proposal = propose(ranges.comparable(apart.rows, choices), apart.choices, earlier)
         examples = tiles.tiled(proposal)
         inferred = _common_fields(*examples)
     if not any_size:
@@ -104,7 +104,8 @@ def conversion_of(
     notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
     if choices.splits and not choices.split_by:
         notices += balance.divided_series(sources, parts, choices)
-    has_gaps = choices.steps or (choices.keep_order and (choices.split_by or choices.split_from))
+    is_picked = choices.split_by or choices.split_from or choices.split_at
+    has_gaps = choices.steps or (choices.in_order and is_picked)
     starts = splitting.series_starts(sources, parts) if has_gaps else {}
     if grids := tiles.grids_of(examples):
         parts = tile_splits.of_tiles(proposal, grids, parts)

@@ -109,7 +109,7 @@ def _parameters(survey: Survey) -> Iterator[Alternative]:
 
 
 def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
-    if choices.split_from or choices.splits:
+    if choices.split_from or choices.new_splits:
         return
     arrays = next(iter(survey.contents.values())).arrays
     lists: dict[str, list[Array]] = collections.defaultdict(list)

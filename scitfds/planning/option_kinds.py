@@ -117,6 +117,35 @@ def _lengths(value: object) -> object:
     return named if len(named) == len(words) else value
 
 
+def _boundaries(value: object) -> object:
+    """Also from one string, ("time", {"test": 2021}) and {"time": {"test": 2021}}."""
+
+    def words(item: object) -> list[str]:
+        if isinstance(item, list):
+            return [word for one in item for word in words(one)]
+        if not isinstance(item, dict):
+            return [str(item)]
+        return [
+            word
+            for key, one in item.items()
+            for word in ([key, *words(one)] if isinstance(one, dict | list) else [f"{key}={one}"])
+        ]
+
+    # A date with spaces in it may have come as several words.
+    line = re.sub(r"\s*=\s*", "=", " ".join(map(str, words(value))).strip(" ,"))
+    return re.split(r"[\s,]+(?=[^\s,=]+=)", line) if line else []
+
+
+def _are_boundaries(value: object) -> bool:
+    if not (isinstance(value, list) and _is_texts(value)):
+        return False
+    return (
+        len(value) != 1
+        and all(re.fullmatch("[^=]+=[^=]+", word) for word in value[1:])
+        and "=" not in "".join(value[:1])
+    )
+
+
 def lengths(least: int) -> Kind[list[int] | dict[str, int]]:
     """One for each of some axes, in order or by name."""
 
@@ -166,6 +195,13 @@ SHARES = Kind[dict[str, float]](
     _maps_text_to(lambda n: (type(n) is int or type(n) is float) and 0 < n <= 1),
     dict,
     _SEVERAL,
+)
+BOUNDARIES = Kind[list[str]](
+    "a feature and where each split starts, such as time validation=2020 test=2021-06-01",
+    _are_boundaries,
+    list,
+    _SEVERAL,
+    _boundaries,
 )
 RENAMING = Kind[dict[str, str | None]](
     "a new name or null for each feature",

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from scitfds.errors import UsageError
 
 SPLITS = ("train", "validation", "test")
+UNASSIGNED = "unassigned"
 _SPLIT_BY_MARKER = {
     "train": "train",
     "training": "train",

@@ -1,4 +1,4 @@
-"""Gives each row its split: by the source's own word, by position, or by a hash of its key."""
+"""Gives each row its split: by the source's own word, by position, range, or a key's hash."""
 
 import collections
 import functools
@@ -15,17 +15,24 @@ from scitfds.formats.parts import Part
 from scitfds.planning import names
 from scitfds.planning.choices import is_split_name
 from scitfds.planning.keys import KeyColumn, find_feature
+from scitfds.planning.leaks import check_not_along_time
 from scitfds.planning.propose.carry import FILE
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.propose.split_lists import Members
 from scitfds.planning.propose.splits import DEFAULT
+from scitfds.planning.ranges import by_ranges
 from scitfds.planning.read.extended import runs_of
 from scitfds.planning.read.lookup import DistinctKeys
 from scitfds.planning.read.parts import PartRows, Splits, count, divided, kept_rows
-from scitfds.planning.split_names import SPLITS, in_last_split, split_named, split_of_file
+from scitfds.planning.split_names import (
+    SPLITS,
+    UNASSIGNED,
+    in_last_split,
+    split_named,
+    split_of_file,
+)
 from scitfds.support.nests import KeyPath, flatten, joined
 
-UNASSIGNED = "unassigned"
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_SPLITS = 64
 # The place of each row's split.
@@ -47,19 +54,24 @@ def split_parts(proposal: Proposal) -> Splits:
         totals[split] += table.num_rows
     if choices.split_from:
         parts = _from_source(proposal, parts.get(DEFAULT, []))
-    if not choices.splits:
+    if not choices.new_splits:
         return parts
     named = {split_of_file(file) or DEFAULT for file in earlier.files} if earlier else set()
     split, *others = {*parts, *named}
     split = DEFAULT if others else split
-    if (split not in parts and not earlier) or choices.splits.keys() & parts.keys() - {split}:
+    if (split not in parts and not earlier) or {*choices.new_splits} & parts.keys() - {split}:
+        flag = "--splits" if choices.splits else "--split_at"
         raise UsageError(
-            f"The source has the splits {names.listed(parts)}, and --splits divides 'train' into "
+            f"The source has the splits {names.listed(parts)}, and {flag} divides 'train' into "
             "new ones. Choose other names, or add --no_splits to divide everything."
         )
     some = parts.pop(split, [])
+    if choices.split_at:
+        return {**by_ranges(proposal, some), **parts}
     if choices.split_by:
         return {**_by_key(proposal, some, choices.split_by), **parts}
+    if not (earlier or choices.in_order or choices.independent):
+        check_not_along_time(proposal, some)
     return {**divided(some, _by_position(proposal, some), list(choices.splits)), **parts}
 
 

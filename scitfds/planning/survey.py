@@ -51,6 +51,12 @@ class Survey:
         narrow.unpacked = functools.cache(lambda fully, kinds: unpacked(contents, fully, kinds))
         return narrow
 
+    def retimed(self) -> "Survey":
+        """With all times counted from one origin, once it is unpacked."""
+        moved = copy.copy(self)
+        moved.unpacked = functools.cache(functools.partial(unpacked, self.contents, retimed=True))
+        return moved
+
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}
         with reading(paths[0] if len(paths) == 1 else self.files.root):

@@ -18,6 +18,7 @@ from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.planning import names
 from scitfds.planning.read.packing import Clock, Packing, Retimed, Unpacked
 from scitfds.storage.meaning.description import CF_FILLS, CF_SCALING
+from scitfds.storage.meaning.times import Moment
 from scitfds.support.cf_time import SECOND, TimeUnits, calendar_name
 from scitfds.support.nests import KeyPath, joined
 
@@ -28,14 +29,18 @@ _FLOAT64 = np.dtype(np.float64)
 
 
 def unpacked(
-    files: Mapping[str, Contents], fully: bool, kinds: Sequence[Iterable[str]]
+    files: Mapping[str, Contents],
+    fully: bool,
+    kinds: Sequence[Iterable[str]],
+    retimed: bool = False,
 ) -> tuple[dict[str, Contents], list[str]]:
     """With notices of what was done. An array has one type in all files, and times one unit.
 
     `fully` is --unpack: it moves times too, and makes floats of integers that have a fill value.
+    `retimed` moves only the times.
     `kinds` has the files of each kind for --beside, where one name is not one feature.
     """
-    each = {name: _Unpacker(contents, fully) for name, contents in files.items()}
+    each = {name: _Unpacker(contents, fully, fully or retimed) for name, contents in files.items()}
     for kind in kinds or [files]:
         _settle_types([each[name] for name in kind])
     unit = _common_unit(each.values())
@@ -59,15 +64,16 @@ def unpacked(
 
 
 class _Unpacker:
-    def __init__(self, contents: Contents, fully: bool) -> None:
+    def __init__(self, contents: Contents, fully: bool, retimed: bool) -> None:
         self.contents, self.problems, self._fully = contents, dict(contents.problems), fully
+        self._is_retimed = retimed
         self.packings: dict[Array, Packing] = {}
         self.types: dict[Array, np.dtype] = {}  # of those that are unpacked, but for times
         self.clocks: dict[Array, Clock] = {}
         self.notices: list[str] = []
         self._inherited = {path: _shared(some) for path, some in contents.pieces.items()}
         # The edges of a time's cells are counted as it is.
-        for path, some in contents.attributes.items() if fully else ():
+        for path, some in contents.attributes.items() if retimed else ():
             for key in ("bounds", "climatology") if " since " in text(some.get("units")) else ():
                 counted: Attributes = {k: some[k] for k in ("units", "calendar") if k in some}
                 self._inherited.setdefault((*path[:-1], text(some.get(key))), {}).update(counted)
@@ -96,7 +102,7 @@ class _Unpacker:
             self.problems[array.path] = SourceError(self.contents.path, cause, remedy)
             return
         self.packings[array] = packing
-        units = text(said.get("units")).strip() if self._fully and array.is_numbers else ""
+        units = text(said.get("units")).strip() if self._is_retimed and array.is_numbers else ""
         if " since " in units.lower():
             try:
                 self.clocks[array] = Clock(packing, *_origin(units, self._calendar(array)))
@@ -280,13 +286,8 @@ def _packing(stored: np.dtype, said: Attributes, default: np.generic | None) -> 
 
 def _origin(units: str, calendar: str) -> tuple[int, int]:
     """The unit, and the origin after the start of 1970, in nanoseconds."""
-    import cftime
-
-    counted, start = TimeUnits.parse(units), cftime.datetime(1970, 1, 1, calendar=calendar)
-    if not (counted.date[0] or start.has_year_zero):
-        raise ValueError(f"the {calendar} calendar has no year 0")
-    days = (cftime.datetime(*counted.date, calendar=calendar) - start).days
-    return counted.unit, days * 86400 * SECOND + counted.time_of_day
+    counted = TimeUnits.parse(units)
+    return counted.unit, Moment(counted.date, counted.time_of_day).since_1970(calendar)
 
 
 def _common_unit(files: Iterable[_Unpacker]) -> str:

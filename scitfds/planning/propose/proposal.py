@@ -72,6 +72,7 @@ class Proposal:
         self.choices, self.earlier = choices, earlier
         self.num_sequences = earlier.sequences if earlier else 0
         self.example = ""  # what one example is, in words
+        self.along = ""  # the dimension that the rows lie along, if it has a name
         self.tables: list[SourceTable] = []
         self.notices: list[str] = []
         self.gaps: list[str] = []  # notices of fill values

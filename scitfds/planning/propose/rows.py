@@ -42,6 +42,7 @@ class Slicing:
     windows: dict[KeyPath, int]  # the items in one example, for those that are cut into windows
     aliases: dict[KeyPath, KeyPath]  # the arrays that are a feature under another name
     notice: str = ""  # says so if it is a guess
+    along: str = ""  # the name of the axis
 
 
 def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str = "") -> None:
@@ -56,7 +57,7 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     slicing = settle(model, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
     check_same_arrays(holders, noun or ("file" if first.label == first.file else "split"))
-    proposal.example = slicing.example
+    proposal.example, proposal.along = slicing.example, slicing.along
     proposal.notices += filter(None, [slicing.notice])
     stepping = None
     if choices.steps:
@@ -205,6 +206,7 @@ def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Sli
         {array.name: size for array, size in windows.items()},
         aliases,
         "" if choices.per or choices.row_options or choices.steps else rows.check_shape(),
+        main.dimension(axis),
     )
 
 
