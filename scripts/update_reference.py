@@ -8,7 +8,8 @@ from pathlib import Path
 
 import scitfds
 from scitfds.loading.epochs import Batches
-from scitfds.loading.info import Coordinate, FeatureInfo, Info
+from scitfds.loading.feature_info import Coordinate, FeatureInfo
+from scitfds.loading.info import Info
 from scitfds.support.figures import Statistics
 from scitfds.torch.iterable import Loader
 

@@ -1,65 +1,36 @@
 """`scitfds.info`: what a stored dataset holds, from its descriptions alone."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from scitfds.storage.dataset import DatasetName, Keys, StoredDataset, folder_of
+from scitfds.loading import regridding
+from scitfds.loading.feature_info import Coordinate, FeatureInfo
+from scitfds.storage.dataset import DatasetName, Keys, StoredDataset, folder_of, static_features
 from scitfds.storage.locating import StorageOptions
-from scitfds.storage.meaning.description import ROOT, UNITS, Meaning, section
+from scitfds.storage.meaning.description import (
+    BY_SOURCE,
+    ROOT,
+    UNITS,
+    VARIABLES,
+    Meaning,
+    section,
+)
 from scitfds.storage.meaning.stored import stored_meanings
 from scitfds.storage.schema import Feature
 from scitfds.support.arguments import check_place
 from scitfds.support.console import aligned, format_bytes, printable
-from scitfds.support.types import Json, PathLike, Shape
+from scitfds.support.types import Json, PathLike
+
+if TYPE_CHECKING:
+    import xarray
 
 T = TypeVar("T")
 _MOST_SHOWN = 6  # of a list's items
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Coordinate:
-    """Where the values along an axis lie.
-
-    Attributes:
-        values: None if they differ between the sources, or were too many to keep.
-        attributes: Such as its calendar.
-    """
-
-    values: np.ndarray | None
-    units: str | None
-    attributes: dict[str, Json]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class FeatureInfo:
-    """One example's part of a feature. What the dataset does not say is None or empty.
-
-    Attributes:
-        shape: With None for a length that varies.
-        dtype: `object` for text. It and `shape` are None if only its own TFDS class decodes it.
-        optional: An example may lack it.
-        classes: The name of each value of a label. `num_classes` may be known without them.
-        columns: The names along its last axis.
-        axes: The name of each axis, or "".
-        coordinates: By name.
-        attributes: Those that say what a number means: fill values, packing, calendar, flags.
-        mixed: Which of the above differ between the sources, as `--allow_mixed` lets them.
-    """
-
-    shape: Shape | None
-    dtype: np.dtype | None
-    optional: bool
-    units: str | None
-    classes: tuple[str, ...]
-    num_classes: int | None
-    columns: tuple[str, ...]
-    axes: tuple[str, ...]
-    coordinates: dict[str, Coordinate]
-    attributes: dict[str, Json]
-    mixed: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -70,9 +41,10 @@ class Info:
         name, config, version, folder: Which dataset was found, and where.
         splits: The number of examples in each.
         num_bytes: Of the records of all splits.
-        features: By name. Nested names are joined with "/".
+        features: By name, with the static fields. Nested names are joined with "/".
         coordinates: Those of all features, by name.
         supervised_keys: What `as_supervised` yields. Empty if the dataset does not say.
+        missing_dates: Those whose rows the sources call empty, as Anemoi's stores do.
         metadata: All of TFDS's `info.metadata`.
     """
 
@@ -85,7 +57,31 @@ class Info:
     features: dict[str, FeatureInfo]
     coordinates: dict[str, Coordinate]
     supervised_keys: tuple[Keys, ...]
+    missing_dates: np.ndarray
     metadata: dict[str, Json]
+
+    def to_xarray(
+        self,
+        patches: Mapping[str, ArrayLike],
+        corners: ArrayLike | None = None,
+        axes: Sequence[int | str] | None = None,
+        **labels: ArrayLike,
+    ) -> "xarray.Dataset":
+        """Puts predictions back onto the source's grid, with its coordinates. It needs xarray.
+
+        Where patches overlap, floats are averaged, and the last integer counts. What none covers
+        is NaN.
+
+        Args:
+            patches: By the name of a feature: a batch of patches of it, or of whole examples.
+            corners: The batch's `patch_corner`.
+            axes: Those that the patches were cut along. Default: the ones that their shape
+                shows, in the feature's order.
+            **labels: One value a patch, such as `time=batch["time"]`. Patches with the same one
+                make one whole, along a dimension of that name. A feature's times become dates.
+                Default: each patch makes a whole of its own, along `example`.
+        """
+        return regridding.dataset_of(self.features, patches, corners, axes, labels)
 
     def __repr__(self) -> str:
         name = "/".join(filter(None, (self.name, self.config)))
@@ -115,13 +111,15 @@ def info(
     stored = StoredDataset(folder_of(name, data_dir, storage_options))
     stored.warn_if_stale()
     metadata, sources = stored.metadata(), list(stored_meanings(stored, "").values())
-    arrays = section(metadata, "arrays")
-    features = {}
-    for feature in stored.features:
+    own = [some for some in section(metadata, BY_SOURCE).values() if isinstance(some, Mapping)]
+    arrays = {k: v for some in (*own, metadata) for k, v in section(some, "arrays").items()}
+    features, static = {}, static_features(stored)
+    for feature in (*stored.features, *static):
         # The rows of one array that vary in length lie below its name.
         owners = feature.name, feature.name.removesuffix("/values")
         meanings = [next(filter(None, map(some.get, owners)), Meaning()) for some in sources]
-        features[feature.name] = _described(feature, meanings, arrays)
+        features[feature.name] = _described(feature, meanings, arrays, feature in static)
+    _name_variables(features, _shared([some.get(ROOT, Meaning()).attributes for some in sources]))
     coordinates = {k: one for f in features.values() for k, one in f.coordinates.items()}
     coordinates |= _coordinates([some.get(ROOT, Meaning()) for some in sources], arrays)
     dataset, *config, version = stored.full_name.split("/")
@@ -135,12 +133,29 @@ def info(
         features=features,
         coordinates=coordinates,
         supervised_keys=stored.supervised_keys,
+        missing_dates=_missing_dates([metadata, *own]),
         metadata=metadata,
     )
 
 
+def _name_variables(features: Mapping[str, FeatureInfo], said: Mapping[str, Json]) -> None:
+    """By a file's list of `variables`, if it is as long as just one axis of its features."""
+    for key in filter(VARIABLES.fullmatch, said):
+        names = _names(said[key])
+        owners = [one for one in features.values() for n in one.shape or () if n == len(names) > 0]
+        if len(owners) == 1:
+            owners[0].coordinates.setdefault(key, Coordinate(np.array(names), None, {}))
+
+
+def _missing_dates(sources: Sequence[Mapping[str, Json]]) -> np.ndarray:
+    said = (section(section(some, "attributes"), ROOT).get("missing_dates") for some in sources)
+    with contextlib.suppress(ValueError):  # of an attribute that means something else
+        return np.unique(np.array([date for some in said for date in _names(some)], "M8[s]"))
+    return np.empty(0, "M8[s]")
+
+
 def _described(
-    feature: Feature, meanings: Sequence[Meaning], arrays: Mapping[str, Json]
+    feature: Feature, meanings: Sequence[Meaning], arrays: Mapping[str, Json], is_static: bool
 ) -> FeatureInfo:
     said: dict[str, list[Json]] = {
         "units": [one.units for one in meanings],
@@ -149,6 +164,7 @@ def _described(
         "axes": [one.axes for one in meanings],
         "coordinates": [{k: dict(v) for k, v in _vectors(one).items()} for one in meanings],
         "attributes": [dict(one.attributes) for one in meanings],
+        "calendar": [one.attributes.get("calendar") for one in meanings],
     }
     mixed = tuple(key for key, values in said.items() if not _are_alike(values))
     agreed = {key: values[0] for key, values in said.items() if key not in mixed}
@@ -159,6 +175,7 @@ def _described(
         shape=shape if is_known else None,
         dtype=feature.dtype if is_known else None,
         optional=feature.optional,
+        static=is_static,
         units=str(units) if units else None,
         classes=classes,
         num_classes=len(classes) or feature.num_classes or None,
@@ -172,13 +189,14 @@ def _described(
 
 
 def _coordinates(meanings: Sequence[Meaning], arrays: Mapping[str, Json]) -> dict[str, Coordinate]:
-    """`arrays` has only those on which all sources agree."""
+    """`arrays` has those of any source, so only a digest tells that all agree."""
     found, each = {}, [*map(_vectors, meanings)]
     for name in dict.fromkeys(name for vectors in each for name in vectors):
         said = _shared([vectors[name] for vectors in each if name in vectors])
         attributes = {key: value for key, value in said.items() if key not in ("values", "sha256")}
         units = next((str(value) for key, value in said.items() if UNITS.fullmatch(key)), None)
-        values = np.ravel(np.array(arrays[name])) if name in arrays else None
+        is_known = name in arrays and "sha256" in said
+        values = np.atleast_1d(np.squeeze(np.array(arrays[name]))) if is_known else None
         found[name] = Coordinate(values, units, attributes)
     return found
 
@@ -216,6 +234,8 @@ def _feature_row(name: str, feature: FeatureInfo) -> tuple[str, str, str, str, s
 
 
 def _remarks(feature: FeatureInfo) -> Iterator[str]:
+    if feature.static:
+        yield "static"
     if feature.optional:
         yield "optional"
     if feature.num_classes:
@@ -237,8 +257,8 @@ def _coordinate_row(name: str, coordinate: Coordinate) -> tuple[str, str, str, s
     units, values = coordinate.units or "", coordinate.values
     if values is None:
         return name, "?", units, "differ between the sources, or were too many to keep"
-    shown = [f"{n:.7g}" if isinstance(n, float) else str(n) for n in values.tolist()]
-    return name, f"{len(values):,}", units, _shortened(shown)
+    shown = [f"{n:.7g}" if isinstance(n, float) else str(n) for n in values.ravel().tolist()]
+    return name, " x ".join(f"{n:,}" for n in values.shape), units, _shortened(shown)
 
 
 def _shortened(items: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol, TypeAlias, TypedDict, cast
 
+import numpy as np
 import xxhash
 
 from scitfds.errors import DatasetError, UsageError
@@ -296,6 +297,14 @@ def check_count(path: str, found: int, expected: int, unit: str) -> None:
         fault = "truncated" if found < expected else "altered"
         cause = f"the shard is {fault}: it has {found} {unit}, not {expected}"
         raise DatasetError(path, cause, MIXED)
+
+
+def static_features(stored: StoredDataset) -> list[Feature]:
+    fields = stored.manifest.static if stored.manifest else []
+    return [
+        Feature(tuple(one.name.split("/")), "bytes", np.dtype(one.dtype), tuple(one.shape))
+        for one in fields
+    ]
 
 
 def sizes_of(files: Sequence[Location]) -> list[int]:

@@ -10,6 +10,7 @@ from scitfds.storage.blocks import Blocks
 from scitfds.storage.caching import CachedStore
 from scitfds.storage.checksums import STATIC_CHECKSUMS, read_checksums
 from scitfds.storage.dataset import StoredDataset, check_count, sizes_of
+from scitfds.storage.dataset import static_features as static_features
 from scitfds.storage.manifest import FILENAME, ManifestSplit, StaticField
 from scitfds.storage.schema import Feature
 from scitfds.storage.selecting import copy_key, store_of
@@ -25,14 +26,6 @@ class StoredArray(NamedTuple):
     size: int  # of the file
     blocks: Blocks
     digest: str
-
-
-def static_features(stored: StoredDataset) -> list[Feature]:
-    fields = stored.manifest.static if stored.manifest else []
-    return [
-        Feature(tuple(one.name.split("/")), "bytes", np.dtype(one.dtype), tuple(one.shape))
-        for one in fields
-    ]
 
 
 def open_static(stored: StoredDataset, feature: Feature, cache: CacheFolder | None) -> StoredArray:

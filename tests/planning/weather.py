@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+import zarr
 
 GRID = {"lat": np.linspace(60, 29, 8), "lon": np.linspace(0, 47, 12)}
 HEIGHT = np.random.default_rng(0).random((8, 12), "f4") * 3000
@@ -22,3 +23,17 @@ def write_constants(path, grid=GRID, encoding=None, **fields):
     fields = fields or {"orography": (tuple(grid), HEIGHT, {"units": "m"})}
     xr.Dataset(fields, grid).to_netcdf(path, encoding=encoding)
     return path
+
+
+def write_anemoi(path, start="2020-01-01", variables=("2t", "10u", "msl"), cells=16):
+    """40 dates, of which 10 and 11 are missing."""
+    root = zarr.open_group(path, mode="w", zarr_format=2)
+    data = np.random.default_rng(0).random((40, len(variables), 1, cells), "f4")
+    data[10:12] = np.nan
+    dates = np.datetime64(start, "s") + np.arange(40) * np.timedelta64(6, "h")
+    root.create_array("data", data=data, chunks=(1, *data.shape[1:]), fill_value=np.nan)
+    root["dates"], root["mean"] = dates, np.nanmean(data, (0, 2, 3))
+    root["latitudes"] = np.linspace(80, -80, 4).repeat(cells // 4)
+    root["longitudes"] = np.tile(np.linspace(0, 350, cells // 4), 4)
+    root.attrs.update(variables=[*variables], missing_dates=[*map(str, dates[10:12])])
+    return root

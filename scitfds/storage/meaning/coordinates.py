@@ -11,7 +11,7 @@ from scitfds.storage.meaning.description import gives_meaning
 from scitfds.support.types import Json
 
 COORDINATE = re.compile(
-    r"[txyz]|times?|lat|latitude|lon|longitude|levels?|depths?|heights?|wavelengths?"
+    r"[txyz]|times?|lats?|latitudes?|lons?|longitudes?|levels?|depths?|heights?|wavelengths?"
     r"|wavenumbers?|freqs?|frequency|frequencies|energy|energies|redshifts?|channels?|bands?|bins"
     r"|edges|grid|axis|ids?|coords?|coordinates?",
     re.IGNORECASE,

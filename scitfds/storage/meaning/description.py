@@ -13,13 +13,17 @@ ROOT = "/"
 BY_SOURCE = "by_source"
 CLASS_LIST = re.compile(r"(list_)?(classes|categories)|(class|label|target|category)_?names", re.I)
 COLUMN_LIST = re.compile(r"columns|(col|column|feature|channel|variable|field)_?names", re.I)
+# As an attribute, it names the variables along an axis in Anemoi's stores.
+VARIABLES = re.compile(r"variables", re.I)
 UNITS = re.compile(r"y?units?", re.I)
 FILL = re.compile(r"_?fill_?value|missing_?value|_?no_?data(_?value)?|undetect", re.I)
 # The part of the packing that a conversion applies, by the CF conventions.
 CF_SCALING = ("scale_factor", "add_offset", "_Unsigned")
 CF_FILLS = ("_FillValue", "missing_value")
 _ANYWHERE = re.compile(
-    "|".join([*CF_SCALING, *(some.pattern for some in (FILL, UNITS, CLASS_LIST, COLUMN_LIST))])
+    "|".join(
+        [*CF_SCALING, *(some.pattern for some in (FILL, UNITS, CLASS_LIST, COLUMN_LIST, VARIABLES))]
+    )
     + r"|calendar|enum|bscale|bzero|flag_(values|masks|meanings)|time_?(origin|zone)",
     re.IGNORECASE,
 )

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.dataset import StoredDataset, static_features
 from scitfds.storage.meaning import coordinates
 from scitfds.storage.meaning.description import (
     FILL,
@@ -19,7 +19,6 @@ from scitfds.storage.meaning.description import (
     section,
 )
 from scitfds.storage.schema import Feature
-from scitfds.storage.static import static_features
 from scitfds.support.types import NOT_A_TIME, Json
 
 # The numbers that stand for a missing value. None if they are not the same in all examples.
