@@ -7,6 +7,8 @@ import shlex
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow_datasets as tfds
 import xarray as xr
@@ -374,3 +376,75 @@ print(sizes)
     done = run_python("-c", program, *paths)
     (few, small), (many, large) = json.loads(done.out or done.err)
     assert (few, many) == (27, 343) and large < 1.3 * small
+
+
+def as_npy(folder, values):
+    np.save(folder / "x.npy", np.asfortranarray(values))
+    return {}
+
+
+def as_parquet(folder, values):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(values)
+    pq.write_table(pa.table({"x": tensors}), folder / "a.parquet", row_group_size=4)
+    return {}
+
+
+def as_compound(folder, values):
+    write(folder / "a.h5", {"v": np.rec.fromarrays([values, values > 9], names="x,big")})
+    return {}
+
+
+def as_last_axis(folder, values):
+    write(folder / "a.h5", {"x": np.moveaxis(values, 0, -1).astype(">u4")})
+    return {"axis": -1, "zlib": True}
+
+
+def as_files_beside(folder, values):
+    write(folder / "x.h5", {"x": values})
+    write(folder / "y.h5", {"y": values > 9})
+    return {"beside": True}
+
+
+def as_steps(folder, values):
+    write(folder / "a.h5", {"run1/x": values[:2], "run2/x": values[2:]})
+    return {"steps": True}
+
+
+def as_stacked_groups(folder, values):
+    write(folder / "a.h5", {"run1/x": values[:2], "run2/x": values[2:]})
+    return {"stack": True}
+
+
+def with_an_empty_file(folder, values):
+    write(folder / "a.h5", {"x": values[:0]})
+    write(folder / "b.h5", {"x": values})
+    return {}
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        as_npy,
+        as_parquet,
+        as_compound,
+        as_last_axis,
+        as_files_beside,
+        as_steps,
+        as_stacked_groups,
+        with_an_empty_file,
+    ],
+)
+def test_other_formats_and_layouts(save, tmp_path, convert):
+    (folder := tmp_path / "in").mkdir()
+    values = numbers(6, 7, 9, dtype="u4")
+    stored = convert(folder, tile=[4, 4], **save(folder, values))
+    name = next(name for name in ("x", "data") if name in stored.names)
+    corners = corners_of((7, 9), (4, 4))
+    stored.assert_holds(name, [piece(row, c, (4, 4)) for row in values for c in corners])
+
+
+def test_ranges_of_time_divide_the_volumes(tmp_path):
+    write_weather(tmp_path / "a.nc")
+    found = planned(tmp_path / "a.nc", tile=[5, 6], split_at=["time", "test=3"])
+    assert column(found, "time", "train") == [0] * 4 + [1] * 4 + [2] * 4
+    assert column(found, "time", "test") == [3] * 4 + [4] * 4

@@ -10,7 +10,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.formats.contents import Array
 from scitfds.planning import names
-from scitfds.planning.propose import carry, metadata
+from scitfds.planning.propose import carry
 from scitfds.planning.propose.metadata import Metadata, Section
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.propose.tile_axes import Cut, cut_of
@@ -192,11 +192,11 @@ def _notices(sources: Sequence[SourceTable], cut: Cut, corner: KeyPath) -> Itera
     yield f"Tiles are cut from {names.listed(cut.placings)}, along {along}."
     if np.any((cut.lengths - cut.shape) % cut.stride):
         yield "The last tile along an axis ends at the edge, so it overlaps the one before."
-    arrays = dict(metadata.entries(sources[0].metadata, "arrays"))
-    if whole := [name for name in arrays if np.ndim(np.array(arrays[name], object))]:
+    arrays = sources[0].metadata.get("arrays", {}).items()
+    if whole := [k for k, some in arrays if isinstance(some, list) and k not in cut.placings]:
         yield (
-            f"The metadata's {names.listed(whole)} are not cut. A tile's part of them starts at "
-            f"its '{joined(corner)}'."
+            f"Arrays in the metadata are not cut: {names.listed(whole)}. Where one lies along the "
+            f"tiles' axes, a tile's part of it starts at its '{joined(corner)}'."
         )
     reads = max(grid.most_reads for grid in grids_of(sources))
     if reads >= _MANY_READS:
