@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -99,6 +99,7 @@ class Array:
     spans: tuple[str, ...] = ()
     whole: KeyPath | None = None  # the object, such as a sparse matrix, that it is only a part of
     divides: Division | None = None
+    is_streamed: bool = False  # a value is reached only by decoding all that come before it
 
     @property
     def ndim(self) -> int:
@@ -225,6 +226,8 @@ class Contents:
     default_fills: dict[KeyPath, np.generic] = field(default_factory=dict)
     linked: dict[Path, Stamp] = field(default_factory=dict)  # files that hold some of its values
     synthetic: bool = False
+    # Keeps the rest of the program from meeting the file while it is briefly open. Picklable too.
+    turn: Callable[[], AbstractContextManager[object]] = nullcontext
     stamps: Sequence[Stamp] = ()  # of `path`, from before its headers were read
 
     def __post_init__(self) -> None:

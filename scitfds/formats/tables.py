@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.stamps import Stamp
@@ -44,6 +47,60 @@ class Table(Protocol):
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         """Any range of rows, as blocks of bounded size, nested like `fields`."""
+
+
+class Reach(enum.IntEnum):
+    """What must be decoded to get one row."""
+
+    ROW = 0  # little else
+    CHUNK = 1  # a run of rows
+    NONE = 2  # there is no random access
+
+
+class Chunking(NamedTuple):
+    """Which rows are decoded together.
+
+    Attributes:
+        edges: The first row of each run, and the number of rows. Empty for `Reach.ROW`.
+    """
+
+    reach: Reach
+    edges: np.ndarray
+
+    @classmethod
+    def of(cls, edges: Sequence[int] | np.ndarray) -> Chunking:
+        distinct = np.unique(np.asarray(edges, np.int64))
+        return cls(Reach.CHUNK, distinct) if (np.diff(distinct) > 1).any() else BY_ROW
+
+    @classmethod
+    def every(cls, count: int | None, rows: int) -> Chunking:
+        """None for no random access."""
+        if count is None:
+            return cls(Reach.NONE, np.array([0, rows]))
+        return BY_ROW if count == 1 else cls.of(np.append(np.arange(0, rows, count), rows))
+
+    def mapped(self, rows_of: Callable[[np.ndarray], np.ndarray]) -> Chunking:
+        """For a table whose rows are made from these."""
+        if self.reach is Reach.ROW:
+            return self
+        edges = rows_of(self.edges)
+        return Chunking(Reach.NONE, edges) if self.reach is Reach.NONE else Chunking.of(edges)
+
+
+BY_ROW = Chunking(Reach.ROW, np.empty(0, np.int64))
+
+
+class Seeking:
+    """A format's table that reaches a run of rows without decoding the others."""
+
+    def chunking(self) -> Chunking:
+        raise NotImplementedError
+
+    def picked(
+        self, rows: np.ndarray, names: Sequence[KeyPath]
+    ) -> Iterator[Mapping[KeyPath, ColumnValues]] | None:
+        """Blocks of only `rows`, which rise. None if it has no better way than `read`."""
+        return None
 
 
 def flat_blocks(table: Table, start: int, stop: int) -> Iterator[dict[KeyPath, ColumnValues]]:

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scitfds import ScitfdsError, hdf5
+from scitfds.formats.direct import lanes
 from scitfds.formats.hdf5 import raw as hdf5_raw
 
 DTYPES = ["u1", "<i2", ">i2", ">u4", "<f2", "<f4", ">f8", "<c8", "?", "S3", "<i4,>f8"]
@@ -23,6 +24,11 @@ FILTERS = [
     {"compression": "lzf"},
     dict(hdf5plugin.Zstd()),
 ]
+
+
+@pytest.fixture(autouse=True)
+def kernels_for_any_size(monkeypatch):
+    monkeypatch.setattr(hdf5_raw, "repays_kernels", lambda _: True)
 
 
 @st.composite
@@ -45,9 +51,7 @@ def layouts(draw):
 @settings(max_examples=500)
 @given(layouts())
 def test_any_layout_reads_as_h5py_does(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(hdf5_raw, "_MIN_CHUNK_BYTES", 1)
-    monkeypatch.setattr(hdf5_raw, "_SHORT_AXIS", 4)
-    monkeypatch.setattr(hdf5_raw, "_MIN_SHARED_BYTES", 1)
+    monkeypatch.setattr(lanes, "_MIN_SHARED_BYTES", 1)
     shape, dtype, options, file_options, cuts, written = layout
     dtype = np.dtype(dtype)
     raw = np.random.default_rng(0).integers(
@@ -78,9 +82,7 @@ def test_gzip_takes_the_fast_path_on_many_threads_at_once(gzipped):
             np.testing.assert_array_equal(block, values[start:])
 
 
-@pytest.mark.parametrize("line_bytes", [0, 1 << 20])
-def test_narrow_chunks_read_alike_by_line_and_one_by_one(tmp_path, monkeypatch, line_bytes):
-    monkeypatch.setattr(hdf5_raw, "_MAX_LINE_BYTES", line_bytes)
+def test_narrow_chunks(tmp_path):
     values = np.random.default_rng(0).integers(0, 256, (1500, 1, 7, 10), "u1")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", data=values, chunks=(600, 1, 2, 4), compression="gzip")

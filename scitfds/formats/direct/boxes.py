@@ -11,6 +11,8 @@ import numpy.typing as npt
 
 from scitfds.formats.contents import Array, ArrayReader
 
+# HDF5's numbers for the filters that the kernels undo.
+GZIP, SHUFFLE, FLETCHER = 1, 2, 3
 # Reading past this much costs about as much as another call to a format's library.
 _NEAR_BYTES = 64 << 10
 
@@ -29,6 +31,19 @@ class Boxes(NamedTuple):
         edges = np.zeros(len(self.counts) + 1, np.int64)
         np.multiply.reduce(self.counts, 1).cumsum(out=edges[1:])
         return edges
+
+
+def one_box(shape: Sequence[int], ranges: Sequence[slice]) -> Boxes | None:
+    """None unless `ranges` of the first axes make a box with some values."""
+    cuts = [*ranges, *[slice(None)] * (len(shape) - len(ranges))]
+    axes = [range(length)[cut] for length, cut in zip(shape, cuts, strict=False)]
+    if len(cuts) > len(shape) or any(axis.step != 1 or not axis for axis in axes):
+        return None
+    return Boxes(*np.array([[[axis.start for axis in axes]], [[*map(len, axes)]]], np.int64))
+
+
+def grid_of(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
+    return [length and -(-length // chunk) for length, chunk in zip(shape, chunks, strict=True)]
 
 
 def box_of(values: npt.ArrayLike, start: Sequence[int], stop: Sequence[int]) -> np.ndarray:

@@ -2,31 +2,32 @@
 
 import collections
 import contextlib
+import dataclasses
 import os
 import resource
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from scitfds.errors import reading
 
-T = TypeVar("T")
+# With the files that libraries hold for a moment, this stays under a quarter.
+_SHARE, _MOST = 7 / 32, 4096
 
 
-class _Kept(Generic[T]):
-    def __init__(self, opened: AbstractContextManager[T]) -> None:
-        self.stack, self.users = contextlib.ExitStack(), 1
-        self.file = self.stack.enter_context(opened)
+@dataclasses.dataclass(eq=False)
+class _Kept:
+    descriptor: int
+    users: int = 1
 
 
-class OpenFiles(Generic[T]):
+class OpenFiles:
     """The one that was used longest ago is closed first, but never while it is in use."""
 
-    def __init__(self, share: float, most: int) -> None:
-        self._share, self._most = share, most
-        self._kept: collections.OrderedDict[Hashable, _Kept[T]] = collections.OrderedDict()
+    def __init__(self) -> None:
+        self._kept: collections.OrderedDict[tuple[Hashable, Path], _Kept] = (
+            collections.OrderedDict()
+        )
         self._renew_lock()
         os.register_at_fork(after_in_child=self._renew_lock)
 
@@ -34,51 +35,34 @@ class OpenFiles(Generic[T]):
         # Reentrant, since the garbage collector may close a handle at any moment.
         self._lock = threading.RLock()
 
-    def _limit(self) -> int:
-        soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        is_bounded = soft != resource.RLIM_INFINITY
-        return min(int(soft * self._share), self._most) if is_bounded else self._most
-
     @contextlib.contextmanager
-    def borrow(self, key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
+    def borrow(self, owner: Hashable, path: Path) -> Iterator[int]:
         with self._lock:
-            if kept := self._kept.get(key):
+            if kept := self._kept.get(key := (owner, path)):
                 kept.users += 1
                 self._kept.move_to_end(key)
         if not kept:
-            self._make_room()
-            kept = _Kept(opener())
+            with reading(path):
+                kept = _Kept(os.open(path, os.O_RDONLY))
             with self._lock:
                 self._kept.setdefault(key, kept)  # unless another thread was quicker
+                for _ in range(len(self._kept) - _limit()):
+                    self.close(*next(iter(self._kept), key))
         try:
-            yield kept.file
+            yield kept.descriptor
         finally:
             with self._lock:
                 kept.users -= 1
-                is_spare = not kept.users and self._kept.get(key) is not kept
-            if is_spare:
-                kept.stack.close()
+                if not kept.users and self._kept.get(key) is not kept:
+                    os.close(kept.descriptor)
 
-    def _make_room(self) -> None:
-        while self._kept and len(self._kept) >= self._limit():
-            with self._lock:
-                oldest = next(iter(self._kept), None)
-            self.close(oldest)
-
-    def close(self, key: Hashable) -> None:
+    def close(self, owner: Hashable, path: Path) -> None:
         """At once, or else when its last user is done."""
         with self._lock:
-            kept = self._kept.pop(key, None)
-            is_idle = kept is not None and not kept.users
-        if kept and is_idle:
-            kept.stack.close()
+            if (kept := self._kept.pop((owner, path), None)) and not kept.users:
+                os.close(kept.descriptor)
 
 
-@contextlib.contextmanager
-def descriptor_of(path: Path) -> Iterator[int]:
-    with reading(path):
-        descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _limit() -> int:
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _MOST if soft == resource.RLIM_INFINITY else min(int(soft * _SHARE), _MOST)

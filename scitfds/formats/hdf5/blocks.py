@@ -1,37 +1,26 @@
 """Reading HDF5 arrays in chunk-aligned blocks."""
 
-import contextlib
-import contextvars
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import h5py
 import numpy as np
 
 from scitfds.formats.blocks import block_ranges
+from scitfds.formats.direct.layouts import is_plain, plain_reads
 from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5 import raw as hdf5_raw
 from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import unreadable
 
-_plain = contextvars.ContextVar("plain", default=False)
-
-
-@contextlib.contextmanager
-def plain_reads() -> Iterator[None]:
-    """Leaves every `read` in this thread to h5py."""
-    token = _plain.set(True)
-    try:
-        yield
-    finally:
-        _plain.reset(token)
+__all__ = ["plain_reads", "read", "read_region", "row_ranges"]
 
 
 def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
     """Equal to `dataset[ranges]` bit for bit, but mostly outside h5py's global lock."""
     try:
-        block = None if _plain.get() else hdf5_raw.read(dataset, ranges)
+        block = None if is_plain.get() else hdf5_raw.read(dataset, ranges)
         if block is not None:
             return block
         with watched(dataset):

@@ -12,6 +12,7 @@ from pathlib import Path
 import h5py
 import hdf5plugin  # noqa: F401  (registers Blosc, Zstandard, LZ4 and others with HDF5)
 import numpy as np
+from h5py._objects import phil
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.attributes import Attribute, Attributes, text
@@ -28,6 +29,14 @@ _UPGRADE = (
     "TensorFlow's requirements hold h5py below 3.15, and HDF5 2 comes with 3.16: run `pip install "
     "-U h5py` in spite of them, or write the file again without libver='latest'."
 )
+
+# A child that is forked while another thread is in h5py would wait for its lock for ever.
+os.register_at_fork(before=phil.acquire, after_in_parent=phil.release, after_in_child=phil.release)
+
+
+def h5py_lock() -> contextlib.AbstractContextManager[object]:
+    """h5py refuses to open a file that `open_file` has open. Under this lock, it waits."""
+    return phil
 
 
 @contextlib.contextmanager

@@ -11,10 +11,11 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, first_bytes, suffix
 from scitfds.formats.contents import Array, Contents, absolute
+from scitfds.formats.direct.layouts import Layout
 from scitfds.formats.elements import extract
-from scitfds.formats.hdf5 import matlab
-from scitfds.formats.hdf5.elements import read_stored
-from scitfds.formats.hdf5.files import FAILURES, open_file, unreadable
+from scitfds.formats.hdf5 import bitfields, matlab, raw
+from scitfds.formats.hdf5.elements import elements_of, read_stored
+from scitfds.formats.hdf5.files import FAILURES, h5py_lock, open_file, unreadable
 from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json
 
@@ -45,7 +46,8 @@ class Hdf5:
         return Claim.of(strong=ours or first_bytes(path).startswith(_NETCDF_3))
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
-        return [read_tree(Contents(p, open=functools.partial(open_reader, p))) for p in paths]
+        each = (Contents(p, open=functools.partial(open_reader, p), turn=h5py_lock) for p in paths)
+        return [*map(read_tree, each)]
 
 
 class Hdf5Reader:
@@ -65,6 +67,14 @@ class Hdf5Reader:
         except FAILURES as error:
             raise unreadable(self._file, f"'{absolute(array.path)}'", error) from error
         return [extract(values, element) for element in array.elements]
+
+    def layout(self, array: Array) -> Layout | None:
+        try:
+            stored = (dataset := self._file[array.key]).id.get_type()
+            is_odd = bitfields.occur_in(stored) or any(e.unusable for e in elements_of(stored)[1])
+            return None if is_odd or array.column_major else raw.layout_of(dataset)
+        except FAILURES as error:
+            raise unreadable(self._file, f"'{absolute(array.path)}'", error) from error
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         # HDF5 never compresses variable-length values.

@@ -57,6 +57,9 @@ def _turns(member: Hashable) -> threading.Lock:
     return threading.Lock()
 
 
+os.register_at_fork(after_in_child=_turns.cache_clear)
+
+
 class ExtentReader:
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path, self._descriptor = path, descriptor

@@ -1,5 +1,6 @@
 """.npy and .npz files as a `Format`."""
 
+import dataclasses
 import functools
 import io
 import struct
@@ -113,7 +114,8 @@ def _add_array(contents: Contents, path: KeyPath, stream: IO[bytes], extent: Ext
     elif not dtype.itemsize:
         contents.skipped[path] = "it holds no values"
     else:
-        contents.add(Array(stored, path, path, path, shape, elements_in(dtype), _chunks(stored)))
+        array = Array(stored, path, path, path, shape, elements_in(dtype), _chunks(stored))
+        contents.add(dataclasses.replace(array, is_streamed=extent.deflated))
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -10,12 +10,15 @@ import numpy as np
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import REPLACE_IT, Array
+from scitfds.formats.direct.layouts import Contiguous
 from scitfds.formats.elements import extract
 from scitfds.formats.npy.extents import Extent, ExtentReader
 
 # Reading past this much costs about as much as another call to the system.
 _GAP_BYTES = 16 << 10
 _PIECE_BYTES = 4 << 20
+# A member's CRC covers all of it, and a larger one would hold up the first few rows.
+_MOST_CHECKED_BYTES = 256 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +61,18 @@ class NpyReader:
         except (SystemError, ValueError) as error:  # a number past Unicode's last character
             cause = f"the text in '{stored.extent.name or 'data'}' is damaged"
             raise SourceError(self._file.path, cause, REPLACE_IT) from error
+
+    def layout(self, array: Array) -> Contiguous | None:
+        stored = array.key
+        assert isinstance(stored, NpyArray)
+        extent, dtype = stored.extent, stored.dtype
+        may_be_unicode = dtype.kind != "S" and any(element.width for element in array.elements)
+        if extent.deflated or may_be_unicode or not stored.nbytes:
+            return None
+        if extent.size <= _MOST_CHECKED_BYTES:
+            self._file.read_into(memoryview(bytearray(1)), extent, extent.size - 1)
+        offset, is_fortran = extent.start + stored.offset, stored.fortran_order
+        return Contiguous(self._file.path, dtype, stored.shape, offset, is_fortran)
 
     def _fill(
         self,

@@ -18,7 +18,7 @@ from scitfds.formats.pandas.columns import FrameColumn, Reader, attribute
 from scitfds.formats.pandas.layouts import Label, StoredFrame, read_layout
 from scitfds.formats.parts import Field
 from scitfds.formats.stamps import stamp_of
-from scitfds.formats.tables import distinct_names, listed
+from scitfds.formats.tables import Chunking, Seeking, distinct_names, listed
 from scitfds.support import nests
 from scitfds.support.types import Json, PathLike
 
@@ -29,7 +29,7 @@ _BOOKKEEPING = re.compile(
 
 
 @dataclasses.dataclass
-class Frame:
+class Frame(Seeking):
     """A `Table`."""
 
     path: Path
@@ -47,6 +47,9 @@ class Frame:
 
     def ranges(self) -> list[tuple[int, int]]:
         return _cut(0, self.num_rows, self.block_rows)
+
+    def chunking(self) -> Chunking:
+        return Chunking.every(self.block_rows, self.num_rows)
 
     def read(self, start: int, stop: int) -> "Iterator[nests.Tree[np.ndarray]]":
         with hdf5.open_file(self.path) as file:

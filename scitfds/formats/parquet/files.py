@@ -27,21 +27,26 @@ ArrowColumns = dict[int, pa.Array]
 @contextlib.contextmanager
 def open_file(path: Path, int96_unit: str = "ns") -> Iterator[pq.ParquetFile]:
     # Given a name, pyarrow would also take it for a URL, and fail on one that is not UTF-8.
-    with reading(path), pa.OSFile(bytes(path)) as source:
-        try:
-            yield pq.ParquetFile(
-                source,
-                buffer_size=_BUFFER_BYTES,
-                pre_buffer=False,
-                coerce_int96_timestamp_unit=int96_unit,
-                page_checksum_verification=True,
-            )
-        except (pa.ArrowException, OSError, ValueError) as error:
-            if isinstance(error, OSError) and error.errno:  # the system's, not Arrow's
-                raise
-            reason = " ".join(str(error).split())[:300]
-            cause = f"it is damaged, cut short, encrypted or not Parquet ({reason})"
-            raise SourceError(path, cause, REPLACE_IT) from error
+    with reading(path), pa.OSFile(bytes(path)) as source, explained(path):
+        yield pq.ParquetFile(
+            source,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit,
+            page_checksum_verification=True,
+        )
+
+
+@contextlib.contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, not Arrow's
+            raise
+        reason = " ".join(str(error).split())[:300]
+        cause = f"it is damaged, cut short, encrypted or not Parquet ({reason})"
+        raise SourceError(path, cause, REPLACE_IT) from error
 
 
 @dataclasses.dataclass(frozen=True)

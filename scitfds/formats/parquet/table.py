@@ -27,7 +27,7 @@ from scitfds.formats.parquet.folders import partitions_of, refuse_logged_tables
 from scitfds.formats.parquet.huggingface import Classes
 from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
 from scitfds.formats.parts import ColumnValues, Field
-from scitfds.formats.tables import distinct_names, listed
+from scitfds.formats.tables import Chunking, Seeking, distinct_names, listed
 from scitfds.support.nests import KeyPath, Tree, joined, nest
 from scitfds.support.types import NOT_A_TIME, Json
 
@@ -35,7 +35,7 @@ from scitfds.support.types import NOT_A_TIME, Json
 Implied = str | int | range
 
 
-class ParquetTable:
+class ParquetTable(Seeking):
     """A `Table`."""
 
     def __init__(
@@ -53,8 +53,10 @@ class ParquetTable:
         self._stored = layout.stored_columns(reading.leaf for reading in readings.values())
         self._readings, self._implied = readings, implied if readings else {}
         fields = {name: reading.field for name, reading in readings.items()}
-        fields |= {(name,): Field(_spread(v, 0, 0).dtype) for name, v in self._implied.items()}
-        self.fields = nest(fields)
+        fields |= {
+            (name,): Field(_spread(v, np.arange(0)).dtype) for name, v in self._implied.items()
+        }
+        self.fields, self._names = nest(fields), list(fields)
 
     def ranges(self) -> list[tuple[int, int]]:
         """Whole row groups: Arrow reaches a row only by decoding those before it in its group."""
@@ -67,27 +69,62 @@ class ParquetTable:
             ranges[-1], nbytes = (ranges[-1][0], group.stop), nbytes + group.nbytes
         return ranges
 
+    def chunking(self) -> Chunking:
+        return Chunking.of([0, *(group.stop for group in self._groups)])
+
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
+        groups = [
+            (group, stop) for group in self._groups if group.start < stop and start < group.stop
+        ]
+        for row, count, batch in self._batches(groups, self._stored):
+            if (first := max(start, row)) < (last := min(stop, row + count)):
+                some = {n: column[first - row : last - row] for n, column in batch.items()}
+                yield nest(self._block(some, np.arange(first, last), self._names))
+
+    def picked(
+        self, rows: np.ndarray, names: Sequence[KeyPath]
+    ) -> Iterator[dict[KeyPath, ColumnValues]]:
+        wanted = {self._readings[name].leaf.column for name in names if name in self._readings}
+        if not wanted:
+            yield self._block({}, rows, names)
+            return
+        ends = np.searchsorted(rows, [group.stop for group in self._groups])
+        places = np.flatnonzero(np.diff(ends, prepend=0))
+        groups = [(self._groups[place], int(rows[ends[place] - 1]) + 1) for place in places]
+        stored = {leaf: column for leaf, column in self._stored.items() if column in wanted}
+        for row, count, batch in self._batches(groups, stored):
+            if len(some := rows[slice(*np.searchsorted(rows, [row, row + count]))]):
+                at = pa.Array.from_buffers(pa.int64(), len(some), [None, pa.py_buffer(some - row)])
+                yield self._block({n: column.take(at) for n, column in batch.items()}, some, names)
+
+    def _batches(
+        self, groups: Sequence[tuple[files.RowGroup, int]], stored: dict[int, int]
+    ) -> Iterator[tuple[int, int, files.ArrowColumns]]:
+        """With their first row and their length. Each group is decoded as far as its number."""
         with files.open_file(self.path, self._int96_unit) as file:
-            for group in (g for g in self._groups if g.start < stop and start < g.stop):
+            for group, stop in groups:
                 row = group.start
-                for batch in files.batches(file, group, self._stored):
-                    count = len(next(iter(batch.values())))
-                    if (first := max(start, row)) < (last := min(stop, row + count)):
-                        some = {n: column[first - row : last - row] for n, column in batch.items()}
-                        yield self._block(some, first, last)
+                for batch in files.batches(file, group, stored):
+                    yield row, (count := len(next(iter(batch.values())))), batch
                     if (row := row + count) >= stop:
-                        return
+                        break
 
-    def _block(self, batch: files.ArrowColumns, first: int, last: int) -> Tree[ColumnValues]:
-        block = {name: one.read(batch[one.leaf.column]) for name, one in self._readings.items()}
-        return nest(block | {(name,): _spread(v, first, last) for name, v in self._implied.items()})
+    def _block(
+        self, batch: files.ArrowColumns, rows: np.ndarray, names: Sequence[KeyPath]
+    ) -> dict[KeyPath, ColumnValues]:
+        with files.explained(self.path):
+            return {
+                name: one.read(batch[one.leaf.column])
+                if (one := self._readings.get(name))
+                else _spread(self._implied[name[0]], rows)
+                for name in names
+            }
 
 
-def _spread(value: Implied, first: int, last: int) -> np.ndarray:
+def _spread(value: Implied, rows: np.ndarray) -> np.ndarray:
     if isinstance(value, range):
-        return value.start + value.step * np.arange(first, last, dtype=np.int64)
-    return np.full(last - first, value, TEXT if isinstance(value, str) else np.int64)
+        return value.start + value.step * rows
+    return np.full(len(rows), value, TEXT if isinstance(value, str) else np.int64)
 
 
 class _FileScan:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 # In the order in which the zarr library prefers them.
 DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+REPLACE_IT = "Copy or download the store again, with its hidden files."
 
 
 def document_in(folder: Path) -> Path | None:

@@ -5,41 +5,63 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import zarr
 
 from scitfds.errors import SourceError
+from scitfds.formats.direct.boxes import grid_of
+from scitfds.formats.stamps import Stamp
+from scitfds.formats.zarr.chunk_files import ChunkFiles, mark_of, number_of
 
 # `0.1` or `0/1` in version 2, and `c/0/1` or `c.0.1` in version 3.
 _CHUNK_KEY = re.compile(r"c|(c[./])?[0-9]+([./][0-9]+)*")
-_NO_CHUNK = 2**64 - 1
-_CRC_BYTES = 4
-# Its file within the array's folder, and its place in the grid.
-ChunkFile = tuple[str, list[int]]
+NO_CHUNK = 2**64 - 1
+CRC_BYTES = 4
 
 
-def missing_chunks(folder: Path, array: zarr.Array) -> tuple[int, int]:
-    """How many are missing, and of how many."""
-    grid = _grid(array.shape, array.chunks)
-    found = list(_chunk_files(folder, _grid(array.shape, array.shards or array.chunks)))
-    files = [(name, at) for name, at in found if name == _key(array, at)]
-    if len(files) < len(found):
+class _Found(NamedTuple):
+    name: str  # within the array's folder
+    place: list[int]
+    mark: int
+    size: int
+    mtime_ns: int
+
+
+class Listing(NamedTuple):
+    missing: int
+    total: int  # of chunks, with those that are missing
+    files: ChunkFiles
+    stamp: Stamp  # of all its files
+
+
+def list_chunks(document: Stamp, array: zarr.Array) -> Listing:
+    folder, each = document.path.parent, array.shards or array.chunks
+    grid, file_grid = grid_of(array.shape, array.chunks), grid_of(array.shape, each)
+    found = list(_chunk_files(folder, file_grid))
+    own = sorted((f for f in found if f.name == _key(array, f.place)), key=lambda f: f.place)
+    if len(own) < len(found):
         _check_strays(folder, array, found)
     written = sum(
-        _in_shard(folder / name, at, array, grid) if array.shards else 1 for name, at in files
+        _in_shard(folder / f.name, f.place, array, grid) if array.shards else 1 for f in own
     )
-    return math.prod(grid) - written, math.prod(grid)
+    numbers = np.array([number_of(one.place, file_grid) for one in own], np.int64)
+    marks, template = np.array([one.mark for one in own], np.int64), _key(array, ["{}"] * len(grid))
+    files = ChunkFiles(document, template, array.shape, each, numbers, marks)
+    size, newest = sum(f.size for f in own), max((f.mtime_ns for f in own), default=0)
+    stamp = Stamp(folder, size + document.size, max(newest, document.mtime_ns))
+    return Listing(math.prod(grid) - written, math.prod(grid), files, stamp)
 
 
-def _key(array: zarr.Array, place: Sequence[int]) -> str:
+def _key(array: zarr.Array, place: Sequence[int | str]) -> str:
     return array.metadata.encode_chunk_key(tuple(place))
 
 
-def _check_strays(folder: Path, array: zarr.Array, found: Sequence[ChunkFile]) -> None:
+def _check_strays(folder: Path, array: zarr.Array, found: Sequence[_Found]) -> None:
     """The library would fill in a chunk whose file is named in another way than declared."""
-    names = {name for name, _ in found}
-    for name, place in found:
+    names = {one.name for one in found}
+    for name, place, *_ in found:
         if (key := _key(array, place)) not in names:
             cause = f"it has a chunk '{name}', but by its metadata that would be named '{key}'"
             field = (
@@ -49,11 +71,7 @@ def _check_strays(folder: Path, array: zarr.Array, found: Sequence[ChunkFile]) -
             raise SourceError(folder, cause, remedy)
 
 
-def _grid(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
-    return [length and -(-length // chunk) for length, chunk in zip(shape, chunks, strict=True)]
-
-
-def _chunk_files(folder: Path, grid: Sequence[int]) -> Iterator[ChunkFile]:
+def _chunk_files(folder: Path, grid: Sequence[int]) -> Iterator[_Found]:
     """An array that has shrunk may have more, outside it."""
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
@@ -61,20 +79,24 @@ def _chunk_files(folder: Path, grid: Sequence[int]) -> Iterator[ChunkFile]:
             subfolders.clear()
         for name in (name for name in names if _CHUNK_KEY.fullmatch(prefix + name)):
             place = [*map(int, re.findall("[0-9]+", prefix + name))] if grid else []
-            if not os.path.exists(file := os.path.join(parent, name)):
+            try:
+                stat = os.stat(file := os.path.join(parent, name))
+            except OSError as error:
                 remedy = "Fetch or restore what it links to, or leave the array out with --skip."
-                raise SourceError(file, "it is a broken link, in place of a chunk", remedy)
+                raise SourceError(
+                    file, "it is a broken link, in place of a chunk", remedy
+                ) from error
             if len(place) == len(grid) and all(map(int.__lt__, place, grid)):
-                yield prefix + name, place
+                yield _Found(prefix + name, place, mark_of(stat), stat.st_size, stat.st_mtime_ns)
 
 
 def _in_shard(file: Path, place: Sequence[int], array: zarr.Array, grid: Sequence[int]) -> int:
     """A shard's index has an offset and a length for each of its chunks."""
-    (codec,), counts = array.metadata.codecs, _grid(array.shards, array.chunks)
+    (codec,), counts = array.metadata.codecs, grid_of(array.shards, array.chunks)
     size = 16 * math.prod(counts)
     with open(file, "rb") as shard:
         if codec.index_location.value == "end":
-            shard.seek(-size - _CRC_BYTES * (len(codec.index_codecs) - 1), os.SEEK_END)
+            shard.seek(-size - CRC_BYTES * (len(codec.index_codecs) - 1), os.SEEK_END)
         offsets = np.frombuffer(shard.read(size), np.uint64)[::2].reshape(counts)
     inside = (slice(n - at * count) for n, at, count in zip(grid, place, counts, strict=True))
-    return int(np.count_nonzero(offsets[tuple(inside)] != _NO_CHUNK))
+    return int(np.count_nonzero(offsets[tuple(inside)] != NO_CHUNK))

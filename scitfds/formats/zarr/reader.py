@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -14,12 +14,17 @@ import zarr
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import Array
+from scitfds.formats.direct.boxes import one_box
+from scitfds.formats.direct.layouts import (
+    repays_kernels,
+)
 from scitfds.formats.elements import extract
-from scitfds.formats.zarr.documents import document_in
+from scitfds.formats.zarr.chunk_files import ChunkFiles
+from scitfds.formats.zarr.chunks import ZarrLayout, layout_of
+from scitfds.formats.zarr.documents import REPLACE_IT, document_in
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
-REPLACE_IT = "Copy or download the store again, with its hidden files."
 _PICKLE_CODEC = re.compile(r'"(id|name)": "[^"]*pickle', re.IGNORECASE)
 _SAMPLE = 1024
 _OBJECT_BYTES = 64
@@ -65,23 +70,38 @@ def _is_nested(folder: Path) -> bool:
 class ZarrReader:
     """An `ArrayReader`. An array's key is its path in the store."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._arrays: dict[Path, zarr.Array] = {}
+    def __init__(self, root: Path, files: Mapping[KeyPath, ChunkFiles]) -> None:
+        self._root, self._files = root, files
+        self._arrays: dict[KeyPath, tuple[zarr.Array, ZarrLayout]] = {}
 
-    def _open(self, array: Array) -> tuple[Path, zarr.Array]:
-        if (folder := self._root.joinpath(*cast(KeyPath, array.key))) not in self._arrays:
-            self._arrays[folder] = open_array(folder)
-        return folder, self._arrays[folder]
+    def _open(self, array: Array) -> tuple[zarr.Array, ZarrLayout]:
+        if (key := cast(KeyPath, array.key)) not in self._arrays:
+            stored = open_array(folder := self._root.joinpath(*key))
+            self._arrays[key] = stored, layout_of(folder, stored, self._files[key])
+        return self._arrays[key]
+
+    def layout(self, array: Array) -> ZarrLayout:
+        return self._open(array)[1]
 
     def read(self, array: Array, *ranges: slice) -> list[np.ndarray]:
-        folder, stored = self._open(array)
+        layout = self.layout(array)
+        box = one_box(layout.shape, ranges)
+        is_large = box and repays_kernels(int(box.counts.prod()) * layout.dtype.itemsize)
+        if box and is_large and (flat := layout.decoded(box, is_exact=False)) is not None:
+            return [extract(flat.reshape(box.counts[0]), one) for one in array.elements]
+        found = self._by_library(array, ranges)
+        if box:  # the library fills in a chunk that is gone
+            layout.files.check_under(box, is_exact=False)
+        return found
+
+    def _by_library(self, array: Array, ranges: tuple[slice, ...]) -> list[np.ndarray]:
+        stored, layout = self._open(array)
         try:
             values = np.asarray(stored[ranges], stored.dtype)
             return [extract(values, element) for element in array.elements]
         except Exception as error:  # each codec has errors of its own
             cause = f"a chunk is damaged ({type(error).__name__}: {str(error)[:300]})"
-            raise SourceError(folder, cause, REPLACE_IT) from error
+            raise SourceError(layout.path, cause, REPLACE_IT) from error
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         """A guess from the first strings, since their stored size says little."""
@@ -94,5 +114,5 @@ class ZarrReader:
 
 
 @contextlib.contextmanager
-def open_reader(root: Path) -> Iterator[ZarrReader]:
-    yield ZarrReader(root)
+def open_reader(root: Path, files: Mapping[KeyPath, ChunkFiles]) -> Iterator[ZarrReader]:
+    yield ZarrReader(root, files)

@@ -18,9 +18,10 @@ from scitfds.formats.contents import MAX_DEPTH, TEXT, UNNAMED, Array, Contents, 
 from scitfds.formats.elements import elements_in
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
-from scitfds.formats.zarr.documents import document_in
-from scitfds.formats.zarr.gaps import missing_chunks
-from scitfds.formats.zarr.reader import REPLACE_IT, open_array, open_reader, read_json
+from scitfds.formats.stamps import Stamp, stamp_of
+from scitfds.formats.zarr.documents import REPLACE_IT, document_in
+from scitfds.formats.zarr.gaps import Listing, list_chunks
+from scitfds.formats.zarr.reader import open_array, open_reader, read_json
 from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
@@ -33,14 +34,20 @@ _FILL = "_FillValue"
 
 def read_tree(root: Path) -> Contents:
     """Consolidated metadata is not used: it may be older than the arrays."""
-    contents = Contents(root, open=functools.partial(open_reader, root))
-    _visit(contents, (), {})
+    contents, listings = Contents(root), dict[KeyPath, Listing]()
+    _visit(contents, (), {}, listings)
+    files = {key: listing.files for key, listing in listings.items()}
+    _, sizes, times = zip(Stamp(root, 0, 0), *(one.stamp for one in listings.values()), strict=True)
+    contents.open = functools.partial(open_reader, root, files)
+    contents.stamps = (Stamp(root, sum(sizes), max(times)),)
     contents.marks = marks_in(contents)
     mark_objects(contents)
     return contents
 
 
-def _visit(contents: Contents, key: KeyPath, groups: dict[Path, KeyPath]) -> None:
+def _visit(
+    contents: Contents, key: KeyPath, groups: dict[Path, KeyPath], listings: dict[KeyPath, Listing]
+) -> None:
     folder, path = contents.path.joinpath(*key), key or UNNAMED
     if len(key) > MAX_DEPTH:
         cause = f"its groups are nested deeper than {MAX_DEPTH}"
@@ -49,10 +56,10 @@ def _visit(contents: Contents, key: KeyPath, groups: dict[Path, KeyPath]) -> Non
         contents.skipped[key] = "it is a folder with no Zarr metadata"
         return
     try:
-        document = read_json(file)
+        stamp, document = stamp_of(file), read_json(file)
         attributes = _attributes(file, document)
         if file.name == ".zarray" or document.get("node_type") == "array":
-            return _add_array(contents, key, attributes)
+            return _add_array(contents, key, stamp, attributes, listings)
         below = sorted(c.name for c in folder.iterdir() if c.is_dir() or not c.exists())
     except (SourceError, OSError) as error:
         unread = SourceError(folder, f"it cannot be read ({error})", REPLACE_IT)
@@ -65,7 +72,7 @@ def _visit(contents: Contents, key: KeyPath, groups: dict[Path, KeyPath]) -> Non
         return
     contents.attributes.update({key: attributes} if attributes else {})
     for name in below:
-        _visit(contents, (*key, name), groups)
+        _visit(contents, (*key, name), groups, listings)
 
 
 def _attributes(file: Path, document: Mapping[str, Json]) -> Attributes:
@@ -82,21 +89,28 @@ def _attribute(value: Attribute | dict[str, Json]) -> Attribute:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) or holds_more else value
 
 
-def _add_array(contents: Contents, key: KeyPath, attributes: Attributes) -> None:
+def _add_array(
+    contents: Contents,
+    key: KeyPath,
+    document: Stamp,
+    attributes: Attributes,
+    listings: dict[KeyPath, Listing],
+) -> None:
     folder, path = contents.path.joinpath(*key), key or UNNAMED
     if attributes.get("encoding-type") == "null":  # AnnData's None, which would read as False
         contents.skipped[path] = "it holds no values"
         return
     stored = open_array(folder)
     try:
-        missing, count = missing_chunks(folder, stored)
-    except (ValueError, ZeroDivisionError, NotImplementedError) as error:
+        listings[key] = list_chunks(document, stored)
+    except (ValueError, OverflowError, ZeroDivisionError, NotImplementedError) as error:
         cause = f"its chunks are damaged, or lie on no regular grid ({error})"
         raise SourceError(folder, cause, REPLACE_IT) from error
     shape, chunks, dtype = stored.shape, stored.chunks, stored.dtype
     if math.prod(chunks) * dtype.itemsize > MAX_CHUNK_BYTES:
         cause = f"has chunks past the limit of {format_bytes(MAX_CHUNK_BYTES)}"
         return contents.refuse(path, cause, "Save it in smaller ones, or leave it out with --skip.")
+    missing, count, *_ = listings[key]
     if missing:
         contents.gaps[path] = [
             f"{contents.path}: {missing:,} of the {count:,} chunks of '{absolute(path)}' were "

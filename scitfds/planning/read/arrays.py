@@ -6,170 +6,48 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats import blocks
-from scitfds.formats.contents import TEXT, Array, ArrayReader, Contents, Element, along, total_bytes
-from scitfds.formats.direct.boxes import Boxes, groups_of, no_values
+from scitfds.formats.contents import Array, ArrayReader, Contents, along, total_bytes
+from scitfds.formats.direct.boxes import Boxes
+from scitfds.formats.direct.layouts import RowExtents
 from scitfds.formats.parts import ColumnValues, Field
-from scitfds.planning.names import common_group, listed
+from scitfds.formats.tables import BY_ROW, Chunking
+from scitfds.planning.names import listed
 from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
-    as_rows,
     cut,
     shapes_in,
     taken,
-    within,
+)
+from scitfds.planning.read.features import (
+    ArrayFeature,
+    boxes_of,
+    features_of,
+    has_field,
+    is_as_stored,
+    shared_group,
+    take_features,
+    with_element_axes,
 )
 from scitfds.planning.read.indexes import RowIndex
-from scitfds.planning.read.readers import KeptReader, Readers
+from scitfds.planning.read.readers import Readers
+from scitfds.planning.read.record_columns import HeldColumn, RecordColumn
 from scitfds.planning.read.tables import BaseTable
 from scitfds.planning.read.views import stamps_behind
 from scitfds.storage.manifest import size_and_mtime
 from scitfds.support.nests import KeyPath, Tree, joined, nest
-from scitfds.support.types import Region, Shape
+from scitfds.support.types import Shape
 
-_COUNTS = np.dtype(np.int64)
 MAX_BLOCK_ARRAYS = 4096
 # Features that the headers gave, such as names and attributes, with a value for each record.
 FromHeaders = dict[KeyPath, tuple[Field, ColumnValues]]
-
-
-@dataclasses.dataclass(frozen=True)
-class ArrayFeature:
-    """One element of an array in one example, in a form that stock TFDS can store."""
-
-    name: KeyPath
-    element: Element
-    shape: Shape  # not counting the inside of a variable-length sequence
-    class_names: tuple[str, ...] | None = None
-    axes: tuple[str, ...] = ()  # the name of each, or "", where the file names any
-
-    @property
-    def _is_one_sequence(self) -> bool:
-        return self.element.sequence is not None and set(self.shape) <= {1}
-
-    @property
-    def _sizes(self) -> tuple[str, Shape] | None:
-        """Where no tensor can hold it, its values are flattened, and this field undoes that."""
-        sequence, shape = self.element.sequence, self.shape
-        if sequence is not None and not self._is_one_sequence:
-            return ("lengths", shape) if len(sequence) == 1 else ("shapes", (*shape, len(sequence)))
-        is_jagged_text = self.element.dtype == TEXT and shape.count(None) > 1
-        return ("shape", (len(shape),)) if is_jagged_text else None
-
-    def is_boxed(self, axes: Iterable[int] = ()) -> bool:
-        """Whether its values are a box of its array's, and `axes` are among the array's own."""
-        count = len(self.shape) - len(self.element.shape)
-        return self.element.sequence is None and not self._sizes and all(n < count for n in axes)
-
-    def fields(self) -> list[tuple[KeyPath, Field]]:
-        dtype, sequence = self.element.dtype, self.element.sequence
-        if self._sizes is None:
-            return [(self.name, Field(dtype, sequence or self.shape, self.class_names))]
-        name, shape = self._sizes
-        values = (*self.name, "values"), Field(dtype, (None,))
-        return [values, ((*self.name, name), Field(_COUNTS, shape))]
-
-    @functools.cached_property
-    def names(self) -> list[KeyPath]:
-        return [name for name, _ in self.fields()]
-
-    def columns(self, values: np.ndarray | Sequence[np.ndarray]) -> dict[KeyPath, ColumnValues]:
-        """`values` has one entry for each example."""
-        if self._sizes is None:
-            return {self.name: [*map(_only, values)] if self._is_one_sequence else values}
-        flat, counts = zip(*map(self._flattened, values), strict=True)
-        return {(*self.name, "values"): flat, (*self.name, self._sizes[0]): counts}
-
-    def _flattened(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.element.sequence is None:
-            return value.reshape(-1), np.array(value.shape, _COUNTS)
-        rank = len(self.element.sequence)
-        pieces = [np.empty(0, self.element.dtype), *(item.reshape(-1) for item in value.flat)]
-        shapes = np.array([item.shape for item in value.flat], _COUNTS)
-        shape = (*value.shape, rank) if rank > 1 else value.shape
-        return np.concatenate(pieces), shapes.reshape(shape)
-
-
-def _only(sequences: np.ndarray) -> np.ndarray:
-    first = sequences.flat[0] if sequences.dtype == object and sequences.size == 1 else None
-    return first if isinstance(first, np.ndarray) else sequences
-
-
-def shared_group(arrays: Iterable[Array]) -> KeyPath:
-    """What the features' names have in common, and so leave out."""
-    return common_group((*a.name, *element.path) for a in arrays for element in a.elements)
-
-
-def _features(
-    array: Array, shape: Shape, group: KeyPath, values: Iterable[list[np.ndarray]], cut: int | None
-) -> list[ArrayFeature]:
-    """One example has `shape`, and lacks the axis `cut`. `values` are read only for an enum."""
-    # A scalar enum becomes a class label, unless a value (a fill value, say) has no name.
-    scalars = [e for e in array.elements if not (shape or e.shape) and e.sequence is None]
-    classes = {element: element.class_names for element in scalars if element.class_names}
-    for block in values if classes else ():
-        for element, some in zip(array.elements, block, strict=True):
-            if element in classes and np.any((some < 0) | (some >= len(classes[element]))):
-                del classes[element]
-        if not classes:
-            break
-    features, dims = [], [dim for axis, dim in enumerate(array.dims) if axis != cut]
-    for element in array.elements:
-        # TFDS cannot parse a fixed axis of length zero, but a free one may be empty.
-        own = tuple(length or None for length in (*shape, *element.shape))
-        name = (*array.name, *element.path)[len(group) :]
-        axes = (*dims, *[""] * len(element.shape)) if array.dims else ()
-        features.append(ArrayFeature(name, element, own, classes.get(element), axes))
-    return features
-
-
-def has_field(features: Iterable[ArrayFeature], name: KeyPath) -> bool:
-    return any(name in feature.names for feature in features)
-
-
-def take_features(
-    features: Sequence[ArrayFeature],
-    names: Sequence[KeyPath],
-    regions: Regions,
-    examples: Boxes,
-    lacking: int | None,
-    read: Callable[[tuple[Element, ...], Boxes], list[np.ndarray]],
-) -> dict[KeyPath, ColumnValues]:
-    """Those of `names` that one array has. An example is a box of it, without the axis `lacking`.
-
-    The elements that are cut alike are read together, and only within their region.
-    """
-    axes = [axis for axis in range(examples.counts.shape[1]) if axis != lacking]
-    alike: dict[int, tuple[Region | None, list[ArrayFeature]]] = {}
-    for feature in (one for one in features if any(name in names for name in one.names)):
-        region = regions.get(feature.name)
-        region = region if region and feature.is_boxed(region.axes) else None
-        alike.setdefault(id(region), (region, []))[1].append(feature)
-    found: dict[KeyPath, ColumnValues] = {}
-    for region, some in alike.values():
-        boxes = within(examples, axes, region) if region else examples
-        for feature, flat in zip(some, read(tuple(f.element for f in some), boxes), strict=True):
-            for name, column in feature.columns(as_rows(flat, boxes.counts[:, axes])).items():
-                found[name] = column if region else cut(column, regions.get(name))
-    return found
-
-
-def with_element_axes(
-    features: Sequence[ArrayFeature], name: KeyPath, examples: Boxes, lacking: int | None
-) -> np.ndarray | None:
-    """The shape of each example of the feature `name`, if that follows from its box."""
-    feature = next((one for one in features if one.name == name and one.is_boxed()), None)
-    if feature is None:
-        return None
-    own = examples.counts if lacking is None else np.delete(examples.counts, lacking, 1)
-    inner = np.array(feature.element.shape, np.int64)
-    return np.hstack([own, np.broadcast_to(inner, (len(own), len(inner)))])
 
 
 def _runs(starts: np.ndarray, nbytes: int) -> list[tuple[int, int]]:
@@ -231,7 +109,7 @@ class SliceTable(BaseTable):
             for one in sliced:
                 values = (reader.read(one.array, *along(one.axis, *some)) for some in ranges)
                 shape, lacking = one.example_shape, one.lacking
-                self.features[one.array] = _features(one.array, shape, group, values, lacking)
+                self.features[one.array] = features_of(one.array, shape, group, values, lacking)
         fields = (item for some in self.features.values() for one in some for item in one.fields())
         super().__init__(contents.path, fields, ranges, stamps_behind(contents, arrays))
 
@@ -239,7 +117,11 @@ class SliceTable(BaseTable):
         return [s for s in self._sliced if any(has_field(self.features[s.array], n) for n in names)]
 
     def _offsets(self, readers: Readers, index: RowIndex) -> np.ndarray:
-        return readers.remembered(index, lambda: index.every_offset(readers.of(self._open)))
+        def read() -> np.ndarray:
+            with readers.session():
+                return index.every_offset(readers.of(self._open))
+
+        return readers.remembered(index, read)
 
     def _examples(self, readers: Readers, one: SlicedArray, rows: np.ndarray) -> Boxes:
         corners, counts = np.zeros((2, len(rows), one.array.ndim), np.int64)
@@ -257,7 +139,7 @@ class SliceTable(BaseTable):
         found: dict[KeyPath, ColumnValues] = {}
         for one in self._holders(names):
             features, examples = self.features[one.array], self._examples(readers, one, rows)
-            read = functools.partial(_boxes_of, readers.of(self._open), one.array)
+            read = functools.partial(boxes_of, readers.of(self._open), one.array)
             found |= take_features(features, names, regions, examples, one.lacking, read)
         return found
 
@@ -265,6 +147,33 @@ class SliceTable(BaseTable):
         (one,) = self._holders([name])
         examples = self._examples(readers, one, np.arange(self.num_rows))
         return with_element_axes(self.features[one.array], name, examples, one.lacking)
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        (one,) = self._holders([name])
+        count = readers.of(self._open).rows_together(one.array, one.axis)
+        items = Chunking.every(count, one.array.shape[one.axis])
+        if not one.index:
+            return items
+        starts = self._offsets(readers, one.index)[:-1]
+        return items.mapped(lambda at: np.append(np.searchsorted(starts, at[:-1]), self.num_rows))
+
+    def extents(self, readers: Readers, name: KeyPath) -> RowExtents | None:
+        (one,) = self._holders([name])
+        layout = readers.of(self._open).layout(one.array)
+        if not (layout and is_as_stored(self.features[one.array], name, layout)) or one.axis:
+            return None
+        runs, item = layout.runs(), math.prod(layout.shape[1:]) * layout.dtype.itemsize
+        if runs is None or (one.index and len(runs[1]) > 1):
+            return None
+        starts, offsets, sizes = (
+            np.arange(len(runs[1])) * runs[0],
+            runs[1],
+            np.full(len(runs[1]), item),
+        )
+        if one.index:
+            at = self._offsets(readers, one.index) * item
+            starts, offsets, sizes = np.arange(self.num_rows), offsets[0] + at[:-1], np.diff(at)
+        return RowExtents(layout.path, layout.dtype, starts, offsets, sizes)
 
     def narrowed(self, name: KeyPath) -> SliceTable:
         narrow = copy.copy(self)
@@ -300,13 +209,6 @@ class SliceTable(BaseTable):
         return nest(block)
 
 
-def _boxes_of(
-    reader: KeptReader, array: Array, elements: tuple[Element, ...], boxes: Boxes
-) -> list[np.ndarray]:
-    is_whole = len(elements) == len(array.elements)
-    return reader.boxes(array if is_whole else dataclasses.replace(array, elements=elements), boxes)
-
-
 @dataclasses.dataclass(frozen=True)
 class Record:
     """`arrays` are named as they are within the record. `group` holds it, if one does."""
@@ -314,63 +216,6 @@ class Record:
     label: str
     arrays: list[Array]
     group: KeyPath | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class RecordColumn:
-    """The array of one name in every record, described by the first one that is not empty."""
-
-    array: Array
-    shape: Shape
-    features: list[ArrayFeature]
-
-    def key_of(self, array: Array) -> Hashable:
-        """None for an empty array of another type, as `[]` is when NumPy saves it."""
-        return array.key if array.schema == self.array.schema else None
-
-    def read(self, reader: ArrayReader, key: Hashable, *ranges: slice) -> list[np.ndarray]:
-        if key is not None:
-            return reader.read(dataclasses.replace(self.array, key=key), *ranges)
-        shape = [length or 0 for length in self.shape]
-        elements = self.array.elements
-        return [np.empty((*shape, *e.shape), object if e.sequence else e.dtype) for e in elements]
-
-
-class HeldColumn:
-    """A `RecordColumn` in the records of one file."""
-
-    def __init__(self, column: RecordColumn, arrays: Sequence[Array]) -> None:
-        self.column, self.features = column, column.features
-        self.keys = [column.key_of(array) for array in arrays]
-        nothing, pairs = [n or 0 for n in column.shape], zip(self.keys, arrays, strict=True)
-        shapes = [nothing if key is None else array.shape for key, array in pairs]
-        self.shapes = np.array(shapes, np.int64).reshape(len(arrays), len(nothing))
-
-    def read(self, reader: ArrayReader, record: int, *ranges: slice) -> list[np.ndarray]:
-        return self.column.read(reader, self.keys[record], *ranges)
-
-    def whole(self, records: np.ndarray) -> Boxes:
-        return Boxes(np.zeros_like(counts := self.shapes[records]), counts)
-
-    def array(self, record: int) -> Array:
-        shape = tuple(self.shapes[record].tolist())
-        return dataclasses.replace(self.column.array, key=self.keys[record], shape=shape)
-
-    def boxes(
-        self, reader: KeptReader, records: np.ndarray, elements: tuple[Element, ...], boxes: Boxes
-    ) -> list[np.ndarray]:
-        """Each box is in another of `records`."""
-        edges = boxes.edges()
-        if edges[-1] and (records == records[0]).all():
-            return _boxes_of(reader, self.array(records[0]), elements, boxes)
-        flats = no_values(dataclasses.replace(self.column.array, elements=elements), edges[-1])
-        filled = np.flatnonzero(np.diff(edges))
-        for places in (filled[group] for group in groups_of(records[filled])):
-            read = _boxes_of(reader, self.array(records[places[0]]), elements, boxes.some(places))
-            for flat, values in zip(flats, read, strict=True):
-                for start, stop in zip(edges[places], edges[places + 1], strict=True):
-                    flat[start:stop], values = values[: stop - start], values[stop - start :]
-        return flats
 
 
 def held_columns(records: Sequence[Record], columns: Sequence[RecordColumn]) -> list[HeldColumn]:
@@ -415,7 +260,7 @@ def _column(
             remedy = "Convert them apart, or leave it out with --skip."
             raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
     own = tuple(length for axis, length in enumerate(shape) if axis != steps)
-    return RecordColumn(first, shape, _features(first, own, group, read_all(), steps))
+    return RecordColumn(first, shape, features_of(first, own, group, read_all(), steps))
 
 
 def _summary(array: Array) -> str:
@@ -456,7 +301,7 @@ class RecordsTable(BaseTable):
         told = (name for name in names if name in self._from_headers)
         found = {n: cut(taken(self._from_headers[n][1], rows), regions.get(n)) for n in told}
         for column in self._columns:
-            read = functools.partial(column.boxes, readers.of(self._open), rows)
+            read = functools.partial(column.boxes, readers, self._open, rows)
             found |= take_features(column.features, names, regions, column.whole(rows), None, read)
         return found
 
@@ -467,6 +312,17 @@ class RecordsTable(BaseTable):
         column = next(column for column in self._columns if has_field(column.features, name))
         examples = column.whole(np.arange(self.num_rows))
         return with_element_axes(column.features, name, examples, None)
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        return BY_ROW
+
+    def locate(self, readers: Readers, name: KeyPath) -> None:
+        for column in self.narrowed(name)._columns:
+            column.locate(readers, self._open)
+
+    def extents(self, readers: Readers, name: KeyPath) -> RowExtents | None:
+        columns = self.narrowed(name)._columns
+        return columns[0].extents(readers, self._open, name) if columns else None
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         with self._open() as reader:

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.formats.blocks import BLOCK_BYTES
 from scitfds.formats.parts import ColumnValues, Field
-from scitfds.formats.tables import Table, flat_blocks
+from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
 from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
@@ -22,6 +22,7 @@ from scitfds.planning.read.tables import (
     BaseTable,
     Fields,
     Origin,
+    chunking_of,
     gathered,
     largest_example,
     least_bytes,
@@ -62,6 +63,11 @@ class Extended(BaseTable):
         columns = self._columns(block, rows)
         return {name: cut(columns[name], regions.get(name)) for name in names}
 
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        if self._table and self._needs:
+            return chunking_of(self._table, readers, self._needs)
+        return BY_ROW
+
     def narrowed(self, name: KeyPath) -> Table:
         if self._table is None:
             return self
@@ -97,6 +103,10 @@ class Repeated(Extended):
 
     def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray:
         return shapes_of(self.whole, readers, name)[runs_of(self._starts, 0, self.num_rows)]
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        edges = np.append(self._starts, self.num_rows)
+        return chunking_of(self.whole, readers, name).mapped(edges.__getitem__)
 
     def narrowed(self, name: KeyPath) -> Table:
         narrow = super().narrowed(name)

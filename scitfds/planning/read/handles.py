@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.formats.direct.layouts import RowExtents
 from scitfds.formats.parts import ColumnValues
-from scitfds.formats.stamps import check_unchanged
-from scitfds.formats.tables import Table
+from scitfds.formats.stamps import Stamp, check_unchanged
+from scitfds.formats.tables import Chunking, Table
 from scitfds.planning.read.columns import Regions
-from scitfds.planning.read.readers import Readers
-from scitfds.planning.read.tables import shapes_of, take_from
+from scitfds.planning.read.readers import Layouts, Readers
+from scitfds.planning.read.tables import BaseTable, chunking_of, origin_of, shapes_of, take_from
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.types import Region
+
+
+class ChunkIndex(NamedTuple):
+    """Where the values of a table's arrays lie. It pickles."""
+
+    stamps: Sequence[Stamp]
+    layouts: Layouts
 
 
 class OpenTable:
     """Safe on many threads at once, and in a forked process. Columns go by their paths."""
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.fields, self._readers = table, flatten(table.fields), Readers()
+    def __init__(self, table: Table, index: ChunkIndex | None) -> None:
+        self.table, self.fields = table, flatten(table.fields)
+        self._readers = Readers({**index.layouts} if index and index.stamps == table.stamps else {})
         weakref.finalize(self, self._readers.close).atexit = False
 
     def __enter__(self) -> OpenTable:
@@ -49,18 +61,52 @@ class OpenTable:
         if len(rows) and not (rows.min() >= 0 and rows.max() < self.table.num_rows):
             raise IndexError(f"{self.table.path} has only {self.table.num_rows:,} rows")
         cuts = {n: self._checked(n, r, len(rows)) for n, r in (regions or {}).items() if n in names}
-        try:
+        with self._vouched():
             found = take_from(self.table, self._readers, rows, names, cuts) if len(rows) else {}
-        finally:  # a change is also the better account of any failure
-            check_unchanged(self.table.stamps)
         return {name: self._stacked(name, found.get(name, []), cuts) for name in names}
 
     def shapes(self, column: KeyPath) -> np.ndarray:
         """Of each row, as (rows, axes). Values are read only where no header tells it."""
-        try:
+        with self._vouched():
             return shapes_of(self.table, self._readers, column)
-        finally:
-            check_unchanged(self.table.stamps)
+
+    def chunking(self, column: KeyPath) -> Chunking:
+        with self._vouched():
+            return chunking_of(self.table, self._readers, column)
+
+    def chunk_bytes(self, column: KeyPath) -> np.ndarray:
+        """What each run of `chunking` takes once it is decoded, with a pointer for each text."""
+        edges, field = self.chunking(column).edges, self.fields[column]
+        if None not in field.shape or not len(edges):
+            return np.diff(edges) * math.prod(n or 0 for n in field.shape) * field.dtype.itemsize
+        ends = np.append(0, self.shapes(column).prod(1).cumsum())
+        return np.diff(ends[edges]) * field.dtype.itemsize
+
+    def extents(self, column: KeyPath) -> RowExtents | None:
+        """None unless each row lies in a file as it is, but for its byte order."""
+        table, name = origin_of(self.table, column)
+        with self._vouched():
+            return table.extents(self._readers, name) if isinstance(table, BaseTable) else None
+
+    def index(self) -> ChunkIndex:
+        """To be given to `open_table`, which then need not ask the format's library again."""
+        with self._vouched(), self._readers.session():
+            for column in self.fields:
+                table, name = origin_of(self.table, column)
+                if isinstance(table, BaseTable):
+                    table.locate(self._readers, name)
+        return ChunkIndex(self.table.stamps, {**self._readers.layouts})
+
+    def check(self) -> None:
+        """Raises if a file has changed. For whoever has read by `extents`."""
+        check_unchanged(self.table.stamps)
+
+    @contextlib.contextmanager
+    def _vouched(self) -> Iterator[None]:
+        try:
+            yield
+        finally:  # a change is also the better account of any failure
+            self.check()
 
     def _checked(self, name: KeyPath, region: Region, count: int) -> Region:
         rank = len(self.fields[name].shape)
@@ -86,6 +132,6 @@ class OpenTable:
         return stack
 
 
-def open_table(table: Table) -> OpenTable:
-    """Opens no file yet."""
-    return OpenTable(table)
+def open_table(table: Table, index: ChunkIndex | None = None) -> OpenTable:
+    """Opens no file yet. An `index` of other files, or of older ones, is passed over."""
+    return OpenTable(table, index)

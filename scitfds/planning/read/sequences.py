@@ -16,17 +16,8 @@ from scitfds.formats import blocks
 from scitfds.formats.contents import Array, ArrayReader, Contents, along
 from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.parts import ColumnValues
-from scitfds.formats.tables import Table, flat_blocks
-from scitfds.planning.read.arrays import (
-    MAX_BLOCK_ARRAYS,
-    HeldColumn,
-    Record,
-    RecordColumn,
-    has_field,
-    held_columns,
-    take_features,
-    with_element_axes,
-)
+from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
+from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn, held_columns
 from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
@@ -35,8 +26,10 @@ from scitfds.planning.read.columns import (
     taken,
 )
 from scitfds.planning.read.extended import runs_at, runs_of
+from scitfds.planning.read.features import has_field, take_features, with_element_axes
 from scitfds.planning.read.readers import Readers
-from scitfds.planning.read.tables import BaseTable, least_bytes, take_from
+from scitfds.planning.read.record_columns import HeldColumn
+from scitfds.planning.read.tables import BaseTable, chunking_of, least_bytes, take_from
 from scitfds.planning.read.views import View, ViewReader, stamps_behind
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
 
@@ -120,6 +113,11 @@ class StepsTable(BaseTable):
         held = [[arrays[column.array.name] for column in columns] for arrays in by_name]
         self._open = contents.open
         self._columns = [(c, axes[c.column.array.name]) for c in held_columns(records, columns)]
+        # For each column and record, the steps in a chunk.
+        self._together = {
+            column: [_steps_together(some[place], axis) for some in held]
+            for place, (column, axis) in enumerate(self._columns)
+        }
         lengths = [steps_in(some[0], axes[some[0].name]) for some in held]
         self.edges = np.cumsum([0, *lengths])
         # A part also stays short enough in arrays to share the work among threads.
@@ -151,9 +149,7 @@ class StepsTable(BaseTable):
     ) -> BlockColumns:
         found: dict[KeyPath, ColumnValues] = {}
         for column, axis in self._columns:
-            read = functools.partial(
-                column.boxes, readers.of(self._open), runs_at(self.edges, rows)
-            )
+            read = functools.partial(column.boxes, readers, self._open, runs_at(self.edges, rows))
             steps = self._steps(column, axis, rows)
             found |= take_features(column.features, names, regions, steps, axis, read)
         return found
@@ -162,6 +158,17 @@ class StepsTable(BaseTable):
         column, axis = self.narrowed(name)._columns[0]
         steps = self._steps(column, axis, np.arange(self.num_rows))
         return with_element_axes(column.features, name, steps, axis)
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        together = self._together[self.narrowed(name)._columns[0][0]]
+        if set(together) == {1}:
+            return BY_ROW
+        records = zip(itertools.pairwise(self.edges.tolist()), together, strict=True)
+        starts = [np.arange(start, stop, count) for (start, stop), count in records]
+        return Chunking.of(np.concatenate([*starts, self.edges[-1:]]))
+
+    def locate(self, readers: Readers, name: KeyPath) -> None:
+        self.narrowed(name)._columns[0][0].locate(readers, self._open)
 
     def narrowed(self, name: KeyPath) -> StepsTable:
         narrow = copy.copy(self)
@@ -185,6 +192,12 @@ class StepsTable(BaseTable):
                 steps = chained([np.moveaxis(some, axis, 0) for some in values])
                 block.update(feature.columns(cast(np.ndarray, steps)))
         return nest(block)
+
+
+def _steps_together(array: Array, axis: int) -> int:
+    if array.is_streamed:
+        return max(1, steps_in(array, axis))
+    return array.chunks[axis] if array.chunks and axis < array.ndim else 1
 
 
 def steps_in(array: Array, axis: int) -> int:
@@ -221,6 +234,10 @@ class Exploded(BaseTable):
                 column = taken(column, places)
             found[name] = cut(column, regions.get(name))
         return found
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        whole = chunking_of(self._table, readers, name)
+        return whole.mapped(self._edges.__getitem__) if whole.reach else Chunking.of(self._edges)
 
     def read(self, start: int, stop: int) -> Iterator[Tree[ColumnValues]]:
         if start >= stop:

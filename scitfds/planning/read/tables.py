@@ -15,9 +15,10 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT
 from scitfds.formats.direct.boxes import groups_of
+from scitfds.formats.direct.layouts import RowExtents
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.stamps import Stamp, stamp_of
-from scitfds.formats.tables import Table, flat_blocks
+from scitfds.formats.tables import BY_ROW, Chunking, Seeking, Table, flat_blocks
 from scitfds.planning.names import Renaming
 from scitfds.planning.read.columns import (
     BlockColumns,
@@ -81,6 +82,18 @@ class BaseTable:
         """Of each row of a column that varies and has no other `origin`, if headers tell them."""
         return None
 
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        """Of a column that has no other `origin`."""
+        return Chunking.of([0, *(stop for _, stop in self._ranges)])
+
+    def extents(self, readers: Readers, name: KeyPath) -> RowExtents | None:
+        """Of a column that has no other `origin`, if its rows lie in a file as they are."""
+        return None
+
+    def locate(self, readers: Readers, name: KeyPath) -> None:
+        """Has `readers` learn where the values of a column lie."""
+        self.chunking(readers, name)
+
     def _ranges_within(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         place = bisect.bisect_right(self._ranges, start, key=lambda rows: rows[1])
         while place < len(self._ranges) and self._ranges[place][0] < stop:
@@ -132,18 +145,30 @@ def take_from(
 def take_plainly(
     table: Table, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
 ) -> BlockColumns:
-    """Reads, in each of the table's ranges, from the first row that is wanted to the last."""
     wanted, places = np.unique(rows, return_inverse=True)
-    ranges = np.searchsorted([stop for _, stop in table.ranges()], wanted, "right")
-    pieces: dict[KeyPath, list[ColumnValues]] = {name: [] for name in names}
-    for some in (wanted[group] for group in groups_of(ranges)):
+    picked = table.picked(wanted, names) if isinstance(table, Seeking) else None
+    blocks = list(picked or _picked(table, wanted, names))
+    columns = {name: chained([block[name] for block in blocks]) for name in names}
+    return {name: cut(taken(columns[name], places), regions.get(name)) for name in names}
+
+
+def _picked(table: Table, rows: np.ndarray, names: Sequence[KeyPath]) -> Iterator[BlockColumns]:
+    """Reads, in each of the table's ranges, from the first row that is wanted to the last."""
+    ranges = np.searchsorted([stop for _, stop in table.ranges()], rows, "right")
+    for some in (rows[group] for group in groups_of(ranges)):
         first = int(some[0])
         for block in flat_blocks(table, first, int(some[-1]) + 1):
             low, high = np.searchsorted(some, [first, first + count_rows(block)])
-            for name in names if low < high else ():
-                pieces[name].append(taken(block[name], some[low:high] - first))
+            if low < high:
+                yield {name: taken(block[name], some[low:high] - first) for name in names}
             first += count_rows(block)
-    return {name: cut(taken(chained(pieces[name]), places), regions.get(name)) for name in names}
+
+
+def chunking_of(table: Table, readers: Readers, name: KeyPath) -> Chunking:
+    table, name = origin_of(table, name)
+    if isinstance(table, BaseTable):
+        return table.chunking(readers, name)
+    return table.chunking() if isinstance(table, Seeking) else Chunking.every(None, table.num_rows)
 
 
 def shapes_of(table: Table, readers: Readers, name: KeyPath) -> np.ndarray:
@@ -191,6 +216,9 @@ class Renamed(BaseTable):
     ) -> BlockColumns:
         return {name: np.full(len(rows), self._constants[name], object) for name in names}
 
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        return BY_ROW
+
     def narrowed(self, name: KeyPath) -> Table:
         narrow = copy.copy(self)
         narrow._names = {old: new for old, new in self._names.items() if new == name}
@@ -235,6 +263,9 @@ class WindowedTable(BaseTable):
     def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray:
         lengths = self._lengths(np.arange(self.num_rows))
         return np.column_stack([lengths, shapes_of(self._table, readers, name)[: self.num_rows]])
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        return chunking_of(self._table, readers, name).mapped(lambda rows: -(-rows // self._size))
 
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         held: list[BlockColumns] = []

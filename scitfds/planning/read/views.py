@@ -99,6 +99,7 @@ class ViewReader:
 class ViewOpener:
     path: Path
     own: Opener
+    turn: Callable[[], AbstractContextManager[object]]
     stamps: Sequence[Stamp]
 
     @contextlib.contextmanager
@@ -109,7 +110,8 @@ class ViewOpener:
 
 def with_views(contents: Contents) -> Contents:
     stamps = (*contents.stamps, *contents.linked.values())
-    return dataclasses.replace(contents, open=ViewOpener(contents.path, contents.open, stamps))
+    opener = ViewOpener(contents.path, contents.open, contents.turn, stamps)
+    return dataclasses.replace(contents, open=opener)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
