@@ -6,6 +6,7 @@ import json
 import shlex
 
 import h5py
+import numcodecs
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -149,13 +150,13 @@ def test_chunks_are_not_inflated_over_and_over(shape, chunks, tile, most, tmp_pa
     monkeypatch.setattr("scitfds.formats.blocks.BLOCK_BYTES", 2048)
     zarr.create_array(tmp_path / "a.zarr", data=numbers(*shape) + 1, chunks=chunks)
     found, decoded = planned(tmp_path / "a.zarr", tile=tile), []
-    plain = zarr.codecs.ZstdCodec._decode_single
+    plain = numcodecs.Zstd.decode
 
-    async def counted(*given):
+    def counted(*given):
         decoded.append(1)
-        return await plain(*given)
+        return plain(*given)
 
-    monkeypatch.setattr(zarr.codecs.ZstdCodec, "_decode_single", counted)
+    monkeypatch.setattr(numcodecs.Zstd, "decode", counted)
     assert len(column(found, "data")) == np.prod(shape) // np.prod(tile)
     assert 1 <= len(decoded) / np.prod(-(-np.array(shape) // chunks)) <= most
 

@@ -34,7 +34,7 @@ class OpenTable:
 
     def __init__(self, table: Table, index: ChunkIndex | None) -> None:
         self.table, self.fields = table, flatten(table.fields)
-        self._readers = Readers({**index.layouts} if index and index.stamps == table.stamps else {})
+        self._readers = Readers(index.layouts if index and index.stamps == table.stamps else None)
         weakref.finalize(self, self._readers.close).atexit = False
 
     def __enter__(self) -> OpenTable:

@@ -43,8 +43,8 @@ class _Session(threading.local):
 class Readers:
     """All that one handle keeps between reads."""
 
-    def __init__(self, layouts: Layouts) -> None:
-        self.layouts, self._paths = layouts, set[Path]()
+    def __init__(self, layouts: Layouts | None = None) -> None:
+        self.layouts, self._paths = {**(layouts or {})}, set[Path]()
         self._session = _Session()
         self._readers: dict[ViewOpener, KeptReader] = {}
         self._remembered: dict[Hashable, object] = {}
