@@ -31,7 +31,7 @@ _SECTIONS = {
 _MEMBERS: dict[str, list[Callable[..., object]]] = {
     "batches": [Batches.state_dict, Batches.load_state_dict],
     "torch.loader": [Loader.set_epoch],
-    "info": [Info, FeatureInfo, Coordinate],
+    "info": [Info, Info.to_xarray, FeatureInfo, FeatureInfo.dates, Coordinate],
     "statistics": [Statistics],
     "transforms.Standardize": [scitfds.transforms.Standardize.inverse],
     "PartsBuilder": [scitfds.PartsBuilder.download_and_prepare],
@@ -39,7 +39,8 @@ _MEMBERS: dict[str, list[Callable[..., object]]] = {
 
 
 def _signature(name: str, value: Callable[..., object]) -> str:
-    if name.endswith(("Error", "Warning", "Builder")) or value in (Statistics, *_MEMBERS["info"]):
+    is_result = value in (Statistics, Info, FeatureInfo, Coordinate)
+    if name.endswith(("Error", "Warning", "Builder")) or is_result:
         return ""
     own = (p for p in inspect.signature(value).parameters.values() if p.name != "self")
     bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in own])

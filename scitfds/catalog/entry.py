@@ -12,7 +12,7 @@ from scitfds.catalog.formatting import counted
 from scitfds.catalog.pictures import Pictures, draw_pictures
 from scitfds.catalog.rebuilding import rebuild_snippet
 from scitfds.catalog.sampling import Sample, SampleLimits, check_shards, take_sample
-from scitfds.catalog.schema import ShownFeature, convention, features_of
+from scitfds.catalog.schema import ShownFeature, convention, features_of, static_fields_of
 from scitfds.catalog.snippets import Snippet, load_snippets
 from scitfds.catalog.statistics import Summary, summarise, with_float_labels
 from scitfds.formats.discovery import natural_key
@@ -46,6 +46,7 @@ class CatalogEntry:
         if self.is_published and (manifest := self.stored.manifest):
             self.stored = copy.copy(self.stored)
             self.stored.manifest = manifest.shareable()
+        self.listed = [*self.features, *static_fields_of(self.stored)]
         self.attributes = provenance.attributes(self.stored)
         self.versions = provenance.versions(self.stored)
         text = provenance.with_its_files(info.description, self.stored.manifest)

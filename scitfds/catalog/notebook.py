@@ -26,7 +26,7 @@ class Preview:
         splits = ", ".join(f"{split.name} {split.num_examples:,}" for split in entry.splits)
         mark = " (synthetic)" if entry.synthetic else ""
         title = f"{entry.title}{mark}: {splits}; {entry.size}"
-        return "\n".join([title, *(f"  {f.name}: {f.type_name} {f.shape}" for f in entry.features)])
+        return "\n".join([title, *(f"  {f.name}: {f.type_name} {f.shape}" for f in entry.listed)])
 
 
 def preview(

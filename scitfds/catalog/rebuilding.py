@@ -9,6 +9,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 from scitfds.catalog.provenance import spelled
 from scitfds.catalog.snippets import Snippet
@@ -47,7 +48,11 @@ def rebuild_snippet(stored: Stored, data_dir: str | None) -> Snippet | None:
     else:
         root = Path(manifest.source_root)
         request = stored_request(manifest, root)
-        choices, sources = request.choices, _shortest(request.sources, root)
+        choices = request.choices
+        sources = _shortest(request.sources, root, choices.files_apart)
+        if not root.is_absolute():
+            apart = cast(list[str], manifest.options.get("static_files", []))
+            choices = dataclasses.replace(choices, static_files=[str(root / one) for one in apart])
         if choices.table and not root.is_absolute():
             choices = dataclasses.replace(choices, table=str(root / str(manifest.options["table"])))
         if not _fits_flags(choices):
@@ -86,13 +91,13 @@ def _build_words(manifest: Manifest, config_name: str | None) -> list[str]:
     return words
 
 
-def _shortest(sources: list[str], root: Path) -> list[str]:
+def _shortest(sources: list[str], root: Path, apart: list[str]) -> list[str]:
     """The source folder, where that is shorter or keeps the files' names, or else each file."""
     paths = tuple(map(Path, sources))
     common = Path(os.path.commonpath([path.parent for path in paths]))
     with contextlib.suppress(ScitfdsError, OSError):
         worth_looking = len(paths) > _LISTED_SOURCES or common != root
-        if worth_looking and find_sources([str(root)]).paths == paths:
+        if worth_looking and find_sources([str(root)], *apart).paths == paths:
             return [str(root)]
     return sources
 

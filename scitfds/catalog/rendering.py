@@ -35,7 +35,7 @@ def _feature_text(feature: ShownFeature, entry: CatalogEntry) -> str:
 def _search_index(entry: CatalogEntry) -> str:
     """JSON: the words of the dataset's name, its other words, and each feature's name and words."""
     about = _searched(*entry.paragraphs, *entry.info.splits, "synthetic" if entry.synthetic else "")
-    features = [[visible(f.name), _feature_text(f, entry)] for f in entry.features]
+    features = [[visible(f.name), _feature_text(f, entry)] for f in entry.listed]
     return json.dumps([_searched(entry.title), about, features])
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import tensorflow_datasets as tfds
 
+from scitfds.storage.dataset import static_features
 from scitfds.storage.meaning.stored import Fills
 from scitfds.support import nests
 from scitfds.support.types import Json, Shape
 from scitfds.tf import tfds_private
 from scitfds.tf.leaves import tensors_of
+from scitfds.tf.stored import Stored
 
 _DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
 _MAX_NAMED_COLUMNS = 1024
@@ -99,6 +101,13 @@ def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iter
             is_target=name in (info.supervised_keys or ())[1:2],
             fills=fills.get(name, ()),
         )
+
+
+def static_fields_of(stored: Stored) -> Iterator[ShownFeature]:
+    doc = "Static: stored once for all examples. tfds.load passes it over."
+    for field in static_features(stored):
+        units = str(convention(stored.info, "units").get(field.name, ""))
+        yield ShownFeature(field.name, field.dtype, field.shape, doc, units)
 
 
 def convention(info: tfds.core.DatasetInfo, key: str) -> Mapping[str, Json]:

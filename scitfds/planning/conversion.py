@@ -102,6 +102,11 @@ def conversion_of(
     origins = [new_names.get(name, name) for name in proposal.origins]
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
     notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
+    merged |= {"skipped": {**proposal.skipped}} if proposal.skipped else {}
+    if unshared := [] if choices.tile else static_offers.in_no_example(apart.rows, fields, merged):
+        flag = shlex.join(["--static", *(names.anywhere(array.path) for array in unshared)])
+        shown = names.listed(array.path for array in unshared)
+        notices.append(f"To have {shown} with every example, stored once, add: {flag}")
     if choices.splits and not choices.split_by:
         notices += balance.divided_series(sources, parts, choices)
     is_picked = choices.split_by or choices.split_from or choices.split_at
@@ -117,7 +122,7 @@ def conversion_of(
         tables=[source.table for source in sources],
         parts=parts,
         supervised_keys=_supervised_keys(fields, label, origins) if label else None,
-        metadata={**merged, "skipped": {**proposal.skipped}} if proposal.skipped else merged,
+        metadata=merged,
         notices=list(dict.fromkeys(notices)),
         skipped=proposal.skipped,
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],

@@ -77,11 +77,13 @@ def _by_ranges(proposal: Proposal, parts: Sequence[Part], clock: KeyPath) -> Ite
     shares, stride = {DEFAULT: given[DEFAULT], **given}, -(-count(parts) // _SAMPLED_ROWS)
     with contextlib.suppress(ScitfdsError):
         columns = [Positions(source, clock) for source in proposal.tables]
+        if len({column.scale for column in columns}) > 1:  # under --allow_mixed
+            return
         each = (columns[p.detail.table].read(p)[kept_rows(p)][::stride].copy() for p in parts)
         words = _starts(columns[0], np.sort(np.concatenate([*each])), shares)
         pairs = [f"{name}={word}" for name, word in zip([*shares][1:], words, strict=True)]
         changes = {"splits": None, "split_at": [joined(clock), *pairs]}
-        yield Alternative("earlier steps to train, later ones to test", changes)
+        yield Alternative("train first, and each other split later in time", changes)
 
 
 def _starts(column: Positions, values: np.ndarray, shares: Mapping[str, float]) -> list[str]:

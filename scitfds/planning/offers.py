@@ -13,7 +13,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.keys import find_feature, is_one_value
-from scitfds.planning.propose import metadata, pyramids
+from scitfds.planning.propose import metadata, pyramids, static_offers
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
@@ -36,6 +36,11 @@ def _carried(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Al
         yield from _parameters(survey)
 
 
+def _static(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    if arrays := static_offers.in_no_example(survey, found.fields, found.metadata):
+        yield static_offers.as_static(arrays, choices)
+
+
 def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     if pyramids.has_any(next(iter(survey.contents.values()))):
         return
@@ -46,10 +51,12 @@ def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Itera
     elif EPISODE_FILE.search(survey.files.paths[0].name) and not choices.per:
         yield Alternative("each step of a file", {"per": "file", "steps": True})
     elif not (choices.ragged or choices.window) and _may_be_sequences(survey, found):
+        if not choices.in_order and _are_dated(found):
+            yield Alternative("in order, for windows over time", {"keep_order": True})
         yield Alternative("each step of a sequence", {"steps": True})
     kinds = kinds_of(dict.fromkeys(survey.contents))
     are_named = len({re.sub("[0-9]", "", kind) for kind in kinds}) == len(kinds) > 1
-    if not are_named or choices.label or choices.beside or found.labels:
+    if not are_named or choices.label or choices.beside or found.labels or found.static:
         return
     if len(kinds) == len(survey.contents) and not choices.per_record:
         yield Alternative("one class a file", {"label": "file"})
@@ -59,6 +66,13 @@ def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Itera
         yield Alternative(f"the classes {names.listed(kinds)} from the paths", changes)
     if seem_beside(survey):
         yield BESIDE
+
+
+def _are_dated(found: Conversion) -> bool:
+    units = dict(metadata.entries(found.metadata, "units"))
+    return any(
+        " since " in str(units.get(joined(k))) for k, f in found.fields.items() if not f.shape
+    )
 
 
 def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
@@ -130,4 +144,4 @@ def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_tables, _carried, _splits)
+ADDITIONS = (_static, _tables, _carried, _splits)

@@ -1,6 +1,7 @@
 """--static: fields that all rows share, stored once."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -11,14 +12,16 @@ import xarray as xr
 
 import scitfds
 from scitfds import ScitfdsError
-from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.dataset import StoredDataset, folder_of
 from scitfds.storage.meaning.stored import stored_fills, stored_meanings
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.static import open_static, static_features
 from scitfds.storage.stores import Ranges
+from scripts.benchmarking.serving import LOOPBACK, nginx
+from tests.catalog.pages import Page
 from tests.planning.helpers import commands_in, numbers, planned, write
-from tests.planning.weather import GRID, HEIGHT, write_constants, write_month
-from tests.support import assert_same_bits
+from tests.planning.weather import GRID, HEIGHT, write_anemoi, write_constants, write_month
+from tests.support import assert_same_bits, require, run_python
 
 ON_GRID = ("lat", "lon")
 
@@ -245,3 +248,68 @@ def test_a_plan_keeps_its_file(weather, tmp_path, cli):
     assert cli("inspect", *words, "--save_plan", tmp_path / "plan.json").code == 0
     built = scitfds.convert(plan=tmp_path / "plan.json", data_dir=tmp_path / "data")
     assert_same_bits(saved(built), HEIGHT)
+
+
+@pytest.mark.parametrize("most_values", [100, 1 << 18])
+def test_inspect_offers_what_is_in_no_example(tmp_path, offers, monkeypatch, most_values):
+    monkeypatch.setattr("scitfds.planning.propose.metadata._MAX_VALUES", most_values)
+    fields = {"u": (("time", *ON_GRID), numbers(30, 20, 24)), "z": (ON_GRID, numbers(20, 24))}
+    path = write_constants(tmp_path / "a.nc", {}, **fields)
+    assert any("add: --static z" in notice for notice in planned(path).notices)
+    stored = offers(path, "--static")
+    assert stored.names == {"u"} and "skipped" not in stored.metadata
+    assert_same_bits(saved(stored.builder, "z"), fields["z"][1])
+
+
+def test_a_grid_too_large_for_metadata_is_offered(tmp_path, offers, monkeypatch):
+    monkeypatch.setattr("scitfds.planning.propose.metadata._MAX_VALUES", 10)
+    store = write_anemoi(tmp_path / "era.zarr")
+    stored = offers(tmp_path / "era.zarr", "--static")
+    for name in ("latitudes", "longitudes"):
+        assert_same_bits(saved(stored.builder, name), store[name][:])
+
+
+@pytest.mark.parametrize("knows_the_folder", [True, False])
+def test_the_catalog_lists_it_and_rebuilds_it(
+    weather, tmp_path, cli, monkeypatch, knows_the_folder
+):
+    where = ["--data_dir", tmp_path / "data"]
+    words = ["--static", "constants.nc", "--split_at", "time", "test=2 Feb 2020"]
+    assert cli("convert", weather, "--name", "w", *words, *where).code == 0
+    if not knows_the_folder:
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another_machine"))
+    assert cli("catalog", *where, "--out", tmp_path / "site", "--format", "markdown").code == 0
+    page = Page.of(tmp_path / "site/w.md")
+    assert "| orography | float32 | (8, 12) | m | Static" in (
+        tmp_path / "site/w.md"
+    ).read_text().replace("\\", "")
+    (line,) = (code for kind, code in page.snippets() if kind == "sh")
+    again = shlex.split(line.replace("SOURCES", str(weather)))[1:]
+    assert cli(*again, "--data_dir", tmp_path / "again").code == 0
+    assert scitfds.info("w", tmp_path / "again").splits == {"train": 32, "test": 28}
+    assert_same_bits(np.load(tmp_path / "again/w/1.0.0/static-orography.npy"), HEIGHT)
+
+
+def test_tfds_alone_opens_the_dataset(weather, convert):
+    built = convert(weather, static="orography", unpack=True).builder
+    script = """
+import sys
+import tensorflow_datasets as tfds
+rows = tfds.load("made_0", split="train", data_dir=sys.argv[1])
+print(len(list(rows)), sorted(rows.element_spec), "scitfds" in sys.modules)
+"""
+    assert run_python("-c", script, built.data_dir_root).out.strip() == "60 ['t2m', 'time'] False"
+
+
+def test_on_a_server(weather, tmp_path, convert, cli):
+    require("nginx")
+    folder = Path(convert(weather, static="orography", unpack=True).builder.data_dir)
+    with nginx(tmp_path) as port:
+        url = f"http://{LOOPBACK}:{port}/data"
+        assert scitfds.info("made_0", url).features["orography"].static
+        stored = StoredDataset(folder_of("made_0", url, None))
+        found = open_static(stored, *static_features(stored), None)
+        assert bytes(found.store.read(0, found.start, found.size)) == HEIGHT.tobytes()
+        assert cli("verify", "made_0", "--data_dir", url).code == 0
+        np.save(folder / "static-orography.npy", HEIGHT + 1)
+        assert "static-orography.npy: altered" in cli("verify", "made_0", "--data_dir", url).out

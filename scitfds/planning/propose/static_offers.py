@@ -1,6 +1,7 @@
 """Finds the arrays that lie on the features' grid and have no rows, to offer --static for them."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 from scitfds.errors import SourceError
@@ -8,8 +9,11 @@ from scitfds.formats.contents import Array, largest
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose.ambiguities import RECORD_AXIS
+from scitfds.planning.propose.metadata import SHORT, TOO_LARGE, Metadata, entries
 from scitfds.planning.propose.static import data_arrays
+from scitfds.planning.read.tables import Fields
 from scitfds.planning.survey import Survey
+from scitfds.support.nests import joined
 
 
 @contextlib.contextmanager
@@ -35,6 +39,26 @@ def for_files_of_their_own(survey: Survey, choices: Choices) -> Iterator[None]:
         ways = error.alternatives if isinstance(error, Ambiguity) else []
         path = survey.contents[next(iter(own))].path
         raise Ambiguity(path, cause, [as_static(arrays, choices), *ways]) from error
+
+
+def in_no_example(survey: Survey, fields: Fields, described: Metadata) -> list[Array]:
+    """The arrays on the features' grid that are skipped for their size, or are maps in metadata."""
+    contents = next(iter(survey.contents.values()))
+    skipped = {name for name, why in entries(described, "skipped") if TOO_LARGE in str(why)}
+    kept = dict(entries(described, "arrays"))
+    maps = [a for a in data_arrays(contents) if joined(a.name) in kept and a.ndim > 1]
+    shapes = {
+        field.shape[start:stop]
+        for field in fields.values()
+        for start, stop in itertools.combinations(range(len(field.shape) + 1), 2)
+    }
+    return [
+        array
+        for array in contents.arrays
+        if (joined(array.path) in skipped or (array in maps and array.size > SHORT))
+        and array.is_numbers
+        and array.shape[array.shape[:1] == (1,) :] in shapes
+    ]
 
 
 def _lies_on(array: Array, main: Array) -> bool:
