@@ -12,6 +12,7 @@ from .loading.api import batches as batches
 from .loading.columns import columns as columns
 from .loading.finishing.pad import Pad as Pad
 from .loading.info import info as info
+from .loading.order.patches import Patches as Patches
 from .loading.order.windows import Windows as Windows
 from .loading.statistics import statistics as statistics
 from .tf.api import load as load

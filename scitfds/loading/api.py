@@ -59,6 +59,7 @@ def batches(call: BatchesCall) -> Batches:
         flat: Give features of varying length end to end, with `NAME_offsets`.
         stack: For a new name, features of one shape to join along a new last axis.
         windows: Yield windows of consecutive examples, as `{"past": ..., "future": ...}`.
+        patches: Yield patches of the examples, with `patch_corner`.
         subset: Use only these examples: a bool for each, or their numbers, as in `columns`.
         weights: One for each example. An epoch keeps its length, and is drawn with replacement.
             A window counts, for both, as the last row of its past.

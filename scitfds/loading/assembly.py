@@ -1,11 +1,13 @@
 """Puts a `Feed` together, from a split, what is wanted of it, and the options."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.budget import Budget
+from scitfds.loading.cuts import Cut, bytes_within
 from scitfds.loading.feed import Feed
 from scitfds.loading.finishing.choosing import features_named
 from scitfds.loading.finishing.reading import Reading
@@ -14,10 +16,11 @@ from scitfds.loading.options import Options
 from scitfds.loading.order.sampling import sampler_for
 from scitfds.loading.order.schedule import Schedule
 from scitfds.loading.order.windows import WindowIndex
-from scitfds.loading.sources.base import Read
-from scitfds.loading.sources.memory import kept_in_memory
+from scitfds.loading.patch_plan import PatchPlan
+from scitfds.loading.sources.base import BatchSource, Read
+from scitfds.loading.sources.memory import InMemory, kept_in_memory
 from scitfds.loading.sources.scanning import read_columns, scan
-from scitfds.loading.sources.wrappers import Stacked, Traced, Windowed
+from scitfds.loading.sources.wrappers import Joined, Stacked, Traced, Windowed
 from scitfds.loading.splits.base import Split
 from scitfds.support import ragged
 from scitfds.support.console import format_bytes, warn
@@ -30,27 +33,60 @@ _KEPT_SHARE = 0.75  # of the memory budget
 
 def feed_of(split: Split, reading: Reading, windows: WindowIndex | None, options: Options) -> Feed:
     labels = _classes(split, options.balance) if options.balance else None
-    sampler = sampler_for(options, split.firsts, windows, split.shares, labels)
+    plan = PatchPlan(split, reading.features, windows, options) if options.patches else None
+    choice = plan.choice if plan else None
+    sampler = sampler_for(options, split.firsts, windows, split.shares, labels, choice)
+    cuts = [crop.cut for crop in reading.crops]
+    if plan:
+        sampler, *cuts = plan.sampled(sampler)
     lengths = None if options.bucket is None else _lengths(split, options.bucket, options)
     schedule = Schedule(sampler.size, options, sampler, lengths)
     span = 1 if windows is None else windows.length
-    budget = _for_storage(split, options, span)
-    source = split.source(reading.features, reading.lookups, budget)
-    if reading.stacks:
-        source = Stacked(source, reading.stacks, reading.kept)
-    is_read_again = options.epochs != 1 or options.reshuffle_each_iteration or span > 1
-    is_final = reading.is_final and options.dtype is None
-    room = int(_KEPT_SHARE * budget.memory)
-    kept = kept_in_memory(source, room, span > 1, is_final) if is_read_again else None
-    if kept:
-        source, budget = kept, budget.less(kept.nbytes)
+    source, budget, kept, is_parted = _source(split, reading, cuts, span, options)
     if options.origin:
         source = Traced(source, split.origins())
-    if windows is not None:
+    parts = []
+    if windows is not None and options.windows:
+        back = options.windows.back
+        parts = [Windowed(source, windows, part) for part in (slice(back), slice(back, None))]
         source = Windowed(source, windows)
+    if is_parted:  # whole records are neither kept nor to be fetched early
+        return Feed(source, schedule, budget, None, None, parts, cuts)
     rows_of = functools.partial(_rows, schedule, windows)
     lookahead = Lookahead(split, rows_of, span * options.batch_size)
-    return Feed(source, schedule, budget, lookahead, kept)
+    return Feed(source, schedule, budget, lookahead, kept, parts, cuts)
+
+
+def _source(
+    split: Split, reading: Reading, cuts: Sequence[Cut], span: int, options: Options
+) -> tuple[BatchSource, Budget, InMemory | None, bool]:
+    """Of rows. Also the budget that it leaves, its copy in memory, and whether it parts records."""
+    budget, features = _for_storage(split, options, span), reading.features
+    room = int(_KEPT_SHARE * budget.memory)
+    boxes = {name: (placing, cut.shape) for cut in cuts for name, placing in cut.placings.items()}
+    apart = [f for f in features if f.is_static or (f.name in boxes and split.reads_parts(f))]
+    others = [feature for feature in features if feature not in apart]
+    is_plain, is_parted = not (apart or cuts), not all(feature.is_static for feature in apart)
+    is_read_again = options.epochs != 1 or options.reshuffle_each_iteration or span > 1 or cuts
+    sources, kept = list[BatchSource](), None
+    if others:
+        source = (
+            split.scanner(others) if is_parted else split.source(others, reading.lookups, budget)
+        )
+        if reading.stacks and is_plain:
+            source = Stacked(source, reading.stacks, reading.kept)
+        is_final = reading.is_final and options.dtype is None
+        kept = kept_in_memory(source, room, span > 1, is_final) if is_read_again else None
+        sources.append(kept or source)
+    held = kept.nbytes if kept else 0
+    if is_plain:
+        return sources[0], budget.less(held), kept, False
+    in_parts = split.in_parts(apart, room - held)
+    nbytes = sum(bytes_within(f, *boxes.get(f.name, ((), ()))) for f in features)
+    source = Joined([*sources, *in_parts], nbytes)
+    if reading.stacks:
+        source = Stacked(source, reading.stacks, reading.kept)
+    return source, budget.less(held + sum(one.nbytes for one in in_parts)), kept, is_parted
 
 
 def _rows(schedule: Schedule, windows: WindowIndex | None, steps: range) -> np.ndarray:

@@ -18,7 +18,6 @@ from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Passes
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.prefetching import prefetched
-from scitfds.loading.sources.base import no_examples
 from scitfds.loading.splits.mixture import Folders, Mixture
 from scitfds.loading.states import State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
@@ -49,13 +48,13 @@ class Batches:
         self._options, self._function = options, function
         paths, keys = [f.path for f in mixture.features], mixture.supervised_keys
         request = Request(paths, keys, options, lambda name: known_fills(mixture.fills, name))
-        reading = Reading.of(request, mixture.features)
+        reading = Reading.of(request, mixture.features, mixture)
         mixture.check_readable(
             reading.features, every=options.features is None and not options.as_supervised
         )
         self._windows = mixture.windows(options.windows)
         self.feed = feed_of(mixture, reading, self._windows, options)
-        self._finisher = Finisher(request, reading, no_examples(self.feed.source))
+        self._finisher = Finisher(request, reading, self.feed.blank())
         # The most that a batch has taken, and a mean of the latest: buckets differ widely.
         self._batch_bytes = self._usual_bytes = 0
         self._step_seconds = _QUICK_SECONDS
@@ -180,7 +179,7 @@ class Batches:
         size, batches = len(steps) if self._finisher.takes_several_steps else 1, list[Batch]()
         for first in range(0, len(steps), size):
             draw = self.feed.draw(some := steps[first : first + size])
-            read = functools.partial(self.feed.read, some, draw.examples)
+            read = functools.partial(self.feed.read, some, draw)
             room = Room(_LEEWAY * self.feed.call_room) if len(some) > 1 else Room()
             try:
                 batches += self._finisher.batches(draw, read, room)

@@ -1,15 +1,18 @@
 """The core that every framework reads through."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scitfds.loading.budget import Budget
+from scitfds.loading.cuts import Cut, regions_at
 from scitfds.loading.lookahead import Lookahead
-from scitfds.loading.order.schedule import NO_END, Draw, Schedule
-from scitfds.loading.sources.base import CALL_BYTES, MOST_CALL_BYTES, BatchSource, Read, Regions
+from scitfds.loading.order.schedule import NO_DRAW, NO_END, Draw, Schedule
+from scitfds.loading.sources.base import CALL_BYTES, MOST_CALL_BYTES, BatchSource, Read
 from scitfds.loading.sources.memory import InMemory
+from scitfds.support.types import Region
 
 _MOST_STEPS_A_CALL = 256
 # A short pass is still shared out among the threads, down to this.
@@ -32,14 +35,17 @@ class Feed:
 
     Attributes:
         budget: What is left for batches.
-        kept: The part of the source that keeps examples in memory, if there is one.
+        kept: The part of the source that keeps examples in memory, if it keeps all features.
+        parts: Sources of the past and of the future of windows.
     """
 
     source: BatchSource
     schedule: Schedule
     budget: Budget
-    lookahead: Lookahead
+    lookahead: Lookahead | None
     kept: InMemory | None
+    parts: Sequence[BatchSource]
+    cuts: Sequence[Cut]
 
     def draw(self, steps: range) -> Draw:
         """Batches of no rows are cut from one example, which shows their shapes."""
@@ -49,12 +55,20 @@ class Feed:
         one = np.full(1, self.schedule.sampler.any_example)
         return draw._replace(examples=one, tickets=one)
 
-    def read(self, steps: range, examples: np.ndarray, regions: Regions | None = None) -> Read:
-        """The examples that the schedule drew for some steps."""
-        values = self.source.read(examples, regions)
-        if not self.is_in_memory:
+    def read(self, steps: range, draw: Draw, part: int | None = None) -> Read:
+        """What the schedule drew for some steps, or one part of those windows."""
+        regions, added = dict[str, Region](), Read()
+        for cut in self.cuts:
+            regions |= regions_at(cut.placings, cut.shape, corners := cut.corners(draw))
+            added |= {cut.name: corners} if cut.name else {}
+        values = (self.source if part is None else self.parts[part]).read(draw.examples, regions)
+        if steps and self.lookahead and not self.is_in_memory:
             self.lookahead.reach(steps.stop)
-        return values
+        return values | added if added else values
+
+    def blank(self, part: int | None = None) -> Read:
+        """No examples, for their types and shapes."""
+        return self.read(range(0), NO_DRAW, part)
 
     @property
     def is_in_memory(self) -> bool:
@@ -70,7 +84,8 @@ class Feed:
         """`is_warm`: for a pace that is never changed, and so is that of later epochs."""
         (_, threads, prefetch), batch_bytes = self.budget, max(1, batch_bytes)
         room = min(MOST_CALL_BYTES, self.call_room)
-        wanted = MOST_CALL_BYTES if is_warm and self.kept else self.source.call_bytes
+        is_held = self.is_in_memory or (is_warm and self.kept)
+        wanted = MOST_CALL_BYTES if is_held else self.source.call_bytes
         stored = self.source.example_bytes
         decoded = max(stored, min(self.source.varying_bytes, _LIKELY_INFLATION * stored))
         read_bytes = decoded * self.schedule.options.batch_size

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from scitfds.errors import UsageError
 from scitfds.loading.budget import Budget
 from scitfds.loading.finishing.pad import Pad
+from scitfds.loading.order.patches import Patches
 from scitfds.loading.order.ranks import Rank, Share
 from scitfds.loading.order.windows import Windows
 from scitfds.support.arguments import names_of_features, switch, whole_number
@@ -47,6 +48,7 @@ class Options:
     flat: bool = False
     stack: Mapping[str, Sequence[str]] | None = None
     windows: Windows | None = None
+    patches: Patches | None = None
     subset: npt.ArrayLike | None = None
     weights: npt.ArrayLike | None = None
     balance: str | None = None
@@ -77,8 +79,9 @@ class Options:
         for name in ("balance", "bucket"):
             if not isinstance(given := getattr(self, name), str | None):
                 raise UsageError(f"{name} must be the name of a feature. Got {given!r}.")
-        if not isinstance(self.windows, Windows | None):
-            raise UsageError(f"windows must be a scitfds.Windows. Got {self.windows!r}.")
+        for name, kind in (("windows", Windows), ("patches", Patches)):
+            if not isinstance(given := getattr(self, name), kind | None):
+                raise UsageError(f"{name} must be a scitfds.{kind.__name__}. Got {given!r}.")
         if self.transforms is not None and not isinstance(self.transforms, Mapping):
             raise UsageError("transforms must be a dict from a feature's name to its transform.")
         if self.bucket is not None and (self.windows or self.block_size > 1):
@@ -116,7 +119,7 @@ class Options:
     @property
     def picks_examples(self) -> bool:
         """True with an option that needs the examples' numbers, and so random access."""
-        picks = self.subset, self.weights, self.balance, self.bucket
+        picks = self.subset, self.weights, self.balance, self.bucket, self.patches
         return self.origin or any(given is not None for given in picks)
 
     @property

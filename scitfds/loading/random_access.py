@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from scitfds.loading.finishing.choosing import features_named
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.sources import plain_decoding
+from scitfds.loading.sources.base import BatchSource
 from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.placement import is_one_span
 from scitfds.loading.sources.single import SingleDecoder, decodes_singly
@@ -41,15 +42,18 @@ class DataSource:
         stored = Mixture.open(folders, split, DEFAULT_MEMORY_BUDGET)
         self._arguments = folders, split, features, with_class, builds_of(stored.datasets, builds)
         self._with_class = functools.partial(with_class, folders.paths[0])
-        self._records, self._features = stored.records, stored.features
-        if features is not None:
-            self._features = features_named(features, stored.features)
-        stored.check_alike([feature.name for feature in self._features], every=features is None)
-        chosen, self._size = self._features, len(self._records)
+        every = stored.features if features is None else features_named(features, stored.features)
+        stored.check_alike([feature.name for feature in every], every=features is None)
+        self._records, self._size = stored.records, len(stored)
+        self._features = chosen = [feature for feature in every if not feature.is_static]
+        static = [feature for feature in every if feature.is_static]
+        self._static = stored.scanner(static) if static else None
         self._decoder = Decoder(self._records, chosen) if all(map(is_one_span, chosen)) else None
-        self._single = SingleDecoder(chosen) if all(map(decodes_singly, chosen)) else None
-        self._names = [feature.name for feature in chosen]
-        self._is_flat = all(len(feature.path) == 1 for feature in chosen)
+        is_single = not static and all(map(decodes_singly, chosen))
+        self._single = SingleDecoder(chosen) if is_single else None
+        self._paths = [feature.path for feature in (*chosen, *static)]
+        self._names = [*map(nests.joined, self._paths)]
+        self._is_flat = all(len(path) == 1 for path in self._paths)
 
     def __len__(self) -> int:
         return self._size
@@ -58,14 +62,19 @@ class DataSource:
         rows = np.array([self._row(index)], np.int64)
         if self._single and (values := self._single.decode(self._records.read(rows))):
             return self._nested(values)
-        return self._one_by_one(rows)[0]
+        return self._examples(rows, None)[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Tree[Value]]:
         """PyTorch's DataLoader fetches a whole batch through this."""
-        rows = np.array([*map(self._row, indices)], np.int64)
-        if self._decoder is None:
-            return self._one_by_one(rows)
-        columns = (ragged.as_lists(with_strings(x)) for x in self._decoder.read(rows).values())
+        return self._examples(np.array([*map(self._row, indices)], np.int64), self._decoder)
+
+    def _examples(self, rows: np.ndarray, decoder: BatchSource | None) -> list[Tree[Value]]:
+        columns: list[Iterable[Value]] = []
+        if self._features:
+            columns += (
+                _columns(decoder, rows) if decoder else zip(*self._plainly(rows), strict=True)
+            )
+        columns += _columns(self._static, rows) if self._static else []
         return [*map(self._nested, zip(*columns, strict=True))]
 
     def _row(self, index: int) -> int:
@@ -76,17 +85,14 @@ class DataSource:
     def _nested(self, values: Sequence[Value]) -> Tree[Value]:
         if self._is_flat:
             return dict(zip(self._names, values, strict=True))
-        return nests.nest({f.path: x for f, x in zip(self._features, values, strict=True)})
+        return nests.nest(dict(zip(self._paths, values, strict=True)))
 
-    def _one_by_one(self, rows: np.ndarray) -> list[Tree[Value]]:
-        decoded: list[Tree[Value]] = []
+    def _plainly(self, rows: np.ndarray) -> Iterator[Iterable[Value]]:
         for row, record in zip(rows.tolist(), self._records.read(rows).as_bytes(), strict=True):
             try:
-                values = decode_record(self._features, record, self._with_class)
+                yield decode_record(self._features, record, self._with_class).values()
             except ValueError as error:
                 raise self._records.refusal(row, str(error)) from error
-            decoded.append(nests.nest(values))
-        return decoded
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         return reopened, (DataSource, *self._arguments)
@@ -96,6 +102,10 @@ class DataSource:
         folders, split, features, *_ = self._arguments
         first, *rest = (str(path) if isinstance(path, Path) else path for path in folders.paths)
         return f"DataSource{(first, split, features, *rest)!r}"
+
+
+def _columns(source: BatchSource, rows: np.ndarray) -> list[Listed]:
+    return [ragged.as_lists(with_strings(values)) for values in source.read(rows).values()]
 
 
 def decode_record(

@@ -35,9 +35,8 @@ class States(NamedTuple):
     def at(self, step: int) -> State:
         content = {"content": self.split.digest, "selection": self.schedule.sampler.digest}
         windows = {"windows": "None" if self.windows is None else self.windows.digest}
-        bucket = self.schedule.options.bucket
-        buckets = {} if bucket is None else {"bucket": bucket}
-        return {"step": step, **self._order(), **content, **windows, **buckets}
+        given = {name: value for name, value in self._optional().items() if value is not None}
+        return {"step": step, **self._order(), **content, **windows, **given}
 
     def step_of(self, state: Mapping[str, int | str]) -> int:
         if (
@@ -57,7 +56,7 @@ class States(NamedTuple):
                 f"so these batches would not continue it. {_SAME_OR_ANEW} An earlier release broke "
                 "them as Windows(..., time=False, within=False) does, unless it was told a clock."
             )
-        for name, ours in {**self._order(), "bucket": self.schedule.options.bucket}.items():
+        for name, ours in {**self._optional(), **self._order()}.items():
             if state.get(name) != ours:
                 raise UsageError(
                     f"The state was saved with {name} = {state.get(name)!r}, and these batches "
@@ -81,6 +80,11 @@ class States(NamedTuple):
         except (ValueError, SyntaxError):
             return False
         return theirs is not None and theirs.digest == self.windows.digest
+
+    def _optional(self) -> dict[str, str | None]:
+        options = self.schedule.options
+        patches = repr(options.patches) if options.patches else None
+        return {"bucket": options.bucket, "patches": patches}
 
     def _order(self) -> State:
         """All that decides which examples a step holds."""

@@ -9,17 +9,16 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.finishing.choosing import Nest, leaves_in
-from scitfds.loading.finishing.finisher import Finisher
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Request
 from scitfds.loading.moments import MOST_CLASSES, Tally
 from scitfds.loading.options import Options, Transforms
-from scitfds.loading.order.schedule import Draw
 from scitfds.loading.prefetching import prefetched
-from scitfds.loading.sources.base import no_examples
+from scitfds.loading.sources.base import BatchSource
 from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.sifting import Sifter, worth_sifting
 from scitfds.loading.sources.streaming import Streamer, is_streamed
+from scitfds.loading.sources.text import with_strings
 from scitfds.loading.sources.thinning import thinned
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.storage.dataset import Piece, StoredDataset
@@ -32,6 +31,7 @@ from scitfds.support.arguments import whole_number
 from scitfds.support.figures import Statistics
 from scitfds.support.machine import usable_cores
 from scitfds.support.types import Json, PathLike
+from scitfds.transforms.running import Runner
 
 _BATCH_BYTES = 6 << 20  # so that it is still in the cache when it is summed
 _JOB_BYTES, _LEAST_A_JOB = 48 << 20, 8
@@ -69,20 +69,20 @@ def statistics(
     kept = {stored: survey.kept(stored) for stored in mixture.datasets}
     found = [{k: v for k, some in kept[s].items() if (v := some.get(piece))} for s, piece in pieces]
     firsts = list(itertools.accumulate((piece.take for _, piece in pieces), initial=0))
-    unread = [n for n, saved in enumerate(found) if len(saved) < len(survey.features)]
+    unread = [n for n, saved in enumerate(found) if len(saved) < len(survey.recorded)]
     new: dict[StoredDataset, dict[Piece, Saved]] = {}
 
     def each_piece() -> Iterator[Mapping[str, Tally]]:
         read = survey.read([range(*firsts[n : n + 2]) for n in unread])
         for (stored, piece), saved in zip(pieces, found, strict=True):
-            if len(saved) == len(survey.features):
+            if len(saved) == len(survey.recorded):
                 yield survey.restored(saved)
                 continue
             tallies = next(read)
             new.setdefault(stored, {})[piece] = {k: tallies[k].saved() for k in kept[stored]}
             yield tallies
 
-    whole = survey.joined(each_piece())
+    whole = survey.joined(itertools.chain(each_piece(), survey.static()))
     for stored, answers in new.items():
         for feature, some in kept[stored].items():
             some.keep({piece: saved[feature] for piece, saved in answers.items()})
@@ -119,11 +119,13 @@ class _Survey:
             functools.partial(known_fills, mixture.fills),
         )
         self._request = Request(paths, None, options, fills)
-        self._reading = reading = Reading.of(self._request, [f.widened() for f in mixture.features])
+        recorded = [feature.widened() for feature in mixture.features if not feature.is_static]
+        self._reading = Reading.of(self._request, recorded)
         self.features = {
             f.name: f for f in mixture.features if f.path in self._request.chosen.wanted
         }
-        mixture.check_readable(reading.features, every=False)
+        self.recorded = {name: f for name, f in self.features.items() if not f.is_static}
+        mixture.check_readable([*self.features.values()], every=False)
         self._class_names = {k: stored.class_names(f) for k, f in self.features.items()}
         self._settings = {
             name: (_kept_axes(f, axis, named is not None), self._fills(f), self._most_classes(f))
@@ -157,7 +159,7 @@ class _Survey:
             name: Kept(
                 stored, repr((_VERSION, feature, self._settings[name], chains.get(feature.path)))
             )
-            for name, feature in self.features.items()
+            for name, feature in self.recorded.items()
         }
 
     def _tallies(self) -> dict[str, Tally]:
@@ -165,8 +167,8 @@ class _Survey:
 
     def restored(self, saved: Saved) -> dict[str, Tally]:
         tallies = self._tallies()
-        for name, tally in tallies.items():
-            tally.restore(saved[name])
+        for name, some in saved.items():
+            tallies[name].restore(some)
         return tallies
 
     def joined(self, some: Iterable[Mapping[str, Tally]]) -> dict[str, Tally]:
@@ -178,12 +180,24 @@ class _Survey:
     def _summable(self) -> dict[str, tuple[int, ...]]:
         """The features that can be summed as they are read, with the lengths of their kept axes."""
         later, found = self._request.chained.steps(self._reading.lookups).every, {}
-        for name, feature in self.features.items():
+        for name, feature in self.recorded.items():
             axes, _, has_classes = self._settings[name]
             is_final = all(one.transform.fingerprint and one.name != name for one in later)
             if is_final and axes == tuple(range(-len(axes), 0)) and not has_classes:
                 found[name] = tuple(feature.shape[axis] or 0 for axis in axes)
         return found
+
+    def _runner(self, features: Iterable[Feature]) -> Runner:
+        names, steps = {f.name for f in features}, self._reading.steps(self._request).every
+        return Runner([step for step in steps if step.name in names], 0, 1)
+
+    def static(self) -> Iterator[dict[str, Tally]]:
+        """Such a field counts once for each dataset."""
+        for feature in (feature for feature in self.features.values() if feature.is_static):
+            source, tallies = self._mixture.scanner([feature]), self._tallies()
+            for first in self._mixture.firsts[:-1]:
+                _add(source, self._runner([feature]), range(first, first + 1), tallies)
+            yield tallies
 
     def read(self, pieces: Sequence[range]) -> Iterator[dict[str, Tally]]:
         if not pieces:
@@ -198,16 +212,7 @@ class _Survey:
         sifter = Sifter(records, sifted, kept) if sifted else None
         whole = Decoder(records, reading.features, lookups)
         rest = Decoder(thinned(records, others), others, lookups) if streamed and others else None
-        finisher = Finisher(self._request, reading, no_examples(whole))
-
-        def add(examples: range, decoder: Decoder, tallies: Mapping[str, Tally]) -> None:
-            rows = max(1, _BATCH_BYTES // decoder.example_bytes)
-            for first in examples[::rows]:
-                numbers = np.arange(first, min(first + rows, examples.stop))
-                draw = Draw(numbers, [0, len(numbers)], [0], [0], numbers)
-                batch = finisher.transformed(draw, read := decoder.read(numbers))
-                for name in read:
-                    tallies[name].add(batch[name])
+        runner = self._runner(reading.features)
 
         def gather(examples: range) -> dict[str, Tally]:
             tallies, decoder = self._tallies(), cast(Decoder | None, whole)
@@ -222,7 +227,7 @@ class _Survey:
             for name, moments in (pair for one in summed for pair in one.items()):
                 tallies[name].add_moments(moments, kept[name])
             if decoder is not None:
-                add(examples, decoder, tallies)
+                _add(decoder, runner, examples, tallies)
             return tallies
 
         size, threads = max(_LEAST_A_JOB, _JOB_BYTES // whole.example_bytes), usable_cores()
@@ -234,6 +239,17 @@ class _Survey:
 
     def figures(self, name: str, tally: Tally) -> Statistics:
         return tally.figures(self._class_names[name] or range(self.features[name].num_classes))
+
+
+def _add(
+    source: BatchSource, runner: Runner, examples: range, tallies: Mapping[str, Tally]
+) -> None:
+    rows = max(1, _BATCH_BYTES // source.example_bytes)
+    for first in examples[::rows]:
+        numbers = np.arange(first, min(first + rows, examples.stop))
+        read = {name: with_strings(values) for name, values in source.read(numbers).items()}
+        for name, values in runner.run(read, np.zeros_like(numbers), numbers).items():
+            tallies[name].add(values)
 
 
 def _kept_axes(

@@ -9,6 +9,9 @@ from scitfds.storage.remote import RemotePath
 from scitfds.storage.remote_store import RemoteStore
 from scitfds.storage.stores import ByteStore, LocalStore, Ranges
 
+# Reading so many sums that are not wanted costs less than another read.
+_GAP_BYTES = 4 << 10
+
 
 class Blocks:
     """
@@ -27,16 +30,20 @@ class Blocks:
             RemoteStore([path]) if isinstance(path, RemotePath) else LocalStore([str(path)])
         )
 
-    def crcs_around(self, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
+    def crcs_around(self, ranges: Ranges) -> np.ndarray:
         """The CRC of each range's file up to its start, and up to its end. It is whole blocks."""
         block = self.sizes[ranges.files]
-        counts = -(-ranges.sizes // block) + 1
-        offsets = self._places[ranges.files] + ranges.offsets // block * BLOCK_SUM_BYTES
-        firsts = counts.cumsum() - counts
-        sums, faults = np.empty(counts.sum(), "<u4"), np.zeros_like(counts)
-        wanted = np.zeros_like(counts), offsets, counts * BLOCK_SUM_BYTES, firsts * BLOCK_SUM_BYTES
-        self._store.fill(Ranges(*wanted), sums.view(np.uint8), faults)
+        lows = self._places[ranges.files] + ranges.offsets // block * BLOCK_SUM_BYTES
+        highs = lows - -ranges.sizes // block * BLOCK_SUM_BYTES
+        gaps = lows[1:] - highs[:-1]
+        is_first = np.append(True, (gaps < 0) | (gaps > _GAP_BYTES) | (gaps % BLOCK_SUM_BYTES != 0))
+        starts = lows[is_first]
+        sizes = highs[np.roll(is_first, -1)] + BLOCK_SUM_BYTES - starts
+        places, faults = sizes.cumsum() - sizes, np.zeros_like(sizes)
+        sums = np.empty(sizes.sum(), np.uint8)
+        self._store.fill(Ranges(np.zeros_like(sizes), starts, sizes, places), sums, faults)
         if faults.any():
             raise self._refusal()
-        salts = self._salts[ranges.files]
-        return sums[firsts] ^ salts, sums[firsts + counts - 1] ^ salts
+        shifts = (places - starts)[is_first.cumsum() - 1]
+        found = sums.view("<u4")[(np.array([lows, highs]) + shifts) // BLOCK_SUM_BYTES]
+        return found ^ self._salts[ranges.files]

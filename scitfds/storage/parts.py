@@ -1,18 +1,29 @@
-"""Any range of a record's bytes, checked by the blocks that hold it."""
+"""Any parts of records, checked by the blocks that hold them."""
 
 import numpy as np
 
-from scitfds.storage.blocks import Blocks
 from scitfds.storage.indexing import RecordIndex
-from scitfds.storage.records import LendBuffer, Records, Selection, fresh
-from scitfds.storage.stores import ByteStore, Ranges, read_again
-from scitfds.storage.tfrecord import sum_kernels
+from scitfds.storage.line_readers import CheckedLines, LineReader
+from scitfds.storage.records import LendBuffer, Located, Records, Selection, fresh
+from scitfds.storage.stores import Ranges
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from scitfds.support.buffers import address_of
+from scitfds.support.lines import Lines
 
 
 def block_bytes(index: RecordIndex) -> np.ndarray:
     """For each of its files. 0 where only a whole record can be checked."""
     return index.blocks.sizes if index.blocks else np.zeros_like(index.shards)
+
+
+def checked_lines(index: RecordIndex) -> CheckedLines:
+    return CheckedLines(index.store, np.diff(index.bases), index.blocks)
+
+
+def read_lines(records: Located, reader: LineReader, lines: Lines) -> None:
+    """A box in each of the records, whose shards have blocks."""
+    records.owner.confirm_offsets(records.frames.files)
+    records.owner.refuse(records.rows, reader.read(records.frames.files, lines))
 
 
 def read_parts(
@@ -28,41 +39,27 @@ def read_parts(
     """
     found, total = [], 0
     places, lengths = np.empty((2, len(indices)), np.int64)
-    for index, rows, frames, slots in selection.frames(indices):
+    for records in selection.frames(indices):
+        index, _, frames, slots = records
         stop = np.minimum(stops[slots], frames.sizes - FRAME_BYTES)
-        start = frames.offsets + HEADER_BYTES + np.minimum(starts[slots], stop)
-        stop += frames.offsets + HEADER_BYTES
-        block = block_bytes(index)[frames.files]
-        is_whole, unit = block == 0, np.maximum(block, 1)
-        ends = index.bases[frames.files + 1] - index.bases[frames.files]
-        low = np.where(is_whole, frames.offsets, start - start % unit)
-        sizes = np.where(is_whole, frames.sizes, np.minimum(stop + -stop % unit, ends) - low)
-        spans = Ranges(frames.files, low, sizes, total + sizes.cumsum() - sizes)
-        places[slots], lengths[slots] = spans.places + start - low, stop - start
-        found.append((index, rows, spans, is_whole))
+        start = np.minimum(starts[slots], stop)
+        is_whole = block_bytes(index)[frames.files] == 0
+        skipped = np.where(is_whole, 0, HEADER_BYTES + start)
+        sizes = np.where(is_whole, frames.sizes, stop - start)
+        spans = Ranges(
+            frames.files, frames.offsets + skipped, sizes, total + sizes.cumsum() - sizes
+        )
+        places[slots], lengths[slots] = spans.places + HEADER_BYTES + start - skipped, stop - start
+        found.append((records._replace(frames=spans), is_whole))
         total += int(sizes.sum())
     buffer = scratch(total)
-    for index, rows, spans, is_whole in found:
+    for records, is_whole in found:
         if is_whole.any():
-            index.read(rows[is_whole], spans.some(is_whole), buffer, rows[is_whole])
-            rows, spans = rows[~is_whole], spans.some(~is_whole)
-        if index.blocks and len(rows):
-            _read_blocks(index, index.blocks, rows, spans, buffer)
+            index, rows, spans, _ = records.some(is_whole)
+            index.read(rows, spans, buffer, rows)
+            records = records.some(~is_whole)
+        if len(records.rows):
+            _, offsets, sizes, within = records.frames
+            lines = Lines.single(offsets, sizes, address_of(buffer) + within)
+            read_lines(records, checked_lines(records.owner), lines)
     return Records(buffer, places, lengths)
-
-
-def _read_blocks(
-    index: RecordIndex, blocks: Blocks, rows: np.ndarray, spans: Ranges, buffer: np.ndarray
-) -> None:
-    def read(store: ByteStore, chosen: np.ndarray | slice) -> np.ndarray:
-        some = spans.some(chosen)
-        store.fill(some, buffer, faults := np.zeros_like(some.files))
-        around = before[chosen], after[chosen]
-        sum_kernels.check_blocks(buffer, some.places, some.sizes, *around, faults)
-        return faults
-
-    index.confirm_offsets(spans.files)
-    before, after = blocks.crcs_around(spans)
-    faults = read(index.store, slice(None))
-    read_again(index.store, faults, spans.some, read)
-    index.refuse(rows, faults)

@@ -77,6 +77,9 @@ class Located(NamedTuple):
     frames: Ranges
     slots: np.ndarray
 
+    def some(self, chosen: np.ndarray) -> "Located":
+        return Located(self.owner, self.rows[chosen], self.frames.some(chosen), self.slots[chosen])
+
 
 class Selection:
     """A `RecordSource` made of stretches, one after the other."""

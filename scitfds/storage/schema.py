@@ -30,6 +30,7 @@ class Feature:
         optional: A record may lack it.
         num_classes: Of a `ClassLabel` that says so.
         stored_as: Its type in a record, if it is `widened`.
+        is_static: All examples share it, and it is in none of their records.
     """
 
     path: KeyPath
@@ -40,15 +41,21 @@ class Feature:
     optional: bool = False
     num_classes: int = dataclasses.field(default=0, compare=False)
     stored_as: np.dtype | None = None
+    is_static: bool = dataclasses.field(default=False, compare=False)
 
     @functools.cached_property
     def name(self) -> str:
         return nests.joined(self.path)
 
+    @property
+    def whole_shape(self) -> Shape:
+        """Of one example."""
+        return (*self.sequence, *self.shape)
+
     @functools.cached_property
     def fixed_shape(self) -> tuple[int, ...] | None:
         """The shape in every example, or None if it varies."""
-        lengths = (*self.sequence, *self.shape)
+        lengths = self.whole_shape
         known = tuple(length for length in lengths if length is not None)
         return known if known == lengths and len(self.sequence) < 2 else None
 

@@ -124,11 +124,11 @@ def nested_in(values: Ragged) -> list[Ragged]:
     return [values, *nested_in(cast(Ragged, values.values))] if values.is_nested else [values]
 
 
-def grouped(values: Values, length: int) -> Values:
-    """Each `length` neighbouring rows as one."""
+def grouped(values: Values, count: int, length: int) -> Values:
+    """`count` entries, each of `length` neighbouring rows."""
     if isinstance(values, Ragged):
-        return Ragged(values, np.arange(0, len(values) + 1, length), (length,))
-    return values.reshape(len(values) // length, length, *values.shape[1:])
+        return Ragged(values, np.arange(count + 1) * length, (length,))
+    return values.reshape(count, length, *values.shape[1:])
 
 
 def folded_axes(shape: Shape) -> int:

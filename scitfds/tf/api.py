@@ -16,6 +16,7 @@ from scitfds.storage import locating, manifest
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.meaning.stored import known_fills, stored_fills
 from scitfds.storage.remote import RemotePath
+from scitfds.storage.static import static_features
 from scitfds.support import nests
 from scitfds.support.arguments import check_place
 from scitfds.support.signatures import called_with
@@ -62,17 +63,24 @@ def load(options: LoadCall) -> tf.data.Dataset:
         one.require_tfrecord()
         one.warn_if_stale()
     fills = functools.cache(lambda: stored_fills(datasets))
+    static = [feature.path for feature in static_features(stored)]
     shaper = Shaper(
         stored.info.features,
         stored.supervised_keys,
         options,
         lambda name: known_fills(fills(), name),
+        static,
     )
     is_fetched = isinstance(stored.location, RemotePath)
     needs_graph = graph.is_needed() or (stored.is_remote and not is_fetched)
     if engine == "graph" or (engine == "auto" and needs_graph):
         if others:
             raise UsageError("Several datasets need random access: use engine='indexed'.")
+        if lacking := shaper.request.chosen.needed.intersection(static):
+            raise UsageError(
+                f"The graph engine reads only records, and '{nests.joined(min(lacking))}' is "
+                "static. Leave it out with features=[...], or use engine='indexed'."
+            )
         if is_fetched or cache_dir or storage_options:
             raise UsageError(
                 f"The graph engine reads {stored.folder} through TensorFlow, which has no "

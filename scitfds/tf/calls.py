@@ -33,7 +33,7 @@ class Calls:
     def __init__(self, feed: Feed, former: Former, rows: int | None) -> None:
         """`rows` are those of every batch, if that is known."""
         self._feed, self._former, schedule = feed, former, feed.schedule
-        blank = former(NO_DRAW, functools.partial(feed.source.read, NO_DRAW.examples))
+        blank = former(NO_DRAW, feed.blank)
         self._specs = tf.nest.map_structure(functools.partial(crossing.spec_of, rows=rows), blank)
         self._parts = crossing.parts_of(self._specs)
         self._example_bytes = max(feed.source.example_bytes, example_bytes(self._specs))
@@ -83,7 +83,7 @@ class Calls:
         )
         stop = min(first + together, self._full) if first < self._full else first + 1
         draw = self._feed.draw(steps := range(max(before + first, start), before + stop))
-        read = functools.partial(self._feed.read, steps, draw.examples)
+        read = functools.partial(self._feed.read, steps, draw)
         return draw.bounds, tf.nest.flatten(self._former(draw, read))
 
     def _stacked_op(self, call: tf.Tensor, start: tf.Tensor) -> object:

@@ -55,7 +55,7 @@ def load_records(
         )
     settings = TfOptions(batch_size=batch_size, **options)  # type: ignore[arg-type]
     check_own_share(settings, is_copy=False)
-    if settings.origin or settings.balance or settings.bucket:
+    if settings.origin or settings.balance or settings.bucket or settings.patches:
         raise UsageError(NEEDS_A_DATASET)
     scan_all = switch("scan_all", scan_all)
     record_options = RecordOptions(layout, {}, label_offset, scan_all)

@@ -1,7 +1,7 @@
 """From the lists in other people's records to features. `ExampleColumn.value` is its plain twin."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.reading import NOTHING_READ, Reading
 from scitfds.loading.options import Options
 from scitfds.loading.sources.placement import is_one_span
+from scitfds.loading.splits.base import Split
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.examples import LIST_TYPES
 from scitfds.tf.core_steps import CoreSteps
@@ -80,7 +81,7 @@ class ForeignShaper(Shaper):
                     f"'{name}'. Leave it out with features=[...]."
                 )
 
-    def divided(self, stored: Sequence[Feature]) -> tuple[Reading, list[Leaf]]:
+    def divided(self, split: Split) -> tuple[Reading, list[Leaf]]:
         simple = [leaf for leaf in self.leaves if leaf.count and is_one_span(feature_of(leaf))]
         features = [*map(feature_of, simple)]
         lookups = self.request.chained.lookups(f for f in features if f.name not in self._parsers)

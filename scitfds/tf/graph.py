@@ -57,8 +57,8 @@ def pipeline(
         raise UsageError("Windows need random access: use engine='indexed'.")
     if options.picks_examples:
         raise UsageError(
-            "subset, weights, balance, bucket and origin need random access: use uncompressed "
-            "files and engine='indexed'."
+            "subset, weights, balance, bucket, patches and origin need random access: use "
+            "uncompressed files and engine='indexed'."
         )
     if (
         options.start_step

@@ -13,7 +13,6 @@ from scitfds.loading.finishing.finisher import Entry, Finisher, Reader
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.options import Options
 from scitfds.loading.order.schedule import Draw
-from scitfds.loading.sources.base import no_examples
 from scitfds.loading.sources.text import with_strings
 from scitfds.loading.splits.base import Split
 from scitfds.storage.schema import RECORD
@@ -30,7 +29,7 @@ _RECORDS = "\0records"
 
 def pipeline(split: Split, shaper: Shaper, options: Options) -> tf.data.Dataset:
     """The core makes whole batches, unless a feature or a user's function needs TensorFlow."""
-    reading, left = shaper.divided(split.features)
+    reading, left = shaper.divided(split)
     if left:  # TensorFlow gets whole records for these, so that they decode as in `tfds.load`
         record = dataclasses.replace(RECORD, path=(_RECORDS,))
         features, kept = [*reading.features, record], [*reading.kept, _RECORDS]
@@ -39,7 +38,7 @@ def pipeline(split: Split, shaper: Shaper, options: Options) -> tf.data.Dataset:
     if left or shaper.needs_tensors(reading):
         finish = functools.partial(_finished, shaper, reading, left)
         return Calls(feed, _unfinished, None).dataset(finish)
-    former = Finisher(shaper.request, reading, no_examples(feed.source)).formed
+    former = Finisher(shaper.request, reading, feed.blank()).formed
     return Calls(feed, former, static_rows(options)).dataset(None)
 
 

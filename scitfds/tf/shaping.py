@@ -14,6 +14,7 @@ from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.reading import NOTHING_READ, Reading
 from scitfds.loading.finishing.request import Request, no_fills
 from scitfds.loading.options import Options
+from scitfds.loading.splits.base import Split
 from scitfds.storage.dataset import Keys
 from scitfds.storage.schema import Encoding, Feature
 from scitfds.support import nests
@@ -43,9 +44,11 @@ class Shaper:
         supervised_keys: Sequence[Keys] | None,
         options: Options,
         fills: FillsOf = no_fills,
+        static: Sequence[KeyPath] = (),
     ) -> None:
+        """`static` has the features of which TFDS knows nothing."""
         every = leaves_of(features)
-        paths = [path for leaf in every for path in leaf.output_paths]
+        paths = sorted([*(path for leaf in every for path in leaf.output_paths), *static])
         self.request = request = Request(paths, supervised_keys, options, fills)
         self.leaves = [
             Leaf(leaf.path, tfds.features.Text())
@@ -56,25 +59,27 @@ class Shaper:
             if request.chosen.needed.intersection(leaf.output_paths)
         ]
 
-    def divided(self, stored: Sequence[Feature]) -> tuple[Reading, list[Leaf]]:
+    def divided(self, split: Split) -> tuple[Reading, list[Leaf]]:
         """What the NumPy core reads, and the leaves that are left to TFDS's own decoders."""
-        readable = {feature.path for feature in stored if self._is_for_core(feature)}
+        readable = {feature.path for feature in split.features if self._is_for_core(feature)}
         left = [
             leaf
             for leaf in self.leaves
             if not readable.issuperset(self.request.chosen.needed.intersection(leaf.output_paths))
         ]
         parsed = {path for leaf in left for path in leaf.output_paths}
-        return Reading.of(self.request, [f for f in stored if f.path not in parsed]), left
+        own = [feature for feature in split.features if feature.path not in parsed]
+        return Reading.of(self.request, own, split), left
 
     def _is_for_core(self, feature: Feature) -> bool:
-        """An image has the pixels that `tfds.load` gives, unless a built-in transform gets it."""
+        """An image has the pixels that `tfds.load` gives, unless it is transformed or cut here."""
         chain = self.request.chained.stored_chain(feature.path)
         has_built_in = not all(isinstance(transform, UserFunction) for transform in chain)
-        return feature.encoding is not None and (feature.encoding != "image" or has_built_in)
+        is_ours = has_built_in or self.request.options.patches is not None
+        return feature.encoding is not None and (feature.encoding != "image" or is_ours)
 
     def needs_tensors(self, reading: Reading) -> bool:
-        return self.request.chained.steps(reading.lookups).has_function
+        return reading.steps(self.request).has_function
 
     def finish(
         self,
@@ -91,7 +96,7 @@ class Shaper:
             core: For the built-in transforms. Without it they run in TensorFlow ops.
         """
         request, batch = self.request, dict(values)
-        steps = request.chained.steps(reading.lookups)
+        steps = reading.steps(request)
         shared: dict[int, dict[str, tuple[str, object]]] = {}
         last_built_in = next(filter(_is_built_in, reversed(steps.every)), None)
 
@@ -124,7 +129,7 @@ class Shaper:
     ) -> dict[KeyPath, Batched]:
         request, name = self.request, nests.joined(path)
         value, rows = batch[name], static_rows(request.options)
-        if request.chosen.parts:
+        if request.chosen.has_time(path):
             span = request.chosen.parts[part]
             inner = tuple(value.shape[2:]) if value.shape.rank else ()
             value = with_fixed_lengths(value[:, span], (span.stop - span.start, *inner))

@@ -50,6 +50,10 @@ class Chain:
         self._begin()
         return self._passes
 
+    @property
+    def has_moved(self) -> bool:
+        return bool(self._moves or self._passes)
+
     def lengths(self, axis: int) -> Callable[[Mapping[str, Values]], np.ndarray]:
         """For a check: what each example's length along an axis is at this point."""
         name, length = self.name, self.shape[axis]

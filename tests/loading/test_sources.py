@@ -8,13 +8,13 @@ import tensorflow_datasets as tfds
 from hypothesis import given, settings
 
 from scitfds.loading.random_access import decode_record
-from scitfds.loading.sources.base import Regions
 from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.memory import kept_in_memory
 from scitfds.loading.sources.text import as_text, with_strings
 from scitfds.storage.records import Records
 from scitfds.storage.schema import features_in
 from scitfds.support import ragged
+from scitfds.support.types import Region
 from tests.schemas import schemas
 from tests.support import assert_same_bits
 
@@ -98,7 +98,7 @@ def test_a_region_of_each_example(tracks):
     examples, _, decoder = tracks
     rows, corners = np.array([7, 0, 30]), np.array([[3], [0], [1]])
     for source in (decoder, *[kept_in_memory(decoder, 1 << 20, in_runs=False)] * 2):
-        read = source.read(rows, Regions({"x": (0,), "grid": (0,)}, corners, (2,)))
+        read = source.read(rows, dict.fromkeys(["x", "grid"], Region((0,), corners, (2,))))
         for name in ("x", "grid"):
             cuts = [examples[n][name][k : k + 2] for n, (k,) in zip(rows, corners, strict=True)]
             assert_same_bits(read[name], np.stack(cuts))

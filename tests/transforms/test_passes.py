@@ -110,7 +110,7 @@ def test_examples_without_values(shape):
 
 def test_windows_of_what_varies():
     rows = batch(np.random.default_rng(0), 12, (2, None), "i2", least=3)
-    windows, scale = ragged.grouped(rows, 4), Standardize([[-1], [-2]], 3)
+    windows, scale = ragged.grouped(rows, len(rows) // 4, 4), Standardize([[-1], [-2]], 3)
     for chain in ([scale, RandomFlip(1), MeanNormalize()], [RandomCrop(2, axes=1), scale]):
         assert_close(run(chain, windows, leading_axes=2), twin.run(chain, windows, skipped=1))
 

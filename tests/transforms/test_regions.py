@@ -4,8 +4,15 @@ import pytest
 from scitfds import ScitfdsError
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers
-from scitfds.support.regions import cut
+from scitfds.support.regions import cut as cut_region
+from scitfds.support.types import Region
 from tests.transforms.batches import TYPES, any_batch, batch, plain, sliced
+
+
+def cut(values, axes, corners, shape):
+    rank = len(values.shape) - 1
+    region = Region(tuple(axis % rank for axis in axes), corners, tuple(map(int, shape)))
+    return cut_region(values, region, BatchBuffers(1))
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -16,7 +23,7 @@ def test_a_cut_is_a_slice_of_each_example(dtype):
         axes = rng.permutation(rank)[: rng.integers(rank + 1)].tolist()
         shape = rng.integers(1, 4, len(axes))
         corners = rng.integers(0, 4 - shape, (len(values), len(axes)))
-        found = cut(values, axes, corners, shape, BatchBuffers(1))
+        found = cut(values, axes, corners, shape)
         expected, kept = [], list(values.shape)
         for example, corner in zip(ragged.as_lists(values), corners, strict=True):
             spans = [slice(None)] * rank
@@ -38,14 +45,14 @@ def test_a_region_outside_its_example_is_refused(shape, depth, corner):
     values = batch(np.random.default_rng(0), 2, shape, "f4", depth, least=4, most=4)
     for axis in (0, -1):
         with pytest.raises(ScitfdsError, match="outside"):
-            cut(values, [axis], np.array([[0], [corner]]), [2], BatchBuffers(1))
+            cut(values, [axis], np.array([[0], [corner]]), [2])
 
 
 @pytest.mark.parametrize("depth", [0, 1])
 def test_empty_examples_and_empty_regions(depth):
     values = batch(np.random.default_rng(1), 12, (None, None, 4), "i2", depth, least=0, most=2)
     for length in (0, 2):
-        found = cut(values, [-1], np.ones((12, 1), int), [length], BatchBuffers(1))
+        found = cut(values, [-1], np.ones((12, 1), int), [length])
         spans = [slice(None), slice(None), slice(1, 1 + length)]
         assert found.shape == (12, None, None, length)
         assert plain(found) == plain([sliced(x, spans) for x in ragged.as_lists(values)])
@@ -53,11 +60,11 @@ def test_empty_examples_and_empty_regions(depth):
 
 def test_windows_of_what_varies():
     rows = batch(np.random.default_rng(0), 6, (None, 2), "f4", least=3)
-    windows, corners = ragged.grouped(rows, 3), np.array([[1, 0], [0, 1]])
+    windows, corners = ragged.grouped(rows, 2, 3), np.array([[1, 0], [0, 1]])
     listed = ragged.as_lists(rows)
-    later = cut(windows, [0], corners[:, :1], [2], BatchBuffers(1))
+    later = cut(windows, [0], corners[:, :1], [2])
     assert later.shape == (2, 2, None, 2) and plain(later) == plain([listed[1:3], listed[3:5]])
-    both = cut(windows, [0, 1], corners, [2, 2], BatchBuffers(1))
+    both = cut(windows, [0, 1], corners, [2, 2])
     np.testing.assert_array_equal(
         both, [[x[:2] for x in listed[1:3]], [x[1:3] for x in listed[3:5]]]
     )
@@ -65,4 +72,4 @@ def test_windows_of_what_varies():
 
 def test_corners_must_fit_the_axes():
     with pytest.raises(ValueError, match="do not fit"):
-        cut(np.ones((2, 4, 4)), [1, -1], np.zeros((2, 2), int), [1, 1], BatchBuffers(1))
+        cut(np.ones((2, 4, 4)), [1, -1], np.zeros((2, 2), int), [1, 1])

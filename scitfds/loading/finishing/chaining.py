@@ -105,7 +105,10 @@ class Chained:
     def stays_encoded(self, path: KeyPath, dtype: np.dtype) -> bool:
         """Whether the first transform of an image would rather decode it itself."""
         chain = self.stored_chain(path)
-        return bool(chain and chain[0].takes_encoded and dtype == np.uint8)
+        return (
+            bool(chain and chain[0].takes_encoded and dtype == np.uint8)
+            and not self.options.patches
+        )
 
     def stored_chain(self, path: KeyPath) -> Sequence[Transform]:
         """A stack that has the name of a member takes the transforms of that name."""

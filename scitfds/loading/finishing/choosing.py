@@ -8,6 +8,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
+from scitfds.loading.order.patches import CORNER
 from scitfds.storage.dataset import Keys
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
@@ -22,7 +23,7 @@ Nest: TypeAlias = "T | Mapping[str, Nest[T]] | tuple[Nest[T], ...]"
 class Chosen:
     """
     Attributes:
-        paths: All that a user may name: what is stored, stacks and origins.
+        paths: All that a user may name: what is stored, stacks, origins and a patch's corner.
         members: Of each stack. `stacked` has those of all.
         wanted: The `inputs` and `labels`.
     """
@@ -33,12 +34,15 @@ class Chosen:
         self.origins = [feature.path for feature in ORIGINS if options.origin]
         if taken := set(self.origins).intersection(path[:1] for path in paths):
             raise UsageError(f"The dataset has its own '{min(taken)[0]}'. Drop origin=True.")
+        if options.patches and any(path[0] == CORNER for path in paths):
+            raise UsageError(f"The dataset has its own '{CORNER}'. Convert it with --rename.")
+        self._added = [*self.origins, *([(CORNER,)] if options.patches else [])]
         self.members: dict[KeyPath, list[KeyPath]] = {
             (name,): _members_of(name, named, paths) for name, named in options.stacked.items()
         }
         self.stacked = {path for members in self.members.values() for path in members}
         self.options = options
-        self.paths = list(dict.fromkeys([*paths, *self.members, *self.origins]))
+        self.paths = list(dict.fromkeys([*paths, *self.members, *self._added]))
         if options.as_supervised and not supervised_keys:
             raise UsageError(
                 "This dataset has no supervised keys. Pass features=[...] and labels=[...]."
@@ -80,7 +84,7 @@ class Chosen:
         labels = [] if options.labels is None else matching(options.labels, self.paths)
         if options.features is not None:
             stacks = (path for path in self.members if path not in labels)
-            inputs = [*matching(options.features, self.paths), *stacks, *self.origins]
+            inputs = [*matching(options.features, self.paths), *stacks, *self._added]
             return list(dict.fromkeys(inputs)), labels
         every = (p for p in self.paths if p in self.members or p not in self.stacked)
         # The past of a series is a fair input for its future.
@@ -99,6 +103,10 @@ class Chosen:
             if windows
             else []
         )
+
+    def has_time(self, path: KeyPath) -> bool:
+        """Whether it has an entry for each row of a window."""
+        return bool(self.options.windows) and not (self.options.patches and path == (CORNER,))
 
     def structured(self, formed: Callable[[KeyPath, bool, int], Mapping[KeyPath, T]]) -> "Nest[T]":
         """`formed` gives a feature with what goes `beside` it.

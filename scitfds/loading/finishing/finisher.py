@@ -13,14 +13,14 @@ from scitfds.loading.finishing.forms import Apart, Padder, Room, flattened
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Request
 from scitfds.loading.order.schedule import NO_DRAW, Draw
-from scitfds.loading.sources.base import Read, Regions
+from scitfds.loading.sources.base import Read
 from scitfds.loading.sources.stacking import UNFIT_LIST
 from scitfds.loading.sources.text import with_strings
 from scitfds.support import nests, ragged, regions
 from scitfds.support.buffers import BatchBuffers
 from scitfds.support.nests import KeyPath
 from scitfds.support.ragged import Ragged, Values
-from scitfds.support.types import Listed
+from scitfds.support.types import Listed, Region
 from scitfds.transforms.converting import as_type
 from scitfds.transforms.running import Runner, Shared
 
@@ -28,7 +28,8 @@ Batch: TypeAlias = "Nest[Listed]"
 BatchFunction: TypeAlias = Callable[[Batch, np.random.Generator], Batch]
 # One entry of the batches of some steps. A list is a user's own, and is no `Ragged`.
 Entry: TypeAlias = Values | Apart | list[Listed]
-Reader: TypeAlias = Callable[[Regions | None], Read]
+# It is told which part of each window is wanted, or None for whole examples.
+Reader: TypeAlias = Callable[[int | None], Read]
 
 
 class Finisher:
@@ -36,8 +37,7 @@ class Finisher:
 
     def __init__(self, request: Request, reading: Reading, like: Read) -> None:
         """`like` is what is read of no examples."""
-        self._request, self._names = request, list(like)
-        steps = request.chained.steps(reading.lookups)
+        self._request, steps = request, reading.steps(request)
         self._before, self._after = (
             Runner(some, request.options.seed, request.leading_axes) for some in steps
         )
@@ -69,17 +69,13 @@ class Finisher:
         """The batches of all the steps as one."""
         parts, allowed = self._request.chosen.parts, room or Room()
         if parts and not self._has_work:  # read apart, which saves cutting a copy
-            along_time, rows = dict.fromkeys(self._names, (0,)), len(draw.examples)
-            boxes = (
-                Regions(along_time, np.full((rows, 1), p.start), (p.stop - p.start,)) for p in parts
-            )
-            each, parts = [self.transformed(draw, read(box)) for box in boxes], []
+            each, parts = [self.transformed(draw, read(part)) for part in range(len(parts))], []
         else:
             each = [self.transformed(draw, read(None))] * 2
 
         def entries(path: KeyPath, is_label: bool, part: int) -> Mapping[KeyPath, Entry]:
             values = each[part][self._joined[path]]
-            if parts:
+            if parts and self._request.chosen.has_time(path):
                 values = self._in_window(values, parts[part])
             if self._request.options.dtype is not None:
                 values = self._typed(path, is_label, values)
@@ -105,8 +101,8 @@ class Finisher:
         if isinstance(values, list):
             return [window[part] for window in values]
         if isinstance(values, Ragged):
-            corners = np.full((len(values), 1), part.start)
-            return regions.cut(values, (0,), corners, (part.stop - part.start,), self._buffers)
+            region = Region((0,), np.full((len(values), 1), part.start), (part.stop - part.start,))
+            return regions.cut(values, region, self._buffers)
         return np.ascontiguousarray(values[:, part])
 
     def _typed(self, path: KeyPath, is_label: bool, values: Values | Listed) -> Values | Listed:

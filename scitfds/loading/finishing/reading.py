@@ -3,8 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
+from scitfds.loading.finishing.chaining import Steps
+from scitfds.loading.finishing.crops import Crop, crops_in_read
 from scitfds.loading.finishing.request import Request
 from scitfds.loading.sources.stacking import Stack
+from scitfds.loading.splits.base import Split
 from scitfds.storage.schema import Feature
 from scitfds.transforms.base import Lookup
 
@@ -23,14 +26,20 @@ class Reading:
     stacks: Sequence[Stack] = ()
     kept: Sequence[str] = ()
     is_final: bool = False
+    crops: Sequence[Crop] = ()
 
     @classmethod
-    def of(cls, request: Request, stored: Sequence[Feature]) -> "Reading":
+    def of(
+        cls, request: Request, stored: Sequence[Feature], split: Split | None = None
+    ) -> "Reading":
+        """Crops happen in the read only if there is a `split`."""
         features = [_as_read(request, f) for f in stored if f.path in request.chosen.needed]
-        lookups = request.chained.lookups(features)
+        crops = [] if split is None else crops_in_read(request, features, split)
+        is_whole = not (crops or request.options.patches or any(f.is_static for f in features))
+        reading = cls(features, request.chained.lookups(features if is_whole else ()), crops=crops)
         names = {feature.name for feature in features}
         # A transform of one member may change its companions, too.
-        steps = request.chained.steps(lookups)
+        steps = reading.steps(request)
         are_ready = not steps.before_stacks
         stacks = [s for s in request.chained.stacks if are_ready and names.issuperset(s.members)]
         later = {name for s in request.chained.stacks if s not in stacks for name in s.members}
@@ -38,7 +47,14 @@ class Reading:
             stacks = []
         own = {*later, *request.chosen.unstacked}
         kept = [feature.name for feature in features if feature.name in own]
-        return cls(features, lookups, stacks, kept, not (later or steps.every))
+        is_final = not (later or steps.every)
+        return dataclasses.replace(reading, stacks=stacks, kept=kept, is_final=is_final)
+
+    def steps(self, request: Request) -> Steps:
+        """Those that are left to do."""
+        done = [crop.step for crop in self.crops]
+        each = request.chained.steps(self.lookups)
+        return Steps(*([step for step in some if step not in done] for some in each))
 
 
 NOTHING_READ = Reading((), {})

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from scitfds.storage.tfrecord.example_kernels import ENTRY_HEAD_BYTES, FIRST_FIELD, field, number_of
+from scitfds.storage.tfrecord.example_kernels import (
+    ENTRY_HEAD_BYTES,
+    FIRST_FIELD,
+    field,
+    number_of,
+    values_start,
+)
 from scitfds.support.jit import copy_bytes, inlined, kernel
 
 HEAD_BYTES = 6  # a tag, and a length that always takes five bytes
@@ -33,9 +39,14 @@ def thin(
     out: np.ndarray,
     names: np.ndarray,
     name_ends: np.ndarray,
+    kinds: np.ndarray,
     most: int,
+    spans: np.ndarray,
 ) -> None:
-    """Walks each of `rows` through its piece, towards a row of `out` with up to `most` entries."""
+    """Walks each of `rows` through its piece, towards a row of `out` with up to `most` entries.
+
+    With `spans`, it only notes where in the record each feature's values start, and their size.
+    """
     base, room = int(np.int64(buffer.ctypes.data)), out.shape[1]
     head = ENTRY_HEAD_BYTES + int(np.diff(name_ends).max())
     for n, row in enumerate(rows):
@@ -50,6 +61,13 @@ def thin(
             key, key_end = field(buffer, inside, after, FIRST_FIELD)
             if key < 0:
                 picked = -1
+            elif len(spans):
+                is_held = key_end <= held
+                number = number_of(buffer, key, key_end - key, names, name_ends) if is_held else -1
+                start = values_start(buffer, key_end, after, kinds[number]) if number >= 0 else -1
+                if start >= 0:
+                    spans[number, row, 0], spans[number, row, 1] = start - shift, after - start
+                    found += 1
             elif _is_wanted(buffer, key, min(key_end, held), names, name_ends):
                 if picked + after - at > room:
                     picked = -1

@@ -6,6 +6,7 @@ Runs resume across releases, so the draws are part of the interface. Do not chan
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -40,8 +41,14 @@ class Sampler:
         table = self.chosen if self.aliases is None else self.aliases
         return "" if table is None else xxhash.xxh3_64_hexdigest(table.data)
 
+    def at(self, places: np.ndarray, with_tickets: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The examples at some places of an epoch without weights, and their tickets."""
+        examples = places if self.chosen is None else self.chosen.take(places)
+        tickets = self._tickets if with_tickets else None
+        return examples, examples if tickets is None else tickets.take(places)
+
     @functools.cached_property
-    def tickets(self) -> np.ndarray | None:
+    def _tickets(self) -> np.ndarray | None:
         """`chosen`, with each further mention of an example made a number of its own.
 
         None if there is no such mention.
@@ -54,10 +61,40 @@ class Sampler:
         return self.chosen + mentions * _MENTION
 
     @property
+    def drawable(self) -> np.ndarray:
+        """Each mention of an example that an epoch may hold."""
+        if self.aliases is not None:
+            return self.aliases[:, _OWN]
+        return np.arange(self.size) if self.chosen is None else self.chosen
+
+    @property
     def any_example(self) -> int:
         if self.aliases is not None:
             return int(self.aliases[0, _OWN])
         return 0 if self.chosen is None else int(self.chosen[0])
+
+
+class Choice(NamedTuple):
+    """The examples or windows that `subset` leaves, and the row that each counts as."""
+
+    examples: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, options: Options, total: int, windows: WindowIndex | None) -> "Choice":
+        rows = np.arange(total) if options.subset is None else _subset(options.subset, total)
+        examples, what = rows, "examples"
+        if windows is not None:
+            anchors, what = windows.anchors(), "row that ends the past of a window"
+            places = np.minimum(anchors.searchsorted(rows), len(anchors) - 1)
+            examples = places[anchors[places] == rows]
+            if len(examples) and options.windows and options.windows.inside_subset:
+                is_inside = windows.are_inside(examples, np.bincount(rows, minlength=total) > 0)
+                examples, what = examples[is_inside], "window with all of its rows"
+            rows = anchors[examples]
+        if not len(rows):
+            raise UsageError(f"subset selects no {what}. Widen it.")
+        return cls(examples, rows)
 
 
 def sampler_for(
@@ -66,20 +103,13 @@ def sampler_for(
     windows: WindowIndex | None,
     shares: Sequence[float] | None = None,
     labels: np.ndarray | None = None,
+    choice: Choice | None = None,
 ) -> Sampler:
     """`firsts` has the first row of each dataset, and then the total. `labels` are to balance."""
-    total = firsts[-1]
-    if options.subset is None and options.weights is None and labels is None and not shares:
+    total, given = firsts[-1], (options.subset, options.weights, labels, choice)
+    if all(one is None for one in given) and not shares:
         return Sampler(total if windows is None else len(windows))
-    rows = examples = np.arange(total) if options.subset is None else _subset(options.subset, total)
-    if windows is not None:
-        anchors = windows.anchors()
-        places = np.minimum(anchors.searchsorted(rows), len(anchors) - 1)
-        examples = places[anchors[places] == rows]
-        rows = anchors[examples]
-    if not len(rows):
-        what = "examples" if windows is None else "row that ends the past of a window"
-        raise UsageError(f"subset selects no {what}. Widen it.")
+    examples, rows = choice or Choice.of(options, total, windows)
     if options.weights is None and labels is None and not shares:
         return Sampler(len(rows), examples)
     if options.block_size > 1 or total > _MOST_WEIGHTED:

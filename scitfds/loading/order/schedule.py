@@ -57,7 +57,6 @@ class Schedule:
                 f"An epoch has {size} examples, fewer than one step of {self.global_batch}, "
                 "so drop_remainder would drop them all. Use a smaller batch_size."
             )
-        self._tickets = self.sampler.tickets if options.transforms else None
         self._buckets = None
         if lengths is not None:
             self._buckets = Buckets(
@@ -102,7 +101,7 @@ class Schedule:
 
     def _at(self, epoch: int, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The examples at some positions of an epoch, and their tickets."""
-        options, chosen, aliases = self.options, self.sampler.chosen, self.sampler.aliases
+        options, aliases = self.options, self.sampler.aliases
         places = positions.copy()
         if aliases is not None:
             draw_weighted(places, aliases, keys_for("order", options.seed, epoch))
@@ -110,8 +109,7 @@ class Schedule:
         if options.shuffle:
             block = min(options.block_size, self.size)
             permute(places, self.size, block, keys_for("order", options.seed, epoch))
-        examples = places if chosen is None else chosen.take(places)
-        return examples, examples if self._tickets is None else self._tickets.take(places)
+        return self.sampler.at(places, with_tickets=bool(options.transforms))
 
 
 class Passes:

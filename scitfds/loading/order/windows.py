@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from scitfds.errors import UsageError
-from scitfds.support.arguments import is_number, names_of_features, whole_number
+from scitfds.support.arguments import is_number, names_of_features, switch, whole_number
 
 Mark: TypeAlias = Literal["id", "counter", "start", "end"]
 
@@ -28,6 +28,10 @@ class Windows:
         within: What marks episodes: an id, a counter that restarts, flags on each first or last
             row, or a list such as `episode_ends` in the metadata. Or several of those. A dict
             says what each is: "id", "counter", "start" or "end". False: the rows are one series.
+        lead: How many rows after the last of the past the future begins.
+        dilation: How many rows apart those of the past are, and those of the future.
+        inside_subset: Drop every window that gives a row outside `subset`. Otherwise only the
+            last row of its past must be in it.
     """
 
     back: int = 150
@@ -38,12 +42,16 @@ class Windows:
     within: str | Sequence[str] | Mapping[str, Mark] | Literal[False] | None = dataclasses.field(
         default=None, hash=False
     )
+    lead: int = 1
+    dilation: int = 1
+    inside_subset: bool = False
 
     finds_clock: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        for name, least in (("back", 1), ("ahead", 0), ("stride", 1)):
-            whole_number(name, getattr(self, name), least)
+        for name in ("back", "ahead", "stride", "lead", "dilation"):
+            whole_number(name, getattr(self, name), 0 if name == "ahead" else 1)
+        switch("inside_subset", self.inside_subset)
         for name in ("time", "within"):
             if getattr(self, name) is np.False_:
                 object.__setattr__(self, name, False)
@@ -61,6 +69,12 @@ class Windows:
             raise UsageError(f"within's values must be in {get_args(Mark)}. Got {self.within!r}.")
 
     @property
+    def span(self) -> int:
+        """How many rows a window reaches over."""
+        back, ahead, lead, dilation = map(int, (self.back, self.ahead, self.lead, self.dilation))
+        return 1 + (back - 1) * dilation + (lead + (ahead - 1) * dilation if ahead else 0)
+
+    @property
     def marks(self) -> dict[str, Mark | None]:
         """Each name of `within`, with what it is if the user has said so."""
         if self.within is None or self.within is False:
@@ -70,27 +84,35 @@ class Windows:
 
 
 class WindowIndex:
-    """Numbers the windows, in memory that grows only with the number of gaps."""
+    """Numbers the windows, in memory that grows only with the number of gaps.
+
+    Attributes:
+        length: How many rows a window gives.
+        offsets: Of those, from its first.
+    """
 
     def __init__(self, run_starts: np.ndarray, size: int, windows: Windows) -> None:
-        self.length, self._stride = windows.back + windows.ahead, windows.stride
-        run_lengths = np.diff(run_starts, append=size)
-        counts = np.maximum(0, (run_lengths - self.length) // self._stride + 1)
-        self._back = windows.back
-        self._run_starts, self._firsts = run_starts, np.concatenate([[0], counts.cumsum()])
-        if not len(self):
+        run_lengths, span = np.diff(run_starts, append=size), windows.span
+        if span > (longest := int(run_lengths.max())):
             raise UsageError(
-                f"A window takes {self.length} rows, and the longest run without a gap has "
-                f"{run_lengths.max()}. Use shorter windows, or check their time and within. The "
-                "rows of each series must lie together."
+                f"A window takes {span} rows, and the longest run without a gap has {longest}. "
+                "Use shorter windows, or check their time and within. The rows of each series "
+                "must lie together."
             )
+        self.length, self._stride = windows.back + windows.ahead, windows.stride
+        self._back, past = windows.back, np.arange(windows.back) * windows.dilation
+        future = past[-1] + windows.lead + np.arange(windows.ahead) * windows.dilation
+        self.offsets = np.concatenate([past, future])
+        counts = np.maximum(0, (run_lengths - span) // self._stride + 1)
+        self._run_starts, self._firsts = run_starts, np.concatenate([[0], counts.cumsum()])
 
     @property
     def digest(self) -> str:
         """Equal for the same windows, however they were asked for."""
         counts = np.diff(self._firsts)
         runs = np.stack([self._run_starts, counts])[:, counts > 0].astype("<i8")
-        shape = [*map(int, (self._back, self.length, self._stride))]
+        skipping = self.offsets.tolist() if self.offsets[-1] >= self.length else []
+        shape = [*map(int, (self._back, self.length, self._stride)), *skipping]
         return xxhash.xxh3_64_hexdigest(str(shape).encode() + runs.tobytes())
 
     def __len__(self) -> int:
@@ -102,8 +124,15 @@ class WindowIndex:
         return self._run_starts[runs] + (numbers - self._firsts[runs]) * self._stride
 
     def rows(self, numbers: np.ndarray) -> np.ndarray:
-        return (self.starts(numbers)[:, None] + np.arange(self.length)).reshape(-1)
+        return (self.starts(numbers)[:, None] + self.offsets).reshape(-1)
 
     def anchors(self) -> np.ndarray:
         """The last row of each window's past, by which subsets and weights choose it."""
-        return self.starts(np.arange(len(self))) + self._back - 1
+        return self.starts(np.arange(len(self))) + self.offsets[self._back - 1]
+
+    def are_inside(self, numbers: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+        """Whether each window gives only such rows."""
+        starts, found = self.starts(numbers), np.ones(len(numbers), bool)
+        for offset in self.offsets:
+            found &= is_allowed[starts + offset]
+        return found

@@ -1,34 +1,21 @@
 """The seam between the order of examples and their values."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from scitfds.loading.sources.text import with_strings
-from scitfds.support import regions as region_kernels
-from scitfds.support.buffers import BatchBuffers
 from scitfds.support.ragged import Values
+from scitfds.support.types import Region
 
 # By the name of each feature.
 Read: TypeAlias = dict[str, Values]
+# Likewise. A feature that has none comes whole.
+Regions: TypeAlias = Mapping[str, Region]
 # Each call from a thread waits for the GIL several times, so small batches share one.
 CALL_BYTES = 4 << 20
 # For work whose speed does not depend on what stays in the cache.
 MOST_CALL_BYTES = 64 << 20
-
-
-class Regions(NamedTuple):
-    """A box in each example.
-
-    Attributes:
-        axes: By feature, the axes of one example that the box lies along. Others come whole.
-        corners: Where it starts, of shape (examples, axes).
-    """
-
-    axes: Mapping[str, tuple[int, ...]]
-    corners: np.ndarray
-    shape: tuple[int, ...]
 
 
 class BatchSource(Protocol):
@@ -60,15 +47,12 @@ class RunSource(Protocol):
         """With each run along a new first axis. None if it has no quick way to these."""
 
 
-def cut_to(regions: Regions | None, read: Read, buffers: BatchBuffers) -> Read:
-    """For a source that has read whole examples."""
-    if regions is None:
-        return read
-    box = regions.corners, regions.shape, buffers
-    return read | {
-        name: region_kernels.cut(with_strings(read[name]), axes, *box)
-        for name, axes in regions.axes.items()
-    }
+class PartSource(BatchSource, Protocol):
+    """It reads no more than a region needs, and sees to its own copy in memory."""
+
+    @property
+    def nbytes(self) -> int:
+        """The most that it will keep."""
 
 
 def no_examples(source: BatchSource) -> Read:

@@ -10,7 +10,8 @@ import numpy as np
 from scitfds.loading.budget import ONE_THREAD, Budget
 from scitfds.loading.kernels import direct
 from scitfds.loading.sources import boxes, plain_decoding
-from scitfds.loading.sources.base import CALL_BYTES, Read, Regions, cut_to
+from scitfds.loading.sources.base import CALL_BYTES, Read, Regions
+from scitfds.loading.sources.cutting import read_and_cut
 from scitfds.loading.sources.placement import Placement, is_one_span
 from scitfds.loading.sources.text import as_text
 from scitfds.storage.records import Records, RecordSource
@@ -85,6 +86,8 @@ class Decoder:
         return len(self._records)
 
     def read(self, examples: np.ndarray, regions: Regions | None = None) -> Read:
+        if regions:
+            return read_and_cut(self, examples, regions, self._buffers)
         rows = len(examples)
         # Where the plain way decodes a feature of varying shape, that is objects until it is whole.
         batch = [
@@ -112,7 +115,7 @@ class Decoder:
             read = {
                 feature.name: self._of_parts(feature, read, examples) for feature in self._parts
             }
-        return cut_to(regions, read, self._buffers)
+        return read
 
     def _of_parts(self, feature: Feature, read: Read, examples: np.ndarray) -> Values:
         def refusal(row: int, cause: str) -> Exception:

@@ -1,5 +1,6 @@
 """A `BatchSource` that keeps another's examples once they have been read and checked."""
 
+import functools
 import math
 import threading
 import weakref
@@ -15,14 +16,16 @@ from scitfds.loading.sources.base import (
     BatchSource,
     Read,
     Regions,
-    cut_to,
     no_examples,
 )
+from scitfds.loading.sources.cutting import cut_to, group_size
 from scitfds.loading.sources.scattered import Scattered
+from scitfds.loading.sources.text import with_strings
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of, addresses_of
 from scitfds.support.joining import STREAMED_BYTES
 from scitfds.support.ragged import Ragged
+from scitfds.support.regions import cut
 
 # Keeping a larger example costs more than reading it, which a single pass must not pay for.
 _SMALL_EXAMPLE_BYTES = 16 << 10
@@ -111,41 +114,71 @@ class InMemory:
         self._table = np.empty(size * self._width, np.uint8)
         self._strides[: len(narrow)] = starts[len(narrow)]
         starts[len(narrow) :] *= size
-        self._bases = address_of(self._table) + starts[:-1]
+        self._starts, self._bases = starts[:-1], address_of(self._table) + starts[:-1]
         self._held, self._is_whole, self.is_warm = np.zeros(size, bool), False, False
         self._buffers = BatchBuffers(arrays=len(like))
         self.example_bytes = source.example_bytes if heap else max(1, self._width)
-        self.varying_bytes, self._cold_call_bytes = source.varying_bytes, source.call_bytes
+        self.varying_bytes, self.call_bytes = source.varying_bytes, source.call_bytes
         is_large = self.example_bytes > _SMALL_EXAMPLE_BYTES and not in_runs
         self._to_pass_on, self._to_fetch = size if is_large else 0, size
-
-    @property
-    def call_bytes(self) -> int:
-        return MOST_CALL_BYTES if self.is_warm else self._cold_call_bytes
 
     def __len__(self) -> int:
         return len(self._held)
 
     def read(self, examples: np.ndarray, regions: Regions | None = None) -> Read:
-        if self._to_pass_on > 0 or not (examples.size or self._is_whole):
-            self._to_pass_on -= len(examples)
+        if not (examples.size or self._is_whole):
             return self._source.read(examples, regions)
+        if regions:
+            return self._cut(examples, regions)
+        if self._to_pass_on > 0:
+            self._to_pass_on -= len(examples)
+            return self._source.read(examples)
         if not self._holds(examples, 1):
-            if self._heap and self._heap.is_full:
-                self.is_warm = False
-                return self._source.read(examples, regions)
-            missing = np.unique(examples[~self._held[examples]])
-            is_all, self.is_warm = (
-                len(missing) == len(examples),
-                _FEW * len(missing) < len(examples),
-            )
+            if (missing := self._missing(examples)) is None:
+                return self._source.read(examples)
+            is_all = len(missing) == len(examples)
             fetched = self._source.read(missing := examples if is_all else missing)
             is_kept = self._keep(missing, fetched)
             if is_all:
-                return cut_to(regions, fetched, self._buffers)
+                return fetched
             if not is_kept:
-                return self._source.read(examples, regions)
-        return cut_to(regions, self._gather(examples, ()), self._buffers)
+                return self._source.read(examples)
+        return self._gather(examples, ())
+
+    def _missing(self, examples: np.ndarray) -> np.ndarray | None:
+        """None if there is no room for them."""
+        if self._heap and self._heap.is_full:
+            self.is_warm = False
+            return None
+        missing = np.unique(examples[~self._held[examples]])
+        self.is_warm = _FEW * len(missing) < len(examples)
+        return missing
+
+    def _cut(self, examples: np.ndarray, regions: Regions) -> Read:
+        """Straight from where they are kept."""
+        if not self._holds(examples, 1):
+            source, missing = self._source, self._missing(examples)
+            if missing is None or not all(
+                self._keep(some, source.read(some))
+                for some in np.split(missing, range(0, len(missing), group_size(source))[1:])
+            ):
+                return source.read(examples, regions)
+        every = cut_to(regions, {**self._arrays}, examples, self._buffers)
+        if self._heap:
+            for name, values in self._heap.entries(cast(dict[str, np.ndarray], every)).items():
+                every[name] = values
+                if name in regions:
+                    every[name] = cut(with_strings(values), regions[name], self._buffers)
+        return {name: every[name] for name in self._names}
+
+    @functools.cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """Each column of the table."""
+        each = zip(self._columns.items(), self._starts, self._strides, strict=True)
+        return {
+            name: np.ndarray(len(self), (dtype, shape), self._table, start, (stride,))
+            for (name, (shape, dtype)), start, stride in each
+        }
 
     def read_runs(self, starts: np.ndarray, length: int) -> Read | None:
         if self._heap or not (self._in_runs and starts.size and length):

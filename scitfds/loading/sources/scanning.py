@@ -16,6 +16,7 @@ from scitfds.support.console import format_bytes
 from scitfds.support.machine import usable_cores
 from scitfds.support.ragged import Ragged
 from scitfds.support.types import Listed
+from scitfds.transforms.lengths import least_lengths
 
 T = TypeVar("T")
 NO_LIMIT = 1 << 62
@@ -64,6 +65,16 @@ def read_columns(
         held += varying
         check_size(features, fixed + held * size // done, budget)
     return found
+
+
+def scanned_lengths(source: BatchSource, feature: Feature) -> np.ndarray:
+    """Of each example, along each of its axes."""
+
+    def measure(_: slice, read: Read) -> np.ndarray:
+        values, axes = with_strings(read[feature.name]), range(len(feature.whole_shape))
+        return np.column_stack([least_lengths(values, axis) for axis in axes])
+
+    return np.concatenate([some for _, some in scan(source, measure)])
 
 
 def _bytes_in(value: Listed | bytes) -> int:

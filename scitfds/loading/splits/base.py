@@ -7,7 +7,7 @@ import numpy as np
 
 from scitfds.loading.budget import Budget
 from scitfds.loading.order.windows import WindowIndex, Windows
-from scitfds.loading.sources.base import BatchSource
+from scitfds.loading.sources.base import BatchSource, PartSource
 from scitfds.loading.sources.wrappers import Origins
 from scitfds.storage.dataset import Keys
 from scitfds.storage.meaning.stored import Fills
@@ -41,6 +41,10 @@ class Split(Protocol):
         """By feature, the stored numbers that stand for a missing value."""
 
     @property
+    def axis_names(self) -> Mapping[str, Sequence[str]]:
+        """By feature, where the source named any. An axis without a name has ""."""
+
+    @property
     def firsts(self) -> Sequence[int]:
         """The number of each dataset's first example, and then the total."""
 
@@ -67,10 +71,20 @@ class Split(Protocol):
 
     def source(
         self, features: Sequence[Feature], lookups: Mapping[str, Lookup], budget: Budget
-    ) -> BatchSource: ...
+    ) -> BatchSource:
+        """Of features that are not static."""
 
     def scanner(self, features: Sequence[Feature]) -> BatchSource:
         """A source for one pass over a few features, which reads as little else as it can."""
+
+    def lengths(self, feature: Feature) -> np.ndarray:
+        """Of each example along each of its axes. One row stands for all examples."""
+
+    def reads_parts(self, feature: Feature) -> bool:
+        """Whether a region of it can be read without the rest. That holds for a static one."""
+
+    def in_parts(self, features: Sequence[Feature], room: int) -> Sequence[PartSource]:
+        """Sources of such features, which together keep at most `room` bytes."""
 
     def windows(self, windows: Windows | None) -> WindowIndex | None: ...
 

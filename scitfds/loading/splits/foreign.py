@@ -16,7 +16,7 @@ from scitfds.storage.meaning.stored import Fills
 from scitfds.storage.schema import Feature
 from scitfds.transforms.base import Lookup
 
-NEEDS_A_DATASET = "origin, balance and bucket need a built dataset. See `scitfds convert`."
+NEEDS_A_DATASET = "origin, balance, bucket and patches need a built dataset. See `scitfds convert`."
 
 
 class ForeignSplit:
@@ -30,6 +30,7 @@ class ForeignSplit:
         self._records, self.features = records, features
         self.firsts, self.stored_bytes = [0, len(records)], records.record_bytes
         self.fills: dict[str, Fills] = {}
+        self.axis_names: dict[str, Sequence[str]] = {}
 
     def __len__(self) -> int:
         return len(self._records)
@@ -44,6 +45,16 @@ class ForeignSplit:
 
     def scanner(self, features: Sequence[Feature]) -> Decoder:
         return Decoder(self._records, features)
+
+    def lengths(self, feature: Feature) -> np.ndarray:
+        return np.array([feature.fixed_shape], np.int64)
+
+    def reads_parts(self, feature: Feature) -> bool:
+        """Only a whole record can be checked."""
+        return False
+
+    def in_parts(self, features: Sequence[Feature], room: int) -> tuple[()]:
+        return ()
 
     def windows(self, windows: Windows | None) -> WindowIndex | None:
         if windows is None:

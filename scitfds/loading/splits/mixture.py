@@ -15,14 +15,18 @@ import xxhash
 from scitfds.errors import UsageError
 from scitfds.loading.budget import Budget
 from scitfds.loading.order.windows import WindowIndex, Windows
+from scitfds.loading.sources.base import BatchSource, PartSource
 from scitfds.loading.sources.decoding import Decoder
+from scitfds.loading.sources.parted import Parted, is_parted
+from scitfds.loading.sources.static import Static
 from scitfds.loading.sources.thinning import thinned
-from scitfds.loading.sources.wrappers import Origins
+from scitfds.loading.sources.wrappers import Joined, Origins
 from scitfds.loading.splits.gaps import run_starts
+from scitfds.loading.splits.stored_lengths import stored_lengths
 from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, open_records
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.meaning.comparison import Difference, differences_between
-from scitfds.storage.meaning.description import ROOT
+from scitfds.storage.meaning.description import ROOT, agreed_axes
 from scitfds.storage.meaning.stored import Fills, stored_fills, stored_meanings
 from scitfds.storage.origins import read_origins
 from scitfds.storage.records import Selection
@@ -31,6 +35,7 @@ from scitfds.storage.schema import Feature
 from scitfds.storage.selecting import select
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
+from scitfds.storage.static import open_static, static_features
 from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
 from scitfds.transforms.base import Lookup
@@ -38,6 +43,7 @@ from scitfds.transforms.base import Lookup
 # A dataset, several, or several with their shares of an epoch.
 Names: TypeAlias = DatasetName | Sequence[DatasetName] | Mapping[DatasetName, float]
 _HELD_SHARE = 0.7
+_SCANNED_STATIC_BYTES = 64 << 20
 
 
 class Folders(NamedTuple):
@@ -78,7 +84,11 @@ class Mixture:
     ) -> None:
         """A share of `memory_budget` may go to copies of remote records."""
         self.datasets, self.split, self.shares = datasets, split, folders.shares
-        self.features, self.supervised_keys = datasets[0].features, datasets[0].supervised_keys
+        self.features, self.supervised_keys = (
+            every_feature(datasets[0]),
+            datasets[0].supervised_keys,
+        )
+        self._cache, self._lengths = folders.cache, dict[Feature, np.ndarray]()
         self._selections, self.held_bytes = [], 0
         for stored in datasets:
             memory = int(_HELD_SHARE * memory_budget) - self.held_bytes
@@ -147,13 +157,42 @@ class Mixture:
     def fills(self) -> dict[str, Fills]:
         return stored_fills(self.datasets)
 
+    @functools.cached_property
+    def axis_names(self) -> dict[str, Sequence[str]]:
+        each = [some for stored in self.datasets for some in stored_meanings(stored, "").values()]
+        return agreed_axes(self.features, each)
+
     def source(
         self, features: Sequence[Feature], lookups: Mapping[str, Lookup], budget: Budget
     ) -> Decoder:
         return Decoder(self.records, features, lookups, budget)
 
-    def scanner(self, features: Sequence[Feature]) -> Decoder:
-        return Decoder(thinned(self.records, features), features)
+    def scanner(self, features: Sequence[Feature]) -> BatchSource:
+        own = [feature for feature in features if not feature.is_static]
+        decoder = Decoder(thinned(self.records, own), own) if own else None
+        if decoder and len(own) == len(features):
+            return decoder
+        static = self.in_parts([one for one in features if one.is_static], _SCANNED_STATIC_BYTES)
+        nbytes = sum(feature.nbytes for feature in features)
+        return Joined([decoder, *static] if decoder else static, nbytes)
+
+    def lengths(self, feature: Feature) -> np.ndarray:
+        if feature not in self._lengths:
+            self._lengths[feature] = stored_lengths(self.records, feature)
+        return self._lengths[feature]
+
+    def reads_parts(self, feature: Feature) -> bool:
+        return feature.is_static or is_parted(self.records, feature)
+
+    def in_parts(self, features: Sequence[Feature], room: int) -> list[PartSource]:
+        found: list[PartSource] = []
+        for feature in (feature for feature in features if feature.is_static):
+            arrays = [open_static(stored, feature, self._cache) for stored in self.datasets]
+            found.append(Static(feature, arrays, self.firsts, room))
+            room -= found[-1].nbytes
+        if own := [feature for feature in features if not feature.is_static]:
+            found.append(Parted(self.records, own, [*map(self.lengths, own)], room))
+        return found
 
     def is_ready(self, examples: np.ndarray) -> bool:
         return all(some.owner.store.is_ready(some.frames) for some in self.records.frames(examples))
@@ -185,13 +224,19 @@ class Mixture:
         return Origins(shown, np.concatenate(files), np.concatenate(rows))
 
 
+def every_feature(stored: StoredDataset) -> list[Feature]:
+    static = (dataclasses.replace(feature, is_static=True) for feature in static_features(stored))
+    return sorted([*stored.features, *static], key=lambda feature: feature.path)
+
+
 def _types(stored: StoredDataset) -> dict[str, str]:
     def described(feature: Feature) -> str:
         kind = "text" if feature.dtype.hasobject else feature.dtype.name
         kind = f"optional {kind}" if feature.optional else kind
-        return f"{kind} {(*feature.sequence, *feature.shape)} stored as {feature.encoding}"
+        form = "once" if feature.is_static else f"as {feature.encoding}"
+        return f"{kind} {feature.whole_shape} stored {form}"
 
-    return {feature.name: described(feature) for feature in stored.features}
+    return {feature.name: described(feature) for feature in every_feature(stored)}
 
 
 def _refusal(owner: str, difference: Difference) -> UsageError:

@@ -3,9 +3,10 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import cast
 
+from scitfds.storage.schema import Feature
 from scitfds.support.types import Json
 
 # The owner of what concerns no one feature. A group's name starts with it.
@@ -111,6 +112,19 @@ def meanings_by_source(
         if (text := repr(meanings)) not in seen:
             seen.add(text)
             found[label] = meanings
+    return found
+
+
+def agreed_axes(
+    features: Iterable[Feature], sources: Sequence[Meanings]
+) -> dict[str, Sequence[str]]:
+    """The names of each feature's axes, where all sources give the same."""
+    found: dict[str, Sequence[str]] = {}
+    for feature in features:
+        first, *others = (some.get(feature.name, Meaning()).axes for some in sources)
+        fits = isinstance(first, list) and len(first) == len(feature.whole_shape)
+        if fits and all(other == first for other in others):
+            found[feature.name] = [*map(str, cast(list[Json], first))]
     return found
 
 

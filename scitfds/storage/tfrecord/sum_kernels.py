@@ -16,7 +16,6 @@ from scitfds.storage.tfrecord.frame_kernels import (
     TRUNCATED,
     UNREADABLE,
     check_frames,
-    crc32c,
     fill,
     frame_fault,
     word,
@@ -56,22 +55,6 @@ def _tag_of(end: int) -> int:
 def _stored(address: int, width: int) -> int:
     """The header comes before the sums, so the two bytes before a short one can be read."""
     return word(address + width - 4) >> 32 - 8 * width
-
-
-@kernel
-def check_blocks(
-    buffer: np.ndarray,
-    places: np.ndarray,
-    sizes: np.ndarray,
-    before: np.ndarray,
-    after: np.ndarray,
-    faults: np.ndarray,
-) -> None:
-    """Each range must take its file's CRC from `before` to `after`."""
-    base = int(np.int64(buffer.ctypes.data))
-    for n in range(len(places)):
-        if faults[n] == OK and crc32c(before[n], base + places[n], sizes[n]) != after[n]:
-            faults[n] = OTHER_BUILD
 
 
 @kernel
