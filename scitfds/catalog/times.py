@@ -4,11 +4,10 @@ import contextlib
 import re
 from collections.abc import Sequence
 
-import cftime
 import numpy as np
 
 from scitfds.catalog.schema import ShownFeature
-from scitfds.support.cf_time import TimeUnits
+from scitfds.storage.meaning.times import TimeScale
 
 _SECONDS = {"years": 365.25 * 86400, "days": 86400, "h": 3600, "min": 60, "s": 1}
 _SECONDS |= {"ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
@@ -37,15 +36,14 @@ def cells(feature: ShownFeature, values: Sequence[float], deviation: float) -> l
 
 
 def _dates(feature: ShownFeature, values: Sequence[float], seconds_apart: float) -> list[str]:
-    if feature.time_unit:
-        dates = np.array([int(value) for value in values], f"M8[{feature.time_unit}]")
-        texts = [str(date.astype("M8[us]")) for date in dates]
-    else:
-        counted = TimeUnits.parse(feature.units)
-        micros = [round((n * counted.unit + counted.time_of_day) / 1000) for n in values]
-        since = "microseconds since {}-{}-{}".format(*counted.date)
-        found = cftime.num2date(micros, since, feature.calendar)
-        texts = [date.isoformat(timespec="microseconds") for date in found]
+    scale = TimeScale.parse(feature.units, "" if feature.time_unit else feature.calendar)
+    dates = (scale.dates(np.array([value]))[0] for value in values)
+    texts = [
+        str(date.astype("M8[us]"))
+        if isinstance(date, np.datetime64)
+        else date.isoformat(timespec="microseconds")
+        for date in dates
+    ]
     # Only as many digits as tell them apart, and no time of day where all are whole days.
     cut = 0 if 0 < seconds_apart < 0.1 else 3 if 0 < seconds_apart < 100 else 7
     texts = [text[: len(text) - cut].replace("T", " ") for text in texts]

@@ -257,3 +257,24 @@ def test_an_axis_of_time_needs_no_clock(tmp_path):
 )
 def test_events_are_not_asked_about(tmp_path, times):
     assert planned(series(tmp_path, times), splits=SHARES).counts == {"train": 66, "test": 33}
+
+
+def test_the_steps_of_each_sequence_are_divided(tmp_path):
+    path = write(tmp_path / "a.h5", {"u": numbers(3, 10, 4), "t": np.arange(10) / 10})
+    found = planned(path, steps=True, split_at="t test=0.7")
+    assert column(found, "step", "test") == [7, 8, 9] * 3
+    assert found.series_starts == {"train": [7, 14], "test": [3, 6]}
+
+
+def test_tiles_go_with_their_step(tmp_path):
+    found = planned(write_month(tmp_path, "2020-01"), tile=[4, 4], split_at="time test=2020-01-31")
+    assert found.counts == {"train": 30 * 6, "test": 6}
+
+
+def test_only_the_sources_train_is_divided(tmp_path):
+    for name in ("train", "test"):
+        series(tmp_path / name, np.arange(10))
+    counts = planned(tmp_path, split_at="time validation=8").counts
+    assert counts == {"train": 8, "validation": 2, "test": 10}
+    with pytest.raises(ScitfdsError, match="--split_at divides 'train'"):
+        planned(tmp_path, split_at="time test=8")
