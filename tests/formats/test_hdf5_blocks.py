@@ -149,3 +149,15 @@ def test_row_ranges_give_up_alignment_before_the_memory_budget(gzipped, monkeypa
     monkeypatch.setattr("scitfds.formats.blocks.MAX_BLOCK_BYTES", 4 * 512 * 9 * 4)
     with hdf5.open_file(gzipped[0]) as file:
         assert {stop - start for start, stop in hdf5.row_ranges(file["x"])} == {4}
+
+
+def test_fletcher_sums_of_every_length_and_of_the_largest_words(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for size in (1, 2, 511, 512, 513, 70_001):
+            for value in (0, 1, 255):
+                file.create_dataset(
+                    f"{size} {value}", data=np.full(size, value, "u1"), chunks=size, fletcher32=True
+                )
+    with hdf5.open_file(tmp_path / "a.h5") as file:
+        for dataset in file.values():
+            np.testing.assert_array_equal(hdf5_raw.read(dataset, []), dataset[...])

@@ -20,7 +20,7 @@ Descriptors = Callable[[Path], AbstractContextManager[int]]
 _PAGE_BYTES = 4096
 _FEW_PIECES = 4
 # A format's library reads so much while Numba is imported, and so much while a kernel is set up.
-_BYTES_FOR_IMPORT, _BYTES_FOR_CALL = 16 << 20, 4 << 10
+_BYTES_FOR_IMPORT, _BYTES_FOR_CALL = 16 << 20, 32 << 10
 
 is_plain = contextvars.ContextVar("plain", default=False)
 

@@ -85,6 +85,8 @@ def layout_of(dataset: h5py.Dataset) -> Contiguous | Chunked | None:
         return None
     if (table := _chunk_table(dataset, file)) is None:
         return None
+    if not filters and not np.isin(table[:, 1], (0, math.prod(chunks) * dtype.itemsize)).all():
+        return None
     fill = None
     if not table[:, 1].all():
         cell = np.unravel_index(table[:, 1].argmin(), grid_of(shape, chunks))
