@@ -230,6 +230,12 @@ def test_lists_in_parquet(choices, tmp_path):
     check_take(table_of(tmp_path / "a.parquet", **choices), rounds=5, truth=truth)
 
 
+def test_views_of_strings_in_parquet(tmp_path):
+    words = [f"word {n}" for n in range(30)]
+    pq.write_table(pa.table({"x": pa.array(words, pa.string_view())}), tmp_path / "a.parquet", 9)
+    check_take(table_of(tmp_path / "a.parquet"), truth={X: words})
+
+
 def check_extents(table, name):
     handle, rows = open_table(table), np.arange(table.num_rows)
     extents, shapes = handle.extents(name), handle.shapes(name)

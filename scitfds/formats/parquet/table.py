@@ -94,8 +94,7 @@ class ParquetTable(Seeking):
         stored = {leaf: column for leaf, column in self._stored.items() if column in wanted}
         for row, count, batch in self._batches(groups, stored):
             if len(some := rows[slice(*np.searchsorted(rows, [row, row + count]))]):
-                at = pa.Array.from_buffers(pa.int64(), len(some), [None, pa.py_buffer(some - row)])
-                yield self._block({n: column.take(at) for n, column in batch.items()}, some, names)
+                yield self._block({n: _at(c, some - row) for n, c in batch.items()}, some, names)
 
     def _batches(
         self, groups: Sequence[tuple[files.RowGroup, int]], stored: dict[int, int]
@@ -119,6 +118,15 @@ class ParquetTable(Seeking):
                 else _spread(self._implied[name[0]], rows)
                 for name in names
             }
+
+
+def _at(column: pa.Array, places: np.ndarray) -> pa.Array:
+    try:  # `pa.array` would import pandas
+        return column.take(
+            pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])
+        )
+    except pa.ArrowNotImplementedError:  # for views of strings
+        return pa.concat_arrays([column.slice(place, 1) for place in places.tolist()])
 
 
 def _spread(value: Implied, rows: np.ndarray) -> np.ndarray:
