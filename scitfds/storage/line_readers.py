@@ -56,7 +56,8 @@ class CheckedLines:
         with self._scratch.borrow() as scratch:
             if local := store.local(spans):
                 files, there = local
-                given = there.offsets, runs, crcs, *rest, scratch(kernels.WINDOW_BYTES), faults
+                window = _from_a_page(scratch(kernels.WINDOW_BYTES + PAGE_BYTES))
+                given = there.offsets, runs, crcs, *rest, window, faults
                 files.with_descriptors(there.files, lambda fds: kernels.take_runs(fds, *given))
                 return faults
             turns = offsets_of(spans.sizes)[:-1] // _FETCHED_BYTES
@@ -68,6 +69,10 @@ class CheckedLines:
                 kernels.take_runs(*(*filled, *_some(own, runs, crcs), *rest, buffer, found))
                 faults[own] = found
         return faults
+
+
+def _from_a_page(buffer: np.ndarray) -> np.ndarray:
+    return buffer[-address_of(buffer) % PAGE_BYTES :]
 
 
 def _some(chosen: np.ndarray, runs: np.ndarray, crcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,8 +91,8 @@ class KeptLines:
         self._firsts = offsets_of(-(-highs // PAGE_BYTES) - lows // PAGE_BYTES)
         self._shifts = (self._firsts[:-1] - lows // PAGE_BYTES) * PAGE_BYTES
         self._held = np.zeros(self._firsts[-1], bool)
-        self._pages = np.empty((self._firsts[-1] + 1) * PAGE_BYTES, np.uint8)
-        self._base = -(-address_of(self._pages) // PAGE_BYTES) * PAGE_BYTES
+        self._pages = _from_a_page(np.empty((self._firsts[-1] + 1) * PAGE_BYTES, np.uint8))
+        self._base = address_of(self._pages)
 
     def read(self, files: np.ndarray, lines: Lines) -> np.ndarray:
         shifts, faults = self._shifts[files], np.zeros_like(files)

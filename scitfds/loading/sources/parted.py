@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scitfds.loading.sources.base import Read, Regions
+from scitfds.loading.sources.base import MOST_CALL_BYTES, Read, Regions
 from scitfds.loading.sources.boxes import parts_of
 from scitfds.loading.sources.placement import is_one_span
 from scitfds.loading.sources.thinning import is_worth_parting, value_spans
@@ -19,7 +19,6 @@ from scitfds.support.buffers import BatchBuffers
 from scitfds.support.lines import Lines
 from scitfds.support.regions import gathered, whole
 
-PART_CALL_BYTES = 16 << 20
 _LEAST_BYTES = 4 << 10
 _UNKNOWN = -1
 
@@ -46,7 +45,7 @@ def _extents(selection: Selection, index: RecordIndex) -> np.ndarray:
 class Parted:
     """A `PartSource` of features that are `is_parted`."""
 
-    example_bytes, varying_bytes, call_bytes = 1, 0, PART_CALL_BYTES
+    example_bytes, varying_bytes, call_bytes = 1, 0, MOST_CALL_BYTES
 
     def __init__(
         self,

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scitfds.errors import DatasetError
-from scitfds.loading.sources.base import Read, Regions
-from scitfds.loading.sources.parted import PART_CALL_BYTES
+from scitfds.loading.sources.base import MOST_CALL_BYTES, Read, Regions
 from scitfds.storage.line_readers import CheckedLines, KeptLines
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.schema import Feature
@@ -20,7 +19,7 @@ from scitfds.support.regions import gathered, whole
 class Static:
     """A `PartSource` of one feature."""
 
-    varying_bytes, call_bytes = 0, PART_CALL_BYTES
+    varying_bytes, call_bytes = 0, MOST_CALL_BYTES
 
     def __init__(
         self, feature: Feature, arrays: Sequence[StoredArray], firsts: Sequence[int], room: int

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scitfds.loading.order.windows import WindowIndex
-from scitfds.loading.sources.base import BatchSource, Read, Regions, RunSource
+from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource, Read, Regions, RunSource
 from scitfds.loading.sources.stacking import Stack
 from scitfds.storage.origins import ORIGINS
 from scitfds.support import ragged
@@ -96,10 +96,8 @@ class Joined:
         self.example_bytes = max(1, whole if cut_bytes is None else cut_bytes)
         self.varying_bytes = sum(source.varying_bytes for source in sources)
         # A call asks no source for more examples than it would like.
-        examples = min(
-            source.call_bytes / max(source.example_bytes, self.example_bytes) for source in sources
-        )
-        self.call_bytes = int(examples * self.example_bytes)
+        examples = min(source.call_bytes / source.example_bytes for source in sources)
+        self.call_bytes = min(MOST_CALL_BYTES, int(examples * self.example_bytes))
 
     def __len__(self) -> int:
         return len(self._sources[0])
