@@ -99,9 +99,14 @@ def missing_pages(
     """The pages that the lines need and `held` lacks, and for each, a box that needs it."""
     found = [0][:0]
     for box in range(len(firsts)):
-        page = 0
-        for line in range(firsts[box], firsts[box] + counts[box]):
-            start = starts[line] + shifts[box]
+        own, page = starts[firsts[box] : firsts[box] + counts[box]], 0
+        if len(own):  # most often all between its ends is there, which is soon seen
+            low, high = own[0] + shifts[box], own[-1] + shifts[box] + sizes[box] - 1
+            between = held[low // PAGE_BYTES : high // PAGE_BYTES + 1].view(np.uint8)
+            if len(between) < 16 * len(own) and between.min():
+                continue
+        for line in range(len(own)):
+            start = own[line] + shifts[box]
             page = max(page, start // PAGE_BYTES)
             while page * PAGE_BYTES < start + sizes[box]:
                 if not held[page]:

@@ -97,19 +97,26 @@ def store_integer(target: int, value: int, width: int) -> None:
         _store(target, types.int8(value))
 
 
-@intrinsic
-def prefetch(_: Context, address: types.Type) -> Intrinsic:
-    """Asks for a line of memory that will soon be read. Any address is safe."""
-
+def _prefetching(locality: int) -> Intrinsic:
     def write(builder: ir.IRBuilder, address: ir.Value) -> None:
-        flags = [
-            cgutils.int32_t(n) for n in (0, 2, 1)
-        ]  # to read, into the second-level cache, as data
+        flags = [cgutils.int32_t(n) for n in (0, locality, 1)]  # to read, as data
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), *flags])
 
     return emitting(types.void(types.int64), write)
+
+
+@intrinsic
+def prefetch(_: Context, address: types.Type) -> Intrinsic:
+    """Asks for a line of memory to come into the second-level cache. Any address is safe."""
+    return _prefetching(2)
+
+
+@intrinsic
+def prefetch_near(_: Context, address: types.Type) -> Intrinsic:
+    """Likewise, into the first."""
+    return _prefetching(3)
 
 
 @intrinsic

@@ -4,11 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scitfds.support.jit import LINE_BYTES, copy_bytes, fence, inlined, kernel, stream_line
+from scitfds.support.jit import (
+    LINE_BYTES,
+    copy_bytes,
+    fence,
+    inlined,
+    kernel,
+    prefetch_near,
+    stream_line,
+)
 from scitfds.support.joining import STREAMED_BYTES, ask_for
 
-_AHEAD_BYTES = 4 << 10
-_MOST_LINES_AHEAD = 32
+_AHEAD_BYTES = 2 << 10
+_MOST_LINES_AHEAD = 16
 
 
 class Lines(NamedTuple):
@@ -115,17 +123,27 @@ def _copy(
     shifts: np.ndarray,
     is_streamed: bool,
 ) -> None:
-    later = box = 0  # the line that is asked for next, and its box
     for n in range(len(firsts)):
-        size, shift, target = sizes[n], shifts[n], targets[n]
-        ahead = min(_MOST_LINES_AHEAD, 1 + _AHEAD_BYTES // max(1, size)) if not n else 1
-        for line in range(firsts[n], firsts[n] + counts[n]):
-            for _ in range(ahead):
-                while box < len(firsts) and later == counts[box]:
-                    box, later = box + 1, 0
-                if box < len(firsts):
-                    ask_for(starts[firsts[box] + later] + shifts[box], size)
-                    later += 1
-            put(target, starts[line] + shift, size, is_streamed)
-            target, ahead = target + size, 1
+        size, target, count = sizes[n], targets[n], counts[n]
+        ahead, following = min(_MOST_LINES_AHEAD, 1 + _AHEAD_BYTES // max(1, size)), n
+        following += n + 1 < len(firsts) and counts[n + 1] > 0
+        is_aligned = is_streamed and (target | size) % LINE_BYTES == 0
+        for line in range(count):
+            source = starts[firsts[n] + line] + shifts[n]
+            if line + ahead < count:
+                later = starts[firsts[n] + line + ahead] + shifts[n]
+            else:
+                skipped = min(line + ahead - count, counts[following] - 1)
+                later = starts[firsts[following] + skipped] + shifts[following]
+            if is_aligned:  # asked for line by line, so that reads and writes take turns
+                for done in range(0, size, LINE_BYTES):
+                    prefetch_near(
+                        later + done if size < _AHEAD_BYTES else source + done + _AHEAD_BYTES
+                    )
+                    stream_line(target + done, source + done)
+                prefetch_near(later + size - 1)
+            else:
+                ask_for(later, size)
+                copy_bytes(target, source, size)
+            target += size
     fence()
