@@ -8,11 +8,12 @@ from .workloads import CROPPED, LARGER, OVER_BUDGET, WORKLOADS
 Source = str | tuple[str, str]
 GRAINS = {"Grain": "", "Grain threads": "threads", "Grain processes": "processes"}
 # The module that each optional contestant needs, and the package that has it.
+_H5PY_CUTTERS = ("h5py", "h5py contiguous", "h5py processes")
 OPTIONAL = {
     "DALI": ("nvidia.dali", "nvidia-dali-cuda120"),
     **dict.fromkeys(GRAINS, ("grain", "grain")),
     "torch": ("torch", "torch"),
-    **dict.fromkeys(("h5py", "h5py processes"), ("torch", "torch")),
+    **dict.fromkeys(_H5PY_CUTTERS, ("torch", "torch")),
     "Blosc2": ("blosc2", "blosc2"),
     "xbatcher": ("xbatcher", "xbatcher"),
     "LitData": ("litdata", "litdata"),
@@ -215,6 +216,7 @@ def _cutters(name: str, budget: str) -> dict[str, Entry]:
         "plain": _entry("patches.plain", name, workload=workload),
         "plain" + LARGER: _entry("patches.plain", WORKLOADS[larger].input, workload=larger),
         "h5py": peer("h5py", processes=False),
+        "h5py contiguous": _entry("peer_h5py.read_source", name, workload=workload),
         "h5py processes": peer("h5py"),
         "Blosc2": peer("Blosc2"),
         "xbatcher": peer("xbatcher"),
@@ -376,7 +378,7 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
         (job, ours, other, "rate", 2, None)
         for job in _CUTS
         for ours in ("batches", "batches" + CROPPED)
-        for other in (("h5py", "h5py processes") if job.endswith(OVER_BUDGET) else ("plain",))
+        for other in (_H5PY_CUTTERS if job.endswith(OVER_BUDGET) else ("plain",))
     ),
     *((job, "batches", peer, "rate", 1, None) for job in _CUTS for peer in ("Blosc2", "xbatcher")),
     *((job, k + LARGER, k, "rate", None, None) for job in _CUTS for k in ("batches", "plain")),

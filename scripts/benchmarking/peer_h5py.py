@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from torch.utils import data
 
-from . import arrays, patches, peers
+from . import arrays, files, patches, peers
 from .forms import Batch
 
 _NAME = "examples.h5"
@@ -70,12 +70,17 @@ def build_field(source: Path, out: Path, workload: str) -> int:
         return len(file.create_dataset("field", data=patches.source(source), chunks=chunks))
 
 
-def _open_field(built: Path) -> patches.Copy:
-    field = h5py.File(built / _NAME, rdcc_nbytes=1 << 20)["field"]
+def _open_field(path: Path) -> patches.Copy:
+    field = h5py.File(path, rdcc_nbytes=1 << 20)["field"]
     if field.chunks:
         return patches.sliced(field)
     return patches.Copy(field.shape, lambda box, out: field.read_direct(out, box))
 
 
 def read_patches(built: Path, workload: str, processes: bool) -> Iterable[Batch]:
-    return patches.read(lambda: _open_field(built), workload, processes)
+    return patches.read(lambda: _open_field(built / _NAME), workload, processes)
+
+
+def read_source(folder: Path, workload: str) -> Iterable[Batch]:
+    """The input itself, which has no chunks, as h5py writes by default."""
+    return patches.read(lambda: _open_field(folder / files.FIELDS), workload)
