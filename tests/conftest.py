@@ -38,6 +38,7 @@ SLOW = (
     *("test_fast_paths", "test_cluster", "test_questions", "test_faults", "test_flows"),
     *("test_loading", "test_corpus", "test_generated", "test_tuned", "test_csv_properties"),
     *("test_checksums", "test_missing", "test_one_verdict", "test_privacy", "test_forms"),
+    *("test_patches", "test_tiles"),
 )
 
 

@@ -1,6 +1,5 @@
 """`scitfds.info`: what a stored dataset holds, from its descriptions alone."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -21,6 +20,7 @@ from scitfds.storage.meaning.description import (
     section,
 )
 from scitfds.storage.meaning.stored import stored_meanings
+from scitfds.storage.meaning.times import missing_dates
 from scitfds.storage.schema import Feature
 from scitfds.support.arguments import check_place
 from scitfds.support.console import aligned, format_bytes, printable
@@ -133,7 +133,7 @@ def info(
         features=features,
         coordinates=coordinates,
         supervised_keys=stored.supervised_keys,
-        missing_dates=_missing_dates([metadata, *own]),
+        missing_dates=missing_dates(metadata),
         metadata=metadata,
     )
 
@@ -145,13 +145,6 @@ def _name_variables(features: Mapping[str, FeatureInfo], said: Mapping[str, Json
         owners = [one for one in features.values() for n in one.shape or () if n == len(names) > 0]
         if len(owners) == 1:
             owners[0].coordinates.setdefault(key, Coordinate(np.array(names), None, {}))
-
-
-def _missing_dates(sources: Sequence[Mapping[str, Json]]) -> np.ndarray:
-    said = (section(section(some, "attributes"), ROOT).get("missing_dates") for some in sources)
-    with contextlib.suppress(ValueError):  # of an attribute that means something else
-        return np.unique(np.array([date for some in said for date in _names(some)], "M8[s]"))
-    return np.empty(0, "M8[s]")
 
 
 def _described(

@@ -75,7 +75,7 @@ def _wholes(
 ) -> tuple[str, np.ndarray, np.ndarray]:
     """The dimension that they lie along, its values, and each patch's place on it."""
     (dim, given), *others = labels.items() or [("example", np.arange(count))]
-    if others or np.size(given) != count:
+    if others or (given := np.asarray(given)).size != count:
         raise UsageError(f"Give to_xarray one label, with one value for each of {count} patches.")
     distinct, rows = np.unique(np.ravel(given), return_inverse=True)
     feature = features.get(dim)

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.finishing.choosing import Nest, leaves_in
+from scitfds.loading.finishing.choosing import Nest, features_named, leaves_in
 from scitfds.loading.finishing.reading import Reading
 from scitfds.loading.finishing.request import Request
 from scitfds.loading.moments import MOST_CLASSES, Tally
@@ -122,7 +122,7 @@ class _Survey:
         recorded = [feature.widened() for feature in mixture.features if not feature.is_static]
         self._reading = Reading.of(self._request, recorded)
         self.features = {
-            f.name: f for f in mixture.features if f.path in self._request.chosen.wanted
+            f.name: f for f in features_named(options.features or (), mixture.features)
         }
         self.recorded = {name: f for name, f in self.features.items() if not f.is_static}
         mixture.check_readable([*self.features.values()], every=False)

@@ -10,7 +10,6 @@ from scitfds.storage.blocks import Blocks
 from scitfds.storage.caching import CachedStore
 from scitfds.storage.checksums import STATIC_CHECKSUMS, read_checksums
 from scitfds.storage.dataset import StoredDataset, check_count, sizes_of
-from scitfds.storage.dataset import static_features as static_features
 from scitfds.storage.manifest import FILENAME, ManifestSplit, StaticField
 from scitfds.storage.schema import Feature
 from scitfds.storage.selecting import copy_key, store_of

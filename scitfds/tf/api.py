@@ -13,10 +13,10 @@ from scitfds.loading.naming import Named
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.loading.workers import check_own_share
 from scitfds.storage import locating, manifest
+from scitfds.storage.dataset import static_features
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.meaning.stored import known_fills, stored_fills
 from scitfds.storage.remote import RemotePath
-from scitfds.storage.static import static_features
 from scitfds.support import nests
 from scitfds.support.arguments import check_place
 from scitfds.support.signatures import called_with

@@ -12,10 +12,10 @@ import xarray as xr
 
 import scitfds
 from scitfds import ScitfdsError
-from scitfds.storage.dataset import StoredDataset, folder_of
+from scitfds.storage.dataset import StoredDataset, folder_of, static_features
 from scitfds.storage.meaning.stored import stored_fills, stored_meanings
 from scitfds.storage.shelves import CacheFolder
-from scitfds.storage.static import open_static, static_features
+from scitfds.storage.static import open_static
 from scitfds.storage.stores import Ranges
 from scripts.benchmarking.serving import LOOPBACK, nginx
 from tests.catalog.pages import Page

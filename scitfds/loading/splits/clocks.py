@@ -9,6 +9,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.splits.series import Series, breaks_where, words_of
+from scitfds.storage.meaning.times import missing_dates
 from scitfds.support.cf_time import SECOND, TimeUnits
 from scitfds.support.types import NOT_A_TIME
 
@@ -166,10 +167,9 @@ def _without_weekends(intervals: np.ndarray, day: float) -> np.ndarray:
 
 
 def _missing_dates(series: Series, units: str) -> np.ndarray:
-    """Anemoi's stores keep a row of NaN for each, and list them in an attribute."""
-    listed, unit = series.said("/").get("missing_dates"), units.partition(" since 1970-01-01")[0]
+    unit = units.partition(" since 1970-01-01")[0]
     with contextlib.suppress(TypeError, ValueError):
-        return np.array(listed or [], f"M8[{unit}]").view(np.int64)
+        return missing_dates(series.metadata).astype(f"M8[{unit}]").view(np.int64)
     return np.empty(0, np.int64)
 
 

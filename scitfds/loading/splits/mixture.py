@@ -23,7 +23,13 @@ from scitfds.loading.sources.thinning import thinned
 from scitfds.loading.sources.wrappers import Joined, Origins
 from scitfds.loading.splits.gaps import run_starts
 from scitfds.loading.splits.stored_lengths import stored_lengths
-from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of, open_records
+from scitfds.storage.dataset import (
+    DatasetName,
+    StoredDataset,
+    folder_of,
+    open_records,
+    static_features,
+)
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.meaning.comparison import Difference, differences_between
 from scitfds.storage.meaning.description import ROOT, agreed_axes
@@ -35,7 +41,7 @@ from scitfds.storage.schema import Feature
 from scitfds.storage.selecting import select
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
-from scitfds.storage.static import open_static, static_features
+from scitfds.storage.static import open_static
 from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
 from scitfds.transforms.base import Lookup

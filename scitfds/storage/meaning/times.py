@@ -1,14 +1,17 @@
 """Between the numbers that a feature of times holds and the dates that they stand for."""
 
+import contextlib
 import dataclasses
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from scitfds.storage.meaning.description import BY_SOURCE, ROOT, section
 from scitfds.support.cf_time import SECOND, TimeUnits, calendar_name
-from scitfds.support.types import NOT_A_TIME
+from scitfds.support.types import NOT_A_TIME, Json
 
 DAY = 86400 * SECOND
 # As the units of a datetime64 column are written, where m is a minute and M a month.
@@ -116,3 +119,13 @@ class TimeScale:
             for n in (month, month + 1)
         )
         return min(first + int(rest * _LONGEST_MONTH), last - SECOND) // SECOND
+
+
+def missing_dates(metadata: Mapping[str, Json]) -> np.ndarray:
+    """Anemoi's stores keep a row of NaN for each, and list them in an attribute."""
+    own = [some for some in section(metadata, BY_SOURCE).values() if isinstance(some, Mapping)]
+    said = (section(section(some, "attributes"), ROOT) for some in (metadata, *own))
+    lists = (some for one in said if isinstance(some := one.get("missing_dates"), list))
+    with contextlib.suppress(ValueError):  # of an attribute that means something else
+        return np.unique(np.array([str(date) for some in lists for date in some], "M8[s]"))
+    return np.empty(0, "M8[s]")
