@@ -1,0 +1,1 @@
+"""Source files as a dataset, read where they lie."""
