@@ -1,5 +1,6 @@
 """Which axes of which features a patch or a tile is cut along, and where those of a grid start."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -10,7 +11,11 @@ from scitfds.errors import UsageError
 Axes: TypeAlias = Sequence[int | str]
 # For each of the box's axes, the feature's own. None where it lacks that one.
 Placing: TypeAlias = tuple[int | None, ...]
-_SPATIAL = {"x", "y", "z", "lat", "lon", "latitude", "longitude", "rlat", "rlon", "height", "width"}
+_DIRECTIONS = {
+    **dict.fromkeys(["x", "lon", "longitude", "rlon", "width", "west_east"], "x"),
+    **dict.fromkeys(["y", "lat", "latitude", "rlat", "height", "south_north"], "y"),
+    "z": "z",
+}
 
 
 class Extents(NamedTuple):
@@ -33,6 +38,18 @@ class Extents(NamedTuple):
 
     def name_of(self, axis: int) -> str:
         return self.names[axis] if self.names else ""
+
+    def direction_of(self, axis: int) -> str:
+        """One of x, y and z for an axis that is named as space. Otherwise it is empty."""
+        name = self.name_of(axis).lower()
+        is_altitude = name == "height" and "width" not in map(str.lower, self.names)
+        return "z" if is_altitude else _DIRECTIONS.get(name, "")
+
+    def axis_named(self, name: str) -> int | None:
+        """In any letter case, if only one is."""
+        own = [axis for axis, text in enumerate(self.names) if text and text == name]
+        alike = [axis for axis, text in enumerate(self.names) if text.lower() == name.lower()]
+        return own[0] if own else alike[0] if name and len(alike) == 1 else None
 
     def described(self, example: int = 0) -> str:
         own = self.lengths[min(example, len(self.lengths) - 1)].tolist()
@@ -100,7 +117,11 @@ def grid_count(
 
 def _largest(features: Mapping[str, Extents], rank: int, axes: Axes, wording: Wording) -> str:
     names = {axis for axis in axes if isinstance(axis, str)}
-    able = [k for k, one in features.items() if one.rank >= rank and names.issubset(one.names)]
+    able = [
+        name
+        for name, one in features.items()
+        if one.rank >= rank and None not in map(one.axis_named, names)
+    ]
     if able:
         return max(able, key=lambda name: features[name].lengths.prod(1, float).mean())
     wanted = f"the axes {tuple(axes)}" if names else f"the {rank} axes of the {wording.noun}"
@@ -110,9 +131,9 @@ def _largest(features: Mapping[str, Extents], rank: int, axes: Axes, wording: Wo
 
 
 def _given(name: str, feature: Extents, axes: Axes) -> tuple[int, ...]:
-    known: dict[int | str, int] = {n: n % feature.rank for n in range(-feature.rank, feature.rank)}
-    known |= {text: axis for axis, text in enumerate(feature.names) if text}
-    found = tuple(known[axis] for axis in axes if axis in known)
+    numbers = {n: n % feature.rank for n in range(-feature.rank, feature.rank)}
+    each = (feature.axis_named(one) if isinstance(one, str) else numbers.get(one) for one in axes)
+    found = tuple(axis for axis in each if axis is not None)
     if len(set(found)) < len(axes):
         raise UsageError(
             f"An example of '{name}' has the shape {feature.described()}, so {tuple(axes)} are not "
@@ -132,7 +153,10 @@ def _usual(
         return bool((lead.along(axes) >= shape).all(1).any())
 
     def is_spatial(axes: Sequence[int]) -> bool:
-        return all(lead.name_of(axis).lower() in _SPATIAL for axis in axes)
+        return all(map(lead.direction_of, axes))
+
+    def is_level(axes: Sequence[int]) -> bool:
+        return all(lead.direction_of(axis) in ("x", "y") for axis in axes)
 
     def is_shared(axes: Sequence[int]) -> bool:
         masks = (one for one in features.values() if one.rank == rank)
@@ -142,15 +166,16 @@ def _usual(
         usual = np.median(lead.lengths, 0)
         return bool(2 * np.delete(usual, axes).max(initial=0) <= usual[list(axes)].min())
 
-    def are_innermost(axes: Sequence[int]) -> bool:
-        return is_spatial(axes) and not any(is_spatial([n]) for n in range(axes[-1] + 1, lead.rank))
-
-    for test in (is_spatial, are_innermost, leaves_channels, fits, is_shared):
+    # Among axes of space, lengths say nothing of which are meant.
+    is_named = any(map(is_spatial, choices))
+    for test in (is_spatial, is_level, fits) if is_named else (leaves_channels, fits, is_shared):
         choices = [*filter(test, choices)] or choices
     if len(choices) > 1 and fits(choices[0]):
+        longer = "If it has several axes, give its length along each. " if rank == 1 else ""
         raise UsageError(
             f"An example of '{name}' has the shape {lead.described()}, so a {wording.noun} of "
             f"{tuple(shape)} could lie along its axes {choices[0]} or {choices[-1]}. "
+            + longer
             + wording.name_axes
         )
     return choices[0]
@@ -160,17 +185,47 @@ def _following(
     lead: Extents, axes: Sequence[int], other: Extents, shape: Sequence[int]
 ) -> Placing | None:
     """Also for a feature that only looks as if it shared the axes, which `_check` then refuses."""
-    names = [lead.name_of(axis) for axis in axes]
-    if all(names) and other.names and all(other.names):
-        found = tuple(other.names.index(n) if n in other.names else None for n in names)
-        return found if any(axis is not None for axis in found) else None
-    # Where several shifts match, it is the one that keeps the channels on the same side.
-    likeliest = 0 if min(axes) == 0 else other.rank - lead.rank
-    shifts = sorted(range(-min(axes), other.rank - max(axes)), key=lambda n: abs(n - likeliest))
+    if all(map(lead.name_of, axes)) and other.names:
+        found = _by_name(lead, axes, other)
+        if all(other.names) or None not in found:
+            return found if any(axis is not None for axis in found) else None
+
+    def is_same(some: Sequence[int], theirs: Sequence[int] = axes) -> bool:
+        return bool((other.along(some) == lead.along(theirs)).all())
+
+    def unlikeliness(shift: int) -> tuple[int, int]:
+        """The likeliest lines up the most axes, and keeps the channels on the same side."""
+        overlap = (axis for axis in range(lead.rank) if 0 <= axis + shift < other.rank)
+        usual = 0 if min(axes) == 0 else other.rank - lead.rank
+        return -sum(is_same([axis + shift], [axis]) for axis in overlap), abs(shift - usual)
+
+    shifts = sorted(range(-min(axes), other.rank - max(axes)), key=unlikeliness)
     choices = [tuple(axis + shift for axis in axes) for shift in shifts]
-    same = (some for some in choices if (other.along(some) == lead.along(axes)).all())
+    # A mask of (time, y, x) lacks the channels that lie between those axes in its video.
+    order = np.argsort(np.argsort(axes))
+    spread = itertools.combinations(range(other.rank), len(axes))
+    same = [*filter(is_same, (tuple(some[n] for n in order) for some in spread))]
     roomy = (some for some in choices if (other.along(some) >= shape).all(1).any())
-    return next(same, None) or next(roomy, None)
+    return next(
+        itertools.chain(filter(is_same, choices), same if len(same) == 1 else (), roomy), None
+    )
+
+
+def _by_name(lead: Extents, axes: Sequence[int], other: Extents) -> Placing:
+    """A file of its own may say latitude for lat. That counts if the lengths are the same."""
+    named = [other.axis_named(lead.name_of(axis)) for axis in axes]
+    free = {other.direction_of(n): n for n in range(other.rank) if n not in named}
+    alike = {
+        axis: free[direction]
+        for axis, found in zip(axes, named, strict=True)
+        if found is None and (direction := lead.direction_of(axis)) and direction in free
+    }
+    if (
+        len({*alike.values()}) < len(alike)
+        or (other.along([*alike.values()]) != lead.along([*alike])).any()
+    ):
+        return tuple(named)
+    return tuple(alike.get(axis, found) for axis, found in zip(axes, named, strict=True))
 
 
 def _check(
