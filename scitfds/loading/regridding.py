@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,10 @@ from scitfds.loading.feature_info import FeatureInfo
 from scitfds.support.types import Json, Shape
 
 if TYPE_CHECKING:
+    import torch
     import xarray
+
+_TILE_CORNER = "tile_corner"
 
 
 def dataset_of(
@@ -25,9 +28,12 @@ def dataset_of(
     """See `Info.to_xarray`."""
     import xarray
 
-    dataset = xarray.Dataset()
-    for name, given in patches.items():
-        feature, values = features.get(name), np.asarray(given)
+    if not isinstance(patches, Mapping):
+        raise UsageError("Give to_xarray a dict, with the patches under their feature's name.")
+    dataset, arrays = xarray.Dataset(), {name: _array(given) for name, given in patches.items()}
+    columns: list[str] = []  # the axis that each of the corners' is along, if they have names
+    for name in sorted(arrays, key=lambda name: -arrays[name].ndim):
+        values, feature = arrays[name], features.get(name)
         if feature is None or feature.shape is None:
             raise UsageError(f"There is no feature '{name}'. Choose from {', '.join(features)}.")
         if values.ndim != 1 + len(feature.shape):
@@ -35,21 +41,47 @@ def dataset_of(
                 f"'{name}' is {feature.shape}, so a batch of it has {1 + len(feature.shape)} axes, "
                 f"unlike {values.shape}. Pick one step or channel first."
             )
-        starts = np.zeros((len(values), 0), int) if corners is None else np.asarray(corners)
+        starts = np.zeros((len(values), 0), int) if corners is None else _array(corners)
         if starts.ndim != 2 or len(starts) != len(values) or starts.dtype.kind not in "iu":
             raise UsageError(f"The {len(values)} patches need a corner each: pass patch_corner.")
-        cut = None if axes is None else _numbered(name, feature, axes, starts.shape[1])
-        offsets = _offsets(name, feature.shape, values.shape[1:], starts, cut)
+        own = [axes] if isinstance(axes, int | str) else axes
+        if shared := [column for column in columns if column in feature.axes]:
+            own, starts = shared, starts[:, np.isin(columns, shared)]
+        cut = None if own is None else _numbered(name, feature, own, starts.shape[1])
+        is_tile = _TILE_CORNER in features
+        offsets, cut_along = _offsets(name, feature.shape, values.shape[1:], starts, cut, is_tile)
+        if not columns and feature.axes and all(feature.axes):
+            columns = [feature.axes[axis] for axis in cut_along]
         dim, distinct, rows = _wholes(features, labels, len(values))
         whole = _assembled(values, offsets, rows, feature.shape)
         known = {k: one.values for k, one in feature.coordinates.items() if one.values is not None}
-        dims, along = _placed(whole.shape[1:], feature.axes or [""] * len(feature.shape), known)
-        dataset[name] = [dim, *dims], whole, _plain(feature.attributes, feature.units)
+        names = [
+            # A mask may have one channel where its image has several.
+            text if not text or dataset.sizes.get(text, n) == n else f"{text}_{n}"
+            for text, n in zip(
+                feature.axes or [""] * len(feature.shape), whole.shape[1:], strict=True
+            )
+        ]
+        dims, along = _placed(whole.shape[1:], names, known)
+        attributes = _plain(feature.attributes, feature.units)
+        if dims == [name] and len(whole) and (whole == whole[0]).all():
+            dataset.coords[name] = dims, whole[0], attributes
+        else:
+            dataset[name] = [dim, *dims], whole, attributes
         dataset.coords[dim] = distinct
         for key, one in known.items():
             said = feature.coordinates[key]
             dataset.coords[key] = along[key], one, _plain(said.attributes, said.units)
     return dataset
+
+
+def _array(given: ArrayLike) -> np.ndarray:
+    """Also of a PyTorch tensor that has a gradient or is on a GPU. netCDF has no bfloat16."""
+    if hasattr(given, "detach"):
+        tensor = cast("torch.Tensor", given).detach().cpu()
+        given = tensor.float() if "bfloat16" in str(tensor.dtype) else tensor
+    values = np.asarray(given)
+    return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
 
 
 def _plain(attributes: Mapping[str, Json], units: str | None) -> dict[str, Json]:
@@ -75,9 +107,11 @@ def _wholes(
 ) -> tuple[str, np.ndarray, np.ndarray]:
     """The dimension that they lie along, its values, and each patch's place on it."""
     (dim, given), *others = labels.items() or [("example", np.arange(count))]
-    if others or (given := np.asarray(given)).size != count:
+    if others or (given := _array(given)).size != count:
         raise UsageError(f"Give to_xarray one label, with one value for each of {count} patches.")
     distinct, rows = np.unique(np.ravel(given), return_inverse=True)
+    if distinct.dtype.hasobject and all(isinstance(one, bytes) for one in distinct):
+        distinct = np.array([one.decode(errors="surrogateescape") for one in distinct], object)
     feature = features.get(dim)
     is_time = feature and (" since " in (feature.units or "") or "units" in feature.mixed)
     if feature and is_time and distinct.dtype.kind in "iuf":
@@ -86,9 +120,17 @@ def _wholes(
 
 
 def _offsets(
-    name: str, shape: Shape, patch: Shape, corners: np.ndarray, axes: Sequence[int] | None
-) -> np.ndarray:
-    """Where each patch starts along every axis. Without `axes`, the shapes must tell them."""
+    name: str,
+    shape: Shape,
+    patch: Shape,
+    corners: np.ndarray,
+    axes: Sequence[int] | None,
+    is_tile: bool,
+) -> tuple[np.ndarray, Sequence[int]]:
+    """Where each patch starts along every axis, and the axes that the corners are along.
+
+    Without `axes`, the shapes must tell them. A tile's corners reach past its feature's shape.
+    """
     every = itertools.combinations(range(len(shape)), corners.shape[1])
     found = {}
     for some in every if axes is None else [axes]:
@@ -96,15 +138,16 @@ def _offsets(
         offsets[:, [*some]] = corners
         ends = offsets.max(0, initial=0) + patch
         if offsets.min(initial=0) >= 0 and all(
-            n is None or (end <= n if axis in some else end == n)
+            n is None or (end <= n or is_tile if axis in some else end == n)
             for axis, (n, end) in enumerate(zip(shape, ends, strict=True))
         ):
-            found[offsets.tobytes()] = offsets
+            found[offsets.tobytes()] = offsets, some
     if len(found) != 1:
         cause = "fit in several ways into" if found else "do not fit into"
         raise UsageError(
             f"Patches of {patch} at these corners {cause} '{name}', which is {shape}. Pass the "
-            "batch's patch_corner, and the axes that the patches were cut along as axes=."
+            f"batch's {_TILE_CORNER if is_tile else 'patch_corner'}, and the axes that the "
+            "patches were cut along as axes=."
         )
     return found.popitem()[1]
 
@@ -114,7 +157,7 @@ def _assembled(
 ) -> np.ndarray:
     """`rows` has the whole that each patch is part of."""
     ends = offsets.max(0, initial=0) + patches.shape[1:]
-    size = rows.max(initial=-1) + 1, *(n or end for n, end in zip(shape, ends, strict=True))
+    size = rows.max(initial=-1) + 1, *(max(n or 0, end) for n, end in zip(shape, ends, strict=True))
     whole, counts = np.zeros(size, patches.dtype), np.zeros(size, np.int32)
     is_label = patches.dtype.kind in "biu"
     for patch, starts, row in zip(patches, offsets, rows, strict=True):

@@ -1,5 +1,6 @@
 """`Info.to_xarray`, and what else `scitfds.info` tells of forecasts' data."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -145,3 +146,38 @@ def test_anemoi(tmp_path):
     write_anemoi(tmp_path / "in/2022.zarr", "2022-01-01", ("10u", "2t", "msl"))
     with pytest.raises(ScitfdsError, match="attribute variables"):
         converted(tmp_path / "in", overwrite=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_models_output_is_taken_as_it_is(weather, dtype):
+    import torch
+
+    output = torch.full((1, 8, 12), 1.5, requires_grad=True).to(getattr(torch, dtype))
+    found = weather[1].to_xarray({"t2m": output}, torch.zeros(1, 1, dtype=int), "lat").t2m
+    np.testing.assert_array_equal(found, np.full((1, 8, 12), 1.5, "f4"), strict=True)
+    with pytest.raises(ScitfdsError, match="a dict"):
+        weather[1].to_xarray(output)
+
+
+@pytest.mark.parametrize("is_tiled", [False, True])
+def test_a_scene_comes_back_with_its_coordinates(tmp_path, is_tiled):
+    fields = {"image": (("band", "y", "x"), numbers(3, 20, 30)), "m": (("y", "x"), numbers(20, 30))}
+    source = xr.Dataset(fields, {"y": np.arange(20.0) * 2, "x": np.arange(30.0) - 7})
+    source.to_netcdf(tmp_path / "a.nc")
+    how = {"tile": [8, 8]} if is_tiled else {"per": "file"}
+    built = scitfds.convert(tmp_path / "a.nc", name="s", data_dir=tmp_path / "data", **how)
+    patches = None if is_tiled else scitfds.Patches((8, 8), stride=8)
+    (batch,) = scitfds.batches(built, batch_size=99, patches=patches, origin=True)
+    corners, axes = (batch["tile_corner"], (1, 2)) if is_tiled else (batch["patch_corner"], None)
+    pieces = {name: batch[name] for name in ("x", "y", "m", "image")}
+    found = scitfds.info(built).to_xarray(pieces, corners, axes, file=batch["origin_file"])
+    xr.testing.assert_equal(found.sel(file="a.nc", drop=True), source)
+
+
+def test_one_name_may_have_two_lengths(weather):
+    _, info, _ = weather
+    image = dataclasses.replace(info.features["t2m"], axes=("c", "lon"))
+    features = {"image": image, "mask": dataclasses.replace(image, shape=(1, 12), coordinates={})}
+    pieces = {"image": np.ones((1, 8, 12)), "mask": np.ones((1, 1, 12))}
+    found = dataclasses.replace(info, features=features).to_xarray(pieces)
+    assert found["mask"].dims == ("example", "c_1", "lon")
