@@ -50,8 +50,23 @@ class FormatOptions(Generic[T]):
         return self.create(**given)
 
     def given_in(self, args: argparse.Namespace) -> dict[str, Json]:
-        given, defaults = vars(self.from_flags(args)), vars(self.create())
-        return {name: value for name, value in given.items() if value != defaults[name]}
+        return self._changed(self.from_flags(args))
+
+    def as_flags(self, given: Mapping[str, Json]) -> list[str]:
+        words = []
+        for name, value in self._changed(self.parse(given)).items():
+            if isinstance(value, bool):
+                words.append(f"--{name}" if value else f"--no_{name}")
+            elif isinstance(value, Mapping):
+                words += [f"--{name}={key}={one}" for key, one in value.items()]
+            else:
+                several = value if isinstance(value, list | tuple) else [value]
+                words += [f"--{name}={one}" for one in several]
+        return words
+
+    def _changed(self, options: object) -> dict[str, Json]:
+        defaults = vars(self.create())
+        return {name: value for name, value in vars(options).items() if value != defaults[name]}
 
 
 class Format(Protocol):
@@ -82,6 +97,14 @@ class FolderFormat(Protocol):
 
     def describe_below(self, root: Path, paths: Sequence[Path]) -> list[Contents]:
         """`describe`, for sources in the folder `root`."""
+
+
+@runtime_checkable
+class LocatingFormat(Protocol):
+    """A format whose library is slow to open a file again."""
+
+    def locate(self, paths: Sequence[Path]) -> list[Contents]:
+        """`describe`, with the `layouts` of all but the arrays that have very many chunks."""
 
 
 def one_table_each(

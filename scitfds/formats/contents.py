@@ -229,6 +229,8 @@ class Contents:
     # Keeps the rest of the program from meeting the file while it is briefly open. Picklable too.
     turn: Callable[[], AbstractContextManager[object]] = nullcontext
     stamps: Sequence[Stamp] = ()  # of `path`, from before its headers were read
+    # Of some arrays, by key: what its reader would say, noted while the file was open.
+    layouts: dict[Hashable, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.stamps = self.stamps or (stamp_of(self.path),)

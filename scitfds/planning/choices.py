@@ -205,6 +205,14 @@ class Choices:
                 words += ["=".join(flag)] if str(value).startswith("-") else flag
         return words
 
+    def format_flags(self) -> list[str]:
+        """Those that `as_flags` leaves out."""
+        each = (o.as_flags(self.format_options.get(o.key, {})) for o in registry.all_options())
+        return [word for words in each for word in words]
+
+    def as_keywords(self) -> dict[str, Json]:
+        return {name: value for name, value in self._as_typed().items() if name != "static_files"}
+
     def _as_typed(self) -> dict[str, Json]:
         """Like `given`, with files and names under the one flag that takes both."""
         static: list[Json] = [*self.static_files, *self.static]

@@ -17,6 +17,8 @@ from scitfds.planning.survey import Survey
 
 # The words that come before the options, for the nth command.
 Command = Callable[[int], Sequence[str]]
+# What to type for the nth answer.
+Spelling = Callable[[int, Choices], str]
 Planner = Callable[[Choices], Conversion]
 _MOST_FOLLOW_UPS = 2
 _MOST_COMMANDS = 12
@@ -30,14 +32,26 @@ class Answer(NamedTuple):
     conversion: Conversion
 
 
-def decide(
-    survey: Survey, choices: Choices, command: Command, offer: bool = False, any_size: bool = False
-) -> Conversion:
+def decide(survey: Survey, choices: Choices, command: Command, offer: bool = False) -> Conversion:
     """An `Ambiguity` gets a command for each alternative that works as far as its conversion.
 
-    With `offer`, each also gets those for what may go with it. `any_size` is for reading in
-    place, where an example need not fit in a record.
+    With `offer`, each also gets those for what may go with it.
     """
+    return _decided(survey, choices, _in_a_shell(command), "Run the command", offer, False)
+
+
+def decide_in_place(survey: Survey, choices: Choices, call: Callable[[Choices], str]) -> Conversion:
+    """Like `decide`, with a Python call for each alternative, and examples of any size."""
+    return _decided(survey, choices, lambda _, one: call(one), "Make the call", False, True)
+
+
+def _in_a_shell(command: Command) -> Spelling:
+    return lambda number, choices: shlex.join([*command(number), *choices.as_flags()])
+
+
+def _decided(
+    survey: Survey, choices: Choices, spelling: Spelling, verb: str, offer: bool, any_size: bool
+) -> Conversion:
     plan = functools.partial(conversion_of, survey, any_size=any_size)
     try:
         found = plan(choices)
@@ -55,8 +69,8 @@ def decide(
     if offer:
         readings = (one for reading in readings for one in _with_offers(survey, plan, reading))
     path, cause, _ = fault.args
-    if lines := _commands(readings, command):
-        remedy = "\n".join(["Run the command for what you want:", "", *lines])
+    if lines := _commands(readings, spelling):
+        remedy = "\n".join([f"{verb} for what you want:", "", *lines])
         raise (Ambiguity if beside else type(fault))(path, cause, remedy)
     if isinstance(fault, TooLarge):
         raise SourceError(*fault.args)
@@ -66,7 +80,7 @@ def decide(
 def offered(survey: Survey, choices: Choices, found: Conversion, command: Command) -> list[str]:
     """The commands for a source that raises no question."""
     plan = functools.partial(conversion_of, survey)
-    return _commands(_with_offers(survey, plan, Answer((), choices, found)), command)
+    return _commands(_with_offers(survey, plan, Answer((), choices, found)), _in_a_shell(command))
 
 
 def _beside(
@@ -111,15 +125,16 @@ def _with_offers(survey: Survey, plan: Planner, plain: Answer) -> Iterator[Answe
     yield plain
 
 
-def _commands(readings: Iterable[Answer], command: Command) -> list[str]:
-    heads: dict[tuple[str, ...], str] = {}
+def _commands(readings: Iterable[Answer], spelling: Spelling) -> list[str]:
+    heads: dict[tuple[str, ...], tuple[str, Choices]] = {}
     for meanings, choices, found in readings:
         count = sum(found.counts.values())
         noun = "example" if count == 1 else "examples"
         head = f"{count:,} {noun}: {'; '.join(meanings) or 'as above'}."
-        heads.setdefault((*choices.as_flags(),), f"{head} One example is {found.example}.")
+        heads.setdefault(
+            (*choices.as_flags(),), (f"{head} One example is {found.example}.", choices)
+        )
         if len(heads) == _MOST_COMMANDS:
             break
-    commands = (shlex.join([*command(number), *flags]) for number, flags in enumerate(heads))
-    pairs = zip(heads.values(), commands, strict=True)
-    return [line for head, words in pairs for line in (f"  {head}", f"    {words}")]
+    pairs = ((head, spelling(n, choices)) for n, (head, choices) in enumerate(heads.values()))
+    return [line for head, typed in pairs for line in (f"  {head}", f"    {typed}")]

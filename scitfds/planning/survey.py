@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scitfds.errors import SourceError, UsageError, reading
 from scitfds.formats import registry
-from scitfds.formats.base import FolderFormat, Format
+from scitfds.formats.base import FolderFormat, Format, LocatingFormat
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import Table
@@ -31,14 +31,18 @@ class SourceFiles:
     passed_over: tuple[Path, ...] = ()  # files in the given folders that are no sources
 
     def relative(self, path: Path) -> str:
-        return os.path.relpath(path, self.root)
+        below = str(path).removeprefix(f"{self.root}/")
+        is_below = not below.startswith("/") and ".." not in below
+        return below if is_below else os.path.relpath(path, self.root)
 
 
 class Survey:
     """Reads the headers once, when first asked, however many readings are tried on them."""
 
-    def __init__(self, files: SourceFiles, choices: Choices) -> None:
-        self.files, self._options = files, choices.format_options
+    def __init__(self, files: SourceFiles, choices: Choices, locate: bool = False) -> None:
+        """With `locate`, it notes where values lie while it has each file open."""
+        self.files, self._options, self._locates = files, choices.format_options, locate
+        self._apart: list[Contents] = []
         self.table_at = functools.cache(self._table_at)
         self.contents_at = functools.cache(self._contents_at)
         self.unpacked = functools.cache(lambda fully, kinds: unpacked(self.contents, fully, kinds))
@@ -60,6 +64,8 @@ class Survey:
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}
         with reading(paths[0] if len(paths) == 1 else self.files.root):
+            if self._locates and isinstance(format, LocatingFormat):
+                return format.locate(paths)
             return format.describe(paths, options)
 
     @functools.cached_property
@@ -71,7 +77,8 @@ class Survey:
 
     def _contents_at(self, path: Path) -> Contents:
         """Of a file that is no source of examples."""
-        return with_views(self._describe(registry.format_of(path), [path])[0])
+        self._apart += self._describe(registry.format_of(path), [path])
+        return with_views(self._apart[-1])
 
     def _table_at(self, path: Path) -> Table:
         """A table that is no source of examples, but is looked things up in."""
@@ -84,17 +91,32 @@ class Survey:
         """The files that hold values for the given ones, through links or virtual datasets."""
         return list(dict.fromkeys(path for file in self._described for path in file.linked))
 
+    @property
+    def linked_from_any(self) -> list[Path]:
+        """Also from the files that are no sources of examples."""
+        return [*self.linked, *(path for file in self._apart for path in file.linked)]
+
+    def forget_layouts(self) -> None:
+        """Once the tables' indexes have those that are needed."""
+        for file in self._described:
+            file.layouts.clear()
+
     @functools.cached_property
     def contents(self) -> dict[str, Contents]:
         """By relative name. A file that is read through another's links is not read twice."""
         reached = {path.resolve() for path in self.linked}
-        own = [file for file in self._described if file.path.resolve() not in reached]
+        own = [file for file in self._described if not (reached and file.path.resolve() in reached)]
         return {self.files.relative(file.path): with_views(file) for file in own or self._described}
 
     @property
+    def possible_notes(self) -> list[Path]:
+        """Where a file would say that the sources are synthetic."""
+        folders = {str(self.files.root), *map(os.path.dirname, self.files.paths)}
+        return [Path(folder, _SYNTHETIC_NOTE) for folder in sorted(folders)]
+
+    @property
     def synthetic(self) -> bool:
-        folders = {self.files.root, *(path.parent for path in self.files.paths)}
-        noted = any((folder / _SYNTHETIC_NOTE).exists() for folder in folders)
+        noted = any(path.exists() for path in self.possible_notes)
         return noted or any(file.synthetic for file in self._described)
 
     @property
@@ -110,8 +132,8 @@ class Survey:
 
 def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     """`but` are files that are no sources, though a folder or a glob may hold them."""
-    apart = [Path(path).resolve() for one in but if one for path in _expanded(one)]
-    matches = [Path(os.path.abspath(path)) for one in given for path in _expanded(one)]
+    apart = [Path(path).resolve() for one in but if one for path in expanded(one)]
+    matches = [Path(os.path.abspath(path)) for one in given for path in expanded(one)]
     matches = [path for path in matches if not apart or path.resolve() not in apart]
     if not matches:
         raise UsageError("No source is given. Name a file, a folder or a glob.")
@@ -149,7 +171,7 @@ def _before_wildcards(given: str) -> Path:
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
 
 
-def _expanded(given: str) -> list[str]:
+def expanded(given: str) -> list[str]:
     if "://" in given:
         raise SourceError(given, "sources must be local files", "Download or mount it first.")
     path = os.path.expanduser(given)

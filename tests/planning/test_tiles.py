@@ -18,7 +18,7 @@ import zarr
 import scitfds
 from scitfds.errors import ScitfdsError
 from scitfds.planning.choices import Choices
-from scitfds.planning.decide import decide
+from scitfds.planning.decide import decide_in_place
 from scitfds.planning.read.handles import open_table
 from scitfds.planning.survey import Survey, find_sources
 from scitfds.support.types import Region
@@ -356,7 +356,7 @@ def test_tiles_past_the_limits(tile, cause, tmp_path):
 def test_planning_can_allow_examples_of_any_size(tmp_path):
     choices = Choices(per="file")
     survey = Survey(find_sources([str(write_vast(tmp_path / "a.h5", (1500,) * 3))]), choices)
-    assert decide(survey, choices, lambda _: [], any_size=True).fields["x",].shape == (1500,) * 3
+    assert decide_in_place(survey, choices, str).fields["x",].shape == (1500,) * 3
 
 
 def test_memory_follows_the_tile_and_not_the_volume(tmp_path):

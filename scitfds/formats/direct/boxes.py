@@ -68,6 +68,10 @@ def no_values(array: Array, count: int) -> list[np.ndarray]:
 def read_plainly(reader: ArrayReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
     """Boxes that start in one chunk, or near each other, are read as one."""
     edges = boxes.edges()
+    if len(edges) == 2 and edges[1]:
+        (start,), (count,) = boxes
+        read = reader.read(array, *map(slice, start.tolist(), (start + count).tolist()))
+        return [np.reshape(one, (edges[1], *np.shape(one)[len(count) :])) for one in read]
     flats, filled = no_values(array, edges[-1]), np.flatnonzero(np.diff(edges))
     for group in groups_of(boxes.corners[filled] // _neighbourhood(array)):
         corners, counts = boxes.some(places := filled[group])

@@ -19,6 +19,8 @@ _SCRATCH_BYTES = 256 << 10
 
 def _aimed(boxes: Boxes, dtype: np.dtype, flip: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Room for their values, and the boxes as the kernels take them. A scalar gets an axis."""
+    if dtype.hasobject:
+        raise TypeError("bytes from a file must never be taken for pointers")
     edges, rank = boxes.edges(), max(1, boxes.counts.shape[1])
     values, aimed = np.empty(edges[-1], dtype), np.zeros((len(edges) - 1, 3 * rank + 1), np.int64)
     corners, counts, strides = (

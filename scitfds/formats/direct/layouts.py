@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -14,9 +15,12 @@ import numpy as np
 
 from scitfds.formats.contents import Array
 from scitfds.formats.direct.boxes import Boxes
+from scitfds.formats.stamps import Stamp
 
 # Lends a descriptor of a file.
 Descriptors = Callable[[Path], AbstractContextManager[int]]
+# An array of this size is read whole for any part of it.
+SMALL_BYTES = 64 << 10
 _PAGE_BYTES = 4096
 _FEW_PIECES = 4
 # A format's library reads so much while Numba is imported, and so much while a kernel is set up.
@@ -72,6 +76,18 @@ class Contiguous(Layout):
             return from_contiguous(
                 fd, boxes, self.dtype, self.shape, self.offset, self.fortran_order
             )
+
+    def if_small(self, stamp: Stamp) -> np.ndarray | None:
+        """All its values, if they are few, and lie in a file that is still as `stamp` says."""
+        size = math.prod(self.shape) * self.dtype.itemsize
+        if size > SMALL_BYTES or self.path != stamp.path:
+            return None
+        with contextlib.suppress(OSError), open(self.path, "rb", buffering=0) as file:
+            data, stat = os.pread(file.fileno(), size, self.offset), os.fstat(file.fileno())
+            if (len(data), stat.st_size, stat.st_mtime_ns) == (size, stamp.size, stamp.mtime_ns):
+                values = np.frombuffer(bytearray(data), self.dtype)
+                return values.reshape(self.shape, order="F" if self.fortran_order else "C")
+        return None
 
     def rows_together(self, axis: int) -> int:
         shape = self.shape[::-1] if self.fortran_order else self.shape

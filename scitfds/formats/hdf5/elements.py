@@ -9,8 +9,9 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Element
+from scitfds.formats.direct.layouts import Layout
 from scitfds.formats.elements import elements_in, no_type
-from scitfds.formats.hdf5 import blocks
+from scitfds.formats.hdf5 import bitfields, blocks, raw
 from scitfds.formats.hdf5.checks import watched
 from scitfds.formats.hdf5.files import unreadable
 from scitfds.support.nests import KeyPath
@@ -47,6 +48,13 @@ def _readable(stored: h5py.h5t.TypeID, steps: KeyPath, lost: list[Element]) -> n
         dtype = _readable(stored.get_member_type(place), (*steps, name), lost)
         members += [] if dtype is None else [(name, dtype)]
     return np.dtype(members) if members else None
+
+
+def exact_layout(dataset: h5py.Dataset) -> Layout | None:
+    """Where its values lie, if they need no more than their bytes."""
+    stored = dataset.id.get_type()
+    is_odd = bitfields.occur_in(stored) or any(e.unusable for e in elements_of(stored)[1])
+    return None if is_odd else raw.layout_of(dataset)
 
 
 def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:

@@ -11,10 +11,11 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, first_bytes, suffix
 from scitfds.formats.contents import Array, Contents, absolute
+from scitfds.formats.describers import describe_each
 from scitfds.formats.direct.layouts import Layout
 from scitfds.formats.elements import extract
-from scitfds.formats.hdf5 import bitfields, matlab, raw
-from scitfds.formats.hdf5.elements import elements_of, read_stored
+from scitfds.formats.hdf5 import matlab
+from scitfds.formats.hdf5.elements import exact_layout, read_stored
 from scitfds.formats.hdf5.files import FAILURES, h5py_lock, open_file, unreadable
 from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json
@@ -46,8 +47,15 @@ class Hdf5:
         return Claim.of(strong=ours or first_bytes(path).startswith(_NETCDF_3))
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
-        each = (Contents(p, open=functools.partial(open_reader, p), turn=h5py_lock) for p in paths)
-        return [*map(read_tree, each)]
+        return describe_each(_described, paths)
+
+    def locate(self, paths: Sequence[Path]) -> list[Contents]:
+        return describe_each(functools.partial(_described, locate=True), paths)
+
+
+def _described(path: Path, locate: bool = False) -> Contents:
+    contents = Contents(path, open=functools.partial(open_reader, path), turn=h5py_lock)
+    return read_tree(contents, locate)
 
 
 class Hdf5Reader:
@@ -70,9 +78,7 @@ class Hdf5Reader:
 
     def layout(self, array: Array) -> Layout | None:
         try:
-            stored = (dataset := self._file[array.key]).id.get_type()
-            is_odd = bitfields.occur_in(stored) or any(e.unusable for e in elements_of(stored)[1])
-            return None if is_odd or array.column_major else raw.layout_of(dataset)
+            return None if array.column_major else exact_layout(self._file[array.key])
         except FAILURES as error:
             raise unreadable(self._file, f"'{absolute(array.path)}'", error) from error
 

@@ -1,5 +1,7 @@
 """Lists what an HDF5 file holds, from its headers."""
 
+import contextlib
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -10,10 +12,12 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json, text
 from scitfds.formats.contents import MAX_DEPTH, Array, Contents, absolute
+from scitfds.formats.direct.boxes import grid_of
+from scitfds.formats.direct.layouts import SMALL_BYTES
 from scitfds.formats.hdf5 import conventions, matlab, netcdf
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import check_readable
-from scitfds.formats.hdf5.elements import elements_of
+from scitfds.formats.hdf5.elements import elements_of, exact_layout
 from scitfds.formats.hdf5.links import dead_end
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
@@ -23,6 +27,9 @@ from scitfds.support.nests import KeyPath
 
 # Groups that link to each other can make a small file unfold into billions of paths.
 MAX_REPEATED_GROUPS = 20_000
+_MOST_SMALL_ARRAYS = 8
+# Listing these takes as long as opening a file many times, and their array may go unused.
+_MOST_CHUNKS = 1 << 14
 _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
 
 # An object's file, and its address there.
@@ -30,9 +37,12 @@ ObjectAddress = tuple[bytes, int]
 Hdf5Object: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
 
 
-def read_tree(contents: Contents) -> Contents:
-    """Fills in `contents`, which only names its file so far."""
-    path, walker = contents.path, _Walker(contents)
+def read_tree(contents: Contents, locate: bool) -> Contents:
+    """Fills in `contents`, which only names its file so far.
+
+    The layouts of a few small arrays are always noted, since planning tends to read those.
+    """
+    path, walker = contents.path, _Walker(contents, locate)
     with hdf5.open_file(path) as file:
         try:
             contents.synthetic = hdf5.is_synthetic(file)
@@ -48,8 +58,9 @@ def read_tree(contents: Contents) -> Contents:
 
 
 class _Walker:
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
+    def __init__(self, contents: Contents, locate: bool) -> None:
+        self.contents, self._locates = contents, locate
+        self._chunks = 0
         self.pandas_groups: list[KeyPath] = []
         self.is_netcdf = False
         self._groups: set[ObjectAddress] = set()
@@ -167,6 +178,17 @@ class _Walker:
         elif attributes or array.chunks:  # any other has no named or growing axes
             array = self._with_axes(array, dataset, attributes)
         self.contents.add(array)
+        if not array.column_major and self._is_worth_locating(array):
+            with contextlib.suppress(*hdf5.FAILURES):  # for whoever reads it to report
+                self.contents.layouts[key] = exact_layout(dataset)
+
+    def _is_worth_locating(self, array: Array) -> bool:
+        if not self._locates:
+            is_small = not array.chunks and array.nbytes <= SMALL_BYTES
+            return is_small and len(self.contents.layouts) < _MOST_SMALL_ARRAYS
+        count = math.prod(grid_of(array.shape, array.chunks)) if array.chunks else 0
+        self._chunks += count if (fits := self._chunks + count <= _MOST_CHUNKS) else 0
+        return fits
 
     def _with_axes(self, array: Array, dataset: h5py.Dataset, attributes: Attributes) -> Array:
         is_scale = text(attributes.get("CLASS")) == "DIMENSION_SCALE"

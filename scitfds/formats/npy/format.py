@@ -17,6 +17,7 @@ from scitfds.formats import archives
 from scitfds.formats.attributes import text
 from scitfds.formats.base import Claim, first_bytes
 from scitfds.formats.contents import MAX_DEPTH, REPLACE_IT, UNNAMED, Array, Contents
+from scitfds.formats.describers import describe_each
 from scitfds.formats.elements import elements_in
 from scitfds.formats.npy.extents import Extent
 from scitfds.formats.npy.reader import NpyArray, open_reader
@@ -47,11 +48,11 @@ class Npy:
         return Claim.of(weak=bool(self.claim(path)))
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
-        return [_described(Contents(p, open=functools.partial(open_reader, p))) for p in paths]
+        return describe_each(_described, paths)
 
 
-def _described(contents: Contents) -> Contents:
-    path, start = contents.path, first_bytes(contents.path)
+def _described(path: Path) -> Contents:
+    contents, start = Contents(path, open=functools.partial(open_reader, path)), first_bytes(path)
     if start.startswith(_MAGIC):
         with reading(path), open(path, "rb") as file:
             size = path.stat().st_size

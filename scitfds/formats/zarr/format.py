@@ -6,6 +6,7 @@ from pathlib import Path
 from scitfds.errors import SourceError
 from scitfds.formats.base import Claim
 from scitfds.formats.contents import Contents
+from scitfds.formats.describers import describe_each
 from scitfds.formats.zarr.documents import DOCUMENTS, is_store
 from scitfds.support.types import Json
 
@@ -30,4 +31,4 @@ class Zarr:
             raise SourceError(paths[0], cause, "Run `pip install 'scitfds[zarr]'`.") from error
         from scitfds.formats.zarr.tree import read_tree
 
-        return [read_tree(path) for path in paths]
+        return describe_each(read_tree, paths)

@@ -26,6 +26,7 @@ from scitfds.planning.read.tables import (
     gathered,
     largest_example,
     least_bytes,
+    locate_in,
     narrowed,
     shapes_of,
     take_from,
@@ -107,6 +108,9 @@ class Repeated(Extended):
     def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
         edges = np.append(self._starts, self.num_rows)
         return chunking_of(self.whole, readers, name).mapped(edges.__getitem__)
+
+    def locate(self, readers: Readers, name: KeyPath) -> None:
+        locate_in(self.whole, readers, name)
 
     def narrowed(self, name: KeyPath) -> Table:
         narrow = super().narrowed(name)

@@ -17,7 +17,14 @@ from scitfds.formats.stamps import Stamp, check_unchanged
 from scitfds.formats.tables import Chunking, Table
 from scitfds.planning.read.columns import Regions
 from scitfds.planning.read.readers import Layouts, Readers
-from scitfds.planning.read.tables import BaseTable, chunking_of, origin_of, shapes_of, take_from
+from scitfds.planning.read.tables import (
+    BaseTable,
+    chunking_of,
+    locate_in,
+    origin_of,
+    shapes_of,
+    take_from,
+)
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.types import Region
 
@@ -92,9 +99,7 @@ class OpenTable:
         """To be given to `open_table`, which then need not ask the format's library again."""
         with self._vouched(), self._readers.session():
             for column in self.fields:
-                table, name = origin_of(self.table, column)
-                if isinstance(table, BaseTable):
-                    table.locate(self._readers, name)
+                locate_in(self.table, self._readers, column)
         return ChunkIndex(self.table.stamps, {**self._readers.layouts})
 
     def check(self) -> None:

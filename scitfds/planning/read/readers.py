@@ -113,9 +113,14 @@ class KeptReader(ViewReader):
         if isinstance(view := array.key, View):
             return self.other(view.opener).layout(view.stored) if isinstance(view, InFile) else None
         if (key := (self.path, array.key)) not in (known := self._readers.layouts):
-            with self._readers.library(self._file) as reader:
-                known[key] = reader.layout(array) if isinstance(reader, Locating) else None
+            known[key] = self._located(array)
         return known[key]
+
+    def _located(self, array: Array) -> Layout | None:
+        if array.key in self._file.layouts:
+            return cast(Layout | None, self._file.layouts[array.key])
+        with self._readers.library(self._file) as reader:
+            return reader.layout(array) if isinstance(reader, Locating) else None
 
     def layout_below(self, array: Array) -> Layout | None:
         """Of the stored array that any other is worked out from."""

@@ -10,9 +10,14 @@ import xxhash
 from scitfds.errors import SourceError
 from scitfds.formats import blocks
 from scitfds.formats.contents import Array, ArrayReader, Contents
+from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.parts import ColumnValues, Field
+from scitfds.formats.tables import BY_ROW, Chunking
 from scitfds.planning.names import listed
+from scitfds.planning.read.columns import BlockColumns, Regions, taken, within
+from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.tables import BaseTable
+from scitfds.planning.read.views import stamps_behind
 from scitfds.support.nests import KeyPath, Tree, joined, nest
 
 
@@ -47,11 +52,29 @@ class Copy:
 class StaticTable(BaseTable):
     def __init__(self, name: KeyPath, copies: Sequence[Copy]) -> None:
         """The first of `copies` is the one that is read."""
-        self._path, self.name, self.copies = name, joined(name), copies
+        self._path, self.name = name, joined(name)
+        self.copies = [dataclasses.replace(one, contents=_bare(one.contents)) for one in copies]
         self.dtype, self.shape = copies[0].array.elements[0].dtype, copies[0].shape
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         fields = [(name, Field(self.dtype, self.shape))]
-        super().__init__(copies[0].contents.path, fields, [(0, 1)])
+        stamps = stamps_behind(copies[0].contents, [copies[0].array])
+        super().__init__(copies[0].contents.path, fields, [(0, 1)], stamps)
+
+    def take(
+        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
+    ) -> BlockColumns:
+        """Every row is 0, and may have a region of its own."""
+        copy, region = self.copies[0], regions.get(self._path)
+        outer, count = int(copy.is_repeated), len(rows) if region else 1
+        counts = np.tile(np.array([1] * outer + [*self.shape], np.int64), (count, 1))
+        boxes, axes = Boxes(np.zeros_like(counts), counts), range(outer, copy.array.ndim)
+        boxes = within(boxes, axes, region) if region else boxes
+        (flat,) = readers.of(copy.contents.open).boxes(copy.array, boxes)
+        values = flat.astype(self.dtype, copy=False).reshape(count, *boxes.counts[0, outer:])
+        return {self._path: values if count == len(rows) else taken(values, rows)}
+
+    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
+        return Chunking.every(None, 1) if self.copies[0].array.is_streamed else BY_ROW
 
     def pieces(self) -> Iterator[np.ndarray]:
         with self.copies[0].contents.open() as reader:
@@ -84,6 +107,11 @@ class StaticTable(BaseTable):
                 f"{cause}that in {_place(usual[0])}",
                 "Mend the source, or drop --static. --carry gives each row its own file's values.",
             )
+
+
+def _bare(contents: Contents) -> Contents:
+    """What else a file holds is large, and may not pickle."""
+    return Contents(contents.path, open=contents.open, stamps=contents.stamps)
 
 
 def _place(found: tuple[Copy, int]) -> str:

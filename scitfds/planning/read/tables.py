@@ -171,6 +171,12 @@ def chunking_of(table: Table, readers: Readers, name: KeyPath) -> Chunking:
     return table.chunking() if isinstance(table, Seeking) else Chunking.every(None, table.num_rows)
 
 
+def locate_in(table: Table, readers: Readers, name: KeyPath) -> None:
+    table, name = origin_of(table, name)
+    if isinstance(table, BaseTable):
+        table.locate(readers, name)
+
+
 def shapes_of(table: Table, readers: Readers, name: KeyPath) -> np.ndarray:
     table, name = origin_of(table, name)
     shape = nests.flatten(table.fields)[name].shape

@@ -17,7 +17,7 @@ from scitfds.formats.tables import Table
 from scitfds.planning.read.columns import BlockColumns, Regions, cut, taken
 from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.slabs import tiles_in_a_block
-from scitfds.planning.read.tables import BaseTable, shapes_of, take_from
+from scitfds.planning.read.tables import BaseTable, locate_in, shapes_of, take_from
 from scitfds.planning.read.tile_grid import Located, TileGrid
 from scitfds.support.boxes import Placing
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
@@ -64,6 +64,10 @@ class TiledTable(BaseTable):
         shapes, lengths = shapes_of(self._volumes, readers, name)[volumes], self._lengths(name)
         shapes[:, [*lengths]] = [*lengths.values()]
         return shapes
+
+    def locate(self, readers: Readers, name: KeyPath) -> None:
+        if name != self._corner:
+            locate_in(self._volumes, readers, name)
 
     def take(
         self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -13,6 +13,8 @@ import numpy as np
 
 from scitfds.formats.contents import Array, ArrayReader, Contents
 from scitfds.formats.direct.boxes import Boxes, read_plainly
+from scitfds.formats.direct.layouts import Contiguous, is_plain
+from scitfds.formats.elements import extract
 from scitfds.formats.stamps import Stamp
 
 Opener = Callable[[], AbstractContextManager[ArrayReader]]
@@ -56,13 +58,13 @@ class Elementwise(View):
 class ViewReader:
     """An `ArrayReader` of a file's own arrays, and of views."""
 
-    def __init__(self, path: Path, opener: Opener, stack: contextlib.ExitStack) -> None:
-        self.path, self._opener, self._stack = path, opener, stack
+    def __init__(self, file: ViewOpener, stack: contextlib.ExitStack) -> None:
+        self.path, self._file, self._stack = file.path, file, stack
         self._others: dict[Opener, ViewReader] = {}
 
     @functools.cached_property
     def _own(self) -> ArrayReader:
-        return self._stack.enter_context(self._opener())
+        return self._stack.enter_context(self._file.own())
 
     def other(self, opener: Opener) -> ViewReader:
         assert isinstance(opener, ViewOpener)
@@ -76,6 +78,11 @@ class ViewReader:
         return self._read_own(array, ranges)
 
     def _read_own(self, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
+        layout = None if is_plain.get() else self._file.layouts.get(array.key)
+        whole = layout.if_small(self._file.stamps[0]) if isinstance(layout, Contiguous) else None
+        if whole is not None:
+            values = np.array(whole[tuple(ranges)] if ranges else whole, order="C")
+            return [extract(values, element) for element in array.elements]
         return self._own.read(array, *ranges)
 
     def boxes(self, array: Array, boxes: Boxes) -> list[np.ndarray]:
@@ -101,16 +108,17 @@ class ViewOpener:
     own: Opener
     turn: Callable[[], AbstractContextManager[object]]
     stamps: Sequence[Stamp]
+    layouts: Mapping[Hashable, object]  # as in `Contents`
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[ViewReader]:
         with contextlib.ExitStack() as stack:
-            yield ViewReader(self.path, self.own, stack)
+            yield ViewReader(self, stack)
 
 
 def with_views(contents: Contents) -> Contents:
     stamps = (*contents.stamps, *contents.linked.values())
-    opener = ViewOpener(contents.path, contents.open, contents.turn, stamps)
+    opener = ViewOpener(contents.path, contents.open, contents.turn, stamps, contents.layouts)
     return dataclasses.replace(contents, open=opener)
 
 

@@ -1,0 +1,131 @@
+"""Reading the headers of many files on all cores.
+
+h5py has one lock, so it takes processes. They are new interpreters that import only scitfds: a
+fork is unsafe beside threads, and `multiprocessing` runs the user's script again, and is refused
+to a DataLoader's worker. Whatever goes wrong in one is left to the caller's process, which so
+raises the errors that it would have raised alone.
+"""
+
+import collections
+import contextlib
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scitfds.formats.contents import Contents
+from scitfds.support.machine import usable_cores
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+Describe = Callable[[Path], Contents]
+_SECONDS_FOR_HELPER = 0.75  # of work, to repay its start
+_MOST_HELPERS = 31
+_SECONDS_A_TURN = 0.1
+_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
+
+
+def describe_each(describe: Describe, paths: Sequence[Path]) -> list[Contents]:
+    """`describe` must pickle."""
+    found = [describe(path) for path in paths[:1]]  # with the imports, which are not timed
+    start = time.perf_counter()
+    for path in paths[1:]:
+        found.append(describe(path))
+        if (seconds := time.perf_counter() - start) > _SECONDS_A_TURN:
+            each, rest = seconds / (len(found) - 1), paths[len(found) :]
+            wanted = int(each * len(rest) / _SECONDS_FOR_HELPER)
+            count = min(wanted, usable_cores() - 1, len(rest) - 1, _MOST_HELPERS)
+            return found + _shared(describe, rest, count, len(found) - 1)
+    return found
+
+
+def _shared(describe: Describe, paths: Sequence[Path], count: int, step: int) -> list[Contents]:
+    turns = [paths[first : first + step] for first in range(0, len(paths), step)]
+    waiting = collections.deque(range(len(turns)))
+    answers: dict[int, Sequence[Contents | None]] = {}
+    busy: dict[int, threading.Event] = {}
+    lock = threading.Lock()
+
+    def feed(helper: "Connection") -> None:
+        with contextlib.suppress(Exception), helper:
+            helper.send(describe)
+            helper.recv()  # none is waited for unless it has started
+            while True:
+                with lock:
+                    turn = waiting.popleft()  # raises when all are taken
+                    done = busy[turn] = threading.Event()
+                try:
+                    helper.send(turns[turn])
+                    answers[turn] = helper.recv()
+                finally:
+                    done.set()
+
+    def own_turn() -> int | None:
+        with lock:
+            return waiting.popleft() if waiting else None
+
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            for _ in range(count if sys.executable and not hasattr(sys, "frozen") else 0):
+                threading.Thread(target=feed, args=[_started(stack)], daemon=True).start()
+        found: list[Contents] = []
+        fault: tuple[int, Exception] | None = None
+        while not fault and (turn := own_turn()) is not None:
+            try:
+                answers[turn] = [*map(describe, turns[turn])]
+            except Exception as error:  # a helper may hold an earlier one
+                fault = turn, error
+        for turn, some in enumerate(turns):
+            if fault and fault[0] == turn:
+                raise fault[1]
+            if turn in busy:
+                busy[turn].wait()
+            known = answers.get(turn, [None] * len(some))
+            found += (one or describe(path) for one, path in zip(known, some, strict=True))
+        return found
+
+
+def _started(stack: contextlib.ExitStack) -> "Connection":
+    from multiprocessing import Pipe
+
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,  # Ctrl-C is for the process that it serves
+        )
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    return ours
+
+
+def serve(descriptor: str) -> None:
+    """Ends with an error when the process that it serves does."""
+    from multiprocessing.connection import Connection
+
+    served = Connection(int(descriptor))
+    describe = served.recv()
+    served.send(None)
+    while True:
+        answers = [_if_faultless(describe, path) for path in served.recv()]
+        try:
+            served.send(answers)
+        except TypeError:  # as for an attribute that is a reference
+            served.send([None] * len(answers))
+
+
+def _if_faultless(describe: Describe, path: Path) -> Contents | None:
+    """The caller may have a filter or a codec that this process lacks."""
+    with contextlib.suppress(Exception), warnings.catch_warnings(record=True) as warned:
+        contents = describe(path)
+        return None if warned or contents.problems else contents
+    return None
