@@ -15,7 +15,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from scitfds.formats.contents import Contents
 from scitfds.support.machine import usable_cores
@@ -23,15 +23,15 @@ from scitfds.support.machine import usable_cores
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-Describe = Callable[[Path], Contents]
+T = TypeVar("T")
 _SECONDS_FOR_HELPER = 0.75  # of work, to repay its start
 _MOST_HELPERS = 31
 _SECONDS_A_TURN = 0.1
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
 
 
-def describe_each(describe: Describe, paths: Sequence[Path]) -> list[Contents]:
-    """`describe` must pickle."""
+def describe_each(describe: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+    """`describe` must pickle, and what it gives should."""
     found = [describe(path) for path in paths[:1]]  # with the imports, which are not timed
     start = time.perf_counter()
     for path in paths[1:]:
@@ -44,10 +44,10 @@ def describe_each(describe: Describe, paths: Sequence[Path]) -> list[Contents]:
     return found
 
 
-def _shared(describe: Describe, paths: Sequence[Path], count: int, step: int) -> list[Contents]:
+def _shared(describe: Callable[[Path], T], paths: Sequence[Path], count: int, step: int) -> list[T]:
     turns = [paths[first : first + step] for first in range(0, len(paths), step)]
     waiting = collections.deque(range(len(turns)))
-    answers: dict[int, Sequence[Contents | None]] = {}
+    answers: dict[int, Sequence[T | None]] = {}
     busy: dict[int, threading.Event] = {}
     lock = threading.Lock()
 
@@ -73,7 +73,7 @@ def _shared(describe: Describe, paths: Sequence[Path], count: int, step: int) ->
         with contextlib.suppress(OSError):
             for _ in range(count if sys.executable and not hasattr(sys, "frozen") else 0):
                 threading.Thread(target=feed, args=[_started(stack)], daemon=True).start()
-        found: list[Contents] = []
+        found: list[T] = []
         fault: tuple[int, Exception] | None = None
         while not fault and (turn := own_turn()) is not None:
             try:
@@ -119,13 +119,13 @@ def serve(descriptor: str) -> None:
         answers = [_if_faultless(describe, path) for path in served.recv()]
         try:
             served.send(answers)
-        except TypeError:  # as for an attribute that is a reference
+        except Exception:  # as for an attribute that is a reference
             served.send([None] * len(answers))
 
 
-def _if_faultless(describe: Describe, path: Path) -> Contents | None:
+def _if_faultless(describe: Callable[[Path], T], path: Path) -> T | None:
     """The caller may have a filter or a codec that this process lacks."""
     with contextlib.suppress(Exception), warnings.catch_warnings(record=True) as warned:
-        contents = describe(path)
-        return None if warned or contents.problems else contents
+        found = describe(path)
+        return None if warned or (isinstance(found, Contents) and found.problems) else found
     return None

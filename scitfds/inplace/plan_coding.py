@@ -142,7 +142,7 @@ class _Writer:
 def _is_shared(cls: type) -> bool:
     """Whether equal ones can be one."""
     params = getattr(cls, "__dataclass_params__", None)
-    is_value = params and params.frozen and params.eq
+    is_value = (params and params.frozen and params.eq) or cls.__module__ == "pyarrow.lib"
     return bool(is_value) or issubclass(cls, tuple | bytes | frozenset | Path | np.dtype)
 
 

@@ -45,6 +45,8 @@ def check_take(table, seed=0, rounds=3, truth=None):
             assert shapes[name].tolist() == [list(np.shape(row)) for row in column]
         for turn in range(rounds):
             rows = rng.integers(0, table.num_rows, rng.integers(1, 40))
+            if turn == 1:
+                rows = np.arange(rows.min(), min(rows.min() + len(rows), table.num_rows))
             names = [name for name in whole if not turn or rng.random() < 0.7]
             regions = {
                 name: random_region(rng, shapes[name][rows])

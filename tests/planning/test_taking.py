@@ -63,6 +63,17 @@ def check_rows(path, name, values, rng, seed):
     check_take(table_of(path, axis=axis, raw=True), seed, truth={name: rows})
 
 
+@pytest.mark.parametrize("filters", DIRECT[1:])
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "f4", "c16"])
+def test_chunks_of_one_column(tmp_path, no_library, filters, dtype):
+    values = (numbers(11, 10, 3) * 100).astype("i2").astype(dtype)
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        stored = file.create_dataset("x", data=values, chunks=(4, 3, 1), **filters)
+        # One chunk for which the filters were skipped.
+        stored.id.write_direct_chunk((4, 3, 1), values[4:8, 3:6, 1].tobytes(), filter_mask=7)
+    check_take(table_of(path), rounds=8, truth={X: values.astype(values.dtype.newbyteorder("="))})
+
+
 @pytest.mark.parametrize("seeds", np.array_split(range(150), 2))
 def test_hdf5_arrays(seeds, tmp_path, no_library, monkeypatch):
     for seed in seeds.tolist():

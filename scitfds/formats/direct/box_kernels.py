@@ -17,6 +17,8 @@ CHUNK, GRID, STRIDES = range(3)
 # The rows of a kernel's working space, with a number for each axis.
 _ORIGIN, _LENGTHS, _TARGET, _PLACE, _OUTER, _WHOLE = range(6)
 _WORK_ROWS = 6
+# Along one axis: a count, and the strides of the source and the target.
+_Walk = tuple[int, int, int]
 
 
 @kernel
@@ -79,9 +81,12 @@ def _overlap(boxes: np.ndarray, n: int, geometry: np.ndarray, work: np.ndarray) 
 
 
 @inlined
-def _copy_line(source: int, step: int, target: int, stride: int, count: int, size: int) -> None:
-    for n in range(count):
-        copy_bytes(target + n * stride, source + n * step, size)
+def _copy_lines(source: int, target: int, lines: _Walk, items: _Walk, size: int) -> None:
+    count, step, stride = items
+    for _ in range(lines[0]):
+        for n in range(count):
+            copy_bytes(target + n * stride, source + n * step, size)
+        source, target = source + lines[1], target + lines[2]
 
 
 @kernel
@@ -94,20 +99,23 @@ def _copy(source: int, target: int, size: int, geometry: np.ndarray, work: np.nd
     if line < 0:
         copy_bytes(target, source, size)
         return
-    step, stride, count = geometry[STRIDES, line], work[_TARGET, line], work[_LENGTHS, line]
+    items, lines = (work[_LENGTHS, line], geometry[STRIDES, line], work[_TARGET, line]), (1, 0, 0)
+    if line > 0:
+        line -= 1
+        lines = work[_LENGTHS, line], geometry[STRIDES, line], work[_TARGET, line]
     axis = 0
     while axis >= 0:
         # h5py's own chunks are often a few bytes wide. A constant size is one move.
         if size == 4:
-            _copy_line(source, step, target, stride, count, 4)
+            _copy_lines(source, target, lines, items, 4)
         elif size == 8:
-            _copy_line(source, step, target, stride, count, 8)
+            _copy_lines(source, target, lines, items, 8)
         elif size == 2:
-            _copy_line(source, step, target, stride, count, 2)
+            _copy_lines(source, target, lines, items, 2)
         elif size == 1:
-            _copy_line(source, step, target, stride, count, 1)
+            _copy_lines(source, target, lines, items, 1)
         else:
-            _copy_line(source, step, target, stride, count, size)
+            _copy_lines(source, target, lines, items, size)
         axis = line - 1
         while axis >= 0 and work[_PLACE, axis] + 1 == work[_LENGTHS, axis]:
             source -= geometry[STRIDES, axis] * work[_PLACE, axis]

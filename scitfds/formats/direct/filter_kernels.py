@@ -10,7 +10,7 @@ from numba import types
 from scitfds.formats.direct.box_kernels import end_of_chunk, scatter
 from scitfds.formats.direct.boxes import FLETCHER, GZIP
 from scitfds.storage.tfrecord.frame_kernels import fill, little_endian
-from scitfds.support.jit import inlined, kernel
+from scitfds.support.jit import copy_bytes, inlined, kernel
 
 _SUM_BYTES = 4
 _MODULUS = 0xFFFF
@@ -88,30 +88,34 @@ def read_filtered(
     item: int,
     chunk_bytes: int,
 ) -> bool:
-    """`places` has the offset, size and skipped filters of each visit's chunk."""
-    room = chunk_bytes + len(filters) * _SUM_BYTES
+    """`places` has the offset, size and skipped filters of each visit's chunks.
+
+    A visit may be to a band of several chunks, which are then laid end to end.
+    """
+    room, width = chunk_bytes + len(filters) * _SUM_BYTES, places.shape[1]
     for visit in range(len(places)):
-        room = max(room, places[visit, 1])
-    data, spare, inflated = (
-        np.empty(room, np.uint8),
-        np.empty(room, np.uint8),
-        np.zeros(1, np.int64),
-    )
-    inflater, first = _allocate(), 0
+        for column in range(width):
+            room = max(room, places[visit, column, 1])
+    data, spare = np.empty(room, np.uint8), np.empty(room, np.uint8)
+    band, inflated = np.empty(width * chunk_bytes * (width > 1), np.uint8), np.zeros(1, np.int64)
+    inflater, first, column = _allocate(), 0, 0
     while inflater and first < len(visits):
-        size = places[first, 1]
-        if fill(fd, int(np.int64(data.ctypes.data)), size, places[first, 0]) != size:
+        size, slot = places[first, column, 1], np.int64(band.ctypes.data) + column * chunk_bytes
+        found = np.int64(data.ctypes.data)
+        if fill(fd, int(found), size, places[first, column, 0]) != size:
             break
         for stage in range(len(filters) - 1, -1, -1):
-            if size <= 0 or places[first, 2] >> stage & 1:
+            if size <= 0 or places[first, column, 2] >> stage & 1:
                 continue
             if filters[stage] == FLETCHER:
                 size = size - _SUM_BYTES if size > _SUM_BYTES and _has_its_sum(data[:size]) else 0
                 continue
+            source, found, most = found, np.int64(spare.ctypes.data), room
             if filters[stage] == GZIP:
-                source, target = np.int64(data.ctypes.data), np.int64(spare.ctypes.data)
+                if width > 1 and stage == 0:
+                    found, most = slot, chunk_bytes
                 failed = _inflate(
-                    inflater, source, size, target, room, np.int64(inflated.ctypes.data)
+                    inflater, source, size, found, most, np.int64(inflated.ctypes.data)
                 )
                 size = 0 if failed else inflated[0]
             else:
@@ -119,8 +123,14 @@ def read_filtered(
             data, spare = spare, data
         if size != chunk_bytes:
             break
-        stop = end_of_chunk(visits, first)
-        scatter(int(np.int64(data.ctypes.data)), visits[first:stop], boxes, geometry, item)
-        first = stop
+        if width > 1:
+            if found != slot:
+                copy_bytes(int(slot), int(found), size)
+            found = np.int64(band.ctypes.data)
+        column = (column + 1) % width
+        if column == 0:
+            stop = end_of_chunk(visits, first)
+            scatter(int(found), visits[first:stop], boxes, geometry, item)
+            first = stop
     _free(inflater)
     return first == len(visits)

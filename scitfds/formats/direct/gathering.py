@@ -15,6 +15,7 @@ from scitfds.support.buffers import address_of
 
 # What is read along with some gaps stays in the core's cache.
 _SCRATCH_BYTES = 256 << 10
+_BAND_BYTES, _MOST_COLUMNS = 8 << 20, 32
 
 
 def _aimed(boxes: Boxes, dtype: np.dtype, flip: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -110,16 +111,24 @@ def from_chunks(
 ) -> np.ndarray | None:
     if filters and not filter_kernels.CAN_INFLATE:
         return None
-    gathering = Gathering(boxes, dtype, shape, chunks)
+    chunk_bytes = math.prod(chunks) * dtype.itemsize
+    # Chunks of one column each are inflated side by side, so that rows are written in one pass.
+    is_band = filters and fill is None and chunks[-1] == 1 and len(shape) > 1
+    is_band = is_band and shape[-1] <= min(_MOST_COLUMNS, _BAND_BYTES // chunk_bytes)
+    width = shape[-1] if is_band and (boxes.counts[:, -1] == shape[-1]).all() else 1
+    gathering = Gathering(boxes, dtype, shape, (*chunks[:-1], chunks[-1] * width))
+    if width > 1:
+        gathering.geometry[box_kernels.STRIDES] //= width
+        gathering.geometry[box_kernels.STRIDES, -1] = chunk_bytes
     if fill is not None:
         visits, is_written = gathering.visits, table[gathering.visits[:, 0], 1] > 0
         for visit in np.flatnonzero(~is_written):
             gathering.serve(visits[visit : visit + 1], fill)
         gathering.visits = visits[is_written]
-    places, codes = table[gathering.visits[:, 0]], np.array(filters, np.int64)
+    places, codes = table.reshape(-1, width, 3)[gathering.visits[:, 0]], np.array(filters, np.int64)
 
     def inflate(start: int, stop: int) -> bool:
-        rest = gathering.boxes, gathering.geometry, gathering.item, gathering.chunk_bytes
+        rest = gathering.boxes, gathering.geometry, gathering.item, chunk_bytes
         visits = gathering.visits[start:stop]
         return filter_kernels.read_filtered(fd, places[start:stop], codes, visits, *rest)
 
@@ -127,5 +136,5 @@ def from_chunks(
         edges = gathering.edges()
         is_read = in_lanes(inflate, edges, (len(edges) - 1) * gathering.chunk_bytes)
     else:
-        is_read = gathering.read_uncompressed(fd, places[:, 0].copy())
+        is_read = gathering.read_uncompressed(fd, places[:, 0, 0].copy())
     return gathering.values if is_read else None

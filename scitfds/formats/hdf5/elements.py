@@ -50,11 +50,11 @@ def _readable(stored: h5py.h5t.TypeID, steps: KeyPath, lost: list[Element]) -> n
     return np.dtype(members) if members else None
 
 
-def exact_layout(dataset: h5py.Dataset) -> Layout | None:
+def exact_layout(dataset: h5py.Dataset, paths: raw.Paths | None = None) -> Layout | None:
     """Where its values lie, if they need no more than their bytes."""
     stored = dataset.id.get_type()
     is_odd = bitfields.occur_in(stored) or any(e.unusable for e in elements_of(stored)[1])
-    return None if is_odd else raw.layout_of(dataset)
+    return None if is_odd else raw.layout_of(dataset, paths)
 
 
 def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:

@@ -26,6 +26,8 @@ from scitfds.formats.direct.layouts import (
 from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5.checks import reports_chunk_places
 
+# By HDF5's name for an open file: its path, if its bytes can be read where HDF5 says they are.
+Paths = dict[bytes, Path | None]
 _MAX_TABLE_CHUNKS = 1 << 22
 
 _tables: collections.OrderedDict[tuple[object, ...], np.ndarray] = collections.OrderedDict()
@@ -65,12 +67,14 @@ def _whole_rows(layout: Contiguous, fd: int, box: Boxes) -> np.ndarray | None:
     return values
 
 
-def layout_of(dataset: h5py.Dataset) -> Contiguous | Chunked | None:
-    """The values of bitfields still have their padding there."""
-    file, dtype, shape, chunks = dataset.file, dataset.dtype, dataset.shape, dataset.chunks
-    if not (dataset.size and _stored_as_in_memory(dataset, file)):
+def layout_of(dataset: h5py.Dataset, paths: Paths | None = None) -> Contiguous | Chunked | None:
+    """The values of bitfields still have their padding there. `paths` saves asking h5py again."""
+    dtype, shape, chunks = dataset.dtype, dataset.shape, dataset.chunks
+    paths, name = {} if paths is None else paths, h5py.h5f.get_name(dataset.id)
+    if name not in paths:
+        paths[name] = _plain_path(dataset.file)
+    if not ((path := paths[name]) and dataset.size and _stored_as_in_memory(dataset)):
         return None
-    path = Path(file.filename)
     if not chunks:
         # None if it is compact, virtual, external or never written.
         offset = dataset.id.get_offset()
@@ -83,7 +87,7 @@ def layout_of(dataset: h5py.Dataset) -> Contiguous | Chunked | None:
         return None
     if any(code == SHUFFLE and values != (dtype.itemsize,) for code, _, values, _ in stages):
         return None
-    if (table := _chunk_table(dataset, file)) is None:
+    if (table := _chunk_table(dataset, dataset.file)) is None:
         return None
     if not filters and not np.isin(table[:, 1], (0, math.prod(chunks) * dtype.itemsize)).all():
         return None
@@ -96,15 +100,18 @@ def layout_of(dataset: h5py.Dataset) -> Contiguous | Chunked | None:
     return Chunked(path, dtype, shape, chunks, filters, table, fill)
 
 
-def _stored_as_in_memory(dataset: h5py.Dataset, file: h5py.File) -> bool:
+def _plain_path(file: h5py.File) -> Path | None:
+    # HDF5 releases disagree on whether addresses count the user block.
+    is_plain = (file.driver, file.mode, file.userblock_size) == ("sec2", "r", 0)
+    return Path(file.filename) if is_plain else None
+
+
+def _stored_as_in_memory(dataset: h5py.Dataset) -> bool:
     dtype, stored = dataset.dtype, dataset.id.get_type()
     return bool(
         dtype.kind in "biufcSV"
         and not dtype.hasobject
         and dtype.subdtype is None
-        and (file.driver, file.mode) == ("sec2", "r")
-        # HDF5 releases disagree on whether addresses count the user block.
-        and file.userblock_size == 0
         and stored.equal(bitfields.memory_type(stored, dtype))
     )
 

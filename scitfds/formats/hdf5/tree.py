@@ -19,6 +19,7 @@ from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import check_readable
 from scitfds.formats.hdf5.elements import elements_of, exact_layout
 from scitfds.formats.hdf5.links import dead_end
+from scitfds.formats.hdf5.raw import Paths
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
 from scitfds.formats.pandas.format import frames_in
@@ -60,7 +61,7 @@ def read_tree(contents: Contents, locate: bool) -> Contents:
 class _Walker:
     def __init__(self, contents: Contents, locate: bool) -> None:
         self.contents, self._locates = contents, locate
-        self._chunks = 0
+        self._chunks, self._paths = 0, Paths()
         self.pandas_groups: list[KeyPath] = []
         self.is_netcdf = False
         self._groups: set[ObjectAddress] = set()
@@ -180,7 +181,7 @@ class _Walker:
         self.contents.add(array)
         if not array.column_major and self._is_worth_locating(array):
             with contextlib.suppress(*hdf5.FAILURES):  # for whoever reads it to report
-                self.contents.layouts[key] = exact_layout(dataset)
+                self.contents.layouts[key] = exact_layout(dataset, self._paths)
 
     def _is_worth_locating(self, array: Array) -> bool:
         if not self._locates:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from scitfds.errors import SourceError, reading
 from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
 from scitfds.formats.contents import REPLACE_IT, hollowness
+from scitfds.formats.describers import describe_each
 from scitfds.formats.parquet.footer import row_groups
 from scitfds.formats.parquet.leaves import ParquetLeaf, leaves_of
 from scitfds.formats.stamps import stamp_of
@@ -118,7 +120,7 @@ def batches(
 
 def layouts_of(paths: Sequence[Path]) -> list[Layout]:
     """Arrow wraps Spark's INT96 times outside 1678 to 2262 around, unless asked for `us`."""
-    layouts = [Layout(path, "ns") for path in paths]
+    layouts = describe_each(functools.partial(Layout, int96_unit="ns"), paths)
     if all(np.array_equal(ns // 1000, us) for one in layouts for ns, us in _int96_times(one)):
         return layouts
     for layout in layouts:

@@ -121,6 +121,9 @@ class ParquetTable(Seeking):
 
 
 def _at(column: pa.Array, places: np.ndarray) -> pa.Array:
+    """`places` rise."""
+    if places[-1] - places[0] < len(places):
+        return column.slice(int(places[0]), len(places))
     try:  # `pa.array` would import pandas
         return column.take(
             pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])

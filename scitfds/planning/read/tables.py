@@ -145,11 +145,14 @@ def take_from(
 def take_plainly(
     table: Table, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
 ) -> BlockColumns:
-    wanted, places = np.unique(rows, return_inverse=True)
+    rises = (rows[1:] > rows[:-1]).all()
+    wanted, places = (rows, None) if rises else np.unique(rows, return_inverse=True)
     picked = table.picked(wanted, names) if isinstance(table, Seeking) else None
     blocks = list(picked or _picked(table, wanted, names))
     columns = {name: chained([block[name] for block in blocks]) for name in names}
-    return {name: cut(taken(columns[name], places), regions.get(name)) for name in names}
+    if places is not None:
+        columns = {name: taken(column, places) for name, column in columns.items()}
+    return {name: cut(column, regions.get(name)) for name, column in columns.items()}
 
 
 def _picked(table: Table, rows: np.ndarray, names: Sequence[KeyPath]) -> Iterator[BlockColumns]:
