@@ -10,7 +10,7 @@ import scitfds.errors  # noqa: F401  (so that `scitfds.errors` needs no import o
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__.remove("torch")  # or `from scitfds import *` would hide PyTorch
+__all__ = [name for name in __all__ if name not in ("open", "torch")]  # which `*` would hide
 
 wrapt.register_post_import_hook("scitfds.tf.registry:join_tfds", "tensorflow_datasets")
 wrapt.register_post_import_hook(

@@ -8,6 +8,7 @@ from .catalog.notebook import preview as preview
 from .errors import ScitfdsError as ScitfdsError
 from .errors import ScitfdsWarning as ScitfdsWarning
 from .formats.parts import Part as Part
+from .inplace.api import open as open
 from .loading.api import batches as batches
 from .loading.columns import columns as columns
 from .loading.finishing.pad import Pad as Pad

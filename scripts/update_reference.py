@@ -20,7 +20,8 @@ Generated from the docstrings by `scripts/update_reference.py`.
 For commands, run `scitfds COMMAND --help`.
 """
 _SECTIONS = {
-    "Reading": "batches torch.loader load data_source info columns statistics Windows Patches Pad",
+    "Reading": "open batches torch.loader load data_source info columns statistics",
+    "Options of reading": "Windows Patches Pad",
     "Reading, other ways": "load_records as_numpy null_dataset preview",
     "Transforms": " ".join(f"transforms.{name}" for name in scitfds.transforms.__all__),
     "Building": "convert PartsBuilder Plan Part",

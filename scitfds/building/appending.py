@@ -19,7 +19,7 @@ from scitfds.building.versions import grown_versions
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
-from scitfds.storage import kept
+from scitfds.storage.dataset import KEPT_FOLDER
 from scitfds.storage.locating import next_version
 from scitfds.storage.manifest import Increment, Manifest, ManifestSplit, SourceFile, read_manifest
 from scitfds.support.console import notice
@@ -97,7 +97,7 @@ class Append(Build):
             self._move_to(version)
             raise
         with contextlib.suppress(OSError):  # only a cache
-            shutil.copytree(base / kept.FOLDER, target / kept.FOLDER, copy_function=link_or_copy)
+            shutil.copytree(base / KEPT_FOLDER, target / KEPT_FOLDER, copy_function=link_or_copy)
 
     def _build(self) -> None:
         if self._base is None:

@@ -14,7 +14,7 @@ import tensorflow_datasets as tfds
 from scitfds.errors import DatasetError
 from scitfds.loading.random_access import Value, decode_record
 from scitfds.storage import selecting
-from scitfds.storage.dataset import Piece
+from scitfds.storage.described import Piece
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import read_records

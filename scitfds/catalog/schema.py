@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.storage.dataset import static_features
 from scitfds.storage.meaning.stored import Fills
 from scitfds.support import nests
 from scitfds.support.types import Json, Shape
@@ -105,7 +104,7 @@ def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iter
 
 def static_fields_of(stored: Stored) -> Iterator[ShownFeature]:
     doc = "Static: stored once for all examples. tfds.load passes it over."
-    for field in static_features(stored):
+    for field in stored.static:
         units = str(convention(stored.info, "units").get(field.name, ""))
         yield ShownFeature(field.name, field.dtype, field.shape, doc, units)
 

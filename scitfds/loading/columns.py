@@ -44,7 +44,7 @@ def columns(
     stored = [feature for feature in wanted if feature in mixture.features]
     mixture.check_readable(stored, every=False)
     check_size(wanted, len(mixture) * sum(f.nbytes or 8 for f in wanted), budget)
-    found = read_columns(mixture.scanner(stored), stored, budget) if stored else {}
+    found = read_columns(mixture.examples.scanner(stored), stored, budget) if stored else {}
     if len(stored) < len(wanted):
         found = mixture.origins().read(np.arange(len(mixture))) | found
     return {feature.name: found[feature.name] for feature in wanted}

@@ -10,6 +10,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.assembly import feed_of
+from scitfds.loading.feed import Feed
 from scitfds.loading.finishing.finisher import Batch, BatchFunction, Finisher
 from scitfds.loading.finishing.forms import OvergrownError, Room
 from scitfds.loading.finishing.reading import Reading
@@ -19,7 +20,7 @@ from scitfds.loading.order.schedule import Passes
 from scitfds.loading.pickling import builds_of, reopened
 from scitfds.loading.prefetching import prefetched
 from scitfds.loading.splits.mixture import Folders, Mixture
-from scitfds.loading.states import State, States
+from scitfds.loading.states import POOL, State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.slices import SplitSpec
@@ -41,8 +42,9 @@ class Batches:
         options: Options,
         function: BatchFunction | None,
         builds: Sequence[str] = (),
+        pool: int | None = None,
     ) -> None:
-        """`builds` are those of the batches that these are a copy of."""
+        """`builds` and `pool` are those of the batches that these are a copy of."""
         self._mixture = mixture = Mixture.open(folders, split, options.memory_budget)
         self._arguments = folders, split, options, function, builds_of(mixture.datasets, builds)
         self._options, self._function = options, function
@@ -53,7 +55,8 @@ class Batches:
             reading.features, every=options.features is None and not options.as_supervised
         )
         self._windows = mixture.windows(options.windows)
-        self.feed = feed_of(mixture, reading, self._windows, options)
+        self._feed_with = functools.partial(feed_of, mixture, reading, self._windows, options)
+        self.feed = self._feed_with(pool)
         self._finisher = Finisher(request, reading, self.feed.blank())
         # The most that a batch has taken, and a mean of the latest: buckets differ widely.
         self._batch_bytes = self._usual_bytes = 0
@@ -88,11 +91,16 @@ class Batches:
                 "A DataLoader's worker reads ahead of your loop, so the batches cannot say where "
                 "that stands in mid-epoch. Use num_workers=0, or resume with start_step."
             )
-        return self._states().at(self._step)
+        return States(self._mixture, self.feed.schedule, self._windows).at(self._step)
 
     def load_state_dict(self, state: Mapping[str, int | str]) -> None:
         """Makes the next `for` continue where `state_dict` was taken."""
-        self.seek(self._states().step_of(state))
+        feed, pool = self.feed, state.get(POOL) if isinstance(state, Mapping) else None
+        if isinstance(pool, int) and pool > 0 and pool != _pool_of(feed):
+            feed = self._feed_with(pool)
+        step = States(self._mixture, feed.schedule, self._windows).step_of(state)
+        self.feed = feed
+        self.seek(step)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -107,7 +115,7 @@ class Batches:
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         self._catch_up()
         place = self._step, self._passes.next_start, self._made_in, self._progress
-        return reopened, (Batches._copy, self._arguments, *place)
+        return reopened, (Batches._copy, (*self._arguments, _pool_of(self.feed)), *place)
 
     @classmethod
     def _copy(
@@ -117,9 +125,6 @@ class Batches:
         copy._step, copy._passes.next_start = step, next_start
         copy._made_in, copy._progress = made_in, progress
         return copy
-
-    def _states(self) -> States:
-        return States(self._mixture, self.feed.schedule, self._windows)
 
     def _catch_up(self) -> bool:
         """True if the latest loop was that of a copy in a `DataLoader`'s worker."""
@@ -198,6 +203,10 @@ class Batches:
         self._usual_bytes += (nbytes - self._usual_bytes) // (8 if self._usual_bytes else 1)
         self._batch_bytes = max(self._batch_bytes, nbytes)
         return batches
+
+
+def _pool_of(feed: Feed) -> int | None:
+    return feed.schedule.pools.size if feed.schedule.pools else None
 
 
 def _bytes_in(batch: Batch) -> int:

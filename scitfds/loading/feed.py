@@ -1,14 +1,13 @@
 """The core that every framework reads through."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scitfds.loading.budget import Budget
 from scitfds.loading.cuts import Cut, regions_at
-from scitfds.loading.lookahead import Lookahead
 from scitfds.loading.order.schedule import NO_DRAW, NO_END, Draw, Schedule
 from scitfds.loading.sources.base import CALL_BYTES, MOST_CALL_BYTES, BatchSource, Read
 from scitfds.loading.sources.memory import InMemory
@@ -35,6 +34,7 @@ class Feed:
 
     Attributes:
         budget: What is left for batches.
+        reach: It is told each step that has been reached, to prepare for later ones.
         kept: The part of the source that keeps examples in memory, if it keeps all features.
         parts: Sources of the past and of the future of windows.
     """
@@ -42,10 +42,11 @@ class Feed:
     source: BatchSource
     schedule: Schedule
     budget: Budget
-    lookahead: Lookahead | None
+    reach: Callable[[int], None] | None
     kept: InMemory | None
     parts: Sequence[BatchSource]
     cuts: Sequence[Cut]
+    check_unchanged: Callable[[], None]
 
     def draw(self, steps: range) -> Draw:
         """Batches of no rows are cut from one example, which shows their shapes."""
@@ -57,13 +58,15 @@ class Feed:
 
     def read(self, steps: range, draw: Draw, part: int | None = None) -> Read:
         """What the schedule drew for some steps, or one part of those windows."""
+        if steps and not part and steps[-1] % self.schedule.steps_per_epoch < len(steps):
+            self.check_unchanged()
         regions, added = dict[str, Region](), Read()
         for cut in self.cuts:
             regions |= regions_at(cut.placings, cut.shape, corners := cut.corners(draw))
             added |= {cut.name: corners} if cut.name else {}
         values = (self.source if part is None else self.parts[part]).read(draw.examples, regions)
-        if steps and self.lookahead and not self.is_in_memory:
-            self.lookahead.reach(steps.stop)
+        if steps and self.reach and not self.is_in_memory:
+            self.reach(steps.stop)
         return values | added if added else values
 
     def blank(self, part: int | None = None) -> Read:

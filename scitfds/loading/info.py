@@ -1,4 +1,4 @@
-"""`scitfds.info`: what a stored dataset holds, from its descriptions alone."""
+"""`scitfds.info`: what a dataset holds, from its descriptions alone."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from scitfds.loading import regridding
 from scitfds.loading.feature_info import Coordinate, FeatureInfo
-from scitfds.storage.dataset import DatasetName, Keys, StoredDataset, folder_of, static_features
+from scitfds.storage.dataset import DatasetName, StoredDataset, folder_of
+from scitfds.storage.described import Dataset, Keys
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.meaning.description import (
     BY_SOURCE,
@@ -38,9 +39,9 @@ class Info:
     """It prints as a table.
 
     Attributes:
-        name, config, version, folder: Which dataset was found, and where.
+        name, config, version, folder: Which dataset was found, and where. Sources have no version.
         splits: The number of examples in each.
-        num_bytes: Of the records of all splits.
+        num_bytes: Of the records of all splits, or of the source files.
         features: By name, with the static fields. Nested names are joined with "/".
         coordinates: Those of all features, by name.
         supervised_keys: What `as_supervised` yields. Empty if the dataset does not say.
@@ -87,7 +88,8 @@ class Info:
         name = "/".join(filter(None, (self.name, self.config)))
         size = format_bytes(self.num_bytes)
         kind = ", synthetic" if self.metadata.get("synthetic") is True else ""
-        head = [f"{name}:{self.version} ({size}{kind}) in {self.folder}"]
+        name += f":{self.version}" if self.version else ""
+        head = [f"{name} ({size}{kind}) in {self.folder}"]
         head.append(f"splits: {listed_splits(self.splits)}")
         if self.supervised_keys:
             head.append(f"as_supervised: {self.supervised_keys}")
@@ -101,19 +103,28 @@ class Info:
 
 
 def info(
-    name: DatasetName, data_dir: PathLike | None = None, *, storage_options: StorageOptions = None
+    name: DatasetName | Dataset,
+    data_dir: PathLike | None = None,
+    *,
+    storage_options: StorageOptions = None,
 ) -> Info:
-    """A built dataset's features, splits, units, classes, axis names and coordinates.
+    """A dataset's features, splits, units, classes, axis names and coordinates.
 
     It reads no record, and imports no TensorFlow. The arguments are those of `batches`.
     """
     check_place(data_dir, storage_options)
+    if isinstance(name, Dataset):
+        return info_of(name)
     stored = StoredDataset(folder_of(name, data_dir, storage_options))
     stored.warn_if_stale()
+    return info_of(stored)
+
+
+def info_of(stored: Dataset) -> Info:
     metadata, sources = stored.metadata(), list(stored_meanings(stored, "").values())
     own = [some for some in section(metadata, BY_SOURCE).values() if isinstance(some, Mapping)]
     arrays = {k: v for some in (*own, metadata) for k, v in section(some, "arrays").items()}
-    features, static = {}, static_features(stored)
+    features, static = {}, stored.static
     for feature in (*stored.features, *static):
         # The rows of one array that vary in length lie below its name.
         owners = feature.name, feature.name.removesuffix("/values")
@@ -122,14 +133,15 @@ def info(
     _name_variables(features, _shared([some.get(ROOT, Meaning()).attributes for some in sources]))
     coordinates = {k: one for f in features.values() for k, one in f.coordinates.items()}
     coordinates |= _coordinates([some.get(ROOT, Meaning()) for some in sources], arrays)
-    dataset, *config, version = stored.full_name.split("/")
+    dataset, *rest = stored.full_name.split("/")
+    *config, version = rest or [""]
     return Info(
         name=dataset,
         config="/".join(config) or None,
         version=version,
         folder=stored.folder,
-        splits={split: sum(some.shard_lengths) for split, some in stored.splits.items()},
-        num_bytes=sum(some.num_bytes for some in stored.splits.values()),
+        splits={split: size.num_examples for split, size in stored.sizes.items()},
+        num_bytes=stored.num_bytes,
         features=features,
         coordinates=coordinates,
         supervised_keys=stored.supervised_keys,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scitfds.loading.splits.base import Split
+from scitfds.loading.splits.examples import Examples
 
 _AHEAD_BYTES = 128 << 20
 _MOST_RECORDS = 1 << 16
@@ -18,10 +18,10 @@ class Lookahead:
     """Threads need no lock: at worst, two ask for the same bytes."""
 
     def __init__(
-        self, split: Split, rows_of: Callable[[range], np.ndarray], rows_a_step: int
+        self, examples: Examples, rows_of: Callable[[range], np.ndarray], rows_a_step: int
     ) -> None:
-        self._split, self._rows_of = split, rows_of
-        rows = min(_MOST_RECORDS, len(split), _AHEAD_BYTES // max(1, split.stored_bytes))
+        self._examples, self._rows_of = examples, rows_of
+        rows = min(_MOST_RECORDS, len(examples), _AHEAD_BYTES // max(1, examples.stored_bytes))
         self._window = max(2, rows // rows_a_step)
         self._asked_until, self._warm_until = 0, 0.0
 
@@ -31,7 +31,7 @@ class Lookahead:
             return
         steps = range(step + lead if 0 < lead <= self._window else step, step + self._window)
         self._asked_until = steps.stop
-        if self._split.is_ready(self._rows_of(steps[-1:])[-_SAMPLE:]):
+        if self._examples.is_ready(self._rows_of(steps[-1:])[-_SAMPLE:]):
             self._warm_until = time.monotonic() + _WARM_SECONDS
         else:
-            self._split.expect(self._rows_of(steps))
+            self._examples.expect(self._rows_of(steps))

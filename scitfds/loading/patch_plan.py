@@ -74,13 +74,13 @@ class PatchPlan:
         if self._present:
             is_kept = np.isin(choice.examples, self._known[self._grid.slots(self._present.numbers)])
             choice = Choice(choice.examples[is_kept], choice.rows[is_kept])
-        self.choice = choice
+        self.choice, self.placings, self.shape = choice, self._box.placings, patches.lengths
 
     def sampled(self, examples: Sampler) -> tuple[Sampler, Cut]:
         """`examples` is of the `choice`."""
         marks = self._present, self._foreground
         sampler = PatchSampler(examples, self._known, self._grid, self._patches, self._seed, *marks)
-        return sampler, Cut(self._box.placings, self._patches.lengths, sampler.corners, CORNER)
+        return sampler, Cut(self.placings, self.shape, sampler.corners, CORNER)
 
     def _named(self, names: Sequence[str]) -> list[Feature]:
         found = features_named(names, self._split.features) if names else []
@@ -101,7 +101,7 @@ class PatchPlan:
 
     def _lengths(self, feature: Feature) -> np.ndarray:
         """Of the chosen examples. A window has those of its shortest rows."""
-        lengths = self._split.lengths(feature)
+        lengths = self._split.examples.lengths(feature)
         if len(lengths) == 1:
             return lengths
         if self._windows is None:
@@ -132,9 +132,14 @@ class PatchPlan:
                 )
         placings = {feature.name: self._box.placings[feature.name] for feature in features}
         fills = {name: known_fills(split.fills, name) for name in placings}
-        parted = [feature for feature in features if split.reads_parts(feature)]
+        parted = [feature for feature in features if split.examples.reads_parts(feature)]
         others = [feature for feature in features if feature not in parted]
-        source = Joined([*split.in_parts(parted, 0), *([split.scanner(others)] if others else [])])
+        source = Joined(
+            [
+                *split.examples.in_parts(parted, 0),
+                *([split.examples.scanner(others)] if others else []),
+            ]
+        )
         nbytes = sum(bytes_within(one, placings[one.name], shape) for one in features)
         total, step = int(grid.firsts[-1]), max(1, CALL_BYTES // nbytes)
         if others:  # so that few examples are read twice

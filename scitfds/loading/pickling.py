@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
+import numpy as np
 import xxhash
 
 from scitfds.errors import ScitfdsError, UsageError
-from scitfds.storage.dataset import StoredDataset
+from scitfds.storage.described import Dataset
 
 T = TypeVar("T")
 
 
-def builds_of(datasets: Sequence[StoredDataset], expected: Sequence[str] = ()) -> list[str]:
+def builds_of(datasets: Sequence[Dataset], expected: Sequence[str] = ()) -> list[str]:
     """A word for what each holds. Refuses one that is not as `expected`."""
     found = [*map(_build, datasets)]
     for stored, now, then in zip(datasets, found, expected, strict=False):
@@ -23,10 +24,9 @@ def builds_of(datasets: Sequence[StoredDataset], expected: Sequence[str] = ()) -
     return found
 
 
-def _build(stored: StoredDataset) -> str:
-    splits = stored.manifest.splits if stored.manifest else {}
-    starts = [split.file_starts for split in splits.values()]
-    return xxhash.xxh3_128_hexdigest(ascii([*stored.shard_identities.values(), starts]).encode())
+def _build(stored: Dataset) -> str:
+    starts = (np.asarray(stored.file_starts(split)).tobytes() for split in stored.sizes)
+    return xxhash.xxh3_128_hexdigest(ascii([*stored.shard_identities.values(), *starts]).encode())
 
 
 def reopened(open_again: Callable[..., T], *arguments: object) -> "T | Unreadable":

@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,12 @@ from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.placement import is_one_span
 from scitfds.loading.sources.single import SingleDecoder, decodes_singly
 from scitfds.loading.sources.text import with_strings
+from scitfds.loading.splits.examples import InPlace
 from scitfds.loading.splits.mixture import Folders, Mixture
+from scitfds.loading.splits.shards import Shards
+from scitfds.loading.supply import KEPT_SHARE, Access, for_access
+from scitfds.storage.records import Selection
+from scitfds.storage.remote import Location
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
@@ -41,16 +47,19 @@ class DataSource:
         """`with_class` takes a folder first. `builds` are those of the source that this copies."""
         stored = Mixture.open(folders, split, DEFAULT_MEMORY_BUDGET)
         self._arguments = folders, split, features, with_class, builds_of(stored.datasets, builds)
-        self._with_class = functools.partial(with_class, folders.paths[0])
         every = stored.features if features is None else features_named(features, stored.features)
         stored.check_alike([feature.name for feature in every], every=features is None)
-        self._records, self._size = stored.records, len(stored)
-        self._features = chosen = [feature for feature in every if not feature.is_static]
+        examples, self._size = stored.examples, len(stored)
         static = [feature for feature in every if feature.is_static]
-        self._static = stored.scanner(static) if static else None
-        self._decoder = Decoder(self._records, chosen) if all(map(is_one_span, chosen)) else None
-        is_single = not static and all(map(decodes_singly, chosen))
-        self._single = SingleDecoder(chosen) if is_single else None
+        self._sources = [(examples.scanner(static), static)] if static else []
+        chosen = [feature for feature in every if not feature.is_static]
+        self._records: _Records | None = None
+        if isinstance(examples, Shards) and chosen:
+            own_class = functools.partial(with_class, cast(PathLike, folders.paths[0]))
+            self._records = _Records(examples.records, chosen, own_class)
+        elif chosen:
+            room = int(KEPT_SHARE * DEFAULT_MEMORY_BUDGET)
+            self._sources.insert(0, (for_access(examples, chosen, room, Access()), chosen))
         self._paths = [feature.path for feature in (*chosen, *static)]
         self._names = [*map(nests.joined, self._paths)]
         self._is_flat = all(len(path) == 1 for path in self._paths)
@@ -60,21 +69,16 @@ class DataSource:
 
     def __getitem__(self, index: int) -> Tree[Value]:
         rows = np.array([self._row(index)], np.int64)
-        if self._single and (values := self._single.decode(self._records.read(rows))):
-            return self._nested(values)
-        return self._examples(rows, None)[0]
+        values = self._records.one(rows) if self._records else []
+        for source in self._sources:
+            values += (column[0] for column in _columns(*source, rows))
+        return self._nested(values)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Tree[Value]]:
         """PyTorch's DataLoader fetches a whole batch through this."""
-        return self._examples(np.array([*map(self._row, indices)], np.int64), self._decoder)
-
-    def _examples(self, rows: np.ndarray, decoder: BatchSource | None) -> list[Tree[Value]]:
-        columns: list[Iterable[Value]] = []
-        if self._features:
-            columns += (
-                _columns(decoder, rows) if decoder else zip(*self._plainly(rows), strict=True)
-            )
-        columns += _columns(self._static, rows) if self._static else []
+        rows = np.array([*map(self._row, indices)], np.int64)
+        columns = self._records.columns(rows) if self._records else []
+        columns += (column for source in self._sources for column in _columns(*source, rows))
         return [*map(self._nested, zip(*columns, strict=True))]
 
     def _row(self, index: int) -> int:
@@ -87,6 +91,41 @@ class DataSource:
             return dict(zip(self._names, values, strict=True))
         return nests.nest(dict(zip(self._paths, values, strict=True)))
 
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return reopened, (DataSource, *self._arguments)
+
+    def __repr__(self) -> str:
+        # Grain compares this when it restores a checkpoint, so it holds no address.
+        folders, split, features, *_ = self._arguments
+        first, *rest = map(_shown, folders.paths)
+        return f"DataSource{(first, split, features, *rest)!r}"
+
+
+def _shown(path: Location | InPlace) -> object:
+    return (
+        str(path) if isinstance(path, Path) else path.hashes if isinstance(path, InPlace) else path
+    )
+
+
+class _Records:
+    """Features that lie in records."""
+
+    def __init__(
+        self, records: Selection, features: Sequence[Feature], with_class: WithClass
+    ) -> None:
+        self._records, self._features, self._with_class = records, features, with_class
+        self._decoder = Decoder(records, features) if all(map(is_one_span, features)) else None
+        self._single = SingleDecoder(features) if all(map(decodes_singly, features)) else None
+
+    def one(self, row: np.ndarray) -> list[Value]:
+        values = self._single and self._single.decode(self._records.read(row))
+        return cast(list[Value], values) or [*next(self._plainly(row))]
+
+    def columns(self, rows: np.ndarray) -> list[Iterable[Value]]:
+        if self._decoder:
+            return [*_columns(self._decoder, self._features, rows)]
+        return [*zip(*self._plainly(rows), strict=True)]
+
     def _plainly(self, rows: np.ndarray) -> Iterator[Iterable[Value]]:
         for row, record in zip(rows.tolist(), self._records.read(rows).as_bytes(), strict=True):
             try:
@@ -94,18 +133,10 @@ class DataSource:
             except ValueError as error:
                 raise self._records.refusal(row, str(error)) from error
 
-    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
-        return reopened, (DataSource, *self._arguments)
 
-    def __repr__(self) -> str:
-        # Grain compares this when it restores a checkpoint, so it holds no address.
-        folders, split, features, *_ = self._arguments
-        first, *rest = (str(path) if isinstance(path, Path) else path for path in folders.paths)
-        return f"DataSource{(first, split, features, *rest)!r}"
-
-
-def _columns(source: BatchSource, rows: np.ndarray) -> list[Listed]:
-    return [ragged.as_lists(with_strings(values)) for values in source.read(rows).values()]
+def _columns(source: BatchSource, features: Sequence[Feature], rows: np.ndarray) -> list[Listed]:
+    read = source.read(rows)
+    return [ragged.as_lists(with_strings(read[feature.name])) for feature in features]
 
 
 def decode_record(

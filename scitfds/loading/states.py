@@ -12,6 +12,7 @@ from scitfds.loading.splits.base import Split
 from scitfds.support.arguments import whole_number
 
 State: TypeAlias = dict[str, int | str]
+POOL = "pool"
 _SAME_OR_ANEW = "Use the same, or start anew."
 # States once named their windows by the arguments.
 _SPELT = re.compile(r"Windows\(back=(.+), ahead=(.+), stride=(.+), time=(.+), step=(.+)\)")
@@ -44,6 +45,12 @@ class States(NamedTuple):
             or not {"step", "windows", *self._order()} <= state.keys()
         ):
             raise UsageError("This is not the state_dict() of scitfds.batches. Pass that.")
+        if state.get(POOL) != self._optional()[POOL]:
+            raise UsageError(
+                "The state was saved with more of its sources' rows in memory to shuffle, or on "
+                "other sources, so these batches would not continue it. Use that run's "
+                "memory_budget and features, or start anew."
+            )
         # The first release saved neither, and only a manifest tells what a dataset holds.
         if state.get("selection", "") != self.schedule.sampler.digest:
             raise UsageError(
@@ -64,8 +71,8 @@ class States(NamedTuple):
                 )
         if len({state.get("content", ""), self.split.digest} - {""}) > 1:
             raise UsageError(
-                f"The state was saved on another dataset called {self.split.name}, or on "
-                f"another build of it. {_SAME_OR_ANEW}"
+                f"The state was saved on another dataset called {self.split.name}, on "
+                f"another build of it, or on sources that have changed. {_SAME_OR_ANEW}"
             )
         return whole_number("step", state["step"], 0)  # type: ignore[arg-type]
 
@@ -81,10 +88,17 @@ class States(NamedTuple):
             return False
         return theirs is not None and theirs.digest == self.windows.digest
 
-    def _optional(self) -> dict[str, str | None]:
+    def _optional(self) -> dict[str, int | str | None]:
         options = self.schedule.options
         patches = repr(options.patches) if options.patches else None
-        return {"bucket": options.bucket, "patches": patches}
+        pools = self.schedule.pools
+        pooled = (pools.size, options.share.world_size) if pools else (None, None)
+        return {
+            "bucket": options.bucket,
+            "patches": patches,
+            POOL: pooled[0],
+            "world_size": pooled[1],
+        }
 
     def _order(self) -> State:
         """All that decides which examples a step holds."""

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -21,10 +21,12 @@ from scitfds.loading.sources.streaming import Streamer, is_streamed
 from scitfds.loading.sources.text import with_strings
 from scitfds.loading.sources.thinning import thinned
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
-from scitfds.storage.dataset import Piece, StoredDataset
+from scitfds.loading.splits.shards import Shards
+from scitfds.storage.described import Dataset, Piece
 from scitfds.storage.kept import Kept
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.meaning.stored import known_fills
+from scitfds.storage.records import Selection
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
 from scitfds.support.arguments import whole_number
@@ -38,6 +40,7 @@ _JOB_BYTES, _LEAST_A_JOB = 48 << 20, 8
 _VERSION = 3  # of what is kept
 # What each feature's `Tally` saved.
 Saved = dict[str, Mapping[str, Json]]
+_Gather = Callable[[range], Mapping[str, Tally]]
 
 
 def statistics(
@@ -70,7 +73,7 @@ def statistics(
     found = [{k: v for k, some in kept[s].items() if (v := some.get(piece))} for s, piece in pieces]
     firsts = list(itertools.accumulate((piece.take for _, piece in pieces), initial=0))
     unread = [n for n, saved in enumerate(found) if len(saved) < len(survey.recorded)]
-    new: dict[StoredDataset, dict[Piece, Saved]] = {}
+    new: dict[Dataset, dict[Piece, Saved]] = {}
 
     def each_piece() -> Iterator[Mapping[str, Tally]]:
         read = survey.read([range(*firsts[n : n + 2]) for n in unread])
@@ -120,7 +123,7 @@ class _Survey:
         )
         self._request = Request(paths, None, options, fills)
         recorded = [feature.widened() for feature in mixture.features if not feature.is_static]
-        self._reading = Reading.of(self._request, recorded)
+        self._reading = Reading.of(self._request, recorded, mixture, crops=False)
         self.features = {
             f.name: f for f in features_named(options.features or (), mixture.features)
         }
@@ -148,7 +151,7 @@ class _Survey:
             else 0
         )
 
-    def kept(self, stored: StoredDataset) -> dict[str, Kept]:
+    def kept(self, stored: Dataset) -> dict[str, Kept]:
         """Nothing is kept after a function or a random transform, which may change any feature."""
         chains = {
             path: [one.fingerprint for one in c] for path, c in self._request.chained.chains.items()
@@ -194,7 +197,7 @@ class _Survey:
     def static(self) -> Iterator[dict[str, Tally]]:
         """Such a field counts once for each dataset."""
         for feature in (feature for feature in self.features.values() if feature.is_static):
-            source, tallies = self._mixture.scanner([feature]), self._tallies()
+            source, tallies = self._mixture.examples.scanner([feature]), self._tallies()
             for first in self._mixture.firsts[:-1]:
                 _add(source, self._runner([feature]), range(first, first + 1), tallies)
             yield tallies
@@ -202,7 +205,27 @@ class _Survey:
     def read(self, pieces: Sequence[range]) -> Iterator[dict[str, Tally]]:
         if not pieces:
             return
-        records, reading, kept = self._mixture.records, self._reading, self._summable()
+        examples, features = self._mixture.examples, self._reading.features
+        gather = (
+            self._from_records(examples.records)
+            if isinstance(examples, Shards)
+            else self._plainly()
+        )
+        nbytes = max(examples.stored_bytes, sum(feature.nbytes for feature in features), 1)
+        size, threads = max(_LEAST_A_JOB, _JOB_BYTES // nbytes), usable_cores()
+        cuts = [[piece[n : n + size] for n in range(0, len(piece), size)] for piece in pieces]
+        jobs = (functools.partial(gather, examples) for some in cuts for examples in some)
+        results = prefetched(jobs, threads, 2 * threads)
+        for some in cuts:
+            yield self.joined(itertools.islice(results, len(some)))
+
+    def _plainly(self) -> _Gather:
+        features = self._reading.features
+        source, runner = self._mixture.examples.scanner(features), self._runner(features)
+        return lambda examples: _add(source, runner, examples, self._tallies())
+
+    def _from_records(self, records: Selection) -> _Gather:
+        reading, kept = self._reading, self._summable()
         lookups, summable = reading.lookups, [f for f in reading.features if f.name in kept]
         streamed = [f for f in summable if is_streamed(f, lookups.get(f.name))]
         bare = [f for f in summable if f.name not in lookups and not self._fills(f)]
@@ -230,12 +253,7 @@ class _Survey:
                 _add(decoder, runner, examples, tallies)
             return tallies
 
-        size, threads = max(_LEAST_A_JOB, _JOB_BYTES // whole.example_bytes), usable_cores()
-        cuts = [[piece[n : n + size] for n in range(0, len(piece), size)] for piece in pieces]
-        jobs = (functools.partial(gather, examples) for some in cuts for examples in some)
-        results = prefetched(jobs, threads, 2 * threads)
-        for some in cuts:
-            yield self.joined(itertools.islice(results, len(some)))
+        return gather
 
     def figures(self, name: str, tally: Tally) -> Statistics:
         return tally.figures(self._class_names[name] or range(self.features[name].num_classes))
@@ -243,13 +261,14 @@ class _Survey:
 
 def _add(
     source: BatchSource, runner: Runner, examples: range, tallies: Mapping[str, Tally]
-) -> None:
+) -> Mapping[str, Tally]:
     rows = max(1, _BATCH_BYTES // source.example_bytes)
     for first in examples[::rows]:
         numbers = np.arange(first, min(first + rows, examples.stop))
         read = {name: with_strings(values) for name, values in source.read(numbers).items()}
         for name, values in runner.run(read, np.zeros_like(numbers), numbers).items():
             tallies[name].add(values)
+    return tallies
 
 
 def _kept_axes(

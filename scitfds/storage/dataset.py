@@ -7,9 +7,9 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol, TypeAlias, TypedDict, cast
+from typing import Protocol, TypeAlias, TypedDict, cast
 
 import numpy as np
 import xxhash
@@ -17,6 +17,7 @@ import xxhash
 from scitfds.errors import DatasetError, UsageError
 from scitfds.storage import slices
 from scitfds.storage.checksums import UNCHECKED
+from scitfds.storage.described import Dataset, Keys, Piece
 from scitfds.storage.locating import (
     INFO_FILE,
     READ_ON_OPENING,
@@ -27,6 +28,7 @@ from scitfds.storage.locating import (
 )
 from scitfds.storage.manifest import FILENAME, REBUILD, Manifest, modified_sources, read_manifest
 from scitfds.storage.object_client import RemoteError
+from scitfds.storage.origins import read_origins
 from scitfds.storage.remote import Location, RemotePath, ask_early, read_if_there
 from scitfds.storage.schema import Feature, features_in
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, MIXED, record_lengths
@@ -34,11 +36,9 @@ from scitfds.support.console import warn
 from scitfds.support.types import Json, PathLike
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+KEPT_FOLDER = "scitfds_statistics"
 # Looking at sources is a courtesy, and must not hold up training on a slow file system.
 _SOURCE_CHECK_SECONDS = 1.0
-
-# Names of features, nested as `as_supervised` is to yield them.
-Keys: TypeAlias = str | tuple["Keys", ...] | dict[str, "Keys"]
 
 
 class Builder(Protocol):
@@ -56,18 +56,11 @@ class StoredSplit:
     num_bytes: int
 
 
-class Piece(NamedTuple):
-    """Some records of one shard."""
-
-    path: str
-    skip: int
-    take: int
-
-
-class StoredDataset:
+class StoredDataset(Dataset):
     def __init__(self, folder: PathLike) -> None:
         self.location = path_of(folder)
         self.folder = os.fspath(self.location)
+        self.kept_folder = self.location / KEPT_FOLDER
         self.is_remote = is_url(self.folder)
         ask_early(self.location, *READ_ON_OPENING)
         self.manifest = self._sound_manifest()
@@ -84,6 +77,7 @@ class StoredDataset:
         names = info["name"], info.get("configName"), info["version"]
         self.full_name = "/".join(filter(None, names))
         self.file_format: str = info.get("fileFormat", "tfrecord")
+        self.description = str(info.get("description", ""))
         self.in_source_order = bool(info.get("disableShuffling"))
         self.supervised_keys = _supervised_keys(info.get("supervisedKeys", {}))
         described = self.described("features.json")
@@ -159,10 +153,9 @@ class StoredDataset:
     @property
     def record_bytes(self) -> int:
         count = sum(sum(split.shard_lengths) for split in self.splits.values())
-        return sum(split.num_bytes for split in self.splits.values()) // max(1, count)
+        return self.num_bytes // max(1, count)
 
     def class_names(self, feature: Feature) -> list[str]:
-        """Empty if it has none."""
         if listed := self._listed_classes.get(feature.name):
             return listed
         text = self.described(names_file(feature)) if feature.num_classes else None
@@ -185,7 +178,6 @@ class StoredDataset:
 
     @functools.cached_property
     def shard_identities(self) -> dict[str, str]:
-        """By path: a word that differs once a shard's content does."""
         identities = dict(self.shard_hashes)
         for name, split in self.splits.items():
             # Without checksums, the file may not be the one that the manifest has the hash of.
@@ -194,23 +186,43 @@ class StoredDataset:
                     identities[path] = identities.get(path, "") + _identity(self.file(path))
         return identities
 
-    def ranges(self, split: slices.SplitSpec) -> list[tuple[str, range]]:
-        """The examples of each split that a split, or a TFDS slice of splits, selects."""
-        sizes = {name: slices.SplitSize(some.shard_lengths) for name, some in self.splits.items()}
-        try:
-            return slices.resolve(split, sizes)
-        except (KeyError, ValueError) as error:
-            raise UsageError(
-                f"{self.full_name} has no split {split!r} ({' '.join(str(error).split())}). "
-                f"Its splits are: {', '.join(self.splits)}."
-            ) from error
+    @property
+    def static(self) -> list[Feature]:
+        return [
+            Feature(
+                (*one.name.split("/"),), "bytes", np.dtype(one.dtype), (*one.shape,), is_static=True
+            )
+            for one in (self.manifest.static if self.manifest else ())
+        ]
+
+    @property
+    def options(self) -> Mapping[str, Json]:
+        return self.manifest.options if self.manifest else {}
+
+    @property
+    def sizes(self) -> dict[str, slices.SplitSize]:
+        return {name: slices.SplitSize(some.shard_lengths) for name, some in self.splits.items()}
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(split.num_bytes for split in self.splits.values())
+
+    @property
+    def hashes(self) -> list[str] | None:
+        if self.manifest is None:
+            return None
+        splits = sorted(self.manifest.splits.items())
+        return [shard.xxh128 for _, split in splits for shard in split.shards]
+
+    def file_starts(self, split: str) -> Sequence[int]:
+        return self.manifest.splits[split].file_starts if self.manifest else ()
+
+    def origins(self, split: str) -> tuple[np.ndarray, list[str]]:
+        return read_origins(self.location, self.manifest.files if self.manifest else {}, split)
 
     def pieces(self, split: slices.SplitSpec, allow_none: bool = False) -> list[Piece]:
-        chosen = self.ranges(split)
-        if not chosen and not allow_none:
-            raise UsageError(f"{split!r} selects no examples of {self.full_name}. Widen it.")
         pieces = []
-        for name, examples in chosen:
+        for name, examples in self.ranges(split, allow_none):
             some = self.splits[name]
             bounds = itertools.pairwise(itertools.accumulate(some.shard_lengths, initial=0))
             for path, (first, end) in zip(some.paths, bounds, strict=True):
@@ -297,14 +309,6 @@ def check_count(path: str, found: int, expected: int, unit: str) -> None:
         fault = "truncated" if found < expected else "altered"
         cause = f"the shard is {fault}: it has {found} {unit}, not {expected}"
         raise DatasetError(path, cause, MIXED)
-
-
-def static_features(stored: StoredDataset) -> list[Feature]:
-    fields = stored.manifest.static if stored.manifest else []
-    return [
-        Feature(tuple(one.name.split("/")), "bytes", np.dtype(one.dtype), tuple(one.shape))
-        for one in fields
-    ]
 
 
 def sizes_of(files: Sequence[Location]) -> list[int]:

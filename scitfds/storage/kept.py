@@ -7,12 +7,11 @@ from pathlib import Path
 
 import xxhash
 
-from scitfds.storage.dataset import Piece, StoredDataset
+from scitfds.storage.described import Dataset, Piece
 from scitfds.storage.object_client import Forbidden
 from scitfds.support.files import atomic_path
 from scitfds.support.types import Json
 
-FOLDER = "scitfds_statistics"
 # What a read-only dataset could not take, for as long as this process lives.
 _unwritten: dict[str, bytes] = {}
 
@@ -20,13 +19,14 @@ _unwritten: dict[str, bytes] = {}
 class Kept:
     """The answers to one `question`, which must name all that they depend on but the records."""
 
-    def __init__(self, stored: StoredDataset, question: str) -> None:
+    def __init__(self, dataset: Dataset, question: str) -> None:
         name = xxhash.xxh3_128_hexdigest(question.encode(errors="backslashreplace"))
-        self._path = stored.location / FOLDER / name
-        self._shards = stored.shard_identities
+        self._path = dataset.kept_folder and dataset.kept_folder / name
+        self._shards, self._key_here = dataset.shard_identities, f"{dataset.folder} {name}"
         self._answers: dict[str, Mapping[str, Json]] = {}
         with contextlib.suppress(OSError, ValueError, Forbidden):
-            digest, text = (_unwritten.get(str(self._path)) or self._path.read_bytes()).split(b"\n")
+            content = _unwritten.get(self._key_here) or (self._path and self._path.read_bytes())
+            digest, text = (content or b"").split(b"\n")
             current = set(self._shards.values())
             if digest == _digest(text):
                 self._answers = {
@@ -43,13 +43,13 @@ class Kept:
         self._answers |= {self._key(piece): answer for piece, answer in answers.items()}
         text = json.dumps(self._answers).encode()
         content = _digest(text) + b"\n" + text
-        _unwritten[str(self._path)] = content
+        _unwritten[self._key_here] = content
         if isinstance(self._path, Path):
             with contextlib.suppress(OSError):
                 self._path.parent.mkdir(exist_ok=True)
                 with atomic_path(self._path) as temporary:
                     temporary.write_bytes(content)
-                _unwritten.pop(str(self._path), None)
+                _unwritten.pop(self._key_here, None)
 
 
 def _digest(text: bytes) -> bytes:

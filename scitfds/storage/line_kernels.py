@@ -65,6 +65,10 @@ def take_runs(
             continue
         box, line, total = runs[BOX, run], runs[FIRST, run], runs[SIZE, run]
         crc, size = crcs[0, run] if len(crcs) else 0, sizes[box]
+        if fds[run] != FILLED and not len(crcs) and total == size:  # one line, and nothing else
+            held = fill(fds[run], targets[box] + (line - firsts[box]) * size, size, places[run])
+            faults[run] = 0 if held == size else UNREADABLE if held < 0 else TRUNCATED
+            continue
         for done in range(0, total, WINDOW_BYTES):
             low, count = runs[OFFSET, run] + done, min(WINDOW_BYTES, total - done)
             at = base + places[run] + done if fds[run] == FILLED else base

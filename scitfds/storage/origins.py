@@ -1,13 +1,14 @@
 """Where in its sources each example came from. docs/format.md describes the two files."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from scitfds.errors import DatasetError
-from scitfds.storage.dataset import StoredDataset
 from scitfds.storage.offsets import load_array
+from scitfds.storage.remote import Location
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import MIXED, file_xxh128
 
@@ -20,13 +21,14 @@ def origin_paths(folder: Path, split: str) -> tuple[Path, Path]:
     return folder / f"scitfds_origins-{split}.npy", folder / f"scitfds_origins-{split}.json"
 
 
-def read_origins(stored: StoredDataset, split: str) -> tuple[np.ndarray, list[str]]:
-    places, names = (stored.location / path.name for path in origin_paths(Path(), split))
-    digests = stored.manifest.files if stored.manifest else {}
+def read_origins(
+    folder: Location, digests: Mapping[str, str], split: str
+) -> tuple[np.ndarray, list[str]]:
+    places, names = (folder / path.name for path in origin_paths(Path(), split))
     remedy = "Rebuild it with scitfds and --overwrite."
     for path in (places, names):
         if path.name not in digests:
-            raise DatasetError(stored.folder, "it was built without its examples' origins", remedy)
+            raise DatasetError(folder, "it was built without its examples' origins", remedy)
         try:
             digest = file_xxh128(path)
         except FileNotFoundError:

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import resource
 import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -14,6 +13,7 @@ from scitfds.errors import DatasetError
 from scitfds.storage import page_cache
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.tfrecord import frame_kernels
+from scitfds.support import descriptors
 
 
 class Identity(NamedTuple):
@@ -100,17 +100,9 @@ def read_again(
         store = store.inner
 
 
-_held: set[int] = set()  # by all stores of this process
-
-
-def _limit() -> int:
-    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return 4096 if soft == resource.RLIM_INFINITY else min(soft // 4, 4096)
-
-
 def _close_all(opened: list[int]) -> None:
     for fd in opened:
-        _held.discard(fd)
+        descriptors.held.discard(fd)
         os.close(fd)
 
 
@@ -200,11 +192,11 @@ class LocalStore:
                     cause = "the shard was truncated or replaced while it was being read"
                     raise DatasetError(path, cause, "Load the dataset again.")
                 read(np.where(files == file, fd, -1))
-                keep = self._fds[file] < 0 and len(_held) < _limit()
+                keep = self._fds[file] < 0 and descriptors.room() > 0
             finally:
                 if keep:
                     _stop_noting_access(fd)
-                    _held.add(fd)
+                    descriptors.held.add(fd)
                     self._opened.append(fd)
                     self._fds[file] = fd
                 else:

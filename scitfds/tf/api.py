@@ -3,17 +3,18 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 from etils import epath
 
 from scitfds.errors import UsageError
 from scitfds.loading.naming import Named
+from scitfds.loading.splits.examples import InPlace
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
 from scitfds.loading.workers import check_own_share
 from scitfds.storage import locating, manifest
-from scitfds.storage.dataset import static_features
+from scitfds.storage.described import Dataset
 from scitfds.storage.locating import INFO_FILE
 from scitfds.storage.meaning.stored import known_fills, stored_fills
 from scitfds.storage.remote import RemotePath
@@ -58,45 +59,62 @@ def load(options: LoadCall) -> tf.data.Dataset:
     if engine == "graph" or (engine == "auto" and is_plain and is_one):
         name, data_dir = _for_tensorflow(name, data_dir)
     folders = Folders.of(name, data_dir, storage_options, cache_dir, options.cache_size)
-    stored, *others = datasets = [*map(Stored, folders.paths)]
-    for one in datasets:
-        one.require_tfrecord()
-        one.warn_if_stale()
-    fills = functools.cache(lambda: stored_fills(datasets))
-    static = [feature.path for feature in static_features(stored)]
+    datasets = [one if isinstance(one, InPlace) else _opened(one) for one in folders.paths]
+    first, fills = datasets[0], functools.cache(lambda: stored_fills(datasets))
     shaper = Shaper(
-        stored.info.features,
-        stored.supervised_keys,
+        first.info.features if isinstance(first, Stored) else None,
+        first.supervised_keys,
         options,
         lambda name: known_fills(fills(), name),
-        static,
+        [one.path for one in (first.static if isinstance(first, Stored) else first.every_feature)],
     )
-    is_fetched = isinstance(stored.location, RemotePath)
-    needs_graph = graph.is_needed() or (stored.is_remote and not is_fetched)
+    is_tensorflows = isinstance(first, Stored) and first.is_remote
+    needs_graph = graph.is_needed() or (is_tensorflows and not _is_fetched(first))
     if engine == "graph" or (engine == "auto" and needs_graph):
-        if others:
-            raise UsageError("Several datasets need random access: use engine='indexed'.")
-        if lacking := shaper.request.chosen.needed.intersection(static):
-            raise UsageError(
-                f"The graph engine reads only records, and '{nests.joined(min(lacking))}' is "
-                "static. Leave it out with features=[...], or use engine='indexed'."
-            )
-        if is_fetched or cache_dir or storage_options:
-            raise UsageError(
-                f"The graph engine reads {stored.folder} through TensorFlow, which has no "
-                "cache_dir or storage_options, and knows few kinds of URL. Use engine='indexed'."
-            )
-        pieces = stored.pieces(split)
-        stored.check_shards(piece.path for piece in pieces)
-        witness = f"{stored.folder}/{manifest.FILENAME if stored.manifest else INFO_FILE}"
-        with tf.init_scope():  # `load` may be called while a function is traced
-            expected = int(graph.fingerprint(witness))
-        files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
-        return graph.pipeline(files, stored.record_bytes, shaper, options)
+        return _in_graph(datasets, shaper, options)
     mixture = Mixture(datasets, split, folders, options.memory_budget)
     wanted = [*map(nests.joined, shaper.request.chosen.needed)]
     mixture.check_alike(wanted, every=options.features is None and not options.as_supervised)
     return indexed.pipeline(mixture, shaper, options)
+
+
+def _opened(folder: PathLike) -> Stored:
+    stored = Stored(folder)
+    stored.require_tfrecord()
+    stored.warn_if_stale()
+    return stored
+
+
+def _is_fetched(dataset: Dataset) -> bool:
+    return isinstance(dataset, Stored) and isinstance(dataset.location, RemotePath)
+
+
+def _in_graph(datasets: Sequence[Dataset], shaper: Shaper, options: LoadCall) -> tf.data.Dataset:
+    stored, *others = datasets
+    if not isinstance(stored, Stored):
+        raise UsageError(
+            "The graph engine, which TPUs need, reads only stored datasets. Run scitfds.convert "
+            "with the same choices, or use engine='indexed'."
+        )
+    if others:
+        raise UsageError("Several datasets need random access: use engine='indexed'.")
+    if lacking := [one.name for one in stored.static if one.path in shaper.request.chosen.needed]:
+        raise UsageError(
+            f"The graph engine reads only records, and '{lacking[0]}' is static. Leave it out "
+            "with features=[...], or use engine='indexed'."
+        )
+    if _is_fetched(stored) or options.cache_dir or options.storage_options:
+        raise UsageError(
+            f"The graph engine reads {stored.folder} through TensorFlow, which has no "
+            "cache_dir or storage_options, and knows few kinds of URL. Use engine='indexed'."
+        )
+    pieces = stored.pieces(options.split)
+    stored.check_shards(piece.path for piece in pieces)
+    witness = f"{stored.folder}/{manifest.FILENAME if stored.manifest else INFO_FILE}"
+    with tf.init_scope():  # `load` may be called while a function is traced
+        expected = int(graph.fingerprint(witness))
+    files = [graph.FileRange(*p, witness=witness, expected=expected) for p in pieces]
+    return graph.pipeline(files, stored.record_bytes, shaper, options)
 
 
 def _for_tensorflow(name: Names, data_dir: PathLike | None) -> tuple[Names, PathLike | None]:

@@ -110,12 +110,8 @@ def _shuffled_batches(
 ) -> tf.data.Dataset:
     """Each worker has its own stretch of the split, just long enough for its batches."""
     options = schedule.options
-    full, rest = divmod(schedule.size, schedule.global_batch)
-    counts = [
-        full * options.batch_size + (len(schedule.share(full, rank)) if rest else 0)
-        for rank in range(options.share.world_size)
-    ]
-    first, count = sum(counts[: options.share.rank]), counts[options.share.rank]
+    own = schedule.stretch(options.share.rank)
+    first, count = own.start, len(own)
     nothing = tf.data.Dataset.from_tensors(tf.zeros([0], tf.string))
     if not count:
         return nothing

@@ -15,7 +15,7 @@ from scitfds.loading.finishing.reading import NOTHING_READ, Reading
 from scitfds.loading.finishing.request import Request, no_fills
 from scitfds.loading.options import Options
 from scitfds.loading.splits.base import Split
-from scitfds.storage.dataset import Keys
+from scitfds.storage.described import Keys
 from scitfds.storage.schema import Encoding, Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
@@ -40,15 +40,15 @@ class Shaper:
 
     def __init__(
         self,
-        features: tfds.features.FeatureConnector,
+        features: tfds.features.FeatureConnector | None,
         supervised_keys: Sequence[Keys] | None,
         options: Options,
         fills: FillsOf = no_fills,
-        static: Sequence[KeyPath] = (),
+        others: Sequence[KeyPath] = (),
     ) -> None:
-        """`static` has the features of which TFDS knows nothing."""
-        every = leaves_of(features)
-        paths = sorted([*(path for leaf in every for path in leaf.output_paths), *static])
+        """`others` are the features that lie in no record, of which TFDS knows nothing."""
+        every = [] if features is None else leaves_of(features)
+        paths = sorted([*(path for leaf in every for path in leaf.output_paths), *others])
         self.request = request = Request(paths, supervised_keys, options, fills)
         self.leaves = [
             Leaf(leaf.path, tfds.features.Text())

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import scitfds
-from scitfds.storage.dataset import folder_of
-from scitfds.storage.kept import FOLDER
+from scitfds.storage.dataset import KEPT_FOLDER, folder_of
 
 from . import batches
 
@@ -36,7 +35,7 @@ def statistics(built: Path, workload: str) -> Iterator[int]:
     folder = _dataset(built, workload)
     count = len(scitfds.data_source(folder))
     while True:
-        shutil.rmtree(Path(folder, FOLDER), ignore_errors=True)
+        shutil.rmtree(Path(folder, KEPT_FOLDER), ignore_errors=True)
         scitfds.statistics(folder, axis=None if workload == "digits" else -1)
         yield count
 

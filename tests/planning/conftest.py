@@ -4,17 +4,21 @@ import pytest
 import tensorflow_datasets as tfds
 
 import scitfds
+from tests.inplace.alike import assert_opens_alike
 from tests.planning.helpers import Stored, commands_in
 
 
 @pytest.fixture
 def convert(tmp_path):
-    """Converts in source order, so that examples line up with rows."""
+    """Converts in source order, so that examples line up with rows. `open` must agree."""
     numbers = itertools.count()
 
     def run(source, **options):
         options = {"name": f"made_{next(numbers)}", "keep_order": True, **options}
-        return Stored(scitfds.convert(source, data_dir=tmp_path / "data", **options))
+        builder = scitfds.convert(source, data_dir=tmp_path / "data", **options)
+        if not options.get("append"):  # whose rows are divided as they come
+            assert_opens_alike(builder.data_dir, source, **options)
+        return Stored(builder)
 
     return run
 
@@ -34,6 +38,7 @@ def answers(cli, tmp_path):
             assert done.code == 0, done.err
             results.append(Stored(tfds.builder_from_directory(data_dir / "asked" / "1.0.0")))
             results[-1].examples()  # before the next answer replaces it
+            assert_opens_alike(data_dir / "asked" / "1.0.0")
         return results
 
     return run
@@ -52,6 +57,7 @@ def offers(cli, tmp_path):
         done = cli(*words, "--name", name, "--keep_order", *where)
         assert done.code == 0, done.err
         assert "every value matches" in cli("verify", name, *where, "--manual_dir", source).out
+        assert_opens_alike(where[1] / name / "1.0.0")
         return Stored(tfds.builder_from_directory(where[1] / name / "1.0.0"))
 
     return run

@@ -12,7 +12,7 @@ import xarray as xr
 
 import scitfds
 from scitfds import ScitfdsError
-from scitfds.storage.dataset import StoredDataset, folder_of, static_features
+from scitfds.storage.dataset import StoredDataset, folder_of
 from scitfds.storage.meaning.stored import stored_fills, stored_meanings
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.static import open_static
@@ -178,7 +178,7 @@ def test_any_run_of_blocks_can_be_checked(tmp_path, convert, cached):
     path = write(tmp_path / "a.h5", {"u": numbers(5, 4), "y": numbers(5), **fields})
     stored = StoredDataset(convert(path, static=[*fields]).builder.data_dir)
     cache = CacheFolder.of(tmp_path / "cache", None) if cached else None
-    for feature in static_features(stored):
+    for feature in stored.static:
         found = open_static(stored, feature, cache)
         content = bytes(found.store.read(0, 0, found.size))
         assert content[found.start :] == fields.pop(feature.name).tobytes()
@@ -239,7 +239,7 @@ def test_a_damaged_field_is_refused_on_opening(weather, convert, fault):
         (file if fault == "gone" else folder / "scitfds_static_checksums.bin").unlink()
     stored = StoredDataset(folder)
     with pytest.raises(ScitfdsError, match="static"):
-        open_static(stored, *static_features(stored), None)
+        open_static(stored, *stored.static, None)
 
 
 def test_a_plan_keeps_its_file(weather, tmp_path, cli):
@@ -308,7 +308,7 @@ def test_on_a_server(weather, tmp_path, convert, cli):
         url = f"http://{LOOPBACK}:{port}/data"
         assert scitfds.info("made_0", url).features["orography"].static
         stored = StoredDataset(folder_of("made_0", url, None))
-        found = open_static(stored, *static_features(stored), None)
+        found = open_static(stored, *stored.static, None)
         assert bytes(found.store.read(0, found.start, found.size)) == HEIGHT.tobytes()
         assert cli("verify", "made_0", "--data_dir", url).code == 0
         np.save(folder / "static-orography.npy", HEIGHT + 1)

@@ -4,15 +4,12 @@ import collections
 import contextlib
 import dataclasses
 import os
-import resource
 import threading
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 from scitfds.errors import reading
-
-# With the files that libraries hold for a moment, this stays under a quarter.
-_SHARE, _MOST = 7 / 32, 4096
+from scitfds.support import descriptors
 
 
 @dataclasses.dataclass(eq=False)
@@ -45,8 +42,9 @@ class OpenFiles:
             with reading(path):
                 kept = _Kept(os.open(path, os.O_RDONLY))
             with self._lock:
-                self._kept.setdefault(key, kept)  # unless another thread was quicker
-                for _ in range(len(self._kept) - _limit()):
+                if self._kept.setdefault(key, kept) is kept:  # unless another thread was quicker
+                    descriptors.held.add(kept.descriptor)
+                for _ in range(min(len(self._kept), -descriptors.room())):
                     self.close(*next(iter(self._kept), key))
         try:
             yield kept.descriptor
@@ -59,10 +57,7 @@ class OpenFiles:
     def close(self, owner: Hashable, path: Path) -> None:
         """At once, or else when its last user is done."""
         with self._lock:
-            if (kept := self._kept.pop((owner, path), None)) and not kept.users:
-                os.close(kept.descriptor)
-
-
-def _limit() -> int:
-    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return _MOST if soft == resource.RLIM_INFINITY else min(int(soft * _SHARE), _MOST)
+            if kept := self._kept.pop((owner, path), None):
+                descriptors.held.discard(kept.descriptor)
+                if not kept.users:
+                    os.close(kept.descriptor)

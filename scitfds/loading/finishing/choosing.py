@@ -9,7 +9,7 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.options import Options
 from scitfds.loading.order.patches import CORNER
-from scitfds.storage.dataset import Keys
+from scitfds.storage.described import Keys
 from scitfds.storage.origins import ORIGINS
 from scitfds.storage.schema import Feature
 from scitfds.support import nests

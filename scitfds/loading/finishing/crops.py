@@ -62,7 +62,9 @@ def _crop(
     first, transform = features[0], cast(RandomCrop, step.transform)
     is_stack = (step.name,) in request.chosen.members
     shape = (*first.whole_shape, *[len(features)] * is_stack)
-    is_box = len(features) == 1 and split.reads_parts(first) and not request.options.windows
+    is_box = (
+        len(features) == 1 and split.examples.reads_parts(first) and not request.options.windows
+    )
     if first.dtype.hasobject or not (
         is_box or all(f.fixed_shape == first.whole_shape for f in features)
     ):
@@ -73,7 +75,7 @@ def _crop(
     axes, wanted = zip(*transform.lengths(step.name, shape).items(), strict=True)
     if max(axes) >= len(first.whole_shape):
         return None
-    every = split.lengths(first)
+    every = split.examples.lengths(first)
     lengths, whole = every[:, axes], every.prod(1).mean() * first.dtype.itemsize
     spared = whole - bytes_within(first, axes, wanted)
     if (lengths < wanted).any() or spared < max(_LEAST_SPARED_BYTES, _LEAST_SPARED_SHARE * whole):

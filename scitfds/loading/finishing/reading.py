@@ -30,13 +30,16 @@ class Reading:
 
     @classmethod
     def of(
-        cls, request: Request, stored: Sequence[Feature], split: Split | None = None
+        cls, request: Request, stored: Sequence[Feature], split: Split, crops: bool = True
     ) -> "Reading":
-        """Crops happen in the read only if there is a `split`."""
+        """`crops`: whether any may happen in the read."""
         features = [_as_read(request, f) for f in stored if f.path in request.chosen.needed]
-        crops = [] if split is None else crops_in_read(request, features, split)
-        is_whole = not (crops or request.options.patches or any(f.is_static for f in features))
-        reading = cls(features, request.chained.lookups(features if is_whole else ()), crops=crops)
+        cropped = crops_in_read(request, features, split) if crops else []
+        is_whole = not (cropped or request.options.patches or any(f.is_static for f in features))
+        is_whole &= split.examples.are_records
+        reading = cls(
+            features, request.chained.lookups(features if is_whole else ()), crops=cropped
+        )
         names = {feature.name for feature in features}
         # A transform of one member may change its companions, too.
         steps = reading.steps(request)

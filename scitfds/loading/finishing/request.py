@@ -12,7 +12,7 @@ from scitfds.loading.finishing.chaining import FLOAT32, Chained, FillsOf
 from scitfds.loading.finishing.choosing import Chosen, matching
 from scitfds.loading.finishing.pad import Pad
 from scitfds.loading.options import Options
-from scitfds.storage.dataset import Keys
+from scitfds.storage.described import Keys
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import dtype_of

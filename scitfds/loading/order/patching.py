@@ -127,6 +127,9 @@ class PatchSampler(Sampler):
         mentions = self._places.searchsorted(places, "right") - 1
         return self.drawable[mentions], mentions * self._most + places - self._places[mentions]
 
+    def places_before(self, examples: np.ndarray) -> np.ndarray:
+        return self._places[super().places_before(examples)]
+
     def corners(self, draw: Draw) -> np.ndarray:
         slots = self._known.searchsorted(draw.examples)
         if self._is_grid and self.aliases is None:

@@ -47,6 +47,10 @@ class Sampler:
         tickets = self._tickets if with_tickets else None
         return examples, examples if tickets is None else tickets.take(places)
 
+    def places_before(self, examples: np.ndarray) -> np.ndarray:
+        """How many places have a lower example than each, if the `chosen` ones rise."""
+        return examples if self.chosen is None else self.chosen.searchsorted(examples)
+
     @functools.cached_property
     def _tickets(self) -> np.ndarray | None:
         """`chosen`, with each further mention of an example made a number of its own.
@@ -95,6 +99,9 @@ class Choice(NamedTuple):
         if not len(rows):
             raise UsageError(f"subset selects no {what}. Widen it.")
         return cls(examples, rows)
+
+    def rising(self) -> "Choice":
+        return Choice(np.sort(self.examples), np.sort(self.rows))
 
 
 def sampler_for(

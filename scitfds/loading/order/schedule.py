@@ -12,6 +12,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.options import Options
 from scitfds.loading.order.buckets import Buckets
 from scitfds.loading.order.permutation import keys_for, permute
+from scitfds.loading.order.pools import Pool, Pools
 from scitfds.loading.order.sampling import Sampler, draw_weighted
 
 NO_END = 1 << 62
@@ -45,6 +46,7 @@ class Schedule:
         options: Options,
         sampler: Sampler | None = None,
         lengths: np.ndarray | None = None,
+        pool: Pool | None = None,
     ) -> None:
         """`lengths` are those of all examples, for batches of similar ones."""
         self.size, self.options, self.sampler = size, options, sampler or Sampler(size)
@@ -57,8 +59,12 @@ class Schedule:
                 f"An epoch has {size} examples, fewer than one step of {self.global_batch}, "
                 "so drop_remainder would drop them all. Use a smaller batch_size."
             )
-        self._buckets = None
-        if lengths is not None:
+        self._buckets = self.pools = None
+        if pool is not None:
+            self.pools = Pools(
+                pool, self.sampler, options, self.stretch(options.share.rank), lengths
+            )
+        elif lengths is not None:
             self._buckets = Buckets(
                 lambda epoch, positions: lengths.take(self._at(epoch, positions)[0]),
                 min(size, self.steps_per_epoch * self.global_batch),
@@ -77,6 +83,13 @@ class Schedule:
         start = first + rank * each + min(rank, extra)
         return range(start, start + each + (rank < extra))
 
+    def stretch(self, rank: int) -> range:
+        """A worker's part of an epoch, where each has its examples in one piece."""
+        full = self.size // self.global_batch
+        last, first = self.share(full, rank), full * self.options.batch_size * rank
+        start = first + last.start - full * self.global_batch
+        return range(start, start + full * self.options.batch_size + len(last))
+
     def draw(self, steps: range) -> Draw:
         drawn, sizes, epochs, turns = [], [], [], []
         length, rows = self.steps_per_epoch, self.options.batch_size
@@ -89,10 +102,13 @@ class Schedule:
                 int(own[-1]), self.options.share.rank
             )  # the only one that may be short
             starts[-1], count = last.start, (len(own) - 1) * rows + len(last)
-            positions = (starts[:, None] + np.arange(min(rows, count))).ravel()[:count]
-            if self._buckets:
-                positions = self._buckets.moved(epoch, positions)
-            drawn.append(self._at(epoch, positions))
+            if self.pools:
+                drawn.append(self.pools.at(epoch, range(own[0] * rows, own[0] * rows + count)))
+            else:
+                positions = (starts[:, None] + np.arange(min(rows, count))).ravel()[:count]
+                if self._buckets:
+                    positions = self._buckets.moved(epoch, positions)
+                drawn.append(self._at(epoch, positions))
             sizes += [*[rows] * (len(own) - 1), len(last)]
             epochs += [epoch] * len(own)
             turns += (starts + epoch * self.size).tolist()

@@ -130,6 +130,12 @@ class WindowIndex:
         """The last row of each window's past, by which subsets and weights choose it."""
         return self.starts(np.arange(len(self))) + self.offsets[self._back - 1]
 
+    def count_before(self, rows: np.ndarray) -> np.ndarray:
+        """How many windows start before each of these rows."""
+        runs = self._run_starts.searchsorted(rows, "right") - 1
+        begun = -((self._run_starts[runs] - rows) // self._stride)
+        return np.minimum(self._firsts[runs] + begun, self._firsts[runs + 1])
+
     def are_inside(self, numbers: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
         """Whether each window gives only such rows."""
         starts, found = self.starts(numbers), np.ones(len(numbers), bool)

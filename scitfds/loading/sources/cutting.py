@@ -1,4 +1,6 @@
-"""Regions from a source that can only read whole examples."""
+"""Takes a read apart and puts it together again: by regions, and by where its examples lie."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from scitfds.loading.sources.base import BatchSource, Read, Regions
 from scitfds.loading.sources.text import with_strings
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers
+from scitfds.support.ragged import Ragged
 from scitfds.support.regions import cut
 
 _GROUP_BYTES = 8 << 20
@@ -25,18 +28,50 @@ def cut_to(regions: Regions, read: Read, rows: np.ndarray, buffers: BatchBuffers
     }
 
 
+def regions_of(regions: Regions | None, slots: np.ndarray) -> Regions:
+    """Those of some of the examples."""
+    return {name: one._replace(corners=one.corners[slots]) for name, one in (regions or {}).items()}
+
+
+def by_owner(
+    examples: np.ndarray, firsts: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each stretch that has any: its number, their slots, and their numbers within it.
+
+    If there are no examples, the first stretch is given none.
+    """
+    owners = firsts.searchsorted(examples, "right") - 1
+    order = owners.argsort(kind="stable")
+    for slots in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+        owner = int(owners[slots[0]]) if len(slots) else 0
+        yield owner, slots, examples[slots] - firsts[owner]
+
+
+def assembled(pieces: Sequence[tuple[np.ndarray, Read]]) -> Read:
+    """From the examples for some rising slots, which together are all."""
+    if len(pieces) == 1:
+        return pieces[0][1]
+    slots, found = np.concatenate([own for own, _ in pieces]), Read()
+    for name, like in pieces[0][1].items():
+        if isinstance(like, Ragged):
+            found[name] = ragged.concatenated([read[name] for _, read in pieces])[slots.argsort()]
+            continue
+        found[name] = whole = np.empty((len(slots), *like.shape[1:]), like.dtype)
+        for own, read in pieces:
+            whole[own] = read[name]
+    return found
+
+
 def read_and_cut(
     source: BatchSource, examples: np.ndarray, regions: Regions, buffers: BatchBuffers
 ) -> Read:
     """Reads each example once, and a few at a time."""
-    distinct, rows = np.unique(examples, return_inverse=True)
-    size, pieces, slots = group_size(source), [], []
-    for first in range(0, len(distinct) or 1, size):
-        slots.append(own := np.flatnonzero(rows // size == first // size))
-        some = {name: one._replace(corners=one.corners[own]) for name, one in regions.items()}
-        read = source.read(distinct[first : first + size])
-        pieces.append(cut_to(some, read, rows[own] - first, buffers))
-    if len(pieces) == 1:
-        return pieces[0]
-    order = np.concatenate(slots).argsort()
-    return {name: ragged.concatenated([one[name] for one in pieces])[order] for name in pieces[0]}
+    (distinct, rows), size, pieces = (
+        np.unique(examples, return_inverse=True),
+        group_size(source),
+        [],
+    )
+    for number, slots, own in by_owner(rows, np.arange(0, len(distinct) + 1, size)):
+        read = source.read(distinct[number * size :][:size])
+        pieces.append((slots, cut_to(regions_of(regions, slots), read, own, buffers)))
+    return assembled(pieces)

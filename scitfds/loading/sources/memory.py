@@ -19,6 +19,7 @@ from scitfds.loading.sources.base import (
     no_examples,
 )
 from scitfds.loading.sources.cutting import cut_to, group_size
+from scitfds.loading.sources.runs import Turns
 from scitfds.loading.sources.scattered import Scattered
 from scitfds.loading.sources.text import with_strings
 from scitfds.support import ragged
@@ -38,13 +39,18 @@ _SHAPES, _PLACES = "\0shapes", "\0places"
 
 
 def kept_in_memory(
-    source: BatchSource, room: int, in_runs: bool, is_final: bool = False
+    source: BatchSource,
+    room: int,
+    in_runs: bool,
+    is_final: bool = False,
+    edges: np.ndarray | None = None,
 ) -> "InMemory | None":
     """None unless it seems to fit in `room` bytes.
 
     Args:
         in_runs: Neighbours are read together.
         is_final: Nothing reads the values again before they are handed over.
+        edges: Of the runs of examples that are best read whole.
     """
     like = no_examples(source)
     varying = {name: values for name, values in like.items() if isinstance(values, Ragged)}
@@ -63,7 +69,7 @@ def kept_in_memory(
         else 0
     )
     heap = _Heap(varying, heaped) if varying else None
-    return InMemory(source, like, heap, table + heaped, in_runs, is_final)
+    return InMemory(source, like, heap, table + heaped, in_runs, is_final, edges)
 
 
 def _fixed(read: Read) -> dict[str, np.ndarray]:
@@ -99,9 +105,10 @@ class InMemory:
         nbytes: int,
         in_runs: bool,
         is_final: bool,
+        edges: np.ndarray | None,
     ) -> None:
         self._source, self._names, self._heap, self.nbytes = source, list(like), heap, nbytes
-        self._in_runs, self._is_final = in_runs, is_final
+        self._in_runs, self._is_final, self._edges, self._turns = in_runs, is_final, edges, Turns()
         places, columns = {_PLACES: heap.no_places} if heap else {}, _fixed(like)
         narrow = {k: x for k, x in columns.items() if _item_bytes(x) < _WIDE_BYTES and not in_runs}
         narrow, columns = places | narrow, places | columns
@@ -119,7 +126,7 @@ class InMemory:
         self._buffers = BatchBuffers(arrays=len(like))
         self.example_bytes = source.example_bytes if heap else max(1, self._width)
         self.varying_bytes, self.call_bytes = source.varying_bytes, source.call_bytes
-        is_large = self.example_bytes > _SMALL_EXAMPLE_BYTES and not in_runs
+        is_large = self.example_bytes > _SMALL_EXAMPLE_BYTES and not in_runs and edges is None
         self._to_pass_on, self._to_fetch = size if is_large else 0, size
 
     def __len__(self) -> int:
@@ -132,6 +139,8 @@ class InMemory:
             return self._cut(examples, regions)
         if self._to_pass_on > 0:
             self._to_pass_on -= len(examples)
+            return self._source.read(examples)
+        if self._edges is not None and not self._fill(examples):
             return self._source.read(examples)
         if not self._holds(examples, 1):
             if (missing := self._missing(examples)) is None:
@@ -154,15 +163,30 @@ class InMemory:
         self.is_warm = _FEW * len(missing) < len(examples)
         return missing
 
+    def _fill(self, examples: np.ndarray) -> bool:
+        """With these, a few at a time. False if there is no room."""
+        if self._holds(examples, 1):
+            return True
+        source, edges = self._source, self._edges
+        if (missing := self._missing(examples)) is None:
+            return False
+
+        def fetch(some: np.ndarray) -> None:
+            if not self._held[some].all():
+                self._keep(some, source.read(some))
+
+        if edges is None:
+            for first in range(0, len(missing), size := group_size(source)):
+                fetch(missing[first : first + size])
+        else:
+            runs = np.unique(edges.searchsorted(missing, "right") - 1).tolist()
+            self._turns.each(runs, lambda run: fetch(np.arange(*edges[run : run + 2])))
+        return bool(self._held[missing].all())
+
     def _cut(self, examples: np.ndarray, regions: Regions) -> Read:
         """Straight from where they are kept."""
-        if not self._holds(examples, 1):
-            source, missing = self._source, self._missing(examples)
-            if missing is None or not all(
-                self._keep(some, source.read(some))
-                for some in np.split(missing, range(0, len(missing), group_size(source))[1:])
-            ):
-                return source.read(examples, regions)
+        if not self._fill(examples):
+            return self._source.read(examples, regions)
         every = cut_to(regions, {**self._arrays}, examples, self._buffers)
         if self._heap:
             for name, values in self._heap.entries(cast(dict[str, np.ndarray], every)).items():

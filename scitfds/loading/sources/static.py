@@ -22,10 +22,10 @@ class Static:
     varying_bytes, call_bytes = 0, MOST_CALL_BYTES
 
     def __init__(
-        self, feature: Feature, arrays: Sequence[StoredArray], firsts: Sequence[int], room: int
+        self, feature: Feature, arrays: Sequence[StoredArray], firsts: np.ndarray, room: int
     ) -> None:
         """There is an array for each dataset, whose examples begin at its entry of `firsts`."""
-        self._feature, self._arrays, self._firsts = feature, arrays, np.array(firsts)
+        self._feature, self._arrays, self._firsts = feature, arrays, firsts
         self._starts = np.array([array.start for array in arrays])
         total = sum(array.size for array in arrays)
         self.nbytes, self.example_bytes = total if total <= room else 0, 1

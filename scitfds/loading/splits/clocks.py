@@ -92,7 +92,7 @@ def named_reading(series: Series, name: str, step: float | None) -> ClockReading
         return _judged(series, name, intervals)
     if feature.dtype.kind not in "iuf":
         raise UsageError(f"A step needs a clock of numbers, unlike '{name}'. Drop Windows' step.")
-    gaps, size = [np.empty(0, np.int64)], len(series.records)
+    gaps, size = [np.empty(0, np.int64)], len(series.examples)
     for first in range(0, size - 1, _SCAN_ROWS):  # such a clock may have a billion rows
         times = series.read([feature], range(first, min(first + _SCAN_ROWS + 1, size)))[name]
         gaps.append(first + breaks_where(~_is_one_step(np.diff(times), float(step))))

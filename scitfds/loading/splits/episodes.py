@@ -54,8 +54,8 @@ def candidates(series: Series) -> dict[str, Mark]:
         and (name not in found or is_other_id(name))
         and not (feature.num_classes or _CYCLE_OR_CLASS.search(words_of(name)))
     ]
-    rows = min(_HEAD_ROWS, max(4, _HEAD_BYTES // max(1, series.records.record_bytes)))
-    head = series.read(others, range(min(rows, len(series.records)))) if others else {}
+    rows = min(_HEAD_ROWS, max(4, _HEAD_BYTES // max(1, series.examples.stored_bytes)))
+    head = series.read(others, range(min(rows, len(series.examples)))) if others else {}
     return found | {name: "counter" for name, values in head.items() if _counts_by_one(values)}
 
 

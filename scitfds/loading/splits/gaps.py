@@ -7,9 +7,10 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.order.windows import Mark, Windows
 from scitfds.loading.splits import clocks, episodes, stored_series
+from scitfds.loading.splits.examples import Examples
 from scitfds.loading.splits.series import Series
-from scitfds.storage.dataset import StoredDataset
-from scitfds.storage.records import Selection
+from scitfds.storage.described import Dataset
+from scitfds.storage.slices import SplitSpec
 
 _SIGNS: dict[Mark, str] = {
     "id": "changes",
@@ -20,18 +21,20 @@ _SIGNS: dict[Mark, str] = {
 _ONE_SERIES = "within=False if the rows are one series after all"
 
 
-def run_starts(stored: StoredDataset, selection: Selection, windows: Windows) -> np.ndarray:
+def run_starts(
+    stored: Dataset, split: SplitSpec, examples: Examples, windows: Windows
+) -> np.ndarray:
     """The first row of each run of rows that follow one another."""
-    series = stored_series.of(stored, selection, windows)
+    series = stored_series.of(stored, split, examples, windows)
     listed = stored_series.listed_episodes(stored, series)
     given = [name for name in windows.marks if name in listed]
     if windows.within is None:
         stored_series.refuse_trajectories(stored, series, is_marked=bool(listed))
-    starts = [stored_series.listed_breaks(stored, selection, series, listed[n]) for n in given]
+    starts = [stored_series.listed_breaks(stored, split, series, listed[n]) for n in given]
     marks = {name: mark for name, mark in windows.marks.items() if name not in given}
     found = starts_in(_broken(series, *starts), windows, marks)
     for name in listed if windows.within is None else ():
-        breaks = stored_series.listed_breaks(stored, selection, series, listed[name])
+        breaks = stored_series.listed_breaks(stored, split, series, listed[name])
         if len(inside := np.setdiff1d(breaks, np.union1d(found, series.files))):
             raise _not_one_series(series, f"its array '{name}' begins an episode", inside, name)
         found = np.union1d(found, breaks)

@@ -13,47 +13,39 @@ import numpy as np
 import xxhash
 
 from scitfds.errors import UsageError
-from scitfds.loading.budget import Budget
 from scitfds.loading.order.windows import WindowIndex, Windows
-from scitfds.loading.sources.base import BatchSource, PartSource
-from scitfds.loading.sources.decoding import Decoder
-from scitfds.loading.sources.parted import Parted, is_parted
-from scitfds.loading.sources.static import Static
-from scitfds.loading.sources.thinning import thinned
-from scitfds.loading.sources.wrappers import Joined, Origins
+from scitfds.loading.sources.wrappers import Origins
+from scitfds.loading.splits.end_to_end import EndToEnd
+from scitfds.loading.splits.examples import Examples, InPlace
 from scitfds.loading.splits.gaps import run_starts
-from scitfds.loading.splits.stored_lengths import stored_lengths
+from scitfds.loading.splits.shards import Shards
 from scitfds.storage.dataset import (
     DatasetName,
     StoredDataset,
     folder_of,
     open_records,
-    static_features,
 )
+from scitfds.storage.described import Dataset
 from scitfds.storage.locating import StorageOptions
 from scitfds.storage.meaning.comparison import Difference, differences_between
 from scitfds.storage.meaning.description import ROOT, agreed_axes
 from scitfds.storage.meaning.stored import Fills, stored_fills, stored_meanings
-from scitfds.storage.origins import read_origins
-from scitfds.storage.records import Selection
 from scitfds.storage.remote import Location
 from scitfds.storage.schema import Feature
 from scitfds.storage.selecting import select
 from scitfds.storage.shelves import CacheFolder
 from scitfds.storage.slices import SplitSpec
-from scitfds.storage.static import open_static
 from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
-from scitfds.transforms.base import Lookup
 
 # A dataset, several, or several with their shares of an epoch.
-Names: TypeAlias = DatasetName | Sequence[DatasetName] | Mapping[DatasetName, float]
+Name: TypeAlias = DatasetName | InPlace
+Names: TypeAlias = Name | Sequence[Name] | Mapping[Name, float]
 _HELD_SHARE = 0.7
-_SCANNED_STATIC_BYTES = 64 << 20
 
 
 class Folders(NamedTuple):
-    paths: list[Location]
+    paths: list[Location | InPlace]
     shares: list[float] | None
     cache: CacheFolder | None = None
 
@@ -68,63 +60,59 @@ class Folders(NamedTuple):
     ) -> "Folders":
         check_place(data_dir, storage_options)
         is_several = isinstance(name, list | tuple | Mapping)
-        names = cast(list[DatasetName], list(cast(list, name)) if is_several else [name])
+        names = cast(list[Name], list(cast(list, name)) if is_several else [name])
         shares = list(name.values()) if isinstance(name, Mapping) else None
         if not names:
             raise UsageError("The list of datasets is empty. Name at least one.")
         if not all(isinstance(n, numbers.Real) and 0 < float(n) < math.inf for n in shares or ()):
             raise UsageError(f"Each dataset's share must be a number above 0. Got {shares}.")
         cache = CacheFolder.of(cache_dir, cache_size)
-        return cls([folder_of(one, data_dir, storage_options) for one in names], shares, cache)
+        place = data_dir, storage_options
+        paths = [one if isinstance(one, InPlace) else folder_of(one, *place) for one in names]
+        return cls(paths, shares, cache)
 
 
 class Mixture:
-    """The `Split` of stored datasets."""
+    """The `Split` of datasets, stored or in place."""
 
     def __init__(
-        self,
-        datasets: Sequence[StoredDataset],
-        split: SplitSpec,
-        folders: Folders,
-        memory_budget: int,
+        self, datasets: Sequence[Dataset], split: SplitSpec, folders: Folders, memory_budget: int
     ) -> None:
         """A share of `memory_budget` may go to copies of remote records."""
         self.datasets, self.split, self.shares = datasets, split, folders.shares
-        self.features, self.supervised_keys = (
-            every_feature(datasets[0]),
-            datasets[0].supervised_keys,
-        )
-        self._cache, self._lengths = folders.cache, dict[Feature, np.ndarray]()
-        self._selections, self.held_bytes = [], 0
-        for stored in datasets:
-            memory = int(_HELD_SHARE * memory_budget) - self.held_bytes
-            self._selections.append(select(stored, split, folders.cache, memory))
-            self.held_bytes += self._selections[-1].held_bytes
-        self.records = Selection([one for some in self._selections for one in some.stretches])
-        self.firsts = [*itertools.accumulate(map(len, self._selections), initial=0)]
+        self.features, self.supervised_keys = datasets[0].every_feature, datasets[0].supervised_keys
+        self._members, memory = list[Examples](), int(_HELD_SHARE * memory_budget)
+        for dataset in datasets:
+            self._members.append(_examples(dataset, split, folders.cache, memory))
+            memory -= self._members[-1].held_bytes
+        self.examples, *others = self._members
+        stored = [
+            one for some in self._members if isinstance(some, Shards) for one in some.selections
+        ]
+        if others:
+            are_stored = len(stored) == len(datasets)
+            self.examples = Shards(stored, folders.cache) if are_stored else EndToEnd(self._members)
+        self.firsts = [*itertools.accumulate(map(len, self._members), initial=0)]
         self.selected = str(split)
-        self.stored_bytes = self.records.record_bytes
-        self.costs_requests = self.records.costs_requests
 
     @classmethod
     def open(cls, folders: Folders, split: SplitSpec, memory_budget: int = 0) -> "Mixture":
-        return cls([*map(open_records, folders.paths)], split, folders, memory_budget)
+        datasets = [one if isinstance(one, InPlace) else open_records(one) for one in folders.paths]
+        return cls(datasets, split, folders, memory_budget)
 
     def __len__(self) -> int:
-        return len(self.records)
+        return self.firsts[-1]
 
     @property
     def name(self) -> str:
-        return " + ".join(stored.full_name for stored in self.datasets)
+        return " + ".join(dataset.full_name for dataset in self.datasets)
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of all that the datasets' splits hold. Empty unless each has a manifest."""
-        manifests = [stored.manifest for stored in self.datasets if stored.manifest]
-        splits = (split for one in manifests for _, split in sorted(one.splits.items()))
-        text = " ".join(shard.xxh128 for split in splits for shard in split.shards)
-        is_known = len(manifests) == len(self.datasets)
-        return xxhash.xxh3_64_hexdigest(text.encode()) if is_known else ""
+        """Of all that the datasets' splits hold. Empty unless that is known of each."""
+        each = [dataset.hashes for dataset in self.datasets]
+        text = " ".join(one for hashes in each for one in hashes or ())
+        return "" if None in each else xxhash.xxh3_64_hexdigest(text.encode())
 
     def check_readable(self, features: Sequence[Feature], every: bool) -> None:
         for feature in features:
@@ -168,58 +156,19 @@ class Mixture:
         each = [some for stored in self.datasets for some in stored_meanings(stored, "").values()]
         return agreed_axes(self.features, each)
 
-    def source(
-        self, features: Sequence[Feature], lookups: Mapping[str, Lookup], budget: Budget
-    ) -> Decoder:
-        return Decoder(self.records, features, lookups, budget)
-
-    def scanner(self, features: Sequence[Feature]) -> BatchSource:
-        own = [feature for feature in features if not feature.is_static]
-        decoder = Decoder(thinned(self.records, own), own) if own else None
-        if decoder and len(own) == len(features):
-            return decoder
-        static = self.in_parts([one for one in features if one.is_static], _SCANNED_STATIC_BYTES)
-        nbytes = sum(feature.nbytes for feature in features)
-        return Joined([decoder, *static] if decoder else static, nbytes)
-
-    def lengths(self, feature: Feature) -> np.ndarray:
-        if feature not in self._lengths:
-            self._lengths[feature] = stored_lengths(self.records, feature)
-        return self._lengths[feature]
-
-    def reads_parts(self, feature: Feature) -> bool:
-        return feature.is_static or is_parted(self.records, feature)
-
-    def in_parts(self, features: Sequence[Feature], room: int) -> list[PartSource]:
-        found: list[PartSource] = []
-        for feature in (feature for feature in features if feature.is_static):
-            arrays = [open_static(stored, feature, self._cache) for stored in self.datasets]
-            found.append(Static(feature, arrays, self.firsts, room))
-            room -= found[-1].nbytes
-        if own := [feature for feature in features if not feature.is_static]:
-            found.append(Parted(self.records, own, [*map(self.lengths, own)], room))
-        return found
-
-    def is_ready(self, examples: np.ndarray) -> bool:
-        return all(some.owner.store.is_ready(some.frames) for some in self.records.frames(examples))
-
-    def expect(self, examples: np.ndarray) -> None:
-        for some in self.records.frames(examples):
-            some.owner.store.expect(some.frames)
-
     def windows(self, windows: Windows | None) -> WindowIndex | None:
         if windows is None:
             return None
-        each = zip(self.datasets, self._selections, self.firsts, strict=False)
-        starts = [first + run_starts(stored, some, windows) for stored, some, first in each]
-        return WindowIndex(np.concatenate(starts), len(self.records), windows)
+        each = zip(self.datasets, self._members, self.firsts, strict=False)
+        starts = [first + run_starts(one, self.split, some, windows) for one, some, first in each]
+        return WindowIndex(np.concatenate(starts), len(self), windows)
 
     def origins(self) -> Origins:
-        names: list[tuple[StoredDataset, str]] = []
+        names: list[tuple[Dataset, str]] = []
         files, rows = [], []
         for stored in self.datasets:
             for split, examples in stored.ranges(self.split):
-                places, own = read_origins(stored, split)
+                places, own = stored.origins(split)
                 places = places[examples.start : examples.stop]
                 files.append(places["file"].astype(np.uint32) + np.uint32(len(names)))
                 rows.append(places["row"])
@@ -230,19 +179,22 @@ class Mixture:
         return Origins(shown, np.concatenate(files), np.concatenate(rows))
 
 
-def every_feature(stored: StoredDataset) -> list[Feature]:
-    static = (dataclasses.replace(feature, is_static=True) for feature in static_features(stored))
-    return sorted([*stored.features, *static], key=lambda feature: feature.path)
+def _examples(
+    dataset: Dataset, split: SplitSpec, cache: CacheFolder | None, memory: int
+) -> Examples:
+    if isinstance(dataset, StoredDataset):
+        return Shards([(dataset, select(dataset, split, cache, memory))], cache)
+    return cast(InPlace, dataset).examples(split)
 
 
-def _types(stored: StoredDataset) -> dict[str, str]:
+def _types(stored: Dataset) -> dict[str, str]:
     def described(feature: Feature) -> str:
         kind = "text" if feature.dtype.hasobject else feature.dtype.name
         kind = f"optional {kind}" if feature.optional else kind
         form = "once" if feature.is_static else f"as {feature.encoding}"
         return f"{kind} {feature.whole_shape} stored {form}"
 
-    return {feature.name: described(feature) for feature in every_feature(stored)}
+    return {feature.name: described(feature) for feature in stored.every_feature}
 
 
 def _refusal(owner: str, difference: Difference) -> UsageError:

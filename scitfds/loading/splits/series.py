@@ -9,12 +9,10 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.scanning import read_columns
 from scitfds.loading.sources.text import with_strings
-from scitfds.loading.sources.thinning import thinned
+from scitfds.loading.splits.examples import Examples
 from scitfds.storage.meaning.stored import Fills
-from scitfds.storage.records import RecordSource, Selection
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged
 from scitfds.support.types import Json
@@ -35,7 +33,7 @@ class Series:
     """
 
     name: str
-    records: RecordSource
+    examples: Examples
     features: Sequence[Feature]
     firm: np.ndarray
     files: np.ndarray
@@ -84,9 +82,7 @@ class Series:
         """Reads these columns in one pass."""
         wanted = [self.scalars[name] for name in dict.fromkeys(names) if name not in self._columns]
         if wanted:
-            records = self.records
-            records = thinned(records, wanted) if isinstance(records, Selection) else records
-            found = read_columns(Decoder(records, wanted), wanted)
+            found = read_columns(self.examples.scanner(wanted), wanted)
             self._columns |= {name: values.ravel() for name, values in found.items()}
 
     def column(self, name: str) -> np.ndarray:
@@ -94,7 +90,7 @@ class Series:
         return self._columns[name]
 
     def read(self, features: Sequence[Feature], rows: range) -> dict[str, np.ndarray]:
-        decoder = Decoder(self.records, features)
+        decoder = self.examples.source(features)
         step = max(1, _PIECE_BYTES // decoder.example_bytes)
         pieces = [
             decoder.read(np.arange(first, min(first + step, rows.stop))) for first in rows[::step]

@@ -1,8 +1,6 @@
 """What a built dataset's manifest and metadata say about its rows as a series."""
 
-import json
 import re
-from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -10,13 +8,12 @@ import numpy as np
 from scitfds.errors import UsageError
 from scitfds.loading.order.windows import Windows
 from scitfds.loading.splits import clocks, episodes
+from scitfds.loading.splits.examples import Examples, InPlace
 from scitfds.loading.splits.series import Series, words_of
-from scitfds.storage.dataset import StoredDataset
-from scitfds.storage.locating import INFO_FILE
+from scitfds.storage.described import Dataset
 from scitfds.storage.meaning.stored import stored_fills
-from scitfds.storage.origins import read_origins
-from scitfds.storage.records import Selection
 from scitfds.storage.schema import Feature
+from scitfds.storage.slices import SplitSpec
 from scitfds.support.types import Json
 
 _STEP = re.compile(rf"{clocks.TIME.pattern}|(t|(time_?)?steps?|frames?)(_(index|number))?")
@@ -26,49 +23,51 @@ _LIST = re.compile(
 )
 
 
-def of(stored: StoredDataset, selection: Selection, windows: Windows) -> Series:
+def of(stored: Dataset, split: SplitSpec, examples: Examples, windows: Windows) -> Series:
     if not stored.in_source_order:
         raise UsageError(
-            f"{stored.full_name} is stored shuffled, so its neighbours are unrelated. Build "
+            f"The rows of {stored.full_name} are spread over its splits, and lack neighbours. "
+            "Open it with keep_order=True or split_at to read windows."
+            if isinstance(stored, InPlace)
+            else f"{stored.full_name} is stored shuffled, so its neighbours are unrelated. Build "
             "it in source order (see `scitfds convert --help`) to read windows."
         )
-    firm = files = np.asarray(selection.firsts[:-1], np.int64)
-    for first, split, rows in _stretches(stored, selection) if stored.manifest else ():
-        starts = np.array(stored.manifest.splits[split].file_starts, np.int64)  # type: ignore[union-attr]
+    stretches = _stretches(stored, split)
+    firm = files = np.array([first for first, *_ in stretches], np.int64)
+    for first, name, rows in stretches:
+        starts = np.array(stored.file_starts(name), np.int64)
         inside = starts[(rows.start <= starts) & (starts < rows.stop)]
         files = np.union1d(files, first + inside - rows.start)
-    options = _options(stored)
+    options = stored.options
     # Only a clock that the user names joins stacked groups.
     if options.get("steps") or (options.get("stack") and not windows.time):
         firm = files
-    sizes = [sum(split.shard_lengths) for split in stored.splits.values()]
-    is_whole = sizes == [len(selection)] and len(selection.stretches) == 1
+    sizes = [size.num_examples for size in stored.sizes.values()]
+    is_whole = sizes == [len(examples)] and len(stretches) == 1
     settled = ("sequence", "step") if options.get("steps") else ()
     known = firm, files, stored.metadata(), is_whole, settled, stored_fills([stored])
-    return Series(stored.full_name, selection, stored.features, *known)
+    return Series(stored.full_name, examples, stored.features, *known)
 
 
-def _options(stored: StoredDataset) -> dict[str, Json]:
-    return stored.manifest.options if stored.manifest else {}
-
-
-def _stretches(stored: StoredDataset, selection: Selection) -> Iterator[tuple[int, str, range]]:
-    """For each: its first row in the selection, its split, and its rows there."""
-    for stretch, first in zip(selection.stretches, selection.firsts.tolist(), strict=False):
-        path, record = stretch.index.whereabouts(stretch.start)
-        for name, split in stored.splits.items():
-            if path in split.paths:
-                start = record + sum(split.shard_lengths[: split.paths.index(path)])
-                yield first, name, range(start, start + stretch.stop - stretch.start)
+def _stretches(stored: Dataset, split: SplitSpec) -> list[tuple[int, str, range]]:
+    """For each run of neighbours: its first row in the selection, its split, and its rows there."""
+    found: list[tuple[int, str, range]] = []
+    for name, rows in stored.ranges(split):
+        first, last_name, last = found[-1] if found else (0, "", range(0))
+        if (last_name, last.stop) == (name, rows.start):
+            found[-1] = first, name, range(last.start, rows.stop)
+        else:
+            found.append((first + len(last), name, rows))
+    return found
 
 
 def _arrays(metadata: object) -> dict[str, Json]:
     return cast(dict[str, dict[str, Json]], metadata).get("arrays", {})
 
 
-def listed_episodes(stored: StoredDataset, series: Series) -> dict[str, str]:
+def listed_episodes(stored: Dataset, series: Series) -> dict[str, str]:
     """The paths of the source's lists such as `episode_ends`, by each name that they go by."""
-    if {"steps", "window", "ragged"} & _options(stored).keys():
+    if {"steps", "window", "ragged"} & stored.options.keys():
         return {}
     each = map(_arrays, (series.metadata, *series.by_source.values()))
     paths = (path for some in each for path, held in some.items() if isinstance(held, list))
@@ -81,13 +80,11 @@ def listed_episodes(stored: StoredDataset, series: Series) -> dict[str, str]:
     }
 
 
-def listed_breaks(
-    stored: StoredDataset, selection: Selection, series: Series, path: str
-) -> np.ndarray:
+def listed_breaks(stored: Dataset, selected: SplitSpec, series: Series, path: str) -> np.ndarray:
     """Such a list counts the rows of its own file."""
     found = []
-    for first, split, rows in _stretches(stored, selection):
-        places, names = read_origins(stored, split)
+    for first, split, rows in _stretches(stored, selected):
+        places, names = stored.origins(split)
         places = places[rows.start : rows.stop]
         numbers = np.zeros(len(rows), np.int64)
         for some in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(places["file"])) + 1):
@@ -102,9 +99,9 @@ def listed_breaks(
     return np.concatenate(found)
 
 
-def refuse_trajectories(stored: StoredDataset, series: Series, is_marked: bool) -> None:
+def refuse_trajectories(stored: Dataset, series: Series, is_marked: bool) -> None:
     """Arrays of (trajectory, time, ...) look just like arrays of (time, ...) once they are rows."""
-    options = _options(stored)
+    options = stored.options
     if not options.get("converted") or {"steps", "stack", "window", "axis"} & options.keys():
         return
     short = _arrays(series.metadata)
@@ -140,12 +137,11 @@ def _is_picture(feature: Feature) -> bool:
     return bool(_PICTURE.fullmatch(words_of(feature.name))) and not has_room
 
 
-def _are_steps(stored: StoredDataset, series: Series) -> bool:
+def _are_steps(stored: Dataset, series: Series) -> bool:
     has_clock = any(sureness > clocks.HINTED for sureness in clocks.candidates(series).values())
     if has_clock or any(map(_is_step, series.scalars)):
         return True
     if {"start", "end"} & {*episodes.candidates(series).values()}:
         return True
     # Only the description tells of an axis of time that has no coordinate.
-    description = json.loads((stored.location / INFO_FILE).read_bytes()).get("description", "")
-    return "One example is one step along" in description
+    return "One example is one step along" in stored.description

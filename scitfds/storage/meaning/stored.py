@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.storage.dataset import StoredDataset, static_features
+from scitfds.storage.described import Dataset
 from scitfds.storage.meaning import coordinates
 from scitfds.storage.meaning.description import (
     FILL,
@@ -27,12 +27,12 @@ Fills = tuple[float, ...] | None
 _IMPLAUSIBLE = {"float32": 1.875 * 2.0**122, "float64": 1.875 * 2.0**122, "int32": 1 - 2**31}
 
 
-def stored_meanings(stored: StoredDataset, label: str) -> dict[str, Meanings]:
+def stored_meanings(stored: Dataset, label: str) -> dict[str, Meanings]:
     """There is more than one entry where its sources differed."""
     metadata = stored.metadata()
     classes = {f.name: stored.class_names(f) or f.num_classes for f in stored.features}
     listed = section(metadata, "class_names")
-    classes |= {f.name: cast(list[str], listed.get(f.name, [])) for f in static_features(stored)}
+    classes |= {f.name: cast(list[str], listed.get(f.name, [])) for f in stored.static}
     whole = {**metadata, "class_names": {name: some for name, some in classes.items() if some}}
     if "coordinates" not in metadata:
         whole["coordinates"] = _among_arrays(stored, metadata)
@@ -42,7 +42,7 @@ def stored_meanings(stored: StoredDataset, label: str) -> dict[str, Meanings]:
     return {f"{label} ({source})": some for source, some in found.items()}
 
 
-def _among_arrays(stored: StoredDataset, metadata: Mapping[str, Json]) -> dict[str, Json]:
+def _among_arrays(stored: Dataset, metadata: Mapping[str, Json]) -> dict[str, Json]:
     """Earlier releases kept coordinates only as short arrays, with nothing to mark them."""
     found: dict[str, dict[str, Json]] = {}
     for name, listed in section(metadata, "arrays").items():
@@ -56,7 +56,7 @@ def _among_arrays(stored: StoredDataset, metadata: Mapping[str, Json]) -> dict[s
     return {**found}
 
 
-def stored_fills(datasets: Sequence[StoredDataset]) -> dict[str, Fills]:
+def stored_fills(datasets: Sequence[Dataset]) -> dict[str, Fills]:
     """By feature, for those that have any. The datasets agree on all that they name."""
     found: dict[str, Fills] = {}
     for name, fills in (pair for stored in datasets for pair in _fills_in(stored).items()):
@@ -74,13 +74,12 @@ def known_fills(fills: Mapping[str, Fills], feature: str) -> tuple[float, ...]:
     return found
 
 
-def _fills_in(stored: StoredDataset) -> dict[str, Fills]:
-    features = [*stored.features, *static_features(stored)]
+def _fills_in(stored: Dataset) -> dict[str, Fills]:
+    features = stored.every_feature
     names = {feature.name for feature in features}
     each = meanings_by_source(stored.metadata(), names).values()
-    options = stored.manifest.options if stored.manifest else {}
     # Earlier releases noted neither netCDF's default fill values nor that a source was netCDF.
-    lacks_defaults = bool(options.get("converted")) and "raw" not in options
+    lacks_defaults = bool(stored.options.get("converted")) and "raw" not in stored.options
     carried = (name.rpartition("@") for name in names)
     varying = {owner for owner, _, attribute in carried if FILL.fullmatch(attribute)}
     found: dict[str, Fills] = {}

@@ -1,0 +1,119 @@
+"""A `BatchSource` that keeps the runs of another's examples that it has read last."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource, Read, Regions, no_examples
+from scitfds.loading.sources.cutting import assembled, by_owner, cut_to, regions_of
+from scitfds.loading.sources.runs import Turns
+from scitfds.support.buffers import BatchBuffers, address_of
+from scitfds.support.joining import STREAMED_BYTES, join
+from scitfds.support.lines import Lines
+from scitfds.support.regions import gathered
+
+# In place of a run's number: the turn to change which are kept.
+_ORDER = -1
+
+
+class _Run(NamedTuple):
+    read: Read
+    addresses: list[int]  # of its dense features
+
+
+class Pooled:
+    """The run that came first, or was expected longest ago, makes room for a new one.
+
+    Attributes:
+        edges: The first example of each run, and then the total.
+    """
+
+    call_bytes = MOST_CALL_BYTES
+
+    def __init__(self, source: BatchSource, edges: np.ndarray, size: int) -> None:
+        """It keeps `size` examples at most, or one run."""
+        self._source, self.edges, self._size = source, edges, size
+        self.example_bytes, self.varying_bytes = source.example_bytes, source.varying_bytes
+        self.nbytes, self._like = min(size, len(source)) * source.example_bytes, no_examples(source)
+        self._dense = {k: x for k, x in self._like.items() if isinstance(x, np.ndarray)}
+        self._kept: dict[int, _Run] = {}
+        self._turns, self._buffers = Turns(), BatchBuffers(arrays=len(self._like))
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def read(self, examples: np.ndarray, regions: Regions | None = None) -> Read:
+        if not len(examples):
+            return self._source.read(examples, regions)
+        owners, kept = self.edges.searchsorted(examples, "right") - 1, self._kept.copy()
+        if (is_kept := np.isin(owners, [*kept])).all():
+            return self._gathered(kept, examples, owners, regions)
+        pieces: list[tuple[np.ndarray, Read]] = []
+
+        def take(runs: Mapping[int, _Run], slots: np.ndarray) -> None:
+            own = examples[slots], owners[slots], regions_of(regions, slots)
+            pieces.append((slots, self._gathered(runs, *own)))
+
+        if is_kept.any():
+            take(kept, np.flatnonzero(is_kept))
+        del kept  # so that what makes room is freed
+        missing = np.unique(owners[~is_kept]).tolist()
+        self._turns.each(missing, lambda n: take({n: self._run(n)}, np.flatnonzero(owners == n)))
+        return assembled(pieces)
+
+    def expect(self, in_use: Iterable[int], coming: Iterable[int]) -> None:
+        """Reads the runs that are `coming`, in the room of others than those `in_use`."""
+        if missing := [number for number in coming if number not in self._kept]:
+            self._turns.each([_ORDER], lambda _: self._renew(in_use))
+            self._turns.each(missing, self._run, waits=False)
+
+    def _renew(self, numbers: Iterable[int]) -> None:
+        wanted = set(numbers)
+        self._kept = dict(sorted(self._kept.items(), key=lambda pair: pair[0] in wanted))
+
+    def _run(self, number: int) -> _Run:
+        if (run := self._kept.get(number)) is None:
+            examples = np.arange(*self.edges[number : number + 2])
+            self._turns.each([_ORDER], lambda _: self._make_room(len(examples)))
+            read = self._source.read(examples)
+            run = _Run(read, [address_of(np.asarray(read[name])) for name in self._dense])
+            self._turns.each([_ORDER], lambda _: self._kept.update({number: run}))
+        return run
+
+    def _make_room(self, wanted: int) -> None:
+        numbers = np.array([*self._kept], np.int64)
+        # Of each and all that came after it.
+        held = (self.edges[numbers + 1] - self.edges[numbers])[::-1].cumsum()[::-1]
+        for number in numbers[held + wanted > self._size].tolist():
+            del self._kept[number]
+
+    def _gathered(
+        self,
+        runs: Mapping[int, _Run],
+        examples: np.ndarray,
+        owners: np.ndarray,
+        regions: Regions | None,
+    ) -> Read:
+        numbers, regions, found = sorted(runs), regions or {}, Read()
+        addresses = np.array([runs[number].addresses for number in numbers], np.int64).T
+        places, rows = np.searchsorted(numbers, owners), examples - self.edges[owners]
+        for (name, like), bases in zip(self._dense.items(), addresses, strict=True):
+            shape, dtype = like.shape[1:], like.dtype
+            starts = bases[places] + rows * (size := math.prod(shape) * dtype.itemsize)
+            if region := regions.get(name):
+                arrays = starts, np.tile(shape, (len(rows), 1)), shape, dtype
+                found[name] = gathered(*arrays, region, self._buffers, Lines.copy)
+            else:
+                found[name] = out = self._buffers.empty((len(rows), *shape), dtype)
+                join(
+                    address_of(out), starts, np.full_like(rows, size), out.nbytes >= STREAMED_BYTES
+                )
+        if varying := [name for name in self._like if name not in found]:
+            pieces = []
+            for number, slots, own in by_owner(examples, self.edges):
+                read = {name: runs[number].read[name] for name in varying}
+                pieces.append((slots, cut_to(regions_of(regions, slots), read, own, self._buffers)))
+            found |= assembled(pieces)
+        return {name: found[name] for name in self._like}
