@@ -101,10 +101,11 @@ def _reach(
 
         def expect(step: int) -> None:
             epoch, step = divmod(step - 1, schedule.steps_per_epoch)
-            each = pools.runs_at(epoch, (step + 1) * rows)
-            after = np.arange(min(2, span))
-            runs = (np.minimum(some[:, None] + after, len(pooled.edges) - 2) for some in each)
-            pooled.expect(*(some.ravel().tolist() for some in runs))
+            used_up, needed, due = (
+                {*some.tolist(), *np.minimum(some + (span > 1), len(pooled.edges) - 2).tolist()}
+                for some in pools.runs_at(epoch, (step + 1) * rows)
+            )
+            pooled.expect(used_up - needed, due)
 
         return expect
 

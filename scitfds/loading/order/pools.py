@@ -88,18 +88,19 @@ class Pools:
             places.append(self._places(epoch, number, own))
         return self._examples(epoch, np.concatenate(places))
 
-    def runs_at(self, epoch: int, turn: int) -> tuple[np.ndarray, np.ndarray]:
-        """Those that this turn's round and the next need, and those of the next that are due."""
+    def runs_at(self, epoch: int, turn: int) -> list[np.ndarray]:
+        """Those that are used up, those that are not, and those of the next round that are due."""
         if self._width == 1 or turn >= len(self._own):
-            return np.empty(0, np.int64), np.empty(0, np.int64)
+            return [np.empty(0, np.int64)] * 3
         stretch = self._stretch(epoch)
         number = int(stretch.round_firsts.searchsorted(turn, "right")) - 1
         first, stop = stretch.round_firsts[number : number + 2]
-        groups = number + np.array([0, self._width, self._width + 1])
-        oldest, coming, end = stretch.group_blocks.take(groups, mode="clip")
-        # They are all there when three quarters of the round have gone by.
-        due = min(end, coming + 1 + (end - coming) * (turn - first) * 4 // (3 * (stop - first)))
-        return stretch.runs[oldest:end], stretch.runs[coming:due]
+        groups = number + np.array([-self._width, 0, self._width, self._width + 1])
+        old, oldest, coming, end = stretch.group_blocks.take(groups, mode="clip")
+        # They are read in the middle of the round, when no thread is still in the one before.
+        share = np.clip(1.5 * (turn - first) / (stop - first) - 0.25, 0, 1)
+        due = coming + int(share * (end - coming))
+        return [stretch.runs[old:oldest], stretch.runs[oldest:end], stretch.runs[coming:due]]
 
     def _examples(self, epoch: int, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if (drawn := self._stretch(epoch).drawn) is not None:

@@ -1,7 +1,7 @@
 """A `BatchSource` that keeps the runs of another's examples that it has read last."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ class _Run(NamedTuple):
 
 
 class Pooled:
-    """The run that came first, or was expected longest ago, makes room for a new one.
+    """The run that came first makes room for a new one.
 
     Attributes:
         edges: The first example of each run, and then the total.
@@ -63,15 +63,14 @@ class Pooled:
         self._turns.each(missing, lambda n: take({n: self._run(n)}, np.flatnonzero(owners == n)))
         return assembled(pieces)
 
-    def expect(self, in_use: Iterable[int], coming: Iterable[int]) -> None:
-        """Reads the runs that are `coming`, in the room of others than those `in_use`."""
-        if missing := [number for number in coming if number not in self._kept]:
-            self._turns.each([_ORDER], lambda _: self._renew(in_use))
-            self._turns.each(missing, self._run, waits=False)
+    def expect(self, used_up: Collection[int], coming: Iterable[int]) -> None:
+        """Reads the runs that are `coming`. Those that are `used_up` make room first."""
 
-    def _renew(self, numbers: Iterable[int]) -> None:
-        wanted = set(numbers)
-        self._kept = dict(sorted(self._kept.items(), key=lambda pair: pair[0] in wanted))
+        def reorder(_: int) -> None:
+            self._kept = dict(sorted(self._kept.items(), key=lambda pair: pair[0] not in used_up))
+
+        self._turns.each([_ORDER], reorder)
+        self._turns.each([n for n in coming if n not in self._kept], self._run, waits=False)
 
     def _run(self, number: int) -> _Run:
         if (run := self._kept.get(number)) is None:
