@@ -35,11 +35,14 @@ class Opened(InPlace):
         firsts, others = self._tables.firsts, len(files.paths) - 1
         self._splits = {name: Numbering.of(some, firsts) for name, some in conversion.parts.items()}
         self.full_name = files.paths[0].name + f" and {others:,} more" * bool(others)
-        self.folder, self.kept_folder = os.fspath(files.root), getattr(planned, "cache", None)
+        self.folder, self.kept_folder = os.fspath(files.root), planned.cache
         self.description = f"One example is {conversion.example}."
-        self._fields = sorted(conversion.fields.items())
-        self.features = [feature_of(path, field, choices.zlib) for path, field in self._fields]
-        self.supervised_keys = cast(tuple[Keys, ...], conversion.supervised_keys or ())
+        fields = sorted(conversion.fields.items())
+        self.features = [feature_of(path, field, choices.zlib) for path, field in fields]
+        self.supervised_keys = tuple(
+            keys if isinstance(keys, str) else dict[str, Keys](sorted(keys.items()))
+            for keys in conversion.supervised_keys or ()
+        )
         self.in_source_order = bool(choices.in_order or choices.split_by or not choices.splits)
         self._static_tables = functools.cache(self._checked_static)
 
@@ -94,7 +97,8 @@ class Opened(InPlace):
     @functools.cached_property
     def hashes(self) -> list[str]:
         """It stays if the files are moved together, and keep their times."""
-        flags = self._planned.choices.changed({"table": None, "static_files": []}).as_flags()
+        given = self._planned.choices.given()
+        flags = [pair for pair in given.items() if pair[0] not in ("table", "static_files")]
         return [xxhash.xxh3_128_hexdigest(ascii([self._stamps, flags]).encode())]
 
     @property

@@ -1,5 +1,6 @@
 """Puts a `Feed` together, from a split, what is wanted of it, and the options."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -38,6 +39,7 @@ def feed_of(
     saved_pool: int | None = None,
 ) -> Feed:
     """`saved_pool` is the size of pool to take, if the budget allows it."""
+    _check_stacked_axes(split, options)
     labels = _classes(split, options.balance) if options.balance else None
     plan = PatchPlan(split, reading.features, windows, options) if options.patches else None
     choice = plan.choice if plan else None
@@ -59,11 +61,27 @@ def feed_of(
     source, parts = Traced(supply.source, split.origins()) if options.origin else supply.source, []
     if windows is not None and options.windows:
         back = options.windows.back
-        parts = [Windowed(source, windows, part) for part in (slice(back), slice(back, None))]
+        # A step that spans two pools would load each of them twice.
+        halves = () if pool else (slice(back), slice(back, None))
+        parts = [Windowed(source, windows, half) for half in halves]
         source = Windowed(source, windows)
     reach = _reach(split, supply, schedule, windows, access.span)
     rest = supply.kept, parts, cuts, split.examples.check_unchanged
     return Feed(source, schedule, budget.less(supply.nbytes), reach, *rest)
+
+
+def _check_stacked_axes(split: Split, options: Options) -> None:
+    """On a square grid, the shapes would not show that one member is transposed."""
+    for stack, named in options.stacked.items():
+        members = [feature.name for feature in features_named(named, split.features)]
+        axes = [(name, [*split.axis_names[name]]) for name in members if name in split.axis_names]
+        for (one, ours), (other, theirs) in itertools.pairwise(axes):
+            if ours != theirs and sorted(ours) == sorted(theirs):
+                raise UsageError(
+                    f"'{one}' has the axes {ours} and '{other}' has {theirs}, so the stack "
+                    f"'{stack}' would join values of different places. Transpose one in its "
+                    "source, or leave it out."
+                )
 
 
 def _is_drawn(split: Split, options: Options) -> bool:

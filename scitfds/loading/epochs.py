@@ -57,7 +57,8 @@ class Batches:
         self._windows = mixture.windows(options.windows)
         self._feed_with = functools.partial(feed_of, mixture, reading, self._windows, options)
         self.feed = self._feed_with(pool)
-        self._finisher = Finisher(request, reading, self.feed.blank())
+        self._finisher_of = functools.partial(Finisher, request, reading)
+        self._finisher = self._finisher_of(self.feed)
         # The most that a batch has taken, and a mean of the latest: buckets differ widely.
         self._batch_bytes = self._usual_bytes = 0
         self._step_seconds = _QUICK_SECONDS
@@ -99,7 +100,8 @@ class Batches:
         if isinstance(pool, int) and pool > 0 and pool != _pool_of(feed):
             feed = self._feed_with(pool)
         step = States(self._mixture, feed.schedule, self._windows).step_of(state)
-        self.feed = feed
+        if feed is not self.feed:
+            self.feed, self._finisher = feed, self._finisher_of(feed)
         self.seek(step)
 
     @property

@@ -36,7 +36,7 @@ class Feed:
         budget: What is left for batches.
         reach: It is told each step that has been reached, to prepare for later ones.
         kept: The part of the source that keeps examples in memory, if it keeps all features.
-        parts: Sources of the past and of the future of windows.
+        parts: Sources of the past and of the future of windows, if those are best read apart.
     """
 
     source: BatchSource

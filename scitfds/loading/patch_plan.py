@@ -1,6 +1,7 @@
 """From `Patches` and a split to what is cut, and to the patches that an epoch has."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
@@ -34,6 +35,8 @@ _WORDING = Wording(
     "Take smaller patches, or leave such examples out with subset.",
 )
 _MOST_PATCHES = 1 << 48
+# So many classes of one patch are noted, which bounds the memory for masks of instances.
+_LEAST_CLASSES, _VALUES_A_CLASS = 4, 512
 # A byte for each value, which is 0 where it is of no class.
 _Classifier = Callable[[np.ndarray, Sequence[float]], np.ndarray]
 
@@ -61,8 +64,13 @@ class PatchPlan:
         needed = [] if isinstance(patches.skip_missing, bool) else self._named(patches.skip_missing)
         by_feature = self._named([*patches.axes] if isinstance(patches.axes, Mapping) else [])
         self._box = self._box_of([*by_feature, *loaded, *foreground, *needed])
-        if patches.skip_missing is True:
-            needed = self._may_be_missing(loaded)
+        if patches.skip_missing is True:  # a static field says nothing of what one example lacks
+            whole = [name for name, own in self._box.placings.items() if None not in own]
+            needed = self._may_be_missing(
+                [f for f in loaded if f.name in whole and not f.is_static]
+            )
+        else:
+            needed = [one for feature in needed for one in self._may_be_missing([feature])]
         lengths = np.broadcast_to(self._box.lengths, (len(self._known), len(patches.lengths)))
         self._grid = Grid(lengths, patches.lengths, cast(tuple, patches.stride or patches.shape))
         if len(choice.rows) * patches.per_example > _MOST_PATCHES:
@@ -79,13 +87,15 @@ class PatchPlan:
     def sampled(self, examples: Sampler) -> tuple[Sampler, Cut]:
         """`examples` is of the `choice`."""
         marks = self._present, self._foreground
-        sampler = PatchSampler(examples, self._known, self._grid, self._patches, self._seed, *marks)
+        sampler = PatchSampler(
+            examples, self.choice, self._known, self._grid, self._patches, self._seed, *marks
+        )
         return sampler, Cut(self.placings, self.shape, sampler.corners, CORNER)
 
     def _named(self, names: Sequence[str]) -> list[Feature]:
         found = features_named(names, self._split.features) if names else []
         self._split.check_readable(found, every=False)
-        return found
+        return [feature.widened() for feature in found]
 
     def _box_of(self, features: Sequence[Feature]) -> Box:
         axes, names = self._patches.axes, self._split.axis_names
@@ -109,15 +119,14 @@ class PatchPlan:
         starts = self._windows.starts(self._known)
         return functools.reduce(np.minimum, (lengths[starts + n] for n in self._windows.offsets))
 
-    def _may_be_missing(self, loaded: Sequence[Feature]) -> list[Feature]:
-        """A static field says nothing of what one example lacks."""
-        whole = [name for name, placing in self._box.placings.items() if None not in placing]
-        cut = [one for one in loaded if one.name in whole and not one.is_static]
-        found = [one for one in cut if one.dtype.kind in "fcV" or one.name in self._split.fills]
+    def _may_be_missing(self, features: Sequence[Feature]) -> list[Feature]:
+        fills = self._split.fills
+        found = [one.widened() for one in features if one.dtype.kind in "fcV" or one.name in fills]
         if not found:
+            name = features[0].name if features else next(iter(self._box.placings))
             raise UsageError(
-                f"No patch of '{whole[0]}' can be all missing: it has no NaN and no fill value. "
-                "Drop skip_missing."
+                f"No patch of '{name}' can be all missing: it has no NaN and no fill value. Name "
+                "another feature as skip_missing, or drop that."
             )
         return found
 
@@ -145,6 +154,8 @@ class PatchPlan:
         if others:  # so that few examples are read twice
             step = max(step, int(np.diff(grid.firsts).max()))
 
+        most = max(_LEAST_CLASSES, math.prod(shape) // _VALUES_A_CLASS)
+
         def mark(first: int) -> Marks:
             numbers = np.arange(first, min(first + step, total))
             corners = grid.corners(numbers)
@@ -157,7 +168,7 @@ class PatchPlan:
             )
             classes = functools.reduce(np.maximum, each).reshape(len(numbers), -1)
             keys = example_keys(0, 0, numbers, numbers)
-            own, kinds, places = marked(classes, np.flatnonzero(classes.any(1)), keys).T
+            own, kinds, places = marked(classes, np.flatnonzero(classes.any(1)), keys, most).T
             points = corners[own] + np.transpose(np.unravel_index(places, shape))
             return Marks(numbers[own], kinds, points, classes.min(1) > 0)
 

@@ -58,7 +58,7 @@ def pipeline(
     if options.picks_examples:
         raise UsageError(
             "subset, weights, balance, bucket, patches and origin need random access: use "
-            "uncompressed files and engine='indexed'."
+            "engine='indexed', and with load_records, uncompressed files."
         )
     if (
         options.start_step

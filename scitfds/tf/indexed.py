@@ -38,7 +38,7 @@ def pipeline(split: Split, shaper: Shaper, options: Options) -> tf.data.Dataset:
     if left or shaper.needs_tensors(reading):
         finish = functools.partial(_finished, shaper, reading, left)
         return Calls(feed, _unfinished, None).dataset(finish)
-    former = Finisher(shaper.request, reading, feed.blank()).formed
+    former = Finisher(shaper.request, reading, feed).formed
     return Calls(feed, former, static_rows(options)).dataset(None)
 
 

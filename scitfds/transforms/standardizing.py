@@ -100,7 +100,8 @@ class Standardize(Fusable):
     def _unfit(self, name: str, shape: Shape) -> str:
         return (
             f"The statistics for '{name}' have the shape {self.mean.shape}, which does not fit "
-            f"its examples of {shape}. Take those of this feature, after the same transforms."
+            f"its examples of {shape}. Take those of this feature, after the same transforms. "
+            "With patches, they cannot vary along the axes that are cut."
         )
 
     def _scaled(self, name: str, values: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:

@@ -34,7 +34,9 @@ def examples_of(dataset, split="train", **options):
 
 def described(dataset):
     info = scitfds.info(dataset)
-    return repr([info.splits.items(), info.features, info.coordinates, info.supervised_keys])
+    return repr(
+        [sorted(info.splits.items()), info.features, info.coordinates, info.supervised_keys]
+    )
 
 
 def assert_opens_alike(folder, source=None, **options):
@@ -47,7 +49,7 @@ def assert_opens_alike(folder, source=None, **options):
         opened = scitfds.open(source, **{k: v for k, v in options.items() if k not in _OF_A_BUILD})
     assert opened.every_feature == stored.every_feature
     with np.printoptions(threshold=50):
-        assert described(opened) == described(folder)
+        assert (ours := described(opened)) == (theirs := described(folder)), f"{ours}\n{theirs}"
     for split in (name for name, size in stored.sizes.items() if size.num_examples):
         ours = examples_of(opened, split, origin=True)
         theirs = examples_of(folder, split, origin=True)

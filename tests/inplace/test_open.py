@@ -306,7 +306,7 @@ def test_a_state_refuses_other_sources(tmp_path):
     begun = [*itertools.islice(first, 3)]
     second = loader(shutil.copytree(folder, tmp_path / "moved"))
     second.load_state_dict(state := first.state_dict())
-    np.testing.assert_equal(begun + [*second], [*loader(folder)])
+    np.testing.assert_equal([*begun, *second], [*loader(folder)])
     with h5py.File(folder / "1.h5", "r+") as file:
         file["x"][0] = 0
     with pytest.raises(ScitfdsError, match="sources that have changed"):

@@ -255,6 +255,7 @@ def test_patches_that_are_all_missing_are_left_out(scene, axes, skip):
         ({"shape": (8,) * 3, "foreground": "dose"}, "not numbers along all"),
         ({"shape": (8,) * 3, "foreground": "masks"}, "no feature 'masks'"),
         ({"shape": (8,) * 3, "skip_missing": True}, "no NaN and no fill value"),
+        ({"shape": (8,) * 3, "skip_missing": "mask"}, "'mask' can be all missing"),
         ({"shape": (8, 0)}, "whole number"),
         ({"shape": ()}, "whole number"),
         ({"shape": (8, 8), "axes": 0}, "an axis for each length"),
@@ -419,3 +420,21 @@ def test_a_damaged_static_field_is_refused(days, tmp_path):
     path.write_bytes(path.read_bytes()[:-4] + bytes(4))
     with pytest.raises(ScitfdsError, match=path.name):
         list(scitfds.batches(folder, batch_size=2))
+
+
+def test_weights_keep_the_share_of_foreground_and_the_length_of_an_epoch(volumes):
+    patches, weights = Patches((2, 2, 2), per_example=400, foreground="mask"), [1, 0, 3, 0, 1]
+    batches = scitfds.batches(volumes[0], batch_size=500, patches=patches, weights=weights)
+    assert 0.31 < np.mean([row["mask"].any() for row in rows(batches)]) < 0.38
+    options = {"batch_size": 1, "patches": Patches((20,) * 3, stride=20)}
+    assert len(scitfds.batches(volumes[0], weights=weights, **options)) == len(
+        scitfds.batches(volumes[0], **options)
+    )
+
+
+def test_a_transposed_field_is_not_stacked(tmp_path):
+    maps = np.zeros((3, 8, 8), "f4")
+    fields = {"u": (("time", "lat", "lon"), maps), "v": (("time", "lon", "lat"), maps)}
+    xr.Dataset(fields).to_netcdf(tmp_path / "a.nc")
+    with pytest.raises(ScitfdsError, match="values of different places"):
+        scitfds.batches(scitfds.open(tmp_path), batch_size=1, stack={"x": ["u", "v"]})

@@ -8,6 +8,7 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.loading.feed import Feed
 from scitfds.loading.finishing.choosing import Nest
 from scitfds.loading.finishing.forms import Apart, Padder, Room, flattened
 from scitfds.loading.finishing.reading import Reading
@@ -35,15 +36,15 @@ Reader: TypeAlias = Callable[[int | None], Read]
 class Finisher:
     """Does what the read has left of a request. Several threads use it at once."""
 
-    def __init__(self, request: Request, reading: Reading, like: Read) -> None:
-        """`like` is what is read of no examples."""
+    def __init__(self, request: Request, reading: Reading, feed: Feed) -> None:
+        like = feed.blank()
         self._request, steps = request, reading.steps(request)
         self._before, self._after = (
             Runner(some, request.options.seed, request.leading_axes) for some in steps
         )
         self._stacks = [stack for stack in request.chained.stacks if stack not in reading.stacks]
         self._has_work = not reading.is_final
-        self._buffers = BatchBuffers()
+        self._reads_apart, self._buffers = reading.is_final and bool(feed.parts), BatchBuffers()
         self._joined = {path: nests.joined(path) for path in request.chosen.wanted}
         self._forms = functools.cache(functools.partial(_form, request))
         # Built-in transforms treat each example on its own, so they can take several steps at once.
@@ -68,7 +69,7 @@ class Finisher:
     def formed(self, draw: Draw, read: Reader, room: Room | None = None) -> "Nest[Entry]":
         """The batches of all the steps as one."""
         parts, allowed = self._request.chosen.parts, room or Room()
-        if parts and not self._has_work:  # read apart, which saves cutting a copy
+        if self._reads_apart:  # which saves cutting a copy
             each, parts = [self.transformed(draw, read(part)) for part in range(len(parts))], []
         else:
             each = [self.transformed(draw, read(None))] * 2

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.loading.order.patches import Patches
-from scitfds.loading.order.sampling import Sampler
+from scitfds.loading.order.sampling import Choice, Sampler
 from scitfds.loading.order.schedule import Draw
 from scitfds.support.boxes import grid_count
 from scitfds.support.ragged import offsets_of
@@ -94,6 +94,7 @@ class PatchSampler(Sampler):
     def __init__(
         self,
         examples: Sampler,
+        choice: Choice,
         known: np.ndarray,
         grid: Grid,
         patches: Patches,
@@ -112,20 +113,21 @@ class PatchSampler(Sampler):
         self._present = _Targets(present, grid) if present and not self._is_grid else None
         self._foreground = _Targets(foreground, grid) if foreground else None
         self._firsts = grid.firsts if self._kept is None else self._kept.searchsorted(grid.firsts)
-        slots = known.searchsorted(examples.drawable)
+        slots = known.searchsorted(choice.examples)
         counts = np.diff(self._firsts)[slots]
         counts = counts if self._is_grid else np.full_like(counts, patches.per_example)
         self._places, self._most = offsets_of(counts), int(counts.max())
-        size = int(self._places[-1]) * examples.size // len(counts)
-        super().__init__(size, examples.chosen, examples.aliases)
+        super().__init__(int(self._places[-1]), examples.chosen, examples.aliases)
+        self._examples = choice.examples
         if self._foreground:  # examples that have none leave their share to the others
-            has_some = self._foreground.has_any[slots]
-            self._ranks = has_some.cumsum() - 1
-            self._share = patches.foreground_share * len(slots) / max(1, has_some.sum())
+            has_some = self._foreground.has_any
+            self._ranks = has_some[slots].cumsum() - 1
+            able = examples.share_of(lambda some: has_some[known.searchsorted(some)])
+            self._share = patches.foreground_share / able if able else 0
 
     def at(self, places: np.ndarray, with_tickets: bool) -> tuple[np.ndarray, np.ndarray]:
         mentions = self._places.searchsorted(places, "right") - 1
-        return self.drawable[mentions], mentions * self._most + places - self._places[mentions]
+        return self._examples[mentions], mentions * self._most + places - self._places[mentions]
 
     def places_before(self, examples: np.ndarray) -> np.ndarray:
         return self._places[super().places_before(examples)]

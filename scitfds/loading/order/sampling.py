@@ -5,7 +5,7 @@ Runs resume across releases, so the draws are part of the interface. Do not chan
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,12 +64,13 @@ class Sampler:
         mentions[order] = np.arange(len(order)) - ranked.searchsorted(ranked)
         return self.chosen + mentions * _MENTION
 
-    @property
-    def drawable(self) -> np.ndarray:
-        """Each mention of an example that an epoch may hold."""
-        if self.aliases is not None:
-            return self.aliases[:, _OWN]
-        return np.arange(self.size) if self.chosen is None else self.chosen
+    def share_of(self, is_so: Callable[[np.ndarray], np.ndarray]) -> float:
+        """Of an epoch, for the examples of which that holds."""
+        if (aliases := self.aliases) is None:
+            return float(is_so(self.at(np.arange(self.size), with_tickets=False)[0]).mean())
+        own = aliases[:, _THRESHOLD].astype(np.int64)
+        each = own * is_so(aliases[:, _OWN]) + (2**32 - own) * is_so(aliases[:, _ALIAS])
+        return int(each.sum(dtype=np.uint64)) / 2**32 / len(own)
 
     @property
     def any_example(self) -> int:
