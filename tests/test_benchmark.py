@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from scripts.benchmarking import checking, files, inputs, jobs, patches
+from scripts.benchmarking import checking, files, inputs, jobs, patches, peer_sources
 from scripts.benchmarking.workloads import WORKLOADS
 
 SHAPES = {"volumes": (2, 96, 112, 80), "grids": (6, 4, 160, 144)}
@@ -54,3 +54,19 @@ def test_a_crop_is_found_without_its_corner(source):
     assert faults(source, batch) == []
     batch["number"] = 1 - batch["number"]
     assert "other values of field" in faults(source, batch)
+
+
+def test_streamed_examples_are_looked_up_in_the_input(tmp_path):
+    rows = {"x": np.random.default_rng(0).random((100, 5)), "y": np.arange(100)}
+    name, workload = "stream points", WORKLOADS["stream points"]
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file.update(rows)
+    known = checking.numbered_examples(tmp_path)
+
+    def faults_of(batch):
+        return list(checking.wrong_examples(known, batch, workload))
+
+    batch = {k: v.numpy() for k, v in next(iter(peer_sources.read_hdf5(tmp_path, name))).items()}
+    assert faults_of(batch) == []
+    assert faults_of({**batch, "y": batch["y"][::-1]}) == ["examples that the input does not hold"]
+    assert faults_of({k: v[:32] for k, v in rows.items()}) == ["examples that are not shuffled"]

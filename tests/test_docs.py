@@ -63,7 +63,10 @@ def test_the_reference_is_current_and_whole():
     """If this fails, run scripts/update_reference.py."""
     page = runpy.run_path(str(ROOT / "scripts/update_reference.py"))["reference"]()
     assert page == (ROOT / "docs/api.md").read_text()
-    assert [n for n in scitfds.__all__ if f"### {n}\n" not in page] == ["hdf5", "transforms"]
+    assert [n for n in ["open", *scitfds.__all__] if f"### {n}\n" not in page] == [
+        "hdf5",
+        "transforms",
+    ]
 
 
 def test_the_readme_lists_every_page():

@@ -7,7 +7,6 @@ from pathlib import Path
 from scitfds.errors import UsageError
 from scitfds.inplace.opened import Opened
 from scitfds.inplace.plans import planned
-from scitfds.planning import report
 from scitfds.support import console
 from scitfds.support.types import PathLike
 
@@ -39,6 +38,6 @@ def open(
     found = planned(
         sources, options, plan, None if cache_dir is None else Path(cache_dir).expanduser()
     )
-    for line in report.build_notices(found.conversion):
+    for line in found.notices:
         console.notice(console.printable(line))
     return Opened(found)

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 import xxhash
 
+from scitfds.formats.stamps import check_unchanged
 from scitfds.inplace.columns import feature_of
 from scitfds.inplace.examples import TableExamples
 from scitfds.inplace.numbering import Numbering
@@ -53,7 +54,7 @@ class Opened(InPlace):
         return repr(info_of(self))
 
     def examples(self, split: SplitSpec) -> TableExamples:
-        self._tables.check(range(len(self._tables.handles)))
+        check_unchanged(self._planned.stamps)
         chosen = Numbering.chained(
             [(self._splits[name], some) for name, some in self.ranges(split)]
         )
@@ -81,25 +82,17 @@ class Opened(InPlace):
     def sizes(self) -> dict[str, SplitSize]:
         return {name: SplitSize([len(numbering)]) for name, numbering in self._splits.items()}
 
-    @functools.cached_property
-    def _stamps(self) -> list[tuple[str, int, int]]:
-        tables, relative = (
-            [*self._conversion.tables, *self._conversion.static],
-            self._planned.files.relative,
-        )
-        stamps = dict.fromkeys(stamp for table in tables for stamp in table.stamps)
-        return [(relative(path), size, time) for path, size, time in stamps]
-
     @property
     def num_bytes(self) -> int:
-        return sum(size for _, size, _ in self._stamps)
+        return sum(stamp.size for stamp in self._planned.stamps)
 
     @functools.cached_property
     def hashes(self) -> list[str]:
         """It stays if the files are moved together, and keep their times."""
-        given = self._planned.choices.given()
+        given, relative = self._planned.choices.given(), self._planned.files.relative
+        stamps = [(relative(path), size, time) for path, size, time in self._planned.stamps]
         flags = [pair for pair in given.items() if pair[0] not in ("table", "static_files")]
-        return [xxhash.xxh3_128_hexdigest(ascii([self._stamps, flags]).encode())]
+        return [xxhash.xxh3_128_hexdigest(ascii([stamps, flags]).encode())]
 
     @property
     def shard_identities(self) -> dict[str, str]:

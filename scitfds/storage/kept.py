@@ -46,7 +46,7 @@ class Kept:
         _unwritten[self._key_here] = content
         if isinstance(self._path, Path):
             with contextlib.suppress(OSError):
-                self._path.parent.mkdir(exist_ok=True)
+                self._path.parent.mkdir(parents=True, exist_ok=True)
                 with atomic_path(self._path) as temporary:
                     temporary.write_bytes(content)
                 _unwritten.pop(self._key_here, None)

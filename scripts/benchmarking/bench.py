@@ -85,6 +85,8 @@ class Bench:
         }
         if workload.box:
             extra["fill"] = 2 * PATCHES_AN_EPOCH if entry.is_ours else 0
+        elif workload.is_streamed:
+            extra["fill"] = math.inf if entry.is_ours else 0
         elif not isinstance(entry.sources[0], str):
             count = json.loads(folders[0].with_suffix(".json").read_text())["count"]
             extra["epoch"] = count if is_cold or job.startswith("fetch") else 0

@@ -1,12 +1,15 @@
 """Whether a contestant's batches are the plain contestant's, or else the input's."""
 
 import functools
+import hashlib
 from collections.abc import Iterator
+from pathlib import Path
 
+import h5py
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from . import jobs, patches
+from . import jobs, patches, sources
 from .bench import Bench
 from .forms import Batch
 from .workloads import PATCHES_AN_EPOCH, WORKLOADS, Workload
@@ -20,12 +23,21 @@ def checked(job: str) -> list[str]:
     names = list(jobs.READS.get(job, ()))
     if job.startswith("read") and "plain" in names:
         return [name for name in names if name in jobs.ALIKE and name != "plain"]
+    if job.startswith("stream"):
+        return [name for name in names if name != "inflating"]
     return names if job.startswith("cut") else []
 
 
 def faults(bench: Bench, job: str, contestant: str) -> Iterator[str]:
     entry = jobs.READS[job][contestant]
     workload = WORKLOADS[str(entry.options["workload"])]
+    if workload.is_streamed:
+        known = numbered_examples(bench.folder(workload.input))
+        # The later ones are past the first pool of chunks, or in the second epoch.
+        later = max(known.values()) // workload.batch_size + 2 if entry.is_ours else 2
+        for batch in bench.batches(entry, [0, 1, later, later + 1]):
+            yield from wrong_examples(known, batch, workload)
+        return
     if not workload.box:
         expected, found = _plain_batch(bench, job), bench.first_batch(job, contestant)
         yield from differences(expected, found, workload)
@@ -40,6 +52,38 @@ def faults(bench: Bench, job: str, contestant: str) -> Iterator[str]:
 @functools.lru_cache(1)
 def _plain_batch(bench: Bench, job: str) -> Batch:
     return bench.first_batch(job, "plain")
+
+
+def _digest(example: Batch) -> bytes:
+    """Of types, shapes and values, but not of names, which differ between formats."""
+    digest = hashlib.sha256()
+    for _, values in sorted(example.items()):
+        digest.update(f"{values.dtype}{values.shape}".encode() + values.tobytes())
+    return digest.digest()
+
+
+@functools.lru_cache(1)
+def numbered_examples(source: Path) -> dict[bytes, int]:
+    def in_memory(path: Path) -> sources.File:
+        with h5py.File(path) as file:
+            return {name: values[:] for name, values in file.items()}
+
+    examples = map(sources.example, sources.places(source, in_memory))
+    return {_digest(example): number for number, example in enumerate(examples)}
+
+
+def wrong_examples(known: dict[bytes, int], batch: Batch, workload: Workload) -> Iterator[str]:
+    """Each must be one of the input's."""
+    batch = {name: values for name, values in batch.items() if name != "patch_corner"}
+    if {len(values) for values in batch.values()} != {workload.batch_size}:
+        yield "another batch size"
+        return
+    examples = (sources.example((batch, row)) for row in range(workload.batch_size))
+    numbers = np.array([known.get(_digest(example), -1) for example in examples])
+    if (numbers < 0).any():
+        yield "examples that the input does not hold"
+    elif (np.diff(numbers) == 1).mean() > 0.5:
+        yield "examples that are not shuffled"
 
 
 def wrong_patches(field: np.ndarray, batch: Batch, workload: Workload) -> Iterator[str]:

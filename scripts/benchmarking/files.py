@@ -23,6 +23,10 @@ def hdf5_files(source: Path) -> list[Path]:
     return sorted(path for path in source.rglob("*") if path.suffix in (".h5", ".hdf5"))
 
 
+def array_files(source: Path) -> list[Path]:
+    return hdf5_files(source) or sorted([*source.glob("*.npy"), *source.glob("*.zarr")])
+
+
 def photo_files(source: Path) -> list[Path]:
     return sorted(path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
 

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image, ImageDraw, ImageFilter
 
-from .files import FIELD_SHAPES, FIELDS, PICTURE_SHAPE
+from .arrays import blocks, joined
+from .files import FIELD_SHAPES, FIELDS, PICTURE_SHAPE, array_files, hdf5_files, whole
 from .workloads import TABLE_COLUMNS
 
 TABLE_ROWS = 100_000
@@ -90,11 +91,22 @@ def _digit_arrays(out: Path, copies: int) -> dict[str, np.ndarray]:
         return {name: np.concatenate([file[name][:]] * copies) for name in file}
 
 
-def digits_npy(out: Path, copies: int) -> None:
+def _npy(out: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """One array of records, so that it holds the labels too."""
-    arrays = _digit_arrays(out, copies)
     fields = [(name, values.dtype, values.shape[1:]) for name, values in arrays.items()]
-    np.save(out / "digits.npy", np.rec.fromarrays([*arrays.values()], dtype=np.dtype(fields)))
+    np.save(out / "rows.npy", np.rec.fromarrays([*arrays.values()], dtype=np.dtype(fields)))
+
+
+def _zarr(out: Path, arrays: Mapping[str, np.ndarray], rows_a_chunk: int) -> None:
+    import zarr
+
+    group = zarr.open_group(out / "rows.zarr", mode="w")
+    for name, values in arrays.items():
+        group.create_array(name, data=values, chunks=(rows_a_chunk, *values.shape[1:]))
+
+
+def digits_npy(out: Path, copies: int) -> None:
+    _npy(out, _digit_arrays(out, copies))
 
 
 def digits_npz(out: Path, copies: int) -> None:
@@ -103,11 +115,7 @@ def digits_npz(out: Path, copies: int) -> None:
 
 
 def digits_zarr(out: Path, copies: int) -> None:
-    import zarr
-
-    group = zarr.open_group(out / "digits.zarr", mode="w")
-    for name, values in _digit_arrays(out, copies).items():
-        group.create_array(name, data=values, chunks=(_ROW_GROUP, *values.shape[1:]))
+    _zarr(out, _digit_arrays(out, copies), _ROW_GROUP)
 
 
 def digits_parquet(out: Path, copies: int) -> None:
@@ -274,6 +282,29 @@ def linked_universes(count: int) -> Callable[[Path], None]:
     return write
 
 
+def rewritten(out: Path, name: str, write: Callable[[Path, dict[str, np.ndarray]], None]) -> None:
+    _mark(out)
+    write(out, joined(blocks(ensure(out.parent, name), name)))
+
+
+def cubes_npy(out: Path) -> None:
+    _mark(out)
+    for path in hdf5_files(ensure(out.parent, "cubes")):
+        np.save(out / f"{path.stem}.npy", *whole(path, "full"))
+
+
+def tenfold(out: Path, name: str) -> None:
+    """Ten hard links to each file of another input."""
+    for path in array_files(ensure(out.parent, name)):
+        for number in range(10):
+            os.link(path, out / f"{number}_{path.name}")
+
+
+def hundred_days(out: Path) -> None:
+    for path in hdf5_files(ensure(out.parent, "days"))[:100]:
+        os.link(path, out / path.name)
+
+
 def headers(out: Path) -> None:
     """10,000 universes whose cubes were never written."""
     _universe(out / "u0.hdf5").close()
@@ -304,6 +335,22 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "universes_10": linked_universes(10),
     "headers": headers,
     "days": days,
+    "hundred_days": hundred_days,
+    "cubes_npy": cubes_npy,
+    **{
+        f"{name}_{layout}": functools.partial(rewritten, name=name, write=write)
+        # Small chunks of Zarr, which suit a reader of single examples.
+        for name, rows_a_chunk in (("points", 1), ("digits", 64))
+        for layout, write in (
+            ("hdf5", _hdf5),
+            ("records", _npy),
+            ("chunks", functools.partial(_zarr, rows_a_chunk=rows_a_chunk)),
+        )
+    },
+    **{
+        f"{name}_10": functools.partial(tenfold, name=name)
+        for name in ("points", "points_hdf5", "digits_hdf5", "cubes")
+    },
 }
 
 

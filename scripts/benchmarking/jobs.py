@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from .files import FIELD_SHAPES
+from .files import FIELD_SHAPES, THREADS
 from .workloads import CROPPED, LARGER, OVER_BUDGET, WORKLOADS
 
 Source = str | tuple[str, str]
@@ -14,6 +14,7 @@ OPTIONAL = {
     **dict.fromkeys(GRAINS, ("grain", "grain")),
     "torch": ("torch", "torch"),
     **dict.fromkeys(_H5PY_CUTTERS, ("torch", "torch")),
+    **dict.fromkeys(("zarr", "zarr processes", "open Zarr"), ("zarr", "zarr")),
     "Blosc2": ("blosc2", "blosc2"),
     "xbatcher": ("xbatcher", "xbatcher"),
     "LitData": ("litdata", "litdata"),
@@ -25,9 +26,9 @@ BEST_PEER, BEFORE = "best peer", " before"
 LOADERS = ("batches", "load", "torch")
 # These may keep a split in memory, and so are not steady before their second epoch.
 KEEPERS = (*LOADERS, "cast", "Standardize", "subset", "weights", "data_source", "__getitems__")
-_OUR_MODULES = ("batches", "examples", "ours", "remote", "training")
+_OUR_MODULES = ("batches", "examples", "ours", "remote", "streams", "training")
 _ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
-_WHOLE_WORKLOADS = {name: one for name, one in WORKLOADS.items() if not one.box}
+_WHOLE_WORKLOADS = {k: v for k, v in WORKLOADS.items() if not (v.box or v.is_streamed)}
 _FIELDS = ("volumes", "grids")
 # How each builds its copy of those, and how it reads patches.
 _PATCH_PEERS = {
@@ -120,6 +121,7 @@ PREPARATIONS = {
             k: _entry("ours.convert", k, per="row", keep_order=True)
             for k in ("series", *FIELD_SHAPES)
         },
+        **{k: _entry("ours.convert", k, per="row") for k in ("points_hdf5", "digits_hdf5")},
         "spectra": _entry("ours.convert", "spectra", per="row", zlib=True),
     },
     "prepare plain": {
@@ -223,6 +225,39 @@ def _cutters(name: str, budget: str) -> dict[str, Entry]:
     }
 
 
+def _streamers(workload: str) -> dict[str, Entry]:
+    """Straight from the source files. `open` and h5py have the same ones."""
+    source = WORKLOADS[workload].input
+    name = source.removesuffix("_hdf5")
+    npy = "cubes_npy" if name == "cubes" else f"{name}_records"
+
+    def reader(function: str, source: Source, **options: object) -> Entry:
+        return _entry(function, source, workload=workload, **options)
+
+    def opener(source: str) -> Entry:
+        arrays = {"arrays": ["full"]} if name == "cubes" and source != npy else {}
+        return reader("streams.read", source, per="file" if name == "cubes" else "row", **arrays)
+
+    def peers(peer: str, function: str, source: str) -> dict[str, Entry]:
+        with_workers = reader(function, source, workers=THREADS)
+        return {peer: reader(function, source), f"{peer} processes": with_workers}
+
+    every = {"open": opener(source), **peers("h5py", "peer_sources.read_hdf5", source)}
+    if name == "cubes" or WORKLOADS[workload].memory_budget:
+        every["open" + LARGER] = opener(f"{source}_10")
+    if "gzip" in workload:
+        return {**every, "inflating": reader("limit.inflate", source)}
+    every |= {
+        "open npy": opener(npy),
+        "converted": reader("batches.read", _dataset(source)),
+        "plain": reader("sources.plain", npy),
+    }
+    if name != "cubes":
+        every["open Zarr"] = opener(f"{name}_chunks")
+        every |= peers("zarr", "peer_sources.read_zarr", f"{name}_chunks")
+    return every
+
+
 def _fetchers(workload: str) -> dict[str, Entry]:
     """The `url` is filled in once the server runs."""
     dataset = _dataset(workload)
@@ -257,6 +292,9 @@ _ON_LARGE = (
 _ON_SMALL = (*ALIKE, "indexing", "batches uncached", "tfds.load", "stock", *_HDF5_PEERS, "limit")
 _SUMMED = (*_ARRAY_WORKLOADS, "crops", "clouds", "jets")
 _PICKED = ("points", "digits", "table", "jets")
+_GZIP_STREAM, _OPENED = "stream gzip" + OVER_BUDGET, "stream 100 files"
+_STREAMS = [name for name, one in WORKLOADS.items() if one.is_streamed and name != _OPENED]
+_RAW_STREAMS = [job for job in _STREAMS if job != _GZIP_STREAM]
 READS = {
     **{f"read {name}": _readers(name, *ALIKE) for name in _WHOLE_WORKLOADS},
     "read cubes": _readers("cubes", *_ON_LARGE),
@@ -289,6 +327,7 @@ READS = {
     },
     **{f"pick {name}": _pickers(name) for name in _PICKED},
     **{f"cut {k}{budget}": _cutters(k, budget) for k in _FIELDS for budget in ("", OVER_BUDGET)},
+    **{job: _streamers(job) for job in _STREAMS},
     "labels of cubes": _readers("cubes", "columns", "as stored"),
     **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _SUMMED},
     **{
@@ -298,6 +337,10 @@ READS = {
     **{f"choose {k}": _readers(k, "subset", "batches", "weights") for k in _ARRAY_WORKLOADS[1:]},
     "first batch of points": _readers("points", "batches", "h5py"),
     "first batch of digits": _readers("digits", "batches", "h5py"),
+    "first batch of 100 files": {
+        "open": _entry("streams.read", "hundred_days", workload=_OPENED, per="row"),
+        "inspect": _entry("streams.inspect", "hundred_days", workload=_OPENED),
+    },
 }
 
 
@@ -386,6 +429,22 @@ TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
         (f"cut {name}{OVER_BUDGET}", "batches" + LARGER, "batches", "growth", None, 1.25)
         for name in _FIELDS
     ),
+    *(
+        (job, ours, other, "rate", least, None)
+        for job in _RAW_STREAMS
+        for ours in ("open", "open npy")
+        for other, least in (("converted", 0.8), ("h5py", 2), ("h5py processes", 2))
+    ),
+    *(
+        (job, "open Zarr", k, "rate", 2, None)
+        for job in _STREAMS
+        for k in ("zarr", "zarr processes")
+    ),
+    (_GZIP_STREAM, "open", "inflating", "rate", 0.8, None),
+    (_GZIP_STREAM, "open", "h5py", "rate", 100, None),
+    (_GZIP_STREAM, "open", "h5py processes", "rate", None, None),
+    *((job, "open" + LARGER, "open", "growth", None, 1.25) for job in _STREAMS),
+    ("first batch of 100 files", "open", "inspect", "seconds", None, 2),
     ("labels of cubes", "columns", "as stored", "rate", 20, None),
     *((job, "statistics", "as stored", "rate", 0.7, None) for job in READS if "sum up" in job),
     *((job, "Standardize", "cast", "rate", 0.87, None) for job in READS if "standardize" in job),

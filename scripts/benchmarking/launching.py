@@ -84,9 +84,11 @@ def _libraries(entry: Entry) -> tuple[str, ...]:
     module = entry.function.partition(".")[0]
     if module in ON_TENSORFLOW:
         return (*TENSORFLOW, "numba") if module == "ours" else TENSORFLOW
-    if entry.function == "batches.read_tensors" or module == "peer_h5py":
+    if entry.function == "batches.read_tensors" or module in ("peer_h5py", "peer_sources"):
         return "torch", "numba"
-    return {"peer_grain": ("grain",), "plain": _PLAIN, "patches": _PLAIN}.get(module, ("numba",))
+    if module in ("plain", "patches", "sources"):
+        return _PLAIN
+    return ("grain",) if module == "peer_grain" else ("numba",)
 
 
 def _peaks(pid: int) -> tuple[int, int]:

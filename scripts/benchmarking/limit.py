@@ -3,9 +3,11 @@
 import ctypes
 import itertools
 import json
+import math
 import multiprocessing
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -51,11 +53,46 @@ def read(built: Path, workload: str) -> Iterator[None]:
     writes = size * _OUTPUT_BYTES[workload] if workload in _OUTPUT_BYTES else None
     # Small batches are reported in groups, so that the reporting is not what is measured.
     group = max(1, _REPORTED_BYTES // (writes or size * record))
+    return _on_each_core(paths, lambda own: _checked_batches(own, size * record, writes), group)
+
+
+def _inflated_batches(paths: list[Path], size: int) -> Iterator[None]:
+    """Inflates each chunk in turn, and puts its values nowhere."""
+    import deflate
+    import h5py
+
+    plans = []
+    for path in paths:
+        chunks: list[tuple[int, int, int]] = []
+        with h5py.File(path) as file:
+            for column in file.values():
+                column.id.chunk_iter((found := list[h5py.h5d.StoreInfo]()).append)
+                inflated = math.prod(column.chunks) * column.dtype.itemsize
+                chunks += [(one.byte_offset, one.size, inflated) for one in found]
+            rows_a_byte = len(column) / sum(inflated for *_, inflated in chunks)
+        plans.append((os.open(path, os.O_RDONLY), sorted(chunks), rows_a_byte))
+    rows = 0.0
+    for descriptor, chunks, rows_a_byte in itertools.cycle(plans):
+        for offset, length, inflated in chunks:
+            deflate.zlib_decompress(os.pread(descriptor, length, offset), inflated)
+            done, rows = divmod(rows + inflated * rows_a_byte, size)
+            yield from itertools.repeat(None, int(done))
+
+
+def inflate(source: Path, workload: str) -> Iterator[None]:
+    size = WORKLOADS[workload].batch_size
+    return _on_each_core(files.hdf5_files(source), lambda own: _inflated_batches(own, size))
+
+
+def _on_each_core(
+    paths: list[Path], batches_of: Callable[[list[Path]], Iterator[None]], group: int = 1
+) -> Iterator[None]:
+    """Each starts at another file."""
     context = multiprocessing.get_context("fork")  # processes, which never wait for the GIL
     done = context.Semaphore(0)
 
     def work(first: int) -> None:
-        batches = _checked_batches(paths[first:] + paths[:first], size * record, writes)
+        batches = batches_of(paths[first:] + paths[:first])
         for _ in itertools.islice(batches, group - 1, None, group):
             done.release()
 

@@ -127,6 +127,16 @@ def _lock_and_memory(runs: Runs) -> str:
     return _table(["read", *heads, "budget, MiB"], rows)
 
 
+def _streams_memory(runs: Runs) -> str:
+    rows = []
+    for job, some in runs.items():
+        for name in (name for name in some if job.startswith("stream") and "open" in name):
+            budget = WORKLOADS[job].memory_budget or DEFAULT_MEMORY_BUDGET
+            growth = max(run["growth"] for run in some[name])
+            rows.append([job, name, f"{growth / 2**20:,.0f}", f"{budget >> 20:,}"])
+    return _table(["job", "contestant", "growth, MiB", "budget, MiB"], rows)
+
+
 def _against_before(runs: Runs) -> str:
     rows = [
         [job, name, _spread(each), _verdict(each, _LEAST_OF_BEFORE, None)]
@@ -149,6 +159,7 @@ def _absolutes(runs: Runs) -> str:
 
 
 def everything(runs: Runs) -> str:
-    against_plain = (_against_plain(runs, verb) for verb in ("read", "pick", "cut"))
-    others = (table(runs) for table in (_lock_and_memory, _targets, _against_before))
+    against_plain = (_against_plain(runs, verb) for verb in ("read", "pick", "cut", "stream"))
+    tables = _lock_and_memory, _streams_memory, _targets, _against_before
+    others = (table(runs) for table in tables)
     return "\n\n".join(filter(None, [_processor(), _absolutes(runs), *against_plain, *others]))

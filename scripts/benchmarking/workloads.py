@@ -24,6 +24,7 @@ class Workload:
         layout: How the plain contestant and Grain hold the input, if not as it is stored.
         is_random: The values depend on random draws, so contestants agree only in distribution.
         box: What a random patch spans of the input: its rows, and then each axis of one.
+        is_streamed: It is read straight from the input's files.
     """
 
     input: str
@@ -35,6 +36,7 @@ class Workload:
     memory_budget: int | None = None
     is_random: bool = False
     box: tuple[int, ...] = ()
+    is_streamed: bool = False
 
     @property
     def cut_axes(self) -> list[int]:
@@ -93,6 +95,15 @@ _PATCHED = {
     "grids": _grids("grids"),
     "grids" + LARGER: _grids("grids_10"),
 }
+_STREAMED = {
+    "points": Workload("points_hdf5", 32),
+    "points" + OVER_BUDGET: Workload("points_hdf5", 32, memory_budget=256 << 20),
+    "digits": Workload("digits_hdf5", 256),
+    "digits" + OVER_BUDGET: Workload("digits_hdf5", 256, memory_budget=32 << 20),
+    "cubes": Workload("cubes", 4, options=lambda _: {"features": ["cube"]}),
+    "gzip" + OVER_BUDGET: Workload("points", 32, memory_budget=256 << 20),
+    "100 files": Workload("hundred_days", 32),
+}
 WORKLOADS = {
     "cubes": Workload(
         "cubes", 4, forms.logs, lambda s: {"transforms": {"cube": s.transforms.Log1p()}}
@@ -129,6 +140,7 @@ WORKLOADS = {
     "ids by 1": Workload("ids", 1),
     "ids by 4096": Workload("ids", 4096),
     "jets by 4096": Workload("jets", 4096, forms.padded, _padded),
+    **{f"stream {k}": dataclasses.replace(v, is_streamed=True) for k, v in _STREAMED.items()},
     **_PATCHED,
     **{
         k + OVER_BUDGET: dataclasses.replace(v, memory_budget=128 << 20)

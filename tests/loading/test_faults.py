@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 import scitfds
 from scitfds import ScitfdsError
 from scitfds.loading.options import Options
-from scitfds.storage import stores
 from scitfds.storage.indexing import RecordIndex
 from scitfds.storage.records import Selection, Stretch
 from scitfds.storage.tfrecord import frame_kernels, framing
+from scitfds.support import descriptors
 from scitfds.support.buffers import BatchBuffers
 from tests import builders
 
@@ -114,8 +114,8 @@ def test_any_rows_come_back_whichever_shards_are_open(tmp_path, monkeypatch, row
         with tf.io.TFRecordWriter(path) as writer:
             for row in range(3):
                 writer.write(bytes([3 * number + row]))
-    limit = len(stores._held) + may_hold
-    monkeypatch.setattr(stores, "_limit", lambda: limit)
+    limit = len(descriptors.held) + may_hold
+    monkeypatch.setattr(descriptors, "room", lambda: limit - len(descriptors.held))
     index = RecordIndex.scanned(paths)
     source = Selection([Stretch(index, 0, 4), Stretch(index, 4, 9)])
     for _ in range(2):
