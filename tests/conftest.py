@@ -29,7 +29,7 @@ settings.load_profile("seeded")
 
 # What `--quick` runs, less the files in SLOW.
 QUICK = "formats/", "planning/", "building/", "datasets/", "loading/", "test_stored_formats"
-QUICK += ("test_imports",)
+QUICK += ("test_imports", "inplace/")
 # The longest first, so that no worker is left with one of them at the end.
 SLOW = (
     *("test_processes", "test_packaging", "test_browser", "test_docs", "test_reading", "test_site"),
@@ -38,7 +38,7 @@ SLOW = (
     *("test_fast_paths", "test_cluster", "test_questions", "test_faults", "test_flows"),
     *("test_loading", "test_corpus", "test_generated", "test_tuned", "test_csv_properties"),
     *("test_checksums", "test_missing", "test_one_verdict", "test_privacy", "test_forms"),
-    *("test_patches", "test_tiles"),
+    *("test_patches", "test_tiles", "test_open", "test_pools"),
 )
 
 

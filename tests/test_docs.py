@@ -28,7 +28,7 @@ def relative(page):
 def test_the_examples_run(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     if page.name == "README.md":  # its reader's own file
-        write(Path("runs.h5"), {"x": numbers(100, 16, dtype="f8"), "y": np.arange(100) % 3})
+        write(Path("runs/1.h5"), {"x": numbers(100, 16, dtype="f8"), "y": np.arange(100) % 3})
     names = {"__name__": "__main__"}
     for language, file, code in BLOCK.findall(page.read_text()):
         if file:

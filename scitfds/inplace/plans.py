@@ -1,11 +1,9 @@
 """All that is worked out once about some source files, before any of their rows is read."""
 
-import contextlib
 import dataclasses
-import gc
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -20,9 +18,8 @@ from scitfds.planning.names import as_word
 from scitfds.planning.plan_file import ConversionRequest
 from scitfds.planning.read.handles import ChunkIndex, open_table
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
+from scitfds.support.garbage import without_collections
 from scitfds.support.types import PathLike
-
-_OBJECTS_A_COLLECTION = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +59,7 @@ def planned(
     plan: PathLike | None,
     cache_dir: Path | None,
 ) -> Planned:
-    with keywords.errors_with_keywords(), _without_collections():
+    with keywords.errors_with_keywords(), without_collections():
         request = plan_file.request([os.fspath(one) for one in sources], None, options, plan)
         if cache_dir is None:
             found, cache = _worked_out(request, None)[0], None
@@ -72,19 +69,6 @@ def planned(
     words += request.choices.format_flags()
     words += ["--plan", as_word(os.fspath(plan))] if plan else []
     return Planned(*found, request.choices, shlex.join(words), cache)
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """A plan is millions of objects that all stay, and that Python would search again and again."""
-    thresholds = gc.get_threshold()
-    if is_ours := 0 < thresholds[0] < _OBJECTS_A_COLLECTION:
-        gc.set_threshold(_OBJECTS_A_COLLECTION)
-    try:
-        yield
-    finally:
-        if is_ours:
-            gc.set_threshold(*thresholds)
 
 
 def _kept(request: ConversionRequest, cache_dir: Path) -> tuple[_Found, Path]:

@@ -24,6 +24,7 @@ from scitfds.loading.states import POOL, State, States
 from scitfds.loading.workers import Progress, check_own_share, this_worker
 from scitfds.storage.meaning.stored import known_fills
 from scitfds.storage.slices import SplitSpec
+from scitfds.support.garbage import without_collections
 
 # A pass over less is done before threads have started.
 _LITTLE_BYTES = 1 << 20
@@ -35,6 +36,7 @@ _LEEWAY = 2  # for a call whose padding is more than was expected
 class Batches:
     """Each `for` over it is the next epoch, or the next `epochs` of them."""
 
+    @without_collections()
     def __init__(
         self,
         folders: Folders,

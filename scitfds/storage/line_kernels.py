@@ -65,7 +65,7 @@ def take_runs(
             continue
         box, line, total = runs[BOX, run], runs[FIRST, run], runs[SIZE, run]
         crc, size = crcs[0, run] if len(crcs) else 0, sizes[box]
-        if fds[run] != FILLED and not len(crcs) and total == size:  # one line, and nothing else
+        if fds[run] != FILLED and not len(crcs) and total == size < PAGE_BYTES:  # one short line
             held = fill(fds[run], targets[box] + (line - firsts[box]) * size, size, places[run])
             faults[run] = 0 if held == size else UNREADABLE if held < 0 else TRUNCATED
             continue

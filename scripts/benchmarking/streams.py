@@ -11,7 +11,7 @@ from . import batches, files
 def read(source: Path, workload: str, **choices: object) -> Iterable[object]:
     options = batches.arguments(source, workload)
     del options["data_dir"]
-    options["name"] = scitfds.open(files.array_files(source), **choices)
+    options["name"] = scitfds.open(files.array_files(source), **choices)  # type: ignore[arg-type]
     if choices.get("per") == "file":  # a universe, where the converted dataset has its cubes
         del options["features"]
         options["patches"] = scitfds.Patches((files.CUBE,) * 3, axes=(0, 1, 2), stride=files.CUBE)
