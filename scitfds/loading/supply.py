@@ -112,16 +112,17 @@ def _coarsest(examples: Examples, features: Sequence[Feature]) -> Chunks | None:
 def _in_memory(
     examples: Examples, features: Sequence[Feature], source: BatchSource, room: int, access: Access
 ) -> Supply | None:
+    how = access.span > 1, access.is_final
     if (chunks := _coarsest(examples, features)) is None:
         # A read for each column of each small row would take most of the first epoch.
         step = 0 if examples.are_records else _RUN_BYTES // source.example_bytes
         edges = np.append(range(0, len(source), step), len(source)) if step >= _MANY_ROWS else None
-        kept = kept_in_memory(source, room, access.span > 1, access.is_final, edges)
-        return Supply(kept, kept.nbytes, kept) if kept and access.is_repeated else None
+        kept = kept_in_memory(source, room * access.is_repeated, *how, edges)
+        return Supply(kept, kept.nbytes, kept) if kept else None
     if access.pool or (access.is_rising and not access.is_repeated and not chunks.are_streams):
         return None
     edges = merged(chunks.edges, _RUN_BYTES // source.example_bytes)
-    if kept := kept_in_memory(source, room, access.span > 1, access.is_final, edges):
+    if kept := kept_in_memory(source, room, *how, edges):
         return Supply(kept, kept.nbytes, kept, reads_whole=False)
     if len(source) * source.example_bytes > room:
         return None
@@ -140,11 +141,8 @@ def _over_budget(
         nbytes = len(examples) * sum(map(examples.bytes_of, {*small, feature}))
         small += [feature] if nbytes <= _SMALL_SHARE * room and feature not in small else []
     large = [feature for feature in features if feature not in small]
-    if (
-        small
-        and large
-        and (held := _in_memory(examples, small, examples.source(small), room, access))
-    ):
+    held = small and large and _in_memory(examples, small, examples.source(small), room, access)
+    if held:
         return Supply(Joined([held.source, examples.source(large)]), held.nbytes)
     if (chunks := _coarsest(examples, features)) is None:
         return Supply(source)
@@ -160,18 +158,19 @@ def _over_budget(
 def _by_runs(source: BatchSource, chunks: Chunks, room: int, access: Access) -> Supply:
     if not (access.is_shuffled or access.is_rising):
         return Supply(source)
+    # The size of what varies is only an estimate.
     size = room // source.example_bytes * (4 if source.varying_bytes else 5) // 5
     size = min(size, access.pool or size)
-    least = size // _MOST_MIXED_RUNS if access.is_shuffled else _RUN_BYTES // source.example_bytes
-    edges = merged(
-        chunks.edges, max(min(least, size // _LEAST_MIXED_RUNS // 2), 2 * access.span - 2)
-    )
+    least = size // _MOST_MIXED_RUNS
+    if not access.is_shuffled:
+        least = min(_RUN_BYTES // source.example_bytes, size // _PASS_RUNS)
+    edges = merged(chunks.edges, max(least, 2 * access.span - 2))
     longest = int(np.diff(edges).max())
     needed = longest * (_LEAST_MIXED_RUNS if access.is_shuffled else 1) * min(2, access.span)
     if size < needed:
-        chunk, enough = (format_bytes(n * source.example_bytes) for n in (longest, 2 * needed))
+        each, enough = (format_bytes(n * source.example_bytes) for n in (longest, 2 * needed))
         raise UsageError(
-            f"These sources are decoded {chunk} at a time, and the memory_budget holds too few of "
+            f"These sources are decoded {each} at a time, and the memory_budget holds too few of "
             f"those{' to mix' * access.is_shuffled}. Raise it to {enough}, or convert them: "
             + chunks.remedy
         )
@@ -180,7 +179,7 @@ def _by_runs(source: BatchSource, chunks: Chunks, room: int, access: Access) -> 
     # A pool may overshoot by a run at each end.
     pooled = Pooled(source, edges, size + 2 * longest * access.is_shuffled)
     pool = (size, pooled) if access.is_shuffled else None
-    return Supply(pooled, min(room, pooled.nbytes), None, pool, reads_whole=False)
+    return Supply(pooled, pooled.nbytes, None, pool, reads_whole=False)
 
 
 def for_access(

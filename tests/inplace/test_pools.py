@@ -9,6 +9,10 @@ import pytest
 import scitfds
 from scitfds import Patches, ScitfdsError, Windows
 from scitfds.inplace.taking import Taken
+from scitfds.loading.options import Options
+from scitfds.loading.order.pools import Pool
+from scitfds.loading.order.sampling import Sampler
+from scitfds.loading.order.schedule import Schedule
 
 ROWS, CHUNK, WIDTH = 12_000, 20, 256
 # A tenth of the rows, and so 43 chunks; and few enough that the pool does not slide.
@@ -186,3 +190,22 @@ def test_a_mixture_of_stored_and_compressed_rows(rows, folder, tmp_path, budget)
     batches = loader({stored: 1, rows: 3}, budget, origin=True)
     names = collections.Counter(flat(batch["origin_file"] for batch in batches))
     assert 0.22 < sum(n for name, n in names.items() if name.startswith(b"a/")) / 2 / ROWS < 0.28
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_pool_gives_every_chosen_example_once(seed):
+    rng = np.random.default_rng(seed)
+    edges = np.unique([0, *rng.integers(1, 3000, rng.integers(1, 900)), 3000])
+    pool = Pool(int(np.diff(edges).max() * rng.integers(10, 70)), edges, np.diff(edges))
+    chosen = np.sort(rng.integers(0, 3000, rng.choice([1, 30, 200, 5000])))
+    world, lengths = int(rng.integers(1, 6)), rng.random(3000, "f4") if seed % 2 else None
+    options, found = {"batch_size": int(rng.integers(1, 40)), "shuffle": True, "seed": seed}, []
+    for rank in range(world):
+        own = Options(rank=rank, world_size=world, **options)
+        schedule = Schedule(len(chosen), own, Sampler(len(chosen), chosen), lengths, pool)
+        steps = range(schedule.steps_per_epoch, 2 * schedule.steps_per_epoch)
+        found.append(schedule.draw(steps).examples.tolist())
+        some = steps[len(steps) // 2 :][:3]
+        first = schedule.draw(steps).bounds[len(steps) // 2]
+        assert (part := schedule.draw(some).examples.tolist()) == found[-1][first:][: len(part)]
+    assert sorted(flat(found)) == chosen.tolist()

@@ -79,7 +79,7 @@ class Pools:
             return np.empty(0, np.int64), np.empty(0, np.int64)
         firsts, places = self._stretch(epoch).round_firsts, []
         low, high = firsts.searchsorted([turns[0], turns[-1]], "right") - 1
-        for number in range(low, high + 1):
+        for number in (n for n in range(low, high + 1) if firsts[n] < firsts[n + 1]):
             own = np.arange(max(turns.start, firsts[number]), min(turns.stop, firsts[number + 1]))
             own -= firsts[number]
             if self._lengths is not None:

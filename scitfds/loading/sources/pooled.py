@@ -1,6 +1,10 @@
 """A `BatchSource` that keeps the runs of another's examples that it has read last."""
 
+import collections
+import functools
 import math
+import os
+import threading
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,6 +13,7 @@ import numpy as np
 from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource, Read, Regions, no_examples
 from scitfds.loading.sources.cutting import assembled, by_owner, cut_to, regions_of
 from scitfds.loading.sources.runs import Turns
+from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of
 from scitfds.support.joining import STREAMED_BYTES, join
 from scitfds.support.lines import Lines
@@ -16,6 +21,8 @@ from scitfds.support.regions import gathered
 
 # In place of a run's number: the turn to change which are kept.
 _ORDER = -1
+# A run that is being read takes memory besides.
+_RUNS_A_READER = 24
 
 
 class _Run(NamedTuple):
@@ -38,7 +45,10 @@ class Pooled:
         self.example_bytes, self.varying_bytes = source.example_bytes, source.varying_bytes
         self.nbytes, self._like = min(size, len(source)) * source.example_bytes, no_examples(source)
         self._dense = {k: x for k, x in self._like.items() if isinstance(x, np.ndarray)}
-        self._kept: dict[int, _Run] = {}
+        self._kept, self._run_buffers = dict[int, _Run](), BatchBuffers(spare=1 + len(self._like))
+        at_once = max(2, size // (_RUNS_A_READER * int(np.diff(edges).max())))
+        limit = functools.partial(threading.Semaphore, at_once)
+        self._readers: dict[int, threading.Semaphore] = collections.defaultdict(limit)  # by process
         self._turns, self._buffers = Turns(), BatchBuffers(arrays=len(self._like))
 
     def __len__(self) -> int:
@@ -65,21 +75,33 @@ class Pooled:
 
     def expect(self, used_up: Collection[int], coming: Iterable[int]) -> None:
         """Reads the runs that are `coming`. Those that are `used_up` make room first."""
-
-        def reorder(_: int) -> None:
+        with self._turns.of(_ORDER):
             self._kept = dict(sorted(self._kept.items(), key=lambda pair: pair[0] not in used_up))
-
-        self._turns.each([_ORDER], reorder)
         self._turns.each([n for n in coming if n not in self._kept], self._run, waits=False)
 
     def _run(self, number: int) -> _Run:
-        if (run := self._kept.get(number)) is None:
-            examples = np.arange(*self.edges[number : number + 2])
-            self._turns.each([_ORDER], lambda _: self._make_room(len(examples)))
-            read = self._source.read(examples)
-            run = _Run(read, [address_of(np.asarray(read[name])) for name in self._dense])
-            self._turns.each([_ORDER], lambda _: self._kept.update({number: run}))
+        if run := self._kept.get(number):
+            return run
+        with self._readers[os.getpid()]:
+            return self._read(number)
+
+    def _read(self, number: int) -> _Run:
+        examples = np.arange(*self.edges[number : number + 2])
+        with self._turns.of(_ORDER):
+            self._make_room(len(examples))
+        read = self._source.read(examples)
+        if self._size < len(self):
+            read = {name: ragged.mapped(self._recycled, some) for name, some in read.items()}
+        run = _Run(read, [address_of(np.asarray(read[name])) for name in self._dense])
+        with self._turns.of(_ORDER):
+            self._kept[number] = run
         return run
+
+    def _recycled(self, values: np.ndarray) -> np.ndarray:
+        """In the memory of an earlier run. Once freed, much of that would stay with a thread."""
+        kept = self._run_buffers.empty(values.shape, values.dtype)
+        Lines.single(*np.array([[address_of(values)], [values.nbytes], [address_of(kept)]])).copy()
+        return kept
 
     def _make_room(self, wanted: int) -> None:
         numbers = np.array([*self._kept], np.int64)

@@ -21,13 +21,16 @@ class Turns:
         # By process, since a fork may copy a lock that is taken.
         self._locks: dict[tuple[int, int], threading.Lock] = collections.defaultdict(threading.Lock)
 
+    def of(self, run: int) -> threading.Lock:
+        return self._locks[os.getpid(), run]
+
     def each(self, runs: Iterable[int], work: Callable[[int], object], waits: bool = True) -> None:
         """Those that no other thread has come first. Then the others, if it `waits`."""
         left = list(runs)
         for is_blocking in (False, True)[: 1 + waits]:
             runs, left = left, []
             for run in runs:
-                if not (lock := self._locks[os.getpid(), run]).acquire(is_blocking):
+                if not (lock := self.of(run)).acquire(is_blocking):
                     left.append(run)
                     continue
                 try:
