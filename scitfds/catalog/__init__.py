@@ -1,1 +1,1 @@
-"""Pages and previews of built datasets."""
+"""Pages of built datasets, and previews of those and of opened sources."""

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from scitfds.building.checksums import file_digests
 from scitfds.catalog.entry import CatalogEntry
-from scitfds.catalog.sampling import is_tfrecord
+from scitfds.catalog.provenance import is_tfrecord
 from scitfds.catalog.schema import ShownFeature
 from scitfds.storage.locating import INFO_FILE
 from scitfds.support.console import visible
@@ -130,6 +130,6 @@ def _field(feature: ShownFeature) -> Mapping[str, Json]:
 def _splits(entry: CatalogEntry) -> Mapping[str, Json]:
     types = {"name": "sc:Text", "examples": "sc:Integer"}
     fields = [_node("Field", f"splits/{name}", dataType=types[name]) for name in types]
-    data = [{"splits/name": s.name, "splits/examples": s.num_examples} for s in entry.splits]
+    data: Json = [{"splits/name": s.name, "splits/examples": s.num_examples} for s in entry.splits]
     key = {"@id": "splits/name"}
     return _node("RecordSet", "splits", dataType="cr:Split", key=key, field=fields, data=data)

@@ -2,28 +2,24 @@
 
 from collections.abc import Sequence
 
-from scitfds.catalog.sampling import Sample, SampleLimits, is_tfrecord
+from scitfds.catalog.sampling import Sample, SampleLimits
 from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import Exact
+from scitfds.catalog.subject import Subject
 from scitfds.loading.columns import columns
-from scitfds.loading.sources.placement import is_one_span
 from scitfds.loading.statistics import statistics
 from scitfds.support.figures import Statistics
-from scitfds.tf.stored import Stored
 
 _MOST_VALUES = 1 << 24  # that are held, for histograms and counts
 _TEXT_VALUES = 32  # what one text counts as
 _MOST_TEXT_BYTES = 256
-_SLOWER = 32  # is a feature that Python decodes, or that is compressed
 
 
 def read_exact(
-    stored: Stored, features: Sequence[ShownFeature], sample: Sample, budget: SampleLimits
+    subject: Subject, features: Sequence[ShownFeature], sample: Sample, budget: SampleLimits
 ) -> Exact:
-    plain = {f.name: f for f in stored.features if f.encoding and f.name in sample.columns}
-    is_quick = all(is_one_span(f) and f.encoding not in ("image", "zlib") for f in plain.values())
-    size = stored.record_bytes * sample.total * (1 if is_quick else _SLOWER)
-    if not is_tfrecord(stored) or not 0 < size <= budget.exact_bytes:
+    plain = {f.name: f for f in subject.dataset.features if f.encoding and f.name in sample.columns}
+    if not 0 < subject.cost_of_all([*plain.values()], sample) <= budget.exact_bytes:
         return Exact()
     # An optional feature would come with a default in place of what is absent.
     usable = [f for f in features if f.name in plain and not plain[f.name].optional]
@@ -32,7 +28,7 @@ def read_exact(
     for axis in (None, -1):
         real = (f for f in usable if not f.is_text and f.dtype.kind != "c")
         if names := [f.name for f in real if bool(f.shown_columns) == bool(axis)]:
-            figures |= statistics(stored.folder, sample.split, features=names, axis=axis)
+            figures |= statistics(subject.name, sample.split, features=names, axis=axis)
     held, room = [], _MOST_VALUES
     for feature in sorted(usable, key=lambda feature: sample.columns[feature.name][0].size):
         first, *others = sample.columns[feature.name]
@@ -43,6 +39,6 @@ def read_exact(
             held.append(feature.name)
             room -= cost
     whole = (
-        columns(stored.folder, sample.split, features=held, memory_budget=1 << 40) if held else {}
+        columns(subject.name, sample.split, features=held, memory_budget=1 << 40) if held else {}
     )
     return Exact(figures, whole)

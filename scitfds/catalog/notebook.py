@@ -2,20 +2,21 @@
 
 import base64
 
-import tensorflow_datasets as tfds
-
 from scitfds.catalog.drawing import Picture
-from scitfds.catalog.entry import CatalogEntry, describe
+from scitfds.catalog.overview import Overview, overview_of
 from scitfds.catalog.rendering import render
+from scitfds.catalog.sampling import SampleLimits
+from scitfds.catalog.sources import Sources
+from scitfds.loading.splits.examples import InPlace
+from scitfds.loading.splits.mixture import Name
 from scitfds.support.arguments import check_place
 from scitfds.support.types import PathLike
-from scitfds.tf.stored import open_stored
 
 
 class Preview:
     """HTML in a notebook, and a summary elsewhere."""
 
-    def __init__(self, entry: CatalogEntry) -> None:
+    def __init__(self, entry: Overview) -> None:
         self._entry = entry
 
     def _repr_html_(self) -> str:
@@ -30,7 +31,7 @@ class Preview:
 
 
 def preview(
-    name: PathLike | tfds.core.DatasetBuilder,
+    name: Name,
     split: str = "train",
     *,
     data_dir: PathLike | None = None,
@@ -40,7 +41,14 @@ def preview(
     `split` may be a TFDS slice. Of a large one it reads a sample, and it runs no TensorFlow.
     """
     check_place(data_dir)
-    return Preview(describe(open_stored(name, data_dir), None, split))
+    budget = SampleLimits()
+    if isinstance(name, InPlace):
+        return Preview(overview_of(Sources(name), split, budget))
+    # These import TFDS, which opened sources do without.
+    from scitfds.catalog.records import Records
+    from scitfds.tf.stored import open_stored
+
+    return Preview(overview_of(Records(open_stored(name, data_dir), budget), split, budget))
 
 
 def _embedded(picture: Picture) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from scitfds.catalog.formatting import counted, shorten
-from scitfds.catalog.sampling import is_tfrecord
 from scitfds.catalog.schema import convention
 from scitfds.errors import DatasetError
 from scitfds.storage.dataset import StoredDataset
@@ -28,6 +27,10 @@ class Version:
     built_at: str
     num_sources: int
     counts: dict[str, int]
+
+
+def is_tfrecord(stored: Stored) -> bool:
+    return stored.file_format == "tfrecord"
 
 
 def facts(stored: Stored) -> Facts:
@@ -62,18 +65,10 @@ def attributes(stored: Stored) -> Facts:
     hidden = {
         "synthetic",
         "coordinates",
-        *(key for key in _SHOWN_WITH_FEATURES if convention(info, key)),
+        *(key for key in _SHOWN_WITH_FEATURES if convention(info.metadata or {}, key)),
     }
     metadata = {k: v for k, v in (info.metadata or {}).items() if k not in hidden}
     return _limited(list(_flat(metadata, (), depth=4)), "info.metadata")
-
-
-def synthetic(stored: Stored) -> str:
-    """A dataset that is not marked may be a simulation all the same."""
-    if (stored.info.metadata or {}).get("synthetic") is True:
-        return "yes"
-    root = convention(stored.info, "attributes").get("/")
-    return "no" if isinstance(root, Mapping) and root.get("synthetic") == 0 else "not stated"
 
 
 def versions(stored: Stored) -> list[Version]:

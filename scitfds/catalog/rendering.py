@@ -9,9 +9,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from scitfds.catalog import formatting
-from scitfds.catalog.croissant import croissant_json
 from scitfds.catalog.drawing import Picture
-from scitfds.catalog.entry import CatalogEntry
+from scitfds.catalog.overview import Overview
 from scitfds.catalog.schema import ShownFeature
 from scitfds.support.console import format_bytes, visible
 
@@ -27,14 +26,15 @@ def _searched(*words: str) -> str:
     return " ".join(dict.fromkeys(" ".join(words).lower().split()))
 
 
-def _feature_text(feature: ShownFeature, entry: CatalogEntry) -> str:
+def _feature_text(feature: ShownFeature, entry: Overview) -> str:
     names = (*feature.columns, *feature.class_names, *entry.statistics.names_in(feature))
     return _searched(feature.name, feature.units, *(name[:80] for name in names[:_SEARCHED_NAMES]))
 
 
-def _search_index(entry: CatalogEntry) -> str:
+def _search_index(entry: Overview) -> str:
     """JSON: the words of the dataset's name, its other words, and each feature's name and words."""
-    about = _searched(*entry.paragraphs, *entry.info.splits, "synthetic" if entry.synthetic else "")
+    splits = (split.name for split in entry.splits)
+    about = _searched(*entry.paragraphs, *splits, "synthetic" if entry.synthetic else "")
     features = [[visible(f.name), _feature_text(f, entry)] for f in entry.listed]
     return json.dumps([_searched(entry.title), about, features])
 
@@ -64,7 +64,6 @@ def _environment(html: bool) -> jinja2.Environment:
     environment.filters |= {
         "block": lambda text, language: Markup(formatting.markdown_block(text, language)),
         "bytes": format_bytes,
-        "croissant": lambda entry: Markup(croissant_json(entry)),
         "percent": lambda share: f"{share:.1%}" if share >= 0.0005 else "<0.1%",
         "prose": functools.partial(_prose, html=html),
         "feature_text": _feature_text,

@@ -2,17 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-import tensorflow_datasets as tfds
 
-from scitfds.storage.meaning.stored import Fills
-from scitfds.support import nests
+from scitfds.storage.described import Dataset
+from scitfds.storage.meaning.stored import Fills, stored_fills
 from scitfds.support.types import Json, Shape
-from scitfds.tf import tfds_private
-from scitfds.tf.leaves import tensors_of
-from scitfds.tf.stored import Stored
 
 _DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
 _MAX_NAMED_COLUMNS = 1024
@@ -75,43 +71,42 @@ class ShownFeature:
         return "no label" if value == -1 and self.num_classes else str(value)
 
 
-def features_of(info: tfds.core.DatasetInfo, fills: Mapping[str, Fills]) -> Iterator[ShownFeature]:
-    columns, names, units = (convention(info, key) for key in ("columns", "class_names", "units"))
-    for path, connector, outer in tensors_of(info.features):
-        name, shape = nests.joined(path), (*outer, *connector.shape)
+def features_of(dataset: Dataset, declared: Iterable[ShownFeature]) -> Iterator[ShownFeature]:
+    metadata, fills = dataset.metadata(), stored_fills([dataset])
+    columns, names, units = (
+        convention(metadata, key) for key in ("columns", "class_names", "units")
+    )
+    for feature in declared:
+        name = feature.name
         own_columns, classes = _texts(columns.get(name)), _texts(names.get(name))
-        count, said = len(classes) or None, convention(info, "attributes").get(name)
-        if not classes and isinstance(connector, tfds.features.ClassLabel):
-            classes = tuple(connector.names) if tfds_private.has_class_names(connector) else ()
-            count = connector.num_classes or 0
-        yield ShownFeature(
-            name=name,
-            dtype=np.dtype(connector.np_dtype),
-            shape=shape,
-            doc=connector.doc.desc or "",
+        said = convention(metadata, "attributes").get(name)
+        yield dataclasses.replace(
+            feature,
             units=str(units.get(name, "")),
             calendar=str(
                 said.get("calendar", "standard") if isinstance(said, dict) else "standard"
             ),
-            columns=own_columns if shape[-1:] == (len(own_columns),) else (),
-            class_names=classes,
-            num_classes=count,
-            is_image=isinstance(connector, tfds.features.Image),
-            is_target=name in (info.supervised_keys or ())[1:2],
+            columns=own_columns if feature.shape[-1:] == (len(own_columns),) else (),
+            class_names=classes or feature.class_names,
+            num_classes=len(classes) or feature.num_classes,
+            is_target=name in dataset.supervised_keys[1:2],
             fills=fills.get(name, ()),
         )
 
 
-def static_fields_of(stored: Stored) -> Iterator[ShownFeature]:
-    doc = "Static: stored once for all examples. tfds.load passes it over."
-    for field in stored.static:
-        units = str(convention(stored.info, "units").get(field.name, ""))
-        yield ShownFeature(field.name, field.dtype, field.shape, doc, units)
+def static_fields_of(dataset: Dataset, is_stored: bool) -> Iterator[ShownFeature]:
+    stored = "Static: stored once for all examples. tfds.load passes it over."
+    doc = stored if is_stored else "Static: the same for all examples."
+    units = convention(dataset.metadata(), "units")
+    for field in dataset.static:
+        yield ShownFeature(
+            field.name, field.dtype, field.shape, doc, str(units.get(field.name, ""))
+        )
 
 
-def convention(info: tfds.core.DatasetInfo, key: str) -> Mapping[str, Json]:
-    """A table in `info.metadata`. Other people's builders may use its key for something else."""
-    table = (info.metadata or {}).get(key)
+def convention(metadata: Mapping[str, Json], key: str) -> Mapping[str, Json]:
+    """A table in the metadata. Other people's builders may use its key for something else."""
+    table = metadata.get(key)
     return table if isinstance(table, Mapping) else {}
 
 

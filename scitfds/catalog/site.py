@@ -80,9 +80,9 @@ def write_site(
 
 
 def _render_page(entry: CatalogEntry, stem: str, suffix: str, address: Address) -> dict[str, bytes]:
-    page = render(f"dataset.{suffix}", address, entry=entry, stem=stem)
-    croissant = f"{croissant_json(entry)}\n"
-    return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": croissant.encode()}
+    croissant = croissant_json(entry)
+    page = render(f"dataset.{suffix}", address, entry=entry, stem=stem, croissant=croissant)
+    return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": f"{croissant}\n".encode()}
 
 
 def _by_file_stem(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:

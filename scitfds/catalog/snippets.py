@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from scitfds.catalog.sampling import is_tfrecord
+from scitfds.catalog.provenance import is_tfrecord
 from scitfds.tf.stored import Stored
 
 _BATCH_BYTES = 64 << 20

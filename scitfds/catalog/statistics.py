@@ -87,7 +87,8 @@ def summarise(features: Sequence[ShownFeature], sample: Sample, exact: Exact = E
         if feature.fills is None or not (examples := sample.columns.get(feature.name)):
             continue
         known, whole = exact.figures.get(feature.name), exact.values.get(feature.name)
-        is_whole = whole is not None or len(examples) == sample.total
+        is_sampled = len(examples) < sample.total or feature.name in sample.parted
+        is_whole = whole is not None or not is_sampled
         values = np.concatenate(examples, axis=None) if whole is None else whole.reshape(-1)
         if feature.is_text:
             _add_text(result, feature, is_whole, values)

@@ -23,7 +23,9 @@ def pictures(columns, details=None, ordered=False, clock=None):
         for name, values in columns.items()
     ]
     count = len(next(iter(columns.values())))
-    sample = Sample("train", count, count, True, columns, columns if ordered else {}, [])
+    sample = Sample(
+        "train", count, count, "a random sample", columns, columns if ordered else {}, []
+    )
     with np.errstate(all="ignore"):
         drawn = draw_pictures(features, sample, summarise(features, sample), clock or {})
     assert not drawn.failures

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scitfds.catalog import formatting, sampling
+from scitfds.catalog import formatting, records
 from scitfds.catalog.entry import describe
-from scitfds.catalog.sampling import Sample, SampleLimits, take_sample
+from scitfds.catalog.records import take_sample
+from scitfds.catalog.sampling import AT_RANDOM, Sample, SampleLimits
 from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import summarise, with_float_labels
 from scitfds.tf.stored import open_stored
@@ -17,7 +18,7 @@ from tests.catalog.pages import Page
 
 def summary(values, name="x", **details):
     feature = ShownFeature(name, values.dtype, values.shape[1:], **details)
-    sample = Sample("train", len(values), len(values), True, {name: list(values)}, {}, [])
+    sample = Sample("train", len(values), len(values), AT_RANDOM, {name: list(values)}, {}, [])
     return summarise(with_float_labels([feature], sample), sample)
 
 
@@ -85,7 +86,7 @@ def test_a_small_split_is_summed_whole_whatever_the_sample(data_dir):
 
 
 def test_large_shards_without_offsets_are_not_scanned(data_dir, monkeypatch):
-    monkeypatch.setattr(sampling.selecting, "select", lambda *_: pytest.fail("it scanned"))
+    monkeypatch.setattr(records.selecting, "select", lambda *_: pytest.fail("it scanned"))
     assert (
         take_sample(open_stored("stock", data_dir), "train", SampleLimits(scan_bytes=0)).count == 40
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
+import scitfds
 from scitfds.datasets.cosmo import splits, universes
 from scitfds.planning.split_names import split_of_file
 from tests.support import assert_same_bits, stock_examples, write_universe, write_universes
@@ -47,6 +48,44 @@ def test_cubes_are_cut_in_mlperf_order(build, monkeypatch, storage, dtype, optio
     assert_same_bits(example["physical_params"], arrays["physPar"])
     assert_same_bits(example["unit_params"], arrays["unitPar"].astype("f4"))
     assert example["universe"] == b"a/b/u.hdf5"
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        {},
+        {"chunks": (5, 16, 7, 4), "compression": "gzip"},
+        {"chunks": (4, 4, 4, 1), "compression": "gzip", "shuffle": True},
+        {"chunks": (1, 16, 16, 4)},
+    ],
+)
+def test_opened_universes_give_the_same_cubes_and_splits(build, monkeypatch, storage):
+    # As for universes of the real size, which are never read whole.
+    monkeypatch.setattr("scitfds.inplace.examples._LEAST_DECODED_IN_PARTS", 1)
+    for seed, folder in enumerate(["train/21688988", "train/22309462", "test/22309462"]):
+        path = build.source / folder / "univ_ics_2019-03_a10000668.hdf5"
+        write_universe(path, 16, seed, storage)
+        with h5py.File(path, "a") as file:
+            file.attrs.update(dataset_tag=b"4parE", seed9=seed, universe_tag=f"4parE_{seed}-143")
+    assert build().code == 0
+    opened = scitfds.open(build.source, per="file", arrays=["full", "unitPar"], label="unitPar")
+    options = {"batch_size": 5, "patches": scitfds.Patches((4, 4, 4), stride=4)}
+
+    def cubes_of(split, **more):
+        for batch in scitfds.batches(opened, split, **options, **more):
+            numbers = batch["patch_corner"] // 4 @ [16, 4, 1]
+            keys = zip(batch["file"], numbers.tolist(), strict=True)
+            yield from zip(keys, batch["full"].copy(), batch["unitPar"].astype("f4"), strict=True)
+
+    for split in ("train", "test"):
+        built = stock_examples(build.folder, split)
+        stored = {(one["universe"], int(one["cube_index"])): one for one in built}
+        assert [key for key, *_ in cubes_of(split)] == sorted(stored)
+        for key, cube, target in cubes_of(split, shuffle=True, memory_budget=1 << 15):
+            example = stored.pop(key)
+            assert_same_bits(cube, example["cube"])
+            assert_same_bits(target, example["unit_params"])
+        assert not stored
 
 
 def test_a_full_size_universe_is_read_in_small_blocks(tmp_path):
