@@ -93,7 +93,7 @@ def series_plot(
         panels.append((feature.with_units(), draw))
     caption = "The first " if sample.run else ("A sample: " if count < sample.total else "")
     caption += f"{counted(count, 'example')} of {sample.split}, "
-    caption += f"by {timer.name}." if timer else "in their stored order."
+    caption += f"by {timer.name}." if timer else "in the dataset's order."
     if len(series) > _SERIES:
         caption += f" Showing {_SERIES} of {len(series):,} series."
     return Gallery("Traces", caption, TRACES, panels)

@@ -34,7 +34,7 @@ def table(folder):
     frame["note"], frame["mass"] = [f"é{n % 4 % 3 > 1}" for n in range(60)], np.arange(60) / 4
     frame["hits"] = [np.arange(n % 5, dtype="f4") for n in range(60)]
     frame.to_parquet(folder / "a.parquet", row_group_size=25)
-    return {"label": "kind"}
+    return {"label": "kind", "keep_order": True}
 
 
 def series(folder):
