@@ -4,13 +4,15 @@ The records parse to the same protos as TFDS's own and have the same sizes. They
 made a column at a time, without copies of large arrays, and with their fields in a fixed order.
 """
 
+import itertools
 from collections.abc import Sequence
+from typing import cast
 
 import deflate
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.generation import ExampleError, LeafValues, conform_column
+from scitfds.building.generation import ExampleError, LeafValues, conform_column, texts_of
 from scitfds.storage.tfrecord import encoding as wire
 from scitfds.support import nests
 from scitfds.tf import tfds_private
@@ -19,6 +21,7 @@ from scitfds.tf.leaves import Leaf, leaves_of
 # Past this, joining the pieces of a record costs more than writing them one by one.
 JOIN_LIMIT = 32 << 10
 _MOST_REPEATED_BYTES = 256
+_LISTED_AT_ONCE = 1 << 16  # values, each of which takes tens of bytes on its way into a list
 
 
 def compress(array: np.ndarray) -> bytes:
@@ -35,8 +38,8 @@ class Encoder:
         fixed: list[np.ndarray] = []  # matrices, for the features whose entries have one size
         varying: list[wire.Pieces] = []
         for leaf, given in zip(self.leaves, columns, strict=True):
-            if texts := _text_entries(leaf, given):
-                varying += texts
+            if leaf.storage == "strings" and not leaf.shape:
+                varying += _text_entries(leaf, given)
                 continue
             column = conform_column(leaf, given)
             if leaf.storage == "bytes" and 0 < leaf.nbytes <= JOIN_LIMIT:
@@ -46,7 +49,7 @@ class Encoder:
             elif leaf.storage is None:
                 varying.append([_stock_entries(leaf, value) for value in column])
             else:
-                varying += zip(*(_entry(leaf, np.asarray(value)) for value in column), strict=True)
+                varying += _entries(leaf, cast(Sequence[np.ndarray], column))
         try:
             return wire.records([*fixed, *varying])
         except OverflowError as error:
@@ -54,20 +57,13 @@ class Encoder:
 
 
 def _text_entries(leaf: Leaf, column: LeafValues) -> list[wire.Pieces]:
-    """Encodes each distinct text once, since a name or a class often fills a whole column."""
-    if leaf.storage != "strings" or leaf.feature.shape:
-        return []
-    is_constant = isinstance(column, np.ndarray) and not column.strides[0]
-    values = list(column[:1] if is_constant else column)
-    if not set(map(type, values)) <= {str, bytes}:
-        return []
-    distinct = list(set(values))
-    conformed = conform_column(leaf, distinct)
-    entries = [b"".join(_entry(leaf, np.asarray(value))) for value in conformed]
-    if len(entries) == 1 and len(entries[0]) <= _MOST_REPEATED_BYTES:
-        return [wire.repeated(entries[0], len(column))]
-    by_value = dict(zip(distinct, entries, strict=True))
-    return [entries * len(column) if is_constant else [*map(by_value.__getitem__, values)]]
+    if not isinstance(column, np.ndarray) or column.strides[0]:
+        return wire.bytes_entries_of(leaf.name, texts_of(leaf, column))
+    # A file's name often fills a whole column.
+    first = wire.bytes_entries_of(leaf.name, texts_of(leaf, column[:1]))
+    entry = b"".join(pieces[0] for pieces in first)
+    is_short = len(entry) <= _MOST_REPEATED_BYTES
+    return [wire.repeated(entry, len(column)) if is_short else [entry] * len(column)]
 
 
 def _stock_entries(leaf: Leaf, value: object) -> bytes:
@@ -79,9 +75,18 @@ def _stock_entries(leaf: Leaf, value: object) -> bytes:
     return example.features.SerializeToString(deterministic=True)
 
 
-def _entry(leaf: Leaf, value: np.ndarray) -> wire.MapEntry:
+def _entries(leaf: Leaf, column: Sequence[np.ndarray]) -> list[wire.Pieces]:
+    rows = [*map(np.asarray, column)]
     if leaf.storage == "zlib":
-        return wire.bytes_entry(leaf.name, compress(value))
+        return wire.bytes_entries_of(leaf.name, [*map(compress, rows)])
     if leaf.storage == "bytes":
-        return wire.bytes_entry(leaf.name, wire.raw_bytes(value))
-    return wire.list_entry(leaf.name, value)
+        # For a short row, a copy is quicker than a view.
+        values = [x.tobytes() if x.nbytes <= JOIN_LIMIT else wire.raw_bytes(x) for x in rows]
+        return wire.bytes_entries_of(leaf.name, values)
+    counts = np.array([row.size for row in rows])
+    cuts = np.flatnonzero(np.diff(counts.cumsum() // _LISTED_AT_ONCE)) + 1
+    runs = (
+        wire.list_entries(leaf.name, np.concatenate(rows[first:end], None), counts[first:end])
+        for first, end in itertools.pairwise([0, *cuts.tolist(), len(rows)])
+    )
+    return [[*itertools.chain(*pieces)] for pieces in zip(*runs, strict=True)]

@@ -23,6 +23,7 @@ KeyedColumns = tuple[Sequence[Key], Sequence[LeafValues]]  # keys, and one colum
 _GATHER_ROWS = 1024
 _GATHER_BYTES = 4 << 20
 _SLICE_ROWS = 4096
+_TENSORS = (tfds.features.Tensor, tfds.features.Scalar)
 
 
 class ExampleError(ValueError):
@@ -141,13 +142,36 @@ def conform_column(leaf: Leaf, column: LeafValues) -> LeafValues:
     try:
         is_fixed = leaf.count is not None and leaf.storage != "strings"
         if not (is_fixed and isinstance(column, np.ndarray) and column.dtype.kind not in "OSU"):
-            # One by one, since stacking values of mixed types could round them.
-            return [_conform(leaf.feature, value) for value in column]
+            return _conform_rows(leaf, column)
         array = cast_exactly(column, leaf.dtype)
         _check_values(leaf.feature, array, array.shape[1:])
     except (ValueError, TypeError) as error:
         raise ExampleError(f"feature '{leaf.name}': {error}") from error
     return array
+
+
+def texts_of(leaf: Leaf, column: LeafValues) -> list[bytes]:
+    """`conform_column` for a feature that is a single text."""
+    is_listable = type(column) is np.ndarray and column.dtype.kind in "OSU"
+    values = cast(np.ndarray, column).tolist() if is_listable else list(column)
+    if (kinds := set(map(type, values))) == {bytes}:
+        return values
+    if kinds == {str}:
+        with contextlib.suppress(UnicodeError):
+            return [*map(str.encode, values)]
+    return [cast(np.ndarray, text).item() for text in conform_column(leaf, column)]
+
+
+def _conform_rows(leaf: Leaf, column: LeafValues) -> LeafValues:
+    """Values of mixed types go one by one, since stacking could round them."""
+    is_tensor = leaf.storage not in (None, "strings") and type(leaf.feature) in _TENSORS
+    if is_tensor and set(map(type, column)) == {np.ndarray}:
+        rows = cast(Sequence[np.ndarray], column)
+        if {row.dtype for row in rows} == {leaf.dtype}:
+            for shape, row in {row.shape: row for row in rows}.items():
+                _check_values(leaf.feature, row, shape)
+            return list(rows)
+    return [_conform(leaf.feature, value) for value in column]
 
 
 def _conform(feature: tfds.features.FeatureConnector, value: object) -> object:

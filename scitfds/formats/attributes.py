@@ -12,6 +12,8 @@ Attributes: TypeAlias = dict[str, Attribute]
 
 def text(value: Attribute) -> str:
     """A name or an attribute as text; empty if it is anything else."""
+    if value is None:
+        return ""
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.reshape(-1)[0]
     if isinstance(value, str):

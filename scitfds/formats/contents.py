@@ -1,9 +1,10 @@
 """What a file holds, in the same terms for every format: arrays with attributes, or tables."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -30,6 +31,7 @@ MAX_BYTES = 64 << 40
 # From this length on, a source must have a byte for every few rows that it declares.
 _VAST_LENGTH, _MAX_ROWS_A_BYTE = 10**9, 100
 _TYPICAL_VARIABLE_BYTES = 64
+_nbytes, _schema = operator.attrgetter("nbytes"), operator.attrgetter("schema")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,14 @@ class Element:
     enum: tuple[tuple[str, int], ...] = ()
     units: str = ""  # of dates and durations
     unusable: str = ""  # why TensorFlow cannot hold it, if so
+    # Worked out once, since many arrays share an element.
+    nbytes: int = field(init=False, repr=False, compare=False)  # a guess if its length varies
+    schema: Hashable = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        one = _TYPICAL_VARIABLE_BYTES if self.is_variable_length else self.width
+        object.__setattr__(self, "nbytes", (one or self.dtype.itemsize) * math.prod(self.shape))
+        object.__setattr__(self, "schema", (self.steps, self.dtype.str, self.shape, self.sequence))
 
     @property
     def path(self) -> KeyPath:
@@ -53,12 +63,6 @@ class Element:
     @property
     def is_variable_length(self) -> bool:
         return self.sequence is not None or (self.dtype == TEXT and not self.width)
-
-    @property
-    def nbytes(self) -> int:
-        """Only a guess if its length varies."""
-        one = self.width or self.dtype.itemsize
-        return (_TYPICAL_VARIABLE_BYTES if self.is_variable_length else one) * math.prod(self.shape)
 
     @property
     def is_integer(self) -> bool:
@@ -112,7 +116,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * sum(element.nbytes for element in self.elements)
+        return math.prod(self.shape) * sum(map(_nbytes, self.elements))
 
     @property
     def item_axis(self) -> int:
@@ -140,7 +144,7 @@ class Array:
     @property
     def schema(self) -> Hashable:
         """Equal for arrays that could be the same feature of two examples."""
-        return self.ndim, *((e.steps, e.dtype.str, e.shape, e.sequence) for e in self.elements)
+        return len(self.shape), *map(_schema, self.elements)
 
     @property
     def summary(self) -> str:
@@ -166,7 +170,11 @@ class Array:
         return self.spans[axis] if axis < len(self.spans) else ""
 
     def named(self, name: KeyPath) -> "Array":
-        return replace(self, name=name)
+        # A file may hold a million arrays, and `replace` takes several times as long.
+        return Array(self.key, self.path, name, *_after_name(self))
+
+
+_after_name = operator.attrgetter(*(one.name for one in fields(Array)[3:]))
 
 
 class ArrayReader(Protocol):
@@ -289,7 +297,7 @@ def along(axis: int, start: int, stop: int) -> tuple[slice, ...]:
 
 
 def total_bytes(arrays: Iterable[Array]) -> int:
-    return sum(array.nbytes for array in arrays)
+    return sum(map(_nbytes, arrays))
 
 
 def largest(arrays: Iterable[Array]) -> Array:

@@ -14,6 +14,7 @@ from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.example_size import TooLarge
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.survey import Survey
+from scitfds.support.garbage import without_collections
 
 # The words that come before the options, for the nth command.
 Command = Callable[[int], Sequence[str]]
@@ -49,6 +50,7 @@ def _in_a_shell(command: Command) -> Spelling:
     return lambda number, choices: shlex.join([*command(number), *choices.as_flags()])
 
 
+@without_collections()
 def _decided(
     survey: Survey, choices: Choices, spelling: Spelling, verb: str, offer: bool, any_size: bool
 ) -> Conversion:

@@ -19,6 +19,7 @@ _SPLIT_BY_MARKER = {
     "test": "test",
     "testing": "test",
 }
+_ANY_MARKER = re.compile("|".join(_SPLIT_BY_MARKER), re.IGNORECASE)
 _WHOLE_WORD = re.compile(r"[A-Za-z]+")
 _CAMEL_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SEPARATORS = "_-. "
@@ -48,6 +49,8 @@ def split_of_file(relative: str) -> str | None:
 
 def marker_in(name: str, *, whole_words: bool = False) -> tuple[str, str] | None:
     """Like `split_in`, with what is left of the name without the marker."""
+    if not _ANY_MARKER.search(name):
+        return None
     spans = _word_spans(name, whole_words)
     found = [(split, a, b) for a, b in spans if (split := split_named(name[a:b]))]
     if len({split for split, _, _ in found}) != 1:

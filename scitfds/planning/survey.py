@@ -19,6 +19,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.read.views import with_views
 from scitfds.planning.unpacking import unpacked
+from scitfds.support.garbage import without_collections
 
 _SYNTHETIC_NOTE = "SYNTHETIC.txt"
 
@@ -63,7 +64,7 @@ class Survey:
 
     def _describe(self, format: Format, paths: Sequence[Path]) -> list[Contents]:
         options = self._options.get(format.options.key, {}) if format.options else {}
-        with reading(paths[0] if len(paths) == 1 else self.files.root):
+        with reading(paths[0] if len(paths) == 1 else self.files.root), without_collections():
             if self._locates and isinstance(format, LocatingFormat):
                 return format.locate(paths)
             return format.describe(paths, options)

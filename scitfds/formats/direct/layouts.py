@@ -3,10 +3,11 @@
 import contextlib
 import contextvars
 import dataclasses
+import functools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -79,15 +80,9 @@ class Contiguous(Layout):
 
     def if_small(self, stamp: Stamp) -> np.ndarray | None:
         """All its values, if they are few, and lie in a file that is still as `stamp` says."""
-        size = math.prod(self.shape) * self.dtype.itemsize
-        if size > SMALL_BYTES or self.path != stamp.path:
+        if (values := end_to_end([self], stamp)) is None:
             return None
-        with contextlib.suppress(OSError), open(self.path, "rb", buffering=0) as file:
-            data, stat = os.pread(file.fileno(), size, self.offset), os.fstat(file.fileno())
-            if (len(data), stat.st_size, stat.st_mtime_ns) == (size, stamp.size, stamp.mtime_ns):
-                values = np.frombuffer(bytearray(data), self.dtype)
-                return values.reshape(self.shape, order="F" if self.fortran_order else "C")
-        return None
+        return values.reshape(self.shape, order="F" if self.fortran_order else "C")
 
     def rows_together(self, axis: int) -> int:
         shape = self.shape[::-1] if self.fortran_order else self.shape
@@ -98,6 +93,22 @@ class Contiguous(Layout):
     def runs(self) -> tuple[int, np.ndarray] | None:
         length = self.shape[0] if self.shape else 1
         return None if self.fortran_order else (length, np.array([self.offset]))
+
+
+def end_to_end(layouts: Sequence[Contiguous], stamp: Stamp) -> np.ndarray | None:
+    """The values of small arrays of one type, if they lie in a file that is as `stamp` says."""
+    path, dtype = layouts[0].path, layouts[0].dtype
+    is_alike = all(one.path is path and one.dtype == dtype for one in layouts)
+    sizes = [math.prod(one.shape) * dtype.itemsize for one in layouts]
+    if not is_alike or path != stamp.path or max(sizes) > SMALL_BYTES:
+        return None
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        read = functools.partial(os.pread, file.fileno())
+        data = bytearray().join(map(read, sizes, [one.offset for one in layouts]))
+        stat = os.fstat(file.fileno())
+        if (len(data), stat.st_size, stat.st_mtime_ns) == (sum(sizes), stamp.size, stamp.mtime_ns):
+            return np.frombuffer(data, dtype)
+    return None
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import TEXT, Element
-from scitfds.formats.direct.layouts import Layout
+from scitfds.formats.direct.layouts import Contiguous, Layout
 from scitfds.formats.elements import elements_in, no_type
 from scitfds.formats.hdf5 import bitfields, blocks, raw
 from scitfds.formats.hdf5.checks import watched
@@ -22,11 +22,11 @@ _FEW_VALUES = 1024
 
 def elements_of(stored: h5py.h5t.TypeID) -> tuple[np.dtype | None, tuple[Element, ...]]:
     """The part of an HDF5 type that NumPy can read (None if nothing), and all its elements."""
-    return _decoded(stored.encode())
+    return decoded(stored.encode())
 
 
 @functools.lru_cache(maxsize=1024)  # many small groups share a few types
-def _decoded(encoded: bytes) -> tuple[np.dtype | None, tuple[Element, ...]]:
+def decoded(encoded: bytes) -> tuple[np.dtype | None, tuple[Element, ...]]:
     lost: list[Element] = []
     dtype = _readable(h5py.h5t.decode(encoded), (), lost)
     return dtype, (*(() if dtype is None else elements_in(dtype)), *lost)
@@ -55,6 +55,27 @@ def exact_layout(dataset: h5py.Dataset, paths: raw.Paths | None = None) -> Layou
     stored = dataset.id.get_type()
     is_odd = bitfields.occur_in(stored) or any(e.unusable for e in elements_of(stored)[1])
     return None if is_odd else raw.layout_of(dataset, paths)
+
+
+def one_piece(dataset: h5py.Dataset, encoded: bytes, paths: raw.Paths) -> Contiguous | None:
+    """`exact_layout` of a written array without chunks, in few calls. `encoded` is its type."""
+    if (dtype := _exact_dtype(encoded)) is None or not (path := raw.plain_path(dataset, paths)):
+        return None
+    # None if it is chunked, compact, virtual, external or never written.
+    offset, shape = dataset.id.get_offset(), dataset.shape
+    return (
+        Contiguous(path, dtype, shape, offset)
+        if offset and shape is not None and all(shape)
+        else None
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _exact_dtype(encoded: bytes) -> np.dtype | None:
+    stored, (dtype, elements) = h5py.h5t.decode(encoded), decoded(encoded)
+    if dtype is None or bitfields.occur_in(stored) or any(e.unusable for e in elements):
+        return None
+    return dtype if raw.is_as_in_memory(stored, dtype) else None
 
 
 def read_stored(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -121,9 +122,14 @@ def is_synthetic(file: h5py.File) -> bool:
     return isinstance(mark, bool | np.bool_ | np.integer) and bool(mark)
 
 
-def read_attribute(node: h5py.HLObject, name: str) -> Attribute | h5py.Empty:
+def read_attribute(node: h5py.HLObject, name: str | bytes) -> Attribute | h5py.Empty:
     try:
-        return node.attrs[name]
+        attribute = h5py.h5a.open(node.id, name.encode() if isinstance(name, str) else name)
+        types, shape = _number_types(attribute.get_type().encode()), attribute.shape
+        if not types or shape is None:
+            return node.attrs[name]
+        attribute.read(values := np.zeros(shape, types[0]), types[1])
+        return values if shape else values[()]
     except (OSError, TypeError):
         attribute = node.attrs.get_id(name)
         if not bitfields.occur_in(stored := attribute.get_type()):
@@ -131,11 +137,24 @@ def read_attribute(node: h5py.HLObject, name: str) -> Attribute | h5py.Empty:
         return bitfields.read(stored, attribute.dtype, attribute.shape, attribute.read)[()]
 
 
+@functools.lru_cache(maxsize=256)
+def _number_types(encoded: bytes) -> tuple[np.dtype, h5py.h5t.TypeID] | None:
+    """For NumPy and HDF5. h5py works them out for each attribute, which is most of its cost."""
+    stored = h5py.h5t.decode(encoded)
+    if stored.get_class() not in (h5py.h5t.INTEGER, h5py.h5t.FLOAT):
+        return None
+    return stored.dtype, h5py.h5t.py_create(stored.dtype)
+
+
 def attributes_of(node: h5py.HLObject) -> Attributes:
     """None for those that are empty, or that h5py cannot read."""
     found: Attributes = {}
     try:
-        names = list(node.attrs) if h5py.h5a.get_num_attrs(node.id) else ()
+        if not (count := h5py.h5a.get_num_attrs(node.id)):
+            return found
+        names: list[str | bytes] = list(node.attrs) if count > 1 else []
+        if count == 1:  # h5py would first ask for their order
+            h5py.h5a.iterate(node.id, names.append)
     except RuntimeError as error:
         raise unreadable(node.file, f"'{node.name}'", error) from error
     for name in names:

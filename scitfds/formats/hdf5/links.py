@@ -1,4 +1,4 @@
-"""Where a path through soft and external links ends, if it leads nowhere."""
+"""The links of a group, and where a path through soft and external ones ends."""
 
 import os
 import posixpath
@@ -9,6 +9,26 @@ import h5py
 from scitfds.formats.hdf5.files import get, open_file
 
 _MAX_LINKS = 16  # as in HDF5
+
+
+def links_in(group: h5py.Group) -> list[tuple[bytes, int]]:
+    """Names and kinds, in h5py's order. Its own iterator searches the group again for each."""
+    is_tracked = group.id.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED
+    links: list[tuple[bytes, int]] = []
+    group.id.links.iterate(
+        lambda name, link: links.append((name, link.type)),
+        info=True,
+        idx_type=h5py.h5.INDEX_CRT_ORDER if is_tracked else h5py.h5.INDEX_NAME,
+    )
+    return links
+
+
+def opened(group: h5py.Group, name: bytes) -> h5py.HLObject:
+    """`group[name]` in a file that is only read, in half the time."""
+    found = h5py.h5o.open(group.id, name)
+    if isinstance(found, h5py.h5d.DatasetID):
+        return h5py.Dataset(found, readonly=True)
+    return h5py.Group(found) if isinstance(found, h5py.h5g.GroupID) else h5py.Datatype(found)
 
 
 def dead_end(group: h5py.Group, key: str, _followed: int = 0) -> str:

@@ -70,10 +70,8 @@ def _whole_rows(layout: Contiguous, fd: int, box: Boxes) -> np.ndarray | None:
 def layout_of(dataset: h5py.Dataset, paths: Paths | None = None) -> Contiguous | Chunked | None:
     """The values of bitfields still have their padding there. `paths` saves asking h5py again."""
     dtype, shape, chunks = dataset.dtype, dataset.shape, dataset.chunks
-    paths, name = {} if paths is None else paths, h5py.h5f.get_name(dataset.id)
-    if name not in paths:
-        paths[name] = _plain_path(dataset.file)
-    if not ((path := paths[name]) and dataset.size and _stored_as_in_memory(dataset)):
+    path = plain_path(dataset, {} if paths is None else paths)
+    if not (path and dataset.size and is_as_in_memory(dataset.id.get_type(), dtype)):
         return None
     if not chunks:
         # None if it is compact, virtual, external or never written.
@@ -100,14 +98,16 @@ def layout_of(dataset: h5py.Dataset, paths: Paths | None = None) -> Contiguous |
     return Chunked(path, dtype, shape, chunks, filters, table, fill)
 
 
-def _plain_path(file: h5py.File) -> Path | None:
-    # HDF5 releases disagree on whether addresses count the user block.
-    is_plain = (file.driver, file.mode, file.userblock_size) == ("sec2", "r", 0)
-    return Path(file.filename) if is_plain else None
+def plain_path(dataset: h5py.Dataset, paths: Paths) -> Path | None:
+    if (name := h5py.h5f.get_name(dataset.id)) not in paths:
+        file = dataset.file
+        # HDF5 releases disagree on whether addresses count the user block.
+        is_plain = (file.driver, file.mode, file.userblock_size) == ("sec2", "r", 0)
+        paths[name] = Path(file.filename) if is_plain else None
+    return paths[name]
 
 
-def _stored_as_in_memory(dataset: h5py.Dataset) -> bool:
-    dtype, stored = dataset.dtype, dataset.id.get_type()
+def is_as_in_memory(stored: h5py.h5t.TypeID, dtype: np.dtype) -> bool:
     return bool(
         dtype.kind in "biufcSV"
         and not dtype.hasobject

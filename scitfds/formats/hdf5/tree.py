@@ -16,9 +16,9 @@ from scitfds.formats.direct.boxes import grid_of
 from scitfds.formats.direct.layouts import SMALL_BYTES
 from scitfds.formats.hdf5 import conventions, matlab, netcdf
 from scitfds.formats.hdf5 import files as hdf5
-from scitfds.formats.hdf5.checks import check_readable
-from scitfds.formats.hdf5.elements import elements_of, exact_layout
-from scitfds.formats.hdf5.links import dead_end
+from scitfds.formats.hdf5.checks import Backing, check_readable
+from scitfds.formats.hdf5.elements import decoded, exact_layout, one_piece
+from scitfds.formats.hdf5.links import dead_end, links_in, opened
 from scitfds.formats.hdf5.raw import Paths
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
@@ -28,7 +28,6 @@ from scitfds.support.nests import KeyPath
 
 # Groups that link to each other can make a small file unfold into billions of paths.
 MAX_REPEATED_GROUPS = 20_000
-_MOST_SMALL_ARRAYS = 8
 # Listing these takes as long as opening a file many times, and their array may go unused.
 _MOST_CHUNKS = 1 << 14
 _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
@@ -41,13 +40,13 @@ Hdf5Object: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
 def read_tree(contents: Contents, locate: bool) -> Contents:
     """Fills in `contents`, which only names its file so far.
 
-    The layouts of a few small arrays are always noted, since planning tends to read those.
+    The layouts of small arrays are always noted: asking h5py again costs more than reading them.
     """
     path, walker = contents.path, _Walker(contents, locate)
     with hdf5.open_file(path) as file:
         try:
             contents.synthetic = hdf5.is_synthetic(file)
-            walker.visit_group(file["/"], b"", (), ())
+            walker.visit_group(root := opened(file, b"/"), b"", (), (_identity(root),))
             if walker.is_netcdf:
                 contents.default_fills = netcdf.default_fills(contents)
             contents.frames = frames_in(path, file, walker.pandas_groups)
@@ -69,9 +68,11 @@ class _Walker:
         self._dimensions: dict[ObjectAddress, str] = {}
 
     def visit_group(
-        self, group: h5py.Group, key: bytes, path: KeyPath, above: tuple[ObjectAddress, ...]
+        self, group: h5py.Group, key: bytes, path: KeyPath, way: tuple[ObjectAddress, ...]
     ) -> None:
-        identity, file = _identity(group), self.contents.path
+        """`way` has the groups that lead to this one, which is the last."""
+        *above, identity = way
+        file = self.contents.path
         if identity in above:
             target = absolute(path[: above.index(identity)])
             return self._refuse(path, f"leads back to '{target}', which makes a link cycle")
@@ -90,7 +91,7 @@ class _Walker:
             return self.pandas_groups.append(path)
         self.is_netcdf = self.is_netcdf or netcdf.is_marked(attributes)
         self._note_attributes(path, attributes)
-        links = [(name, group.id.links.get_info(name).type) for name in group.id]
+        links = links_in(group)
         siblings: dict[ObjectAddress, str] = {}
         # Hard links first, so that a soft link is the one taken for a second name.
         for name, kind in sorted(links, key=lambda link: link[1] != h5py.h5l.TYPE_HARD):
@@ -99,9 +100,9 @@ class _Walker:
             if isinstance(node, h5py.Dataset):
                 self._visit_array(node, key + b"/" + name, below, "MATLAB_class" in attributes)
             elif isinstance(node, h5py.Group):
-                first = siblings.setdefault(_identity(node), below[-1])
+                first = siblings.setdefault(address := _identity(node), below[-1])
                 if first == below[-1]:
-                    self.visit_group(node, key + b"/" + name, below, (*above, identity))
+                    self.visit_group(node, key + b"/" + name, below, (*way, address))
                 else:
                     self.contents.skipped[below] = f"it is another name for '{first}'"
 
@@ -109,7 +110,7 @@ class _Walker:
         self, group: h5py.Group, name: bytes, kind: int, path: KeyPath
     ) -> Hdf5Object | None:
         try:
-            node = group[name]
+            node = opened(group, name)
         except (KeyError, OSError, RuntimeError) as error:
             if kind == h5py.h5l.TYPE_HARD:
                 raise
@@ -146,6 +147,8 @@ class _Walker:
         self.contents.linked.update({file: stamp_of(file) for file in others})
 
     def _note_attributes(self, path: KeyPath, attributes: Attributes) -> None:
+        if not attributes:
+            return
         if kept := conventions.users_attributes(attributes):
             self.contents.attributes[path] = kept
         self.contents.lost_attributes += ((path, k) for k, v in kept.items() if not _is_plain(v))
@@ -153,25 +156,28 @@ class _Walker:
     def _visit_array(self, dataset: h5py.Dataset, key: bytes, path: KeyPath, struct: bool) -> None:
         attributes = hdf5.attributes_of(dataset)
         self.is_netcdf = self.is_netcdf or (bool(attributes) and netcdf.is_marked(attributes))
-        if text(attributes.get("NAME")).startswith(netcdf.DIMENSION_ONLY):
+        if attributes and text(attributes.get("NAME")).startswith(netcdf.DIMENSION_ONLY):
             return
         path = (*path[:-1], path[-1].removeprefix(netcdf.RENAMED))
         self._note_attributes(path, attributes)
         try:
-            backing = check_readable(dataset)
+            stored = dataset.id.get_type().encode()
+            piece = one_piece(dataset, stored, self._paths)
+            backing = Backing() if piece else check_readable(dataset)
         except SourceError as error:
             self.contents.problems[path] = error
             return
         if dataset.shape is None:
             self.contents.skipped[path] = "it holds no values"
             return
-        self._note_linked(backing.files)
+        if backing.files:
+            self._note_linked(backing.files)
         if backing.attributes:
             self.contents.pieces[path] = backing.attributes
         if backing.gaps:
             self.contents.gaps[path] = backing.gaps
-        elements = elements_of(dataset.id.get_type())[1]
-        array = Array(key, path, path, _identity(dataset), dataset.shape, elements, dataset.chunks)
+        elements, chunks = decoded(stored)[1], None if piece else dataset.chunks
+        array = Array(key, path, path, _identity(dataset), dataset.shape, elements, chunks)
         if (struct or "MATLAB_class" in attributes) and (name := matlab.class_of(dataset)):
             shape, elements = matlab.describe(dataset, name)
             chunks = array.chunks[::-1] if array.chunks and name != "char" else None
@@ -179,14 +185,15 @@ class _Walker:
         elif attributes or array.chunks:  # any other has no named or growing axes
             array = self._with_axes(array, dataset, attributes)
         self.contents.add(array)
-        if not array.column_major and self._is_worth_locating(array):
+        if array.column_major:
+            return
+        if piece and (self._locates or array.nbytes <= SMALL_BYTES):
+            self.contents.layouts[key] = piece
+        elif self._locates and self._is_worth_locating(array):
             with contextlib.suppress(*hdf5.FAILURES):  # for whoever reads it to report
                 self.contents.layouts[key] = exact_layout(dataset, self._paths)
 
     def _is_worth_locating(self, array: Array) -> bool:
-        if not self._locates:
-            is_small = not array.chunks and array.nbytes <= SMALL_BYTES
-            return is_small and len(self.contents.layouts) < _MOST_SMALL_ARRAYS
         count = math.prod(grid_of(array.shape, array.chunks)) if array.chunks else 0
         self._chunks += count if (fits := self._chunks + count <= _MOST_CHUNKS) else 0
         return fits

@@ -23,6 +23,7 @@ from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
     cut,
+    runs_of,
     shapes_in,
     taken,
 )
@@ -205,7 +206,7 @@ class SliceTable(BaseTable):
                 if at is None:
                     block.update(feature.columns(np.moveaxis(values, one.axis, 0)))
                 else:
-                    block.update(feature.columns(np.split(values, at[1:-1] - at[0], one.axis)))
+                    block.update(feature.columns(runs_of(values, at - at[0], one.axis)))
         return nest(block)
 
 
@@ -332,8 +333,9 @@ class RecordsTable(BaseTable):
     def _block(self, reader: ArrayReader, rows: slice) -> Tree[ColumnValues]:
         block: dict[KeyPath, ColumnValues] = {}
         for column in self._columns:
-            read = [column.read(reader, record) for record in range(rows.start, rows.stop)]
-            for feature, values in zip(column.features, zip(*read, strict=True), strict=True):
+            for feature, values in zip(
+                column.features, column.read_each(reader, rows), strict=True
+            ):
                 block.update(feature.columns(values))
         block.update({name: values[rows] for name, (_, values) in self._from_headers.items()})
         return nest(block)

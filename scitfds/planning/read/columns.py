@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.formats.contents import along
 from scitfds.formats.direct.boxes import Boxes, box_of
 from scitfds.formats.parts import ColumnValues
 from scitfds.support.nests import KeyPath
@@ -64,6 +65,16 @@ def as_rows(flat: np.ndarray, counts: np.ndarray) -> np.ndarray | list[np.ndarra
     """Values that lie end to end, in the shapes `counts`. One array if those are all alike."""
     if (counts == counts[0]).all():
         return flat.reshape(len(counts), *counts[0].tolist(), *flat.shape[1:])
+    if counts.shape[1] == 1:
+        return runs_of(flat, np.append(0, counts.cumsum()))
     edges = itertools.pairwise([0, *counts.prod(1).cumsum().tolist()])
     pairs = zip(edges, counts.tolist(), strict=True)
     return [flat[start:stop].reshape(*shape, *flat.shape[1:]) for (start, stop), shape in pairs]
+
+
+def runs_of(values: np.ndarray, edges: np.ndarray, axis: int = 0) -> list[np.ndarray]:
+    """As `np.split` gives them, in a tenth of its time. `edges` include both ends."""
+    bounds = itertools.pairwise(edges.tolist())
+    if not axis:
+        return [values[start:stop] for start, stop in bounds]
+    return [values[along(axis, start, stop)] for start, stop in bounds]

@@ -12,15 +12,18 @@ from scitfds.formats.contents import Array, ArrayReader, Element
 from scitfds.formats.direct.boxes import Boxes, groups_of, no_values
 from scitfds.formats.direct.layouts import Contiguous, Layout, RowExtents, is_plain
 from scitfds.formats.elements import extract
+from scitfds.planning.read.columns import as_rows
 from scitfds.planning.read.features import (
     ArrayFeature,
     boxes_of,
     is_as_stored,
 )
 from scitfds.planning.read.readers import KeptReader, Readers
-from scitfds.planning.read.views import Opener
+from scitfds.planning.read.views import Opener, ViewReader
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Shape
+
+ElementRows = np.ndarray | Sequence[np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +78,16 @@ class HeldColumn:
 
     def read(self, reader: ArrayReader, record: int, *ranges: slice) -> list[np.ndarray]:
         return self.column.read(reader, self.keys[record], *ranges)
+
+    def read_each(self, reader: ArrayReader, rows: slice) -> Sequence[ElementRows]:
+        """For each element, its values in each of these records."""
+        stored = reader.small_arrays(self.keys[rows]) if isinstance(reader, ViewReader) else None
+        if stored is not None:
+            return [
+                as_rows(extract(stored, e), self.shapes[rows]) for e in self.column.array.elements
+            ]
+        records = range(rows.start, rows.stop)
+        return [*zip(*(self.read(reader, record) for record in records), strict=True)]
 
     def whole(self, records: np.ndarray) -> Boxes:
         return Boxes(np.zeros_like(counts := self.shapes[records]), counts)

@@ -13,7 +13,7 @@ import numpy as np
 
 from scitfds.formats.contents import Array, ArrayReader, Contents
 from scitfds.formats.direct.boxes import Boxes, read_plainly
-from scitfds.formats.direct.layouts import Contiguous, is_plain
+from scitfds.formats.direct.layouts import Contiguous, end_to_end, is_plain
 from scitfds.formats.elements import extract
 from scitfds.formats.stamps import Stamp
 
@@ -84,6 +84,14 @@ class ViewReader:
             values = np.array(whole[tuple(ranges)] if ranges else whole, order="C")
             return [extract(values, element) for element in array.elements]
         return self._own.read(array, *ranges)
+
+    def small_arrays(self, keys: Sequence[Hashable]) -> np.ndarray | None:
+        """Their stored values, end to end, if each was seen to lie in one piece in this file."""
+        found = map(self._file.layouts.get, keys)
+        pieces = [one for one in found if isinstance(one, Contiguous) and not one.fortran_order]
+        if is_plain.get() or len(pieces) < len(keys):
+            return None
+        return end_to_end(pieces, self._file.stamps[0])
 
     def boxes(self, array: Array, boxes: Boxes) -> list[np.ndarray]:
         """For each element, the values of all boxes, end to end."""

@@ -7,15 +7,16 @@ the entries of that map for one feature, and `records` puts them together.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeGuard
 
 import numpy as np
 
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
+from scitfds.support.ragged import offsets_of
 
 Buffer = bytes | memoryview
-MapEntry = tuple[bytes, Buffer]  # the head, and the values, which may be a view of a large array
 # A piece of each record. Pieces of one size are the rows of a matrix, which NumPy joins faster.
 Pieces = np.ndarray | Sequence[Buffer]
 
@@ -63,20 +64,40 @@ def raw_bytes(array: np.ndarray) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def bytes_entry(name: str, value: Buffer) -> MapEntry:
-    return _entry_head(name, _BYTES_LIST, len(value)), value
+def bytes_entries_of(name: str, values: Sequence[Buffer]) -> list[Pieces]:
+    """An entry for each of `values`, which are not copied."""
+    return [_for_each(_lengths(values), functools.partial(_entry_head, name, _BYTES_LIST)), values]
 
 
-def list_entry(name: str, array: np.ndarray) -> MapEntry:
-    """Strings, floats or integers, each in the list of its kind."""
-    if array.dtype.hasobject:
-        kind, values = _BYTES_LIST, b"".join(_head(_FIRST_FIELD, len(s)) + s for s in array.flat)
-    elif array.dtype.kind == "f":
-        kind, values = _FLOAT_LIST, array.astype("<f4").tobytes()
+def list_entries(name: str, flat: np.ndarray, counts: np.ndarray) -> list[Pieces]:
+    """Strings, floats or integers, each in the list of its kind. A row has `counts` of `flat`."""
+    edges = offsets_of(counts)
+    if flat.dtype.hasobject:
+        strings = flat.tolist()
+        heads = _for_each(_lengths(strings), functools.partial(_head, _FIRST_FIELD))
+        kind, data = _BYTES_LIST, b"".join(map(operator.add, heads, strings))
+        edges = offsets_of(_lengths(heads) + _lengths(strings))[edges]
+    elif flat.dtype.kind == "f":
+        kind, data, edges = _FLOAT_LIST, flat.astype("<f4").tobytes(), 4 * edges
     else:
-        matrix, lengths = _varints(array)
-        kind, values = _INT64_LIST, matrix[np.arange(matrix.shape[1]) < lengths[:, None]].tobytes()
-    return _entry_head(name, kind, len(values), kind != _BYTES_LIST and array.size > 0), values
+        matrix, lengths = _varints(flat)
+        kind, data = _INT64_LIST, matrix[np.arange(matrix.shape[1]) < lengths[:, None]].tobytes()
+        edges = offsets_of(lengths)[edges]
+
+    def head(size: int) -> bytes:
+        return _entry_head(name, kind, size, kind != _BYTES_LIST and size > 0)
+
+    values = [data[start:stop] for start, stop in itertools.pairwise(edges.tolist())]
+    return [_for_each(np.diff(edges), head), values]
+
+
+def _lengths(pieces: Sequence[Buffer]) -> np.ndarray:
+    return np.fromiter(map(len, pieces), np.int64, len(pieces))
+
+
+def _for_each(sizes: np.ndarray, head: Callable[[int], bytes]) -> list[bytes]:
+    each = sizes.tolist()
+    return [*map({size: head(size) for size in set(each)}.__getitem__, each)]
 
 
 def bytes_entries(name: str, column: np.ndarray) -> list[np.ndarray]:

@@ -1,0 +1,60 @@
+"""Whole columns of rows that vary, against TFDS's own serializer."""
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+
+from scitfds.building import encoding
+from scitfds.building.generation import ExampleError
+from scitfds.tf import tfds_private
+
+Tensor = tfds.features.Tensor
+
+
+def encoded(feature, column):
+    return encoding.Encoder(tfds.features.FeaturesDict({"x": feature})).encode([column]).joined()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "how"),
+    [("i8", "none"), ("u4", "none"), ("f4", "none"), ("f8", "bytes"), ("O", "none")],
+)
+def test_rows_of_any_length_are_the_records_of_tfds(dtype, how, monkeypatch):
+    monkeypatch.setattr(encoding, "_LISTED_AT_ONCE", 50)
+    rng = np.random.default_rng(0)
+    counts = [0, 3000, *rng.integers(0, 40, 60), 0]
+    rows = [rng.integers(-(2**40), 2**40, (2, n)) >> rng.integers(0, 40, (2, n)) for n in counts]
+    rows = [(row.astype("S") if dtype == "O" else row).astype(dtype).T for row in rows]
+    kind = np.str_ if dtype == "O" else np.dtype(dtype).type
+    feature = Tensor(shape=(None, 2), dtype=kind, encoding=how)
+    serialize = tfds.features.FeaturesDict({"x": feature}).serialize_example
+    parse = tfds_private.example_proto().FromString
+    for record, row in zip(encoded(feature, rows), rows, strict=True):
+        stock = serialize({"x": row})
+        assert (parse(record), len(record)) == (parse(stock), len(stock))
+
+
+@pytest.mark.parametrize("form", [list, lambda texts: np.array(texts, object)])
+@pytest.mark.parametrize(
+    ("texts", "stored"),
+    [
+        (["", "é\0", "a" * 200], [b"", b"\xc3\xa9\0", b"a" * 200]),
+        ([b"\xff\0", b""], [b"\xff\0", b""]),
+        (["\udcff", "a"], [b"\xff", b"a"]),
+        (["a", b"b"], [b"a", b"b"]),
+    ],
+)
+def test_texts_keep_every_byte(texts, stored, form):
+    parse = tfds_private.example_proto().FromString
+    features = [parse(r).features.feature["x"] for r in encoded(tfds.features.Text(), form(texts))]
+    assert [list(one.bytes_list.value) for one in features] == [[text] for text in stored]
+
+
+def test_one_odd_row_among_many_is_refused():
+    feature, rows = Tensor(shape=(None, 2), dtype=np.int32), [np.ones((3, 2), np.int32)] * 9
+    with pytest.raises(ExampleError, match=r"should be \(None, 2\), not \(2, 3\)"):
+        encoded(feature, [*rows, rows[0].T, *rows])
+    with pytest.raises(ExampleError, match="does not fit int32"):
+        encoded(feature, [*rows, np.full((3, 2), 0.5)])
+    with pytest.raises(ExampleError, match="None is not text"):
+        encoded(tfds.features.Text(), ["a", None])
