@@ -1,23 +1,21 @@
 """Checks a built dataset: its files against its manifest, and its values against its sources."""
 
-import array
 import collections
-import hashlib
+import functools
 import itertools
 import tempfile
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building import static
 from scitfds.building.builder import PartsBuilder
-from scitfds.building.features import proto_nodes
+from scitfds.building.digests import Digester, Digests
 from scitfds.building.growth import Growth, differences, joined_notes
-from scitfds.building.plain import checked_examples
 from scitfds.building.staleness import altered_descriptions
 from scitfds.errors import DatasetError
 from scitfds.formats.hdf5.blocks import plain_reads
@@ -28,11 +26,11 @@ from scitfds.storage.object_client import RemoteError
 from scitfds.storage.offsets import load_array
 from scitfds.storage.remote import Location
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, read_records, record_lengths
-from scitfds.support import nests
 from scitfds.support.console import progress
 from scitfds.support.machine import usable_cores
 from scitfds.support.types import Json
 from scitfds.tf import tfds_private
+from scitfds.tf.registry import FOLDER_BY_NAME
 
 _SHOWN = 10
 _REMOTE_THREADS = 16
@@ -107,10 +105,7 @@ def source_problems(
     stored: tfds.core.DatasetInfo,
     manual_dir: Path,
 ) -> Iterator[str]:
-    """The source side takes no fast path: h5py reads it, and stock TFDS encodes it.
-
-    Each example is reduced to a short digest, so that all of them fit in memory.
-    """
+    """Each example is reduced to a short digest, so that all of them fit in memory."""
     with tempfile.TemporaryDirectory() as scratch, plain_reads():
         config = tfds.download.DownloadConfig(manual_dir=manual_dir)
         sources = builder._find_sources(tfds_private.download_manager(builder, scratch, config))
@@ -138,7 +133,11 @@ def source_problems(
                 some = [*itertools.islice(shards.get(name, ()), step.num_shards.get(name, 0))]
                 counts[name] += sum(shard.num_examples for shard in some)
                 parts = plan.splits.get(name, [])
-                yield from _split_problems(builder, manifest, folder, name, some, parts)
+                compare = functools.partial(_split_problems, builder, manifest, folder, name, some)
+                problems = list(compare(parts, alone=False))
+                # A user's builder may keep state that does not reach other processes.
+                is_ours = manifest.options.get("converted") or manifest.name in FOLDER_BY_NAME
+                yield from compare(parts, alone=True) if problems and not is_ours else problems
 
 
 def _split_problems(
@@ -148,55 +147,37 @@ def _split_problems(
     name: str,
     shards: Sequence[Shard],
     parts: Sequence[Part],
+    alone: bool,
 ) -> Iterator[str]:
-    proto, compressed = builder.info.features.to_proto(), set()
-    for path, node in proto_nodes(proto):
-        if node.tensor.encoding == "zlib":
-            node.tensor.encoding = "bytes"
-            compressed |= {nests.joined(path), nests.joined((*path, "value"))}
-    serialize = tfds.features.FeatureConnector.from_proto(proto).serialize_example
-    count = sum(shard.num_examples for shard in shards)
-
-    hash_key, table = tfds_private.key_hasher(name), array.array("Q")
-    examples = ((n, *e) for n, part in enumerate(parts) for e in checked_examples(builder, part))
+    count, digester = sum(shard.num_examples for shard in shards), Digester(builder, name)
+    files, left = [folder / shard.name for shard in shards], manifest.trial_limit
+    given: list[Digests] = []
     with progress(f"Comparing {name}", count, "examples") as bar:
-        for number, key, example in itertools.islice(examples, manifest.trial_limit):
-            table.extend((*divmod(hash_key(key), 2**64), _digest(serialize(example)), number))
-            bar.update()
-    rows = np.frombuffer(table, np.uint64).reshape(-1, 4)
-    if not (builder.info.disable_shuffling or manifest.tfds_options.get("nondeterministic_order")):
-        rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-        if manifest.tfds_options.get("ignore_duplicates"):
-            rows = rows[np.unique(rows[:, :2], axis=0, return_index=True)[1]]
-    if len(rows) != count:
-        yield f"split '{name}': the sources hold {len(rows)} examples, the shards {count}"
+        for part in parts if left is not None else ():
+            given.append(digester(part, left))
+            if not (left := cast(int, left) - len(given[-1].values)):
+                break
+        holders = [*parts, *files] if left is None else files
+        found = given + digester.each(holders, lambda some: bar.update(len(some.hashes)), alone)
+    given, stored = found[: len(found) - len(files)], found[len(found) - len(files) :]
+    expected = np.concatenate([np.empty(0, np.uint64), *(some.values for some in given)])
+    order = np.arange(len(expected))
+    options = manifest.tfds_options
+    if given and not (builder.info.disable_shuffling or options.get("nondeterministic_order")):
+        hashes = np.concatenate([some.hashes for some in given])
+        order = np.lexsort((hashes[:, 1], hashes[:, 0]))
+        if options.get("ignore_duplicates"):
+            order = order[np.unique(hashes[order], axis=0, return_index=True)[1]]
+    if len(order) != count:
+        yield f"split '{name}': the sources hold {len(order)} examples, the shards {count}"
         return
 
-    differing = 0
-    for file in (folder / shard.name for shard in shards):
-        stored = np.fromiter((_digest(record, compressed) for record in _records(file)), np.uint64)
-        (*_, expected, origins), rows = rows[: len(stored)].T, rows[len(stored) :]
-        for record in np.flatnonzero(stored != expected).tolist():
+    differing, ends = 0, np.cumsum([len(some.values) for some in given])
+    for file, (values, _) in zip(files, stored, strict=True):
+        own, order = np.split(order, [len(values)])
+        for record in np.flatnonzero(values != expected[own]).tolist():
             if (differing := differing + 1) <= _SHOWN:
-                source = parts[origins[record]].path
+                source = parts[np.searchsorted(ends, own[record], "right")].path
                 yield f"{file}: record {record} differs from its source {source}"
     if differing > _SHOWN:
         yield f"split '{name}': {differing - _SHOWN} more records differ"
-
-
-def _records(path: Location) -> Iterator[bytes]:
-    if ".tfrecord" in path.name:
-        return read_records(path)
-    from array_record.python.array_record_data_source import ArrayRecordDataSource
-
-    source = ArrayRecordDataSource([str(path)])
-    return (source[index] for index in range(len(source)))
-
-
-def _digest(record: bytes, compressed: Iterable[str] = ()) -> int:
-    example = tfds_private.example_proto().FromString(record)
-    for name in set(compressed).intersection(example.features.feature):
-        values = example.features.feature[name].bytes_list.value
-        values[:] = list(map(zlib.decompress, values))
-    canonical = example.SerializeToString(deterministic=True)
-    return int.from_bytes(hashlib.sha256(canonical).digest()[:8], "little")

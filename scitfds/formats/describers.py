@@ -1,4 +1,4 @@
-"""Reading the headers of many files on all cores.
+"""Reading many files on all cores: their headers, or their values for `verify`.
 
 h5py has one lock, so it takes processes. They are new interpreters that import only scitfds: a
 fork is unsafe beside threads, and `multiprocessing` runs the user's script again, and is refused
@@ -14,8 +14,9 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+import psutil
 
 from scitfds.formats.contents import Contents
 from scitfds.support.machine import usable_cores
@@ -24,28 +25,54 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 _SECONDS_FOR_HELPER = 0.75  # of work, to repay its start
+_BYTES_FOR_HELPER = 128 << 20
 _MOST_HELPERS = 31
 _SECONDS_A_TURN = 0.1
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
 
 
-def describe_each(describe: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
-    """`describe` must pickle, and what it gives should."""
-    found = [describe(path) for path in paths[:1]]  # with the imports, which are not timed
+def describe_each(
+    describe: Callable[[Item], T],
+    items: Sequence[Item],
+    *,
+    weight: float = 1,
+    report: Callable[[T], object] = id,
+) -> list[T]:
+    """`describe` must pickle. What it gives should too, and is never false.
+
+    Args:
+        weight: How many times the time and memory of one that reads headers a helper takes.
+        report: Is given each answer as it comes, on any thread.
+    """
+
+    def at_home(item: Item) -> T:
+        report(answer := describe(item))
+        return answer
+
+    found = [at_home(item) for item in items[:1]]  # with the imports, which are not timed
     start = time.perf_counter()
-    for path in paths[1:]:
-        found.append(describe(path))
+    for item in items[1:]:
+        found.append(at_home(item))
         if (seconds := time.perf_counter() - start) > _SECONDS_A_TURN:
-            each, rest = seconds / (len(found) - 1), paths[len(found) :]
-            wanted = int(each * len(rest) / _SECONDS_FOR_HELPER)
-            count = min(wanted, usable_cores() - 1, len(rest) - 1, _MOST_HELPERS)
-            return found + _shared(describe, rest, count, len(found) - 1)
+            each, rest = seconds / (len(found) - 1), items[len(found) :]
+            wanted = int(each * len(rest) / (weight * _SECONDS_FOR_HELPER))
+            affordable = int(psutil.virtual_memory().available / (weight * _BYTES_FOR_HELPER))
+            count = min(wanted, affordable, usable_cores() - 1, len(rest) - 1, _MOST_HELPERS)
+            return found + _shared(describe, at_home, report, rest, count, len(found) - 1)
     return found
 
 
-def _shared(describe: Callable[[Path], T], paths: Sequence[Path], count: int, step: int) -> list[T]:
-    turns = [paths[first : first + step] for first in range(0, len(paths), step)]
+def _shared(
+    describe: Callable[[Item], T],
+    at_home: Callable[[Item], T],
+    report: Callable[[T], object],
+    items: Sequence[Item],
+    count: int,
+    step: int,
+) -> list[T]:
+    turns = [items[first : first + step] for first in range(0, len(items), step)]
     waiting = collections.deque(range(len(turns)))
     answers: dict[int, Sequence[T | None]] = {}
     busy: dict[int, threading.Event] = {}
@@ -62,6 +89,8 @@ def _shared(describe: Callable[[Path], T], paths: Sequence[Path], count: int, st
                 try:
                     helper.send(turns[turn])
                     answers[turn] = helper.recv()
+                    for answer in filter(None, answers[turn]):
+                        report(answer)
                 finally:
                     done.set()
 
@@ -77,7 +106,7 @@ def _shared(describe: Callable[[Path], T], paths: Sequence[Path], count: int, st
         fault: tuple[int, Exception] | None = None
         while not fault and (turn := own_turn()) is not None:
             try:
-                answers[turn] = [*map(describe, turns[turn])]
+                answers[turn] = [*map(at_home, turns[turn])]
             except Exception as error:  # a helper may hold an earlier one
                 fault = turn, error
         for turn, some in enumerate(turns):
@@ -86,7 +115,7 @@ def _shared(describe: Callable[[Path], T], paths: Sequence[Path], count: int, st
             if turn in busy:
                 busy[turn].wait()
             known = answers.get(turn, [None] * len(some))
-            found += (one or describe(path) for one, path in zip(known, some, strict=True))
+            found += (one or at_home(item) for one, item in zip(known, some, strict=True))
         return found
 
 
@@ -116,16 +145,16 @@ def serve(descriptor: str) -> None:
     describe = served.recv()
     served.send(None)
     while True:
-        answers = [_if_faultless(describe, path) for path in served.recv()]
+        answers = [_if_faultless(describe, item) for item in served.recv()]
         try:
             served.send(answers)
         except Exception:  # as for an attribute that is a reference
             served.send([None] * len(answers))
 
 
-def _if_faultless(describe: Callable[[Path], T], path: Path) -> T | None:
+def _if_faultless(describe: Callable[[Item], T], item: Item) -> T | None:
     """The caller may have a filter or a codec that this process lacks."""
     with contextlib.suppress(Exception), warnings.catch_warnings(record=True) as warned:
-        found = describe(path)
+        found = describe(item)
         return None if warned or (isinstance(found, Contents) and found.problems) else found
     return None

@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 
 import h5py
 import numpy as np
@@ -8,6 +9,8 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 import scitfds
+from scitfds.building.digests import Digester
+from scitfds.formats import describers
 from tests import builders
 from tests.planning.helpers import numbers, write
 from tests.support import write_universes
@@ -155,3 +158,38 @@ def test_a_manifest_of_a_later_release(labelled, cli):
     assert cli("verify", folder).code == 0
     edit_manifest(folder, lambda content: content.update(format_version=7, splits=None))
     assert "format version is 7, which a later release" in cli("verify", folder).err
+
+
+def test_other_processes_compare_some_of_the_parts(tmp_path, cli, monkeypatch):
+    for number in range(8):
+        with h5py.File(tmp_path / f"{number}.h5", "w") as file:
+            file["x"] = np.arange(10.0) + 10 * number
+    scitfds.convert(tmp_path / "*.h5", name="some", data_dir=tmp_path / "data")
+    stat = (path := tmp_path / "6.h5").stat()
+    with h5py.File(path, "r+") as file:
+        file["x"][0] = -1
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    shared, at_home = describers._shared, []
+
+    def after_a_helper(describe, own, report, *rest):
+        helped = threading.Event()
+
+        def late(item):
+            at_home.append(helped.wait(120))
+            return own(item)
+
+        def noted(answer):
+            helped.set()
+            report(answer)
+
+        is_headers = not isinstance(describe, Digester)
+        return shared(describe, own if is_headers else late, noted, *rest)
+
+    monkeypatch.setattr(describers, "_shared", after_a_helper)
+    monkeypatch.setattr(describers, "usable_cores", lambda: 2)
+    monkeypatch.setattr(describers, "_SECONDS_FOR_HELPER", 1e-9)
+    monkeypatch.setattr(describers, "_SECONDS_A_TURN", 0)
+    outcome = cli("verify", "some", "--data_dir", tmp_path / "data", "--manual_dir", tmp_path)
+    (line,) = outcome.out.splitlines()
+    assert f"differs from its source {path}" in line
+    assert at_home and all(at_home)

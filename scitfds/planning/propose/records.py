@@ -215,7 +215,8 @@ def _as_feature(values: Sequence[Attribute]) -> tuple[Field, ColumnValues] | Non
     (dtype, _), *others = {(array.dtype.newbyteorder("="), array.ndim) for array in arrays}
     if others or dtype.kind not in "biufc" or dtype.char in "gG":
         return None
-    return Field(np.dtype(dtype.name), common_shape(arrays)), arrays
+    field = Field(np.dtype(dtype.name), common_shape(arrays))
+    return field, arrays if None in field.shape else np.array(arrays, field.dtype)
 
 
 def common_shape(arrays: Iterable[np.ndarray]) -> Shape:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -18,6 +19,7 @@ from scitfds.formats.elements import extract
 from scitfds.formats.stamps import Stamp
 
 Opener = Callable[[], AbstractContextManager[ArrayReader]]
+_MOST_PICKLED_LAYOUTS = 8
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -122,6 +124,11 @@ class ViewOpener:
     def __call__(self) -> Iterator[ViewReader]:
         with contextlib.ExitStack() as stack:
             yield ViewReader(self, stack)
+
+    def __getstate__(self) -> dict[str, object]:
+        # Layouts only save time, and a build pickles its tables to name its work.
+        few = itertools.islice(self.layouts.items(), _MOST_PICKLED_LAYOUTS)
+        return {**vars(self), "layouts": dict(few)}
 
 
 def with_views(contents: Contents) -> Contents:
