@@ -4,6 +4,7 @@ The records parse to the same protos as TFDS's own and have the same sizes. They
 made a column at a time, without copies of large arrays, and with their fields in a fixed order.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import cast
@@ -29,9 +30,13 @@ def compress(array: np.ndarray) -> bytes:
     return bytes(deflate.zlib_compress(wire.raw_bytes(array), 1))
 
 
+# A leaf is slow to find out how it is stored, and each of thousands of parts has an encoder.
+_kept_leaves = functools.lru_cache(maxsize=4)(leaves_of)
+
+
 class Encoder:
     def __init__(self, features: tfds.features.FeaturesDict) -> None:
-        self.leaves = leaves_of(features)
+        self.leaves = _kept_leaves(features)
 
     def encode(self, columns: Sequence[LeafValues]) -> wire.EncodedRecords:
         """One record for each row of `columns`, which are in the order of `self.leaves`."""

@@ -153,7 +153,7 @@ def conform_column(leaf: Leaf, column: LeafValues) -> LeafValues:
 def texts_of(leaf: Leaf, column: LeafValues) -> list[bytes]:
     """`conform_column` for a feature that is a single text."""
     is_listable = type(column) is np.ndarray and column.dtype.kind in "OSU"
-    values = cast(np.ndarray, column).tolist() if is_listable else list(column)
+    values: list = cast(np.ndarray, column).tolist() if is_listable else list(column)
     if (kinds := set(map(type, values))) == {bytes}:
         return values
     if kinds == {str}:
