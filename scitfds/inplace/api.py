@@ -1,8 +1,9 @@
 """`scitfds.open`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import cast
 
 from scitfds.errors import UsageError
 from scitfds.inplace.opened import Opened
@@ -32,12 +33,21 @@ def open(
         **options: Those of `convert`, such as `label="y"`, `per="file"` or
             `splits={"train": 0.8, "test": 0.2}`.
     """
-    if not isinstance(cache_dir, str | os.PathLike | None):
-        raise UsageError(f"cache_dir must be a folder. Got {cache_dir!r}.")
-    sources = [source] if isinstance(source, str | os.PathLike) else list(source or ())
-    found = planned(
-        sources, options, plan, None if cache_dir is None else Path(cache_dir).expanduser()
+    is_several = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
+    sources = (
+        [*cast(Iterable[PathLike], source)] if is_several else [] if source is None else [source]
     )
+    for name, given in (
+        ("plan", plan),
+        ("cache_dir", cache_dir),
+        *(("source", s) for s in sources),
+    ):
+        if not isinstance(given, str | os.PathLike) and (given is not None or name == "source"):
+            raise UsageError(f"{name} must be a path. Got a {type(given).__name__}.")
+    cache = None if cache_dir is None else Path(cache_dir).expanduser()
+    if cache and cache.is_file():
+        raise UsageError(f"cache_dir must be a folder, and {cache} is a file.")
+    found = planned(cast(list[PathLike], sources), options, plan, cache)
     for line in found.notices:
         console.notice(console.printable(line))
     return Opened(found)

@@ -12,7 +12,14 @@ from scitfds.inplace.tables import Tables
 from scitfds.inplace.taking import Taken
 from scitfds.loading.budget import ONE_THREAD, Budget
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
-from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource, PartSource, Read, Regions
+from scitfds.loading.sources.base import (
+    CALL_BYTES,
+    MOST_CALL_BYTES,
+    BatchSource,
+    PartSource,
+    Read,
+    Regions,
+)
 from scitfds.loading.sources.memory import kept_in_memory
 from scitfds.loading.sources.wrappers import Joined
 from scitfds.loading.splits.examples import Chunks, Examples
@@ -25,7 +32,7 @@ from scitfds.transforms.base import Lookup
 
 # A smaller example is read whole: as it lies, and if it must be decoded.
 _LEAST_PARTED_BYTES, _LEAST_DECODED_IN_PARTS = 16 << 10, 1 << 20
-_SAMPLED_PLACES, _SAMPLED_ROWS = 4, 64
+_SAMPLED_PLACES, _SAMPLED_ROWS = 12, 1024
 
 
 class TableExamples(Examples):
@@ -91,12 +98,14 @@ class TableExamples(Examples):
         told = (largest_example(h.table) > least_bytes(h.fields) for h in self._tables.handles)
         if not feature.dtype.hasobject and any(told):
             return max(1, int(self.lengths(feature).prod(1).mean()) * feature.dtype.itemsize)
-        firsts = np.arange(_SAMPLED_PLACES) * len(self) // _SAMPLED_PLACES
-        some = np.unique(np.minimum(firsts[:, None] + np.arange(_SAMPLED_ROWS), len(self) - 1))
         source = Taken(self._tables, self._numbering.rows, len(self), [feature], lambda _: 1)
-        first = source.read(some[:1])[feature.name].nbytes
-        some = some[:: max(1, first * len(some) // MOST_CALL_BYTES)]
-        return max(1, source.read(some)[feature.name].nbytes // len(some))
+        rows, nbytes, count = 1, 0, 0
+        # At uneven steps, which no pattern in the sources follows.
+        for first in (np.arange(_SAMPLED_PLACES) * 0.618034 % 1 * len(self)).astype(int).tolist():
+            some = np.arange(first, min(first + rows, len(self)))
+            nbytes, count = nbytes + source.read(some)[feature.name].nbytes, count + len(some)
+            rows = max(1, min(_SAMPLED_ROWS, CALL_BYTES * count // nbytes))
+        return max(1, nbytes // count)
 
     def _varying_lengths(self, feature: Feature) -> np.ndarray:
         return self._measured(feature)

@@ -92,13 +92,12 @@ class States(NamedTuple):
         options = self.schedule.options
         patches = repr(options.patches) if options.patches else None
         pools = self.schedule.pools
-        pooled = (pools.size, options.share.world_size) if pools else (None, None)
-        return {
-            "bucket": options.bucket,
-            "patches": patches,
-            POOL: pooled[0],
-            "world_size": pooled[1],
+        pooled = {
+            POOL: pools.size if pools else None,
+            "runs of chunks": pools.runs if pools else None,
+            "world_size": options.share.world_size if pools else None,
         }
+        return {"bucket": options.bucket, "patches": patches, **pooled}
 
     def _order(self) -> State:
         """All that decides which examples a step holds."""

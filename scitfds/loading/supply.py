@@ -10,7 +10,7 @@ from scitfds.errors import UsageError
 from scitfds.loading.budget import Budget
 from scitfds.loading.cuts import bytes_within
 from scitfds.loading.finishing.reading import Reading
-from scitfds.loading.sources.base import BatchSource
+from scitfds.loading.sources.base import MOST_CALL_BYTES, BatchSource
 from scitfds.loading.sources.memory import InMemory, kept_in_memory
 from scitfds.loading.sources.pooled import Pooled
 from scitfds.loading.sources.runs import merged
@@ -109,6 +109,14 @@ def _coarsest(examples: Examples, features: Sequence[Feature]) -> Chunks | None:
     return each[costs.index(max(costs))][1] if each else None
 
 
+def _is_held_up(examples: Examples, features: Sequence[Feature], chunks: Chunks) -> bool:
+    """Whether a small feature's long chunks would make large runs of the others, as labels' may."""
+    heaviest, longest = max(features, key=examples.bytes_of), np.diff(chunks.edges).max()
+    own = examples.chunks(heaviest)
+    is_finer = own is None or 2 * np.diff(own.edges).max() < longest
+    return is_finer and longest * examples.bytes_of(heaviest) > MOST_CALL_BYTES
+
+
 def _in_memory(
     examples: Examples, features: Sequence[Feature], source: BatchSource, room: int, access: Access
 ) -> Supply | None:
@@ -122,11 +130,13 @@ def _in_memory(
     if access.pool or (access.is_rising and not access.is_repeated and not chunks.are_streams):
         return None
     edges = merged(chunks.edges, _RUN_BYTES // source.example_bytes)
+    if _is_held_up(examples, features, chunks):
+        return None
     if kept := kept_in_memory(source, room, *how, edges):
         return Supply(kept, kept.nbytes, kept, reads_whole=False)
     if len(source) * source.example_bytes > room:
         return None
-    pooled = Pooled(source, edges, len(source))  # which takes values of any form
+    pooled = Pooled(source, edges, room)  # which takes values of any form
     return Supply(pooled, pooled.nbytes, reads_whole=False)
 
 
@@ -136,14 +146,29 @@ def _over_budget(
     """For a `source` of features that are not all kept."""
     if examples.are_records:
         return Supply(source)
-    small = [feature for feature in features if examples.chunks(feature)]
-    for feature in sorted(features, key=examples.bytes_of):
-        nbytes = len(examples) * sum(map(examples.bytes_of, {*small, feature}))
-        small += [feature] if nbytes <= _SMALL_SHARE * room and feature not in small else []
-    large = [feature for feature in features if feature not in small]
-    held = small and large and _in_memory(examples, small, examples.source(small), room, access)
-    if held:
-        return Supply(Joined([held.source, examples.source(large)]), held.nbytes)
+    *lighter, heaviest = sorted(features, key=examples.bytes_of)
+    # What is small stays whole, and so does all that is compressed, if that spares a pool.
+    compressed = [] if examples.chunks(heaviest) else [f for f in lighter if examples.chunks(f)]
+    small = compressed if _fit(examples, compressed, room) else []
+    for feature in (feature for feature in lighter if feature not in small):
+        small += [feature] if _fit(examples, [*small, feature], _SMALL_SHARE * room) else []
+    whole = access._replace(pool=None, is_repeated=True)
+    if small and (held := _in_memory(examples, small, examples.source(small), room, whole)):
+        large = [feature for feature in features if feature not in small]
+        rest = examples, large, examples.source(large), room - held.nbytes, access
+        supply = _in_memory(*rest) or _streamed(*rest)
+        joined, nbytes = Joined([held.source, supply.source]), held.nbytes + supply.nbytes
+        return dataclasses.replace(supply, source=joined, nbytes=nbytes, kept=None)
+    return _streamed(examples, features, source, room, access)
+
+
+def _fit(examples: Examples, features: Sequence[Feature], room: float) -> bool:
+    return len(examples) * sum(map(examples.bytes_of, features)) <= room
+
+
+def _streamed(
+    examples: Examples, features: Sequence[Feature], source: BatchSource, room: int, access: Access
+) -> Supply:
     if (chunks := _coarsest(examples, features)) is None:
         return Supply(source)
     if chunks.are_streams:
@@ -159,7 +184,8 @@ def _by_runs(source: BatchSource, chunks: Chunks, room: int, access: Access) -> 
     if not (access.is_shuffled or access.is_rising):
         return Supply(source)
     # The size of what varies is only an estimate.
-    size = room // source.example_bytes * (4 if source.varying_bytes else 5) // 5
+    share = 0.75 if source.varying_bytes else 1
+    size = int(share * room) // source.example_bytes
     size = min(size, access.pool or size)
     least = size // _MOST_MIXED_RUNS
     if not access.is_shuffled:
@@ -177,7 +203,8 @@ def _by_runs(source: BatchSource, chunks: Chunks, room: int, access: Access) -> 
     if not access.is_shuffled:
         size = min(size, max(_PASS_BYTES // source.example_bytes, _PASS_RUNS * longest))
     # A pool may overshoot by a run at each end.
-    pooled = Pooled(source, edges, size + 2 * longest * access.is_shuffled)
+    nbytes = (size + 2 * longest * access.is_shuffled) * source.example_bytes
+    pooled = Pooled(source, edges, int(nbytes / share))
     pool = (size, pooled) if access.is_shuffled else None
     return Supply(pooled, pooled.nbytes, None, pool, reads_whole=False)
 

@@ -79,7 +79,10 @@ def find_folder(
         ):
             return found
     there = [found for root in roots for found in list_names(root)]
-    remedy = "Build it first (`scitfds build` or `scitfds convert`), or pass the right data_dir."
+    remedy = (
+        "Build it first (`scitfds build` or `scitfds convert`), or pass the right data_dir. For "
+        "source files, pass scitfds.open(...)."
+    )
     listing = f" (it has: {', '.join(there[:12])})" if there else ""
     if not there and isinstance(roots[0], RemotePath):
         listing, remedy = " (404 Not Found)", _NAME_IN_FULL

@@ -311,3 +311,26 @@ def test_a_state_refuses_other_sources(tmp_path):
         file["x"][0] = 0
     with pytest.raises(ScitfdsError, match="sources that have changed"):
         loader(folder).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"source": 5},
+        {"source": b"a"},
+        {"source": ["a", None]},
+        {"source": X},
+        {"plan": 5},
+        {"cache_dir": __file__},
+    ],
+)
+def test_what_is_no_path_is_refused(arguments):
+    with pytest.raises(ScitfdsError, match=f"{next(iter(arguments))} must be a"):
+        scitfds.open(**arguments)
+
+
+@pytest.mark.parametrize(("name", "spelling"), [("time", "%Y-%m-%dT%H:%MZ"), ("t", "hour %H")])
+def test_windows_over_a_long_column_of_text_named_like_a_clock(tmp_path, name, spelling):
+    times = pd.date_range("2020", periods=900, freq="h").strftime(spelling)
+    pd.DataFrame({name: times, "x": np.arange(900.0)}).to_parquet(tmp_path / "a.parquet")
+    assert len(scitfds.batches(scitfds.open(tmp_path), batch_size=1, windows=Windows(4, 1))) == 896

@@ -4,6 +4,8 @@ import pickle
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import scitfds
@@ -15,8 +17,8 @@ from scitfds.loading.order.sampling import Sampler
 from scitfds.loading.order.schedule import Schedule
 
 ROWS, CHUNK, WIDTH = 12_000, 20, 256
-# A tenth of the rows, and so 43 chunks; and few enough that the pool does not slide.
-SLIDING, BLOCK = ROWS * WIDTH * 4 // 10, ROWS * WIDTH * 4 // 30
+# Room for over 40 chunks, with which the pool slides, and for fewer.
+SLIDING, BLOCK = ROWS * WIDTH * 4 // 8, ROWS * WIDTH * 4 // 30
 BUDGETS = pytest.mark.parametrize("budget", [SLIDING, BLOCK], ids=["sliding", "block"])
 
 
@@ -124,7 +126,7 @@ def test_resuming_reads_only_the_current_pool(rows, decoded, budget):
         decoded.clear()
         steps = iter(second)
         following = ids([next(steps)])
-        assert len(decoded) <= 1.1 * state["pool"]
+        assert len(decoded) <= 2 * state["pool"] < ROWS / 5, "a step may span two pools"
         assert begun + following + ids(steps) == whole
     with pytest.raises(ScitfdsError, match="memory_budget"):
         loader(rows, budget * 9 // 10).load_state_dict(state)
@@ -209,3 +211,33 @@ def test_any_pool_gives_every_chosen_example_once(seed):
         first = schedule.draw(steps).bounds[len(steps) // 2]
         assert (part := schedule.draw(some).examples.tolist()) == found[-1][first:][: len(part)]
     assert sorted(flat(found)) == chosen.tolist()
+
+
+@pytest.mark.parametrize("budget", [SLIDING, 1 << 30])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_labels_in_one_chunk_are_held_apart(tmp_path, decoded, monkeypatch, budget, shuffle):
+    monkeypatch.setattr("scitfds.loading.supply.MOST_CALL_BYTES", 1 << 20)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        x = np.repeat(np.arange(ROWS, dtype="f4")[:, None], WIDTH, 1)
+        file.create_dataset("x", data=x, chunks=(CHUNK, WIDTH), compression="gzip")
+        file.create_dataset("id", data=np.arange(ROWS), chunks=(ROWS,), compression="gzip")
+    batches = loader(scitfds.open(tmp_path), budget, shuffle=shuffle, prefetch=0)
+    assert sorted(flat(ids(batches))) == [*range(ROWS)] and len(decoded) <= 1.02 * ROWS
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_text_and_lists_of_uneven_length(tmp_path, shuffle):
+    sizes = np.where(np.arange(6000) % 1500 < 100, 1, np.arange(6000) % 400)
+    columns = {
+        "id": range(6000),
+        "text": ["é" * n for n in sizes],
+        "list": [*map(np.arange, sizes)],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet", row_group_size=50)
+    batches, found = loader(scitfds.open(tmp_path), 3 << 20, shuffle=shuffle), []
+    assert ("pool" in batches.state_dict()) == shuffle
+    for batch in batches:
+        for n, text, values in zip(batch["id"], batch["text"], batch["list"], strict=True):
+            assert (text.decode(), values.tolist()) == ("é" * sizes[n], [*range(sizes[n])])
+            found.append(n)
+    assert sorted(found) == [*range(6000)]

@@ -66,7 +66,7 @@ class Pools:
     ) -> None:
         """`own` is this rank's part of an epoch. `lengths` are for buckets."""
         self.size, self._pool, self._sampler, self._options = pool.size, pool, sampler, options
-        self._own, self._lengths = own, lengths
+        self._own, self._lengths, self.runs = own, lengths, len(pool.costs)
         slides = pool.size >= _LEAST_SLIDING_RUNS * pool.costs.max()
         self._width = _SLIDING_GROUPS if slides else 1
         self._group_size = pool.size // (self._width + slides)

@@ -1,14 +1,16 @@
 """Takes a read apart and puts it together again: by regions, and by where its examples lie."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
 from scitfds.loading.sources.base import BatchSource, Read, Regions
+from scitfds.loading.sources.scattered import Scattered
 from scitfds.loading.sources.text import with_strings
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers
-from scitfds.support.ragged import Ragged
+from scitfds.support.ragged import Ragged, Values
 from scitfds.support.regions import cut
 
 _GROUP_BYTES = 8 << 20
@@ -23,9 +25,21 @@ def cut_to(regions: Regions, read: Read, rows: np.ndarray, buffers: BatchBuffers
     return {
         name: cut(with_strings(values), regions[name], buffers, rows)
         if name in regions
-        else values[rows]
+        else _picked([values], rows, buffers)
         for name, values in read.items()
     }
+
+
+def _picked(parts: Sequence[Values], rows: np.ndarray, buffers: BatchBuffers) -> Values:
+    """Of the parts end to end. Indexing a `Ragged` takes 16 bytes for each of its values."""
+    like, each = parts[0], cast(Sequence[Ragged], parts)
+    if not isinstance(like, Ragged) or like.is_nested or like.dtype.hasobject:
+        return ragged.concatenated(parts)[rows]
+    addresses = np.concatenate([part.addresses for part in each])[rows]
+    offsets = ragged.offsets_of(np.concatenate([part.lengths for part in each])[rows])
+    shapes = None if like.shapes is None else np.concatenate([one.extents for one in each])[rows]
+    found = Scattered(like, addresses, offsets, shapes, buffers.empty)
+    return found.with_values(found.values)
 
 
 def regions_of(regions: Regions | None, slots: np.ndarray) -> Regions:
@@ -54,7 +68,9 @@ def assembled(pieces: Sequence[tuple[np.ndarray, Read]]) -> Read:
     slots, found = np.concatenate([own for own, _ in pieces]), Read()
     for name, like in pieces[0][1].items():
         if isinstance(like, Ragged):
-            found[name] = ragged.concatenated([read[name] for _, read in pieces])[slots.argsort()]
+            found[name] = _picked(
+                [read[name] for _, read in pieces], slots.argsort(), BatchBuffers()
+            )
             continue
         found[name] = whole = np.empty((len(slots), *like.shape[1:]), like.dtype)
         for own, read in pieces:

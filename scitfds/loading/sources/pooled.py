@@ -28,6 +28,7 @@ _RUNS_A_READER = 24
 class _Run(NamedTuple):
     read: Read
     addresses: list[int]  # of its dense features
+    nbytes: int
 
 
 class Pooled:
@@ -39,14 +40,16 @@ class Pooled:
 
     call_bytes = MOST_CALL_BYTES
 
-    def __init__(self, source: BatchSource, edges: np.ndarray, size: int) -> None:
-        """It keeps `size` examples at most, or one run."""
-        self._source, self.edges, self._size = source, edges, size
+    def __init__(self, source: BatchSource, edges: np.ndarray, room: int) -> None:
+        """It keeps `room` bytes at most, or one run."""
+        self._source, self.edges, self._room = source, edges, room
         self.example_bytes, self.varying_bytes = source.example_bytes, source.varying_bytes
-        self.nbytes, self._like = min(size, len(source)) * source.example_bytes, no_examples(source)
+        self.nbytes, self._like = min(room, len(source) * source.example_bytes), no_examples(source)
         self._dense = {k: x for k, x in self._like.items() if isinstance(x, np.ndarray)}
         self._kept, self._run_buffers = dict[int, _Run](), BatchBuffers(spare=1 + len(self._like))
-        at_once = max(2, size // (_RUNS_A_READER * int(np.diff(edges).max())))
+        at_once = max(
+            2, room // (_RUNS_A_READER * source.example_bytes * int(np.diff(edges).max()))
+        )
         limit = functools.partial(threading.Semaphore, at_once)
         self._readers: dict[int, threading.Semaphore] = collections.defaultdict(limit)  # by process
         self._turns, self._buffers = Turns(), BatchBuffers(arrays=len(self._like))
@@ -88,11 +91,12 @@ class Pooled:
     def _read(self, number: int) -> _Run:
         examples = np.arange(*self.edges[number : number + 2])
         with self._turns.of(_ORDER):
-            self._make_room(len(examples))
+            self._make_room(len(examples) * self.example_bytes)
         read = self._source.read(examples)
-        if self._size < len(self):
+        if self.nbytes == self._room:  # so others will take its place
             read = {name: ragged.mapped(self._recycled, some) for name, some in read.items()}
-        run = _Run(read, [address_of(np.asarray(read[name])) for name in self._dense])
+        addresses = [address_of(np.asarray(read[name])) for name in self._dense]
+        run = _Run(read, addresses, sum(values.nbytes for values in read.values()))
         with self._turns.of(_ORDER):
             self._kept[number] = run
         return run
@@ -104,11 +108,9 @@ class Pooled:
         return kept
 
     def _make_room(self, wanted: int) -> None:
-        numbers = np.array([*self._kept], np.int64)
-        # Of each and all that came after it.
-        held = (self.edges[numbers + 1] - self.edges[numbers])[::-1].cumsum()[::-1]
-        for number in numbers[held + wanted > self._size].tolist():
-            del self._kept[number]
+        held = sum(run.nbytes for run in self._kept.values())
+        while self._kept and held + wanted > self._room:
+            held -= self._kept.pop(next(iter(self._kept))).nbytes
 
     def _gathered(
         self,

@@ -136,7 +136,8 @@ def _intervals(series: Series, name: str) -> np.ndarray | None:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # that NumPy converts an offset to UTC
-                times = times.astype("S").astype("M8[us]").view(np.int64)
+                # Not through fixed-length strings, on which NumPy 2.4 crashes if it has to warn.
+                times = times.astype("M8[us]").view(np.int64)
         except ValueError:
             return None
         units = "us since 1970-01-01"

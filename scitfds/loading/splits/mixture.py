@@ -136,6 +136,8 @@ class Mixture:
         labels = [stored.full_name for stored in self.datasets]
         if len(set(labels)) < len(labels):
             labels = [stored.folder for stored in self.datasets]
+        if len(set(labels)) < len(labels):
+            labels = [f"{label} (number {n})" for n, label in enumerate(labels, 1)]
         ours = _types(first)
         for label, theirs in zip(labels[1:], map(_types, others), strict=True):
             for name in filter(is_wanted, {**ours, **theirs}):
