@@ -262,6 +262,14 @@ class Contents:
             whole = len(usable) == len(elements)
             self.arrays.append(array if whole else replace(array, elements=usable))
 
+    def extend(self, other: "Contents") -> None:
+        """With the lists and mappings of what was found in another part of the file."""
+        for name, more in vars(other).items():
+            if isinstance(more, list):
+                getattr(self, name).extend(more)
+            elif isinstance(more, dict):
+                getattr(self, name).update(more)
+
     def refuse(self, path: KeyPath, cause: str, remedy: str = "Leave it out with --skip.") -> None:
         self.problems[path] = SourceError(self.path, f"'{absolute(path)}' {cause}", remedy)
 

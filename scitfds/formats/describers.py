@@ -8,6 +8,7 @@ raises the errors that it would have raised alone.
 
 import collections
 import contextlib
+import contextvars
 import subprocess
 import sys
 import threading
@@ -18,7 +19,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
-from scitfds.formats.contents import Contents
 from scitfds.support.machine import usable_cores
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ _BYTES_FOR_HELPER = 128 << 20
 _MOST_HELPERS = 31
 _SECONDS_A_TURN = 0.1
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
+# The cores are taken then, so work within work stays where it is.
+_is_shared = contextvars.ContextVar("is_shared", default=False)
 
 
 def describe_each(
@@ -60,6 +62,7 @@ def describe_each(
             wanted = int(each * len(rest) / (weight * _SECONDS_FOR_HELPER))
             affordable = int(psutil.virtual_memory().available / (weight * _BYTES_FOR_HELPER))
             count = min(wanted, affordable, usable_cores() - 1, len(rest) - 1, _MOST_HELPERS)
+            count = 0 if _is_shared.get() else count
             return found + _shared(describe, at_home, report, rest, count, len(found) - 1)
     return found
 
@@ -99,6 +102,7 @@ def _shared(
             return waiting.popleft() if waiting else None
 
     with contextlib.ExitStack() as stack:
+        stack.callback(_is_shared.reset, _is_shared.set(count > 0 or _is_shared.get()))
         with contextlib.suppress(OSError):
             for _ in range(count if sys.executable and not hasattr(sys, "frozen") else 0):
                 threading.Thread(target=feed, args=[_started(stack)], daemon=True).start()
@@ -141,6 +145,7 @@ def serve(descriptor: str) -> None:
     """Ends with an error when the process that it serves does."""
     from multiprocessing.connection import Connection
 
+    _is_shared.set(True)
     served = Connection(int(descriptor))
     describe = served.recv()
     served.send(None)
@@ -156,5 +161,5 @@ def _if_faultless(describe: Callable[[Item], T], item: Item) -> T | None:
     """The caller may have a filter or a codec that this process lacks."""
     with contextlib.suppress(Exception), warnings.catch_warnings(record=True) as warned:
         found = describe(item)
-        return None if warned or (isinstance(found, Contents) and found.problems) else found
+        return None if warned or getattr(found, "problems", None) else found
     return None

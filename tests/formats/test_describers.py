@@ -1,5 +1,6 @@
 """Reading headers in other processes."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 from scitfds.errors import SourceError
 from scitfds.formats import describers
 from scitfds.formats.contents import Contents
+from scitfds.formats.hdf5 import tree
 from scitfds.formats.hdf5.format import Hdf5
 
 
@@ -95,3 +97,33 @@ def test_a_script_needs_no_guard_and_may_be_a_daemon(tmp_path):
     """)
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == ["ran", "True"], done.stderr
+
+
+@pytest.mark.parametrize("locate", [False, True])
+def test_the_links_of_a_large_group_give_the_same_in_shares(tmp_path, monkeypatch, locate):
+    path = tmp_path / "a.h5"
+    with h5py.File(path, "w") as file:
+        for n in range(60):
+            group = file.create_group(f"events/{n}")
+            group["x"], group.attrs["n"] = np.arange(n), n
+            group.create_dataset("unwritten", (2,), "f4")
+            group["gone"] = h5py.SoftLink("/nowhere")
+        file["events/7/up"] = file["events"]
+
+    def found():
+        (one,) = Hdf5().locate([path]) if locate else Hdf5().describe([path], {})
+        return repr({**vars(one), "open": None})
+
+    def by_a_helper(describe, at_home, report, items, *_):
+        with contextlib.ExitStack() as stack, describers._started(stack) as helper:
+            helper.send(describe)
+            helper.recv()
+            helper.send(items)
+            answers.extend(helper.recv())
+        return [one or at_home(item) for one, item in zip(answers, items, strict=True)]
+
+    whole, answers = found(), []
+    monkeypatch.setattr(tree, "_LINKS_A_SHARE", 4)
+    monkeypatch.setattr(describers, "_shared", by_a_helper)
+    assert found() == whole and "link cycle" in whole
+    assert len(answers) == 12 and answers.count(None) == 1

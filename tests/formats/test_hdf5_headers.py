@@ -18,7 +18,9 @@ def test_links_come_in_h5pys_order(tmp_path, libver, track_order, count):
         group = file.create_group("g", track_order=track_order)
         for number in np.random.default_rng(0).permutation(count):
             group[f"é{number}"] = number if number % 3 else h5py.SoftLink("/g")
-        assert links_in(group) == [(n, group.id.links.get_info(n).type) for n in group.id]
+        assert [link[:2] for link in links_in(group)] == [
+            (n, group.id.links.get_info(n).type) for n in group.id
+        ]
 
 
 @pytest.mark.parametrize(

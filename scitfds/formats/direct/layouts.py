@@ -98,7 +98,7 @@ class Contiguous(Layout):
 def end_to_end(layouts: Sequence[Contiguous], stamp: Stamp) -> np.ndarray | None:
     """The values of small arrays of one type, if they lie in a file that is as `stamp` says."""
     path, dtype = layouts[0].path, layouts[0].dtype
-    is_alike = all(one.path is path and one.dtype == dtype for one in layouts)
+    is_alike = len({(one.path, one.dtype) for one in layouts}) == 1
     sizes = [math.prod(one.shape) * dtype.itemsize for one in layouts]
     if not is_alike or path != stamp.path or max(sizes) > SMALL_BYTES:
         return None

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 
@@ -11,12 +12,18 @@ from scitfds.formats.hdf5.files import get, open_file
 _MAX_LINKS = 16  # as in HDF5
 
 
-def links_in(group: h5py.Group) -> list[tuple[bytes, int]]:
-    """Names and kinds, in h5py's order. Its own iterator searches the group again for each."""
+class Link(NamedTuple):
+    name: bytes
+    kind: int
+    address: int  # only of a hard link
+
+
+def links_in(group: h5py.Group) -> list[Link]:
+    """In h5py's order. Its own iterator searches the group again for each."""
     is_tracked = group.id.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED
-    links: list[tuple[bytes, int]] = []
+    links: list[Link] = []
     group.id.links.iterate(
-        lambda name, link: links.append((name, link.type)),
+        lambda name, link: links.append(Link(name, link.type, link.u)),
         info=True,
         idx_type=h5py.h5.INDEX_CRT_ORDER if is_tracked else h5py.h5.INDEX_NAME,
     )

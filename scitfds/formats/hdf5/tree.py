@@ -1,10 +1,12 @@
 """Lists what an HDF5 file holds, from its headers."""
 
 import contextlib
+import functools
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import h5py
 import numpy as np
@@ -12,13 +14,14 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json, text
 from scitfds.formats.contents import MAX_DEPTH, Array, Contents, absolute
+from scitfds.formats.describers import describe_each
 from scitfds.formats.direct.boxes import grid_of
 from scitfds.formats.direct.layouts import SMALL_BYTES
 from scitfds.formats.hdf5 import conventions, matlab, netcdf
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import Backing, check_readable
 from scitfds.formats.hdf5.elements import decoded, exact_layout, one_piece
-from scitfds.formats.hdf5.links import dead_end, links_in, opened
+from scitfds.formats.hdf5.links import Link, dead_end, links_in, opened
 from scitfds.formats.hdf5.raw import Paths
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
@@ -30,11 +33,20 @@ from scitfds.support.nests import KeyPath
 MAX_REPEATED_GROUPS = 20_000
 # Listing these takes as long as opening a file many times, and their array may go unused.
 _MOST_CHUNKS = 1 << 14
+_LINKS_A_SHARE = 512
 _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
 
 # An object's file, and its address there.
 ObjectAddress = tuple[bytes, int]
 Hdf5Object: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
+
+
+class _Place(NamedTuple):
+    """Of a group."""
+
+    key: bytes
+    path: KeyPath
+    way: tuple[ObjectAddress, ...]  # the groups that lead to it, and itself
 
 
 def read_tree(contents: Contents, locate: bool) -> Contents:
@@ -43,18 +55,34 @@ def read_tree(contents: Contents, locate: bool) -> Contents:
     The layouts of small arrays are always noted: asking h5py again costs more than reading them.
     """
     path, walker = contents.path, _Walker(contents, locate)
-    with hdf5.open_file(path) as file:
-        try:
-            contents.synthetic = hdf5.is_synthetic(file)
-            walker.visit_group(root := opened(file, b"/"), b"", (), (_identity(root),))
-            if walker.is_netcdf:
-                contents.default_fills = netcdf.default_fills(contents)
-            contents.frames = frames_in(path, file, walker.pandas_groups)
-        except (*hdf5.FAILURES, TypeError) as error:
-            raise hdf5.unreadable(file, "the file", error) from error
+    with _walking(path) as file:
+        contents.synthetic = hdf5.is_synthetic(file)
+        root = opened(file, b"/")
+        walker.visit_group(root, _Place(b"", (), (_identity(root),)))
+        if walker.is_netcdf:
+            contents.default_fills = netcdf.default_fills(contents)
+        contents.frames = frames_in(path, file, walker.pandas_groups)
     contents.marks = marks_in(contents)
     mark_objects(contents)
     return contents
+
+
+@contextlib.contextmanager
+def _walking(path: Path) -> Iterator[h5py.File]:
+    with hdf5.open_file(path) as file:
+        try:
+            yield file
+        except (*hdf5.FAILURES, TypeError) as error:
+            raise hdf5.unreadable(file, "the file", error) from error
+
+
+def _walk_some(
+    path: Path, locate: bool, place: _Place, struct: bool, links: Sequence[Link]
+) -> "_Walker":
+    walker = _Walker(Contents(path), locate)
+    with _walking(path) as file:
+        walker.visit_links(opened(file, place.key or b"/"), place, struct, links)
+    return walker
 
 
 class _Walker:
@@ -67,11 +95,12 @@ class _Walker:
         self._repeats = 0
         self._dimensions: dict[ObjectAddress, str] = {}
 
-    def visit_group(
-        self, group: h5py.Group, key: bytes, path: KeyPath, way: tuple[ObjectAddress, ...]
-    ) -> None:
-        """`way` has the groups that lead to this one, which is the last."""
-        *above, identity = way
+    @property
+    def problems(self) -> dict[KeyPath, SourceError]:
+        return self.contents.problems
+
+    def visit_group(self, group: h5py.Group, place: _Place) -> None:
+        path, (*above, identity) = place.path, place.way
         file = self.contents.path
         if identity in above:
             target = absolute(path[: above.index(identity)])
@@ -79,11 +108,7 @@ class _Walker:
         if len(path) > MAX_DEPTH:
             cause = f"its groups are nested deeper than {MAX_DEPTH}"
             raise SourceError(file, cause, "Copy the arrays into a flatter file.")
-        self._repeats += identity in self._groups
-        self._groups.add(identity)
-        if self._repeats > MAX_REPEATED_GROUPS:
-            cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
-            raise SourceError(file, cause, "Copy the arrays into a file without them.")
+        self._note_groups({identity})
         attributes = hdf5.attributes_of(group)
         if text(attributes.get("CLASS")) == "TINDEX":
             return
@@ -91,20 +116,54 @@ class _Walker:
             return self.pandas_groups.append(path)
         self.is_netcdf = self.is_netcdf or netcdf.is_marked(attributes)
         self._note_attributes(path, attributes)
-        links = links_in(group)
+        links, struct = links_in(group), "MATLAB_class" in attributes
+        if len(links) > _LINKS_A_SHARE and _are_apart(links):
+            self._visit_on_all_cores(group, place, struct, links)
+        else:
+            self.visit_links(group, place, struct, links)
+
+    def visit_links(
+        self, group: h5py.Group, place: _Place, struct: bool, links: Sequence[Link]
+    ) -> None:
         siblings: dict[ObjectAddress, str] = {}
         # Hard links first, so that a soft link is the one taken for a second name.
-        for name, kind in sorted(links, key=lambda link: link[1] != h5py.h5l.TYPE_HARD):
-            below = (*path, text(name))
+        for name, kind, _ in sorted(links, key=lambda link: link.kind != h5py.h5l.TYPE_HARD):
+            key, below = place.key + b"/" + name, (*place.path, text(name))
             node = None if below[-1] in matlab.HIDDEN else self._follow(group, name, kind, below)
             if isinstance(node, h5py.Dataset):
-                self._visit_array(node, key + b"/" + name, below, "MATLAB_class" in attributes)
+                self._visit_array(node, key, below, struct)
             elif isinstance(node, h5py.Group):
-                first = siblings.setdefault(address := _identity(node), below[-1])
+                first = siblings.setdefault(identity := _identity(node), below[-1])
                 if first == below[-1]:
-                    self.visit_group(node, key + b"/" + name, below, (*way, address))
+                    self.visit_group(node, _Place(key, below, (*place.way, identity)))
                 else:
                     self.contents.skipped[below] = f"it is another name for '{first}'"
+
+    def _visit_on_all_cores(
+        self, group: h5py.Group, place: _Place, struct: bool, links: Sequence[Link]
+    ) -> None:
+        step = _LINKS_A_SHARE
+        self.visit_links(group, place, struct, links[:step])
+        # Each share would search the file for the names of dimensions again, and list its chunks.
+        if self._dimensions or self._chunks:
+            return self.visit_links(group, place, struct, links[step:])
+        walk = functools.partial(_walk_some, self.contents.path, self._locates, place, struct)
+        shares = [links[first : first + step] for first in range(step, len(links), step)]
+        for other in describe_each(walk, shares):
+            self.contents.extend(other.contents)
+            self.pandas_groups += other.pandas_groups
+            self.is_netcdf |= other.is_netcdf
+            self._repeats += other._repeats
+            self._note_groups(other._groups)
+
+    def _note_groups(self, groups: set[ObjectAddress]) -> None:
+        self._repeats += len(groups & self._groups)
+        self._groups |= groups
+        if self._repeats > MAX_REPEATED_GROUPS:
+            cause = f"its links lead to the same groups over {MAX_REPEATED_GROUPS:,} times"
+            raise SourceError(
+                self.contents.path, cause, "Copy the arrays into a file without them."
+            )
 
     def _follow(
         self, group: h5py.Group, name: bytes, kind: int, path: KeyPath
@@ -225,6 +284,11 @@ class _Walker:
         if identity not in self._dimensions:
             self._dimensions[identity] = text(scale.name).rpartition("/")[2]
         return self._dimensions[identity]
+
+
+def _are_apart(links: Sequence[Link]) -> bool:
+    """Whether none can be another name for a sibling."""
+    return len({link.address for link in links if link.kind == h5py.h5l.TYPE_HARD}) == len(links)
 
 
 def _with_labels(array: Array, stored: Attribute) -> Array:

@@ -41,6 +41,10 @@ class SiblingGroups:
 
     pattern: str
     expected: frozenset[KeyPath] = frozenset()
+    # The last arrays and their records: finding, choosing and using a grouping each ask for them.
+    _last: list[tuple[Sequence[Array], list[Record]]] = dataclasses.field(
+        default_factory=list, init=False, repr=False, compare=False
+    )
 
     noun = "group"
 
@@ -49,10 +53,13 @@ class SiblingGroups:
         return f"group matches '{self.pattern}'"
 
     def records(self, arrays: Sequence[Array]) -> list[Record]:
-        given = tuple(self.pattern.strip("/").split("/"))
-        # The arrays' names have lost their split markers.
-        unmarked = names.without_marker(given)[1]
-        return self._matching(arrays, given) or self._matching(arrays, unmarked)
+        if not (self._last and self._last[0][0] is arrays):
+            given = tuple(self.pattern.strip("/").split("/"))
+            # The arrays' names have lost their split markers.
+            unmarked = names.without_marker(given)[1]
+            found = self._matching(arrays, given) or self._matching(arrays, unmarked)
+            self._last[:] = [(arrays, found)]
+        return list(self._last[0][1])
 
     def _matching(self, arrays: Sequence[Array], pattern: KeyPath) -> list[Record]:
         depth, anchored = len(pattern), absolute(pattern)
