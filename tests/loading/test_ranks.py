@@ -4,8 +4,10 @@ import copy
 import functools
 import json
 import pickle
+import subprocess
 
 import numpy as np
+import psutil
 import pytest
 
 import scitfds
@@ -62,6 +64,30 @@ def test_one_of_several_processes_must_say_what_it_wants(batches, launch, variab
     for unsure in [{}, {"world_size": size}, {"rank": 0}] if size > 1 else []:
         with pytest.raises(ScitfdsError, match=r'rank="auto".*world_size=1'):
             batches(**unsure)
+
+
+@pytest.mark.parametrize(
+    ("parent", "task", "terminal", "size"),
+    [
+        ("slurmstepd: [7.batch]", "sh -c 'read line'", False, 1),  # submitted from a step
+        ("slurmstepd: [7.0]", "sh -c 'read line'", False, 2),
+        ("slurmstepd: [7.0]", "sh -c 'read line'", True, 2),
+        ("slurmstepd: [7.0]", "cat", True, 2),
+        ("slurmstepd: [7.0]", "bash", False, 2),
+        ("slurmstepd: [7.0]", "bash --norc", True, 1),  # srun -n2 --pty bash
+    ],
+)
+def test_a_slurm_task_without_peers_reads_everything(batches, launch, parent, task, terminal, size):
+    expected = numbers(batches(rank=0, world_size=size))
+    command = [parent, "-c", f"{task} <&0 & echo $!; wait"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, executable="bash", **pipes) as stepd:
+        process = psutil.Process(int(stepd.stdout.readline()))
+        while process.cmdline()[:1] != task.split()[:1]:  # forked, but not yet the task
+            assert process.status() != psutil.STATUS_ZOMBIE
+        launch(**SBATCH, SLURM_STEP_ID=0, SLURM_STEP_NUM_TASKS=2, SLURM_TASK_PID=process.pid)
+        launch(**{"SLURM_PTY_PORT": 1} if terminal else {})
+        assert numbers(batches(rank="auto")) == expected
 
 
 def test_only_loaders_ask_for_a_rank(data_dir, batches, load, launch):

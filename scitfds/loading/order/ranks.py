@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from scitfds.errors import UsageError
@@ -20,6 +22,7 @@ _VARIABLES = {
     "MPI": ("PMI_RANK", "PMI_SIZE"),
 }
 _SLURM_OWN_STEPS = 0xFFFFFFF0  # from here on: a batch script, the shell of salloc
+_BATCH_STEP = re.compile(rb"slurmstepd: \[\w+\.batch")  # the title of a batch script's parent
 
 
 class Launch(NamedTuple):
@@ -85,11 +88,34 @@ def _launches() -> Iterator[Launch]:
     yield from _from_tf_config()
     for launcher, names in _VARIABLES.items():
         yield from _from_variables(launcher, *names)
+    yield from _from_srun()
+
+
+def _from_srun() -> Iterator[Launch]:
+    if (task := _number("SLURM_TASK_PID")) and _is_alone_in_its_job(Path(f"/proc/{task}")):
+        return
     yield from _from_variables("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
     # A batch script has these two as well. It is task 0, and runs in no step of srun's.
     step = _number("SLURM_STEP_ID")
     if _number("SLURM_PROCID") or (step is not None and step < _SLURM_OWN_STEPS):
         yield from _from_variables("srun", "SLURM_PROCID", "SLURM_NTASKS")
+
+
+def _is_alone_in_its_job(task: Path) -> bool:
+    """Two kinds of task have all the variables of a step of several, and no peers.
+
+    One is a batch script that was submitted from a step, and inherited them. The other is the
+    shell of `srun -n4 --pty bash`, whose three peers had no input and have ended.
+    """
+    try:
+        parent = (task / "stat").read_bytes().rpartition(b")")[2].split()[1].decode()
+        program, *arguments = (task / "cmdline").read_bytes().rstrip(b"\0").split(b"\0")
+        runs_no_script = all(argument.startswith(b"-") for argument in arguments)
+        if "SLURM_PTY_PORT" in os.environ and program.endswith(b"sh") and runs_no_script:
+            return True
+        return bool(_BATCH_STEP.match(Path("/proc", parent, "cmdline").read_bytes()))
+    except OSError:  # hidden, as in some containers
+        return False
 
 
 def _number(variable: str) -> int | None:
