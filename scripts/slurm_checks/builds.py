@@ -1,0 +1,142 @@
+"""Builds through dask-jobqueue that lose a worker's job, compared with builds on threads."""
+
+import contextlib
+import functools
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from pathlib import Path
+
+import h5py
+import numpy as np
+import psutil
+from dask_jobqueue import SLURMCluster
+
+from .daemons import output_of, require, wait_until
+
+_FILES, _ROWS, _SIDE = 16, 32, 40  # 66 MB
+
+
+def _write_source(folder: Path, **storage: object) -> Path:
+    folder.mkdir()
+    random = np.random.default_rng(0)
+    for number in range(_FILES):
+        with h5py.File(folder / f"synthetic_{number}.h5", "w") as file:
+            cubes = random.integers(0, 4, (_ROWS, _SIDE, _SIDE, _SIDE), np.uint16)
+            file.create_dataset("cube", data=cubes, **storage)
+            file["id"] = number * _ROWS + np.arange(_ROWS)
+    return folder
+
+
+def _convert(source: Path, data_dir: Path, *flags: str) -> None:
+    command = ["convert", source, "--name", "cubes", "--num_shards", "16", "--data_dir", data_dir]
+    output_of(sys.executable, "-m", "scitfds", *command, *flags)
+
+
+def _files(folder: Path) -> dict[str, int]:
+    """Sizes by relative name, of a folder that may be changing."""
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            with contextlib.suppress(FileNotFoundError):
+                sizes[str(path.relative_to(folder))] = path.stat().st_size
+    return sizes
+
+
+def _shards(folder: Path) -> list[str]:
+    return [name for name in _files(folder) if name.endswith("-of-00016")]
+
+
+@contextlib.contextmanager
+def _cluster() -> Iterator[SLURMCluster]:
+    with SLURMCluster(
+        cores=1,
+        memory="2GB",
+        walltime="00:10:00",
+        interface="lo",
+        scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_extra_args=["--no-dashboard"],
+    ) as cluster:
+        cluster.scale(jobs=2)
+        wait_until(lambda: len(cluster.scheduler.workers) == 2, "both workers have joined")
+        yield cluster
+    wait_until(lambda: not output_of("squeue", "--noheader"), "the workers' jobs have ended")
+
+
+def _cancel_a_writer(
+    data_dir: Path, is_halfway: Callable[[], bool], signal: list[str], ended: threading.Event
+) -> str | None:
+    """Cancels the job of a worker that is writing a file, and names the job."""
+    jobs = {
+        process: job
+        for process in psutil.process_iter(["environ"])
+        if (job := (process.info["environ"] or {}).get("SLURM_JOB_ID"))
+    }
+    while not ended.wait(0.005):
+        for process, job in jobs.items() if is_halfway() else ():
+            process.suspend()  # or so small a task would be over before scancel has started
+            if any(
+                Path(file.path).is_relative_to(data_dir) and file.mode != "r"
+                for file in process.open_files()
+            ):
+                output_of("scancel", *signal, job)
+                return job
+            process.resume()
+    return None
+
+
+def _build_and_cancel(
+    source: Path, data_dir: Path, is_halfway: Callable[[], bool], signal: list[str]
+) -> None:
+    ended = threading.Event()
+    with _cluster() as cluster, futures.ThreadPoolExecutor(1) as pool:
+        cancelling = pool.submit(_cancel_a_writer, data_dir, is_halfway, signal, ended)
+        try:
+            _convert(source, data_dir, "--scheduler", cluster.scheduler_address)
+        finally:
+            ended.set()
+        require(cancelling.result(), "The build ended before a worker was seen writing.")
+        wait_until(lambda: len(cluster.scheduler.workers) == 1, "the cancelled worker has left")
+
+
+def _content(path: Path) -> object:
+    if path.name == "scitfds_manifest.json":  # it holds the time, and a digest that covers it
+        return json.loads(path.read_text()) | {"built_at": None, "xxh128": None}
+    return path.read_bytes()
+
+
+def _compare(built: Path, local: Path) -> None:
+    names = _files(local).keys()
+    require(len(_shards(local)) == 16, f"{local} lacks shards.")
+    require(not (odd := names ^ _files(built).keys()), f"Only one build has {sorted(odd)}.")
+    differing = [name for name in names if _content(built / name) != _content(local / name)]
+    require(not differing, f"The builds differ in {differing}.")
+
+
+def check_builds(work: Path) -> Iterator[str]:
+    plain = _write_source(work / "uncompressed")
+    gzip = _write_source(work / "gzip", compression="gzip", chunks=(_ROWS, 20, 20, 20))
+    for source in plain, gzip:
+        _convert(source, source.with_suffix(".local"))
+    size = sum(_files(plain.with_suffix(".local")).values())
+    # Compressed sources are first encoded to a spill, so half the bytes come before any shard.
+    moments: dict[str, Callable[[Path], bool]] = {
+        "bytes": lambda folder: sum(_files(folder).values()) >= size / 2,
+        "shards": lambda folder: len(_shards(folder)) >= 8,
+    }
+    kill = ["--full", "--signal=KILL"]  # a plain scancel sends SIGTERM first
+    cases = [
+        (plain, "shards", []),
+        (plain, "bytes", kill),
+        (gzip, "bytes", []),
+        (gzip, "shards", kill),
+    ]
+    for source, moment, signal in cases:
+        built = source.with_suffix(f".{moment}")
+        _build_and_cancel(source, built, functools.partial(moments[moment], built), signal)
+        _compare(built, source.with_suffix(".local"))
+        how = " ".join(["scancel", *signal])
+        yield f"{source.name} source, `{how}` after half the {moment}: same files as locally"
