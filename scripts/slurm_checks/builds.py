@@ -18,6 +18,7 @@ from dask_jobqueue import SLURMCluster
 from .daemons import output_of, require, wait_until
 
 _FILES, _ROWS, _SIDE = 16, 32, 40  # 66 MB
+_SHARDS = 16
 
 
 def _write_source(folder: Path, **storage: object) -> Path:
@@ -32,8 +33,8 @@ def _write_source(folder: Path, **storage: object) -> Path:
 
 
 def _convert(source: Path, data_dir: Path, *flags: str) -> None:
-    command = ["convert", source, "--name", "cubes", "--num_shards", "16", "--data_dir", data_dir]
-    output_of(sys.executable, "-m", "scitfds", *command, *flags)
+    options = ["--name=cubes", f"--num_shards={_SHARDS}", f"--data_dir={data_dir}", *flags]
+    output_of(sys.executable, "-m", "scitfds", "convert", source, *options)
 
 
 def _files(folder: Path) -> dict[str, int]:
@@ -47,21 +48,22 @@ def _files(folder: Path) -> dict[str, int]:
 
 
 def _shards(folder: Path) -> list[str]:
-    return [name for name in _files(folder) if name.endswith("-of-00016")]
+    return [name for name in _files(folder) if name.endswith(f"-of-{_SHARDS:05}")]
 
 
 @contextlib.contextmanager
-def _cluster() -> Iterator[SLURMCluster]:
+def _cluster(jobs: int) -> Iterator[SLURMCluster]:
     with SLURMCluster(
-        cores=1,
-        memory="2GB",
+        cores=2,
+        processes=1,  # Dask does not replace a lost job that had several
+        memory="3GB",
         walltime="00:10:00",
         interface="lo",
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_extra_args=["--no-dashboard"],
     ) as cluster:
-        cluster.scale(jobs=2)
-        wait_until(lambda: len(cluster.scheduler.workers) == 2, "both workers have joined")
+        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+        wait_until(lambda: len(cluster.scheduler.workers) == jobs, "the workers have joined")
         yield cluster
     wait_until(lambda: not output_of("squeue", "--noheader"), "the workers' jobs have ended")
 
@@ -89,17 +91,20 @@ def _cancel_a_writer(
 
 
 def _build_and_cancel(
-    source: Path, data_dir: Path, is_halfway: Callable[[], bool], signal: list[str]
+    source: Path, data_dir: Path, is_halfway: Callable[[], bool], signal: list[str], jobs: int
 ) -> None:
     ended = threading.Event()
-    with _cluster() as cluster, futures.ThreadPoolExecutor(1) as pool:
+    with _cluster(jobs) as cluster, futures.ThreadPoolExecutor(1) as pool:
         cancelling = pool.submit(_cancel_a_writer, data_dir, is_halfway, signal, ended)
         try:
             _convert(source, data_dir, "--scheduler", cluster.scheduler_address)
         finally:
             ended.set()
         require(cancelling.result(), "The build ended before a worker was seen writing.")
-        wait_until(lambda: len(cluster.scheduler.workers) == 1, "the cancelled worker has left")
+        running = ["squeue", "--noheader", "--format=%i"]
+        wait_until(
+            lambda: cancelling.result() not in output_of(*running).split(), "the job is gone"
+        )
 
 
 def _content(path: Path) -> object:
@@ -110,7 +115,7 @@ def _content(path: Path) -> object:
 
 def _compare(built: Path, local: Path) -> None:
     names = _files(local).keys()
-    require(len(_shards(local)) == 16, f"{local} lacks shards.")
+    require(len(_shards(local)) == _SHARDS, f"{local} lacks shards.")
     require(not (odd := names ^ _files(built).keys()), f"Only one build has {sorted(odd)}.")
     differing = [name for name in names if _content(built / name) != _content(local / name)]
     require(not differing, f"The builds differ in {differing}.")
@@ -125,18 +130,18 @@ def check_builds(work: Path) -> Iterator[str]:
     # Compressed sources are first encoded to a spill, so half the bytes come before any shard.
     moments: dict[str, Callable[[Path], bool]] = {
         "bytes": lambda folder: sum(_files(folder).values()) >= size / 2,
-        "shards": lambda folder: len(_shards(folder)) >= 8,
+        "shards": lambda folder: len(_shards(folder)) >= _SHARDS / 2,
     }
     kill = ["--full", "--signal=KILL"]  # a plain scancel sends SIGTERM first
     cases = [
-        (plain, "shards", []),
-        (plain, "bytes", kill),
-        (gzip, "bytes", []),
-        (gzip, "shards", kill),
+        (plain, "shards", [], 2),
+        (plain, "bytes", kill, 1),
+        (gzip, "bytes", [], 2),
+        (gzip, "shards", kill, 2),
     ]
-    for source, moment, signal in cases:
+    for source, moment, signal, jobs in cases:
         built = source.with_suffix(f".{moment}")
-        _build_and_cancel(source, built, functools.partial(moments[moment], built), signal)
+        _build_and_cancel(source, built, functools.partial(moments[moment], built), signal, jobs)
         _compare(built, source.with_suffix(".local"))
         how = " ".join(["scancel", *signal])
-        yield f"{source.name} source, `{how}` after half the {moment}: same files as locally"
+        yield f"{source.name} source, {how} of 1 job of {jobs} at half the {moment}: same files"
