@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar, cast
 
@@ -93,6 +95,8 @@ def _size(value: object) -> int:
         return value.nbytes
     if isinstance(value, str | bytes):
         return len(value)
+    if type(value) is list and set(map(type, value)) <= {int, float, bool}:
+        return 8 * len(value)
     # Nested values and open files are not worth measuring or copying: encode them at once.
     return 8 if isinstance(value, int | float | np.generic | None) else _GATHER_BYTES
 
@@ -100,7 +104,7 @@ def _size(value: object) -> int:
 def _snapshot(value: object) -> object:
     if isinstance(value, np.ndarray):
         return copy.deepcopy(value) if value.dtype.hasobject else value.copy()
-    return value
+    return value.copy() if type(value) is list else value
 
 
 def _stacked(column: tuple) -> LeafValues:
@@ -120,17 +124,32 @@ def _leaf_values(
     features: tfds.features.FeaturesDict, example: Mapping[str, T], path: nests.KeyPath = ()
 ) -> list[T]:
     """The values of `example` in the order of `leaves_of(features)`."""
-    if not isinstance(example, Mapping) or example.keys() != features.keys():
+    names, groups = _members(features)
+    if (
+        not (type(example) is dict or isinstance(example, Mapping))
+        or example.keys() != names.keys()
+    ):
         got = _keys(example)
         where = f"feature '{nests.joined(path)}'" if path else "an example"
         raise ExampleError(f"{where} should have the keys {sorted(features.keys())}, not {got}")
+    if not groups:
+        return [*map(example.__getitem__, names)]
     values: list[T] = []
-    for name, feature in sorted(features.items()):
-        if type(feature) is tfds.features.FeaturesDict:
+    for name, feature in names.items():
+        if name in groups:
             values += _leaf_values(feature, example[name], (*path, name))  # type: ignore[arg-type]
         else:
             values.append(example[name])
     return values
+
+
+@functools.lru_cache(maxsize=256)
+def _members(
+    features: tfds.features.FeaturesDict,
+) -> tuple[dict[str, tfds.features.FeatureConnector], set[str]]:
+    """In order, and the names of those that have members of their own."""
+    members = dict(sorted(features.items()))
+    return members, {n for n, one in members.items() if type(one) is tfds.features.FeaturesDict}
 
 
 def _keys(value: object) -> object:
@@ -164,14 +183,37 @@ def texts_of(leaf: Leaf, column: LeafValues) -> list[bytes]:
 
 def _conform_rows(leaf: Leaf, column: LeafValues) -> LeafValues:
     """Values of mixed types go one by one, since stacking could round them."""
-    is_tensor = leaf.storage not in (None, "strings") and type(leaf.feature) in _TENSORS
-    if is_tensor and set(map(type, column)) == {np.ndarray}:
+    kinds, feature = set(map(type, column)), leaf.feature
+    if leaf.storage == "ints" and isinstance(feature, tfds.features.ClassLabel) and kinds == {str}:
+        numbers = {name: _conform(feature, name) for name in dict.fromkeys(column)}
+        return [*map(numbers.__getitem__, column)]
+    if (
+        leaf.storage not in (None, "strings")
+        and type(feature) in _TENSORS
+        and kinds == {np.ndarray}
+    ):
         rows = cast(Sequence[np.ndarray], column)
         if {row.dtype for row in rows} == {leaf.dtype}:
             for shape, row in {row.shape: row for row in rows}.items():
-                _check_values(leaf.feature, row, shape)
+                _check_values(feature, row, shape)
             return list(rows)
-    return [_conform(leaf.feature, value) for value in column]
+        if (cast_rows := _cast_together(leaf, rows)) is not None:
+            return cast_rows
+    return [_conform(feature, value) for value in column]
+
+
+def _cast_together(leaf: Leaf, rows: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+    """For short rows of one number type, which differ at most in their length."""
+    first = rows[0]
+    is_alike = len({(row.dtype, row.ndim, row.shape[1:]) for row in rows}) == 1
+    if not (is_alike and leaf.shape[:1] == (None,) and first.ndim and first.dtype.kind in "biufc"):
+        return None
+    if sum(row.nbytes for row in rows) > _GATHER_BYTES:
+        return None
+    _check_values(leaf.feature, first, first.shape)
+    flat = cast_exactly(np.concatenate(rows), leaf.dtype)
+    edges = itertools.accumulate(map(len, rows), initial=0)
+    return [flat[start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 def _conform(feature: tfds.features.FeatureConnector, value: object) -> object:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from scitfds.building import encoding
+from scitfds.building import encoding, generation
 from scitfds.building.generation import ExampleError
 from scitfds.tf import tfds_private
 
@@ -58,3 +58,26 @@ def test_one_odd_row_among_many_is_refused():
         encoded(feature, [*rows, np.full((3, 2), 0.5)])
     with pytest.raises(ExampleError, match="None is not text"):
         encoded(tfds.features.Text(), ["a", None])
+
+
+def test_a_generators_lists_names_and_wider_arrays_are_gathered_exactly():
+    tokens = Tensor(shape=(None,), dtype=np.int32)
+    label = tfds.features.ClassLabel(names=["b", "a"])
+    features = tfds.features.FeaturesDict({"list": tokens, "in": {"wide": tokens}, "y": label})
+
+    def examples(most):
+        reused = []
+        for n in range(20):
+            yield n, {"list": reused, "in": {"wide": np.arange(n) * most}, "y": "ab"[n % 2]}
+            reused.append(n)
+
+    def records(most):
+        ((_, columns),) = generation._gathered(features, examples(most))
+        return encoding.Encoder(features).encode(columns).joined()
+
+    parse = tfds_private.example_proto().FromString
+    for record, (_, example) in zip(records(-7), examples(-7), strict=True):
+        example["in"]["wide"] = example["in"]["wide"].astype(np.int32)
+        assert parse(record) == parse(features.serialize_example(example))
+    with pytest.raises(ExampleError, match="2147483648 does not fit int32"):
+        records(2**27)
