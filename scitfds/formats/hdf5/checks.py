@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -71,7 +72,7 @@ def _fits(actual: tuple[int, ...] | None, wanted: Sequence[int | None]) -> bool:
 
 def check_readable(dataset: h5py.Dataset, _depth: int = 0) -> Backing:
     """Refuses an array that HDF5 would fail on, or fill in where it once had values."""
-    here = Path(dataset.file.filename)
+    here = _path_named(h5py.h5f.get_name(dataset.id))
     properties = dataset.id.get_create_plist()
     for place in range(properties.get_nfilters()):
         code, _, _, name = properties.get_filter(place)
@@ -83,9 +84,9 @@ def check_readable(dataset: h5py.Dataset, _depth: int = 0) -> Backing:
                 "Rewrite it with gzip (`ptrepack --complib=zlib` or `h5repack -f GZIP=4`), or "
                 "point HDF5_PLUGIN_PATH at the filter.",
             )
-    if dataset.external:
+    if properties.get_external_count():
         return Backing(_raw_files(dataset, here))
-    if not dataset.is_virtual:
+    if properties.get_layout() != h5py.h5d.VIRTUAL:
         return Backing(gaps=[f"{here}: {gap}." for gap in _unwritten(dataset)])
     if _depth >= _MAX_VIRTUAL_DEPTH:
         raise virtual.refusal(dataset, f"is in a cycle, or nested deeper than {_MAX_VIRTUAL_DEPTH}")
@@ -104,6 +105,11 @@ def check_readable(dataset: h5py.Dataset, _depth: int = 0) -> Backing:
             "no source, so they are fill values."
         )
     return backing
+
+
+@functools.lru_cache(maxsize=16)  # `dataset.file` takes as long as all the checks
+def _path_named(name: bytes) -> Path:
+    return Path(os.fsdecode(name))
 
 
 def _raw_files(dataset: h5py.Dataset, here: Path) -> list[Path]:

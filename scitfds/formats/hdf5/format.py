@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import h5py
 import numpy as np
@@ -17,6 +18,7 @@ from scitfds.formats.elements import extract
 from scitfds.formats.hdf5 import matlab
 from scitfds.formats.hdf5.elements import exact_layout, read_stored
 from scitfds.formats.hdf5.files import FAILURES, h5py_lock, open_file, unreadable
+from scitfds.formats.hdf5.links import opened
 from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json
 
@@ -67,7 +69,7 @@ class Hdf5Reader:
     def read(self, array: Array, *given: slice) -> list[np.ndarray]:
         ranges = [*given, *[slice(None)] * (array.ndim - len(given))]
         try:
-            dataset = self._file[array.key]
+            dataset = opened(self._file, cast(bytes, array.key))
             if array.column_major:
                 values = matlab.read(dataset, ranges, array.elements[0])
             else:

@@ -34,6 +34,8 @@ MAX_REPEATED_GROUPS = 20_000
 # Listing these takes as long as opening a file many times, and their array may go unused.
 _MOST_CHUNKS = 1 << 14
 _LINKS_A_SHARE = 512
+# Each header is met once, and takes HDF5 tens of times its stored size. The cache may still grow.
+_CACHE_BYTES = 256 << 10
 _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
 
 # An object's file, and its address there.
@@ -71,6 +73,9 @@ def read_tree(contents: Contents, locate: bool) -> Contents:
 def _walking(path: Path) -> Iterator[h5py.File]:
     with hdf5.open_file(path) as file:
         try:
+            cache = file.id.get_mdc_config()
+            cache.set_initial_size, cache.initial_size, cache.min_size = 1, *[_CACHE_BYTES] * 2
+            file.id.set_mdc_config(cache)
             yield file
         except (*hdf5.FAILURES, TypeError) as error:
             raise hdf5.unreadable(file, "the file", error) from error
