@@ -7,8 +7,11 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan, hdf5
+from scitfds.building.encoding import Encoder
 from scitfds.building.features import features_for
+from scitfds.building.generation import LeafValues
 from scitfds.building.growth import Growth
+from scitfds.building.listing import Access, Listing
 from scitfds.datasets.options import require
 from scitfds.formats.parts import Field, Key, Sources
 from scitfds.planning.split_names import check_fractions
@@ -121,6 +124,25 @@ class Builder(PartsBuilder, skip_registration=True):
         with hdf5.open_file(part.path) as file:
             blocks = universes.blocks(file["full"], part, self.builder_config.cube_size)
             return np.concatenate([numbers.ravel() for _, numbers in blocks])
+
+    def _access(self, parts: Sequence[Part], ordered: bool) -> Access:
+        return Access.STREAM if self.builder_config.zlib else Access.SIZED
+
+    def _list_examples(self, part: Part, ordered: bool) -> Listing:
+        numbers, encoder = self._origin_rows(part), Encoder(self.info.features)
+        varying: dict[str, LeafValues] = {
+            "cube_index": numbers,
+            "universe": [part.detail] * len(numbers),
+        }
+        # Any values of the other features take as many bytes.
+        columns = [
+            varying[leaf.name]
+            if leaf.name in varying
+            else np.broadcast_to(np.zeros(leaf.shape, leaf.dtype), (len(numbers), *leaf.shape))
+            for leaf in encoder.leaves
+        ]
+        keys = [f"{part.detail}:{number}" for number in numbers.tolist()]
+        return Listing(keys, numbers, encoder.encode(columns).sizes)
 
     def _generate_examples(self, part: Part) -> Iterator[tuple[Key, dict[str, object]]]:
         with hdf5.open_file(part.path) as file:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from scitfds import Part, Plan
+from scitfds.building.listing import Listing
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Key, Sources
 from scitfds.planning.split_names import SPLITS
@@ -19,6 +20,8 @@ from .config import UNLABELLED, Classes, Config, encoded_image, features
 from .containers import ImageBatch, printable
 from .folders import Placement
 from .images import NEEDS_CONVERSION, Trait, UnusableImage
+
+_RECORD_OVERHEAD = 60  # about, for the names of the features, their lengths and the label
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +78,32 @@ def _parts(sources: Sources, pieces: Sequence[_Piece]) -> Iterator[Part]:
         )
 
 
+def is_copied(part: Part) -> bool:
+    """Whether each of its images can be read alone, and is stored at the size that it has."""
+    _, (piece, *_) = part.detail
+    is_kept = not (piece.traits & int(NEEDS_CONVERSION)).any()
+    return is_kept and piece.batch.kind in ("files", "direct")
+
+
+def listing(part: Part) -> Listing:
+    container, (piece,) = part.detail
+    names = piece.batch.names
+    sizes = piece.batch.places[:, 1] + [*map(len, names)] + _RECORD_OVERHEAD
+    return Listing([_key(container, name) for name in names], np.arange(len(names)), sizes)
+
+
+def narrowed(part: Part, rows: np.ndarray) -> Part:
+    """`rows` are in order."""
+    container, (piece,) = part.detail
+    columns = piece.traits, piece.fingerprints, piece.labels
+    some = _Piece(piece.batch.take(rows), *(column[rows] for column in columns))
+    return Part(part.path, detail=(container, [some]), num_examples=len(rows))
+
+
+def _key(container: str, name: str) -> str:
+    return f"{container}/{printable(name)}"
+
+
 def examples(part: Part) -> Iterator[tuple[Key, dict[str, bytes | int | str]]]:
     container, pieces = part.detail
     contents = containers.read([piece.batch for piece in pieces])
@@ -89,8 +118,7 @@ def examples(part: Part) -> Iterator[tuple[Key, dict[str, bytes | int | str]]]:
             except UnusableImage as error:
                 shown = piece.batch.shown(name)
                 raise SourceError(shown, str(error), "Fix or remove it.") from error
-            key = f"{container}/{printable(name)}"
-            yield key, {"image": content, "label": label, "filename": name}
+            yield _key(container, name), {"image": content, "label": label, "filename": name}
 
 
 def _refuse_repeats(pieces: Sequence[_Piece]) -> None:

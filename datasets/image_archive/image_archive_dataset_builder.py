@@ -12,6 +12,7 @@ import tensorflow_datasets as tfds
 
 from scitfds import Part, PartsBuilder, Plan
 from scitfds.building.growth import Growth
+from scitfds.building.listing import Access, Chosen, Listing
 
 # Not relative: `tfds build` imports this file under a name that cluster workers do not know.
 from scitfds.datasets.image_archive import checking, containers, encoded, from_hdf5, imagenet
@@ -23,6 +24,7 @@ from scitfds.datasets.image_archive.nested_archives import is_archive
 from scitfds.datasets.image_archive.stacks import Stack, find_stacks
 from scitfds.errors import SourceError
 from scitfds.formats import archives
+from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.discovery import find_files
 from scitfds.formats.parts import Key, Sources
 from scitfds.support.console import notice
@@ -145,6 +147,20 @@ class Builder(PartsBuilder, skip_registration=True):
     def _origin_rows(self, part: Part) -> Sequence[int] | np.ndarray | None:
         batch = part.detail[1][0].batch if part.stop is None else None
         return batch.places[:, 0] if batch and batch.key else super()._origin_rows(part)
+
+    def _access(self, parts: Sequence[Part], ordered: bool) -> Access:
+        is_cheap = all(part.stop is None and encoded.is_copied(part) for part in parts)
+        return Access.ANY if is_cheap else Access.STREAM
+
+    def _list_examples(self, part: Part, ordered: bool) -> Listing:
+        return encoded.listing(part)
+
+    def _parts_for(
+        self, parts: Mapping[int, Part], numbers: np.ndarray, places: np.ndarray
+    ) -> Iterable[Chosen]:
+        for which in groups_of(numbers):
+            which = which[np.argsort(places[which])]
+            yield which, encoded.narrowed(parts[int(numbers[which[0]])], places[which])
 
     def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, object]]]:
         return encoded.examples(part) if part.stop is None else from_hdf5.pixel_examples(part)

@@ -46,7 +46,7 @@ class Append(Build):
                 continue
             if self.work.root.exists():  # left by a build that was killed as it ended
                 with self.work.locked() as work:
-                    work.clear(work.spill, work.receipts)
+                    work.drop_work()
             # Looked at without the lock first, so that nothing is written if nothing is new.
             built = read_manifest(folder)
             if (found := self._added(folder)) is None:

@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 
 from scitfds.building.features import exact_features
 from scitfds.building.growth import Growth
+from scitfds.building.listing import Access, Chosen, Listing
 from scitfds.building.plan import Plan
 from scitfds.errors import DatasetError, SourceError, UsageError, reading
 from scitfds.formats.discovery import find_files, natural_key
@@ -61,6 +62,20 @@ class Buildable(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
     @abc.abstractmethod
     def _generate_examples(self, part: Part) -> Iterable[Keyed]:
         """Yields `(key, example)` for one part. Keys must be unique within the split."""
+
+    def _access(self, parts: Sequence[Part], ordered: bool) -> Access:
+        """How the examples of a split can be read. Anything but a stream needs a listing."""
+        return Access.STREAM
+
+    def _list_examples(self, part: Part, ordered: bool) -> Listing:
+        """What the part will yield, without reading its values."""
+        raise NotImplementedError
+
+    def _parts_for(
+        self, parts: Mapping[int, Part], numbers: np.ndarray, places: np.ndarray
+    ) -> Iterable[Chosen]:
+        """New parts for just some examples, each given by its part's number and its place."""
+        raise NotImplementedError
 
     def _options(self) -> Mapping[str, object]:
         """Every setting that changes the examples. A change makes a stored dataset stale."""

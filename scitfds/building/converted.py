@@ -14,9 +14,11 @@ import tensorflow_datasets as tfds
 from scitfds.building.builder import PartsBuilder
 from scitfds.building.features import features_for
 from scitfds.building.growth import Growth, differences
+from scitfds.building.listing import Access, Chosen, Listing
 from scitfds.building.naming import check_name
 from scitfds.building.plan import Plan
 from scitfds.building.staleness import rebased, stat_sources
+from scitfds.building.table_rows import TableRows
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.discovery import natural_key
 from scitfds.formats.parts import Part, Rows, Sources
@@ -28,7 +30,7 @@ from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.decide import decide
 from scitfds.planning.propose.metadata import TOO_LARGE, extended
 from scitfds.planning.propose.proposal import Earlier
-from scitfds.planning.read.parts import kept_rows, read_part
+from scitfds.planning.read.parts import kept_rows
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console, nests
@@ -41,6 +43,7 @@ class Converted(PartsBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
     USES_MANUAL_DIR = False
     _shared: list[Table]
+    _opened: TableRows | None = None
     _names_raw = True  # in its options, which earlier releases did not
     _is_replayed = False  # a stored dataset's, whose rows may have been spread without asking
 
@@ -88,7 +91,10 @@ class Converted(PartsBuilder, skip_registration=True):
                 self._names_raw = stored is None or "raw" in stored.options
         if not (self._names_raw or self._choices.unpack):
             self._choices = dataclasses.replace(self._choices, raw=True)
-        super().download_and_prepare(**options)  # type: ignore[arg-type]
+        try:
+            super().download_and_prepare(**options)  # type: ignore[arg-type]
+        finally:
+            self._opened = None  # which closes the sources
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(builder=self)
@@ -206,7 +212,24 @@ class Converted(PartsBuilder, skip_registration=True):
         return self.conversion.series_starts.get(split, ())
 
     def _generate_examples(self, part: Part) -> Rows:
-        return Rows(read_part(self._shared, part))
+        return Rows(self._rows.read(part))
+
+    @property
+    def _rows(self) -> TableRows:
+        if self._opened is None or self._opened.tables is not self._shared:
+            self._opened = TableRows(self._shared)
+        return self._opened
+
+    def _access(self, parts: Sequence[Part], ordered: bool) -> Access:
+        return self._rows.access(parts, ordered)
+
+    def _list_examples(self, part: Part, ordered: bool) -> Listing:
+        return self._rows.listing(part, ordered)
+
+    def _parts_for(
+        self, parts: Mapping[int, Part], numbers: np.ndarray, places: np.ndarray
+    ) -> Iterable[Chosen]:
+        return self._rows.parts_for(parts, numbers, places)
 
     def __getstate__(self) -> dict[str, tuple]:
         own = self.name, self._files, self._choices, self._command

@@ -5,7 +5,7 @@ import datetime
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import tensorflow_datasets as tfds
@@ -13,10 +13,12 @@ import tensorflow_datasets as tfds
 import scitfds
 from scitfds.building import disk, ownership, plain, staleness, static, versions
 from scitfds.building.buildable import Buildable
+from scitfds.building.direct import Way, choose_way
 from scitfds.building.features import storable_features
-from scitfds.building.parallel import SplitWriter, plan_jobs
+from scitfds.building.parallel import plan_jobs
 from scitfds.building.plan import Plan
 from scitfds.building.runners import open_runner
+from scitfds.building.split_writers import GatheredSplit, PlacedSplit, SpilledSplit, SplitWriter
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
@@ -43,6 +45,11 @@ _WORTH_KEEPING_BYTES = 1 << 30
 # The settings of TFDS that shape the stored data.
 _TFDS_OPTIONS = ["max_examples_per_split", "num_shards", "min_shard_size", "max_shard_size"]
 _TFDS_OPTIONS += ["ignore_duplicates", "nondeterministic_order"]
+_WRITERS: Mapping[Way, Callable[..., SplitWriter]] = {
+    Way.SPILLED: SpilledSplit,
+    Way.GATHERED: GatheredSplit,
+    Way.PLACED: PlacedSplit,
+}
 
 
 class Build:
@@ -108,13 +115,13 @@ class Build:
     def _run_alone(self) -> None:
         work = self.work
         if self._reused(work.target):
-            return work.clear(work.spill, work.receipts)
+            return work.drop_work()
         try:
             with tfds_private.progress_bars(shown=not is_quiet()):
                 self._build()
         except (SourceError, UsageError):
             if disk.used_bytes(work.root) < _WORTH_KEEPING_BYTES:
-                work.clear(work.spill, work.receipts)
+                work.drop_work()
             else:
                 notice(f"Finished work stays in {work.root} for the next try.")
             raise
@@ -215,23 +222,30 @@ class Build:
             cause = f"one example would take {format_bytes(size)}, over the 2 GiB limit of a record"
             raise SourceError(sources.root, cause, "Cut the data into smaller examples.")
         parts = {name: some for name, some in planned.items() if some}
-        whole = parts.values() if config.max_examples_per_split is None else ()
+        whole = parts if config.max_examples_per_split is None else {}
         if config.max_examples_per_split == 0:
             work.clear(work.staged)
             return {}
         if self.plain:
-            work.clear(work.spill, work.receipts, work.staged)
-            disk.check_space(work.root, whole, size)
+            work.drop_work()
+            work.clear(work.staged)
+            disk.check_space(work.root, [(some, True) for some in whole.values()], size)
             splits = plain.build_splits(builder, parts, sources, config, work.staged)
         else:
             jobs = plan_jobs(builder, parts, sources, stats, config, work)
             if work.has_finished_work():
                 notice(f"Resuming the interrupted build of {work.target}.")
-            disk.check_space(work.root, whole, size)
+            facts = config, sum(stat.size for stat in stats), bool(self.scheduler)
+            ways = {name: choose_way(builder, jobs[name], *facts) for name in jobs}
+            work.keep_placed({name for name in ways if ways[name] is Way.PLACED})
+            disk.check_space(work.root, [(whole[n], ways[n] is Way.SPILLED) for n in whole], size)
+            for way in dict.fromkeys(ways.values()):
+                notice(f"Writing {', '.join(n for n in ways if ways[n] is way)} {way.value}.")
             with open_runner(self.workers, self.scheduler) as runner:
-                writers = (
-                    SplitWriter(builder, n, jobs[n], config, work, runner, sources) for n in jobs
-                )
+                writers = [
+                    _WRITERS[ways[n]](builder, n, jobs[n], config, work, runner, sources)
+                    for n in jobs
+                ]
                 splits = {each.name: split for each in writers if (split := each.write())}
         if not splits:
             raise SourceError(sources.root, "it holds no examples", "Point at other files.")

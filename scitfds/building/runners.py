@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import threading
@@ -21,13 +22,22 @@ if TYPE_CHECKING:
 
 Tasks = Sequence[Callable[[], int]]  # each returns how much it has done
 Report = Callable[[int], object]
-# Runs the tasks in any order, and reports each result. It raises the first error.
-TaskRunner = Callable[[Tasks, Report], None]
 
 _MEMORY_PER_WORKER = 512 << 20
 _CONNECT_SECONDS = 15
 _MAX_QUEUED = 4096
 _current = threading.local()
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskRunner:
+    """Runs tasks in any order, and reports each result. It raises the first error."""
+
+    run: Callable[[Tasks, Report], None]
+    threads: int = 0  # none on a cluster
+
+    def __call__(self, tasks: Tasks, report: Report = lambda _: None) -> None:
+        self.run(tasks, report)
 
 
 def stop_if_cancelled() -> None:
@@ -41,7 +51,8 @@ def stop_if_cancelled() -> None:
 def open_runner(workers: int | None, scheduler: str | None) -> Iterator[TaskRunner]:
     if not scheduler:
         affordable = psutil.virtual_memory().available // _MEMORY_PER_WORKER
-        yield functools.partial(_on_threads, workers or max(1, min(usable_cores(), affordable)))
+        count = workers or max(1, min(usable_cores(), affordable))
+        yield TaskRunner(functools.partial(_on_threads, count), count)
         return
     try:
         import distributed
@@ -56,7 +67,7 @@ def open_runner(workers: int | None, scheduler: str | None) -> Iterator[TaskRunn
     with client:
         if not client.nthreads():
             notice(f"The scheduler at {scheduler} has no workers yet. Waiting for some.")
-        yield functools.partial(_on_cluster, client)
+        yield TaskRunner(functools.partial(_on_cluster, client))
 
 
 def _on_threads(count: int, tasks: Tasks, report: Report) -> None:

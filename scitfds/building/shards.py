@@ -1,4 +1,4 @@
-"""The second pass of a build: each shard gathers its records and hands them to TFDS's writer."""
+"""Writing a shard through TFDS's writer, and gathering its records from the spill."""
 
 import dataclasses
 import errno
@@ -38,10 +38,14 @@ class ShardJob:
     order: Order
     start: int
     stop: int
-    spill_names: Path  # a JSON list of the data file of each spill job
     path: Path
     receipt: Path
     sums: Path | None  # where its checksums wait for those of the other shards; only for TFRecord
+
+    def lengths(self) -> Iterator[np.ndarray]:
+        """Of its records, as the order has them."""
+        entries = read_entries(self.order.path, self.start, self.stop, _WINDOW_RECORDS)
+        return (some["size"] for some in entries)
 
 
 def describe_shard(path: Path, count: int, name: str | None = None) -> Shard:
@@ -69,28 +73,23 @@ def is_intact(path: Path, shard: Shard) -> bool:
     return path.is_file() and describe_shard(path, shard.num_examples) == shard
 
 
-def write_shard(builder: Buildable, job: ShardJob) -> int:
+def write_shard(builder: Buildable, job: ShardJob, spill_names: Path) -> int:
     """Writes the shard and its receipt, unless that is done. Returns the number of examples.
 
+    `spill_names` is a JSON list of the data file of each spill job.
     It is safe to run twice, even at the same time.
     """
     count = job.stop - job.start
-    if _is_done(job):
+    if finished(job):
         return count
-    names = json.loads(job.spill_names.read_text())
+    names = json.loads(spill_names.read_text())
     spills = {n: Path(names[n]) for w in _windows(job) for n in np.unique(w["job"]).tolist()}
     try:
         with atomic_path(job.path, folder=job.receipt.parent) as temporary:
             _write(builder, job, spills, temporary)
-            if job.sums is None:
-                shard = describe_shard(temporary, count, job.path.name)
-            else:
-                lengths = (window["size"] for window in _windows(job))
-                shard = describe_and_sum(temporary, count, job.path.name, lengths, job.sums)
-            if disk.crowds_the_cache(job.order.num_bytes):
-                disk.evict(temporary)
+            shard = finish(job, temporary, job.lengths)
     except SpillDamaged:
-        if _is_done(job):  # a twin of this job finished, and gave the space back
+        if finished(job):  # a twin of this job finished, and gave the space back
             return count
         raise
     write_receipt(job.receipt, shard)
@@ -109,25 +108,43 @@ def _free_spill(job: ShardJob, spills: Mapping[int, Path]) -> None:
                 disk.punch_hole(spills[number], offset, size)
 
 
-def _is_done(job: ShardJob) -> bool:
+def finished(job: ShardJob) -> Shard | None:
+    """The shard, if an earlier run wrote it and it is still whole."""
     shard = read_receipt(job.receipt, lambda fields: Shard(**fields))
     if shard is None or not is_intact(job.path, shard):
-        return False
-    return job.sums is None or is_sound(job.sums, [shard])
+        return None
+    return shard if job.sums is None or is_sound(job.sums, [shard]) else None
+
+
+def finish(job: ShardJob, path: Path, lengths: Callable[[], Iterable[np.ndarray]]) -> Shard:
+    """Describes the job's shard, which is still at `path`."""
+    count = job.stop - job.start
+    if job.sums is None:
+        shard = describe_shard(path, count, job.path.name)
+    elif (
+        path.stat().st_size != sum(int(n.sum(dtype="u8")) for n in lengths()) + FRAME_BYTES * count
+    ):
+        raise OSError(errno.EIO, f"{job.path.name} came out short")
+    else:
+        shard = describe_and_sum(path, count, job.path.name, lengths(), job.sums)
+    if disk.crowds_the_cache(job.order.num_bytes):
+        disk.evict(path)
+    return shard
+
+
+def hand_to_tfds(builder: Buildable, path: Path, records: Iterable[bytes]) -> None:
+    import tensorflow as tf
+
+    try:
+        tfds_private.write_records(builder, path, enumerate(records))
+    except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
+        raise OSError(errno.EIO, getattr(error, "message", str(error))) from error
 
 
 def _write(builder: Buildable, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
-    import tensorflow as tf
-
     is_large = disk.crowds_the_cache(job.order.num_bytes)
     batches = (batch for window in _windows(job) for batch in _gather(window, spills, is_large))
-    try:
-        tfds_private.write_records(builder, path, enumerate(itertools.chain.from_iterable(batches)))
-    except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
-        raise OSError(errno.EIO, getattr(error, "message", str(error))) from error
-    framed = sum(int(w["size"].sum(dtype=np.uint64)) + FRAME_BYTES * len(w) for w in _windows(job))
-    if builder.info.file_format.value == "tfrecord" and path.stat().st_size != framed:
-        raise OSError(errno.EIO, f"{job.path.name} came out short")
+    hand_to_tfds(builder, path, itertools.chain.from_iterable(batches))
 
 
 def _windows(job: ShardJob) -> Iterator[np.ndarray]:

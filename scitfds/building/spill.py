@@ -1,10 +1,11 @@
-"""The first pass of a build: each part becomes a file of records and an index of them.
+"""The first pass of a spilled split: each part becomes a file of records and an index of them.
 
-TFDS orders a split by the hash of its keys and picks the shard count from its total size, so no
-shard can be written until every part has been encoded.
+TFDS orders a split by the hash of its keys and picks the shard count from its total size, so where
+neither is known beforehand, no shard can be written until every part has been encoded.
 """
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import tensorflow_datasets as tfds
 import xxhash
 
 from scitfds.building import runners
@@ -76,19 +78,34 @@ def spill(builder: Buildable, job: SpillJob) -> int:
     return job.count()
 
 
+def encoded_part(
+    builder: Buildable, part: Part, limit: int | None = None
+) -> Iterator[tuple[Sequence[Key], EncodedRecords]]:
+    """The part's keys and records, a few at a time. Large ones may be views of its values."""
+    encoder, step = _encoder(builder.info.features)
+    with blaming(part):
+        for keys, columns in columns_of(builder, part):
+            count = len(keys) if limit is None else min(len(keys), limit)
+            for first in range(0, count, step):
+                cut = slice(first, min(first + step, count))
+                yield keys[cut], encoder.encode([column[cut] for column in columns])
+            if limit is not None and not (limit := limit - count):
+                return
+
+
+@functools.lru_cache(maxsize=1)
+def _encoder(features: tfds.features.FeaturesDict) -> tuple[Encoder, int]:
+    encoder = Encoder(features)
+    return encoder, max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
+
+
 def _encoded(builder: Buildable, job: SpillJob) -> Iterator[tuple[np.ndarray, EncodedRecords]]:
-    encoder = Encoder(builder.info.features)
-    step = max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
     left = job.limit
     for part in job.parts:
         with blaming(part):
-            for keys, columns in columns_of(builder, part):
-                count = len(keys) if left is None else min(len(keys), left)
-                for first in range(0, count, step):
-                    cut = slice(first, min(first + step, count))
-                    records = encoder.encode([column[cut] for column in columns])
-                    yield hash_keys(job.split, keys[cut]), records
-                if left is not None and not (left := left - count):
+            for keys, records in encoded_part(builder, part, left):
+                yield hash_keys(job.split, keys), records
+                if left is not None and not (left := left - len(keys)):
                     return
 
 

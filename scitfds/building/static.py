@@ -25,7 +25,7 @@ def write(tables: Sequence[StaticTable], folder: Path) -> list[StaticField]:
     """With their checksums."""
     if not tables:
         return []
-    disk.check_space(folder, [[Part(one.path, nbytes=one.nbytes)] for one in tables], 0)
+    disk.check_space(folder, [([Part(one.path, nbytes=one.nbytes)], False) for one in tables], 0)
     fields, sums, taken = [], [], list[str]()
     for table in tables:
         table.check_copies()

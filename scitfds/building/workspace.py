@@ -42,11 +42,12 @@ class Workspace:
         self.root = aside_folder(target).parent
         self.scratch = self.root / "scratch"
         self.spill = self.root / "spill"
+        self.placed = self.root / "placed"  # shards that are filled part by part
         self.receipts = self.root / "receipts"
         self.staged = self.root / "staged"
         self._stamp = self.root / "digest"
         self._lock = target.with_name(f".{target.name}.lock")  # not in a folder that builds remove
-        self._folders = self.scratch, self.spill, self.receipts, self.staged
+        self._folders = self.scratch, self.spill, self.placed, self.receipts, self.staged
 
     @contextlib.contextmanager
     def locked(self) -> Iterator["Workspace"]:
@@ -107,7 +108,11 @@ class Workspace:
             _remove_if_empty([self.root])
 
     def has_finished_work(self) -> bool:
-        return any(self.spill.glob("*.index")) or any(self.receipts.glob("*.json"))
+        kinds = (self.spill, "*.index"), (self.placed, "*/*/*.placed"), (self.receipts, "*.json")
+        return any(any(folder.glob(pattern)) for folder, pattern in kinds)
+
+    def drop_work(self) -> None:
+        self.clear(self.spill, self.placed, self.receipts)
 
     def keep_only(self, spill_stems: set[str], build_digest: str) -> None:
         """Drops work that was done for other sources or options."""
@@ -117,6 +122,11 @@ class Workspace:
         if not self._stamp.exists() or self._stamp.read_text() != build_digest:
             self.clear(self.receipts, self.staged)
             self._stamp.write_text(build_digest)
+
+    def keep_placed(self, splits: set[str]) -> None:
+        for folder in self.placed.iterdir():
+            if folder.name not in splits:
+                shutil.rmtree(folder)
 
     def clear(self, *folders: Path) -> None:
         for folder in folders:
@@ -129,7 +139,7 @@ class Workspace:
             swapping.replace(self.target, folder)
         else:
             folder.rename(self.target)
-        self.clear(self.receipts, self.spill)
+        self.drop_work()
 
 
 def _remove_if_empty(folders: list[Path]) -> None:

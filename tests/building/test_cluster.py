@@ -11,9 +11,15 @@ from scitfds import ScitfdsError
 from scitfds.building import runners
 from tests import builders
 from tests.builders import Series, prepare, shards
+from tests.building.test_direct import Case
 from tests.support import ROOT, write_universes
 
 distributed = pytest.importorskip("distributed")
+DIES_WHILE_WRITING = """
+import os
+from scitfds.tf import tfds_private
+tfds_private.write_records = lambda *_: os.kill(os.getpid(), 9)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +86,24 @@ def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):
         address = "tcp://{}:{}".format(*silent.getsockname())
         with pytest.raises(ScitfdsError, match="No Dask scheduler answers"):
             prepare(Series(data_dir=tmp_path / "data"), source, scheduler=address)
+
+
+@pytest.mark.parametrize("kind", ["cubes", "ordered"])
+def test_a_direct_build_survives_a_lost_worker(tmp_path, scheduler, capsys, kind):
+    case, folder = Case(kind, tmp_path), tmp_path / "worker"
+    words = ["worker", scheduler, "--host", "127.0.0.1", "--no-dashboard", "--no-nanny"]
+    words += ["--dashboard-address", "127.0.0.1:0", "--local-directory", folder]
+    # It dies in its first write, and has threads enough to be given one.
+    words += ["--nthreads", "8", "--preload", DIES_WHILE_WRITING]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    with distributed.Client(scheduler, set_as_default=False) as client:
+        count, command = len(client.nthreads()), [sys.executable, "-m", "dask", *words]
+        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as doomed:
+            try:
+                client.wait_for_workers(count + 1, timeout=120)
+                built = case.build(scheduler=scheduler)
+                assert doomed.wait(10) == -9
+            finally:
+                doomed.kill()
+    assert case.way in capsys.readouterr().err
+    assert built == case.truth()

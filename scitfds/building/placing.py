@@ -1,0 +1,136 @@
+"""Reads the sources in their own order, and puts each record where it belongs in its shard.
+
+This is for large examples that share pages or chunks with others, as a cube shares each line of
+its universe: fetching them in the order of the shards would read the sources several times.
+TFDS's writer only appends, so it writes to a file in memory, from which its frames are copied.
+"""
+
+import dataclasses
+import errno
+import io
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from scitfds.building import runners, shards
+from scitfds.building.buildable import Buildable
+from scitfds.building.ordering import SORT_ENTRIES, read_entries
+from scitfds.building.spill import SpillJob, encoded_part, hash_keys
+from scitfds.building.workspace import write_receipt
+from scitfds.errors import SourceError
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, records_in
+from scitfds.support.files import atomic_path
+
+_SLOT = np.dtype([("high", "<u8"), ("shard", "<u4"), ("size", "<u4"), ("offset", "<u8")])
+_SLOTS = "slots"
+
+
+@dataclasses.dataclass(frozen=True)
+class PlaceJob:
+    job: SpillJob
+    first: int  # of its examples, among all that the split's parts yield
+    folder: Path
+    on_cluster: bool
+
+    @property
+    def marker(self) -> Path:
+        return self.folder / f"{self.job.index_path.stem}.placed"
+
+
+def lay_out(
+    root: Path, jobs: Sequence[SpillJob], targets: Sequence[shards.ShardJob], on_cluster: bool
+) -> list[PlaceJob]:
+    """Makes the shards, as holes. They outlive a change to a source that moves no record."""
+    order = targets[0].order
+    layout = xxhash.xxh3_64_hexdigest(f"{file_xxh128(order.path)} {len(targets)}".encode())
+    folder = root / jobs[0].split / layout
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in {*folder.parent.iterdir()} - {folder}:
+        shutil.rmtree(stale)
+    firsts = np.cumsum([0, *(job.expected or 0 for job in jobs)])
+    placed = [PlaceJob(j, int(n), folder, on_cluster) for j, n in zip(jobs, firsts, strict=False)]
+    for stale in {*folder.glob("*.placed")} - {job.marker for job in placed}:
+        stale.unlink()
+    with atomic_path(folder / _SLOTS) as temporary:
+        with open(temporary, "wb") as file:  # a full disk would end a process that fills a map
+            for entries in read_entries(order.path, 0, order.num_examples, SORT_ENTRIES):
+                file.write(np.zeros(len(entries), _SLOT).data)
+        slots = np.memmap(temporary, _SLOT, "r+")
+        for number, target in enumerate(targets):
+            size = 0
+            for entries in read_entries(order.path, target.start, target.stop, SORT_ENTRIES):
+                framed = entries["size"].astype(np.int64) + FRAME_BYTES
+                some = np.empty(len(entries), _SLOT)
+                some["high"], some["size"], some["shard"] = entries["high"], entries["size"], number
+                some["offset"] = size + framed.cumsum() - framed
+                slots[firsts[entries["job"]] + entries["turn"]] = some
+                size += int(framed.sum())
+            if target.path.exists():  # the last build ended while it was moving them
+                target.path.replace(folder / str(number))
+            with open(folder / str(number), "ab") as shard:
+                shard.truncate(size)
+        slots.flush()
+    return placed
+
+
+def place(builder: Buildable, job: PlaceJob) -> int:
+    """Puts the part's records into the shards, unless they are there. It is safe to run twice."""
+    part, count = job.job.parts[0], job.job.expected or 0
+    slots = np.fromfile(job.folder / _SLOTS, _SLOT, count, offset=job.first * _SLOT.itemsize)
+    if job.marker.exists() and all(_is_filled(job.folder, slot) for slot in slots):
+        return count
+    job.marker.unlink(missing_ok=True)
+    with open(os.memfd_create("scitfds-frames"), "rb", buffering=0) as frames:
+        for keys, records in encoded_part(builder, part):
+            runners.stop_if_cancelled()
+            some, slots = np.split(slots, [len(keys)])
+            high = some["high"] if job.job.ordered else hash_keys(job.job.split, keys)[:, 0]
+            if not all(map(np.array_equal, (records.sizes, high), (some["size"], some["high"]))):
+                cause = "its examples are not those that were listed"
+                raise SourceError(part.path, cause, "If it is being written, wait and build again.")
+            path = Path(f"/proc/self/fd/{frames.fileno()}")
+            shards.hand_to_tfds(builder, path, map(bytes, records.joined()))
+            _copy(frames.fileno(), some, job)
+    job.marker.touch()
+    return count
+
+
+def _copy(frames: int, slots: np.ndarray, job: PlaceJob) -> None:
+    # Otherwise NFS may round a write up to whole pages, over a record from another machine.
+    flags, start = os.O_WRONLY | (os.O_DSYNC if job.on_cluster else 0), 0
+    for _, number, size, offset in slots.tolist():
+        with open(os.open(job.folder / str(number), flags), "wb", buffering=0) as shard:
+            shard.seek(offset)
+            stop = start + size + FRAME_BYTES
+            while start < stop:
+                if not (sent := os.sendfile(shard.fileno(), frames, start, stop - start)):
+                    raise OSError(errno.EIO, "a record came out short")
+                start += sent
+
+
+def _checked_lengths(stream: io.BufferedIOBase) -> Iterator[int]:
+    return map(len, records_in(stream, lambda *_: shards.SpillDamaged()))  # type: ignore[arg-type]
+
+
+def _is_filled(folder: Path, slot: np.void) -> bool:
+    """By the record's own CRC, which neither a hole nor a torn write has."""
+    with open(folder / str(slot["shard"]), "rb") as shard:
+        shard.seek(int(slot["offset"]))
+        try:
+            return next(_checked_lengths(shard), None) == slot["size"]
+        except shards.SpillDamaged:
+            return False
+
+
+def finish(job: shards.ShardJob, path: Path, on_cluster: bool) -> int:
+    """Hashes a shard that is full, and writes its receipt."""
+    if on_cluster:
+        with open(path, "rb") as shard:
+            if sum(1 for _ in _checked_lengths(shard)) != job.stop - job.start:
+                raise shards.SpillDamaged
+    write_receipt(job.receipt, shards.finish(job, path, job.lengths))
+    return job.stop - job.start
