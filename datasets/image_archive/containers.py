@@ -18,7 +18,7 @@ from .images import UnusableImage
 from .nested_archives import Member, read_at, walk
 
 _BATCH_IMAGES = 512
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 8 << 20
 _HDF5_ROWS = 64  # their sizes are unknown until they are read
 
 Kind = Literal["files", "direct", "stream", "rows"]

@@ -18,7 +18,13 @@ from scitfds.building.features import storable_features
 from scitfds.building.parallel import plan_jobs
 from scitfds.building.plan import Plan
 from scitfds.building.runners import open_runner
-from scitfds.building.split_writers import GatheredSplit, PlacedSplit, SpilledSplit, SplitWriter
+from scitfds.building.split_writers import (
+    GatheredSplit,
+    PlacedSplit,
+    SpilledSplit,
+    SplitWriter,
+    write_splits,
+)
 from scitfds.building.workspace import Workspace
 from scitfds.errors import DatasetError, SourceError, UsageError
 from scitfds.formats.parts import Part, Sources
@@ -42,6 +48,8 @@ from scitfds.tf.leaves import leaves_of
 
 # After bad input, less finished work than this is not worth leaving on disk.
 _WORTH_KEEPING_BYTES = 1 << 30
+# Up to this size, the spills of all splits may be on the disk at once.
+_SMALL_BYTES = 1 << 30
 # The settings of TFDS that shape the stored data.
 _TFDS_OPTIONS = ["max_examples_per_split", "num_shards", "min_shard_size", "max_shard_size"]
 _TFDS_OPTIONS += ["ignore_duplicates", "nondeterministic_order"]
@@ -235,7 +243,9 @@ class Build:
             jobs = plan_jobs(builder, parts, sources, stats, config, work)
             if work.has_finished_work():
                 notice(f"Resuming the interrupted build of {work.target}.")
-            facts = config, sum(stat.size for stat in stats), bool(self.scheduler)
+            source_bytes = sum(stat.size for stat in stats)
+            least_bytes = size * sum(job.expected or 0 for some in jobs.values() for job in some)
+            facts = config, source_bytes, bool(self.scheduler)
             ways = {name: choose_way(builder, jobs[name], *facts) for name in jobs}
             work.keep_placed({name for name in ways if ways[name] is Way.PLACED})
             disk.check_space(work.root, [(whole[n], ways[n] is Way.SPILLED) for n in whole], size)
@@ -246,7 +256,7 @@ class Build:
                     _WRITERS[ways[n]](builder, n, jobs[n], config, work, runner, sources)
                     for n in jobs
                 ]
-                splits = {each.name: split for each in writers if (split := each.write())}
+                splits = write_splits(writers, max(source_bytes, least_bytes) <= _SMALL_BYTES)
         if not splits:
             raise SourceError(sources.root, "it holds no examples", "Point at other files.")
         return splits

@@ -9,7 +9,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
@@ -20,6 +20,7 @@ from scitfds.support.machine import usable_cores
 if TYPE_CHECKING:
     import distributed
 
+T = TypeVar("T")
 Tasks = Sequence[Callable[[], int]]  # each returns how much it has done
 Report = Callable[[int], object]
 
@@ -42,8 +43,7 @@ class TaskRunner:
 
 def stop_if_cancelled() -> None:
     """Long tasks call this, so that Ctrl-C and errors elsewhere need not wait for them."""
-    cancelled = getattr(_current, "cancelled", None)
-    if cancelled is not None and cancelled.is_set():
+    if any(event.is_set() for event in getattr(_current, "cancellations", ())):
         raise futures.CancelledError
 
 
@@ -52,7 +52,7 @@ def open_runner(workers: int | None, scheduler: str | None) -> Iterator[TaskRunn
     if not scheduler:
         affordable = psutil.virtual_memory().available // _MEMORY_PER_WORKER
         count = workers or max(1, min(usable_cores(), affordable))
-        yield TaskRunner(functools.partial(_on_threads, count), count)
+        yield TaskRunner(functools.partial(_in_slots, count, threading.Semaphore(count)), count)
         return
     try:
         import distributed
@@ -70,11 +70,23 @@ def open_runner(workers: int | None, scheduler: str | None) -> Iterator[TaskRunn
         yield TaskRunner(functools.partial(_on_cluster, client))
 
 
-def _on_threads(count: int, tasks: Tasks, report: Report) -> None:
+def _in_slots(count: int, slots: threading.Semaphore, tasks: Tasks, report: Report) -> None:
+    """Splits that are written side by side share the workers."""
+
+    def run(task: Callable[[], int]) -> int:
+        with slots:
+            stop_if_cancelled()
+            return task()
+
+    on_threads(count, [functools.partial(run, task) for task in tasks], report)
+
+
+def on_threads(count: int, tasks: Sequence[Callable[[], T]], report: Callable[[T], object]) -> None:
     waiting, cancelled = iter(tasks), threading.Event()
+    cancellations = (*getattr(_current, "cancellations", ()), cancelled)
 
     def work() -> None:
-        _current.cancelled = cancelled
+        _current.cancellations = cancellations
         for task in waiting:
             stop_if_cancelled()
             report(task())

@@ -1,11 +1,12 @@
 """The three ways in which a split gets into its shards. All give the same bytes, and resume."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ import tensorflow_datasets as tfds
 from scitfds.building import direct, gathering, ordering, placing, shards
 from scitfds.building.buildable import Buildable
 from scitfds.building.origins import part_counts, write_origins
-from scitfds.building.runners import TaskRunner, Tasks
+from scitfds.building.preloading import Preloader
+from scitfds.building.runners import TaskRunner, Tasks, on_threads
 from scitfds.building.spill import SpillJob, spill
 from scitfds.building.workspace import Workspace, read_receipt, write_receipt
 from scitfds.errors import DatasetError, SourceError, UsageError
@@ -40,14 +42,21 @@ class SplitWriter(abc.ABC):
     run: TaskRunner
     sources: Sources
 
+    @property
+    def _receipt(self) -> Path:
+        return self.work.receipts / f"split-{self.name}.json"
+
+    def read(self, after_each_part: Callable[[], object]) -> None:
+        """Does ahead of `write` what needs no TensorFlow."""
+        return
+
     def write(self) -> ManifestSplit | None:
         """Writes the split into the staged folder. None if it has no examples."""
-        receipt = self.work.receipts / f"split-{self.name}.json"
-        split = read_receipt(receipt, parse_split)
+        split = read_receipt(self._receipt, parse_split)
         if split is None or not self._is_intact(split):
             if (split := self._build_or_mend()) is None:
                 return None
-            write_receipt(receipt, split)
+            write_receipt(self._receipt, split)
         for job in self.jobs:
             job.discard()
         return split
@@ -151,7 +160,11 @@ class SpilledSplit(SplitWriter):
     def _counts(self) -> list[int]:
         return [job.count() for job in self.jobs]
 
-    def _spill(self) -> None:
+    def read(self, after_each_part: Callable[[], object]) -> None:
+        if not self._receipt.exists():
+            self._spill(after_each_part)
+
+    def _spill(self, after_each_part: Callable[[], object] = lambda: None) -> None:
         for job in self.jobs:
             if job.index_path.exists() and job.expected not in (None, job.count()):
                 job.discard()
@@ -162,9 +175,9 @@ class SpilledSplit(SplitWriter):
             for jobs in (self.jobs, todo)
         )
         unit = "examples" if counted else "parts"
-        with progress(f"Reading {self.name}", total, unit, total - left) as bar:
+        with progress(f"Reading {self.name}", total, unit, total - left, shown=bool(todo)) as bar:
             tasks = [functools.partial(spill, self.builder, job) for job in todo]
-            self.run(tasks, lambda count: bar.update(count if counted else 1))
+            self.run(tasks, lambda count: (bar.update(count if counted else 1), after_each_part()))
 
     def _write_shards(self) -> Written | None:
         self._spill()
@@ -229,3 +242,24 @@ class PlacedSplit(SplitWriter):
         for job, path in filled.items():
             path.replace(job.path)
         return order, targets, _listed_lengths(targets)
+
+
+def write_splits(writers: Sequence[SplitWriter], are_small: bool) -> dict[str, ManifestSplit]:
+    """Small splits have too few shards for the cores, so they are written side by side."""
+    written: dict[str, ManifestSplit | None] = {}
+
+    def write(writer: SplitWriter) -> None:
+        written[writer.name] = writer.write()
+
+    with contextlib.closing(Preloader()) as tensorflow:
+        threads = writers[0].run.threads if writers else 0
+        for together in [writers] if are_small and threads > 1 else ([w] for w in writers):
+            for writer in together:
+                writer.read(tensorflow.start if threads else lambda: None)
+            if threads:
+                tensorflow.wait()
+            if len(together) == 1:
+                write(together[0])
+            else:
+                on_threads(threads, [functools.partial(write, w) for w in together], lambda _: None)
+    return {each.name: split for each in writers if (split := written[each.name])}

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import importlib
 import json
 import logging
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scitfds.errors import UsageError
@@ -102,6 +105,32 @@ def json_object(text: str, flag: str) -> dict[str, Json]:
     if not isinstance(value, dict):
         raise UsageError(f"{flag} must be a JSON object.")
     return value
+
+
+@contextlib.contextmanager
+def tensorflow_on_demand() -> Iterator[None]:
+    """For a command that runs no code of the user's: a build imports it, beside its reading."""
+    from scitfds.building import preloading
+
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    with contextlib.ExitStack() as stack:
+        if sys.stderr is sys.__stderr__:  # progress must show while TensorFlow's log is held back
+            own = open(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
+            stack.enter_context(contextlib.redirect_stderr(stack.enter_context(own)))
+        stack.callback(preloading.importer.reset, preloading.importer.set(_import_only_tensorflow))
+        yield
+
+
+def _import_only_tensorflow() -> None:
+    """It would bring in Keras and JAX wherever they are installed, for a third of its time."""
+    hidden = [name for name in ("keras", "jax") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_tensorflow_quietly()
+        importlib.import_module("tensorflow")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def import_tensorflow_quietly() -> None:

@@ -17,12 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # Slips of the keyboard are reported before the wait for TensorFlow.
+    # Slips of the keyboard are reported before the wait for TFDS.
     request = conversion_flags.request(args)
     files = find_sources(request.sources, *request.choices.files_apart)
     name = check_name(request.name)
     refuse_if_hollow(files, request.choices)
-    common.import_tensorflow_quietly()
     from scitfds.building.converted import Converted
 
     given = {flag: getattr(args, flag) for flag in (*_PASSED_ON, "file_format", "save_plan")}
@@ -31,4 +30,7 @@ def run(args: argparse.Namespace) -> None:
     builder = Converted(name, files, request.choices, command, args.data_dir)
     if args.save_plan:
         plan_file.save_plan(args.save_plan, request, name, builder.conversion)
-    common.prepare(builder, args)
+    if args.plain:
+        common.import_tensorflow_quietly()
+    with common.tensorflow_on_demand():
+        common.prepare(builder, args)
