@@ -44,7 +44,7 @@ def choose_way(
     access = builder._access([job.parts[0] for job in jobs], ordered)
     if access is Access.SIZED:
         size = sum(leaf.least_stored_bytes for leaf in leaves_of(builder.info.features))
-        return Way.PLACED if size >= LEAST_PLACED_BYTES and disk.HAS_MEMORY_FILES else Way.SPILLED
+        return Way.PLACED if size >= LEAST_PLACED_BYTES else Way.SPILLED
     is_cheap = {
         Access.STREAM: False,
         Access.RANGE: ordered,

@@ -17,7 +17,6 @@ from scitfds.formats.parts import Part
 from scitfds.support.console import format_bytes
 
 MIN_HOLE_BYTES = 128 << 10
-HAS_MEMORY_FILES = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
 _READ_AHEAD_BYTES = 512 << 10
 _KEEP_SIZE_AND_PUNCH = 0x01 | 0x02
 _fallocate = getattr(ctypes.CDLL(None), "fallocate", None)

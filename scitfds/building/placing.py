@@ -2,15 +2,18 @@
 
 This is for large examples that share pages or chunks with others, as a cube shares each line of
 its universe: fetching them in the order of the shards would read the sources several times.
-TFDS's writer only appends, so it writes to a file in memory, from which its frames are copied.
+TFDS's writer only appends, so it writes into a pipe, from which its frames are copied.
 """
 
+import contextlib
 import dataclasses
 import errno
+import fcntl
 import io
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +25,12 @@ from scitfds.building.ordering import SORT_ENTRIES, read_entries
 from scitfds.building.spill import SpillJob, encoded_part, hash_keys
 from scitfds.building.workspace import write_receipt
 from scitfds.errors import SourceError
-from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128, records_in
+from scitfds.storage.tfrecord.framing import FRAME_BYTES, PIECE_BYTES, file_xxh128, records_in
 from scitfds.support.files import atomic_path
 
 _SLOT = np.dtype([("high", "<u8"), ("shard", "<u4"), ("size", "<u4"), ("offset", "<u8")])
 _SLOTS = "slots"
+_PIPE_BYTES, _SYNCED_BYTES = 1 << 20, 32 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,37 +83,55 @@ def lay_out(
 
 def place(builder: Buildable, job: PlaceJob) -> int:
     """Puts the part's records into the shards, unless they are there. It is safe to run twice."""
-    part, count = job.job.parts[0], job.job.expected or 0
+    count = job.job.expected or 0
     slots = np.fromfile(job.folder / _SLOTS, _SLOT, count, offset=job.first * _SLOT.itemsize)
     if job.marker.exists() and all(_is_filled(job.folder, slot) for slot in slots):
         return count
     job.marker.unlink(missing_ok=True)
-    with open(os.memfd_create("scitfds-frames"), "rb", buffering=0) as frames:
-        for keys, records in encoded_part(builder, part):
-            runners.stop_if_cancelled()
-            some, slots = np.split(slots, [len(keys)])
-            high = some["high"] if job.job.ordered else hash_keys(job.job.split, keys)[:, 0]
-            if not all(map(np.array_equal, (records.sizes, high), (some["size"], some["high"]))):
-                cause = "its examples are not those that were listed"
-                raise SourceError(part.path, cause, "If it is being written, wait and build again.")
-            path = Path(f"/proc/self/fd/{frames.fileno()}")
-            shards.hand_to_tfds(builder, path, map(bytes, records.joined()))
-            _copy(frames.fileno(), some, job)
+    source, sink = os.pipe()
+    with contextlib.suppress(AttributeError, OSError):  # only Linux's can grow
+        fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    with ThreadPoolExecutor(1, "scitfds-place") as pool:
+        copying = pool.submit(_copy, source, slots, job)
+        try:
+            with open(sink, "wb"):
+                shards.hand_to_tfds(builder, Path(f"/dev/fd/{sink}"), _records(builder, job, slots))
+        except OSError:
+            if isinstance(cause := copying.exception(), OSError):  # it broke the pipe
+                raise cause from None
+            raise
+        if not copying.result():
+            raise OSError(errno.EIO, "a record came out short")
     job.marker.touch()
     return count
 
 
-def _copy(frames: int, slots: np.ndarray, job: PlaceJob) -> None:
+def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[bytes]:
+    part = job.job.parts[0]
+    for keys, records in encoded_part(builder, part):
+        runners.stop_if_cancelled()
+        some, slots = np.split(slots, [len(keys)])
+        high = some["high"] if job.job.ordered else hash_keys(job.job.split, keys)[:, 0]
+        if not all(map(np.array_equal, (records.sizes, high), (some["size"], some["high"]))):
+            cause = "its examples are not those that were listed"
+            raise SourceError(part.path, cause, "If it is being written, wait and build again.")
+        yield from map(bytes, records.joined())
+
+
+def _copy(source: int, slots: np.ndarray, job: PlaceJob) -> bool:
+    """From the pipe to the shards. False if it ends early."""
     # Otherwise NFS may round a write up to whole pages, over a record from another machine.
-    flags, start = os.O_WRONLY | (os.O_DSYNC if job.on_cluster else 0), 0
-    for _, number, size, offset in slots.tolist():
-        with open(os.open(job.folder / str(number), flags), "wb", buffering=0) as shard:
-            shard.seek(offset)
-            stop = start + size + FRAME_BYTES
-            while start < stop:
-                if not (sent := os.sendfile(shard.fileno(), frames, start, stop - start)):
-                    raise OSError(errno.EIO, "a record came out short")
-                start += sent
+    flags = os.O_WRONLY | (os.O_DSYNC if job.on_cluster else 0)
+    buffer = memoryview(bytearray(_SYNCED_BYTES if job.on_cluster else PIECE_BYTES))
+    with open(source, "rb") as frames:
+        for _, number, size, offset in slots.tolist():
+            with open(os.open(job.folder / str(number), flags), "wb") as shard:
+                shard.seek(offset)
+                for left in range(size + FRAME_BYTES, 0, -len(buffer)):
+                    if frames.readinto(piece := buffer[:left]) < len(piece):
+                        return False
+                    shard.write(piece)
+    return True
 
 
 def _checked_lengths(stream: io.BufferedIOBase) -> Iterator[int]:

@@ -5,7 +5,6 @@ neither is known beforehand, no shard can be written until every part has been e
 """
 
 import dataclasses
-import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import tensorflow_datasets as tfds
 import xxhash
 
 from scitfds.building import runners
@@ -82,7 +80,8 @@ def encoded_part(
     builder: Buildable, part: Part, limit: int | None = None
 ) -> Iterator[tuple[Sequence[Key], EncodedRecords]]:
     """The part's keys and records, a few at a time. Large ones may be views of its values."""
-    encoder, step = _encoder(builder.info.features)
+    encoder = Encoder(builder.info.features)
+    step = max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
     with blaming(part):
         for keys, columns in columns_of(builder, part):
             count = len(keys) if limit is None else min(len(keys), limit)
@@ -91,12 +90,6 @@ def encoded_part(
                 yield keys[cut], encoder.encode([column[cut] for column in columns])
             if limit is not None and not (limit := limit - count):
                 return
-
-
-@functools.lru_cache(maxsize=1)
-def _encoder(features: tfds.features.FeaturesDict) -> tuple[Encoder, int]:
-    encoder = Encoder(features)
-    return encoder, max(1, _ENCODE_BYTES // max(1, sum(leaf.nbytes for leaf in encoder.leaves)))
 
 
 def _encoded(builder: Buildable, job: SpillJob) -> Iterator[tuple[np.ndarray, EncodedRecords]]:

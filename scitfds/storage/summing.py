@@ -1,9 +1,10 @@
 """The one pass over a finished shard that gives its hash and its checksums.
 
-Nothing here is compiled: loading Numba would cost a build more than all of its sums do.
+Loading Numba would cost a build more than all of its sums do, so it is used only if it is there.
 """
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -91,6 +92,10 @@ def _ends_by_piece(lengths: Iterable[np.ndarray], digest: xxhash.xxh3_64) -> Ite
 
 def _running_crcs(piece: np.ndarray, block: int, crc: int) -> np.ndarray:
     """The CRC of the file so far, at the end of each block."""
+    if "scitfds.storage.tfrecord.frame_kernels" in sys.modules:
+        from scitfds.storage.tfrecord.sum_kernels import running_crcs
+
+        return running_crcs(piece, block, crc)
     size = len(piece) - len(piece) % block
     blocks = piece[:size].view(f"V{block}").tolist()
     if size < len(piece):

@@ -48,11 +48,12 @@ class Bench:
         out.with_suffix(".json").unlink(missing_ok=True)
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
-        _warm(sources[0] / str(entry.options.get("file", "")))
+        if not entry.options.get("cold"):
+            _warm(sources[0] / str(entry.options.get("file", "")))
         self._warmed.clear()
         result = self._launcher(contestant).run(entry, [*sources, out], fork)
         result["bytes"] = sum(path.stat().st_size for path in out.rglob("*tfrecord*"))
-        if job in jobs.SCALING or contestant.endswith(jobs.BEFORE):
+        if job in jobs.SCALING or "cold" in job or contestant.endswith(jobs.BEFORE):
             shutil.rmtree(out)
         else:
             out.with_suffix(".json").write_text(json.dumps(result))

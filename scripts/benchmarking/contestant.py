@@ -4,6 +4,7 @@ Given a job, it does that in this fresh process. Given `--fork MODULE...`, it im
 does each job that comes on a line of its input in a new child, which spares the imports' time.
 """
 
+import contextlib
 import importlib
 import itertools
 import json
@@ -12,9 +13,10 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,7 @@ import numpy as np
 ON_TENSORFLOW = ("ours", "script", "stock")
 TENSORFLOW = ("tensorflow", "tensorflow_datasets")
 _LONGEST_FIRST_EPOCH_SECONDS = 3.0
+_EVICTING_SECONDS = 1.0
 
 
 def _rate(batches: Iterator[object], batch_size: int, seconds: float, most: float = 1e99) -> float:
@@ -46,9 +49,9 @@ def _steady_rate(batches: Iterator[object], job: dict) -> dict[str, float]:
         return {"rate": _rate(batches, batch_size, seconds), "lock": sampler.share}
 
 
-def _evict(folder: Path) -> None:
+def _evict(folder: Path, pattern: str = "*tfrecord*") -> None:
     os.sync()
-    for path in folder.rglob("*tfrecord*"):
+    for path in folder.rglob(pattern):
         with open(path, "rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -92,6 +95,34 @@ def _finish(result: dict[str, float]) -> None:
     os._exit(0)  # freeing an autotuned iterator can block for seconds
 
 
+def _disk_bytes() -> dict[str, int]:
+    """Of this process, and of the children that have ended."""
+    counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return {"read": int(counts["read_bytes"]), "written": int(counts["write_bytes"])}
+
+
+def _keep_evicting(folders: Iterable[Path]) -> None:
+    """Stands in for a small memory: no page outlives its way to the disk by much."""
+    while True:
+        time.sleep(_EVICTING_SECONDS)
+        for path in (Path(top, n) for f in folders for top, _, names in os.walk(f) for n in names):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _time_a_build(call: Callable[..., int], paths: list[Path], options: dict) -> None:
+    if is_cold := options.pop("cold", False):
+        _evict(paths[0], "*.hdf5")
+        threading.Thread(target=_keep_evicting, args=[paths], daemon=True).start()
+    before, start = _disk_bytes(), time.perf_counter()
+    count = call(*paths, **options)
+    if is_cold:
+        os.sync()
+    seconds = time.perf_counter() - start
+    moved = {kind: size - before[kind] for kind, size in _disk_bytes().items()}
+    _finish({"rate": count / seconds, "seconds": seconds, "count": count, **moved})
+
+
 def run(job: dict) -> None:
     module, _, function = job["function"].partition(".")
     for name in TENSORFLOW if module in ON_TENSORFLOW else ():
@@ -101,10 +132,7 @@ def run(job: dict) -> None:
     if "batch_size" not in job:
         if "before" in job["options"]:
             getattr(sys.modules[call.__module__], job["options"].pop("before"))(*paths)
-        start = time.perf_counter()
-        count = call(*paths, **job["options"])
-        seconds = time.perf_counter() - start
-        _finish({"rate": count / seconds, "seconds": seconds, "count": count})
+        _time_a_build(call, paths, job["options"])
     batches = call(*paths, **job["options"])
     if job.get("cold"):
         _evict(paths[0])

@@ -282,6 +282,22 @@ def linked_universes(count: int) -> Callable[[Path], None]:
     return write
 
 
+def universes_apart(out: Path) -> None:
+    """Copies, since links would share their pages in the cache."""
+    universes = sorted(ensure(out.parent, "cubes").glob("*.hdf5"))
+    for number, path in enumerate(universes * 2):
+        shutil.copyfile(path, out / f"u{number}.hdf5")
+
+
+def photos_8(out: Path) -> None:
+    """Eight links to each photo, so that starting a build is not most of it."""
+    photos = ensure(out.parent, "photos")
+    for path in photos.rglob("*.jpg"):
+        (folder := out / path.parent.relative_to(photos)).mkdir(parents=True, exist_ok=True)
+        for copy in range(8):
+            os.link(path, folder / f"{copy}_{path.name}")
+
+
 def rewritten(out: Path, name: str, write: Callable[[Path, dict[str, np.ndarray]], None]) -> None:
     _mark(out)
     write(out, joined(blocks(ensure(out.parent, name), name)))
@@ -333,6 +349,8 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "rows_10": rows(10),
     "universes_1": linked_universes(1),
     "universes_10": linked_universes(10),
+    "universes_apart": universes_apart,
+    "photos_8": photos_8,
     "headers": headers,
     "days": days,
     "hundred_days": hundred_days,

@@ -78,6 +78,15 @@ BUILDS = {
         "script": _entry("script.build_cubes", "cubes"),
         "stock": _entry("stock.build_cubes", "cubes"),
     },
+    # The page cache is emptied of the sources first, and the clock runs until all is on the disk.
+    "build cubes from a cold disk": {
+        "scitfds": _entry("ours.build", "universes_apart", workload="cubes", cold=True),
+        "copy": _entry("limit.copy", "universes_apart", cold=True),
+    },
+    "build photos": {
+        "scitfds": _entry("ours.build", "photos_8", workload="photos"),
+        "copy": _entry("script.build_photos", "photos_8"),
+    },
     "build cubes with zlib": {
         "scitfds": _entry("ours.build", "cubes", workload="cubes", zlib=True),
         "script": _entry("script.build_cubes", "cubes", compression="GZIP"),
@@ -383,12 +392,16 @@ _LARGE_BATCHES = (
 
 # Job, contestant, baseline, measure, and the least and most that their ratio may be.
 TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
-    ("build cubes", "scitfds", "script", "rate", 2, None),
+    ("build cubes", "scitfds", "script", "rate", 4, None),
+    ("build cubes from a cold disk", "scitfds", "copy", "seconds", None, 1.43),
+    ("build cubes from a cold disk", "scitfds", "copy", "written", None, 1.01),
+    ("build cubes from a cold disk", "scitfds", "copy", "read", None, None),
+    ("build photos", "scitfds", "copy", "rate", 0.25, None),
     ("build cubes with zlib", "scitfds", "script", "rate", 8, None),
     ("build cubes with zlib", "scitfds", "script", "bytes", None, 1.2),
-    ("build points", "scitfds", "stock", "rate", 2.5, None),
+    ("build points", "scitfds", "stock", "rate", 4, None),
     ("build points", "scitfds", "script", "rate", 100, None),
-    ("build digits", "scitfds", "stock", "rate", 5, None),
+    ("build digits", "scitfds", "stock", "rate", 8, None),
     *(("build digits", f"from {name}", "scitfds", "rate", 1, None) for name in _DIGITS),
     ("build digits with a carried value", "scitfds", "without", "seconds", None, 1.1),
     ("build table", "scitfds", "stock", "rate", None, None),

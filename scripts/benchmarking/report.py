@@ -21,6 +21,8 @@ _MEASURES = {
     "memory": "peak memory",
     "growth": "growth of memory",
     "seconds": "time",
+    "read": "bytes read from the disk",
+    "written": "bytes written",
 }
 
 
@@ -51,7 +53,10 @@ def progress(job: str, result: Mapping[str, float]) -> str:
     speed = f"{result['seconds']:.3f} s" if job.startswith("first") else f"{result['rate']:,.1f}/s"
     first = f", first batch after {result['first']:.2f} s" if "first" in result else ""
     lock = f", lock held {result['lock']:.0%}" if "lock" in result else ""
-    return f"{speed}, {result['memory'] / 2**30:.2f} GiB{first}{lock}"
+    moved = "".join(
+        f", {result[k] / 2**30:.2f} GiB {k}" for k in ("read", "written") if k in result
+    )
+    return f"{speed}, {result['memory'] / 2**30:.2f} GiB{first}{lock}{moved}"
 
 
 def _best(contestants: Mapping[str, Results], among: Iterable[str]) -> str:

@@ -1,10 +1,13 @@
 """Splits that go straight from the sources into their shards, against the same ones spilled."""
 
 import errno
+import itertools
 import json
 import os
 import resource
 import signal
+import sys
+import threading
 from pathlib import Path
 
 import h5py
@@ -17,8 +20,9 @@ from scitfds.building import direct, disk, gathering, placing, run, table_rows
 from scitfds.building.converted import Converted
 from scitfds.planning.choices import Choices
 from scitfds.planning.survey import find_sources
+from scitfds.storage import summing
 from scitfds.tf import tfds_private
-from tests.builders import prepare
+from tests.builders import Series, prepare, write_series
 from tests.support import ROOT, run_python, write_universes
 
 SHARDS = 3
@@ -209,6 +213,7 @@ def test_a_killed_build_resumes(case, capsys):
     script = f"""
 import itertools, os, pathlib
 from scitfds.building import table_rows
+from scitfds.storage import summing
 from scitfds.tf import tfds_private
 from tests.building.test_direct import Case
 table_rows.LEAST_SHUFFLED_BYTES, write, calls = 0, tfds_private.write_records, itertools.count()
@@ -237,6 +242,47 @@ def test_a_real_write_failure_is_reported(case):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert case.build() == truth
+
+
+def test_a_full_disk_under_a_placed_record_is_reported(tmp_path, monkeypatch):
+    case, lay_out = Case("cubes", tmp_path), placing.lay_out
+
+    def with_a_full_shard(*arguments):
+        jobs = lay_out(*arguments)
+        (jobs[0].folder / "1").unlink()
+        (jobs[0].folder / "1").symlink_to("/dev/full")
+        return jobs
+
+    with monkeypatch.context() as patch, pytest.raises(ScitfdsError, match=r"No space.*resumes"):
+        patch.setattr(placing, "lay_out", with_a_full_shard)
+        case.build()
+    for link in filter(Path.is_symlink, case.data.rglob("1")):
+        link.unlink()
+    assert case.build() == case.truth()
+
+
+def test_small_splits_are_written_side_by_side(tmp_path, monkeypatch):
+    source, both = write_series(tmp_path / "source"), threading.Barrier(2, timeout=60)
+    truth = stored(prepare(Series(data_dir=tmp_path / "truth"), source, workers=1))
+    write = tfds_private.write_records
+    monkeypatch.setattr(tfds_private, "write_records", lambda *a: (both.wait(), write(*a)))
+    assert stored(prepare(Series(data_dir=tmp_path / "data"), source, workers=2)) == truth
+
+
+def test_a_command_imports_tensorflow_once_it_reads_and_says_nothing_of_it(tmp_path, monkeypatch):
+    script = f"""
+import sys
+from scitfds.building import preloading
+from scitfds.cli.main import main
+start, seen = preloading.Preloader.start, []
+preloading.Preloader.start = lambda self: (seen.append("tensorflow" in sys.modules), start(self))
+main(["convert", {str(write_rows(tmp_path / "source"))!r}, "--name", "rows", "--per", "row",
+      "--data_dir", {str(tmp_path)!r}, "--quiet"])
+print(seen[0], "tensorflow" in sys.modules, "keras" in sys.modules)
+"""
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    result = run_python("-c", script, cwd=ROOT)
+    assert (result.out.splitlines()[-1], result.err) == ("False True False", "")
 
 
 @pytest.mark.parametrize("pattern", ["placed/*/*/[0-9]", "staged/*.tfrecord-*", "*.lengths"])
@@ -279,6 +325,16 @@ def test_no_room_is_needed_beyond_the_dataset(case, monkeypatch):
     )
     case.build(workers=1)
     assert max(used) < 1.02 * size + (64 << 10)
+
+
+def test_the_compiled_sums_of_blocks_are_the_plain_ones(monkeypatch):
+    from scitfds.storage.tfrecord.sum_kernels import running_crcs
+
+    monkeypatch.delitem(sys.modules, "scitfds.storage.tfrecord.frame_kernels")
+    data = np.random.default_rng(0).integers(0, 256, 20_000, np.uint8)
+    for size, crc in itertools.product((0, 1, 4096, 4097, 20_000), (0, 2**32 - 5)):
+        plain = summing._running_crcs(data[:size], 4096, crc)
+        assert running_crcs(data[:size], 4096, crc).tolist() == plain.tolist()
 
 
 def test_an_append_is_as_from_the_spill(case, capsys):

@@ -98,7 +98,7 @@ def test_a_real_write_failure_is_reported_and_resumed(data, source, truth, capsy
     resource.setrlimit(resource.RLIMIT_FSIZE, (15_000, limits[1]))  # spills fit, shards do not
     try:
         with pytest.raises(ScitfdsError, match="could not write"):
-            prepare(Series(data_dir=data), source, num_shards=3)
+            prepare(Series(data_dir=data), source, workers=1, num_shards=3)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
@@ -118,7 +118,7 @@ def test_damaged_earlier_work_is_redone(data, source, truth, monkeypatch, patter
 def test_a_file_replaced_between_tries_is_the_only_one_read_again(data, source, monkeypatch):
     fail_at_shard(monkeypatch, 1, KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
-        prepare(Series(data_dir=data), source)
+        prepare(Series(data_dir=data), source, workers=1)
     with h5py.File(source / "2.h5", "r+") as file:
         file["x"][0, 0] = 42
     parts_read(source)

@@ -16,6 +16,7 @@ from scitfds.storage.tfrecord.frame_kernels import (
     TRUNCATED,
     UNREADABLE,
     check_frames,
+    crc32c,
     fill,
     frame_fault,
     word,
@@ -55,6 +56,15 @@ def _tag_of(end: int) -> int:
 def _stored(address: int, width: int) -> int:
     """The header comes before the sums, so the two bytes before a short one can be read."""
     return word(address + width - 4) >> 32 - 8 * width
+
+
+@kernel
+def running_crcs(piece: np.ndarray, block: int, crc: int) -> np.ndarray:
+    """As in `summing`."""
+    crcs, base = np.empty(-(-len(piece) // block), np.uint32), int(np.int64(piece.ctypes.data))
+    for n in range(len(crcs)):
+        crcs[n] = crc = crc32c(crc, base + n * block, min(block, len(piece) - n * block))
+    return crcs
 
 
 @kernel
