@@ -30,7 +30,7 @@ from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.decide import decide
 from scitfds.planning.propose.metadata import TOO_LARGE, extended
 from scitfds.planning.propose.proposal import Earlier
-from scitfds.planning.read.parts import kept_rows
+from scitfds.planning.read.parts import kept_rows, read_part
 from scitfds.planning.survey import SourceFiles, Survey, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console, nests
@@ -212,7 +212,7 @@ class Converted(PartsBuilder, skip_registration=True):
         return self.conversion.series_starts.get(split, ())
 
     def _generate_examples(self, part: Part) -> Rows:
-        return Rows(self._rows.read(part))
+        return Rows(self._rows.taken(part) or read_part(self._shared, part))
 
     @property
     def _rows(self) -> TableRows:

@@ -16,7 +16,7 @@ from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.parts import Block, Part
 from scitfds.formats.tables import Table
 from scitfds.planning.read.handles import OpenTable, open_table
-from scitfds.planning.read.parts import PartRows, count, kept_rows, read_part
+from scitfds.planning.read.parts import PartRows, count, kept_rows
 from scitfds.support import nests
 
 # Below this, loading the kernels that fetch rows takes longer than a spill does.
@@ -101,11 +101,12 @@ class TableRows:
             chosen = _AnyRows(like.detail.table, like.detail.first_key, rows=rows[which])
             yield which, Part(like.path, detail=chosen, num_examples=len(which))
 
-    def read(self, part: Part[PartRows]) -> Iterator[Block]:
+    def taken(self, part: Part[PartRows]) -> list[Block]:
+        """The rows of a part from `parts_for`, unless they are a range like any other part's."""
         if not isinstance(detail := part.detail, _AnyRows):
-            return read_part(self.tables, part)
+            return []
         keys = cast(Sequence[int], detail.first_key + detail.rows)
-        return iter([Block(keys, nests.nest(self._handle(detail.table).take(detail.rows)))])
+        return [Block(keys, nests.nest(self._handle(detail.table).take(detail.rows)))]
 
 
 def _run_of(part: Part[PartRows], rows: np.ndarray) -> Part[PartRows] | None:

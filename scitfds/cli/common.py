@@ -113,12 +113,14 @@ def tensorflow_on_demand() -> Iterator[None]:
     from scitfds.building import preloading
 
     logging.getLogger("absl").setLevel(logging.ERROR)
-    with contextlib.ExitStack() as stack:
-        if sys.stderr is sys.__stderr__:  # progress must show while TensorFlow's log is held back
-            own = open(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
-            stack.enter_context(contextlib.redirect_stderr(stack.enter_context(own)))
-        stack.callback(preloading.importer.reset, preloading.importer.set(_import_only_tensorflow))
+    if "tensorflow" not in sys.modules and sys.stderr is sys.__stderr__:
+        # Progress must show while TensorFlow's log is held back. Log handlers may keep it.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    token = preloading.importer.set(_import_only_tensorflow)
+    try:
         yield
+    finally:
+        preloading.importer.reset(token)
 
 
 def _import_only_tensorflow() -> None:
