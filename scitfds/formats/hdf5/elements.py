@@ -62,12 +62,10 @@ def one_piece(dataset: h5py.Dataset, encoded: bytes, paths: raw.Paths) -> Contig
     if (dtype := _exact_dtype(encoded)) is None or not (path := raw.plain_path(dataset, paths)):
         return None
     # None if it is chunked, compact, virtual, external or never written.
-    offset, shape = dataset.id.get_offset(), dataset.shape
-    return (
-        Contiguous(path, dtype, shape, offset)
-        if offset and shape is not None and all(shape)
-        else None
-    )
+    if not (offset := dataset.id.get_offset()):
+        return None
+    shape = dataset.shape  # which for a virtual dataset would open its sources
+    return Contiguous(path, dtype, shape, offset) if shape is not None and all(shape) else None
 
 
 @functools.lru_cache(maxsize=1024)
