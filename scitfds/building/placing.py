@@ -15,6 +15,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import xxhash
@@ -107,7 +108,8 @@ def place(builder: Buildable, job: PlaceJob) -> int:
 
 
 def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[bytes]:
-    part = job.job.parts[0]
+    """Each is valid until the next: fresh memory for it would cost more than its copy."""
+    part, record = job.job.parts[0], bytearray()
     for keys, records in encoded_part(builder, part):
         runners.stop_if_cancelled()
         some, slots = np.split(slots, [len(keys)])
@@ -115,7 +117,13 @@ def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[b
         if not all(map(np.array_equal, (records.sizes, high), (some["size"], some["high"]))):
             cause = "its examples are not those that were listed"
             raise SourceError(part.path, cause, "If it is being written, wait and build again.")
-        yield from map(bytes, records.joined())
+        for pieces, size in zip(records, records.sizes.tolist(), strict=True):
+            del record[size:]
+            record += bytes(size - len(record))
+            np.concatenate(
+                [np.frombuffer(p, "u1") for p in pieces], out=np.frombuffer(record, "u1")
+            )
+            yield cast(bytes, record)
 
 
 def _copy(source: int, slots: np.ndarray, job: PlaceJob) -> bool:

@@ -1,11 +1,13 @@
 """One build from start to end: reuse or refuse, plan, write, publish."""
 
+import contextlib
 import dataclasses
 import datetime
+import gc
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tensorflow_datasets as tfds
@@ -125,7 +127,7 @@ class Build:
         if self._reused(work.target):
             return work.drop_work()
         try:
-            with tfds_private.progress_bars(shown=not is_quiet()):
+            with tfds_private.progress_bars(shown=not is_quiet()), _old_objects_set_aside():
                 self._build()
         except (SourceError, UsageError):
             if disk.used_bytes(work.root) < _WORTH_KEEPING_BYTES:
@@ -260,6 +262,19 @@ class Build:
         if not splits:
             raise SourceError(sources.root, "it holds no examples", "Point at other files.")
         return splits
+
+
+@contextlib.contextmanager
+def _old_objects_set_aside() -> Iterator[None]:
+    """One full collection walks all of TensorFlow's objects, for a sixth of a small build."""
+    if gc.get_freeze_count():  # by the program, or by another build
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _explain(error: OSError, work: Workspace) -> DatasetError | SourceError:
