@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from scitfds import Part, hdf5
+from scitfds.building import disk
 from scitfds.errors import SourceError
 from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
 from scitfds.formats.hdf5.files import is_synthetic
@@ -97,9 +98,22 @@ def blocks(
         yield ranges, (i * per_axis + j) * per_axis + k
 
 
+def _prefetch(full: h5py.Dataset, slab: Part, ranges: list[slice]) -> None:
+    """A block is a run of lines from each plane, which the system's read-ahead cannot foresee."""
+    if (offset := full.id.get_offset()) is not None:
+        side, line = full.shape[0], full.nbytes // full.shape[0] ** 2
+        planes, lines = (range(side)[some] for some in ranges[:2])
+        runs = ((offset + (x * side + lines[0]) * line, len(lines) * line) for x in planes)
+        disk.prefetch(Path(slab.path), runs)
+
+
 def cubes(full: h5py.Dataset, slab: Part, cube_size: int) -> Iterator[tuple[int, np.ndarray]]:
     """Each cube of a slab, with its number."""
-    for ranges, numbers in blocks(full, slab, cube_size):
+    every = [*blocks(full, slab, cube_size)]
+    _prefetch(full, slab, every[0][0])
+    for place, (ranges, numbers) in enumerate(every, 1):
+        if place < len(every):
+            _prefetch(full, slab, every[place][0])
         block = hdf5.read(full, *ranges)
         for corner, number in np.ndenumerate(numbers):
             yield (

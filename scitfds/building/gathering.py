@@ -21,11 +21,13 @@ from scitfds.formats.parts import Part
 from scitfds.storage.checksums import Checksums
 from scitfds.storage.tfrecord.framing import FRAME_BYTES
 from scitfds.support.files import atomic_path
+from scitfds.tf.leaves import leaves_of
 
 WINDOW_BYTES = 16 << 20
 _WINDOW_RECORDS = 1 << 16
 _ORDERED_BYTES, _ORDERED_RECORDS = 64 << 20, 1 << 20
 _SAMPLED_PLACES, _SAMPLED_RECORDS, _SAMPLED_BYTES = 4, 256, 1 << 20
+_ENTRY_BYTES, _UNKNOWN_BYTES = 12, 16 << 10  # around a feature's values; of a record not yet seen
 LENGTH = np.dtype("<u4")
 
 Records = list[bytes]
@@ -44,13 +46,18 @@ def lengths_path(job: shards.ShardJob) -> Path:
 
 def guessed_bytes(builder: Buildable, parts: Mapping[int, Part], order: Order) -> int:
     """The size of a split whose listing has none, from a few runs of its records."""
+    count, leaves = order.num_examples, leaves_of(builder.info.features)
+    least = sum(leaf.least_stored_bytes + len(leaf.name) + _ENTRY_BYTES for leaf in leaves)
+    # In source order, a few rows may cost as much as their whole part.
+    places = min(_SAMPLED_PLACES, count if order.shuffled else (len(parts) + 2) // 4)
+    if not places:
+        return least * count
     sizes: list[int] = []
-    count, step = order.num_examples, -(-order.num_examples // _SAMPLED_PLACES)
-    for first in range(0, count, step):
-        wanted = _SAMPLED_BYTES * len(sizes) // max(1, sum(sizes))
-        stop = min(count, first + step, first + max(1, min(_SAMPLED_RECORDS, wanted)))
-        for entries in read_entries(order.path, first, stop, _SAMPLED_RECORDS):
-            sizes += map(len, _records(builder, parts, entries))
+    for first in range(count // (2 * places), count, -(-count // places)):
+        typical = sum(sizes) // len(sizes) if sizes else max(least, _UNKNOWN_BYTES)
+        stop = min(count, first + max(1, min(_SAMPLED_RECORDS, _SAMPLED_BYTES // typical)))
+        entries = next(read_entries(order.path, first, stop, _SAMPLED_RECORDS))
+        sizes += map(len, _records(builder, parts, entries))
     return sum(sizes) * count // len(sizes)
 
 

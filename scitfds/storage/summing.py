@@ -4,6 +4,7 @@ Loading Numba would cost a build more than all of its sums do, so it is used onl
 """
 
 import itertools
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -41,6 +42,8 @@ def sum_shard(path: Path, count: int, lengths: Iterable[np.ndarray]) -> Summed:
     buffer = np.zeros(4 + PIECE_BYTES, np.uint8)
     word_before = np.ndarray(PIECE_BYTES + 1, "<u4", buffer, strides=(1,))
     with open(path, "rb") as file:
+        if hasattr(os, "posix_fadvise"):  # a large shard may have left the page cache
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
         for ends in _ends_by_piece(lengths, of_sizes):
             buffer[:4] = buffer[-4:]
             piece = buffer[4:][: file.readinto(buffer[4:].data)]

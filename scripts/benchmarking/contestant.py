@@ -24,7 +24,8 @@ import numpy as np
 ON_TENSORFLOW = ("ours", "script", "stock")
 TENSORFLOW = ("tensorflow", "tensorflow_datasets")
 _LONGEST_FIRST_EPOCH_SECONDS = 3.0
-_EVICTING_SECONDS = 1.0
+# Of the sources, and of what is written. A real cache would not drop what was just read ahead.
+_EVICTING_SECONDS = 4.0, 0.5
 
 
 def _rate(batches: Iterator[object], batch_size: int, seconds: float, most: float = 1e99) -> float:
@@ -101,11 +102,11 @@ def _disk_bytes() -> dict[str, int]:
     return {"read": int(counts["read_bytes"]), "written": int(counts["write_bytes"])}
 
 
-def _keep_evicting(folders: Iterable[Path]) -> None:
-    """Stands in for a small memory: no page outlives its way to the disk by much."""
+def _keep_evicting(folder: Path, seconds: float) -> None:
+    """Stands in for a small memory: no page stays in the cache for long."""
     while True:
-        time.sleep(_EVICTING_SECONDS)
-        for path in (Path(top, n) for f in folders for top, _, names in os.walk(f) for n in names):
+        time.sleep(seconds)
+        for path in (Path(top, n) for top, _, names in os.walk(folder) for n in names):
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -113,7 +114,8 @@ def _keep_evicting(folders: Iterable[Path]) -> None:
 def _time_a_build(call: Callable[..., int], paths: list[Path], options: dict) -> None:
     if is_cold := options.pop("cold", False):
         _evict(paths[0], "*.hdf5")
-        threading.Thread(target=_keep_evicting, args=[paths], daemon=True).start()
+        for each in zip(paths, _EVICTING_SECONDS, strict=True):
+            threading.Thread(target=_keep_evicting, args=each, daemon=True).start()
     before, start = _disk_bytes(), time.perf_counter()
     count = call(*paths, **options)
     if is_cold:
