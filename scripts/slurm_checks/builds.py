@@ -17,16 +17,15 @@ from dask_jobqueue import SLURMCluster
 
 from .daemons import output_of, require, wait_until
 
-_FILES, _ROWS, _SIDE = 16, 32, 40  # 66 MB
-_SHARDS = 16
+_FILES = _ROWS = _SHARDS = 16
 
 
-def _write_source(folder: Path, **storage: object) -> Path:
+def _write_source(folder: Path, side: int, **storage: object) -> Path:
     folder.mkdir()
     random = np.random.default_rng(0)
     for number in range(_FILES):
         with h5py.File(folder / f"synthetic_{number}.h5", "w") as file:
-            cubes = random.integers(0, 4, (_ROWS, _SIDE, _SIDE, _SIDE), np.uint16)
+            cubes = random.integers(0, 4, (_ROWS, side, side, side), np.uint16)
             file.create_dataset("cube", data=cubes, **storage)
             file["id"] = number * _ROWS + np.arange(_ROWS)
     return folder
@@ -34,7 +33,9 @@ def _write_source(folder: Path, **storage: object) -> Path:
 
 def _convert(source: Path, data_dir: Path, *flags: str) -> None:
     options = ["--name=cubes", f"--num_shards={_SHARDS}", f"--data_dir={data_dir}", *flags]
-    output_of(sys.executable, "-m", "scitfds", "convert", source, *options)
+    said = output_of(sys.executable, "-m", "scitfds", "convert", source, *options)
+    is_direct = "straight from" in said
+    require(is_direct == (source.name == "uncompressed"), f"Not the way to be checked: {said}")
 
 
 def _files(folder: Path) -> dict[str, int]:
@@ -45,6 +46,10 @@ def _files(folder: Path) -> dict[str, int]:
             with contextlib.suppress(FileNotFoundError):
                 sizes[str(path.relative_to(folder))] = path.stat().st_size
     return sizes
+
+
+def _size(folder: Path) -> int:
+    return sum(_files(folder).values())
 
 
 def _shards(folder: Path) -> list[str]:
@@ -122,14 +127,14 @@ def _compare(built: Path, local: Path) -> None:
 
 
 def check_builds(work: Path) -> Iterator[str]:
-    plain = _write_source(work / "uncompressed")
-    gzip = _write_source(work / "gzip", compression="gzip", chunks=(_ROWS, 20, 20, 20))
+    # 272 MB, since a smaller split is not written straight from its sources.
+    plain = _write_source(work / "uncompressed", 81)
+    gzip = _write_source(work / "gzip", 48, compression="gzip", chunks=(_ROWS, 24, 24, 24))
     for source in plain, gzip:
         _convert(source, source.with_suffix(".local"))
-    size = sum(_files(plain.with_suffix(".local")).values())
     # Compressed sources are first encoded to a spill, so half the bytes come before any shard.
     moments: dict[str, Callable[[Path], bool]] = {
-        "bytes": lambda folder: sum(_files(folder).values()) >= size / 2,
+        "bytes": lambda folder: _size(folder) >= _size(folder.with_suffix(".local")) / 2,
         "shards": lambda folder: len(_shards(folder)) >= _SHARDS / 2,
     }
     kill = ["--full", "--signal=KILL"]  # a plain scancel sends SIGTERM first

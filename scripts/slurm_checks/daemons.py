@@ -47,8 +47,9 @@ def output_of(*command: str | Path) -> str:
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE_SECONDS
     )
-    require(done.returncode == 0, f"{command[0]} failed: {done.stdout}{done.stderr}")
-    return done.stdout.strip()
+    output = (done.stdout + done.stderr).strip()
+    require(done.returncode == 0, f"{command[0]} failed: {output}")
+    return output
 
 
 def wait_until(holds: Callable[[], bool], what: str) -> None:
