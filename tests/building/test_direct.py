@@ -12,6 +12,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow_datasets as tfds
 
@@ -146,6 +147,27 @@ def test_text_and_ragged_rows_in_order_are_as_from_the_spill(tmp_path, capsys):
     built = stored(prepare(here, num_shards=4))
     assert BY_SHARD in capsys.readouterr().err
     assert built == spilled(there, None, num_shards=4)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "npz", "tiles", "steps"])
+def test_other_sources_in_order_are_as_from_the_spill(tmp_path, capsys, kind):
+    rng, source = np.random.default_rng(0), tmp_path / "source"
+    frame = pd.DataFrame({"a": rng.random(90), "b": rng.integers(-9, 999, 90)})
+    options = {"keep_order": True}
+    if kind == "csv":
+        frame.to_csv(source := source.with_suffix(".csv"), index=False)
+    elif kind == "parquet":
+        frame.to_parquet(source := source.with_suffix(".parquet"), row_group_size=25)
+    elif kind == "npz":
+        np.savez_compressed(source := source.with_suffix(".npz"), x=rng.random((90, 5)))
+    else:
+        with h5py.File(source := source.with_suffix(".h5"), "w") as file:
+            file.create_dataset("x", data=rng.random((11, 12, 8)), compression="gzip")
+        options |= {"tile": [4, 4]} if kind == "tiles" else {"per": "file", "steps": True}
+    here, there = (rows(tmp_path / n, source, **options) for n in "ab")
+    built = stored(prepare(here, num_shards=7))
+    assert BY_SHARD in capsys.readouterr().err
+    assert built == spilled(there, None, num_shards=7)
 
 
 def test_images_are_as_from_the_spill(tmp_path, cli, capsys):
