@@ -30,6 +30,7 @@ _RECORD = [("offset", "<u8"), ("size", "<u4"), ("check", "<u4")]
 INDEX = np.dtype([*_HASH, *_RECORD, ("job", "<u4"), ("turn", "<u4")])
 # Small records are sorted in runs of this size, so that a shard finds its own side by side.
 _RUN_BYTES = 16 << 20
+_ROWS_FOR_KERNEL = 1 << 20  # keys count rows, and fewer do not repay importing Numba
 _RUN_RECORDS = 1 << 16
 _ENCODE_BYTES = 2 << 20
 # Small records are handled in batches that stay in the processor's cache.
@@ -104,6 +105,14 @@ def _encoded(builder: Buildable, job: SpillJob) -> Iterator[tuple[np.ndarray, En
 
 def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     """The two halves of the hash by which TFDS orders each key."""
+    is_array = isinstance(keys, np.ndarray) and keys.dtype == np.int64
+    if is_array and np.max(keys, initial=0) >= _ROWS_FOR_KERNEL:
+        from scitfds.building.key_kernels import MOST_SALT_BYTES, md5_of_integers
+
+        if len(salt := split.encode()) <= MOST_SALT_BYTES:
+            words = np.empty((len(keys), 4), np.uint32)
+            md5_of_integers(np.frombuffer(salt, np.uint8), np.ascontiguousarray(keys), words)
+            return words.view(">u8")
     keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
     if set(map(type, keys)) == {int}:  # the same MD5 as TFDS's, without its cost for each call
         salted, digests = hashlib.md5(split.encode(), usedforsecurity=False), []
