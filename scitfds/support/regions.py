@@ -53,7 +53,7 @@ def gathered(
     copy: Callable[[Lines], None],
 ) -> Values:
     """From arrays in C order, wherever `copy` finds their `starts`. `like` says which axes vary."""
-    if region.corners.shape != (len(starts), len(region.axes)):
+    if region.corners.shape != (len(starts), len({*region.axes})):
         raise ValueError(f"corners of shape {region.corners.shape} do not fit {region.axes}")
     corners, boxes = np.zeros_like(shapes), shapes.copy()
     corners[:, region.axes], boxes[:, region.axes] = region.corners, region.shape

@@ -209,7 +209,7 @@ def test_a_remote_path_gets_the_graph_engine(data_dir, ids, monkeypatch):
     }.items():
         monkeypatch.setattr(gpath, name, value)
     monkeypatch.setitem(register._URI_PREFIXES_TO_CLS, "ram://", gpath.PosixGPath)
-    for file in (data_dir / "made" / "1.0.0").iterdir():
+    for file in (path for path in (data_dir / "made" / "1.0.0").iterdir() if path.is_file()):
         with tf.io.gfile.GFile(f"ram://bucket/made/1.0.0/{file.name}", "wb") as copy:
             copy.write(file.read_bytes())
     assert ids(name="ram://bucket/made/1.0.0") == ids()
