@@ -175,7 +175,7 @@ def _described(
     agreed = {key: values[0] for key, values in said.items() if key not in mixed}
     units = agreed.get("units")
     classes, columns, axes = (_names(agreed.get(key)) for key in ("classes", "columns", "axes"))
-    shape, is_known = (*feature.sequence, *feature.shape), feature.encoding is not None
+    shape, is_known = feature.whole_shape, feature.encoding is not None
     return FeatureInfo(
         shape=shape if is_known else None,
         dtype=feature.dtype if is_known else None,

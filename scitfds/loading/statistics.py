@@ -143,7 +143,7 @@ class _Survey:
 
     def _most_classes(self, feature: Feature) -> int:
         known = max(len(self._class_names[feature.name]), feature.num_classes)
-        is_one = {*feature.sequence, *feature.shape} <= {1} or feature.dtype.hasobject
+        is_one = set(feature.whole_shape) <= {1} or feature.dtype.hasobject
         is_counted = (known or is_one) and feature.dtype.kind in "biuO"
         return (
             known + MOST_CLASSES
@@ -275,7 +275,7 @@ def _kept_axes(
     feature: Feature, given: int | Sequence[int] | None, insist: bool
 ) -> tuple[int, ...]:
     """A scalar has none to keep. Without `insist`, nor has a feature that lacks one of them."""
-    shape = (*feature.sequence, *feature.shape)
+    shape = feature.whole_shape
     listed = given if isinstance(given, tuple | list) else [] if given is None else [given]
     axes = [whole_number("axis", cast(int, axis), -64) for axis in listed]
     if all(-len(shape) <= axis < len(shape) and shape[axis] for axis in axes):

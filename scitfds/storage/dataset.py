@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeAlias, TypedDict, cast
+from typing import Protocol, TypeAlias, TypedDict, TypeVar, cast
 
 import numpy as np
 import xxhash
@@ -36,6 +36,7 @@ from scitfds.support.console import warn
 from scitfds.support.types import Json, PathLike
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_Stored = TypeVar("_Stored", bound="StoredDataset")
 KEPT_FOLDER = "scitfds_statistics"
 # Looking at sources is a courtesy, and must not hold up training on a slow file system.
 _SOURCE_CHECK_SECONDS = 1.0
@@ -231,6 +232,12 @@ class StoredDataset(Dataset):
                     pieces.append(Piece(path, start - first, stop - start))
         return pieces
 
+    def for_records(self: _Stored) -> _Stored:
+        """Itself, if it is fit for random access."""
+        self.require_tfrecord()
+        self.warn_if_stale()
+        return self
+
     def require_tfrecord(self) -> None:
         if self.file_format != "tfrecord":
             cause = f"it is stored as {self.file_format}, and this reads TFRecord"
@@ -285,11 +292,7 @@ def folder_of(
 
 
 def open_records(folder: PathLike) -> StoredDataset:
-    """A dataset that is fit for random access."""
-    stored = StoredDataset(folder)
-    stored.require_tfrecord()
-    stored.warn_if_stale()
-    return stored
+    return StoredDataset(folder).for_records()
 
 
 def names_file(feature: Feature) -> str:

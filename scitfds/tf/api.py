@@ -59,7 +59,9 @@ def load(options: LoadCall) -> tf.data.Dataset:
     if engine == "graph" or (engine == "auto" and is_plain and is_one):
         name, data_dir = _for_tensorflow(name, data_dir)
     folders = Folders.of(name, data_dir, storage_options, cache_dir, options.cache_size)
-    datasets = [one if isinstance(one, InPlace) else _opened(one) for one in folders.paths]
+    datasets = [
+        one if isinstance(one, InPlace) else Stored(one).for_records() for one in folders.paths
+    ]
     first, fills = datasets[0], functools.cache(lambda: stored_fills(datasets))
     shaper = Shaper(
         first.info.features if isinstance(first, Stored) else None,
@@ -76,13 +78,6 @@ def load(options: LoadCall) -> tf.data.Dataset:
     wanted = [*map(nests.joined, shaper.request.chosen.needed)]
     mixture.check_alike(wanted, every=options.features is None and not options.as_supervised)
     return indexed.pipeline(mixture, shaper, options)
-
-
-def _opened(folder: PathLike) -> Stored:
-    stored = Stored(folder)
-    stored.require_tfrecord()
-    stored.warn_if_stale()
-    return stored
 
 
 def _is_fetched(dataset: Dataset) -> bool:

@@ -28,7 +28,7 @@ def is_one_span(feature: Feature) -> bool:
     if feature.optional or feature.encoding in (None, "record"):
         return False
     if feature.encoding in ("floats", "ints"):
-        shape = (*feature.sequence, *feature.shape)
+        shape = feature.whole_shape
         return len(feature.sequence) < 2 and None not in shape[1:] and 0 not in shape
     if feature.sequence:
         return False
@@ -83,7 +83,7 @@ class Placement:
     @functools.cached_property
     def _axes(self) -> tuple[Shape, tuple[int, ...]]:
         """The leading ones of its `Ragged`, and the others."""
-        shape = (*self.feature.sequence, *self.feature.shape) or (None,)
+        shape = self.feature.whole_shape or (None,)
         folded = ragged.folded_axes(shape)
         return shape[:folded], cast(tuple[int, ...], shape[folded:])
 

@@ -45,7 +45,7 @@ def decode(feature: Feature, lists: Lists) -> Listed | None:
             bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
             values = [values[start:stop] for start, stop in bounds]
     except (ValueError, zlib.error) as error:
-        expected = f"{feature.dtype} of shape {(*feature.sequence, *feature.shape)}"
+        expected = f"{feature.dtype} of shape {feature.whole_shape}"
         raise ValueError(f"has a '{feature.name}' that is not {expected} ({error})") from error
     return values
 

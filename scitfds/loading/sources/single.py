@@ -53,7 +53,7 @@ class SingleDecoder:
             if feature.encoding == "strings":
                 values[number] = raw.tobytes()
                 continue
-            shape = [n or -1 for n in (*feature.sequence, *feature.shape)]
+            shape = [n or -1 for n in feature.whole_shape]
             try:
                 values[number] = raw.copy().view(self._wire_types[number]).reshape(shape)
             except ValueError:
