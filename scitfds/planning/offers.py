@@ -7,21 +7,20 @@ import re
 from collections.abc import Iterator
 from typing import cast
 
-from scitfds.errors import ScitfdsError
 from scitfds.formats.contents import Array, total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
-from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose import metadata, pyramids, static_offers
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.survey import Survey
-from scitfds.support.nests import flatten, joined
+from scitfds.planning.table_offers import with_tables
+from scitfds.support.nests import joined
 
-_MOST_CARRIED, _MOST_TABLES, _MOST_KEYS = 6, 3, 3
+_MOST_CARRIED = 6
 _BOOKKEEPING = re.compile(r".*@(_.*|history|.*(date|created|creation|modified|uuid).*)", re.I)
 _SPLIT_COLUMN = re.compile(r"(.*[/@_])?(split|subset|partition|set)(/codes)?", re.I)
 _PARAMETER = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+)([_=-]?)([0-9]{1,5}(?:\.[0-9]+)?)(?![0-9])")
@@ -89,22 +88,6 @@ def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
     return has_clock or (main.dtype.kind == "f" and main.shape[1:2] not in ((), (steps,)))
 
 
-def _tables(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
-    others = [
-        p for p in survey.files.passed_over if p.suffix.lower() in (".csv", ".tsv", ".parquet")
-    ]
-    for path in others if len(others) <= _MOST_TABLES and not choices.table else ():
-        try:
-            fields = flatten(survey.table_at(path).fields)
-        except ScitfdsError:
-            continue
-        keys = [joined(n) for n, f in fields.items() if is_one_value(f) and f.dtype.kind in "iuO"]
-        keys.sort(key=lambda key: not find_feature(found.fields, key))
-        for key in keys[:_MOST_KEYS]:
-            changes = {"table": os.path.abspath(path), "on": key}
-            yield Alternative(f"with the columns of {path.name}", changes)
-
-
 def _parameters(survey: Survey) -> Iterator[Alternative]:
     """A number after a word in the files' names, unless it only counts the files."""
     each = [_PARAMETER.findall(os.path.splitext(name)[0]) for name in survey.contents]
@@ -144,4 +127,4 @@ def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_static, _tables, _carried, _splits)
+ADDITIONS = (_static, with_tables, _carried, _splits)
