@@ -31,7 +31,7 @@ from scitfds.planning.decide import decide
 from scitfds.planning.propose.metadata import TOO_LARGE, extended
 from scitfds.planning.propose.proposal import Earlier
 from scitfds.planning.read.parts import kept_rows, read_part
-from scitfds.planning.survey import SourceFiles, Survey, find_sources
+from scitfds.planning.survey import SourceFiles, Survey, files_of_table, find_sources
 from scitfds.storage.manifest import Manifest, read_manifest
 from scitfds.support import console, nests
 from scitfds.support.arguments import switch
@@ -127,7 +127,7 @@ class Converted(PartsBuilder, skip_registration=True):
                     known, linked = set(files), reached
         if new := tuple(path for path in paths if path not in known):
             linked += self._survey(Sources(root, new)).linked
-        apart = [*map(Path, self._choices.files_apart)]
+        apart = [*files_of_table(self._choices.table), *map(Path, self._choices.static_files)]
         for path in (path for path in map(Path, self._choices.static_files) if path not in known):
             linked += self._survey(Sources(root, paths)).contents_at(path).linked
         return Sources(root, tuple(dict.fromkeys((*paths, *linked, *apart))))

@@ -17,7 +17,7 @@ from scitfds.planning.decide import decide_in_place
 from scitfds.planning.names import as_word
 from scitfds.planning.plan_file import ConversionRequest
 from scitfds.planning.read.handles import ChunkIndex, open_table
-from scitfds.planning.survey import SourceFiles, Survey, find_sources
+from scitfds.planning.survey import SourceFiles, Survey, files_of_table, find_sources
 from scitfds.support.garbage import without_collections
 from scitfds.support.types import PathLike
 
@@ -100,7 +100,7 @@ def _worked_out(request: ConversionRequest, cache_dir: Path | None) -> tuple[_Fo
 
     choices = request.choices
     files = find_sources(request.sources, *choices.files_apart)
-    looked_up = [stamp_of(Path(choices.table))] if choices.table else []
+    looked_up = [*map(stamp_of, files_of_table(choices.table))]
     survey = Survey(files, choices, locate=True)
     conversion = decide_in_place(survey, choices, call)
     indexes = [open_table(table).index() for table in conversion.tables]

@@ -78,7 +78,7 @@ def conversion_of(
     survey: Survey, choices: Choices, earlier: Earlier | None = None, any_size: bool = False
 ) -> Conversion:
     """`any_size` allows examples that no record could hold."""
-    apart = static.set_apart(survey, choices)
+    apart = static.set_apart(survey.without(choices.table), choices)
     with static_offers.for_files_of_their_own(apart.rows, choices):
         proposal = propose(ranges.comparable(apart.rows, choices), apart.choices, earlier)
         examples = tiles.tiled(proposal)

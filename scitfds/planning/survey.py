@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from scitfds.errors import SourceError, UsageError, reading
@@ -17,6 +17,7 @@ from scitfds.formats.tables import Table
 from scitfds.formats.zarr.documents import is_store
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
+from scitfds.planning.read.end_to_end import EndToEnd
 from scitfds.planning.read.views import with_views
 from scitfds.planning.unpacking import unpacked
 from scitfds.support.garbage import without_collections
@@ -48,6 +49,19 @@ class Survey:
         self.contents_at = functools.cache(self._contents_at)
         self.unpacked = functools.cache(lambda fully, kinds: unpacked(self.contents, fully, kinds))
         self._given_away = set[str]()
+        self._of_files = functools.cache(lambda files: Survey(files, choices, locate))
+
+    def of(self, paths: Iterable[Path]) -> "Survey":
+        """Of some of its files, described without the others: tables get a schema together."""
+        files = dataclasses.replace(self.files, paths=tuple(paths))
+        return self if files == self.files else self._of_files(files)
+
+    def without(self, table: str | None) -> "Survey":
+        """As it would be had `table` been given from the start."""
+        apart = {path.resolve() for path in files_of_table(table)}
+        if not apart or not (own := {p for p in self.files.paths if p.resolve() in apart}):
+            return self
+        return self.of(path for path in self.files.paths if path not in own)
 
     def narrowed(self, contents: dict[str, Contents]) -> "Survey":
         """With only these of its files and arrays."""
@@ -83,9 +97,15 @@ class Survey:
 
     def _table_at(self, path: Path) -> Table:
         """A table that is no source of examples, but is looked things up in."""
-        if opener := self.contents_at(path).table:
-            return opener()
-        raise SourceError(path, "it is not a table", "Give --table a CSV or Parquet file.")
+        if path.is_file():
+            parts = [self.contents_at(path)]
+        else:
+            parts = self._of_files(find_sources([str(path)]))._described
+        if odd := next((part.path for part in parts if not part.table), None):
+            remedy = "Give --table a CSV or Parquet file, or a folder of them."
+            raise SourceError(odd, "it is not a table", remedy)
+        tables = [part.table() for part in parts if part.table]
+        return EndToEnd(tables) if tables[1:] else tables[0]
 
     @functools.cached_property
     def linked(self) -> list[Path]:
@@ -133,9 +153,16 @@ class Survey:
 
 def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     """`but` are files that are no sources, though a folder or a glob may hold them."""
-    apart = [Path(path).resolve() for one in but if one for path in expanded(one)]
+    apart = {Path(path).resolve() for one in but if one for path in expanded(one)}
+    apart = {*apart, *(part.resolve() for one in but for part in files_of_table(one))}
     matches = [Path(os.path.abspath(path)) for one in given for path in expanded(one)]
-    matches = [path for path in matches if not apart or path.resolve() not in apart]
+    homes = {path.parent for path in apart} if matches[1:] else set()
+
+    def is_apart(path: Path) -> bool:
+        held = find_files(path, ["*"], is_store) if path in homes else [path]
+        return apart.issuperset(one.resolve() for one in held)
+
+    matches = [path for path in matches if not (apart and is_apart(path.resolve()))]
     if not matches:
         raise UsageError("No source is given. Name a file, a folder or a glob.")
     if matches == sorted(matches):  # a shell's order, which has 10 before 2
@@ -167,6 +194,13 @@ def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     return SourceFiles(format, Path(root), paths, tuple(passed_over))
 
 
+def files_of_table(given: str | None) -> Sequence[Path]:
+    """Of a file, or of a folder or a glob of parts."""
+    if not given or os.path.isfile(given):
+        return [Path(given)] if given else []
+    return find_sources([given]).paths
+
+
 def _before_wildcards(given: str) -> Path:
     path = Path(os.path.abspath(os.path.expanduser(given)))
     return next(place for place in (path, *path.parents) if os.path.lexists(place))
@@ -183,7 +217,7 @@ def expanded(given: str) -> list[str]:
     return found
 
 
-def _in_folder(folder: Path, apart: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+def _in_folder(folder: Path, apart: Collection[Path]) -> tuple[list[Path], list[Path]]:
     """The sources in a folder, and the other files. Built datasets in it are neither."""
     every = find_files(folder, ["*"], is_whole=is_store)
     every = [path for path in every if not apart or path.resolve() not in apart]

@@ -14,7 +14,9 @@ from scitfds.planning import names
 from scitfds.planning.keys import KeyColumn, find_feature, is_one_value
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.carry import FILE
+from scitfds.planning.propose.categories import unified_columns
 from scitfds.planning.propose.proposal import Proposal, SourceTable
+from scitfds.planning.read.end_to_end import EndToEnd
 from scitfds.planning.read.lookup import LookedUp, as_key, keys_in
 from scitfds.planning.read.tables import BlockColumns, gathered, taken
 from scitfds.support.nests import KeyPath, flatten, joined
@@ -39,6 +41,7 @@ def spelled(paths: Iterable[str], known: Container[str]) -> dict[str, str]:
 
 def add_columns(proposal: Proposal, table: Table) -> None:
     sources, given = proposal.tables, proposal.choices.on or ""
+    table = _with_one_schema(proposal, table) if isinstance(table, EndToEnd) else table
     feature, _, wanted = given.partition("=") if "=" in given else ("", "", given)
     fields = flatten(table.fields)
     column = _key_column(table, wanted)
@@ -46,8 +49,9 @@ def add_columns(proposal: Proposal, table: Table) -> None:
     rows = _rows_by_key(table, column, columns)
     key, each, spelling = _keys_of(proposal, feature or joined(column), bool(feature), rows)
     _check_found(table, column, key, spelling, rows)
+    called = PurePosixPath(proposal.choices.table or "").name
     if unused := len(rows) - len(set(spelling.values())):
-        proposal.notices.append(f"{unused:,} rows of {table.path.name} belong to no example.")
+        proposal.notices.append(f"{unused:,} rows of {called} belong to no example.")
     new: dict[KeyPath, KeyPath | None] = {}
     for name in fields:
         if name == key == column:
@@ -76,6 +80,28 @@ def add_columns(proposal: Proposal, table: Table) -> None:
         joined_table = LookedUp(source.table, key, classes, list(keys), added)
         described = metadata.overlaid(source.metadata, said)
         sources[place] = dataclasses.replace(source, table=joined_table, metadata=described)
+
+
+def _with_one_schema(proposal: Proposal, table: EndToEnd) -> Table:
+    def schema(part: SourceTable) -> dict[KeyPath, object]:
+        units, fields = part.metadata.get("units", {}), flatten(part.table.fields).items()
+        return {name: (f.summary, f.class_names, units.get(joined(name))) for name, f in fields}
+
+    each = [
+        dataclasses.replace(
+            proposal.tables[0], table=t, metadata=cast(metadata.Metadata, t.metadata)
+        )
+        for t in table.parts
+    ]
+    first, *others = each = unified_columns(proposal, each)
+    wanted = schema(first)
+    for part, own in zip(others, map(schema, others), strict=True):
+        if odd := [name for name in wanted | own if wanted.get(name) != own.get(name)]:
+            cause = f"its '{joined(odd[0])}' is not like that of {table.path.name}"
+            raise SourceError(part.table.path, cause, "Give --table only the parts of one table.")
+    whole = EndToEnd([part.table for part in each])
+    whole.metadata, whole.notices, whole.skipped = first.metadata, table.notices, table.skipped
+    return whole
 
 
 def _key_column(table: Table, wanted: str) -> KeyPath:
