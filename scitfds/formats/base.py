@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import enum
 import functools
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar, runtime_checkable
@@ -14,6 +15,7 @@ from scitfds.formats.tables import Table
 from scitfds.support.types import Json
 
 T = TypeVar("T", covariant=True)
+_TELLING_BYTES, _ZIPPED_BYTES = 512, 4096
 
 
 class Claim(enum.IntEnum):
@@ -124,9 +126,13 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, unzipped: bool = False) -> bytes:
+    """Enough to tell its format by. `unzipped`: of what it holds, if it is a gzip stream."""
     try:
-        with open(path, "rb") as file:
-            return file.read(32)
-    except OSError:
+        with open(path, "rb", buffering=0) as file:
+            start = file.read(_ZIPPED_BYTES if unzipped else _TELLING_BYTES)
+        if unzipped and start.startswith(b"\x1f\x8b"):
+            return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(start, _TELLING_BYTES)
+    except (OSError, zlib.error):
         return b""
+    return start[:_TELLING_BYTES]

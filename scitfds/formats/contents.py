@@ -104,6 +104,7 @@ class Array:
     whole: KeyPath | None = None  # the object, such as a sparse matrix, that it is only a part of
     divides: Division | None = None
     is_streamed: bool = False  # a value is reached only by decoding all that come before it
+    is_image: bool = False  # by its format, one picture or volume: its axes are no rows
 
     @property
     def ndim(self) -> int:

@@ -8,6 +8,7 @@ from scitfds.errors import SourceError, reading
 from scitfds.formats.base import Claim, FolderFormat, Format, FormatOptions, first_bytes
 from scitfds.formats.csv.format import Csv
 from scitfds.formats.hdf5.format import Hdf5
+from scitfds.formats.libraries.known import OF_IMAGES
 from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
@@ -15,8 +16,10 @@ from scitfds.formats.zarr.documents import is_store
 from scitfds.formats.zarr.format import Zarr
 from scitfds.storage.manifest import size_and_mtime
 
-_ZARR = Zarr()
-FORMATS: list[Format] = [Hdf5(), Csv(), TfRecord(), Parquet(), Npy(), _ZARR]
+_CSV, _ZARR = Csv(), Zarr()
+FORMATS: list[Format] = [Hdf5(), _CSV, TfRecord(), Parquet(), Npy(), _ZARR, *OF_IMAGES]
+# A format, and the files that it takes.
+Claimed = tuple[Format | None, list[Path]]
 
 
 def all_options() -> list[FormatOptions[object]]:
@@ -63,10 +66,20 @@ def is_unfinished(path: Path) -> bool:
     return "_temporary" in path.parts
 
 
-def _best_claimed(paths: Sequence[Path]) -> tuple[Format | None, list[Path]]:
+def _best_claimed(paths: Sequence[Path]) -> Claimed:
+    """Images may be the data, with a table of labels, or previews of the data."""
+    other = _best_among([format for format in FORMATS if format not in OF_IMAGES], paths)
+    images = _best_among(OF_IMAGES, paths)
+    if not (images[1] and other[1]):
+        return images if images[1] else other
+    are_more = len(images[1]) > len(other[1]), _total_bytes(images[1]) > _total_bytes(other[1])
+    return images if (any if other[0] is _CSV else all)(are_more) else other
+
+
+def _best_among(formats: Sequence[Format], paths: Sequence[Path]) -> Claimed:
     """Of the formats with only a weak claim, the one with the most bytes wins."""
     weak = []
-    for format in FORMATS:
+    for format in formats:
         claims = {path: _claim_in_folder(format, path) for path in paths}
         if strong := [path for path in paths if claims[path] is Claim.STRONG]:
             return format, strong

@@ -27,6 +27,7 @@ _FUNCTIONS = {
     "scitfds.formats.contents _no_arrays",
     "scitfds.formats.hdf5.files h5py_lock",
     "scitfds.formats.hdf5.format open_reader",
+    "scitfds.formats.libraries.adapter open_reader",
     "scitfds.formats.npy.reader open_reader",
     "scitfds.formats.zarr.reader open_reader",
 }

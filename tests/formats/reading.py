@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 
 from scitfds.support import nests
+from tests.support import assert_same_bits
 
 
 def whole(table, ranges=None):
@@ -31,3 +32,16 @@ def arrays_in(contents):
 def spelled(columns):
     """For comparing: `repr` tells 1 from 1.0 and -0.0 from 0.0, and makes NaN equal itself."""
     return {name: repr(np.asarray(values, object).tolist()) for name, values in columns.items()}
+
+
+def assert_any_ranges(contents, name, expected):
+    """The whole array, and boxes of it along its first axes."""
+    (array,), rng = (
+        (a for a in contents.arrays if nests.joined(a.path) == name),
+        np.random.default_rng(0),
+    )
+    assert array.shape == expected.shape
+    with contents.open() as reader:
+        for count in [0, *rng.integers(0, array.ndim + 1, 12)]:
+            cuts = [slice(*sorted(rng.integers(0, n + 2, 2).tolist())) for n in array.shape[:count]]
+            assert_same_bits(reader.read(array, *cuts)[0], expected[(*cuts, ...)])

@@ -20,7 +20,7 @@ from scitfds.formats.contents import MAX_DEPTH, REPLACE_IT, UNNAMED, Array, Cont
 from scitfds.formats.describers import describe_each
 from scitfds.formats.elements import elements_in
 from scitfds.formats.npy.extents import Extent
-from scitfds.formats.npy.reader import NpyArray, open_reader
+from scitfds.formats.npy.reader import NpyArray, chunks_of, open_reader
 from scitfds.formats.objects import mark_objects
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
@@ -33,7 +33,6 @@ _PARSING = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, tok
 # A zip member's own header, which ends with the lengths of its name and its extra field.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _SPARSE_FORMATS = ("csr", "csc", "bsr", "dia", "coo")
-_PAGE_BYTES = 4096
 
 
 class Npy:
@@ -115,7 +114,7 @@ def _add_array(contents: Contents, path: KeyPath, stream: IO[bytes], extent: Ext
     elif not dtype.itemsize:
         contents.skipped[path] = "it holds no values"
     else:
-        array = Array(stored, path, path, path, shape, elements_in(dtype), _chunks(stored))
+        array = Array(stored, path, path, path, shape, elements_in(dtype), chunks_of(stored))
         contents.add(dataclasses.replace(array, is_streamed=extent.deflated))
 
 
@@ -133,14 +132,6 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     if min(shape, default=0) < 0 or dtype.subdtype:
         raise ValueError(f"no array has the shape {shape} and the type {dtype}")
     return shape, fortran_order, dtype
-
-
-def _chunks(stored: NpyArray) -> tuple[int, ...] | None:
-    """In Fortran order, a few rows are spread over the whole array, so blocks take many."""
-    if not stored.fortran_order or len(stored.shape) < 2 or not stored.nbytes:
-        return None
-    rows = stored.shape[0] if stored.extent.deflated else _PAGE_BYTES // stored.dtype.itemsize
-    return max(1, min(rows, stored.shape[0])), *[1] * (len(stored.shape) - 1)
 
 
 def _mark_sparse(contents: Contents) -> None:

@@ -17,6 +17,7 @@ from scitfds.formats.npy.extents import Extent, ExtentReader
 # Reading past this much costs about as much as another call to the system.
 _GAP_BYTES = 16 << 10
 _PIECE_BYTES = 4 << 20
+_PAGE_BYTES = 4096
 # A member's CRC covers all of it, and a larger one would hold up the first few rows.
 _MOST_CHECKED_BYTES = 256 << 20
 
@@ -34,6 +35,14 @@ class NpyArray:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+
+def chunks_of(stored: NpyArray) -> tuple[int, ...] | None:
+    """In Fortran order, a few rows are spread over the whole array, so blocks take many."""
+    if not stored.fortran_order or len(stored.shape) < 2 or not stored.nbytes:
+        return None
+    rows = stored.shape[0] if stored.extent.deflated else _PAGE_BYTES // stored.dtype.itemsize
+    return max(1, min(rows, stored.shape[0])), *[1] * (len(stored.shape) - 1)
 
 
 class NpyReader:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import attribute_as_json
-from scitfds.formats.contents import Array, Contents, absolute, total_bytes
+from scitfds.formats.contents import Array, Contents, absolute, largest, total_bytes
 from scitfds.formats.discovery import natural_key
 from scitfds.planning import names
 from scitfds.planning.choices import (
@@ -100,13 +100,22 @@ Grouping = SiblingGroups | NumberedArrays
 
 
 def is_one_record(partition: Partition, choices: Choices) -> bool:
-    """True for a file of scalars, which has no rows and no groups to be the examples."""
+    """True for a file of scalars or of one image, with no rows or groups to be the examples."""
+    if largest(partition.arrays).is_image:
+        images = [array.name[-1] for array in partition.arrays if array.is_image]
+        is_open = not (choices.per or choices.groups or _cuts(choices))
+        return is_open and len(set(images)) == len(images)
     if any(array.ndim for array in partition.arrays) or choices.per_record or choices.groups:
         return False
     if choices.per or choices.row_options:
         cause = "it holds only scalars, so no rows"
         raise SourceError(partition.contents.path, cause, "Use --per file.")
     return _find_groups(partition.arrays, insist=False) is None
+
+
+def _cuts(choices: Choices) -> set[str]:
+    """With --steps, two of the options for rows say where a record's steps are."""
+    return set(choices.row_options) - ({"rows_of", "axis"} if choices.steps else set())
 
 
 def choose_grouping(partition: Partition, choices: Choices) -> Grouping | None:
@@ -123,8 +132,7 @@ def choose_grouping(partition: Partition, choices: Choices) -> Grouping | None:
         raise SourceError(contents.path, cause, "Name them with --groups 'parent/*'.")
     if contents.marks.is_one_table:
         return None
-    cuts = set(choices.row_options) - ({"rows_of", "axis"} if choices.steps else set())
-    if not choices.stack and (choices.per or cuts):
+    if not choices.stack and (choices.per or _cuts(choices)):
         return None
     if not choices.stack and contents.marks.is_model:
         raise Ambiguity(contents.path, "it holds the weights of a model", [WHOLE_FILE])

@@ -1,0 +1,285 @@
+"""TIFF, with OME-TIFF, ImageJ's stacks and GeoTIFF, by tifffile."""
+
+import contextlib
+import enum
+import itertools
+import json
+import logging
+import math
+import operator
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import tifffile
+
+from scitfds.errors import SourceError
+from scitfds.formats.attributes import Attribute, Attributes
+from scitfds.formats.contents import REPLACE_IT, Contents, absolute
+from scitfds.formats.libraries.adapter import (
+    IMAGE,
+    Place,
+    add,
+    box,
+    check_whole,
+    install,
+    is_too_large,
+)
+from scitfds.formats.stamps import stamp_of
+from scitfds.support.nests import KeyPath
+
+# These say how the values are laid out and compressed, which is undone.
+_OF_STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 317, 322, 323, 324}
+_OF_STORAGE |= {325, 330, 339, 347, 513, 514, 530, 32997, 32998, 50674}
+_DESCRIPTION, _SCALE, _TIEPOINT, _TRANSFORMATION, _NODATA = 270, 33550, 33922, 34264, 42113
+_PIXEL_IS_POINT = 2
+# As in OME-Zarr. tifffile's Q is an axis of which the file says nothing.
+_AXES = {**tifffile.TIFF.AXES_NAMES, **{code: code.lower() for code in "TCZYX"}}
+_AXES |= {"S": "band", "I": "page", "Q": ""}
+_PREVIEWS = ("Thumbnail", "Label", "Macro", "Overview")
+
+
+class _Complaints(logging.Filter, threading.local):
+    """tifffile logs damage, and goes on with the pages that it could read."""
+
+    heard: list[logging.LogRecord] | None = None
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if self.heard is not None:
+            self.heard.append(record)
+        return self.heard is None
+
+
+_complaints = _Complaints()
+tifffile.logger().addFilter(_complaints)
+
+
+@contextlib.contextmanager
+def _strictly() -> Iterator[None]:
+    heard = _complaints.heard = list[logging.LogRecord]()
+    try:
+        yield
+    finally:
+        _complaints.heard = None
+    if errors := [record for record in heard if record.levelno >= logging.ERROR]:
+        raise ValueError(errors[0].getMessage())
+
+
+@contextlib.contextmanager
+def open_file(path: Path) -> Iterator["TiffFile"]:
+    with contextlib.ExitStack() as stack:
+        with _strictly():
+            every = stack.enter_context(tifffile.TiffFile(path)).series
+        yield TiffFile(every)
+
+
+class TiffFile:
+    """A `LibraryFile`. An array's key is the number of its series."""
+
+    def __init__(self, every: Sequence[tifffile.TiffPageSeries]) -> None:
+        self._every = every
+
+    def describe(self, contents: Contents) -> None:
+        if not self._every:
+            raise ValueError("it has no image")
+        with _strictly():
+            for number, path in self._paths(contents).items():
+                _add_series(contents, path, number, self._every[number])
+
+    def _paths(self, contents: Contents) -> dict[int, KeyPath]:
+        """Series that are alike are sibling groups, and so examples. Others are features."""
+        kept = {}
+        for number, one in enumerate(self._every):
+            if number and (one.keyframe.is_reduced or one.name in _PREVIEWS):
+                contents.skipped[(f"series_{number}",)] = "it is a preview"
+            else:
+                kept[number] = one.axes, one.dtype
+        if len(kept) > 1 == len(set(kept.values())):
+            return {number: (f"series_{number}", *IMAGE) for number in kept}
+        return {n: (f"{IMAGE[0]}_{place}",) if place else IMAGE for place, n in enumerate(kept)}
+
+    def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
+        series = self._every[cast(int, key)]
+        wanted = box(series.shape, ranges)
+        values = np.empty([*map(len, wanted)], series.dtype)
+        if not values.size:
+            return values
+        if (found := _page_axes(series)) is None:
+            return series.asarray(maxworkers=1)[tuple(ranges)]
+        first, own = found
+        part = [range(1)] * len(series.keyframe.shaped)
+        for axis, place in own.items():
+            part[place] = wanted[axis]
+        pages = values.reshape(-1, *map(len, part))
+        for out, at in zip(pages, itertools.product(*wanted[:first]), strict=True):
+            number = int(np.ravel_multi_index(at, series.shape[:first])) if first else 0
+            _read_part(cast(tifffile.TiffPage, series[number]), part, out)
+        return values
+
+
+def _page_axes(series: tifffile.TiffPageSeries) -> tuple[int, dict[int, int]] | None:
+    """How many axes count the pages, and for each later one its place in a page's five.
+
+    None if the series is its pages in some other shape, which only tifffile can put together.
+    """
+    shape, page = series.shape, series.keyframe
+    places = [place for place, length in enumerate(page.shaped) if length > 1]
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    axes = axes[max(0, len(axes) - len(places)) :]
+    first = axes[0] if axes else len(shape)
+    is_alike = [shape[axis] for axis in axes] == [page.shaped[place] for place in places]
+    if not is_alike or math.prod(shape[:first]) != len(series):
+        return None
+    if series.transform or page.jpegheader:
+        return None
+    return first, dict(zip(axes, places, strict=True))
+
+
+def _segment(page: tifffile.TiffPage) -> tuple[int, ...]:
+    """The shape of a tile or a strip, along a page's five axes."""
+    if page.is_tiled:
+        return 1, page.tiledepth, page.tilelength, page.tilewidth, page.shaped[-1]
+    return 1, 1, min(page.rowsperstrip, page.imagelength), *page.shaped[-2:]
+
+
+def _read_part(page: tifffile.TiffPage, part: Sequence[range], out: np.ndarray) -> None:
+    """Decodes only the tiles or strips that `part` touches."""
+    first, file = page.keyframe, page.parent.filehandle
+    each = _segment(first)
+    grid = [-(-length // step) for length, step in zip(first.shaped, each, strict=True)]
+    touched = [range(r.start // n, -(-r.stop // n)) for r, n in zip(part, each, strict=True)]
+    numbers = np.ravel_multi_index(np.ix_(*touched), grid).ravel().tolist()
+    with contextlib.ExitStack() as stack:
+        if file.closed:  # another file of an OME set
+            file.open()
+            stack.callback(file.close)
+        for number, at in zip(numbers, itertools.product(*touched), strict=True):
+            file.seek(offset := page.dataoffsets[number])
+            count = page.databytecounts[number]
+            stored = file.read(count) if offset and count else None
+            segment = first.decode(stored, number, jpegtables=page.jpegtables)[0]
+            target, source = [], []
+            for some, place, step in zip(part, at, each, strict=True):
+                low, high = max(some.start, place * step), min(some.stop, (place + 1) * step)
+                target.append(slice(low - some.start, high - some.start))
+                source.append(slice(low - place * step, high - place * step))
+            out[tuple(target)] = first.nodata if segment is None else segment[None][tuple(source)]
+
+
+def _add_series(
+    contents: Contents, path: KeyPath, number: int, series: tifffile.TiffPageSeries
+) -> None:
+    page = series.keyframe
+    if page.dtype is None:
+        contents.skipped[path] = f"NumPy has no type for its {page.bitspersample}-bit values"
+        return
+    if not _is_decodable(page):
+        cause = f"has a compression ({_plain(page.compression)!r}) for which no codec is installed"
+        return contents.refuse(path, cause, f"{install('tiff')} If that is done, save it again.")
+    if len(series.levels) > 1:
+        contents.skipped[(*path[:-1], "levels")] = "they are smaller copies of the image"
+    dims = tuple(_AXES.get(code, "") for code in series.axes)
+    dims = dims if any(dims) else ()
+    facts = {"dims": dims, "labels": frozenset(dims), "is_image": True}
+    key: Hashable = number
+    dtype, is_plain = series.dtype, not (series.transform or series.is_multifile)
+    if is_plain and dtype.kind != "b" and (offset := series.dataoffset):
+        key, dtype = Place(offset), dtype.newbyteorder(page.parent.byteorder)
+    else:
+        _check_pages(contents, path, series)
+        chunks = list(series.shape)
+        if found := _page_axes(series):
+            each, own = _segment(page), found[1]
+            chunks = [min(n, each[own[a]]) if a in own else 1 for a, n in enumerate(chunks)]
+        remedy = "Save it in tiles, as with `gdal_translate -co TILED=YES`."
+        if is_too_large(contents, path, math.prod(chunks) * dtype.itemsize, remedy):
+            return
+        facts["chunks"] = tuple(chunks)
+    add(contents, path, key, series.shape, dtype, _attributes(series), **facts)
+
+
+def _is_decodable(page: tifffile.TiffPage) -> bool:
+    known = tifffile.TIFF
+    return page.compression in known.DECOMPRESSORS and page.predictor in known.UNPREDICTORS
+
+
+def _check_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSeries) -> None:
+    """tifffile fills in what is not there."""
+    unwritten = 0
+    for page in series:
+        if page is None:
+            cause = f"planes of '{absolute(path)}' that its metadata lists are missing"
+            remedy = f"If they are in other files, put those beside it. {REPLACE_IT}"
+            raise SourceError(contents.path, cause, remedy)
+        if page.parent is series.parent:
+            check_whole(contents, max(map(operator.add, page.dataoffsets, page.databytecounts)))
+        elif not (other := Path(page.parent.filehandle.path)).samefile(contents.path):
+            contents.linked[other] = stamp_of(other)
+        unwritten += page.databytecounts.count(0)
+    if unwritten:
+        contents.gaps[path] = [
+            f"{contents.path}: {unwritten:,} tiles or strips of '{absolute(path)}' were never "
+            f"written, so they hold {series.keyframe.nodata}."
+        ]
+
+
+def _attributes(series: tifffile.TiffPageSeries) -> Attributes:
+    """The tags of its first page, and what GeoTIFF's mean."""
+    page = series.keyframe
+    tags = {tag.code: tag for tag in page.tags.values()[::-1] if tag.code not in _OF_STORAGE}
+    said = {tag.name: _plain(tag.value) for _, tag in sorted(tags.items())}
+    if series.kind == "shaped" and said.get("ImageDescription") == _only_shape(series):
+        del said["ImageDescription"]
+    if _NODATA in tags:
+        # As text, "-9999" and "-9999.0" would differ.
+        said["nodata"] = _number(str(said.pop(tags[_NODATA].name)))
+    if (transform := _geotransform(page)) is not None:
+        said["geotransform"] = transform
+    if page.is_geotiff:
+        keys = page.geotiff_tags or {}
+        said |= {name: _plain(value) for name, value in keys.items() if name.endswith("GeoKey")}
+    return said
+
+
+def _only_shape(series: tifffile.TiffPageSeries) -> str:
+    return json.dumps({"shape": series.shape})
+
+
+def _number(spelled: str) -> Attribute:
+    with contextlib.suppress(ValueError):
+        return int(spelled)
+    with contextlib.suppress(ValueError):
+        number = float(spelled.replace(",", "."))
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return spelled
+
+
+def _geotransform(page: tifffile.TiffPage) -> np.ndarray | None:
+    """As GDAL gives it: x = t[0] + column * t[1] + row * t[2], from the first pixel's corner."""
+    matrix, scale, point = map(page.tags.valueof, (_TRANSFORMATION, _SCALE, _TIEPOINT))
+    if scale is not None and point is not None:
+        column, row, _, x, y = np.ravel(point)[:5]
+        rows = [[x - column * scale[0], scale[0], 0], [y + row * scale[1], 0, -scale[1]]]
+        transform = np.array(rows, np.float64)
+    elif matrix is not None:
+        transform = np.reshape(matrix, (4, 4))[:2, [3, 0, 1]].astype(np.float64)
+    else:
+        return None
+    if (page.geotiff_tags or {}).get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT:
+        transform[:, 0] -= transform[:, 1:].sum(1) / 2
+    return transform.ravel()
+
+
+def _plain(value: object) -> Attribute:
+    if isinstance(value, enum.Enum):
+        return value.value if type(value).__module__.endswith("geodb") else value.name
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8) if b"\0" in value else value
+    with contextlib.suppress(ValueError):
+        if (numbers := np.asarray(value)).dtype.kind in "biuf":
+            return numbers
+    return json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))

@@ -1,0 +1,153 @@
+"""Files that tifffile and Pillow wrote, against what tifffile reads."""
+
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import scitfds
+from scitfds.errors import SourceError
+from scitfds.formats.libraries.known import TIFF
+from scitfds.planning.survey import find_sources
+from tests.formats.reading import arrays_in, assert_any_ranges
+from tests.planning.conftest import convert  # noqa: F401
+from tests.planning.helpers import column, numbers, planned, write
+from tests.support import assert_same_bits
+
+GREY = {"photometric": "minisblack"}
+LAYOUTS = [
+    ((37, 41), "f4", {}),
+    ((37, 41), "u2", {"byteorder": ">"}),
+    ((37, 41), "?", {}),
+    ((37, 41), "c8", {"bigtiff": True, "compression": "zstd", "rowsperstrip": 5}),
+    ((37, 41), "f4", {"compression": "zlib", "predictor": True, "byteorder": ">"}),
+    ((37, 41), "u2", {"bitspersample": 12}),
+    ((37, 41, 3), "u1", {"compression": "jpeg", "tile": (16, 16)}),
+    ((37, 41, 13), "i2", {**GREY, "planarconfig": "contig", "compression": "lzw"}),
+    ((13, 37, 41), "u2", {**GREY, "planarconfig": "separate", "tile": (16, 32)}),
+    ((5, 37, 41), "f8", {"metadata": None, "compression": "packbits"}),
+    ((20, 37, 41), "u1", {"volumetric": True, "tile": (16, 16, 16), "compression": "zlib"}),
+    ((2, 1, 5, 37, 41, 1), "u2", {"compression": "zlib"}),
+    ((2, 5, 2, 9, 8), "u2", {"ome": True, "metadata": {"axes": "TZCYX"}, "compression": "zlib"}),
+    ((5, 2, 9, 8), "f4", {"imagej": True, "metadata": {"axes": "ZCYX"}, "truncate": True}),
+    ((41,), "i4", {"compression": "zlib"}),
+]
+
+
+def described(path):
+    return TIFF.describe([path], {})[0]
+
+
+def geo_tags(x, y, nodata=None, raster_type=1):
+    keys = (1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, raster_type, 3072, 0, 1, 32633)
+    tags = [(33550, "d", 3, (10, 20, 0)), (33922, "d", 6, (0, 0, 0, x, y, 0))]
+    return [*tags, (34735, "H", 16, keys), *([(42113, "s", 0, nodata)] if nodata else [])]
+
+
+@pytest.mark.parametrize(("shape", "dtype", "options"), LAYOUTS)
+def test_any_ranges_equal_tifffiles(tmp_path, shape, dtype, options):
+    tifffile.imwrite(path := tmp_path / "a.tif", numbers(*shape, dtype=dtype), **options)
+    assert_any_ranges(described(path), "image", tifffile.imread(path))
+
+
+def test_chips_beside_their_labels_are_one_example_each(tmp_path, convert):  # noqa: F811
+    chips, folder = numbers(4, 16, 16), tmp_path / "in"
+    (folder / "chips").mkdir(parents=True)
+    for n, chip in enumerate(chips):
+        compression = "tiff_lzw" if n % 2 else None
+        Image.fromarray(chip).save(folder / "chips" / f"{n}.TIF", compression=compression)
+    (folder / "labels.csv").write_text("chip,label\n" + "0.TIF,1\n" * 2000)
+    stored = convert(folder)
+    stored.assert_holds("image", chips)
+    assert stored.metadata["axes"]["image"] == ["y", "x"]
+
+
+def test_a_preview_does_not_displace_the_data(tmp_path):
+    tifffile.imwrite(tmp_path / "preview.tif", numbers(300, 300))
+    np.save(tmp_path / "a.npy", numbers(3, 2))
+    assert find_sources([str(tmp_path)]).format.name == "NumPy"
+    write(tmp_path / "a.h5", {"x": numbers(3, 2)})
+    assert find_sources([str(tmp_path)]).format.name == "HDF5"
+
+
+def test_each_geotiff_keeps_its_place_and_its_nodata(tmp_path):
+    chips = numbers(2, 6, 7)
+    chips[:, 0] = -9999
+    for n, (nodata, kind) in enumerate([("-9999", 1), ("-9999.0", 2)]):
+        tifffile.imwrite(tmp_path / f"{n}.tif", chips[n], extratags=geo_tags(500, 90, nodata, kind))
+    found = planned(tmp_path)
+    assert_same_bits(np.array(column(found, "image")), chips)
+    places = [[500, 10, 0, 90, 0, -20], [495, 10, 0, 100, 0, -20]]
+    assert np.array(column(found, "image@geotransform")).tolist() == places
+    said = found.metadata["attributes"]["image"]
+    assert (said["nodata"], said["ProjectedCSTypeGeoKey"]) == (-9999, 32633)
+
+
+def test_pages_are_examples_only_when_asked(tmp_path):
+    pages = numbers(5, 6, 7)
+    tifffile.imwrite(path := tmp_path / "a.tif", pages, ome=True, metadata={"axes": "TYX"})
+    assert_same_bits(np.array(column(planned(path), "image")), pages[None])
+    for options in ({"axis": "t"}, {"per": "row"}, {"steps": True}):
+        assert_same_bits(np.array(column(planned(path, **options), "image")), pages)
+
+
+def test_series_that_are_alike_are_examples_and_levels_are_not(tmp_path):
+    images = [numbers(32, 32), numbers(48, 32)]
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as file:
+        for image in images:
+            file.write(image, subifds=1, tile=(16, 16))
+            file.write(image[::2, ::2], subfiletype=1, tile=(16, 16))
+    for got, image in zip(column(planned(path), "image"), images, strict=True):
+        assert_same_bits(got, image)
+
+
+def test_a_palette_image_keeps_its_indices_and_its_colours(tmp_path):
+    image, colours = numbers(6, 7, dtype="u1"), numbers(3, 256, dtype="u2")
+    tifffile.imwrite(path := tmp_path / "a.tif", image, colormap=colours)
+    assert_same_bits(arrays_in(described(path))["image"], image)
+    assert_same_bits(described(path).attribute(("image",), "ColorMap"), colours)
+
+
+def test_tiles_decode_only_what_they_touch(tmp_path):
+    scene = numbers(64, 96, 3, dtype="u1")
+    tifffile.imwrite(path := tmp_path / "a.tif", scene, tile=(16, 16), compression="zlib")
+    tiles = column(planned(path, tile={"y": 32, "x": 32}), "image")
+    assert len(tiles) == 6
+    assert_same_bits(tiles[4], scene[32:, 32:64])
+    with tifffile.TiffFile(path) as file, open(path, "r+b") as raw:
+        raw.seek(file.pages[0].dataoffsets[-1])
+        raw.write(bytes(20))
+    contents = described(path)
+    with contents.open() as reader:
+        assert_same_bits(reader.read(contents.arrays[0], slice(48))[0], scene[:48])
+        with pytest.raises(SourceError, match="damaged"):
+            reader.read(contents.arrays[0])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"metadata": None}, {"compression": "zlib"}, {"ome": True}, {"imagej": True}],
+    ids=str,
+)
+def test_a_file_that_is_cut_anywhere_is_refused_or_whole(tmp_path, options):
+    pages = numbers(5, 6, 7)
+    tifffile.imwrite(path := tmp_path / "a.tif", pages, **options)
+    whole = path.read_bytes()
+    for size in range(0, len(whole), 23):
+        path.write_bytes(whole[:size])
+        try:
+            (found,) = arrays_in(described(path)).values()
+        except SourceError as error:
+            assert "download the file again" in str(error)
+        else:
+            assert_same_bits(found, pages)
+
+
+def test_a_missing_library_is_named(tmp_path, monkeypatch):
+    tifffile.imwrite(path := tmp_path / "a.tif", numbers(6, 7))
+    monkeypatch.setitem(sys.modules, "tifffile", None)
+    monkeypatch.delitem(sys.modules, "scitfds.formats.libraries.tiff", raising=False)
+    with pytest.raises(SourceError, match=r"tifffile library.*scitfds\[tiff\]"):
+        scitfds.open(path)
