@@ -16,6 +16,7 @@ from scitfds.support.types import Json
 
 T = TypeVar("T", covariant=True)
 _TELLING_BYTES, _ZIPPED_BYTES = 512, 4096
+_GZIP = b"\x1f\x8b"
 
 
 class Claim(enum.IntEnum):
@@ -126,12 +127,16 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def is_gzipped(path: Path) -> bool:
+    return first_bytes(path).startswith(_GZIP)
+
+
 def first_bytes(path: Path, unzipped: bool = False) -> bytes:
     """Enough to tell its format by. `unzipped`: of what it holds, if it is a gzip stream."""
     try:
         with open(path, "rb", buffering=0) as file:
             start = file.read(_ZIPPED_BYTES if unzipped else _TELLING_BYTES)
-        if unzipped and start.startswith(b"\x1f\x8b"):
+        if unzipped and start.startswith(_GZIP):
             return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(start, _TELLING_BYTES)
     except (OSError, zlib.error):
         return b""

@@ -208,6 +208,8 @@ class Marks:
     default_group: KeyPath = ()  # where to look for a signal first
     axes: dict[KeyPath, str] = field(default_factory=dict)  # X, Y, Z or T, for a coordinate
     images: set[KeyPath] = field(default_factory=set)
+    # Integers that are stored half their range away, as FITS stores unsigned ones.
+    shifted: set[KeyPath] = field(default_factory=set)
     is_model: bool = False  # it holds the weights of a model
     is_one_table: bool = False  # its groups are parts of the same rows, however alike they are
 

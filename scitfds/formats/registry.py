@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scitfds.errors import SourceError, reading
-from scitfds.formats.base import Claim, FolderFormat, Format, FormatOptions, first_bytes
+from scitfds.formats import rivals
+from scitfds.formats.base import Claim, FolderFormat, Format, FormatOptions, first_bytes, suffix
 from scitfds.formats.csv.format import Csv
 from scitfds.formats.hdf5.format import Hdf5
-from scitfds.formats.libraries.known import OF_IMAGES
+from scitfds.formats.libraries.known import MATLAB_5, NETCDF_3, OF_IMAGES, PICTURES
 from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
+from scitfds.formats.unread import DICOM, Unread, unread_format
 from scitfds.formats.zarr.documents import is_store
-from scitfds.formats.zarr.format import Zarr
-from scitfds.storage.manifest import size_and_mtime
+from scitfds.formats.zarr.format import Zarr, ZippedZarr
 
-_CSV, _ZARR = Csv(), Zarr()
-FORMATS: list[Format] = [Hdf5(), _CSV, TfRecord(), Parquet(), Npy(), _ZARR, *OF_IMAGES]
+_CSV, _ZARR, _ZIPPED_ZARR = Csv(), Zarr(), ZippedZarr()
+# In a folder, these come before the others, which are as often previews or copies of the data.
+_FIRST: list[Format] = [Hdf5(), _CSV, TfRecord(), Parquet(), Npy(), _ZARR]
+FORMATS: list[Format] = [*_FIRST, NETCDF_3, MATLAB_5, *OF_IMAGES, _ZIPPED_ZARR]
 # A format, and the files that it takes.
 Claimed = tuple[Format | None, list[Path]]
 
@@ -38,13 +41,17 @@ def format_of(path: Path) -> Format:
         raise SourceError(path, cause, "Check the path, any link in it, and the permissions.")
     if first_bytes(path).startswith(b"version https://git-lfs"):
         raise SourceError(path, "it is a Git LFS pointer", "Fetch the file with `git lfs pull`.")
+    # Most files are what their suffix says, and it takes long to tell whether one is text.
+    named = [format for format in OF_IMAGES if suffix(path) in format.suffixes]
     weak = None
-    for format in FORMATS:
+    for format in (*named, *FORMATS):
         with reading(path):
             claim = format.claim(path)
         if claim is Claim.STRONG:
             return format
         weak = weak or (format if claim else None)
+    if known := unread_format(path):
+        raise known.refusal(path)
     if weak:
         return weak
     cause = f"not an {all_names()} file" if first_bytes(path) else "the file is empty"
@@ -67,13 +74,30 @@ def is_unfinished(path: Path) -> bool:
 
 
 def _best_claimed(paths: Sequence[Path]) -> Claimed:
-    """Images may be the data, with a table of labels, or previews of the data."""
-    other = _best_among([format for format in FORMATS if format not in OF_IMAGES], paths)
-    images = _best_among(OF_IMAGES, paths)
-    if not (images[1] and other[1]):
-        return images if images[1] else other
-    are_more = len(images[1]) > len(other[1]), _total_bytes(images[1]) > _total_bytes(other[1])
-    return images if (any if other[0] is _CSV else all)(are_more) else other
+    """A file of a format that is not read may be among them, so that it gets refused by name."""
+    format, first = _best_among(_FIRST, paths)
+    kind, later = _best_among([*OF_IMAGES, _ZIPPED_ZARR], paths)
+    later = rivals.without_gzipped_copies(later)
+    if kind in (None, PICTURES) and format in (None, _CSV):
+        unread = {path: known for path in paths if (known := _unread(path))}
+        scans = [path for path, known in unread.items() if known is DICOM]
+        if len(scans) > len(later):
+            kind, later = None, scans
+        elif unread and not later and rivals.are_notes(first):
+            return None, [max(unread, key=lambda path: rivals.total_bytes([path]))]
+    if not (first and later):
+        return (format, first) if first else (kind, later)
+    if format is not _CSV:
+        wins = kind is not PICTURES and rivals.outweigh(later, first)
+    elif kind in (None, PICTURES):
+        wins = rivals.are_notes(first) or rivals.are_labelled_by(later, first)
+    else:
+        wins = len(later) > len(first) or rivals.total_bytes(later) > rivals.total_bytes(first)
+    return (kind, later) if wins else (format, first)
+
+
+def _unread(path: Path) -> Unread | None:
+    return None if suffix(path) in (".csv", *PICTURES.suffixes) else unread_format(path)
 
 
 def _best_among(formats: Sequence[Format], paths: Sequence[Path]) -> Claimed:
@@ -85,13 +109,9 @@ def _best_among(formats: Sequence[Format], paths: Sequence[Path]) -> Claimed:
             return format, strong
         if claimed := [path for path in paths if claims[path]]:
             weak.append((format, claimed))
-    return max(weak, key=lambda pair: _total_bytes(pair[1]), default=(None, []))
+    return max(weak, key=lambda pair: rivals.total_bytes(pair[1]), default=(None, []))
 
 
 def _claim_in_folder(format: Format, path: Path) -> Claim:
     with reading(path):
         return format.claim_in_folder(path)
-
-
-def _total_bytes(paths: Sequence[Path]) -> int:
-    return sum(size_and_mtime(path)[0] for path in paths if path.exists())

@@ -82,7 +82,10 @@ class _Unpacker:
                 self._find_packing(array)
 
     def said(self, array: Array) -> Attributes:
-        return self._inherited.get(array.path, {}) | self.contents.attributes.get(array.path, {})
+        said = self._inherited.get(array.path, {}) | self.contents.attributes.get(array.path, {})
+        if self._fully and array.is_image and "nodata" in said:
+            said["_FillValue"] = said.pop("nodata")
+        return said
 
     def is_said_to_be_packed(self, array: Array) -> bool:
         """xarray gives every float a fill value of NaN, which changes nothing."""
@@ -96,6 +99,7 @@ class _Unpacker:
             if not _is_real(array):
                 return _check_not_scaled(array, said)
             packing = _packing(array.elements[0].dtype, said, default)
+            packing = _shifted(packing) if array.path in self.contents.marks.shifted else packing
         except InexactError as error:
             cause = f"'{joined(array.path)}' cannot be unpacked: {error}"
             remedy = "Mend the attribute, keep the stored numbers with --raw, or --skip the array."
@@ -114,7 +118,7 @@ class _Unpacker:
             self.types[array] = np.result_type(packing.dtype, np.float32)
         elif packing.is_scaled or (self._fully and has_fill):
             self.types[array] = packing.dtype
-        elif "_Unsigned" in said:
+        elif "_Unsigned" in said or packing.is_shifted:
             self.types[array] = packing.packed
 
     def _calendar(self, array: Array) -> str:
@@ -162,13 +166,16 @@ class _Unpacker:
         said, packing, dtype = self.said(array), self.packing_of(array), self.types[array]
         stored, unmasked = array.elements[0].dtype, dataclasses.replace(packing, fills=())
         kept = {key: value for key, value in said.items() if key not in _PACKING}
+        if packing.is_shifted:
+            del kept["BZERO"]
         for name in kept.keys() & _LIMITS:
             # Limits of the packed type are packed too.
             if (limits := np.asarray(kept[name])).dtype.kind == stored.kind:
                 kept[name] = unmasked.unpack(limits)
         if dtype.kind != "f":  # it has no NaN, so its fill values stay, with their sign mended
             for key in (key for key in CF_FILLS if key in said):
-                kept[key] = np.array(_fills(stored, packing.packed, _numbers(said, key)))
+                fills = _fills(stored, packing.packed, _numbers(said, key))
+                kept[key] = np.array(packing.fills if packing.is_shifted else fills)
             packing = unmasked
         if dtype == stored and packing.leaves_alone(stored):
             return array, kept
@@ -282,6 +289,13 @@ def _packing(stored: np.dtype, said: Attributes, default: np.generic | None) -> 
         given.append(default)
     fills = tuple(_fills(stored, packed, given))
     return Packing(packed, fills, factor("scale_factor"), factor("add_offset"))
+
+
+def _shifted(packing: Packing) -> Packing:
+    stored = packing.packed
+    other = np.dtype(f"{'i' if stored.kind == 'u' else 'u'}{stored.itemsize}")
+    moved = dataclasses.replace(packing, packed=other, is_shifted=True)
+    return dataclasses.replace(moved, fills=tuple(moved.signed(np.array(packing.fills, stored))))
 
 
 def _origin(units: str, calendar: str) -> tuple[int, int]:

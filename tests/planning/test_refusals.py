@@ -62,8 +62,8 @@ def test_faults_in_a_file_stop_it_unless_left_out(cause, tmp_path, refusal, cli)
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"CDF\x01" + bytes(40), "netCDF-3"),
-        (b"MATLAB 5.0 MAT-file" + bytes(120), "-v7.3"),
+        (b"CDF\x05" + bytes(40), "nccopy"),
+        (b"\x0e\x03\x13\x01" + bytes(120), "h4toh5"),
         (b"<html>Not found</html>\n", "not an HDF5"),
         (b"", "empty"),
     ],

@@ -9,7 +9,6 @@ from typing import cast
 import h5py
 import numpy as np
 
-from scitfds.errors import SourceError
 from scitfds.formats.base import Claim, first_bytes, suffix
 from scitfds.formats.contents import Array, Contents, absolute
 from scitfds.formats.describers import describe_each
@@ -24,11 +23,6 @@ from scitfds.support.types import Json
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".nxs", ".h5ad", ".nwb", ".mat")
 _NETCDF_3 = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
-_PREDECESSORS = {
-    _NETCDF_3: ("netCDF-3, which is not HDF5", "Rewrite it with `nccopy -k netCDF-4 IN OUT`."),
-    (b"MATLAB 5",): ("a MATLAB file from before 7.3", "Save it again with the '-v7.3' option."),
-    (b"\x0e\x03\x13\x01",): ("HDF4, not HDF5", "Rewrite it with `h4toh5`."),
-}
 
 
 class Hdf5:
@@ -36,13 +30,7 @@ class Hdf5:
     options = None
 
     def claim(self, path: Path) -> Claim:
-        if h5py.is_hdf5(path):
-            return Claim.STRONG
-        start = first_bytes(path)
-        for signatures, (what, remedy) in _PREDECESSORS.items():
-            if start.startswith(signatures):
-                raise SourceError(path, f"it is {what}", remedy)
-        return Claim.NONE
+        return Claim.of(strong=h5py.is_hdf5(path))
 
     def claim_in_folder(self, path: Path) -> Claim:
         ours = suffix(path) in SUFFIXES or h5py.is_hdf5(path)

@@ -1,7 +1,7 @@
 """MATLAB 7.3 files: reversed axes, text as 16-bit codes, and cells as references."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import h5py
 import numpy as np
@@ -12,7 +12,11 @@ from scitfds.formats.elements import extract
 from scitfds.formats.hdf5.elements import elements_of, read_stored
 
 HIDDEN = ("#refs#", "#subsystem#")
-_NUMBERS = ("double", "single", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
+NUMBERS = ("double", "single", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
+EMPTY = Element((), TEXT, unusable="it is empty")
+MIXED_CELLS = Element((), TEXT, unusable="its MATLAB cells are nested, empty or of several types")
+# The shape that MATLAB shows, and the elements.
+Described = tuple[tuple[int, ...], tuple[Element, ...]]
 
 
 def class_of(dataset: h5py.Dataset) -> str:
@@ -21,46 +25,51 @@ def class_of(dataset: h5py.Dataset) -> str:
     return name or ("cell" if h5py.check_ref_dtype(dataset.dtype) else "")
 
 
-def describe(dataset: h5py.Dataset, name: str) -> tuple[tuple[int, ...], tuple[Element, ...]]:
-    """The shape that MATLAB shows, and the elements."""
+def describe(dataset: h5py.Dataset, name: str) -> Described:
     shape, elements = dataset.shape[::-1], elements_of(dataset.id.get_type())[1]
     if "MATLAB_empty" in dataset.attrs:  # it holds its own shape in place of values
-        return shape, (Element((), TEXT, unusable="it is empty"),)
+        return shape, (EMPTY,)
     if name == "char":
-        rows = (*shape[:1], *shape[2:])
-        return (() if rows == (1,) else rows), (Element((), TEXT),)
+        return text_shape(shape), (Element((), TEXT),)
     if name == "cell":
-        return shape, (_cell_element(dataset),)
+        return shape, (
+            cell_element(_describe_cell(dataset.file[one]) for one in dataset[...].flat),
+        )
     if name == "logical":
         return shape, (Element((), np.dtype(bool)),)
-    if name not in _NUMBERS:
+    if name not in NUMBERS:
         return shape, (Element((), TEXT, unusable=f"it is a MATLAB {name} object"),)
     if dataset.dtype.names == ("real", "imag") and elements[0].dtype.kind == "f":
         return shape, (Element((), np.dtype(f"c{2 * elements[0].dtype.itemsize}")),)
     return shape, elements
 
 
-def _cell_element(dataset: h5py.Dataset) -> Element:
+def text_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Characters make strings along their second axis."""
+    rows = (*shape[:1], *shape[2:])
+    return () if rows == (1,) else rows
+
+
+def _describe_cell(cell: h5py.Dataset | h5py.Group) -> Described:
+    name = class_of(cell) if isinstance(cell, h5py.Dataset) else "cell"
+    return ((), (MIXED_CELLS,)) if name in ("cell", "") else describe(cell, name)
+
+
+def cell_element(cells: Iterable[Described]) -> Element:
     """Cells that all hold one kind of array are like variable-length rows."""
-    mixed = Element((), TEXT, unusable="its MATLAB cells are nested, empty or of several types")
     first, has_empty = None, False
     lengths: list[int | None] = []
-    for reference in dataset[...].flat:
-        cell = dataset.file[reference]
-        name = class_of(cell) if isinstance(cell, h5py.Dataset) else "cell"
-        if name in ("cell", ""):
-            return mixed
-        if "MATLAB_empty" in cell.attrs:
+    for shape, (element, *others) in cells:
+        if element is EMPTY:
             has_empty = True
             continue
-        shape, (element, *others) = describe(cell, name)
         if first is None:
             first, lengths = element, list(shape)
         if others or element.unusable or element != first or len(shape) != len(lengths):
-            return mixed
+            return MIXED_CELLS
         lengths = [a if a == b else None for a, b in zip(lengths, shape, strict=True)]
     if first is None or (first.dtype == TEXT and lengths):
-        return mixed
+        return MIXED_CELLS
     sequence = (None,) * len(lengths) if has_empty else tuple(lengths)
     return dataclasses.replace(first, steps=(None,), sequence=sequence) if lengths else first
 

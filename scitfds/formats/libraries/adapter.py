@@ -5,39 +5,41 @@ import dataclasses
 import functools
 import importlib
 import re
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from scitfds.errors import ScitfdsError, SourceError, reading
 from scitfds.formats.attributes import Attributes
 from scitfds.formats.base import Claim, first_bytes, suffix
-from scitfds.formats.contents import REPLACE_IT, Array, Contents, Element, absolute
+from scitfds.formats.contents import REPLACE_IT, Array, Contents, Element
 from scitfds.formats.describers import describe_each
-from scitfds.formats.direct.layouts import Contiguous
+from scitfds.formats.direct.layouts import Contiguous, Layout
 from scitfds.formats.elements import elements_in, extract
+from scitfds.formats.libraries.held import GUNZIP, check_fits
+from scitfds.formats.libraries.placed import Gzipped, Place
 from scitfds.formats.npy import reader as npy
 from scitfds.formats.npy.extents import Extent
-from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json
 
-# Of what a library can only decode whole.
-MAX_WHOLE_BYTES = 2 << 30
 IMAGE: KeyPath = ("image",)
+_VAGUE_SUFFIX = ".fit"  # of FITS files, and of the text that fitting programs write
 
 
-class LibraryFile(Protocol):
+class LibraryFile:
     """An open file. A module of this folder gives one from its `open_file(path)`."""
 
     def describe(self, contents: Contents) -> None:
         """Calls `add` for each array."""
+        raise NotImplementedError
 
     def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
         """`ranges` of the first axes, for an array that was given no `Place`."""
+        raise NotImplementedError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,19 +49,17 @@ class LibraryFormat:
     extra: str  # of setup.py, which installs the library
     signature: bytes  # a pattern for the first bytes, after any gzip is undone
     suffixes: tuple[str, ...] = ()  # a file with one of these is taken even if it is damaged
+    may_be_gzipped: bool = False
     options: None = None
 
     def claim(self, path: Path) -> Claim:
-        if re.match(self.signature, first_bytes(path, unzipped=self.may_be_zipped), re.DOTALL):
+        if re.match(self.signature, first_bytes(path, self.may_be_gzipped), re.DOTALL):
             return Claim.STRONG
         return Claim.of(weak=suffix(path) in self.suffixes)
 
     def claim_in_folder(self, path: Path) -> Claim:
-        return Claim.of(weak=suffix(path) in self.suffixes and not path.is_dir())
-
-    @property
-    def may_be_zipped(self) -> bool:
-        return self.module in ("nifti", "fits")
+        is_ours = (ending := suffix(path)) in self.suffixes and not path.is_dir()
+        return Claim.of(weak=is_ours or (ending == _VAGUE_SUFFIX and bool(self.claim(path))))
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
         return describe_each(self.described, paths)
@@ -69,8 +69,11 @@ class LibraryFormat:
         if self.claim(path) is not Claim.STRONG:
             cause = f"not a {self.name} file" if first_bytes(path) else "the file is empty"
             raise SourceError(path, cause, REPLACE_IT)
-        with self.failures(path), self.open_file(path) as file:
-            file.describe(contents)
+        # A library warns of damage, which is an error here, and of what concerns only writers.
+        with warnings.catch_warnings(), self.failures(path):
+            warnings.simplefilter("ignore")
+            with self.open_file(path) as file:
+                file.describe(contents)
         return contents
 
     def open_file(self, path: Path) -> AbstractContextManager[LibraryFile]:
@@ -98,12 +101,10 @@ def install(extra: str) -> str:
     return f"Run `pip install 'scitfds[{extra}]'`."
 
 
-@dataclasses.dataclass(frozen=True)
-class Place:
-    """Where the library says that an array lies in one piece. It is read without the library."""
-
-    offset: int
-    fortran_order: bool = False
+def image_axes(names: Sequence[str]) -> dict[str, object]:
+    """For `add`."""
+    dims = tuple(names) if any(names) else ()
+    return {"dims": dims, "labels": frozenset(dims), "is_image": True}
 
 
 def add(
@@ -120,14 +121,8 @@ def add(
     contents.attributes.update({path: attributes} if attributes else {})
     if isinstance(key, Place):
         assert isinstance(dtype, np.dtype)
-        place, size = key, contents.stamps[0].size
-        whole = Extent(joined(path), 0, size, size)
-        key = npy.NpyArray(whole, place.offset, shape, dtype, place.fortran_order)
-        check_whole(contents, place.offset + key.nbytes)
-        facts["chunks"] = npy.chunks_of(key)
-        if key.nbytes:
-            lies = place.offset, place.fortran_order
-            contents.layouts[key] = Contiguous(contents.path, dtype, shape, *lies)
+        key, more = _placed(contents, path, key, shape, dtype)
+        facts |= more
     elements = _elements(dtype) if isinstance(dtype, np.dtype) else dtype
     contents.add(Array(key, path, path, path, shape, elements, **facts))  # type: ignore[arg-type]
 
@@ -135,27 +130,26 @@ def add(
 _elements = functools.lru_cache(maxsize=256)(elements_in)
 
 
-def check_whole(contents: Contents, end: int) -> None:
+def _placed(
+    contents: Contents, path: KeyPath, place: Place, shape: tuple[int, ...], dtype: np.dtype
+) -> tuple[Hashable, dict[str, object]]:
+    size, lies = place.gzipped or contents.stamps[0].size, (place.offset, place.fortran_order)
+    extent = Extent(joined(path), 0, size, size)
+    stored = npy.NpyArray(extent, place.offset, shape, dtype, place.fortran_order, place.stride)
+    check_whole(contents, stored.end, place.gzipped)
+    if place.gzipped:
+        check_fits(contents.path, "it", place.gzipped, GUNZIP)
+        return Gzipped(stored), {"is_streamed": True}
+    if stored.nbytes and not place.stride:
+        contents.layouts[stored] = Contiguous(contents.path, dtype, shape, *lies)
+    return stored, {"chunks": npy.chunks_of(stored)}
+
+
+def check_whole(contents: Contents, end: int, inflated_bytes: int = 0) -> None:
     """Its headers say that the file has `end` bytes or more."""
-    if (lacking := end - contents.stamps[0].size) > 0:
+    if (lacking := end - (inflated_bytes or contents.stamps[0].size)) > 0:
         cause = f"it is truncated: {lacking:,} bytes or more are missing at its end"
         raise SourceError(contents.path, cause, REPLACE_IT)
-
-
-def is_too_large(contents: Contents, path: KeyPath, nbytes: int, remedy: str) -> bool:
-    """Refuses an array of which so much must be decoded at once."""
-    if nbytes > MAX_WHOLE_BYTES:
-        cause = (
-            f"'{absolute(path)}' can only be decoded {format_bytes(nbytes)} at a time, past the "
-            f"limit of {format_bytes(MAX_WHOLE_BYTES)}"
-        )
-        contents.problems[path] = SourceError(contents.path, cause, remedy)
-    return nbytes > MAX_WHOLE_BYTES
-
-
-def box(shape: Sequence[int], ranges: Sequence[slice]) -> list[range]:
-    cuts = [*ranges, *[slice(None)] * (len(shape) - len(ranges))]
-    return [range(length)[cut] for length, cut in zip(shape, cuts, strict=True)]
 
 
 class LibraryReader:
@@ -176,10 +170,13 @@ class LibraryReader:
         if isinstance(array.key, npy.NpyArray):
             return self._direct.read(array, *ranges)
         with self._format.failures(self._path):
-            values = np.asarray(self._library.read(array.key, ranges))
+            if isinstance(array.key, Gzipped):
+                values = array.key.read(self._path, ranges)
+            else:
+                values = np.asarray(self._library.read(array.key, ranges))
         return [extract(values, element) for element in array.elements]
 
-    def layout(self, array: Array) -> Contiguous | None:
+    def layout(self, array: Array) -> Layout | None:
         return self._direct.layout(array) if isinstance(array.key, npy.NpyArray) else None
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:

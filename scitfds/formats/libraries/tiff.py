@@ -20,20 +20,21 @@ from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.contents import REPLACE_IT, Contents, absolute
 from scitfds.formats.libraries.adapter import (
     IMAGE,
-    Place,
+    LibraryFile,
     add,
-    box,
     check_whole,
+    image_axes,
     install,
-    is_too_large,
 )
+from scitfds.formats.libraries.held import check_fits
+from scitfds.formats.libraries.placed import Place
 from scitfds.formats.stamps import stamp_of
 from scitfds.support.nests import KeyPath
 
 # These say how the values are laid out and compressed, which is undone.
 _OF_STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 317, 322, 323, 324}
 _OF_STORAGE |= {325, 330, 339, 347, 513, 514, 530, 32997, 32998, 50674}
-_DESCRIPTION, _SCALE, _TIEPOINT, _TRANSFORMATION, _NODATA = 270, 33550, 33922, 34264, 42113
+_SCALE, _TIEPOINT, _TRANSFORMATION, _NODATA = 33550, 33922, 34264, 42113
 _PIXEL_IS_POINT = 2
 # As in OME-Zarr. tifffile's Q is an axis of which the file says nothing.
 _AXES = {**tifffile.TIFF.AXES_NAMES, **{code: code.lower() for code in "TCZYX"}}
@@ -68,15 +69,15 @@ def _strictly() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_file(path: Path) -> Iterator["TiffFile"]:
+def open_file(path: Path) -> Iterator[LibraryFile]:
     with contextlib.ExitStack() as stack:
         with _strictly():
             every = stack.enter_context(tifffile.TiffFile(path)).series
         yield TiffFile(every)
 
 
-class TiffFile:
-    """A `LibraryFile`. An array's key is the number of its series."""
+class TiffFile(LibraryFile):
+    """An array's key is the number of its series."""
 
     def __init__(self, every: Sequence[tifffile.TiffPageSeries]) -> None:
         self._every = every
@@ -102,7 +103,8 @@ class TiffFile:
 
     def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
         series = self._every[cast(int, key)]
-        wanted = box(series.shape, ranges)
+        cuts = [*ranges, *[slice(None)] * (series.ndim - len(ranges))]
+        wanted = [range(length)[cut] for length, cut in zip(series.shape, cuts, strict=True)]
         values = np.empty([*map(len, wanted)], series.dtype)
         if not values.size:
             return values
@@ -180,9 +182,7 @@ def _add_series(
         return contents.refuse(path, cause, f"{install('tiff')} If that is done, save it again.")
     if len(series.levels) > 1:
         contents.skipped[(*path[:-1], "levels")] = "they are smaller copies of the image"
-    dims = tuple(_AXES.get(code, "") for code in series.axes)
-    dims = dims if any(dims) else ()
-    facts = {"dims": dims, "labels": frozenset(dims), "is_image": True}
+    facts = image_axes([_AXES.get(code, "") for code in series.axes])
     key: Hashable = number
     dtype, is_plain = series.dtype, not (series.transform or series.is_multifile)
     if is_plain and dtype.kind != "b" and (offset := series.dataoffset):
@@ -194,8 +194,8 @@ def _add_series(
             each, own = _segment(page), found[1]
             chunks = [min(n, each[own[a]]) if a in own else 1 for a, n in enumerate(chunks)]
         remedy = "Save it in tiles, as with `gdal_translate -co TILED=YES`."
-        if is_too_large(contents, path, math.prod(chunks) * dtype.itemsize, remedy):
-            return
+        nbytes = math.prod(chunks) * dtype.itemsize
+        check_fits(contents.path, f"a strip of '{absolute(path)}'", nbytes, remedy)
         facts["chunks"] = tuple(chunks)
     add(contents, path, key, series.shape, dtype, _attributes(series), **facts)
 

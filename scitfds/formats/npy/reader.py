@@ -10,7 +10,7 @@ import numpy as np
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import REPLACE_IT, Array
-from scitfds.formats.direct.layouts import Contiguous
+from scitfds.formats.direct.layouts import Chunked, Contiguous, Layout
 from scitfds.formats.elements import extract
 from scitfds.formats.npy.extents import Extent, ExtentReader
 
@@ -31,10 +31,17 @@ class NpyArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     fortran_order: bool
+    stride: int = 0  # from one item of the first axis to the next, if other values lie between
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def end(self) -> int:
+        if not (self.stride and self.nbytes):
+            return self.offset + self.nbytes
+        return self.offset + (self.shape[0] - 1) * self.stride + self.nbytes // self.shape[0]
 
 
 def chunks_of(stored: NpyArray) -> tuple[int, ...] | None:
@@ -62,7 +69,9 @@ class NpyReader:
         # As bytes, so that any type is copied alike.
         raw = np.empty((*map(len, wanted), stored.dtype.itemsize), np.uint8)
         if raw.size:
-            self._fill(raw, stored.extent, stored.offset, stored.shape[::step], wanted)
+            self._fill(
+                raw, stored.extent, stored.offset, stored.shape[::step], wanted, stored.stride
+            )
         values = raw.view(stored.dtype)[..., 0]
         values = values.T if stored.fortran_order else values
         try:
@@ -71,17 +80,23 @@ class NpyReader:
             cause = f"the text in '{stored.extent.name or 'data'}' is damaged"
             raise SourceError(self._file.path, cause, REPLACE_IT) from error
 
-    def layout(self, array: Array) -> Contiguous | None:
+    def layout(self, array: Array) -> Layout | None:
         stored = array.key
         assert isinstance(stored, NpyArray)
         extent, dtype = stored.extent, stored.dtype
         may_be_unicode = dtype.kind != "S" and any(element.width for element in array.elements)
         if extent.deflated or may_be_unicode or not stored.nbytes:
             return None
-        if extent.size <= _MOST_CHECKED_BYTES:
+        if extent.crc is not None and extent.size <= _MOST_CHECKED_BYTES:
             self._file.read_into(memoryview(bytearray(1)), extent, extent.size - 1)
         offset, is_fortran = extent.start + stored.offset, stored.fortran_order
-        return Contiguous(self._file.path, dtype, stored.shape, offset, is_fortran)
+        if not stored.stride:
+            return Contiguous(self._file.path, dtype, stored.shape, offset, is_fortran)
+        count, *inner = stored.shape
+        if (size := stored.nbytes // count) < _PAGE_BYTES:  # the list of items would outgrow them
+            return None
+        table = np.array([offset, size, 0]) + np.outer(np.arange(count), [stored.stride, 0, 0])
+        return Chunked(self._file.path, dtype, stored.shape, (1, *inner), (), table, None)
 
     def _fill(
         self,
@@ -90,26 +105,26 @@ class NpyReader:
         offset: int,
         shape: Sequence[int],
         wanted: Sequence[range],
+        stride: int = 0,
     ) -> None:
         """A slab is all that one index on the first axis selects."""
         slab_shape = (*shape[1:], raw.shape[-1])
         slab = math.prod(slab_shape)
-        offset += wanted[0].start * slab if wanted else 0
-        if not wanted or raw.shape[1:] == slab_shape:
+        stride = stride or slab
+        offset += wanted[0].start * stride if wanted else 0
+        if not wanted or (raw.shape[1:] == slab_shape and stride == slab):
             self._file.read_into(raw.reshape(-1).data, extent, offset)
-        elif slab > _GAP_BYTES:
+        elif stride > _GAP_BYTES:
             for place, part in enumerate(raw):
-                self._fill(part, extent, offset + place * slab, shape[1:], wanted[1:])
+                self._fill(part, extent, offset + place * stride, shape[1:], wanted[1:])
         else:
-            count, cuts = (
-                _PIECE_BYTES // slab,
-                [slice(some.start, some.stop) for some in wanted[1:]],
-            )
+            count, cuts = _PIECE_BYTES // stride, [slice(one.start, one.stop) for one in wanted[1:]]
             for first in range(0, len(raw), count):
                 part = raw[first : first + count]
-                slabs = np.empty((len(part), *slab_shape), np.uint8)
-                self._file.read_into(slabs.reshape(-1).data, extent, offset + first * slab)
-                part[...] = slabs[(slice(None), *cuts)]
+                piece = np.empty((len(part), stride), np.uint8)
+                stored = piece.reshape(-1)[: piece.size - stride + slab]
+                self._file.read_into(stored.data, extent, offset + first * stride)
+                part[...] = piece[:, :slab].reshape(-1, *slab_shape)[(slice(None), *cuts)]
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         return 0

@@ -2,27 +2,30 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from scitfds.formats.direct.boxes import Boxes, grid_of
 from scitfds.formats.stamps import Stamp, changed
+from scitfds.formats.zarr.folders import Entry, Folders
 
 # A file's place in the grid of files.
 Place = Sequence[int]
 
 
-def mark_of(stat: os.stat_result) -> int:
-    return (stat.st_mtime_ns + stat.st_size * 1_000_000_007) % (2**63 - 1) + 1
+def mark_of(entry: Entry) -> int:
+    return (entry.mtime_ns + entry.size * 1_000_000_007) % (2**63 - 1) + 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ChunkFiles:
     """A file is a chunk, or a shard of several."""
 
-    document: Stamp  # of the array's metadata
+    folders: Folders
+    folder: Path
+    document: Stamp  # of the array's metadata, or of the zip that holds it
     template: str  # of a file's name, with a field for each axis
     shape: tuple[int, ...]
     each: tuple[int, ...]  # the shape in one file
@@ -30,7 +33,7 @@ class ChunkFiles:
     marks: np.ndarray
 
     def path_of(self, place: Place) -> str:
-        return f"{self.document.path.parent}/{self.template.format(*place)}"
+        return f"{self.folder}/{self.template.format(*place)}"
 
     def mark_at(self, place: Place) -> int:
         """0 for a file that was never written."""
@@ -38,7 +41,7 @@ class ChunkFiles:
         at = int(self.numbers.searchsorted(number))
         return int(self.marks[at]) if at < len(self.marks) and self.numbers[at] == number else 0
 
-    def check(self, place: Place, stat: os.stat_result | None, is_exact: bool) -> None:
+    def check(self, place: Place, stat: Entry | None, is_exact: bool) -> None:
         """A cluster's worker may have a copy of the store, so only `is_exact` minds times."""
         if (mark := self.mark_at(place)) and stat is None:
             raise changed(self.path_of(place), "removed")
@@ -48,7 +51,7 @@ class ChunkFiles:
     def check_under(self, boxes: Boxes, is_exact: bool) -> None:
         for place in set(self._places_under(boxes)):
             try:
-                stat = os.stat(self.path_of(place))
+                stat = self.folders.entry(self.path_of(place))
             except FileNotFoundError:
                 stat = None
             self.check(place, stat, is_exact)

@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol, cast
+from typing import IO, Protocol, cast
 
 import google_crc32c
 import numcodecs
@@ -127,27 +127,33 @@ class ZarrLayout(Layout):
         """The bytes of a chunk, if it was written."""
         counts = grid_of(self.files.each, self.chunks)
         place, inner = zip(*map(divmod, cell, counts), strict=True)
+        folders, path = self.files.folders, self.files.path_of(place)
         try:
-            fd = os.open(self.files.path_of(place), os.O_RDONLY)
+            file = folders.open(path)
         except FileNotFoundError:
             self.files.check(place, None, is_exact)
             return None
-        try:
-            offset, size = 0, os.lseek(fd, 0, os.SEEK_END)
+        with file:
+            offset, size = 0, file.seek(0, os.SEEK_END)
             if self.index:
                 if place not in indexes:
-                    indexes[place] = self._index_in(fd, size, math.prod(counts), self.index)
+                    indexes[place] = self._index_in(file, size, math.prod(counts), self.index)
                 offset, size = indexes[place][number_of(inner, counts)].tolist()
-            data = None if offset == size == NO_CHUNK else os.pread(fd, size, offset)
-            self.files.check(place, os.fstat(fd), is_exact)
-        finally:
-            os.close(fd)
+            data = None if offset == size == NO_CHUNK else _read_at(file, offset, size)
+            self.files.check(place, folders.entry_of(file, path), is_exact)
         return data
 
-    def _index_in(self, fd: int, file_bytes: int, count: int, coding: _Coding) -> np.ndarray:
+    def _index_in(
+        self, file: IO[bytes], file_bytes: int, count: int, coding: _Coding
+    ) -> np.ndarray:
         size = 16 * count + CRC_BYTES * len(coding.decoders)
-        data = os.pread(fd, size, 0 if self.is_index_first else file_bytes - size)
+        data = _read_at(file, 0 if self.is_index_first else file_bytes - size, size)
         return coding.decode(data, [2 * count]).reshape(count, 2)
+
+
+def _read_at(file: IO[bytes], offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
 def layout_of(folder: Path, array: zarr.Array, files: ChunkFiles) -> ZarrLayout:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,7 +20,8 @@ from scitfds.formats.direct.layouts import (
 from scitfds.formats.elements import extract
 from scitfds.formats.zarr.chunk_files import ChunkFiles
 from scitfds.formats.zarr.chunks import ZarrLayout, layout_of
-from scitfds.formats.zarr.documents import REPLACE_IT, document_in
+from scitfds.formats.zarr.documents import REPLACE_IT
+from scitfds.formats.zarr.folders import Folders
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
@@ -30,9 +30,10 @@ _SAMPLE = 1024
 _OBJECT_BYTES = 64
 
 
-def read_json(file: Path) -> dict[str, Json]:
+def read_json(folders: Folders, file: Path) -> dict[str, Json]:
     try:
-        content = json.loads(file.read_bytes())
+        with folders.open(file) as opened:
+            content = json.load(opened)
         if not isinstance(content, dict):
             raise ValueError("it is no JSON object")
     except (OSError, ValueError, RecursionError) as error:
@@ -40,44 +41,39 @@ def read_json(file: Path) -> dict[str, Json]:
     return content
 
 
-def open_array(folder: Path) -> zarr.Array:
+def open_array(folders: Folders, folder: Path) -> zarr.Array:
     """From the very metadata that is checked here, whatever else the store says of it."""
-    if (file := document_in(folder)) is None:
+    if (file := folders.document_in(folder)) is None:
         raise SourceError(folder, "the array is gone", REPLACE_IT)
-    document = read_json(file)
+    document = read_json(folders, file)
     codecs = [document.get(key) for key in ("codecs", "filters", "compressor")]
     if _PICKLE_CODEC.search(json.dumps(codecs)):
         remedy = "Save it as numbers or text, or leave it out with --skip."
         raise SourceError(folder, "it holds pickled objects, which scitfds never loads", remedy)
-    if file.name == ".zarray" and not document.get("dimension_separator") and _is_nested(folder):
-        document["dimension_separator"] = "/"
-    store = zarr.storage.StorePath(zarr.storage.LocalStore(folder, read_only=True))
+    # Before zarr 2.8 the store chose the separator, and an array did not record it.
+    if file.name == ".zarray" and not document.get("dimension_separator"):
+        with reading(folder):
+            document |= {"dimension_separator": "/"} if folders.is_nested(folder) else {}
     try:
-        return zarr.Array.from_dict(store, document)
+        return zarr.Array.from_dict(folders.for_library(folder), document)
     except Exception as error:  # zarr raises whatever its parsers and plug-ins do
         cause = f"zarr cannot open it ({type(error).__name__}: {str(error)[:300]})"
         remedy = "Install the codec that it needs, if any, or leave it out with --skip."
         raise SourceError(folder, cause, remedy) from error
 
 
-def _is_nested(folder: Path) -> bool:
-    """Before zarr 2.8 the store chose the separator, and an array did not record it."""
-    with reading(folder), os.scandir(folder) as entries:
-        first = next((entry for entry in entries if entry.name[0].isdigit()), None)
-        return first is not None and first.is_dir()
-
-
 class ZarrReader:
     """An `ArrayReader`. An array's key is its path in the store."""
 
-    def __init__(self, root: Path, files: Mapping[KeyPath, ChunkFiles]) -> None:
-        self._root, self._files = root, files
+    def __init__(self, files: Mapping[KeyPath, ChunkFiles]) -> None:
+        self._files = files
         self._arrays: dict[KeyPath, tuple[zarr.Array, ZarrLayout]] = {}
 
     def _open(self, array: Array) -> tuple[zarr.Array, ZarrLayout]:
         if (key := cast(KeyPath, array.key)) not in self._arrays:
-            stored = open_array(folder := self._root.joinpath(*key))
-            self._arrays[key] = stored, layout_of(folder, stored, self._files[key])
+            files = self._files[key]
+            stored = open_array(files.folders, files.folder)
+            self._arrays[key] = stored, layout_of(files.folder, stored, files)
         return self._arrays[key]
 
     def layout(self, array: Array) -> ZarrLayout:
@@ -114,5 +110,5 @@ class ZarrReader:
 
 
 @contextlib.contextmanager
-def open_reader(root: Path, files: Mapping[KeyPath, ChunkFiles]) -> Iterator[ZarrReader]:
-    yield ZarrReader(root, files)
+def open_reader(files: Mapping[KeyPath, ChunkFiles]) -> Iterator[ZarrReader]:
+    yield ZarrReader(files)

@@ -18,8 +18,9 @@ from scitfds.formats.contents import MAX_DEPTH, TEXT, UNNAMED, Array, Contents, 
 from scitfds.formats.elements import elements_in
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
-from scitfds.formats.stamps import Stamp, stamp_of
-from scitfds.formats.zarr.documents import REPLACE_IT, document_in
+from scitfds.formats.stamps import Stamp
+from scitfds.formats.zarr.documents import REPLACE_IT
+from scitfds.formats.zarr.folders import Folders, ZippedFolders
 from scitfds.formats.zarr.gaps import Listing, list_chunks
 from scitfds.formats.zarr.reader import open_array, open_reader, read_json
 from scitfds.support.console import format_bytes
@@ -35,32 +36,38 @@ _FILL = "_FillValue"
 def read_tree(root: Path) -> Contents:
     """Consolidated metadata is not used: it may be older than the arrays."""
     contents, listings = Contents(root), dict[KeyPath, Listing]()
-    _visit(contents, (), {}, listings)
+    folders = Folders() if root.is_dir() else ZippedFolders(contents.stamps[0])
+    _visit(contents, folders, (), {}, listings)
     files = {key: listing.files for key, listing in listings.items()}
     _, sizes, times = zip(Stamp(root, 0, 0), *(one.stamp for one in listings.values()), strict=True)
-    contents.open = functools.partial(open_reader, root, files)
-    contents.stamps = (Stamp(root, sum(sizes), max(times)),)
+    contents.open = functools.partial(open_reader, files)
+    if root.is_dir():
+        contents.stamps = (Stamp(root, sum(sizes), max(times)),)
     contents.marks = marks_in(contents)
     mark_objects(contents)
     return contents
 
 
 def _visit(
-    contents: Contents, key: KeyPath, groups: dict[Path, KeyPath], listings: dict[KeyPath, Listing]
+    contents: Contents,
+    folders: Folders,
+    key: KeyPath,
+    groups: dict[Path, KeyPath],
+    listings: dict[KeyPath, Listing],
 ) -> None:
     folder, path = contents.path.joinpath(*key), key or UNNAMED
     if len(key) > MAX_DEPTH:
         cause = f"its groups are nested deeper than {MAX_DEPTH}"
         raise SourceError(contents.path, cause, "Copy the arrays into a flatter store.")
-    if (file := document_in(folder)) is None:
+    if (file := folders.document_in(folder)) is None:
         contents.skipped[key] = "it is a folder with no Zarr metadata"
         return
     try:
-        stamp, document = stamp_of(file), read_json(file)
-        attributes = _attributes(file, document)
+        stamp, document = folders.stamp(file), read_json(folders, file)
+        attributes = _attributes(folders, file, document)
         if file.name == ".zarray" or document.get("node_type") == "array":
-            return _add_array(contents, key, stamp, attributes, listings)
-        below = sorted(c.name for c in folder.iterdir() if c.is_dir() or not c.exists())
+            return _add_array(contents, folders, key, stamp, attributes, listings)
+        below = folders.subfolders(folder)
     except (SourceError, OSError) as error:
         unread = SourceError(folder, f"it cannot be read ({error})", REPLACE_IT)
         contents.problems[path] = error if isinstance(error, SourceError) else unread
@@ -72,13 +79,13 @@ def _visit(
         return
     contents.attributes.update({key: attributes} if attributes else {})
     for name in below:
-        _visit(contents, (*key, name), groups, listings)
+        _visit(contents, folders, (*key, name), groups, listings)
 
 
-def _attributes(file: Path, document: Mapping[str, Json]) -> Attributes:
+def _attributes(folders: Folders, file: Path, document: Mapping[str, Json]) -> Attributes:
     apart = file.with_name(".zattrs")
-    is_apart = file.name != "zarr.json" and apart.exists()
-    found = read_json(apart) if is_apart else document.get("attributes") or {}
+    is_apart = file.name != "zarr.json" and folders.has(apart)
+    found = read_json(folders, apart) if is_apart else document.get("attributes") or {}
     if not isinstance(found, dict):
         raise SourceError(file, "its attributes are no JSON object", REPLACE_IT)
     return {name: _attribute(value) for name, value in found.items()}
@@ -91,6 +98,7 @@ def _attribute(value: Attribute | dict[str, Json]) -> Attribute:
 
 def _add_array(
     contents: Contents,
+    folders: Folders,
     key: KeyPath,
     document: Stamp,
     attributes: Attributes,
@@ -100,9 +108,9 @@ def _add_array(
     if attributes.get("encoding-type") == "null":  # AnnData's None, which would read as False
         contents.skipped[path] = "it holds no values"
         return
-    stored = open_array(folder)
+    stored = open_array(folders, folder)
     try:
-        listings[key] = list_chunks(document, stored)
+        listings[key] = list_chunks(folders, folder, document, stored)
     except (ValueError, OverflowError, ZeroDivisionError, NotImplementedError) as error:
         cause = f"its chunks are damaged, or lie on no regular grid ({error})"
         raise SourceError(folder, cause, REPLACE_IT) from error

@@ -24,6 +24,13 @@ class Packing:
     fills: tuple[np.generic, ...]  # of that type
     scale: np.generic | None
     offset: np.generic | None
+    is_shifted: bool = False  # the other sign is had by moving the range, and not by wrapping it
+
+    def signed(self, stored: np.ndarray) -> np.ndarray:
+        packed = stored.astype(self.packed, copy=False)
+        if not self.is_shifted:
+            return np.asarray(packed)
+        return np.asarray(packed ^ np.array(256**self.packed.itemsize // 2).astype(self.packed))
 
     @property
     def is_scaled(self) -> bool:
@@ -59,7 +66,7 @@ class Packing:
         return packed == self.fills[0] if len(self.fills) == 1 else np.isin(packed, self.fills)
 
     def unpack(self, stored: np.ndarray) -> np.ndarray:
-        packed, dtype = np.asarray(stored.astype(self.packed, copy=False)), self.dtype
+        packed, dtype = self.signed(stored), self.dtype
         if dtype.kind != "f":
             return packed
         values = np.empty(packed.shape, dtype)

@@ -1,0 +1,208 @@
+"""FITS images and tables, by astropy."""
+
+import collections
+import contextlib
+import io
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias, cast
+
+import numpy as np
+from astropy.io import fits
+
+from scitfds.formats.attributes import Attribute, Attributes
+from scitfds.formats.base import is_gzipped
+from scitfds.formats.contents import TEXT, Contents, Element
+from scitfds.formats.elements import elements_in
+from scitfds.formats.libraries.adapter import IMAGE, LibraryFile, add, check_whole, image_axes
+from scitfds.formats.libraries.held import inflated
+from scitfds.formats.libraries.placed import Place
+from scitfds.support.nests import KeyPath
+
+Hdu: TypeAlias = (
+    fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.BinTableHDU | fits.TableHDU
+)
+# These say how the values are laid out, or become attributes of other names.
+_OF_STORAGE = re.compile(
+    r"|SIMPLE|XTENSION|EXTEND|BITPIX|NAXIS[0-9]*|[PG]COUNT|TFIELDS|THEAP|CHECKSUM|DATASUM|BSCALE"
+    r"|BZERO|BLANK|BUNIT|T(TYPE|FORM|UNIT|SCAL|ZERO|NULL|DIM|DISP|BCOL)[0-9]+"
+)
+_PLAIN_COLUMNS = "BIJKEDCM"
+_BLOCK_BYTES = 2880
+
+
+@contextlib.contextmanager
+def open_file(path: Path) -> Iterator[LibraryFile]:
+    content = inflated(path) if is_gzipped(path) else b""
+    with (
+        io.BytesIO(content) if content else open(path, "rb") as file,
+        fits.open(file, do_not_scale_image_data=True) as hdus,
+    ):
+        yield FitsFile(hdus, file, len(content))
+
+
+class FitsFile(LibraryFile):
+    """An array's key is the number of its HDU, and that of its column if it is one."""
+
+    def __init__(self, hdus: fits.HDUList, file: io.BufferedIOBase, inflated_bytes: int) -> None:
+        self._hdus, self._file, self._inflated_bytes = hdus, file, inflated_bytes
+
+    def describe(self, contents: Contents) -> None:
+        seen = collections.Counter[str]()
+        for number, hdu in enumerate(self._whole_hdus(contents)):
+            is_table = isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
+            is_image = isinstance(hdu, fits.CompImageHDU) or hdu.is_image
+            if not number and is_image and not hdu.shape:
+                contents.attributes[()] = _keywords(hdu.header)
+                continue
+            name = "" if hdu.name in ("PRIMARY", "COMPRESSED_IMAGE") else hdu.name
+            name = name.replace("/", "_") or (IMAGE[0] if is_image else "table")
+            path = (f"{name}_{seen[name]}" if seen[name] else name,)
+            seen[name] += 1
+            if is_image and hdu.shape:
+                self._add_image(contents, path, number, hdu)
+            elif is_table and hdu.columns:
+                self._add_table(contents, path, number, hdu)
+            elif hdu.size:
+                contents.skipped[path] = "it is neither an image nor a table"
+            else:
+                contents.attributes[path] = _keywords(hdu.header)
+        contents.marks.is_one_table = True
+
+    def _whole_hdus(self, contents: Contents) -> list[Hdu]:
+        """astropy only warns of a file that is cut short, and drops a header that is."""
+        hdus = list(self._hdus)
+        last = hdus[-1].fileinfo()
+        end = last["datLoc"] + last["datSpan"]
+        check_whole(contents, end - _BLOCK_BYTES + 1, self._inflated_bytes)  # padding may lack
+        self._file.seek(end)
+        if b"XTENSION".startswith(self._file.read(8) or b"none"):
+            raise ValueError(f"the header after HDU {len(hdus) - 1} cannot be read")
+        return hdus
+
+    def _place(self, hdu: Hdu, offset: int = 0, stride: int = 0) -> Place:
+        start = hdu.fileinfo()["datLoc"] + offset
+        return Place(start, stride=stride, gzipped=self._inflated_bytes)
+
+    def _add_image(self, contents: Contents, path: KeyPath, number: int, hdu: Hdu) -> None:
+        header, shape = hdu.header, hdu.shape
+        bits = header["BITPIX"]
+        dtype = np.dtype(f">{'u' if bits == 8 else 'i' if bits > 0 else 'f'}{abs(bits) // 8}")
+        # As astropy does: the narrowest floats that hold the integers, and NaN for BLANK.
+        floats = np.result_type(dtype, np.float32)
+        scale, zero, blank = map(header.get, ("BSCALE", "BZERO", "BLANK"))
+        said = _keywords(header) | _packing(dtype, floats, scale, zero, blank)
+        if "_FillValue" in said and not _is_shifted(dtype, scale, zero):
+            said.setdefault("scale_factor", floats.type(1))
+        said |= {"units": str(header["BUNIT"])} if header.get("BUNIT") else {}
+        if _is_shifted(dtype, scale, zero):
+            contents.marks.shifted.add(path)
+        facts = image_axes((*[""] * (len(shape) - 2), "y", "x")[-len(shape) :])
+        key: Hashable = self._place(hdu)
+        if isinstance(hdu, fits.CompImageHDU):
+            key, facts["chunks"] = (number, None), tuple(map(int, hdu.tile_shape))
+        add(contents, path, key, shape, dtype, said, **facts)
+
+    def _add_table(self, contents: Contents, group: KeyPath, number: int, hdu: Hdu) -> None:
+        rows, width = hdu.header["NAXIS2"], hdu.header["NAXIS1"]
+        check_whole(contents, self._place(hdu).offset + hdu.size, self._inflated_bytes)
+        contents.attributes[group] = _keywords(hdu.header)
+        is_binary = isinstance(hdu, fits.BinTableHDU)
+        for place, column in enumerate(hdu.columns):
+            path, key = (*group, column.name), cast(Hashable, (number, place))
+            said: Attributes = {"units": column.unit} if column.unit else {}
+            kind: np.dtype | tuple[Element, ...]
+            if is_binary and column.format.format in _PLAIN_COLUMNS:
+                stored, offset = hdu.columns.dtype.fields[column.name][:2]
+                kind, shape = stored.base.newbyteorder(">"), stored.shape
+                key, factors = self._place(hdu, offset, width), (column.bscale, column.bzero)
+                said |= _packing(stored.base, np.dtype(np.float64), *factors, column.null)
+                contents.marks.shifted.update([path] if _is_shifted(stored.base, *factors) else [])
+            else:
+                shape, kind = _converted_kind(hdu, place)
+                if is_binary and isinstance(column.null, int):
+                    said["_FillValue"] = column.null
+            dims = (f"{group[0]}_record", *[""] * len(shape))
+            add(contents, path, key, (rows, *shape), kind, said, dims=dims, unlimited=(0,))
+
+    def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
+        number, column = cast(tuple[int, int | None], key)
+        hdu = self._hdus[number]
+        if column is not None:
+            rows, *others = ranges or [slice(None)]
+            return _converted(hdu, column, rows)[(slice(None), *others)]
+        wanted = [range(length)[cut] for length, cut in zip(hdu.shape, ranges, strict=False)]
+        if not all(wanted):
+            return np.empty((*map(len, wanted), *hdu.shape[len(wanted) :]))
+        return hdu.section[(*(slice(some.start, some.stop) for some in wanted), ...)]
+
+
+def _converted(hdu: Hdu, place: int, rows: slice) -> np.ndarray:
+    """Text, booleans, bits, arrays of varying length, and all of a table that is itself text."""
+    values = hdu.data[rows].field(place)
+    if values.dtype.kind in "SU":
+        text = np.asarray(values)
+        return np.char.rstrip(text if text.dtype.kind == "S" else np.char.encode(text), b" ")
+    if values.dtype != object:
+        return np.array(values)
+    is_text = hdu.columns[place].format.p_format == "A"
+    each = (np.asarray(one).astype("S1").tobytes() if is_text else np.ravel(one) for one in values)
+    return np.fromiter(each, object, len(values))
+
+
+def _converted_kind(hdu: Hdu, place: int) -> tuple[tuple[int, ...], tuple[Element, ...]]:
+    """The shape of a row's value, and its element."""
+    column = hdu.columns[place]
+    if not (code := getattr(column.format, "p_format", None)):
+        first = _converted(hdu, place, slice(1))
+        width = hdu.columns.dtype[place].base.itemsize
+        is_text = first.dtype.kind == "S"
+        return first.shape[1:], elements_in(np.dtype(f"S{width}") if is_text else first.dtype)
+    if code == "A":
+        return (), (Element((), TEXT),)
+    if column.bscale not in (None, 1) or column.bzero or column.dim:
+        why = "its arrays of varying length are scaled, or have several axes"
+        return (), (Element((), TEXT, unusable=why),)
+    dtype = np.dtype(bool if code == "L" else fits.column.FITS2NUMPY[code])
+    return (), (Element((None,), dtype, sequence=(None,)),)
+
+
+def _is_shifted(dtype: np.dtype, scale: float | None, zero: float | None) -> bool:
+    """FITS has no unsigned integers and no signed bytes, and so moves them into the other range."""
+    half = 256**dtype.itemsize // 2
+    return scale in (None, 1) and zero == {"i": half, "u": -half}.get(dtype.kind, "")
+
+
+def _packing(
+    stored: np.dtype, floats: np.dtype, scale: float | None, zero: float | None, blank: object
+) -> Attributes:
+    """In the terms of the CF conventions."""
+    said: Attributes = (
+        {"_FillValue": blank} if isinstance(blank, int) and stored.kind in "iu" else {}
+    )
+    if _is_shifted(stored, scale, zero):
+        return said | {"BZERO": int(zero or 0)}
+    if scale not in (None, 1) or zero:
+        said["scale_factor"] = floats.type(1 if scale is None else scale)
+        said["add_offset"] = floats.type(zero or 0)
+    return said
+
+
+def _keywords(header: fits.Header) -> Attributes:
+    said: Attributes = {}
+    for card in (card for card in header.cards if not _OF_STORAGE.fullmatch(card.keyword)):
+        name, value = card.keyword.replace("/", "_"), _value(card)
+        if name in ("COMMENT", "HISTORY") and name in said:
+            said[name] = f"{said[name]!s}\n{value!s}"
+        elif value is not None:
+            said.setdefault(name, value)
+    return said
+
+
+def _value(card: fits.Card) -> Attribute:
+    try:
+        return None if isinstance(card.value, fits.Undefined) else card.value
+    except fits.VerifyError:
+        card.verify("silentfix+ignore")
+        return str(card.value)

@@ -1,0 +1,38 @@
+"""Arrays whose place in their file a library has told, and that are then read without it."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scitfds.formats.libraries.held import copied, inflated
+from scitfds.formats.npy.reader import NpyArray
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    offset: int
+    fortran_order: bool = False
+    stride: int = 0  # as in `NpyArray`
+    gzipped: int = 0  # the bytes that the file inflates to, or more, if `offset` is within those
+
+
+@dataclasses.dataclass(frozen=True)
+class Gzipped:
+    """An `Array.key`."""
+
+    stored: NpyArray
+
+    def read(self, path: Path, ranges: Sequence[slice]) -> np.ndarray:
+        stored = self.stored
+        order = "F" if stored.fortran_order else "C"
+        strides = None
+        if stored.stride:
+            inner = (math.prod(stored.shape[n + 1 :]) for n in range(1, len(stored.shape)))
+            strides = stored.stride, *(count * stored.dtype.itemsize for count in inner)
+        if len(content := inflated(path)) < stored.end:
+            raise EOFError(f"its last {stored.end - len(content):,} bytes are missing")
+        whole = np.ndarray(stored.shape, stored.dtype, content, stored.offset, strides, order)  # type: ignore[arg-type]
+        return copied(whole, ranges)
