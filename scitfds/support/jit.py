@@ -1,5 +1,6 @@
 """Compiles functions with Numba, to run without the GIL, and gives them raw memory."""
 
+import contextlib
 import os
 import zlib
 from collections.abc import Callable
@@ -9,7 +10,11 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.caching import FunctionCache
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, is_jitted
 
@@ -39,10 +44,20 @@ def locked_kernel(function: Callable[P, R]) -> Callable[P, R]:
 def _compiled(function: Callable[P, R], nogil: bool) -> Callable[P, R]:
     if stamp := _stamp_of_imported_kernels(function):
         function.__qualname__ += f"_{stamp:08x}"
-    try:
-        return numba.njit(nogil=nogil, cache=True)(function)
-    except RuntimeError:  # nowhere to keep the compiled code, as in a read-only container
-        return numba.njit(nogil=nogil)(function)
+    compiled = numba.njit(nogil=nogil)(function)
+    # There may be nowhere to keep the compiled code, as in a read-only container.
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba's own first sets up the whole compiler, which is half of a kernel's first call."""
+
+    def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def _stamp_of_imported_kernels(function: Callable[P, R]) -> int:
