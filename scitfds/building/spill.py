@@ -7,6 +7,7 @@ neither is known beforehand, no shard can be written until every part has been e
 import dataclasses
 import hashlib
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -106,7 +107,7 @@ def _encoded(builder: Buildable, job: SpillJob) -> Iterator[tuple[np.ndarray, En
 def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     """The two halves of the hash by which TFDS orders each key."""
     is_array = isinstance(keys, np.ndarray) and keys.dtype == np.int64
-    if is_array and np.max(keys, initial=0) >= _ROWS_FOR_KERNEL:
+    if is_array and ("numba" in sys.modules or np.max(keys, initial=0) >= _ROWS_FOR_KERNEL):
         from scitfds.building.key_kernels import MOST_SALT_BYTES, md5_of_integers
 
         if len(salt := split.encode()) <= MOST_SALT_BYTES:

@@ -272,6 +272,29 @@ def days(out: Path) -> None:
             file["label"], file.attrs["day"] = np.arange(1000) % 10, number
 
 
+def small_files(out: Path, copies: int) -> None:
+    """500 files a copy, each of 20 short rows."""
+    rng = np.random.default_rng(0)
+    for number in range(500 * copies):
+        with _synthetic(out / f"run_{number:04}.h5") as file:
+            file["values"], file["label"] = rng.random((20, 48), "f4"), rng.integers(0, 9, 20)
+
+
+def groups(out: Path, copies: int) -> None:
+    """10,000 groups a copy, each one example."""
+    rng = np.random.default_rng(0)
+    with _synthetic(out / "groups.h5") as file:
+        for number in range(10_000 * copies):
+            group = file.create_group(f"event_{number}")
+            group["hits"], group["energy"] = rng.random((30, 4), "f4"), rng.random()
+
+
+def short_rows(out: Path, copies: int) -> None:
+    """Two million rows a copy."""
+    rng, count = np.random.default_rng(0), 2_000_000 * copies
+    _hdf5(out, {"values": rng.random((count, 4), "f4"), "label": rng.integers(0, 9, count, "u1")})
+
+
 def linked_universes(count: int) -> Callable[[Path], None]:
     """Hard links to one generated universe."""
 
@@ -328,13 +351,14 @@ def headers(out: Path) -> None:
         shutil.copyfile(out / "u0.hdf5", out / f"u{number}.hdf5")
 
 
+_DIGIT_WRITERS = digits_npy, digits_npz, digits_zarr, digits_parquet
 _WRITERS: dict[str, Callable[[Path], None]] = {
     "cubes": cubes,
     "points": points,
     "digits": digits,
     **{
         f"{write.__name__}_{copies}": functools.partial(write, copies=copies)
-        for write in (digits_npy, digits_npz, digits_zarr, digits_parquet)
+        for write in (*_DIGIT_WRITERS, small_files, groups, short_rows)
         for copies in (1, 10)
     },
     "photos": photos,

@@ -1,4 +1,4 @@
-"""Who competes at what, and the targets."""
+"""Who competes at what."""
 
 import dataclasses
 
@@ -8,12 +8,12 @@ from .workloads import CROPPED, LARGER, OVER_BUDGET, WORKLOADS
 Source = str | tuple[str, str]
 GRAINS = {"Grain": "", "Grain threads": "threads", "Grain processes": "processes"}
 # The module that each optional contestant needs, and the package that has it.
-_H5PY_CUTTERS = ("h5py", "h5py contiguous", "h5py processes")
+H5PY_CUTTERS = ("h5py", "h5py contiguous", "h5py processes")
 OPTIONAL = {
     "DALI": ("nvidia.dali", "nvidia-dali-cuda120"),
     **dict.fromkeys(GRAINS, ("grain", "grain")),
     "torch": ("torch", "torch"),
-    **dict.fromkeys(_H5PY_CUTTERS, ("torch", "torch")),
+    **dict.fromkeys(H5PY_CUTTERS, ("torch", "torch")),
     **dict.fromkeys(("zarr", "zarr processes", "open Zarr"), ("zarr", "zarr")),
     "Blosc2": ("blosc2", "blosc2"),
     "xbatcher": ("xbatcher", "xbatcher"),
@@ -26,17 +26,18 @@ BEST_PEER, BEFORE = "best peer", " before"
 LOADERS = ("batches", "load", "torch")
 # These may keep a split in memory, and so are not steady before their second epoch.
 KEEPERS = (*LOADERS, "cast", "Standardize", "subset", "weights", "data_source", "__getitems__")
-_OUR_MODULES = ("batches", "examples", "ours", "remote", "streams", "training")
-_ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
+_OUR_MODULES = ("batches", "commands", "examples", "ours", "remote", "streams", "training")
+ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
 _WHOLE_WORKLOADS = {k: v for k, v in WORKLOADS.items() if not (v.box or v.is_streamed)}
-_FIELDS = ("volumes", "grids")
+FIELDS = ("volumes", "grids")
 # How each builds its copy of those, and how it reads patches.
 _PATCH_PEERS = {
     "h5py": ("peer_h5py.build_field", "peer_h5py.read_patches"),
     "Blosc2": ("peer_blosc2.build", "peer_blosc2.read"),
     "xbatcher": ("peer_xbatcher.build", "peer_xbatcher.read"),
 }
-_DIGITS = {name: f"digits_{name.lower()}" for name in ("npy", "npz", "Zarr", "Parquet")}
+MANY = {name: name.replace(" ", "_") for name in ("small files", "groups", "short rows")}
+DIGITS = {name: f"digits_{name.lower()}" for name in ("npy", "npz", "Zarr", "Parquet")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,11 +66,21 @@ def _entry(function: str, *sources: Source, **options: object) -> Entry:
 
 def _dataset(name: str) -> Source:
     """What scitfds reads of an input."""
-    return (f"build {name}", "scitfds") if name in _ARRAY_WORKLOADS else ("prepare datasets", name)
+    return (f"build {name}", "scitfds") if name in ARRAY_WORKLOADS else ("prepare datasets", name)
 
 
 def _grains(workload: str) -> str:
     return f"{WORKLOADS[workload].input} {WORKLOADS[workload].layout}".strip()
+
+
+def _commands(workload: str, source: str = "") -> dict[str, Entry]:
+    """The same build from a shell, so with the start of Python and TensorFlow."""
+    return {
+        f"{program} build": _entry(
+            "commands.build", source or workload, program=program, workload=workload
+        )
+        for program in ("scitfds", "tfds")
+    }
 
 
 BUILDS = {
@@ -77,6 +88,7 @@ BUILDS = {
         "scitfds": _entry("ours.build", "cubes", workload="cubes"),
         "script": _entry("script.build_cubes", "cubes"),
         "stock": _entry("stock.build_cubes", "cubes"),
+        **_commands("cubes"),
     },
     # The page cache is emptied of the sources first, and the clock runs until all is on the disk.
     "build cubes from a cold disk": {
@@ -86,6 +98,7 @@ BUILDS = {
     "build photos": {
         "scitfds": _entry("ours.build", "photos_8", workload="photos"),
         "copy": _entry("script.build_photos", "photos_8"),
+        **_commands("photos", "photos_8"),
     },
     "build cubes with zlib": {
         "scitfds": _entry("ours.build", "cubes", workload="cubes", zlib=True),
@@ -95,11 +108,13 @@ BUILDS = {
         "scitfds": _entry("ours.build", "points", workload="points"),
         "script": _entry("script.build_points", "points"),
         "stock": _entry("stock.build_rows", "points"),
+        **_commands("points"),
     },
     "build digits": {
         "scitfds": _entry("ours.convert", "digits"),
-        **{f"from {name}": _entry("ours.convert", f"{stem}_1") for name, stem in _DIGITS.items()},
+        **{f"from {name}": _entry("ours.convert", f"{stem}_1") for name, stem in DIGITS.items()},
         "stock": _entry("stock.build_rows", "digits"),
+        "scitfds convert": _entry("commands.convert", "digits"),
     },
     "build digits with a carried value": {
         "scitfds": _entry("ours.convert", "digits", carry=["file"]),
@@ -117,13 +132,28 @@ BUILDS = {
         # Every row costs stock TFDS the same, and all of them would take a minute.
         "stock": _entry("stock.build_rows", "table", limit=10_000),
     },
+    **{
+        f"build {name}": {
+            "scitfds": _entry("ours.convert", source),
+            "stock": _entry(f"stock.{baseline}", source, limit=limit),
+            "scitfds convert": _entry("commands.convert", source),
+            "scitfds verify": _entry("commands.verify", source, before="convert"),
+        }
+        for name, (source, baseline, limit) in {
+            "small files": ("small_files_1", "build_rows", None),
+            "groups": ("groups_1", "build_groups", None),
+            "short rows": ("short_rows_1", "build_rows", 100_000),
+            "jets": ("jets", "build_parquet", None),
+            "ids": ("ids", "build_parquet", 50_000),
+        }.items()
+    },
 }
 
 _INPUTS = dict.fromkeys(workload.input for workload in _WHOLE_WORKLOADS.values())
 # Only there for something else to read.
 PREPARATIONS = {
     "prepare datasets": {
-        **{k: _entry("ours.convert", k, per="row") for k in _INPUTS if k not in _ARRAY_WORKLOADS},
+        **{k: _entry("ours.convert", k, per="row") for k in _INPUTS if k not in ARRAY_WORKLOADS},
         "photos": _entry("ours.build", "photos", workload="photos"),
         "pngs": _entry("stock.build_pngs", "pngs"),
         **{
@@ -147,12 +177,12 @@ PREPARATIONS = {
     **{
         f"prepare {peer}": {
             name: _entry(f"peer_{peer.lower()}.build", name, workload=name)
-            for name in _ARRAY_WORKLOADS
+            for name in ARRAY_WORKLOADS
         }
         for peer in _HDF5_PEERS
     },
     **{
-        f"prepare patches for {peer}": {k: _entry(build, k, workload=k) for k in _FIELDS}
+        f"prepare patches for {peer}": {k: _entry(build, k, workload=k) for k in FIELDS}
         for peer, (build, _) in _PATCH_PEERS.items()
     },
 }
@@ -283,11 +313,11 @@ def _fetchers(workload: str) -> dict[str, Entry]:
     }
 
 
-_FETCHED = ("points", "digits")
+FETCHED = ("points", "digits")
 _GZIP_RECORDS = ("build cubes with zlib", "script")
-_OURS = ("batches", "load")
+OURS = ("batches", "load")
 # These are checked to give the same batches.
-ALIKE = (*_OURS, "plain", "torch", "data_source", *GRAINS)
+ALIKE = (*OURS, "plain", "torch", "data_source", *GRAINS)
 _ON_LARGE = (
     *ALIKE,
     "batches uncached",
@@ -299,11 +329,11 @@ _ON_LARGE = (
     "limit",
 )
 _ON_SMALL = (*ALIKE, "indexing", "batches uncached", "tfds.load", "stock", *_HDF5_PEERS, "limit")
-_SUMMED = (*_ARRAY_WORKLOADS, "crops", "clouds", "jets")
+_SUMMED = (*ARRAY_WORKLOADS, "crops", "clouds", "jets")
 _PICKED = ("points", "digits", "table", "jets")
-_GZIP_STREAM, _OPENED = "stream gzip" + OVER_BUDGET, "stream 100 files"
-_STREAMS = [name for name, one in WORKLOADS.items() if one.is_streamed and name != _OPENED]
-_RAW_STREAMS = [job for job in _STREAMS if job != _GZIP_STREAM]
+GZIP_STREAM, _OPENED = "stream gzip" + OVER_BUDGET, "stream 100 files"
+STREAMS = [name for name, one in WORKLOADS.items() if one.is_streamed and name != _OPENED]
+RAW_STREAMS = [job for job in STREAMS if job != GZIP_STREAM]
 READS = {
     **{f"read {name}": _readers(name, *ALIKE) for name in _WHOLE_WORKLOADS},
     "read cubes": _readers("cubes", *_ON_LARGE),
@@ -315,16 +345,15 @@ READS = {
     "read cubes compressed": {
         **{
             name: dataclasses.replace(entry, sources=(("build cubes with zlib", "scitfds"),))
-            for name, entry in _readers("cubes", *_OURS).items()
+            for name, entry in _readers("cubes", *OURS).items()
         },
         "load_records": _entry("ours.read_mlperf", _GZIP_RECORDS),
         "script": _entry("script.read_cubes", _GZIP_RECORDS, compression="GZIP"),
     },
     **{
-        f"read {k} cold": _readers(k, "batches uncached", "sequential")
-        for k in _ARRAY_WORKLOADS[:3]
+        f"read {k} cold": _readers(k, "batches uncached", "sequential") for k in ARRAY_WORKLOADS[:3]
     },
-    **{f"fetch {k}{link}": _fetchers(k) for k in _FETCHED for link in ("", " at 1 Gbit/s")},
+    **{f"fetch {k}{link}": _fetchers(k) for k in FETCHED for link in ("", " at 1 Gbit/s")},
     **{
         f"read {name} from a cache": {
             "cached": _entry(
@@ -332,18 +361,17 @@ READS = {
             ),
             **_readers(name, "batches uncached"),
         }
-        for name in _FETCHED
+        for name in FETCHED
     },
     **{f"pick {name}": _pickers(name) for name in _PICKED},
-    **{f"cut {k}{budget}": _cutters(k, budget) for k in _FIELDS for budget in ("", OVER_BUDGET)},
-    **{job: _streamers(job) for job in _STREAMS},
+    **{f"cut {k}{budget}": _cutters(k, budget) for k in FIELDS for budget in ("", OVER_BUDGET)},
+    **{job: _streamers(job) for job in STREAMS},
     "labels of cubes": _readers("cubes", "columns", "as stored"),
     **{f"sum up {name}": _readers(name, "statistics", "as stored") for name in _SUMMED},
     **{
-        f"standardize {name}": _readers(name, "Standardize", "cast")
-        for name in _ARRAY_WORKLOADS[:3]
+        f"standardize {name}": _readers(name, "Standardize", "cast") for name in ARRAY_WORKLOADS[:3]
     },
-    **{f"choose {k}": _readers(k, "subset", "batches", "weights") for k in _ARRAY_WORKLOADS[1:]},
+    **{f"choose {k}": _readers(k, "subset", "batches", "weights") for k in ARRAY_WORKLOADS[1:]},
     "first batch of points": _readers("points", "batches", "h5py"),
     "first batch of digits": _readers("digits", "batches", "h5py"),
     "first batch of 100 files": {
@@ -368,119 +396,9 @@ SCALING = {
     "scale one trajectory": _sizes("ours.convert", "rows_1", "rows_10", per="file", steps=True),
     "scale file copy": _sizes("limit.copy", "rows_1", "rows_10"),
     "scale CSV": _sizes("ours.convert", "table", "table_10", file="table.csv"),
-    **{f"scale {k}": _sizes("ours.convert", f"{v}_1", f"{v}_10") for k, v in _DIGITS.items()},
+    **{
+        f"scale {k}": _sizes("ours.convert", f"{v}_1", f"{v}_10")
+        for k, v in (DIGITS | MANY).items()
+    },
     "scale plan": {"10,000 universes": _entry("ours.plan", "headers")},
 }
-_SCALED_BUILDS = [job for job in SCALING if job not in ("scale file copy", "scale plan")]
-_SMALL_READS = ("read digits", "read table")
-_ARRAY_READS = [f"read {workload}" for workload in _ARRAY_WORKLOADS]
-_CUTS = [job for job in READS if job.startswith("cut")]
-_OVER_PLAIN = {
-    "digits": 0.5,
-    "table": 0.5,
-    "jets": 3,
-    "ids": 1,
-    "crops": 3,
-    "windows": 2,
-    "clouds": 3,
-}
-# Of 1 MiB or more.
-_LARGE_BATCHES = (
-    *("cubes", "points", "photos", "crops", "windows", "PNGs", "zlib", "ids by 4096"),
-    *(name for name in WORKLOADS if name.startswith("jets")),
-)
-
-# Job, contestant, baseline, measure, and the least and most that their ratio may be.
-TARGETS: list[tuple[str, str, str, str, float | None, float | None]] = [
-    ("build cubes", "scitfds", "script", "rate", 4, None),
-    ("build cubes from a cold disk", "scitfds", "copy", "seconds", None, 1.43),
-    ("build cubes from a cold disk", "scitfds", "copy", "written", None, 1.01),
-    ("build cubes from a cold disk", "scitfds", "copy", "read", None, None),
-    ("build photos", "scitfds", "copy", "rate", 0.25, None),
-    ("build cubes with zlib", "scitfds", "script", "rate", 8, None),
-    ("build cubes with zlib", "scitfds", "script", "bytes", None, 1.2),
-    ("build points", "scitfds", "stock", "rate", 4, None),
-    ("build points", "scitfds", "script", "rate", 100, None),
-    ("build digits", "scitfds", "stock", "rate", 8, None),
-    *(("build digits", f"from {name}", "scitfds", "rate", 1, None) for name in _DIGITS),
-    ("build digits with a carried value", "scitfds", "without", "seconds", None, 1.1),
-    ("build table", "scitfds", "stock", "rate", None, None),
-    *(("read cubes", ours, "DALI", "rate", 3.5, None) for ours in _OURS),
-    *(("read cubes", ours, "limit", "rate", 0.8, None) for ours in _OURS),
-    ("read cubes", "load", "script", "rate", 8, None),
-    *(("read points", ours, "DALI", "rate", 1.5, None) for ours in _OURS),
-    *(("read points", ours, "limit", "rate", 0.6, None) for ours in _OURS),
-    ("read points", "load", "stock", "rate", 3, None),
-    *((f"read {k}", "batches", "plain", "rate", least, None) for k, least in _OVER_PLAIN.items()),
-    *((f"read {k}", "load", "batches", "rate", 0.7, None) for k in _LARGE_BATCHES),
-    ("read points", "batches", "h5py", "rate", 2, None),
-    ("read points", "batches uncached", "h5py", "rate", None, None),
-    ("read digits", "batches", "indexing", "rate", 2, None),
-    *((job, "batches uncached", "load", "rate", None, None) for job in _SMALL_READS),
-    *((job, "batches uncached", "stock", "rate", None, None) for job in _SMALL_READS),
-    *((job, "batches uncached", "limit", "rate", None, None) for job in _SMALL_READS),
-    ("read digits", "load", "stock", "rate", 20, None),
-    ("read table", "load", "stock", "rate", None, None),
-    ("read photos", "batches", "load", "rate", 1, None),
-    ("read photos", "load", "script", "rate", 1.3, None),
-    ("read photos", "load", "DALI", "rate", 1.6, None),
-    ("read photos", "load", "limit", "rate", None, None),
-    *((job, ours, BEST_PEER, "rate", 3, None) for job in _ARRAY_READS for ours in _OURS),
-    *((job, "batches", "h5py", "seconds", None, 1) for job in READS if job.startswith("first")),
-    *((job, "tfds.load", "stock", "rate", 0.98, None) for job in _ARRAY_READS),
-    *(("read cubes compressed", ours, "script", "rate", None, None) for ours in _OURS),
-    ("read cubes compressed", "load_records", "script", "rate", 1.5, None),
-    *(
-        (job, ours, other, "rate", 2, None)
-        for job in _CUTS
-        for ours in ("batches", "batches" + CROPPED)
-        for other in (_H5PY_CUTTERS if job.endswith(OVER_BUDGET) else ("plain",))
-    ),
-    *((job, "batches", peer, "rate", 1, None) for job in _CUTS for peer in ("Blosc2", "xbatcher")),
-    *((job, k + LARGER, k, "rate", None, None) for job in _CUTS for k in ("batches", "plain")),
-    *(
-        (f"cut {name}{OVER_BUDGET}", "batches" + LARGER, "batches", "growth", None, 1.25)
-        for name in _FIELDS
-    ),
-    *(
-        (job, ours, other, "rate", least, None)
-        for job in _RAW_STREAMS
-        for ours in ("open", "open npy")
-        for other, least in (("converted", 0.8), ("h5py", 2), ("h5py processes", 2))
-    ),
-    *(
-        (job, "open Zarr", k, "rate", 2, None)
-        for job in _STREAMS
-        for k in ("zarr", "zarr processes")
-    ),
-    (_GZIP_STREAM, "open", "inflating", "rate", 0.8, None),
-    (_GZIP_STREAM, "open", "h5py", "rate", 100, None),
-    (_GZIP_STREAM, "open", "h5py processes", "rate", None, None),
-    *((job, "open" + LARGER, "open", "growth", None, 1.25) for job in _STREAMS),
-    ("first batch of 100 files", "open", "inspect", "seconds", None, 2),
-    ("labels of cubes", "columns", "as stored", "rate", 20, None),
-    *((job, "statistics", "as stored", "rate", 0.7, None) for job in READS if "sum up" in job),
-    *((job, "Standardize", "cast", "rate", 0.87, None) for job in READS if "standardize" in job),
-    *((job, "subset", "batches", "rate", 0.9, None) for job in READS if "choose" in job),
-    *((job, "weights", "batches", "rate", 0.9, None) for job in READS if "choose" in job),
-    ("append a file", "append", "rebuild", "seconds", None, 0.1),
-    *(
-        (f"read {k} cold", "batches uncached", "sequential", "rate", 0.9, None)
-        for k in _ARRAY_WORKLOADS[:2]
-    ),
-    ("read digits cold", "batches uncached", "sequential", "rate", None, None),
-    *(
-        (job, ours, other, "rate", 0.7 if other == "download" else None, None)
-        for job in READS
-        if job.startswith("fetch")
-        for ours in ("into memory", "into a cache")
-        for other in ("download", "download in parts", "LitData")
-    ),
-    *(
-        (f"read {k} from a cache", "cached", "batches uncached", "rate", 0.8, None)
-        for k in _FETCHED
-    ),
-    *((job, "10x", "1x", "memory", None, 1.25) for job in _SCALED_BUILDS),
-    *((job, "10x", "1x", "seconds", None, 11) for job in _SCALED_BUILDS),
-    ("scale file copy", "10x", "1x", "seconds", None, None),
-]

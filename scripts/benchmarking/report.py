@@ -9,7 +9,8 @@ from pathlib import Path
 
 from scitfds.loading.options import DEFAULT_MEMORY_BUDGET
 
-from .jobs import ALIKE, BEFORE, BEST_PEER, GRAINS, LOADERS, PEERS, TARGETS, workload_of
+from .jobs import ALIKE, BEFORE, BEST_PEER, GRAINS, LOADERS, PEERS, workload_of
+from .targets import TARGETS
 from .workloads import WORKLOADS
 
 Results = Sequence[Mapping[str, float]]

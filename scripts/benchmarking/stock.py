@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import cast
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -78,6 +81,39 @@ def build_rows(source: Path, out: Path, limit: int | None = None) -> int:
             yield from (dict(zip(like, row, strict=True)) for row in zip(*columns, strict=True))
 
     return _build(examples, _tensors(like), out)
+
+
+def build_groups(source: Path, out: Path, limit: int | None = None) -> int:
+    with h5py.File(files.hdf5_files(source)[0]) as file:
+        names = [*file][:limit]
+        like = {name: (array.shape, array.dtype.type) for name, array in file[names[0]].items()}
+
+        def examples() -> Iterator[dict[str, np.ndarray]]:
+            for group in map(file.__getitem__, names):
+                yield {name: group[name][()] for name in like}
+
+        return _build(examples, _tensors(like), out)
+
+
+def build_parquet(source: Path, out: Path, limit: int | None = None) -> int:
+    rows = pq.read_table(source / "rows.parquet")[:limit]
+
+    def feature(kind: pa.DataType, shape: tuple[int | None, ...] = ()) -> object:
+        if hasattr(kind, "value_type"):
+            return feature(kind.value_type, (*shape, getattr(kind, "list_size", None)))
+        if pa.types.is_string(kind):
+            return tfds.features.Text()
+        return tfds.features.Tensor(shape=shape, dtype=kind.to_pandas_dtype(), encoding="bytes")
+
+    def value(cell: object) -> object:
+        is_nested = isinstance(cell, np.ndarray) and cell.dtype.hasobject
+        return np.stack(list(cast(np.ndarray, cell))) if is_nested else cell
+
+    def examples() -> Iterator[dict]:
+        for cells in zip(*(map(value, column.to_numpy()) for column in rows.columns), strict=True):
+            yield dict(zip(rows.column_names, cells, strict=True))
+
+    return _build(examples, {field.name: feature(field.type) for field in rows.schema}, out)
 
 
 def read(built: Path, workload: str, name: str = "stock") -> tf.data.Dataset:
