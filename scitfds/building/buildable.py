@@ -131,3 +131,8 @@ class Buildable(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
         info.as_proto.description = marked
         info.as_proto.disable_shuffling |= plan.ordered
         self._current_info, self._shared = info, plan.shared
+
+
+def is_ordered(builder: Buildable, config: tfds.download.DownloadConfig) -> bool:
+    """Whether the examples are stored as they come, and not by the hashes of their keys."""
+    return bool(builder.info.disable_shuffling or config.nondeterministic_order)

@@ -10,11 +10,12 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building import disk, ordering
-from scitfds.building.buildable import Buildable
+from scitfds.building.buildable import Buildable, is_ordered
 from scitfds.building.generation import blaming
 from scitfds.building.listing import Access
 from scitfds.building.runners import TaskRunner
 from scitfds.building.spill import INDEX, SpillJob, hash_keys
+from scitfds.formats.parts import Part
 from scitfds.support.files import atomic_path
 from scitfds.tf.leaves import leaves_of
 
@@ -32,16 +33,17 @@ class Way(enum.Enum):
 
 def choose_way(
     builder: Buildable,
-    jobs: Sequence[SpillJob],
+    parts: Sequence[Part],
     config: tfds.download.DownloadConfig,
     source_bytes: int,
     on_cluster: bool,
 ) -> Way:
     is_usual = builder.info.file_format.value == "tfrecord" and not config.ignore_duplicates
-    if not (is_usual and _lists_its_own(type(builder))) or any(j.expected is None for j in jobs):
+    is_usual &= config.max_examples_per_split is None and _lists_its_own(type(builder))
+    if not is_usual or any(part.expected_examples is None for part in parts):
         return Way.SPILLED
-    ordered = jobs[0].ordered
-    access = builder._access([job.parts[0] for job in jobs], ordered)
+    ordered = is_ordered(builder, config)
+    access = builder._access(parts, ordered)
     if access is Access.SIZED:
         size = sum(leaf.least_stored_bytes for leaf in leaves_of(builder.info.features))
         return Way.PLACED if size >= LEAST_PLACED_BYTES else Way.SPILLED
@@ -49,7 +51,7 @@ def choose_way(
         Access.STREAM: False,
         Access.RANGE: ordered,
         Access.CACHED: ordered or (disk.fits_the_cache(source_bytes) and not on_cluster),
-        Access.ANY: ordered or len(jobs) <= _MOST_SENT_PARTS or not on_cluster,
+        Access.ANY: ordered or len(parts) <= _MOST_SENT_PARTS or not on_cluster,
     }
     return Way.GATHERED if is_cheap[access] else Way.SPILLED
 

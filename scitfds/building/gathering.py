@@ -1,12 +1,9 @@
 """Feeds TFDS's writer a shard straight from the sources, where any example is cheap to reach."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +34,6 @@ Records = list[bytes]
 class GatherJob:
     shard: shards.ShardJob
     parts: Mapping[int, Part]  # those that it reads, by the number of their job
-    lanes: int  # threads that read ahead of the writer, where shards are too few for the cores
 
 
 def lengths_path(job: shards.ShardJob) -> Path:
@@ -92,14 +88,14 @@ def _is_done(job: shards.ShardJob) -> bool:
 
 def _write(builder: Buildable, job: GatherJob, path: Path, noted: Path) -> None:
     reads = (functools.partial(_records, builder, job.parts, some) for some in _windows(job.shard))
-    with open(noted, "wb") as lengths, contextlib.closing(_ahead(reads, job.lanes)) as batches:
+    batches = runners.ahead(reads, job.shard.lanes)
+    with open(noted, "wb") as lengths, contextlib.closing(batches):
 
         def noting(batch: Records) -> Records:
-            runners.stop_if_cancelled()
             lengths.write(np.fromiter(map(len, batch), LENGTH, len(batch)).data)
             return batch
 
-        shards.hand_to_tfds(builder, path, itertools.chain.from_iterable(map(noting, batches)))
+        shards.hand_to_tfds(builder, path, map(noting, batches))
 
 
 def _windows(job: shards.ShardJob) -> Iterator[np.ndarray]:
@@ -133,22 +129,6 @@ def _records(builder: Buildable, parts: Mapping[int, Part], entries: np.ndarray)
     if (np.diff(given) > 0).all():
         return found
     return list(map(found.__getitem__, np.argsort(given).tolist()))
-
-
-def _ahead(reads: Iterable[Callable[[], Records]], lanes: int) -> Generator[Records, None, None]:
-    if lanes == 1:
-        yield from (read() for read in reads)
-        return
-    pool, running = ThreadPoolExecutor(lanes, "scitfds-read"), collections.deque[Future[Records]]()
-    try:
-        for read in reads:
-            running.append(pool.submit(read))
-            if len(running) > lanes:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def parts_of(job: shards.ShardJob, parts: Mapping[int, Part]) -> Mapping[int, Part]:

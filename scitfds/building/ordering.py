@@ -65,7 +65,7 @@ def _buckets(pieces: Iterator[np.ndarray], total: int, folder: Path) -> Iterator
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for entries in pieces:
-        entries = entries.take(np.argsort(entries["high"], kind="stable"))
+        entries = entries.take(np.argsort(entries["high"]))
         numbers, firsts = np.unique(entries["high"] >> np.uint64(64 - bits), return_index=True)
         for number, group in zip(numbers, np.split(entries, firsts[1:]), strict=True):
             with open(folder / str(number), "ab") as file:
@@ -76,14 +76,15 @@ def _buckets(pieces: Iterator[np.ndarray], total: int, folder: Path) -> Iterator
 
 
 def _sorted(entries: np.ndarray, jobs: Sequence[SpillJob], ignore_duplicates: bool) -> np.ndarray:
-    entries = entries.take(np.argsort(entries["high"], kind="stable"))
+    entries = entries.take(np.argsort(entries["high"]))
     if (entries["high"][1:] != entries["high"][:-1]).all():
         return entries
-    entries = entries.take(np.lexsort((entries["low"], entries["high"])))
+    entries = entries.take(np.lexsort([entries[key] for key in ("turn", "job", "low", "high")]))
     high, low = entries["high"], entries["low"]
     repeats = np.flatnonzero((high[1:] == high[:-1]) & (low[1:] == low[:-1])) + 1
     if repeats.size and not ignore_duplicates:
-        first, second = (jobs[entries["job"][repeats[0] - back]].parts[0] for back in (1, 0))
+        twins = entries[repeats[0] - 1 : repeats[0] + 1]
+        first, second = (jobs[twin["job"]].part_at(int(twin["turn"])) for twin in twins)
         cause = f"one of its examples has the same key as one from {first.path}"
         raise SourceError(second.path, cause, "Give every example of a split its own key.")
     return np.delete(entries, repeats)

@@ -1,14 +1,15 @@
 """The jobs of the default build flow, named so that a build can resume."""
 
 import hashlib
+import itertools
 import pickle
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import tensorflow_datasets as tfds
 
 from scitfds.building import disk
-from scitfds.building.buildable import Buildable
+from scitfds.building.buildable import Buildable, is_ordered
 from scitfds.building.code import code_digest
 from scitfds.building.spill import SpillJob
 from scitfds.building.workspace import Workspace
@@ -16,17 +17,22 @@ from scitfds.errors import UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.manifest import SourceFile
 
+# A job's own files would cost more than the reading of such a source, so several share them.
+_TINY_FILE_BYTES = 256 << 10
+_MOST_BUNDLED, _LEAST_BUNDLES = 64, 32
+
 
 def plan_jobs(
     builder: Buildable,
     splits: Mapping[str, Sequence[Part]],
+    spilled: Container[str],
     sources: Sources,
     stats: Sequence[SourceFile],
     config: tfds.download.DownloadConfig,
     work: Workspace,
 ) -> dict[str, list[SpillJob]]:
     """Names each job by a digest of all that decides its output, and drops stale work."""
-    ordered = bool(builder.info.disable_shuffling or config.nondeterministic_order)
+    ordered = is_ordered(builder, config)
     limit = config.max_examples_per_split
     by_path = dict(zip(map(str, sources.files), stats, strict=True))
     own = {str(part.path) for parts in splits.values() for part in parts}
@@ -50,10 +56,20 @@ def plan_jobs(
         once = is_large and split == [*splits][-1]  # splits may share rows
         return SpillJob(parts, split, ordered, limit, data, data.with_suffix(".index"), once)
 
-    jobs = {
-        split: [job(split, parts)] if limit is not None else [job(split, [p]) for p in parts]
-        for split, parts in splits.items()
-    }
+    def is_tiny(part: Part) -> bool:
+        stat = by_path.get(str(part.path))
+        return bool(stat and stat.size <= _TINY_FILE_BYTES and part.expected_examples is not None)
+
+    def bundles(split: str, parts: Sequence[Part]) -> Iterator[Sequence[Part]]:
+        if limit is not None:
+            yield parts
+            return
+        most = min(_MOST_BUNDLED, len(parts) // _LEAST_BUNDLES) if split in spilled else 0
+        for are_tiny, run in itertools.groupby(parts, is_tiny):
+            while some := [*itertools.islice(run, most if are_tiny and most else 1)]:
+                yield some
+
+    jobs = {name: [job(name, some) for some in bundles(name, splits[name])] for name in splits}
     stems = [job.data_path.stem for some in jobs.values() for job in some]
     sharding = config.get_shard_config(), config.ignore_duplicates, builder.info.file_format.value
     work.keep_only(set(stems), _digest(stems, repr(sharding)))

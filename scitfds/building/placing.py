@@ -20,7 +20,7 @@ from typing import cast
 import numpy as np
 import xxhash
 
-from scitfds.building import runners, shards
+from scitfds.building import shards
 from scitfds.building.buildable import Buildable
 from scitfds.building.ordering import SORT_ENTRIES, read_entries
 from scitfds.building.spill import SpillJob, encoded_part, hash_keys
@@ -107,11 +107,10 @@ def place(builder: Buildable, job: PlaceJob) -> int:
     return count
 
 
-def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[bytes]:
+def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[list[bytes]]:
     """Each is valid until the next: fresh memory for it would cost more than its copy."""
     part, record = job.job.parts[0], bytearray()
     for keys, records in encoded_part(builder, part):
-        runners.stop_if_cancelled()
         some, slots = np.split(slots, [len(keys)])
         high = some["high"] if job.job.ordered else hash_keys(job.job.split, keys)[:, 0]
         if not all(map(np.array_equal, (records.sizes, high), (some["size"], some["high"]))):
@@ -123,7 +122,7 @@ def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[b
             np.concatenate(
                 [np.frombuffer(p, "u1") for p in pieces], out=np.frombuffer(record, "u1")
             )
-            yield cast(bytes, record)
+            yield [cast(bytes, record)]
 
 
 def _copy(source: int, slots: np.ndarray, job: PlaceJob) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow_datasets as tfds
 
-from scitfds.building.buildable import Buildable
+from scitfds.building.buildable import Buildable, is_ordered
 from scitfds.building.encoding import compress
 from scitfds.building.generation import blaming, columns_of, conform_column
 from scitfds.building.origins import part_counts, write_origins
@@ -67,7 +67,7 @@ def build_splits(
     config: tfds.download.DownloadConfig,
     folder: Path,
 ) -> dict[str, ManifestSplit]:
-    ordered = bool(builder.info.disable_shuffling or config.nondeterministic_order)
+    ordered = is_ordered(builder, config)
     examples, keys = split_examples(builder, splits, ordered)
     with contextlib.ExitStack() as stack:
         stack.enter_context(tfds_private.replaced(builder, "_split_generators", lambda _: examples))

@@ -242,15 +242,16 @@ class Build:
             disk.check_space(work.root, [(some, True) for some in whole.values()], size)
             splits = plain.build_splits(builder, parts, sources, config, work.staged)
         else:
-            jobs = plan_jobs(builder, parts, sources, stats, config, work)
+            source_bytes = sum(stat.size for stat in stats)
+            facts = config, source_bytes, bool(self.scheduler)
+            ways = {name: choose_way(builder, parts[name], *facts) for name in parts}
+            spilled = {name for name in ways if ways[name] is Way.SPILLED}
+            jobs = plan_jobs(builder, parts, spilled, sources, stats, config, work)
             if work.has_finished_work():
                 notice(f"Resuming the interrupted build of {work.target}.")
-            source_bytes = sum(stat.size for stat in stats)
             least_bytes = size * sum(job.expected or 0 for some in jobs.values() for job in some)
-            facts = config, source_bytes, bool(self.scheduler)
-            ways = {name: choose_way(builder, jobs[name], *facts) for name in jobs}
             work.keep_placed({name for name in ways if ways[name] is Way.PLACED})
-            disk.check_space(work.root, [(whole[n], ways[n] is Way.SPILLED) for n in whole], size)
+            disk.check_space(work.root, [(whole[n], n in spilled) for n in whole], size)
             for way in dict.fromkeys(ways.values()):
                 notice(f"Writing {', '.join(n for n in ways if ways[n] is way)} {way.value}.")
             with open_runner(self.workers, self.scheduler) as runner:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent import futures
 from typing import TYPE_CHECKING, TypeVar
 
@@ -98,6 +99,24 @@ def on_threads(count: int, tasks: Sequence[Callable[[], T]], report: Callable[[T
                 worker.result()
         finally:
             cancelled.set()
+
+
+def ahead(reads: Iterable[Callable[[], T]], lanes: int) -> Generator[T, None, None]:
+    """Their results in order. With several lanes, the next ones are read meanwhile."""
+    if lanes == 1:
+        yield from (read() for read in reads)
+        return
+    pool = futures.ThreadPoolExecutor(lanes, "scitfds-read")
+    running = collections.deque[futures.Future[T]]()
+    try:
+        for read in reads:
+            running.append(pool.submit(read))
+            if len(running) > lanes:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _on_cluster(client: distributed.Client, tasks: Tasks, report: Report) -> None:

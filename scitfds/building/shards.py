@@ -1,11 +1,14 @@
 """Writing a shard through TFDS's writer, and gathering its records from the spill."""
 
+import contextlib
 import dataclasses
 import errno
+import functools
 import io
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +30,8 @@ from scitfds.tf import tfds_private
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
 _WINDOW_RECORDS = 1 << 16
 _MIN_SLOW_HOLE_BYTES = 4 << 20
+_SHORT_BYTES = 4 << 10
+_short_records = threading.Lock()
 
 
 class SpillDamaged(Exception):
@@ -41,6 +46,7 @@ class ShardJob:
     path: Path
     receipt: Path
     sums: Path | None  # where its checksums wait for those of the other shards; only for TFRecord
+    lanes: int  # threads that read ahead of the writer, where shards are too few for the cores
 
     def lengths(self) -> Iterator[np.ndarray]:
         """Of its records, as the order has them."""
@@ -132,19 +138,31 @@ def finish(job: ShardJob, path: Path, lengths: Callable[[], Iterable[np.ndarray]
     return shard
 
 
-def hand_to_tfds(builder: Buildable, path: Path, records: Iterable[bytes]) -> None:
+def hand_to_tfds(builder: Buildable, path: Path, batches: Iterable[Sequence[bytes]]) -> None:
     import tensorflow as tf
 
     try:
-        tfds_private.write_records(builder, path, enumerate(records))
+        with contextlib.closing(_in_turns(batches)) as given:
+            records = itertools.chain.from_iterable(given)
+            tfds_private.write_records(builder, path, enumerate(records))
     except (tf.errors.OpError, RuntimeError) as error:  # RuntimeError is ArrayRecord's
         raise OSError(errno.EIO, getattr(error, "message", str(error))) from error
 
 
+def _in_turns(batches: Iterable[Sequence[bytes]]) -> Generator[Sequence[bytes], None, None]:
+    """TFDS's writer lets go of the GIL for each record. On short ones, two are slower than one."""
+    for batch in batches:
+        is_short = sum(map(len, sample := batch[:64])) < len(sample) * _SHORT_BYTES
+        with _short_records if is_short else contextlib.nullcontext():
+            runners.stop_if_cancelled()
+            yield batch
+
+
 def _write(builder: Buildable, job: ShardJob, spills: Mapping[int, Path], path: Path) -> None:
     is_large = disk.crowds_the_cache(job.order.num_bytes)
-    batches = (batch for window in _windows(job) for batch in _gather(window, spills, is_large))
-    hand_to_tfds(builder, path, itertools.chain.from_iterable(batches))
+    reads = (functools.partial(_gather, window, spills, is_large) for window in _windows(job))
+    with contextlib.closing(runners.ahead(reads, job.lanes)) as windows:
+        hand_to_tfds(builder, path, itertools.chain.from_iterable(windows))
 
 
 def _windows(job: ShardJob) -> Iterator[np.ndarray]:
@@ -180,7 +198,7 @@ def _stretches(window: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int
 def _gather(
     window: np.ndarray, spills: Mapping[int, Path], from_disk: bool
 ) -> Iterator[list[bytes]]:
-    """The window's records in batches, each cut from its stretch as it is needed."""
+    """Reads the window. Each batch of its records is cut from the stretches as it is needed."""
     owners, stretches = _stretches(window)
     by_job = itertools.groupby(stretches, lambda stretch: stretch[0])
     ranges = {spills[number]: [stretch[1:] for stretch in some] for number, some in by_job}
@@ -195,8 +213,13 @@ def _gather(
                     streams.append(io.BytesIO(file.read(size)))
         except FileNotFoundError as error:
             raise SpillDamaged from error
+    return _cut(window, streams, owners)
+
+
+def _cut(
+    window: np.ndarray, streams: Sequence[io.BytesIO], owners: np.ndarray
+) -> Iterator[list[bytes]]:
     for rows in _cuts(window, BATCH_BYTES):
-        runners.stop_if_cancelled()
         sources = map(streams.__getitem__, owners[rows].tolist())
         batch = list(map(io.BytesIO.read, sources, window["size"][rows].tolist()))
         if not np.array_equal(checksums(batch), window["check"][rows]):

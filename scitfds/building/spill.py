@@ -50,7 +50,14 @@ class SpillJob:
 
     @property
     def expected(self) -> int | None:
-        return self.parts[0].expected_examples if self.limit is None else None
+        counts = [count for part in self.parts if (count := part.expected_examples) is not None]
+        return sum(counts) if self.limit is None and counts else None
+
+    def part_at(self, turn: int) -> Part:
+        """The one that gave the job's example of this number, as far as their counts tell."""
+        counts = (part.expected_examples for part in self.parts)
+        ends = np.cumsum([turn + 1 if count is None else count for count in counts])
+        return self.parts[int(ends.searchsorted(turn, "right"))]
 
     def count(self) -> int:
         return self.index_path.stat().st_size // INDEX.itemsize
@@ -166,9 +173,7 @@ class _Writer:
             return
         hashes, records, size = np.concatenate(self._hashes), self._small, self._size
         self._hashes, self._small, self._size = [], [], 0
-        order = (
-            np.arange(len(records)) if self._ordered else np.argsort(hashes[:, 0], kind="stable")
-        )
+        order = np.arange(len(records)) if self._ordered else np.argsort(hashes[:, 0].astype("=u8"))
         for some in np.array_split(order, min(len(order), 1 + size // BATCH_BYTES)):
             batch = list(map(records.__getitem__, some.tolist()))
             sizes = np.fromiter(map(len, batch), np.int64)

@@ -107,9 +107,11 @@ class SplitWriter(abc.ABC):
         if self._is_tfrecord:
             offsets = write_offsets(self.work.staged, self.name, order.num_examples, lengths)
             checksums = shards.gather_checksums(self.work.staged, self.name, written, self._sums)
-        self._write_origins(order)
-        counted = zip(self.jobs, self._counts(), strict=True)
-        starts = shards.file_starts((job.parts[0], count) for job, count in counted if job.ordered)
+        counted = self._counted_parts()
+        if counted:
+            self._write_origins(order, counted)
+        is_series = self.jobs[0].ordered and self.config.max_examples_per_split is None
+        starts = shards.file_starts(counted) if is_series else []
         return ManifestSplit(written, order.num_bytes, offsets, starts, checksums)
 
     def _targets(self, order: ordering.Order) -> list[shards.ShardJob]:
@@ -121,11 +123,11 @@ class SplitWriter(abc.ABC):
             )
         ends = tfds_private.shard_ends(self.config, order.num_examples, order.num_bytes)
         files = tfds_private.filename_template(self.builder, self.name).sharded_filenames(len(ends))
-        jobs = []
+        jobs, lanes = [], max(1, self.run.threads // len(ends))
         for (start, stop), file in zip(itertools.pairwise([0, *ends]), files, strict=True):
             path, receipt = self.work.staged / file, self.work.receipts / f"{file}.json"
             sums = self._sums(file) if self._is_tfrecord else None
-            jobs.append(shards.ShardJob(order, start, stop, path, receipt, sums))
+            jobs.append(shards.ShardJob(order, start, stop, path, receipt, sums, lanes))
         return jobs
 
     def _drop_other_shards(self, targets: Sequence[shards.ShardJob]) -> None:
@@ -138,18 +140,22 @@ class SplitWriter(abc.ABC):
         with progress(f"{verb} {self.name}", order.num_examples, "examples") as bar:
             self.run(tasks, bar.update)
 
-    def _write_origins(self, order: ordering.Order) -> None:
-        parts = [part for job in self.jobs for part in job.parts]
-        sizes = self._counts()
-        counts = part_counts(parts, sizes, self.config.max_examples_per_split)
-        if counts is not None:
-            firsts = np.cumsum([0, *sizes])
-            entries = ordering.read_entries(
-                order.path, 0, order.num_examples, ordering.SORT_ENTRIES
-            )
-            stored = order.num_examples, (firsts[some["job"]] + some["turn"] for some in entries)
-            counted = zip(parts, counts, strict=True)
-            write_origins(self.builder, self.sources, self.work.staged, self.name, counted, stored)
+    def _counted_parts(self) -> list[tuple[Part, int]]:
+        """With how many examples each gave. Empty if that is not known."""
+        counted: list[tuple[Part, int]] = []
+        for job, count in zip(self.jobs, self._counts(), strict=True):
+            is_alone = len(job.parts) == 1 and job.limit is None
+            counts = part_counts(job.parts, [count], None if is_alone else count)
+            if counts is None:
+                return []
+            counted += zip(job.parts, counts, strict=True)
+        return counted
+
+    def _write_origins(self, order: ordering.Order, counted: Sequence[tuple[Part, int]]) -> None:
+        firsts = np.cumsum([0, *self._counts()])
+        entries = ordering.read_entries(order.path, 0, order.num_examples, ordering.SORT_ENTRIES)
+        stored = order.num_examples, (firsts[some["job"]] + some["turn"] for some in entries)
+        write_origins(self.builder, self.sources, self.work.staged, self.name, counted, stored)
 
 
 def _listed_lengths(targets: Sequence[shards.ShardJob]) -> Iterable[np.ndarray]:
@@ -220,8 +226,8 @@ class GatheredSplit(SplitWriter):
     def _gather(self, targets: Sequence[shards.ShardJob], parts: Mapping[int, Part]) -> int:
         """Returns the size of the records."""
         self._drop_other_shards(targets)
-        order, lanes = targets[0].order, max(1, self.run.threads // len(targets))
-        jobs = [gathering.GatherJob(t, gathering.parts_of(t, parts), lanes) for t in targets]
+        order = targets[0].order
+        jobs = [gathering.GatherJob(t, gathering.parts_of(t, parts)) for t in targets]
         tasks = [functools.partial(gathering.write_shard, self.builder, job) for job in jobs]
         self._run_shown("Writing", order, tasks)
         return sum(job.path.stat().st_size for job in targets) - FRAME_BYTES * order.num_examples

@@ -47,7 +47,7 @@ def plan(source: Path, out: Path) -> int:
     with Workspace(Path(builder.data_dir)).locked() as work:
         splits = builder._make_plan(sources, work.scratch).splits
         builder.info.set_file_format("tfrecord")
-        plan_jobs(builder, splits, sources, stat_sources(sources), config, work)
+        plan_jobs(builder, splits, (), sources, stat_sources(sources), config, work)
     return sum(part.expected_examples for part in splits["train"])
 
 
