@@ -3,6 +3,14 @@
 Importing this package is cheap: each name in `__init__.pyi` loads when it is first used.
 """
 
+import sys
+
+if sys.platform == "win32":
+    raise ImportError(
+        "scitfds does not run on Windows, which lacks the file locks and reads that it needs. "
+        "Install it inside WSL, the Windows Subsystem for Linux."
+    )
+
 import lazy_loader
 import wrapt
 

@@ -88,3 +88,10 @@ def test_quiet_leaves_results_warnings_and_errors(tmp_path, cli, flow):
 
 def test_every_public_name_exists():
     assert all(getattr(scitfds, name) for name in scitfds.__all__)
+
+
+def test_windows_gets_one_clear_error():
+    script = "import sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import scitfds"
+    outcome = run_python("-c", script)
+    assert outcome.err.count("Traceback") == 1
+    assert re.match("ImportError: .* not run on Windows.* WSL", outcome.err.splitlines()[-1])

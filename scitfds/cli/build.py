@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    common.import_tensorflow_quietly()
+    common.import_tensorflow_without_gpus()
     if args.mirror:
         os.environ["SCITFDS_MIRROR"] = args.mirror
     cls = registry.find_builder(args.name)

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib
 import json
-import logging
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -112,10 +109,6 @@ def tensorflow_on_demand() -> Iterator[None]:
     """For a command that runs no code of the user's: a build imports it, beside its reading."""
     from scitfds.building import preloading
 
-    logging.getLogger("absl").setLevel(logging.ERROR)
-    if "tensorflow" not in sys.modules and sys.stderr is sys.__stderr__:
-        # Progress must show while TensorFlow's log is held back. Log handlers may keep it.
-        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     token = preloading.importer.set(_import_only_tensorflow)
     try:
         yield
@@ -128,28 +121,16 @@ def _import_only_tensorflow() -> None:
     hidden = [name for name in ("keras", "jax") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        import_tensorflow_quietly()
-        importlib.import_module("tensorflow")
+        import_tensorflow_without_gpus()
     finally:
         for name in hidden:
             del sys.modules[name]
 
 
-def import_tensorflow_quietly() -> None:
-    """TensorFlow logs from C++ before any setting applies, so its stderr is held back."""
-    logging.getLogger("absl").setLevel(logging.ERROR)
-    if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
-        return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    with tempfile.TemporaryFile() as noise:
-        os.dup2(noise.fileno(), 2)
-        try:
-            import tensorflow as tf
+def import_tensorflow_without_gpus() -> None:
+    """No command computes on one, and TensorFlow would take all of its memory."""
+    is_new = "tensorflow" not in sys.modules
+    import tensorflow as tf
 
-            tf.config.set_visible_devices([], "GPU")  # no command computes on one
-            tf.constant(0)
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
+    if is_new:
+        tf.config.set_visible_devices([], "GPU")

@@ -31,6 +31,6 @@ def run(args: argparse.Namespace) -> None:
     if args.save_plan:
         plan_file.save_plan(args.save_plan, request, name, builder.conversion)
     if args.plain:
-        common.import_tensorflow_quietly()
+        common.import_tensorflow_without_gpus()
     with common.tensorflow_on_demand():
         common.prepare(builder, args)

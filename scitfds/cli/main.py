@@ -8,8 +8,10 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 
 import scitfds
+from scitfds.cli.library_logs import library_logs_held_back
 from scitfds.support.console import logger, visible
 
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
@@ -48,6 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal has no letters for
         sys.stdout.reconfigure(errors="backslashreplace")
+    with library_logs_held_back():
+        return _run(module, args)
+
+
+def _run(module: ModuleType, args: argparse.Namespace) -> int:
     level = logger.level
     logger.setLevel(logging.WARNING if args.quiet else level)
     try:

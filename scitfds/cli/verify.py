@@ -1,7 +1,6 @@
 """`scitfds verify`."""
 
 import argparse
-import logging
 from pathlib import Path
 from typing import cast
 
@@ -33,7 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    logging.getLogger("absl").setLevel(logging.ERROR)
     from scitfds.building.verify import file_problems, source_problems
     from scitfds.tf.stored import Stored
 
@@ -91,7 +89,7 @@ def _builder(
         return builder_from_manifest(manifest, data_dir, root)
     if not args.builder and manifest.name not in registry.FOLDER_BY_NAME:
         raise UsageError(f"'{manifest.name}' has a builder of its own. Name it with --builder.")
-    common.import_tensorflow_quietly()  # a builder may use it, but a conversion never does
+    common.import_tensorflow_without_gpus()  # a builder may use it, but a conversion never does
     cls = registry.find_builder(args.builder or manifest.name)
     if config and config not in cls.builder_configs:
         config = cls.builder_config_cls(name=config, **manifest.options)
