@@ -1,11 +1,16 @@
-"""SeaweedFS as an S3 server, and a proxy that notes requests and breaks replies."""
+"""SeaweedFS as an S3 server, Azurite as Azure, and a proxy that notes requests and breaks replies."""
 
+import base64
 import contextlib
+import hmac
 import http.client
 import http.server
 import json
 import threading
 import time
+import urllib.error
+import urllib.parse
+import urllib.request
 from datetime import timedelta
 
 from obstore.exceptions import BaseError
@@ -14,6 +19,11 @@ from obstore.store import from_url
 from scripts.benchmarking.serving import LOOPBACK, free_ports, running
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
+# What Azurite's README publishes for everyone's tests.
+AZURITE_ACCOUNT = "devstoreaccount1"
+AZURITE_KEY = (
+    "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
+)
 
 
 @contextlib.contextmanager
@@ -44,9 +54,37 @@ def seaweedfs(folder):
         yield options
 
 
+@contextlib.contextmanager
+def azurite():
+    """Yields the `storage_options` for its one container, `bucket`."""
+    (port,) = free_ports(1)
+    endpoint = f"http://{LOOPBACK}:{port}/{AZURITE_ACCOUNT}"
+    command = ["azurite-blob", "--blobHost", LOOPBACK, "--blobPort", port, "--silent"]
+    with running([*command, "--inMemoryPersistence", "--disableTelemetry"]) as process:
+        url = f"{endpoint}/bucket?restype=container&{azurite_sas('rwc')}"
+        deadline = time.monotonic() + 90
+        while True:
+            with contextlib.suppress(urllib.error.URLError):
+                urllib.request.urlopen(urllib.request.Request(url, b"", method="PUT")).close()
+                break
+            assert process.poll() is None and time.monotonic() < deadline, "Azurite did not start"
+            time.sleep(0.1)
+        yield {"endpoint": endpoint, "account_name": AZURITE_ACCOUNT, "account_key": AZURITE_KEY}
+
+
+def azurite_sas(rights):
+    """A shared access signature for all of the account's blobs."""
+    fields = {"sp": rights, "ss": "b", "srt": "sco", "st": "", "se": "2999-01-01T00:00:00Z"}
+    fields |= {"sip": "", "spr": "", "sv": "2019-12-12"}
+    signed = "\n".join([AZURITE_ACCOUNT, *fields.values(), ""]).encode()
+    fields["sig"] = base64.b64encode(hmac.digest(base64.b64decode(AZURITE_KEY), signed, "sha256"))
+    return urllib.parse.urlencode({name: value for name, value in fields.items() if value})
+
+
 def bucket(options):
     settings = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}
-    return from_url("s3://bucket", **options, **settings)
+    scheme = "az" if "account_name" in options else "s3"
+    return from_url(f"{scheme}://bucket", **options, **settings)
 
 
 def upload(folder, options, prefix):
@@ -104,6 +142,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             link.request(self.command, self.path, headers=headers)
             reply = link.getresponse()
             body, said = reply.read(), dict(reply.getheaders())
+        if said.pop("Transfer-Encoding", None):  # the chunks have been joined
+            said["Content-Length"] = len(body)
         self.server.requests.append((self.command, self.path, len(body)))
         if fault in ("cut", "short"):
             body, self.close_connection = body[: len(body) // 2], True
