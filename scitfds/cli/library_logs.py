@@ -23,9 +23,9 @@ def library_logs_held_back() -> Iterator[None]:
         yield
         return
     sys.stderr.flush()
-    stderr = os.dup(2)
+    stderr, encoding = os.dup(2), sys.stderr.encoding
     if sys.stderr is sys.__stderr__:  # for good, since log handlers keep the stream that they find
-        sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+        sys.stderr = os.fdopen(os.dup(2), "w", 1, encoding, "backslashreplace")
     with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as from_the_start:
         watcher = subprocess.Popen(
             _SHOW_UNLESS_TOLD,

@@ -1,4 +1,4 @@
-"""SeaweedFS as an S3 server, Azurite as Azure, and a proxy that notes requests and breaks replies."""
+"""SeaweedFS as S3, Azurite as Azure, and a proxy that notes requests and breaks replies."""
 
 import base64
 import contextlib
