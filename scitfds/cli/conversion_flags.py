@@ -1,6 +1,9 @@
 """The flags that `inspect` and `convert` share: the sources, and what one example is."""
 
 import argparse
+import glob
+import os
+import re
 
 from scitfds.errors import UsageError
 from scitfds.formats import registry
@@ -34,7 +37,31 @@ def _fractions(words: list[str]) -> dict[str, float]:
         raise UsageError(message) from error
 
 
+def _is_source(flag: str, word: str) -> bool:
+    if flag in ("tile", "overlap") and re.fullmatch(r"(\w+=)?[0-9][0-9xX, ]*", word):
+        return False
+    return os.path.lexists(path := os.path.expanduser(word)) or bool(glob.glob(path))
+
+
+def _reclaim_sources(args: argparse.Namespace) -> None:
+    """A flag of several words takes the sources after it too, as in `--tile 64 64 scene.nc`."""
+    lists = [(name, getattr(args, name), 1) for name in flags_of(Choices) if name != "ragged"]
+    lists += [("ragged", words, 2) for words in args.ragged or ()]
+    tails = []
+    for name, words, least in (one for one in lists if isinstance(one[1], list)):
+        least = max(least, len(words) - 1) if name == "static" else least  # which takes files
+        start = len(words)
+        while start > least and _is_source(name, words[start - 1]):
+            start -= 1
+        tails += [(words, start)] if start < len(words) else []
+    if len(tails) == 1:
+        ((words, start),) = tails
+        args.sources, words[start:] = words[start:], []
+
+
 def request(args: argparse.Namespace) -> plan_file.ConversionRequest:
+    if not (args.sources or args.plan):
+        _reclaim_sources(args)
     options = {name: getattr(args, name) for name in flags_of(Choices)}
     options["splits"] = args.splits and _fractions(args.splits)
     options.update({own.key: own.given_in(args) or None for own in registry.all_options()})

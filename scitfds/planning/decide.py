@@ -1,18 +1,18 @@
 """A `Conversion` for the user's choices, or a question with a command for each answer."""
 
 import contextlib
-import functools
 import itertools
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from scitfds.errors import ScitfdsError, SourceError
-from scitfds.planning import balance, offers
-from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning import balance, grid_offers, offers, step_offers
+from scitfds.planning.choices import Alternative, Ambiguity, Choices, SchemaMismatch
 from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.example_size import TooLarge
+from scitfds.planning.obstacles import ways_around
 from scitfds.planning.propose.beside import BESIDE, seem_beside
+from scitfds.planning.ranking import Answer, ranked
 from scitfds.planning.survey import Survey
 from scitfds.support.garbage import without_collections
 
@@ -20,17 +20,15 @@ from scitfds.support.garbage import without_collections
 Command = Callable[[int], Sequence[str]]
 # What to type for the nth answer.
 Spelling = Callable[[int, Choices], str]
-Planner = Callable[[Choices], Conversion]
+Offerer = Callable[[Survey, Choices, Conversion], Iterable[Alternative]]
+_OTHER_EXAMPLES = (
+    step_offers.steps,
+    offers.other_examples,
+    grid_offers.tiles,
+    grid_offers.last_year,
+)
 _MOST_FOLLOW_UPS = 2
 _MOST_COMMANDS = 12
-
-
-class Answer(NamedTuple):
-    """Choices that work, and how they were reached."""
-
-    meanings: tuple[str, ...]
-    choices: Choices
-    conversion: Conversion
 
 
 def decide(survey: Survey, choices: Choices, command: Command, offer: bool = False) -> Conversion:
@@ -54,26 +52,25 @@ def _in_a_shell(command: Command) -> Spelling:
 def _decided(
     survey: Survey, choices: Choices, spelling: Spelling, verb: str, offer: bool, any_size: bool
 ) -> Conversion:
-    plan = functools.partial(conversion_of, survey, any_size=any_size)
     try:
-        found = plan(choices)
+        found = conversion_of(survey, choices, any_size=any_size)
     except SourceError as error:
         fault = error
     else:
         found.notices.extend(balance.missing_classes(found.tables, found.parts, found.labels))
         return found
-    failures: list[SourceError] = []
-    beside = _beside(survey, plan, choices, failures)
-    if not (beside or isinstance(fault, Ambiguity)):
-        raise fault
-    ways = fault.alternatives if isinstance(fault, Ambiguity) else []
-    readings: Iterable[Answer] = itertools.chain(beside, _working(plan, choices, ways, failures))
-    if offer:
-        readings = (one for reading in readings for one in _with_offers(survey, plan, reading))
-    path, cause, _ = fault.args
-    if lines := _commands(readings, spelling):
+    trials = _Trials(survey, any_size)
+    beside = trials.beside(choices)
+    others = itertools.islice(trials.past(fault, choices), _MOST_COMMANDS)
+    answers, failures = ranked(survey, [*beside, *others]), trials.failures
+    path, cause, advice = fault.args
+    if lines := _commands(trials.with_offers(answers) if offer else answers, spelling):
         remedy = "\n".join([f"{verb} for what you want:", "", *lines])
-        raise (Ambiguity if beside else type(fault))(path, cause, remedy)
+        if beside or isinstance(fault, Ambiguity):
+            raise (Ambiguity if beside else type(fault))(path, cause, remedy)
+        raise SchemaMismatch(path, cause, f"{advice} {remedy}")
+    if not isinstance(fault, Ambiguity):
+        raise fault
     if isinstance(fault, TooLarge):
         raise SourceError(*fault.args)
     raise failures[0] if failures else SourceError(path, cause, "Convert them apart.")
@@ -81,50 +78,65 @@ def _decided(
 
 def offered(survey: Survey, choices: Choices, found: Conversion, command: Command) -> list[str]:
     """The commands for a source that raises no question."""
-    plan = functools.partial(conversion_of, survey)
-    return _commands(_with_offers(survey, plan, Answer((), choices, found)), _in_a_shell(command))
+    answers = _Trials(survey).with_offers([Answer((), choices, found)])
+    return _commands(answers, _in_a_shell(command))
 
 
-def _beside(
-    survey: Survey, plan: Planner, choices: Choices, failures: list[SourceError]
-) -> list[Answer]:
-    """Files that do not fit end to end may fit side by side."""
-    with contextlib.suppress(SourceError):
-        if len(survey.files.paths) > 1 and not choices.beside and seem_beside(survey):
-            return list(_working(plan, choices, [BESIDE], failures))
-    return []
+class _Trials:
+    """Plans alternatives in full, to find those that work."""
 
+    def __init__(self, survey: Survey, any_size: bool = False) -> None:
+        self._survey, self._any_size = survey, any_size
+        self.failures: list[SourceError] = []
 
-def _working(
-    plan: Planner,
-    tried: Choices,
-    alternatives: Iterable[Alternative],
-    failures: list[SourceError],
-    meanings: tuple[str, ...] = (),
-) -> Iterator[Answer]:
-    for meaning, changes in alternatives:
-        so_far = (*meanings, meaning)
-        try:
-            if (settled := tried.changed(changes)) != tried:
-                yield Answer(so_far, settled, plan(settled))
-        except Ambiguity as follow_up:
-            if len(meanings) < _MOST_FOLLOW_UPS:
-                yield from _working(plan, settled, follow_up.alternatives, failures, so_far)
-        except ScitfdsError as error:
-            failures.extend([error] if isinstance(error, SourceError) else [])
+    def beside(self, choices: Choices) -> list[Answer]:
+        """Files that do not fit end to end may fit side by side."""
+        survey = self._survey
+        with contextlib.suppress(SourceError):
+            if len(survey.files.paths) > 1 and not choices.beside and seem_beside(survey):
+                return list(self._working(choices, [BESIDE]))
+        return []
 
+    def past(
+        self, fault: SourceError, tried: Choices, meanings: tuple[str, ...] = ()
+    ) -> Iterator[Answer]:
+        if isinstance(fault, Ambiguity):
+            return self._working(tried, fault.alternatives, meanings)
+        return self._working(tried, ways_around(self._survey, tried, fault), meanings)
 
-def _with_offers(survey: Survey, plan: Planner, plain: Answer) -> Iterator[Answer]:
-    def extended(reading: Answer, ways: Iterable[Alternative]) -> Iterator[Answer]:
-        for one in _working(plan, reading.choices, ways, []):
+    def _working(
+        self, tried: Choices, alternatives: Iterable[Alternative], meanings: tuple[str, ...] = ()
+    ) -> Iterator[Answer]:
+        for meaning, changes in alternatives:
+            so_far = (*meanings, meaning)
+            try:
+                if (settled := tried.changed(changes)) != tried:
+                    found = conversion_of(self._survey, settled, any_size=self._any_size)
+                    yield Answer(so_far, settled, found)
+            except SourceError as fault:
+                self.failures += [] if isinstance(fault, Ambiguity) else [fault]
+                if len(meanings) < _MOST_FOLLOW_UPS:
+                    yield from self.past(fault, settled, so_far)
+            except ScitfdsError:
+                continue
+
+    def with_offers(self, answers: Sequence[Answer]) -> Iterator[Answer]:
+        # Beside rows that an index ties together, other readings are only there to fall back on.
+        are_tied = any(answer.choices.ragged for answer in answers)
+        for plain in answers:
+            full = plain
+            for addition in offers.ADDITIONS:
+                full = next(self._extended(full, [addition]), full)
+            yield full
+            if full.choices.ragged or not are_tied:
+                yield from ranked(self._survey, [full, *self._extended(full, _OTHER_EXAMPLES)])
+            yield plain
+
+    def _extended(self, reading: Answer, offerers: Sequence[Offerer]) -> Iterator[Answer]:
+        each = (offerer(self._survey, reading.choices, reading.conversion) for offerer in offerers)
+        ways = {repr(way.changes): way for some in each for way in some}
+        for one in self._working(reading.choices, ways.values()):
             yield one._replace(meanings=(*reading.meanings, *one.meanings))
-
-    full = plain
-    for addition in offers.ADDITIONS:
-        full = next(extended(full, addition(survey, full.choices, full.conversion)), full)
-    yield full
-    yield from extended(full, offers.other_examples(survey, full.choices, full.conversion))
-    yield plain
 
 
 def _commands(readings: Iterable[Answer], spelling: Spelling) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from scitfds.support.arguments import positive_int
 
 T = TypeVar("T")
-FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids")
+FORMS = ("bounds", "counts", "starts", "ends", "pairs", "ids", "first", "last")
 
 
 class Question(enum.Enum):

@@ -79,7 +79,7 @@ def test_a_sparse_matrix_as_anndata_stores_it(tmp_path, answers):
         ({"frame": numbers(64, 80)}, "one frame", [1, 64]),
         ({"x": numbers(5, 12), "y": numbers(1, 12, dtype="i4")}, "axis 1", [12, 5, 1]),
         ({"X": numbers(30, 12), "Y": numbers(2, 12)}, "axis 1", [12, 30, 1]),
-        ({"a": numbers(9, 3), "b": numbers(4, 3)}, "numbers of rows", [9, 4, 2, 13, 1]),
+        ({"a": numbers(9, 3), "b": numbers(4, 3)}, "numbers of rows", [9, 2, 13, 1]),
         ({"row": np.arange(5), "col": np.arange(5), "data": numbers(5)}, "sparse", [1, 5]),
     ],
 )
@@ -136,7 +136,8 @@ def test_variables_of_one_dimension_with_different_lengths(wide, tmp_path, answe
         file["time"].make_scale("time")
         for name in ("early", "late"):
             file[name].dims[0].attach_scale(file["time"])
-    long, short, _ = answers(tmp_path / "a.nc", cause="along 'time' (30 in 'late', 9 in 'early')")
+    *both, _ = answers(tmp_path / "a.nc", cause="along 'time' (30 in 'late', 9 in 'early')")
+    long, short = both if wide == "late" else both[::-1]
     assert long.names == {"late", "time"}
     short.assert_holds("early", arrays["early"])
 

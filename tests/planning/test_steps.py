@@ -162,8 +162,8 @@ def test_ragged_rows_and_tables_have_steps(tmp_path):
     assert column(planned(tmp_path / "*.csv", steps=True), "step") == [0, 1, 0, 1, 2]
 
 
-def test_one_more_state_than_actions_is_asked_about(tmp_path):
-    arrays = {f"ep_{n}/act": numbers(n + 3) for n in range(2)}
+def test_arrays_whose_steps_differ_irregularly_are_asked_about(tmp_path):
+    arrays = {f"ep_{n}/act": numbers(n + 3 + n % 2) for n in range(2)}
     arrays |= {f"ep_{n}/obs": numbers(n + 4, 5) for n in range(2)}
     with pytest.raises(SourceError, match="'act' and 'obs' differ in their steps") as asked:
         planned(write(tmp_path / "a.h5", arrays), steps=True)

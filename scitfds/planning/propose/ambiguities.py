@@ -10,8 +10,9 @@ import numpy as np
 from scitfds.formats.contents import Array, Contents, absolute, largest, total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import EACH_ARRAY, STACKED, WHOLE_FILE, Alternative, Ambiguity
-from scitfds.planning.propose import ragged
+from scitfds.planning.propose import ragged_offers
 from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
+from scitfds.planning.propose.transitions import is_an_agents
 from scitfds.support.nests import joined
 
 _LONG_SIGNAL = 1024
@@ -31,6 +32,7 @@ SPACE_AXIS = re.compile(
     r"|column|line|scanline|scan|pixel|band|north|east)s?(_.*|[0-9]*)",
     re.IGNORECASE,
 )
+CHANNEL_AXIS = re.compile(r"(.*_)?n?bands?(_.*|[0-9]*)", re.IGNORECASE)
 _RATE = re.compile(r"(sampl(e|ing)_?)(rate|freq|frequency)|fs|sfreq|rate", re.I)
 _SPACING = re.compile(r"xspacing|dt|delta_?t|sampl(e|ing)_?(interval|period)", re.I)
 
@@ -66,7 +68,8 @@ class Candidate:
         self._check_dimension()
         competing, indexed = self._competing(), []
         if self._rest and not window:
-            indexed = ragged.alternatives(self.contents, self.arrays, [*self.features, *competing])
+            targets = [*self.features, *competing]
+            indexed = ragged_offers.alternatives(self.contents, self.arrays, targets)
         if not indexed and not per:
             self._check_whole()
         if not indexed and not competing:
@@ -86,7 +89,7 @@ class Candidate:
             cause = f"it also holds {names.listed(array.name for array in competing)}"
         if indexed:
             cause = "offsets, counts or ids tie arrays of different lengths together"
-        ways = [*indexed, *windows, *self._other_axes()]
+        ways = [*indexed, *windows, *self._as_episode(competing), *self._other_axes()]
         for array in offered:
             meaning = f"only the arrays of {array.length:,} rows"
             ways.append(Alternative(meaning, {"rows_of": absolute(array.name)}))
@@ -96,6 +99,12 @@ class Candidate:
         if one_schema or per == "row":
             ways.append(STACKED)
         raise self._ambiguity(cause, *ways, WHOLE_FILE)
+
+    def _as_episode(self, competing: Sequence[Array]) -> Iterator[Alternative]:
+        near = [array for array in competing if abs(array.length - self._length) == 1]
+        is_marked = any(array.span() for array in self.arrays)  # AnnData has an `obs` too
+        if near and not is_marked and any(map(is_an_agents, [*self.features, *near])):
+            yield Alternative("each step of a file, with the next", {"per": "file", "steps": True})
 
     def _check_whole(self) -> None:
         """The parts of an object that has no index, such as a sparse matrix in COO form."""
@@ -184,7 +193,8 @@ class Candidate:
         main, subject, dim = self.main, self._subject, self._dim
         rows = Alternative(f"each of its {self._length:,} rows", {"per": "row"})
         if self._is_space_axis() and main.ndim > 1:
-            cause = f"{subject} is one scene: '{dim}' is an axis of space"
+            what = "holds its channels" if CHANNEL_AXIS.fullmatch(dim) else "is an axis of space"
+            cause = f"{subject} is one scene: '{dim}' {what}"
             raise self._ambiguity(cause, WHOLE_FILE, rows)
         if dim and (self.axis in main.unlimited or RECORD_AXIS.fullmatch(dim)):
             return ""

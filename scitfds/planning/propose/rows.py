@@ -1,6 +1,5 @@
 """Examples that are rows, windows or ragged runs of arrays: which arrays, and along which axis."""
 
-import collections
 import dataclasses
 import json
 from collections.abc import Hashable, Iterable, Sequence
@@ -12,13 +11,13 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata, ragged
 from scitfds.planning.propose.ambiguities import (
-    RECORD_AXIS,
     SPACE_AXIS,
     Candidate,
     is_slower_signal,
 )
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.metadata import is_name_list
+from scitfds.planning.propose.offsets import items_axis
 from scitfds.planning.propose.proposal import (
     Partition,
     Proposal,
@@ -26,8 +25,9 @@ from scitfds.planning.propose.proposal import (
     SourceTable,
     check_same_arrays,
 )
+from scitfds.planning.propose.row_axes import axis_of, main_array, sharing_axis
 from scitfds.planning.propose.steps import TIME, settle_steps
-from scitfds.planning.read.arrays import SlicedArray, SliceTable, shared_group
+from scitfds.planning.read.arrays import OddArrays, SlicedArray, SliceTable, shared_group
 from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.indexes import FixedWindows
 from scitfds.support.nests import KeyPath, joined
@@ -79,16 +79,15 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
         rest = [array for array in rest if array not in indexes]
         if stepping:
             sliced, whole, starts = stepping.cut(contents, sliced, rest)
-            rest = [array for array in rest if array.name not in stepping.clocks]
+            rest = [array for array in rest if not stepping.takes(array)]
         group = shared_group(one.array for one in (*sliced, *whole))
         tables = [SliceTable(contents, some, group) for some in (sliced, whole) if some]
         features = {array: some for one in tables for array, some in one.features.items()}
         table: Table = tables[0]
         if whole and starts is not None:
             table = Repeated(table, tables[1], starts)
-        said = others[partition.file] | metadata.attributes_of(
-            contents, [*arrays, *partition.shared]
-        )
+        owners = [*arrays, *partition.shared, *(features if stepping else ())]
+        said = others[partition.file] | metadata.attributes_of(contents, owners)
         described = proposal.describe(contents, features, said, [*rest, *partition.shared])
         source = SourceTable(
             partition, partition.label, partition.split, table, described, partition.record
@@ -125,12 +124,16 @@ def _sliced(partition: Partition, slicing: Slicing, choices: Choices) -> list[Sl
     sliced = []
     for array in (array for array in partition.arrays if array.name in slicing.axes):
         axis, window = slicing.axes[array.name], slicing.windows.get(array.name)
+        runs, fault = indexes.get(array), ""
         if axis >= array.ndim:
-            name = joined(array.path)
-            cause = f"'{name}' has shape {array.shape}, with fewer axes than elsewhere"
+            fault = "fewer axes"
+        elif runs and runs.total != array.shape[axis]:
+            fault = "its items along another axis"
+        if fault:
+            cause = f"'{joined(array.path)}' has shape {array.shape}, with {fault} than elsewhere"
             remedy = "Convert it apart, or leave the array out with --skip."
-            raise SourceError(partition.contents.path, cause, remedy)
-        index = FixedWindows(window, array.shape[axis]) if window else indexes.get(array)
+            raise OddArrays(partition.contents.path, cause, remedy, [array])
+        index = FixedWindows(window, array.shape[axis]) if window else runs
         sliced.append(SlicedArray(array, axis, index))
     return sliced
 
@@ -158,6 +161,7 @@ def _ragged_slicing(partition: Partition, arrays: Sequence[Array], choices: Choi
         raise SourceError(contents.path, cause, "Keep those that describe the same rows.")
     rows, span = kinds.pop()
     axes = {a.name: a.item_axis for a in arrays if a in indexes or _has_one_each(a, rows, span)}
+    axes |= {array.name: items_axis(array, index.total) or 0 for array, index in indexes.items()}
     example = f"one row of {names.listed(counts)}, with the items that belong to it"
     if matrix := ragged.by_columns(contents, indexes.values()):
         notice = (
@@ -180,12 +184,12 @@ def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Sli
         arrays = _with_signal_axes(contents, arrays, signal)
         main = next(array for array in arrays if array.key == signal.key)
     else:
-        main = _main_array(contents, arrays, choices)
+        main = main_array(contents, arrays, choices)
     # NeXus puts the points of a scan first, whatever the axes are called.
-    axis = _axis(contents, main, arrays, 0 if signal and choices.axis is None else choices.axis)
+    axis = axis_of(contents, main, arrays, 0 if signal and choices.axis is None else choices.axis)
     if choices.steps and choices.axis is None and TIME.fullmatch(main.dimension(axis)):
         axis = axis if SPACE_AXIS.fullmatch(main.dimension(0)) else 0  # the members of an ensemble
-    axes, windows = _sharing_axis(main, axis, arrays), {}
+    axes, windows = sharing_axis(main, axis, arrays), {}
     if choices.window:
         count = FixedWindows(choices.window, main.shape[axis]).rows
         windows = _slower_windows(arrays, main.shape[axis], choices.window)
@@ -232,83 +236,6 @@ def _with_signal_axes(contents: Contents, arrays: list[Array], signal: Array) ->
         return array
 
     return [*map(marked, arrays)] if len(dims) == signal.ndim else arrays
-
-
-def _main_array(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Array:
-    """The largest array of the length that holds most of the bytes."""
-    if choices.rows_of:
-        arrays = [array for array in arrays if names.picks(choices.rows_of, array)]
-        if not arrays:
-            cause = f"--rows_of names '{choices.rows_of}', which is no array with rows here"
-            raise SourceError(contents.path, cause, "See the names with `scitfds inspect`.")
-    arrays = [a for a in arrays if not a.is_coordinate and not is_name_list(a)] or arrays
-    # What lies along an axis of its own, as AnnData's genes do, describes the examples.
-    arrays = [a for a in arrays if not a.span() or a.whole is not None] or arrays
-    if choices.axis is not None or any(a.column_major or any(a.dimensions) for a in arrays):
-        return largest(arrays)
-    held: dict[tuple[int, str], int] = collections.Counter()
-    for array in arrays:
-        held[array.shape[0], array.span()] += array.nbytes
-    rows = max(held, key=held.__getitem__)
-    return largest(array for array in arrays if (array.shape[0], array.span()) == rows)
-
-
-def _axis(contents: Contents, main: Array, arrays: Sequence[Array], given: int | str | None) -> int:
-    if given is None:
-        return _likeliest_axis(main, arrays)
-    if isinstance(given, str) and given in main.dims:
-        return main.dims.index(given)
-    if isinstance(given, int) and -main.ndim <= given < main.ndim:
-        return given % main.ndim
-    known = names.listed(filter(None, main.dims))
-    cause = f"'{joined(main.name)}' has no axis {given}: its shape is {main.shape}"
-    remedy = "Count from 0, or name another array with --rows_of."
-    raise SourceError(contents.path, cause + (f", along {known}" if known else ""), remedy)
-
-
-def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
-    if any(array.dimensions):
-        named = (n for n, dim in enumerate(array.dimensions) if RECORD_AXIS.fullmatch(dim))
-        return next(iter(array.unlimited or named), 0)
-    if not array.column_major or array.item_axis:
-        return array.item_axis
-    # MATLAB users put examples first in a matrix, and last in a stack of images.
-    ends = [(a.shape[0], a.shape[-1]) for a in others if a is not array]
-    first, last = (sum(array.shape[axis] in pair for pair in ends) for axis in (0, -1))
-    longer_last = array.shape[-1] > array.shape[0]
-    prefers_last = last > first or (last == first and longer_last and (last or array.ndim > 2))
-    return array.ndim - 1 if prefers_last and array.shape[-1] > 1 else 0
-
-
-def _sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array, int]:
-    """The arrays that have this axis of `main` too, and where."""
-    length, dim, places = main.shape[axis], main.dimension(axis), [0]
-    if axis or main.column_major:
-        places = [-1, axis, 0] if axis == main.ndim - 1 else [axis, 0, -1]
-
-    def shared_axis(array: Array) -> int | None:
-        if array is main:
-            return axis
-        tried = [place % array.ndim for place in places if place < array.ndim]
-        if dim and array.dims:
-            named = [place for place, name in enumerate(array.dims) if name == dim]
-            tried = named or [place for place in tried if not array.dimension(place)]
-        elif main.dims and main.dims[axis] and array.dims:
-            tried = _by_labels(main, axis, array, tried)
-        fitting = (n for n in tried if (array.shape[n], array.span(n)) == (length, main.span(axis)))
-        return None if is_name_list(array, strictly=True) else next(fitting, None)
-
-    return {array: place for array in arrays if (place := shared_axis(array)) is not None}
-
-
-def _by_labels(main: Array, axis: int, array: Array, likely: Sequence[int]) -> list[int]:
-    """Writers label one axis in several ways, so only a label that `main` has too says anything."""
-    label = main.dims[axis]
-    if named := [place for place, name in enumerate(array.dims) if name == label]:
-        return sorted(named, key=lambda place: place not in likely)
-    return [
-        place for place in likely if not array.dims[place] or array.dims[place] not in main.dims
-    ]
 
 
 def _slower_windows(arrays: Sequence[Array], length: int, size: int) -> dict[Array, int]:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from scitfds.formats.contents import Array, Contents, absolute, largest
 from scitfds.formats.tables import Table, flat_blocks
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning.propose import transitions
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import Proposal, SourceTable
+from scitfds.planning.propose.transitions import tells, with_next
 from scitfds.planning.read.arrays import Record, SlicedArray
 from scitfds.planning.read.extended import Numbered
-from scitfds.planning.read.sequences import Cycled, Exploded, Flattened, steps_in
+from scitfds.planning.read.sequences import ONE_SEQUENCE, Cycled, Exploded, Flattened, steps_in
 from scitfds.planning.read.tables import narrowed
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -27,10 +29,7 @@ CLOCK = re.compile(
     r"([_-]?(coords?|coordinates?|axis|grid|index|values|[mun]?s))?",
     re.IGNORECASE,
 )
-ONE_SEQUENCE = np.zeros(1, np.int64)
 EPISODE_FILE = re.compile(r"(episode|demo|rollout)[_-]?[0-9]+\.\w+$", re.I)
-# A vector with one value more or less than a shorter sequence has steps may be so by chance.
-_TELLING_STEPS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,34 +38,69 @@ class Stepping:
 
     axes: dict[KeyPath, int]  # the axis of steps, for each array that has one beside its rows
     clocks: Sequence[KeyPath] = ()  # the times that all sequences share
+    # For each array with one item more than steps, the name of its next item.
+    following: Mapping[KeyPath, KeyPath] = dataclasses.field(default_factory=dict)
+
+    def takes(self, array: Array) -> bool:
+        """Whether it has steps, even if it has no rows."""
+        return array.name in self.clocks or array.name in self.following
 
     def cut(
         self, contents: Contents, sliced: Sequence[SlicedArray], rest: Sequence[Array]
     ) -> tuple[list[SlicedArray], list[SlicedArray], np.ndarray]:
         """The arrays with a row a step, those with a row a sequence, and where sequences start."""
-        if indexes := list(dict.fromkeys(one.index for one in sliced if one.index)):
-            with contents.open() as reader:
-                edges, *others = (index.offsets(reader, 0, index.rows) for index in indexes)
-            if not all(np.array_equal(edges, other) for other in others):
-                cause = "the indexes given to --ragged cut their arrays into different steps"
-                raise SourceError(contents.path, cause, "With --steps, keep one of them.")
-            items = [dataclasses.replace(one, index=None) for one in sliced if one.index]
-            return items, [one for one in sliced if not one.index], edges[:-1]
+        if any(one.index for one in sliced):
+            return self._cut_runs(contents, sliced, rest)
         if not self.axes:
             return list(sliced), [], ONE_SEQUENCE
-        stepped = [one for one in sliced if one.array.name in self.axes]
-        clocks = [array for array in rest if array.name in self.clocks]
-        lengths = {one.array: steps_in(one.array, self.axes[one.array.name]) for one in stepped}
-        lengths |= {array: array.size for array in clocks}
-        if len(sizes := {(one.rows, n) for one in stepped for n in lengths.values()}) > 1:
-            shapes = ", ".join(f"'{joined(array.path)}' is {array.shape}" for array in lengths)
+        stepped = [
+            (array, one.axis, axis)
+            for one in sliced
+            if (axis := self.axes.get(one.array.name)) is not None
+            for array in with_next(one.array, axis, self.following)
+        ]
+        shared = [array for array in rest if array.name in self.clocks]
+        clocks = [clock for a in shared for clock in with_next(a, a.item_axis, self.following)]
+        lengths = {steps_in(array, axis) for array, _, axis in stepped} | {a.size for a in clocks}
+        if len(sizes := {(a.shape[rows], n) for a, rows, _ in stepped for n in lengths}) > 1:
+            stored = [*(one.array for one in sliced if one.array.name in self.axes), *shared]
+            shapes = ", ".join(f"'{joined(array.path)}' is {array.shape}" for array in stored)
             cause = f"its arrays differ in their numbers of sequences or steps: {shapes}"
             raise SourceError(contents.path, cause, "Mend the file, or leave one out with --skip.")
         count, steps = sizes.pop()
-        flat = [Flattened.of(s.array, (s.axis, self.axes[s.array.name])) for s in stepped]
+        flat = [Flattened.of(array, (rows, axis)) for array, rows, axis in stepped]
         flat += [Cycled.of(array, count) for array in clocks]
         whole = [one for one in sliced if one.array.name not in self.axes]
         return [SlicedArray(array, 0, None) for array in flat], whole, np.arange(count) * steps
+
+    def _cut_runs(
+        self, contents: Contents, sliced: Sequence[SlicedArray], rest: Sequence[Array]
+    ) -> tuple[list[SlicedArray], list[SlicedArray], np.ndarray]:
+        each = _edges(contents, sliced)
+        edges = min(each.values(), key=lambda some: some[-1])
+        longer = edges + np.arange(len(edges))
+        wanted = {one: longer if one.array.name in self.following else edges for one in each}
+        if not all(np.array_equal(each[one], wanted[one]) for one in each):
+            cause = "the indexes given to --ragged cut their arrays into different steps"
+            raise SourceError(contents.path, cause, "With --steps, keep one of them.")
+        states = [SlicedArray(a, a.item_axis, None) for a in rest if a.name in self.following]
+        if odd := next((one for one in states if one.rows != longer[-1]), None):
+            cause = f"'{joined(odd.array.path)}' has {odd.rows:,} rows, not one for each step and "
+            cause += f"one more for each sequence ({longer[-1]:,})"
+            raise SourceError(contents.path, cause, "Mend the file, or leave it out with --skip.")
+        items = [
+            SlicedArray(array, one.axis, None)
+            for one in (*each, *states)
+            for array in with_next(one.array, one.axis, self.following, edges[:-1])
+        ]
+        return items, [one for one in sliced if not one.index], edges[:-1]
+
+
+def _edges(contents: Contents, sliced: Sequence[SlicedArray]) -> dict[SlicedArray, np.ndarray]:
+    with contents.open() as reader:
+        indexes = {one.index for one in sliced if one.index}
+        edges = {index: index.offsets(reader, 0, index.rows) for index in indexes}
+    return {one: edges[one.index] for one in sliced if one.index}
 
 
 def settle_steps(
@@ -74,9 +108,7 @@ def settle_steps(
 ) -> Stepping:
     choices = proposal.choices
     if choices.ragged:
-        items = names.listed(one.array.name for one in sliced if one.index)
-        proposal.example = f"one item of {items}, with what belongs to its whole row"
-        return Stepping({})
+        return _settle_runs(proposal, sliced, rest)
     named = [s for s in sliced if choices.rows_of and names.picks(choices.rows_of, s.array)]
     main = max(named or sliced, key=lambda one: (one.array.ndim > 1, one.array.nbytes))
     array, subject = main.array, f"'{joined(main.array.name)}' {main.array.shape}"
@@ -84,8 +116,8 @@ def settle_steps(
     if array.ndim == 1 or timed == [main.axis]:
         proposal.example += ", as a step of its file"
         return Stepping({})
-    following = main.axis + 1 if main.axis + 1 < array.ndim else main.axis - 1
-    axis = next((n for n in timed if n != main.axis), following)
+    second = main.axis + 1 if main.axis + 1 < array.ndim else main.axis - 1
+    axis = next((n for n in timed if n != main.axis), second)
     steps, dim = array.shape[axis], array.dims[axis] if array.dims else ""
     if not (choices.per or timed):
         if EPISODE_FILE.search(contents.path.name):
@@ -100,24 +132,48 @@ def settle_steps(
     def place(one: SlicedArray) -> int:
         if dim and dim in one.array.dims:
             return one.array.dims.index(dim)
+        at = one.axis + axis - main.axis
         if array.dimension(axis) and any(one.array.dimensions):
-            return -1
-        return one.axis + axis - main.axis
+            # Two lengths cannot share a dimension, so states and actions have a time each.
+            is_timed = 0 <= at < one.array.ndim and TIME.fullmatch(one.array.dimension(at))
+            return at if is_timed and abs(one.array.shape[at] - steps) == 1 else -1
+        return at
 
-    lengths = {s.array: s.array.shape[place(s)] for s in sliced if 0 <= place(s) < s.array.ndim}
-    near = [a for a, n in lengths.items() if abs(n - steps) == 1 and _tells(steps, a.ndim - 1)]
-    _check_near(contents, array, near, choices)
-    axes = {one.array.name: place(one) for one in sliced if lengths.get(one.array) == steps}
-    vectors = (a for a in rest if a.ndim and a.length == a.size == steps and len(a.elements) == 1)
-    clocks = [a.name for a in vectors if CLOCK.fullmatch(a.name[-1]) or (dim and dim in a.dims)]
-    proposal.example = _described([*axes, *clocks])
-    return Stepping(axes, clocks)
+    places = {s.array: place(s) for s in sliced if 0 <= place(s) < s.array.ndim}
+    gaps = {a: a.shape[at] - steps for a, at in places.items()}
+    near = {a: gap for a, gap in gaps.items() if abs(gap) == 1 and tells(a, steps, a.ndim - 1)}
+    gap = _agreed_gap(contents, array, near, choices)
+    axes = {a.name: at for a, at in places.items() if gaps[a] in (0, gap)}
+    longer = [a.name for a in places if gap and gaps[a] == max(0, gap)]
+    vectors = [a for a in rest if a.ndim and a.length == a.size and len(a.elements) == 1]
+    vectors = [a for a in vectors if CLOCK.fullmatch(a.name[-1]) or (dim and dim in a.dims)]
+    clocks = [a.name for a in vectors if a.size - steps in (0, gap)]
+    longer += [a.name for a in vectors if gap and a.size - steps == max(0, gap)]
+    following = _following(proposal, longer, [*(one.array.name for one in sliced), *clocks])
+    proposal.example = _described([*axes, *clocks], following)
+    return Stepping(axes, clocks, following)
 
 
-def record_steps(
-    proposal: Proposal, every: Sequence[tuple[Contents, Record]]
-) -> dict[KeyPath, int]:
-    """The axis of steps, for each array that has as many as the largest in every record."""
+def _settle_runs(
+    proposal: Proposal, sliced: Sequence[SlicedArray], rest: Sequence[Array]
+) -> Stepping:
+    totals = {one.array: one.index.total for one in sliced if one.index}
+    steps, indexes = min(totals.values()), [words[1] for words in proposal.choices.ragged]
+    free = [a for a in rest if a.ndim and not (a.span() or a.is_coordinate or is_name_list(a))]
+    free = [a for a in free if not any(names.picks(index, a) for index in indexes)]
+    lengths = {**totals, **{a: a.length for a in free if tells(a, steps, a.ndim)}}
+    longer = [a.name for a, length in lengths.items() if steps < length == steps + sliced[0].rows]
+    following = _following(proposal, longer, [*(one.array.name for one in sliced), *longer])
+    items = names.listed(dict.fromkeys([*(a.name for a in totals), *longer, *following.values()]))
+    proposal.example = f"one item of {items}, with what belongs to its whole row"
+    return Stepping({}, following=following)
+
+
+def record_steps(proposal: Proposal, every: list[tuple[Contents, Record]]) -> dict[KeyPath, int]:
+    """The axis of steps, for each array that has as many as the largest in every record.
+
+    An array with one more is replaced in `every` by two: each step's own item, and the next.
+    """
     choices, contents = proposal.choices, every[0][0]
     by_name = collections.defaultdict(list)
     for array in (a for _, record in every for a in record.arrays):
@@ -139,19 +195,33 @@ def record_steps(
         if models[name].span():
             continue
         axes[name], lengths[name] = 0, tuple(steps_in(array, 0) for array in by_name[name])
-    found = {name: axis for name, axis in axes.items() if lengths[name] == steps}
+    gaps = {name: _gap(lengths[name], steps) for name in axes}
 
     def is_near(name: KeyPath) -> bool:
-        gaps = np.abs(np.subtract(lengths[name], steps))
-        if len(set(lengths[name])) > 1 and 2 * np.count_nonzero(gaps) <= len(gaps):
+        apart = np.abs(np.subtract(lengths[name], steps))
+        if len(set(lengths[name])) > 1 and 2 * np.count_nonzero(apart) <= len(apart):
             return True  # it has the steps of most records
-        is_telling = len(set(steps)) > 1 or _tells(steps[0], models[name].ndim)
-        return gaps.max() == 1 and is_telling
+        is_telling = len(set(steps)) > 1 or tells(models[name], steps[0], models[name].ndim)
+        return apart.max() == 1 and is_telling
 
-    near = [models[name] for name in axes if name not in found and is_near(name)]
-    _check_near(contents, largest(models[name] for name in found), near, choices)
-    proposal.example = _described(list(found))
-    return found
+    near = {models[name]: gap for name, gap in gaps.items() if gap != 0 and is_near(name)}
+    main = largest(models[name] for name, gap in gaps.items() if gap == 0)
+    gap = _agreed_gap(contents, main, near, choices)
+    found = {name: axis for name, axis in axes.items() if gaps[name] in (0, gap)}
+    following = _following(proposal, [n for n in found if gap and gaps[n] == max(0, gap)], models)
+    for place, (holder, record) in enumerate(every if following else ()):
+        arrays = [
+            one for a in record.arrays for one in with_next(a, axes.get(a.name, 0), following)
+        ]
+        every[place] = holder, dataclasses.replace(record, arrays=arrays)
+    proposal.example = _described(list(found), following)
+    return found | {later: found[name] for name, later in following.items()}
+
+
+def _gap(lengths: Sequence[int], steps: Sequence[int]) -> int | None:
+    """By how much it is longer in every record that holds anything, if by the same."""
+    gaps = {own - other for own, other in zip(lengths, steps, strict=True) if own or other}
+    return None if len(gaps) > 1 else max(gaps, default=0)
 
 
 def _steps_axis(array: Array, given: int | str | None) -> int | None:
@@ -165,22 +235,39 @@ def _steps_axis(array: Array, given: int | str | None) -> int | None:
     return next(named, None if given else array.item_axis)
 
 
-def _tells(steps: int, ndim: int) -> bool:
-    return steps >= _TELLING_STEPS or ndim > 1
+def _agreed_gap(
+    contents: Contents, main: Array, near: Mapping[Array, int | None], choices: Choices
+) -> int:
+    """1 if the `near` arrays all have one item more than `main`, -1 if one less, 0 if none has.
+
+    Otherwise they cannot share rows, since no step is dropped or made up.
+    """
+    if not near or choices.rows_of:
+        return 0
+    if (gaps := set(near.values())) in ({1}, {-1}):
+        return gaps.pop() or 0
+    others, name = names.listed(array.name for array in near), joined(main.name)
+    # Without those that fit no gap, the others may agree on one.
+    odd = [array.name for array, gap in near.items() if gap not in (1, -1)]
+    odd = odd or [array.name for array in near]
+    without = Alternative(f"without {names.listed(odd)}", {"skip": [*map(names.anywhere, odd)]})
+    whole = Alternative(
+        f"with the whole of {others} in every step", {"rows_of": absolute(main.name)}
+    )
+    raise Ambiguity(contents.path, f"{others} and '{name}' differ in their steps", [without, whole])
 
 
-def _check_near(contents: Contents, main: Array, near: Sequence[Array], choices: Choices) -> None:
-    """T + 1 states and T actions cannot share rows, and no step is dropped or made up."""
-    if near and not choices.rows_of:
-        others, name = names.listed(array.name for array in near), joined(main.name)
-        without = Alternative(f"without {others}", {"skip": [names.anywhere(a.name) for a in near]})
-        whole = {"rows_of": absolute(main.name)}
-        ways = [without, Alternative(f"with the whole of {others} in every step", whole)]
-        raise Ambiguity(contents.path, f"{others} and '{name}' differ in their steps", ways)
+def _following(
+    proposal: Proposal, longer: Sequence[KeyPath], every: Collection[KeyPath]
+) -> dict[KeyPath, KeyPath]:
+    following = transitions.next_names(longer, every)
+    proposal.notices += transitions.described(following)
+    return following
 
 
-def _described(stepped: Sequence[KeyPath]) -> str:
-    return f"one step of {names.listed(stepped)}, with what belongs to its whole sequence"
+def _described(stepped: Sequence[KeyPath], following: Mapping[KeyPath, KeyPath] = {}) -> str:
+    every = [one for name in stepped for one in (name, following.get(name)) if one]
+    return f"one step of {names.listed(every)}, with what belongs to its whole sequence"
 
 
 def table_steps(proposal: Proposal, sources: Sequence[SourceTable]) -> list[SourceTable]:

@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -49,6 +50,14 @@ from scitfds.support.types import Shape
 MAX_BLOCK_ARRAYS = 4096
 # Features that the headers gave, such as names and attributes, with a value for each record.
 FromHeaders = dict[KeyPath, tuple[Field, ColumnValues]]
+
+
+class OddArrays(SourceError):
+    """The rest of the source may do without `arrays`."""
+
+    def __init__(self, path: Path, cause: str, remedy: str, arrays: Sequence[Array] = ()) -> None:
+        super().__init__(path, cause, remedy)
+        self.arrays = arrays
 
 
 def _runs(starts: np.ndarray, nbytes: int) -> list[tuple[int, int]]:
@@ -97,7 +106,10 @@ class SliceTable(BaseTable):
         if one := next((one for one in sliced if one.rows != rows), None):
             first, other = joined(arrays[0].path), joined(one.array.path)
             cause = f"'{first}' has {rows:,} rows, but '{other}' has {one.rows:,}"
-            raise SourceError(contents.path, cause, "Mend the file, or leave one out with --skip.")
+            main = max(sliced, key=lambda one: one.array.nbytes)
+            odd = [one.array for one in sliced if one.rows != main.rows]
+            remedy = "Mend the file, or leave one out with --skip."
+            raise OddArrays(contents.path, cause, remedy, odd)
         with self._open() as reader:
             longest: dict[RowIndex | None, int] = {
                 index: index.longest_row(reader) for index in self._indexes
@@ -236,7 +248,16 @@ def columns_of(
             by_name.setdefault(array.name, []).append((contents, array))
     firsts = [next((a for _, a in some if a.size), some[0][1]) for some in by_name.values()]
     group = shared_group(firsts) if group is None else group
-    return [_column(first, by_name[first.name], group, steps.get(first.name)) for first in firsts]
+    columns, faults = [], []
+    for first in firsts:
+        try:
+            columns.append(_column(first, by_name[first.name], group, steps.get(first.name)))
+        except OddArrays as fault:
+            faults.append(fault)
+    if faults:
+        faults[0].arrays = [array for fault in faults for array in fault.arrays]
+        raise faults[0]
+    return columns
 
 
 def _column(
@@ -259,7 +280,8 @@ def _column(
             if arrays[0][0] is not contents:
                 other += f" in {arrays[0][0].path.name}"
             remedy = "Convert them apart, or leave it out with --skip."
-            raise SourceError(contents.path, f"the schemas differ: {one}, but {other}", remedy)
+            cause = f"the schemas differ: {one}, but {other}"
+            raise OddArrays(contents.path, cause, remedy, [array])
     own = tuple(length for axis, length in enumerate(shape) if axis != steps)
     return RecordColumn(first, shape, features_of(first, own, group, read_all(), steps))
 

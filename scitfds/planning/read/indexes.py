@@ -15,7 +15,7 @@ _STEP = 1 << 16
 
 @dataclasses.dataclass(frozen=True)
 class IntVector:
-    """A run of integers: an array, a field of a compound, or one column of an array of pairs."""
+    """Integers or flags: an array, a field of a compound, or one column of an array of pairs."""
 
     array: Array  # with one element
     axis: int = 0
@@ -28,13 +28,18 @@ class IntVector:
     def __len__(self) -> int:
         return self.array.shape[self.axis]
 
-    def read(self, reader: ArrayReader, start: int, stop: int) -> np.ndarray:
+    def _stored(self, reader: ArrayReader, start: int, stop: int) -> np.ndarray:
         (values,) = reader.read(self.array, *along(self.axis, start, min(stop, len(self))))
-        values = values if values.ndim == 1 else values.take(self.column, 1 - self.axis)
-        return values.astype(np.int64)
+        return values if values.ndim == 1 else values.take(self.column, 1 - self.axis)
+
+    def read(self, reader: ArrayReader, start: int, stop: int) -> np.ndarray:
+        return self._stored(reader, start, stop).astype(np.int64)
+
+    def stored_blocks(self, reader: ArrayReader) -> Iterator[np.ndarray]:
+        return (self._stored(reader, start, start + _STEP) for start in range(0, len(self), _STEP))
 
     def blocks(self, reader: ArrayReader) -> Iterator[np.ndarray]:
-        return (self.read(reader, start, start + _STEP) for start in range(0, len(self), _STEP))
+        return (block.astype(np.int64) for block in self.stored_blocks(reader))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +106,20 @@ class RaggedIndex:
     def agrees_with(self, other: "RaggedIndex", reader: ArrayReader) -> bool:
         pairs = zip(self._all_offsets(reader), other._all_offsets(reader), strict=True)
         return all(itertools.starmap(np.array_equal, pairs))
+
+
+@dataclasses.dataclass(frozen=True)
+class FlagIndex(RaggedIndex):
+    """Flags do not tell where a row starts without all that come before, so it holds `edges`."""
+
+    edges: np.ndarray = dataclasses.field(kw_only=True, compare=False)
+
+    @property
+    def rows(self) -> int:
+        return len(self.edges) - 1
+
+    def offsets(self, reader: ArrayReader, start: int, stop: int) -> np.ndarray:
+        return self.edges[start : stop + 1]
 
 
 @dataclasses.dataclass(frozen=True)

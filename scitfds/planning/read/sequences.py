@@ -17,7 +17,7 @@ from scitfds.formats.contents import Array, ArrayReader, Contents, along
 from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
-from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn, held_columns
+from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn
 from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
@@ -32,6 +32,41 @@ from scitfds.planning.read.record_columns import HeldColumn
 from scitfds.planning.read.tables import BaseTable, chunking_of, least_bytes, take_from
 from scitfds.planning.read.views import View, ViewReader, stamps_behind
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
+
+ONE_SEQUENCE = np.zeros(1, np.int64)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shifted(View):
+    """Sequences with one item more than steps, without their last or, `by` 1, their first."""
+
+    axis: int
+    by: int
+    starts: np.ndarray  # the first step of each
+
+    @classmethod
+    def of(cls, array: Array, axis: int, by: int, starts: np.ndarray) -> Array:
+        shape = [max(0, n - len(starts)) if at == axis else n for at, n in enumerate(array.shape)]
+        return dataclasses.replace(array, key=cls(array, axis, by, starts), shape=tuple(shape))
+
+    def _items(self, steps: np.ndarray) -> np.ndarray:
+        return steps + runs_at(self.starts, steps) + self.by
+
+    def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
+        cuts = [*ranges, *[slice(None)] * (self.axis + 1 - len(ranges))]
+        count = self.stored.shape[self.axis] - len(self.starts)
+        items = self._items(np.arange(*cuts[self.axis].indices(max(0, count))))
+        low, high = (int(items[0]), int(items[-1]) + 1) if len(items) else (0, 0)
+        cuts[self.axis] = slice(low, high)
+        read = reader.read(self._like(array), *cuts)
+        return read if high - low == len(items) else [v.take(items - low, self.axis) for v in read]
+
+    def boxes(self, reader: ViewReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
+        if (boxes.counts[:, self.axis] != 1).any():
+            return super().boxes(reader, array, boxes)
+        corners = boxes.corners.copy()
+        corners[:, self.axis] = self._items(corners[:, self.axis])
+        return reader.boxes(self._like(array), Boxes(corners, boxes.counts))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,7 +147,15 @@ class StepsTable(BaseTable):
         by_name = [{array.name: array for array in record.arrays} for record in records]
         held = [[arrays[column.array.name] for column in columns] for arrays in by_name]
         self._open = contents.open
-        self._columns = [(c, axes[c.column.array.name]) for c in held_columns(records, columns)]
+        # Read as they are stored, shifted arrays keep the fast ways to their values.
+        stored = [[*map(_unshifted, arrays)] for arrays in zip(*held, strict=True)]
+        self._columns = [
+            (HeldColumn(column, arrays), axes[column.array.name])
+            for column, arrays in zip(columns, stored, strict=True)
+        ]
+        self._shifts = {
+            c.array.name: c.array.key.by for c in columns if isinstance(c.array.key, Shifted)
+        }
         # For each column and record, the steps in a chunk.
         self._together = {
             column: [_steps_together(some[place], axis) for some in held]
@@ -141,8 +184,11 @@ class StepsTable(BaseTable):
 
     def _steps(self, column: HeldColumn, axis: int, rows: np.ndarray) -> Boxes:
         corners, counts = column.whole(records := runs_at(self.edges, rows))
-        corners[:, axis], counts[:, axis] = rows - self.edges[records], 1
+        corners[:, axis], counts[:, axis] = rows - self.edges[records] + self._shift(column), 1
         return Boxes(corners, counts)
+
+    def _shift(self, column: HeldColumn) -> int:
+        return self._shifts.get(column.column.array.name, 0)
 
     def take(
         self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
@@ -187,11 +233,16 @@ class StepsTable(BaseTable):
             spans.append((record, max(first - start, 0), min(last, stop) - start))
         block: dict[KeyPath, ColumnValues] = {}
         for column, axis in self._columns:
-            read = [column.read(reader, record, *along(axis, a, b)) for record, a, b in spans]
+            by = self._shift(column)
+            read = [column.read(reader, n, *along(axis, a + by, b + by)) for n, a, b in spans]
             for feature, values in zip(column.features, zip(*read, strict=True), strict=True):
                 steps = chained([np.moveaxis(some, axis, 0) for some in values])
                 block.update(feature.columns(cast(np.ndarray, steps)))
         return nest(block)
+
+
+def _unshifted(array: Array) -> Array:
+    return array.key.stored if isinstance(array.key, Shifted) else array
 
 
 def _steps_together(array: Array, axis: int) -> int:

@@ -1,0 +1,68 @@
+"""What users of gridded data want next: tiles of a scene, and the last year to test on."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.conversion import Conversion
+from scitfds.planning.propose.ambiguities import CHANNEL_AXIS, SPACE_AXIS
+from scitfds.planning.propose.metadata import TINY, Section, entries
+from scitfds.planning.read.tables import least_bytes, narrowed, read_whole
+from scitfds.planning.survey import Survey
+from scitfds.storage.meaning.times import TimeScale
+from scitfds.support.nests import joined
+
+_LEAST_SIDE, _LARGE_SIDE = 128, 1024
+# By the number of axes.
+_LONGEST_TILE = {2: 256, 3: 128}
+_FEW_EXAMPLES = 16
+
+
+def tiles(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    """Of whole files that are few, or large."""
+    if choices.per != "file" or choices.tile or choices.steps or choices.static:
+        return
+    main = max(found.fields, key=lambda name: least_bytes({name: found.fields[name]}))
+    shape = [length or 0 for length in found.fields[main].shape]
+    dims = cast(list[str], dict(entries(found.metadata, "axes")).get(joined(main), []))
+    of_space = [SPACE_AXIS.fullmatch(dim) and not CHANNEL_AXIS.fullmatch(dim) for dim in dims]
+    axes = [n for n, is_space in enumerate(of_space) if is_space] or range(len(shape))
+    axes = [axis for axis in axes if shape[axis] >= _LEAST_SIDE]
+    if len(axes) not in _LONGEST_TILE:
+        return
+    least = min(shape[axis] for axis in axes)
+    if least < _LARGE_SIDE and sum(found.counts.values()) > _FEW_EXAMPLES:
+        return
+    side = min(1 << (least // 4).bit_length() - 1, _LONGEST_TILE[len(axes)])
+    named = {dims[axis] if any(of_space) else str(axis): side for axis in axes}
+    is_plain = len(axes) == sum(length > TINY for length in shape)
+    yield Alternative("each tile", {"tile": [side] * len(axes) if is_plain else {**named}})
+
+
+def last_year(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    """Of maps whose dates run over several years."""
+    if (
+        choices.new_splits
+        or len(found.parts) > 1
+        or not any(f.shape for f in found.fields.values())
+    ):
+        return
+    units, tables = found.metadata.get("units", {}), [t for t in found.tables if t.num_rows]
+    dated = (
+        k for k, f in found.fields.items() if " since " in str(units.get(joined(k))) and not f.shape
+    )
+    if not (name := next(dated, None)):
+        return
+    said = cast(Section, found.metadata.get("attributes", {}).get(joined(name), {}))
+    ends = [(narrowed(tables[0], name), 0), (narrowed(tables[-1], name), tables[-1].num_rows - 1)]
+    times = np.concatenate([read_whole(table, row, row + 1)[name] for table, row in ends])
+    try:
+        scale = TimeScale.parse(str(units[joined(name)]), str(said.get("calendar") or ""))
+        first, last = (str(date).partition("-")[0] for date in scale.dates(times))
+    except (ValueError, OverflowError):
+        return
+    if first < last:
+        changes = {"split_at": [joined(name), f"test={last}"]}
+        yield Alternative(f"in order, with {last} to test on", changes)

@@ -1,0 +1,70 @@
+"""Which of the readings that work are worth showing, and in what order."""
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scitfds.planning import names
+from scitfds.planning.choices import Choices
+from scitfds.planning.conversion import Conversion
+from scitfds.planning.propose.metadata import SHORT, TOO_LARGE, entries
+from scitfds.planning.survey import Survey
+from scitfds.support.nests import joined
+
+
+class Answer(NamedTuple):
+    """Choices that work, and how they were reached."""
+
+    meanings: tuple[str, ...]
+    choices: Choices
+    conversion: Conversion
+
+
+def ranked(survey: Survey, answers: Sequence[Answer]) -> list[Answer]:
+    """A question lists its alternatives by plausibility, but knows nothing of what they keep.
+
+    A reading that drops most of the data goes last. It is left out if another keeps most, and
+    all that it does. A whole file keeps everything, so it replaces nothing.
+    """
+    if len(answers) < 2:
+        return list(answers)
+    sizes, dropped = _sizes(survey), [_dropped(one.conversion) for one in answers]
+    by_all = set.intersection(*dropped)
+    at_stake = sizes.total() - sum(sizes[name] for name in by_all)
+    is_partial = [2 * sum(sizes[name] for name in some - by_all) > at_stake for some in dropped]
+    each = list(zip(answers, dropped, is_partial, strict=True))
+    keepers = [some for one, some, partial in each if not (partial or _is_whole(one.choices))]
+    shown = [
+        (one, partial)
+        for one, some, partial in each
+        if not (partial and any(kept <= some for kept in keepers))
+    ]
+    last_resort = [shown.pop()[0]] if _is_whole(shown[-1][0].choices) else []
+    return [*(one for one, _ in sorted(shown, key=lambda pair: pair[1])), *last_resort]
+
+
+def _is_whole(choices: Choices) -> bool:
+    return choices.per == "file" and not choices.steps
+
+
+def _dropped(found: Conversion) -> set[str]:
+    """The arrays that are in no example."""
+    too_large = (name for name, why in found.skipped.items() if TOO_LARGE in why)
+    short = (name for name, _ in entries(found.metadata, "arrays"))
+    return {*map(_unmarked, {*found.left_out, *too_large, *short})}
+
+
+def _sizes(survey: Survey) -> collections.Counter[str]:
+    by_path = collections.Counter[str]()
+    for contents in survey.contents.values():
+        # A short list of names describes the data, and its size is only a guess.
+        for array in (a for a in contents.arrays if not a.is_text or a.size > SHORT):
+            by_path[joined(array.path)] += array.nbytes
+    sizes = collections.Counter[str]()
+    for path, size in by_path.items():
+        sizes[_unmarked(path)] += size
+    return sizes
+
+
+def _unmarked(name: str) -> str:
+    return joined(names.without_marker(tuple(name.split("/")))[1])

@@ -1,0 +1,76 @@
+"""Steps that a reading's own features point to: of flagged episodes, ragged rows or transitions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scitfds.formats.tables import flat_blocks
+from scitfds.planning import names
+from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.conversion import Conversion
+from scitfds.planning.propose import flags
+from scitfds.planning.propose.transitions import is_an_agents
+from scitfds.planning.read.tables import least_bytes, narrowed
+from scitfds.planning.survey import Survey
+from scitfds.support.nests import KeyPath, joined
+
+# Flags with no telling name mark episodes only if those are so long on average.
+_LEAST_STEPS = 4
+_MOST_UNNAMED = 8
+
+
+def steps(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    arrays = next(iter(survey.contents.values())).arrays
+    if choices.steps or choices.window or choices.tile or not arrays:
+        return
+    if choices.ragged:
+        cut = [a for a in arrays if any(names.picks(words[0], a) for words in choices.ragged)]
+        # A graph's nodes and edges are no steps, and nor are the entries of a sparse matrix.
+        are_alike = len({words[1] for words in choices.ragged}) == 1 or any(map(is_an_agents, cut))
+        if are_alike and all(array.whole is None for array in cut):
+            yield Alternative("each item as a step of its row", {"steps": True})
+        return
+    if any(array.span() for array in arrays):  # the format says what its axes are
+        return
+    if _are_one_apart(found):
+        yield Alternative("each step of a sequence", {"steps": True})
+    if not (choices.per_record or choices.stack) and (marks := _episode_flags(found)):
+        ragged = [["/", names.anywhere(name), form] for name, form in marks.items()]
+        changes = {"ragged": ragged, "rows_of": None, "axis": None}
+        episodes = f"the episodes flagged in {names.listed(marks)}"
+        yield Alternative(f"each step of {episodes}", {**changes, "steps": True})
+        yield Alternative(episodes, changes)
+
+
+def _are_one_apart(found: Conversion) -> bool:
+    """As T + 1 states and T actions are."""
+    sized = {name: field for name, field in found.fields.items() if field.shape and field.shape[0]}
+    lengths = {name: field.shape[0] or 0 for name, field in sized.items()}
+    main = max(sized, key=lambda name: least_bytes({name: sized[name]}), default=())
+    return any(min(n, lengths[main]) > 1 == abs(n - lengths[main]) for n in lengths.values())
+
+
+def _episode_flags(found: Conversion) -> dict[KeyPath, str]:
+    """A flag on each first row says it all. Last rows may have several: terminal, or timed out."""
+    table = max(found.tables, key=lambda table: table.num_rows)
+
+    def flagged(name: KeyPath) -> np.ndarray | None:
+        blocks = flat_blocks(narrowed(table, name), 0, table.num_rows)
+        return flags.flagged_in(np.concatenate([np.asarray(block[name]) for block in blocks]))
+
+    single = [
+        k for k, f in found.fields.items() if f.shape in ((), (1,)) and f.dtype.kind in "biuf"
+    ]
+    for form in flags.FLAG_FORMS:
+        named = (name for name in single if flags.form_by_name(joined(name)) == form)
+        marks = {name: rows for name in named if (rows := flagged(name)) is not None}
+        if sum(map(len, marks.values())) > 0 and max(map(len, marks.values())) < table.num_rows:
+            return dict.fromkeys(marks, form)
+    unnamed = [k for k in single if found.fields[k].dtype.kind == "b" and k not in found.labels]
+    for name in unnamed[:_MOST_UNNAMED]:
+        rows = flagged(name)
+        if rows is None or not 1 < len(rows) <= table.num_rows / _LEAST_STEPS:
+            continue
+        if told := flags.form_by_places(rows, table.num_rows):
+            return {name: told}
+    return {}
