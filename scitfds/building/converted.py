@@ -45,6 +45,7 @@ class Converted(PartsBuilder, skip_registration=True):
     _shared: list[Table]
     _opened: TableRows | None = None
     _names_raw = True  # in its options, which earlier releases did not
+    _is_dated = False  # it is a dataset of an earlier release, and its names mean what they did
     _is_replayed = False  # a stored dataset's, whose rows may have been spread without asking
 
     def __init__(
@@ -69,7 +70,9 @@ class Converted(PartsBuilder, skip_registration=True):
         given = set(self._files.paths)
         paths = tuple(path for path in sources.files if path in given)
         files = dataclasses.replace(self._files, root=sources.root, paths=paths)
-        return self._surveys.setdefault(files, Survey(files, self._choices))
+        return self._surveys.setdefault(
+            files, Survey(files, self._choices, is_dated=self._is_dated)
+        )
 
     @functools.cached_property
     def conversion(self) -> Conversion:
@@ -89,6 +92,7 @@ class Converted(PartsBuilder, skip_registration=True):
             with contextlib.suppress(DatasetError):  # for the build to report
                 stored = read_manifest(self.data_dir)
                 self._names_raw = stored is None or "raw" in stored.options
+                self._is_dated = not self._names_raw
         if not (self._names_raw or self._choices.unpack):
             self._choices = dataclasses.replace(self._choices, raw=True)
         try:
@@ -143,7 +147,8 @@ class Converted(PartsBuilder, skip_registration=True):
         whole, alone = self._survey(growth.whole), self._survey(growth.added)
         if self._choices.in_order:
             wanted = set(whole.files.paths)
-            growth.check_order([path for path in self._files.paths if path in wanted])
+            with whole.knowing_dev():
+                growth.check_order([path for path in self._files.paths if path in wanted])
         if stored := {*alone.linked} & {*whole.files.paths} & {*growth.stored.files}:
             raise UsageError(f"it links to {min(stored)}, whose rows are stored already")
         names = {*map(whole.files.relative, growth.stored.files)}
@@ -190,7 +195,7 @@ class Converted(PartsBuilder, skip_registration=True):
         description = f"Converted from {what}. One example is {conversion.example}."
         return Plan(
             splits=conversion.parts,
-            features=features_for(nests.nest(conversion.fields), zlib=self._choices.zlib),
+            features=features_for(nests.nest(conversion.stored_fields), zlib=self._choices.zlib),
             supervised_keys=conversion.supervised_keys,
             description=console.printable(description),
             ordered=self._choices.in_order,
@@ -293,5 +298,5 @@ def builder_from_manifest(
     # The first release, which listed no files, mixed sources without asking.
     choices = request.choices.changed({} if manifest.files else {"allow_mixed": True})
     builder = Converted(name, files, choices, request.command(name), data_dir)
-    builder._is_replayed = True
+    builder._is_replayed, builder._is_dated = True, "raw" not in manifest.options
     return builder

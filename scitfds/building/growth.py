@@ -13,6 +13,7 @@ from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Sources
 from scitfds.planning.names import listed
 from scitfds.planning.split_names import split_of_file
+from scitfds.storage.absent import absences_in
 from scitfds.storage.meaning.comparison import differences_between
 from scitfds.storage.meaning.description import meanings_by_source, section
 from scitfds.storage.remote import Location
@@ -94,6 +95,10 @@ def differences(
     ]
     for difference in differences_between(claims, may_mix=any).values():
         yield "metadata.json", "meanings", f" ({difference})"
+    now, then = absences_in(said), absences_in(before)
+    odd = [k for k in now | then if k not in now or k not in then or now[k].contradicts(then[k])]
+    if odd:
+        yield "metadata.json", "features that a split lacks", f" ({listed(odd)})"
     if names := among(section(said, "time"), section(before, "time")):
         yield "metadata.json", "'time'", names
 

@@ -38,7 +38,7 @@ class Opened(InPlace):
         self.full_name = files.paths[0].name + f" and {others:,} more" * bool(others)
         self.folder, self.kept_folder = os.fspath(files.root), planned.cache
         self.description = f"One example is {conversion.example}."
-        fields = sorted(conversion.fields.items())
+        fields = sorted(conversion.stored_fields.items())
         self.features = [feature_of(path, field, choices.zlib) for path, field in fields]
         self.supervised_keys = tuple(
             keys if isinstance(keys, str) else dict[str, Keys](sorted(keys.items()))

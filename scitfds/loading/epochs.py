@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 import numpy as np
 
 from scitfds.errors import UsageError
+from scitfds.loading.absent import check_present
 from scitfds.loading.assembly import feed_of
 from scitfds.loading.feed import Feed
 from scitfds.loading.finishing.finisher import Batch, BatchFunction, Finisher
@@ -51,6 +52,7 @@ class Batches:
         self._arguments = folders, split, options, function, builds_of(mixture.datasets, builds)
         self._options, self._function = options, function
         paths, keys = [f.path for f in mixture.features], mixture.supervised_keys
+        check_present(mixture.datasets[0], split, options)
         request = Request(paths, keys, options, lambda name: known_fills(mixture.fills, name))
         reading = Reading.of(request, mixture.features, mixture)
         mixture.check_readable(

@@ -125,7 +125,7 @@ def info_of(stored: Dataset) -> Info:
     own = [some for some in section(metadata, BY_SOURCE).values() if isinstance(some, Mapping)]
     arrays = {k: v for some in (*own, metadata) for k, v in section(some, "arrays").items()}
     features, static = {}, stored.static
-    for feature in (*stored.features, *static):
+    for feature in sorted(stored.features_in(None), key=lambda one: one.is_static):
         # The rows of one array that vary in length lie below its name.
         owners = feature.name, feature.name.removesuffix("/values")
         meanings = [next(filter(None, map(some.get, owners)), Meaning()) for some in sources]

@@ -56,6 +56,7 @@ def missing_classes(
     for label, class_names in labels.items() if len(splits) > 1 else ():
         narrow = [narrowed(table, label) for table in tables]
         held = {split: _classes(narrow, parts, label) for split, parts in splits.items()}
+        held = {split: some for split, some in held.items() if some}  # the others lack the label
         every = set().union(*held.values())
         total = sum(map(count, splits.values()))
         if len(every) > min(_MOST_CLASSES, total if class_names else total // 2):

@@ -6,22 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from scitfds.errors import SourceError, UsageError
-from scitfds.formats.parts import Field, Part
+from scitfds.formats.parts import Part
 from scitfds.formats.tables import Table
-from scitfds.planning import balance, names, ranges, splitting, tile_splits
-from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning import balance, companions, names, ranges, schemas, splitting, tile_splits
+from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.example_size import check_example_size
 from scitfds.planning.keys import find_feature
 from scitfds.planning.propose import carry, metadata, propose, static, static_offers, tiles
 from scitfds.planning.propose.meanings import (
-    UNPACKED,
     Claimant,
     check_agreement,
-    is_packed,
     spelled_alike,
 )
 from scitfds.planning.propose.metadata import Metadata
 from scitfds.planning.propose.proposal import Earlier, SourceTable
+from scitfds.planning.read.absent import stored_field
 from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
 from scitfds.planning.read.static import StaticTable
@@ -55,6 +54,12 @@ class Conversion:
     described: Mapping[str, Metadata]  # each source's metadata, by its label
     static: Sequence[StaticTable]
     grids: Sequence[TileGrid]  # of each table, if the examples are tiles
+    absent: schemas.Absences  # the features that some splits lack
+
+    @property
+    def stored_fields(self) -> Fields:
+        """Those of the records, and of `tables`."""
+        return {k: stored_field(f) if k in self.absent else f for k, f in self.fields.items()}
 
     @property
     def counts(self) -> dict[str, int]:
@@ -78,11 +83,26 @@ def conversion_of(
     survey: Survey, choices: Choices, earlier: Earlier | None = None, any_size: bool = False
 ) -> Conversion:
     """`any_size` allows examples that no record could hold."""
-    apart = static.set_apart(survey.without(choices.table), choices)
-    with static_offers.for_files_of_their_own(apart.rows, choices):
+    survey = survey.for_examples(choices)
+    with survey.knowing_dev(earlier.files if earlier else ()):
+        return _conversion_of(survey, choices, earlier, any_size)
+
+
+def _conversion_of(
+    survey: Survey, choices: Choices, earlier: Earlier | None, any_size: bool
+) -> Conversion:
+    apart = static.set_apart(survey, choices)
+    with (
+        static_offers.for_files_of_their_own(apart.rows, choices),
+        companions.asked_about(apart.rows, choices) as remarks,
+    ):
         proposal = propose(ranges.comparable(apart.rows, choices), apart.choices, earlier)
         examples = tiles.tiled(proposal)
-        inferred = _common_fields(*examples)
+        inferred = schemas.common_fields(examples, choices, proposal.origins)
+        if any(schemas.varying_shapes(examples, inferred)) and (
+            kinds := companions.other_things(apart.rows, choices)
+        ):
+            schemas.check_one_kind(examples, inferred, kinds)
     if not any_size:
         check_example_size(examples, choices)
     path = proposal.tables[0].table.path
@@ -93,15 +113,18 @@ def conversion_of(
     fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
     if not any(source.table.num_rows for source in sources):
         raise SourceError(path, "it holds no examples", "Point at other files.")
+    absent = schemas.absences(sources, fields, choices)
+    sources = schemas.described_alike(sources, absent)
     if len(sources) > 1 and not choices.allow_mixed:
         _check_meanings(sources, fields, choices)
     shared, said = static.fields_of(apart, proposal, sources, fields)
     each = {source.label: metadata.overlaid(said, source.metadata) for source in sources}
     described = spelled_alike(each)
-    merged = metadata.merged(described)
+    merged = schemas.with_absences(metadata.merged(described), fields, absent)
     origins = [new_names.get(name, name) for name in proposal.origins]
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
     notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
+    notices += [*remarks, *schemas.shape_notices(sources, fields), *schemas.absence_notices(absent)]
     merged |= {"skipped": {**proposal.skipped}} if proposal.skipped else {}
     if unshared := [] if choices.tile else static_offers.in_no_example(apart.rows, fields, merged):
         flag = shlex.join(["--static", *(names.anywhere(array.path) for array in unshared)])
@@ -119,7 +142,7 @@ def conversion_of(
         example=proposal.example,
         fields=fields,
         inferred=[*map(joined, inferred)],
-        tables=[source.table for source in sources],
+        tables=[schemas.as_stored(source.table, fields, absent) for source in sources],
         parts=parts,
         supervised_keys=_supervised_keys(fields, label, origins) if label else None,
         metadata=merged,
@@ -132,6 +155,7 @@ def conversion_of(
         described=described,
         static=shared,
         grids=grids,
+        absent=absent,
     )
 
 
@@ -145,50 +169,6 @@ def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Cho
     wants_rows = wants_rows or choices.row_options not in ([], ["stack"])
     main = max(fields, key=lambda name: least_bytes({name: fields[name]}))
     check_agreement(claimants, joined(main), *([] if wants_rows else [whole]))
-
-
-def _common_fields(first: SourceTable, *others: SourceTable) -> Fields:
-    """One schema for all tables, or an error that names the first difference."""
-    common = nests.flatten(first.table.fields)
-    for other in others:
-        fields = nests.flatten(other.table.fields)
-        for name in {**common, **fields}:
-            pair = common.get(name), fields.get(name)
-            if not (merged := _merged(*pair)):
-                there, here = map(_described, pair)
-                there = "has other classes" if here == there else f"is {there}"
-                cause = f"the schemas differ: '{joined(name)}' is {here} in {other.label}, but "
-                cause += f"{there} in {first.label}"
-                types = {field and field.dtype for field in pair}
-                if len(types) > 1 and any(
-                    is_packed(s.metadata, joined(name)) for s in (first, other)
-                ):
-                    raise Ambiguity(other.table.path, cause, [UNPACKED])
-                remedy = "Convert them apart, or leave that out with --skip. If each file is one "
-                raise SourceError(
-                    other.table.path,
-                    cause,
-                    f"{remedy}example, add --per file; if they share their rows, --beside.",
-                )
-            common[name] = merged
-    return common
-
-
-def _described(field: Field | None) -> str:
-    classes = f" ({names.listed(field.class_names)})" if field and field.class_names else ""
-    return field.summary + classes if field else "missing"
-
-
-def _merged(one: Field | None, other: Field | None) -> Field | None:
-    if not one or not other or (one.dtype, len(one.shape)) != (other.dtype, len(other.shape)):
-        return None
-    if one.class_names and other.class_names and one.class_names != other.class_names:
-        return None
-    pairs = list(zip(one.shape, other.shape, strict=True))
-    if any(a != b and None not in (a, b) for a, b in pairs):
-        return None
-    shape = tuple(a if a == b else None for a, b in pairs)
-    return dataclasses.replace(one, shape=shape, class_names=other.class_names and one.class_names)
 
 
 def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:

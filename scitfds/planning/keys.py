@@ -30,6 +30,11 @@ def find_feature(features: Iterable[KeyPath], given: str) -> KeyPath | None:
     return None
 
 
+def every_field(sources: Iterable[SourceTable]) -> dict[KeyPath, Field]:
+    """Also those that some splits lack."""
+    return {name: field for one in sources for name, field in flatten(one.table.fields).items()}
+
+
 def is_one_value(field: Field) -> bool:
     return set(field.shape) <= {1}
 
@@ -38,7 +43,8 @@ class KeyColumn:
     """One feature of a source's table, as keys."""
 
     def __init__(self, source: SourceTable, name: KeyPath, flag: str) -> None:
-        field = flatten(source.table.fields)[name]
+        if (field := flatten(source.table.fields).get(name)) is None:
+            raise UsageError(f"{flag} needs '{joined(name)}', which {source.label} lacks.")
         if not is_one_value(field):
             raise UsageError(
                 f"{flag} needs one value an example, but '{joined(name)}' is {field.summary}."

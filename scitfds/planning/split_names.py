@@ -1,9 +1,11 @@
 """The three standard splits, and how the names of files, folders and arrays mark them."""
 
+import contextlib
+import contextvars
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from scitfds.errors import UsageError
@@ -23,11 +25,63 @@ _ANY_MARKER = re.compile("|".join(_SPLIT_BY_MARKER), re.IGNORECASE)
 _WHOLE_WORD = re.compile(r"[A-Za-z]+")
 _CAMEL_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SEPARATORS = "_-. "
+# The names in which `dev` marks a split, each with `val` in its place. None outside of planning.
+_with_dev = contextvars.ContextVar[Mapping[str, str] | None]("with_dev", default=None)
+
+
+def dev_names(paths: Iterable[Sequence[str]]) -> dict[str, str]:
+    """`dev` is also a device or a deviation, so it needs a twin: `dev_x` beside `train_x`."""
+    paths = list(paths)
+    names = {name for path in paths for name in path if "dev" in name.lower()}
+    spelled = {name: new for name in names if (new := _with_val(name))}
+    twins, found = set[tuple[str, ...]](), {}
+    for path in paths if spelled else ():
+        for depth, name in enumerate(path):
+            if (marked := marker_in(name)) and marked[0] != "validation":
+                twins.add((*path[:depth], _letters(marked[1])))
+            elif name in spelled and (marked := marker_in(spelled[name])):
+                found[(*path[:depth], _letters(marked[1]), name)] = spelled[name]
+    return {key[-1]: new for key, new in found.items() if key[:-1] in twins}
+
+
+def _with_val(name: str) -> str | None:
+    spans = (span for span in _word_spans(name, False) if name[slice(*span)].lower() == "dev")
+    if (span := next(spans, None)) is None or marker_in(name):
+        return None
+    start, stop = span
+    word = "".join(
+        b.upper() if a.isupper() else b for a, b in zip(name[start:stop], "val", strict=True)
+    )
+    return name[:start] + word + name[stop:]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W\d_]", "", name.lower())
+
+
+@contextlib.contextmanager
+def knowing_dev(names: Mapping[str, str] | None) -> Iterator[None]:
+    """Within it, these `dev_names` mark the validation split."""
+    token = _with_dev.set(names)
+    try:
+        yield
+    finally:
+        _with_dev.reset(token)
+
+
+def respelled(name: str) -> str:
+    return names.get(name, name) if (names := _with_dev.get()) else name
+
+
+def split_said(value: str) -> str | None:
+    """Like `split_named`, for a value in a column of splits."""
+    is_dev = value.lower() == "dev" and _with_dev.get() is not None
+    return "validation" if is_dev else split_named(value)
 
 
 def split_named(name: str) -> str | None:
     """The split that the whole of `name` stands for, if any."""
-    return _SPLIT_BY_MARKER.get(name.lower())
+    return _SPLIT_BY_MARKER.get(respelled(name).lower())
 
 
 def split_in(name: str, *, whole_words: bool = False) -> str | None:
@@ -49,10 +103,10 @@ def split_of_file(relative: str) -> str | None:
 
 def marker_in(name: str, *, whole_words: bool = False) -> tuple[str, str] | None:
     """Like `split_in`, with what is left of the name without the marker."""
-    if not _ANY_MARKER.search(name):
+    if not _ANY_MARKER.search(name := respelled(name)):
         return None
     spans = _word_spans(name, whole_words)
-    found = [(split, a, b) for a, b in spans if (split := split_named(name[a:b]))]
+    found = [(split, a, b) for a, b in spans if (split := _SPLIT_BY_MARKER.get(name[a:b].lower()))]
     if len({split for split, _, _ in found}) != 1:
         return None
     split, start, stop = found[0]

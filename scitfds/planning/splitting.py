@@ -14,7 +14,7 @@ from scitfds.errors import SourceError, UsageError
 from scitfds.formats.parts import Part
 from scitfds.planning import names
 from scitfds.planning.choices import is_split_name
-from scitfds.planning.keys import KeyColumn, find_feature
+from scitfds.planning.keys import KeyColumn, every_field, find_feature
 from scitfds.planning.leaks import check_not_along_time
 from scitfds.planning.propose.carry import FILE
 from scitfds.planning.propose.proposal import Proposal, SourceTable
@@ -28,8 +28,8 @@ from scitfds.planning.split_names import (
     SPLITS,
     UNASSIGNED,
     in_last_split,
-    split_named,
     split_of_file,
+    split_said,
 )
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -131,7 +131,7 @@ def _by_key(proposal: Proposal, parts: Sequence[Part], key: str) -> Splits:
 
 def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[DistinctKeys]]:
     sources = proposal.tables
-    features = flatten(sources[0].table.fields)
+    features = every_field(sources)
     feature = find_feature(features, key)
     if proposal.choices.steps and key == "sequence" and feature in proposal.origins:
         return lambda part: iter([_sequence_keys(sources[part.detail.table], part)])
@@ -150,8 +150,8 @@ def _key_reader(proposal: Proposal, key: str) -> Callable[[Part], Iterator[Disti
 def _column_reader(
     sources: Sequence[SourceTable], feature: KeyPath, flag: str
 ) -> Callable[[Part], Iterator[DistinctKeys]]:
-    columns = [KeyColumn(source, feature, flag) for source in sources]
-    return lambda part: columns[part.detail.table].read(part.start, part.stop)
+    column = functools.cache(lambda place: KeyColumn(sources[place], feature, flag))
+    return lambda part: column(part.detail.table).read(part.start, part.stop)
 
 
 def _sequence_keys(source: SourceTable, part: Part) -> DistinctKeys:
@@ -193,7 +193,7 @@ def _from_column(proposal: Proposal, found: list[str]) -> Assignment:
         name = "" if value in ("-1", "nan") else re.sub(r"[ .-]+", "_", value.lower()).strip("_")
         if name.isdigit() or name in ("true", "false"):
             name = f"{column}_{name}"
-        name = split_named(name) or name or UNASSIGNED
+        name = split_said(name) or name or UNASSIGNED
         if not is_split_name(name) or (name not in found and len(found) == _MOST_SPLITS):
             cause = f"'{joined(feature)}' holds '{value}', which cannot name a split"
             remedy = f"Use at most {_MOST_SPLITS} names of letters, digits and _, or --split_by."

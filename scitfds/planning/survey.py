@@ -1,27 +1,33 @@
 """The first stage: from files, folders and globs to what each file holds."""
 
+import collections
 import copy
 import dataclasses
 import functools
 import glob
 import os
-from collections.abc import Collection, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TypeVar
 
 from scitfds.errors import SourceError, UsageError, reading
 from scitfds.formats import registry
-from scitfds.formats.base import FolderFormat, Format, LocatingFormat
+from scitfds.formats.base import FolderFormat, Format, LocatingFormat, suffix
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import Table
 from scitfds.formats.zarr.documents import is_store
-from scitfds.planning import names
+from scitfds.planning import names, two_formats
 from scitfds.planning.choices import Choices
 from scitfds.planning.read.end_to_end import EndToEnd
 from scitfds.planning.read.views import with_views
+from scitfds.planning.split_names import dev_names, knowing_dev
 from scitfds.planning.unpacking import unpacked
 from scitfds.support.garbage import without_collections
 
+T = TypeVar("T")
 _SYNTHETIC_NOTE = "SYNTHETIC.txt"
 
 
@@ -32,6 +38,16 @@ class SourceFiles:
     paths: tuple[Path, ...]
     passed_over: tuple[Path, ...] = ()  # files in the given folders that are no sources
 
+    @functools.cached_property
+    def by_format(self) -> dict[Format, list[Path]]:
+        """There are two for images and masks that are saved in different formats."""
+        firsts = {suffix(path): path for path in reversed(self.paths)}
+        formats = {one: registry.format_of(path) for one, path in firsts.items() if len(firsts) > 1}
+        found = collections.defaultdict(list)
+        for path in self.paths:
+            found[formats.get(suffix(path), self.format)].append(path)
+        return dict(found)
+
     def relative(self, path: Path) -> str:
         below = str(path).removeprefix(f"{self.root}/")
         is_below = not below.startswith("/") and ".." not in below
@@ -41,27 +57,54 @@ class SourceFiles:
 class Survey:
     """Reads the headers once, when first asked, however many readings are tried on them."""
 
-    def __init__(self, files: SourceFiles, choices: Choices, locate: bool = False) -> None:
-        """With `locate`, it notes where values lie while it has each file open."""
+    def __init__(
+        self, files: SourceFiles, choices: Choices, locate: bool = False, is_dated: bool = False
+    ) -> None:
+        """
+        Args:
+            locate: Note where values lie while each file is open.
+            is_dated: Read names as the earlier release did, whose dataset this is for.
+        """
+        self.is_dated = is_dated
         self.files, self._options, self._locates = files, choices.format_options, locate
         self._apart: list[Contents] = []
         self.table_at = functools.cache(self._table_at)
         self.contents_at = functools.cache(self._contents_at)
         self.unpacked = functools.cache(lambda fully, kinds: unpacked(self.contents, fully, kinds))
         self._given_away = set[str]()
-        self._of_files = functools.cache(lambda files: Survey(files, choices, locate))
+        self._of_files = functools.cache(lambda files: Survey(files, choices, locate, is_dated))
 
     def of(self, paths: Iterable[Path]) -> "Survey":
         """Of some of its files, described without the others: tables get a schema together."""
         files = dataclasses.replace(self.files, paths=tuple(paths))
         return self if files == self.files else self._of_files(files)
 
-    def without(self, table: str | None) -> "Survey":
-        """As it would be had `table` been given from the start."""
-        apart = {path.resolve() for path in files_of_table(table)}
-        if not apart or not (own := {p for p in self.files.paths if p.resolve() in apart}):
-            return self
-        return self.of(path for path in self.files.paths if path not in own)
+    def for_examples(self, choices: Choices) -> "Survey":
+        """As it would be had the --table been given from the start."""
+        files = self.files
+        if apart := {path.resolve() for path in files_of_table(choices.table)}:
+            paths, others = (
+                tuple(path for path in some if path.resolve() not in apart)
+                for some in (files.paths, files.passed_over)
+            )
+            files = dataclasses.replace(files, paths=paths, passed_over=others)
+        if files.paths == self.files.paths:  # whose headers have been read
+            same = copy.copy(self)
+            same.files, same._described, same.contents = files, self._described, self.contents
+            return self if files == self.files else same
+        return self._of_files(files)
+
+    def knowing_dev(self, others: Iterable[str] = ()) -> AbstractContextManager[None]:
+        """`others` are the names of more files."""
+        if self.is_dated:
+            return knowing_dev(None)
+        files = (name.split("/") for name in (*self.contents, *others))
+        return knowing_dev(dev_names(files) | self._dev_within)
+
+    @functools.cached_property
+    def _dev_within(self) -> dict[str, str]:
+        held = self.contents.values()
+        return dev_names({p for one in held for p in (*(a.path for a in one.arrays), *one.frames)})
 
     def narrowed(self, contents: dict[str, Contents]) -> "Survey":
         """With only these of its files and arrays."""
@@ -88,7 +131,9 @@ class Survey:
         files = self.files
         if isinstance(files.format, FolderFormat):
             return files.format.describe_below(files.root, files.paths)
-        return self._describe(files.format, files.paths)
+        each = (self._describe(*pair) for pair in files.by_format.items())
+        found = {file.path: file for some in each for file in some}
+        return [found[path] for path in files.paths]
 
     def _contents_at(self, path: Path) -> Contents:
         """Of a file that is no source of examples."""
@@ -151,6 +196,19 @@ class Survey:
         return notices
 
 
+def once_a_survey(work_out: Callable[[Survey], T]) -> Callable[[Survey], T]:
+    """For what each reading that is tried asks again."""
+    known = weakref.WeakKeyDictionary[Survey, T]()
+
+    @functools.wraps(work_out)
+    def remembered(survey: Survey) -> T:
+        if survey not in known:
+            known[survey] = work_out(survey)
+        return known[survey]
+
+    return remembered
+
+
 def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     """`but` are files that are no sources, though a folder or a glob may hold them."""
     apart = {Path(path).resolve() for one in but if one for path in expanded(one)}
@@ -182,8 +240,9 @@ def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     # Two names for one file would give every example twice.
     paths = tuple({path.resolve(): path for path in reversed(formats)}.values())[::-1]
     format = formats[paths[0]]
-    for path in paths:
-        if formats[path] is not format:
+    own, rest = ([p for p in paths if (formats[p] is format) == is_own] for is_own in (True, False))
+    for path in rest[:1]:
+        if len({*formats.values()}) > 2 or not two_formats.are_pairs(Path(shared), own, rest):
             cause = f"it is {formats[path].name}, but {paths[0]} is {format.name}"
             raise SourceError(path, cause, "Convert one kind of file at a time.")
     root = os.path.commonpath([match if match in folders else match.parent for match in matches])
@@ -224,7 +283,7 @@ def _in_folder(folder: Path, apart: Collection[Path]) -> tuple[list[Path], list[
     built = {path.parent for path in every if path.name == "dataset_info.json"} - {folder}
     every = [path for path in every if path.parent not in built and path.name != _SYNTHETIC_NOTE]
     every = [path for path in every if path.is_file() or path.is_dir() or not path.exists()]
-    if found := dict.fromkeys(registry.sources_in(folder, every)):
+    if found := dict.fromkeys(two_formats.sources_in(folder, every)):
         return list(found), [path for path in every if path not in found]
     held = names.listed(path.name for path in every) or "nothing"
     cause = f"it holds no {registry.all_names()} files, but {held}"

@@ -1,6 +1,7 @@
 """What a dataset says of itself, wherever its examples lie."""
 
 import abc
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.storage import slices
+from scitfds.storage.absent import Absence, absences_in
 from scitfds.storage.remote import Location
 from scitfds.storage.schema import Feature
 from scitfds.support.types import Json
@@ -27,7 +29,7 @@ class Piece(NamedTuple):
 class Dataset(abc.ABC):
     """
     Attributes:
-        features: But for the `static` ones.
+        features: As they are stored, but for the `static` ones.
         in_source_order: Neighbouring examples are neighbours in the sources.
         kept_folder: For results that are worth keeping, if there is one.
     """
@@ -85,6 +87,28 @@ class Dataset(abc.ABC):
     @property
     def every_feature(self) -> list[Feature]:
         return sorted([*self.features, *self.static], key=lambda feature: feature.path)
+
+    @functools.cached_property
+    def absent(self) -> dict[str, Absence]:
+        """The features that some splits lack."""
+        may_lack = self.options.get("converted") and any(None in f.shape for f in self.features)
+        return absences_in(self.metadata()) if may_lack else {}
+
+    def lacked_by(self, split: slices.SplitSpec) -> list[str]:
+        """The features that any of its examples lack."""
+        splits = {name for name, _ in self.ranges(split, allow_none=True)} if self.absent else ()
+        return [name for name, one in self.absent.items() if {*one.absent_from} & {*splits}]
+
+    def features_in(self, split: slices.SplitSpec | None) -> list[Feature]:
+        """Those of `every_feature` that all its examples have, in their true shapes. None: all."""
+        lacked, absent = [] if split is None else self.lacked_by(split), self.absent
+        return [
+            absent[one.name].as_it_is(one, len(self.class_names(one)))
+            if one.name in absent
+            else one
+            for one in self.every_feature
+            if one.name not in lacked
+        ]
 
     def ranges(self, split: slices.SplitSpec, allow_none: bool = False) -> list[tuple[str, range]]:
         """The examples of each split that a split, or a TFDS slice of splits, selects."""

@@ -9,6 +9,7 @@ import tensorflow as tf
 from etils import epath
 
 from scitfds.errors import UsageError
+from scitfds.loading.absent import check_present
 from scitfds.loading.naming import Named
 from scitfds.loading.splits.examples import InPlace
 from scitfds.loading.splits.mixture import Folders, Mixture, Names
@@ -63,12 +64,13 @@ def load(options: LoadCall) -> tf.data.Dataset:
         one if isinstance(one, InPlace) else Stored(one).for_records() for one in folders.paths
     ]
     first, fills = datasets[0], functools.cache(lambda: stored_fills(datasets))
+    check_present(first, split, options)
     shaper = Shaper(
-        first.info.features if isinstance(first, Stored) else None,
+        first.connectors_in(split) if isinstance(first, Stored) else None,
         first.supervised_keys,
         options,
         lambda name: known_fills(fills(), name),
-        [one.path for one in (first.static if isinstance(first, Stored) else first.every_feature)],
+        [f.path for f in (first.static if isinstance(first, Stored) else first.features_in(split))],
     )
     is_tensorflows = isinstance(first, Stored) and first.is_remote
     needs_graph = graph.is_needed() or (is_tensorflows and not _is_fetched(first))

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.errors import DatasetError
@@ -15,6 +16,7 @@ from scitfds.storage.locating import DESCRIPTIONS
 from scitfds.storage.manifest import REBUILD
 from scitfds.storage.proving import check_shards
 from scitfds.storage.remote import RemotePath
+from scitfds.storage.slices import SplitSpec
 from scitfds.storage.tfrecord import examples
 from scitfds.support import nests
 from scitfds.support.types import Listed, PathLike
@@ -34,6 +36,19 @@ class Stored(StoredDataset):
         except Exception as error:  # TFDS passes on whatever its JSON and proto parsers raise
             cause = f"TFDS cannot open the dataset ({' '.join(str(error).split())[:200]})"
             raise DatasetError(self.folder, cause, REBUILD) from error
+
+    def connectors_in(self, split: SplitSpec) -> tfds.features.FeatureConnector:
+        """TFDS's features as `features_in` has them."""
+        if not self.absent:
+            return self.info.features
+        lacked, found = self.lacked_by(split), {}
+        for leaf in (leaf for leaf in leaves_of(self.info.features) if leaf.name not in lacked):
+            found[leaf.path] = leaf.feature
+            if leaf.name in self.absent and None not in (shape := self.absent[leaf.name].shape):
+                encoding = leaf.storage if leaf.storage in ("bytes", "zlib") else "none"
+                dtype = np.str_ if leaf.dtype.hasobject else leaf.dtype.type
+                found[leaf.path] = tfds.features.Tensor(shape=shape, dtype=dtype, encoding=encoding)
+        return tfds.features.FeaturesDict(nests.nest(found))
 
     def check_shards(self, paths: Iterable[str]) -> None:
         """Before TensorFlow reads them."""

@@ -86,7 +86,7 @@ def test_arrays_of_one_name_are_called_after_their_files(tmp_path):
     found = planned(tmp_path, beside=True)
     assert set(found.inferred) == {"noisy", "clean", "event_id"}
     np.testing.assert_array_equal(column(found, "clean"), numbers(4, 3, seed=1))
-    write(tmp_path / "clean.h5", {"frames": numbers(4, 3), "event_id": [4, 5, 7, 6]})
+    write(tmp_path / "clean.h5", {"frames": numbers(4, 3), "event_id": [4, 5, 8, 6]})
     with pytest.raises(SourceError, match="'event_id' differs"):
         planned(tmp_path, beside=True)
 
@@ -95,7 +95,7 @@ def test_arrays_of_one_name_are_called_after_their_files(tmp_path):
 def test_a_file_of_targets_is_not_more_rows_though_its_array_has_the_same_name(array, tmp_path):
     for name in ("source", "target"):
         write(tmp_path / f"{name}.h5", {array: numbers(4, 3)})
-    with pytest.raises(SourceError, match=r"(?s)may hold the labels.*--beside"):
+    with pytest.raises(SourceError, match=r"(?s)may belong to the same example.*--beside"):
         planned(tmp_path)
     assert planned(tmp_path, per="row").counts == {"train": 8}
 

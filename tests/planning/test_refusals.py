@@ -89,7 +89,7 @@ def test_truncated_empty_and_typeless_files(tmp_path, refusal):
     ("second", "cause"),
     [
         ({"x": numbers(3, 2, dtype="f8"), "y": numbers(3)}, "'x' is float64 (2,) in b.h5"),
-        ({"x": numbers(3, 5), "y": numbers(3)}, "'x' is float32 (5,) in b.h5"),
+        ({"x": numbers(3, 2, 5), "y": numbers(3)}, "'x' is float32 (2, 5) in b.h5"),
         ({"x": numbers(3, 2)}, "b.h5 lacks 'y'"),
         ({"x": numbers(3, 2), "y": numbers(3), "z": numbers(3)}, "a.h5 lacks 'z'"),
         ({"x": numbers(3, 2), "y": numbers(2)}, "'x' has 3 rows, but 'y' has 2"),

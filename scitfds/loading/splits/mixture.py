@@ -80,7 +80,8 @@ class Mixture:
     ) -> None:
         """A share of `memory_budget` may go to copies of remote records."""
         self.datasets, self.split, self.shares = datasets, split, folders.shares
-        self.features, self.supervised_keys = datasets[0].every_feature, datasets[0].supervised_keys
+        self.features = datasets[0].features_in(split)
+        self.supervised_keys = datasets[0].supervised_keys
         self._members, memory = list[Examples](), int(_HELD_SHARE * memory_budget)
         for dataset in datasets:
             self._members.append(_examples(dataset, split, folders.cache, memory))
@@ -132,14 +133,13 @@ class Mixture:
             is_read = any(f"{name}/".startswith(f"{owner}/") for name in wanted)
             return every or is_read or owner.startswith(ROOT)
 
-        first, *others = self.datasets
         labels = [stored.full_name for stored in self.datasets]
         if len(set(labels)) < len(labels):
             labels = [stored.folder for stored in self.datasets]
         if len(set(labels)) < len(labels):
             labels = [f"{label} (number {n})" for n, label in enumerate(labels, 1)]
-        ours = _types(first)
-        for label, theirs in zip(labels[1:], map(_types, others), strict=True):
+        ours, *others = (_types(stored, self.split) for stored in self.datasets)
+        for label, theirs in zip(labels[1:], others, strict=True):
             for name in filter(is_wanted, {**ours, **theirs}):
                 if (pair := (ours.get(name, "none"), theirs.get(name, "none")))[0] != pair[1]:
                     words = f"the type of '{name}'"
@@ -189,14 +189,14 @@ def _examples(
     return cast(InPlace, dataset).examples(split)
 
 
-def _types(stored: Dataset) -> dict[str, str]:
+def _types(stored: Dataset, split: SplitSpec) -> dict[str, str]:
     def described(feature: Feature) -> str:
         kind = "text" if feature.dtype.hasobject else feature.dtype.name
         kind = f"optional {kind}" if feature.optional else kind
         form = "once" if feature.is_static else f"as {feature.encoding}"
         return f"{kind} {feature.whole_shape} stored {form}"
 
-    return {feature.name: described(feature) for feature in stored.every_feature}
+    return {feature.name: described(feature) for feature in stored.features_in(split)}
 
 
 def _refusal(owner: str, difference: Difference) -> UsageError:

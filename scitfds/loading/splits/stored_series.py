@@ -46,7 +46,8 @@ def of(stored: Dataset, split: SplitSpec, examples: Examples, windows: Windows) 
     is_whole = sizes == [len(examples)] and len(stretches) == 1
     settled = ("sequence", "step") if options.get("steps") else ()
     known = firm, files, stored.metadata(), is_whole, settled, stored_fills([stored])
-    return Series(stored.full_name, examples, stored.features, *known)
+    features = [feature for feature in stored.features_in(split) if not feature.is_static]
+    return Series(stored.full_name, examples, features, *known)
 
 
 def _stretches(stored: Dataset, split: SplitSpec) -> list[tuple[int, str, range]]:
@@ -109,7 +110,7 @@ def refuse_trajectories(stored: Dataset, series: Series, is_marked: bool) -> Non
     is_whole = any(f.path in (("group",), ("array",), ("file",)) for f in stored.features)
     suspects = [
         f
-        for f in stored.features
+        for f in series.features
         if f.shape not in ((), (1,))
         and (
             is_whole

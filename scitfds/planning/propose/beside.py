@@ -13,14 +13,17 @@ from scitfds.formats.blocks import block_ranges
 from scitfds.formats.contents import Array, Contents, Marks, largest
 from scitfds.formats.tables import Table
 from scitfds.planning import names
-from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning.choices import Alternative, Ambiguity
+from scitfds.planning.file_sets import Kinds
+from scitfds.planning.label_tables import files_named_in
 from scitfds.planning.propose import metadata
-from scitfds.planning.propose.pairing import kinds_of, partners
+from scitfds.planning.propose.pairing import are_folders, has_roles, kinds_of, partners
 from scitfds.planning.propose.proposal import Proposal
+from scitfds.planning.propose.row_ids import lined_up, table_lined_up
 from scitfds.planning.propose.tables import are_equal, same_values
 from scitfds.planning.read.tables import Renamed, SideBySide
 from scitfds.planning.read.views import InFile
-from scitfds.planning.survey import Survey
+from scitfds.planning.survey import Survey, once_a_survey
 from scitfds.storage.meaning.comparison import differences
 from scitfds.storage.meaning.coordinates import COORDINATE
 from scitfds.storage.meaning.description import Meanings, meanings_in
@@ -28,13 +31,19 @@ from scitfds.support.nests import KeyPath, flatten, joined
 
 T = TypeVar("T")
 BESIDE = Alternative("the files side by side", {"beside": True})
-_SAME_ROWS = "With --beside, the files must hold the same rows. Check them, or add --skip."
+_SAME_ROWS = "With --beside, the files must hold the same rows. Check them."
+_JOINED = "The rows are joined by their ids, which do not need it. Leave it out with --skip."
 # What a set of files holds together, and the largest array of each.
 Merged = tuple[Contents, list[KeyPath]]
 
 
+@once_a_survey
 def kinds_in(survey: Survey) -> dict[str, list[str]]:
-    return kinds_of({name: _signature(survey, one) for name, one in survey.contents.items()})
+    signatures = {name: _signature(survey, one) for name, one in survey.contents.items()}
+    types = {
+        name: main_of(one).schema if one.arrays else () for name, one in survey.contents.items()
+    }
+    return kinds_of(signatures, types, takes_first=survey.is_dated)
 
 
 def _signature(survey: Survey, contents: Contents) -> frozenset[str]:
@@ -51,13 +60,19 @@ def _leaf(path: KeyPath) -> str:
 
 def seem_beside(survey: Survey) -> bool:
     """True if the files are of several kinds, which have mostly different things in them."""
-    kinds = kinds_in(survey)
+    with survey.knowing_dev():
+        return not files_named_in(survey) and _are_unlike(survey, kinds_in(survey))
+
+
+def _are_unlike(survey: Survey, kinds: Kinds) -> bool:
     firsts = [survey.contents[files[0]] for files in kinds.values()]
     held = [_signature(survey, contents) for contents in firsts]
     if len({*held}) == len(held[0]) == len(firsts[0].arrays) == 1:
-        return len(kinds) > 1 and not any(kind.isdigit() for kind in kinds)
+        are_twins = len({one.arrays[0].schema for one in firsts}) == 1 and not has_roles(kinds)
+        may_be_classes = are_twins and are_folders(kinds) and len(kinds) < len(survey.contents)
+        return len(kinds) > 1 and not may_be_classes and not any(map(str.isdigit, kinds))
     if firsts[0].arrays and all(contents.arrays for contents in firsts):
-        mains = [_leaf(_main(contents).path) for contents in firsts]
+        mains = [_leaf(main_of(contents).path) for contents in firsts]
         return len(kinds) > 1 and all(sum(main in some for some in held) == 1 for main in mains)
     return 2 * len(frozenset.intersection(*held)) <= min(map(len, held)) + 1 < sum(map(len, held))
 
@@ -78,30 +93,37 @@ def merged(proposal: Proposal, survey: Survey, every: Mapping[str, Contents]) ->
     if len(kinds) < 2:
         raise UsageError("--beside needs files of two kinds or more, such as x.h5 and y.h5.")
     sets = partners(kinds, survey.files.root)
-    are_alike = len({_signature(survey, survey.contents[name]) for name in sets[0].values()}) == 1
+    full = max(sets, key=len)
+    are_alike = len({_signature(survey, survey.contents[name]) for name in full.values()}) == 1
+    if len(survey.files.by_format) > 1:  # each of which has its own word for a file's one array
+        are_alike |= all(len(every[name].arrays) == 1 for name in full.values())
     if next(iter(every.values())).table:
-        every = _tables_by_kind(survey, kinds, proposal.choices)
-    found = {}
+        every = _tables_by_kind(survey, kinds)
+    found, usual = {}, {kind: every[name] for kind, name in full.items()}
     for files in sets:
-        held = {kind: every[files[kind]] for kind in kinds}
+        held = {kind: every[name] for kind, name in files.items()}
         first = next(iter(held.values()))
         if first.table:
             table = functools.partial(_table, proposal, held, are_alike)
             one: Merged = dataclasses.replace(first, table=table), []
         else:
-            one = _arrays(proposal, held, are_alike)
+            one = _arrays(proposal, held, are_alike, usual)
+            # The groups that are called after the kinds are no examples.
+            is_flat = all(len(a.path) == 1 for some in held.values() for a in some.arrays)
+            one[0].marks.is_one_table |= is_flat and _has_groups(one[0]) and not survey.is_dated
         found[survey.files.relative(first.path)] = one
     more = f", and {len(sets) - 1:,} more such sets" if len(sets) > 1 else ""
-    proposal.notices.append(f"Put {names.listed(sets[0].values())} side by side{more}.")
+    proposal.notices.append(f"Put {names.listed(full.values())} side by side{more}.")
     return found
 
 
-def _tables_by_kind(
-    survey: Survey, kinds: Mapping[str, Sequence[str]], choices: Choices
-) -> dict[str, Contents]:
+def _has_groups(contents: Contents) -> bool:
+    return any(len(array.path) > 1 for array in contents.arrays)
+
+
+def _tables_by_kind(survey: Survey, kinds: Kinds) -> dict[str, Contents]:
     """Tables that are described together get one schema."""
-    paths = (tuple(survey.contents[name].path for name in some) for some in kinds.values())
-    surveys = (Survey(dataclasses.replace(survey.files, paths=some), choices) for some in paths)
+    surveys = (survey.of(survey.contents[name].path for name in some) for some in kinds.values())
     return {name: contents for one in surveys for name, contents in one.contents.items()}
 
 
@@ -113,6 +135,10 @@ def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) ->
         if table.num_rows != first.num_rows:
             cause = f"it has {table.num_rows:,} rows, but {first.path.name} has {first.num_rows:,}"
             raise SourceError(table.path, cause, _SAME_ROWS)
+        ids: KeyPath = ()
+        if table is not first:
+            table, ids = table_lined_up(first, table, proposal.choices)
+            _note_join(proposal, kind, ids)
         new: dict[KeyPath, KeyPath | None] = {}
         for name in (columns := flatten(table.fields)):
             if are_alike and (len(columns) == 1 or not _identifies_rows(name)):
@@ -124,7 +150,7 @@ def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) ->
                 )
                 if not (proposal.skips(name) or are_equal(*alone)):
                     cause = f"its '{joined(name)}' differs from that of {owners[name].path.name}"
-                    raise SourceError(table.path, cause, _SAME_ROWS)
+                    raise SourceError(table.path, cause, _JOINED if ids else _SAME_ROWS)
         tables += [Renamed(table, new, {})] if any(new.get(n, n) for n in columns) else []
         said.append(metadata.renamed(cast(metadata.Metadata, table.metadata), new))
     together = SideBySide(tables)
@@ -134,28 +160,42 @@ def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) ->
     return together
 
 
+def _note_join(proposal: Proposal, kind: str, ids: KeyPath) -> None:
+    if ids:
+        said = f"The rows of '{kind}' are in another order, so they are joined by '{joined(ids)}'."
+        proposal.notices.append(said)
+
+
 def _identifies_rows(path: KeyPath) -> bool:
     return bool(COORDINATE.fullmatch(re.split("[_ -]", path[-1])[-1]))
 
 
-def _main(contents: Contents) -> Array:
-    return largest([a for a in contents.arrays if not a.is_coordinate] or contents.arrays)
+def main_of(contents: Contents) -> Array:
+    arrays = [array for array in contents.arrays if not array.is_coordinate] or contents.arrays
+    return largest([a for a in arrays if a.ndim and not a.is_text] or arrays)
 
 
-def _arrays(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) -> Merged:
+def _arrays(
+    proposal: Proposal, held: Mapping[str, Contents], are_alike: bool, usual: Mapping[str, Contents]
+) -> Merged:
+    """`usual` has a file of each kind, so that a split that lacks one gets the same names."""
     first = next(iter(held.values()))
     marks = Marks(default_group=first.marks.default_group, is_one_table=first.marks.is_one_table)
     one = Contents(first.path, open=first.open, marks=marks)
     owners: dict[KeyPath, tuple[Contents, Array]] = {}
     mains = []
     for kind, contents in held.items():
-        others = [other for other in held.values() if other is not contents]
+        others = [other for name, other in {**usual, **held}.items() if name != kind]
+        ids: KeyPath = ()
+        if contents is not first:
+            contents, ids = lined_up(one, contents, proposal.choices)
+            _note_join(proposal, kind, ids)
         new = _new_paths(kind, contents, others, are_alike)
         for array in contents.arrays:
             path = new.get(array.path, array.path)
             if path in owners:
                 if not proposal.skips(path):
-                    _check_same(*owners[path], contents, array)
+                    _check_same(*owners[path], contents, array, _JOINED if ids else _SAME_ROWS)
                 continue
             owners[path] = contents, array
             if contents is not first:
@@ -163,7 +203,7 @@ def _arrays(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) -
                 array = dataclasses.replace(array, key=key, identity=(kind, array.identity))
             one.arrays.append(dataclasses.replace(array, path=path, name=path))
         if contents.arrays and not contents.frames:
-            mains.append(new.get(_main(contents).path, _main(contents).path))
+            mains.append(new.get(main_of(contents).path, main_of(contents).path))
         _add_descriptions(one, kind, contents, new)
     _check_dimensions(list(owners.values()))
     return one, mains
@@ -178,7 +218,7 @@ def _new_paths(
             key: (kind, *key) if len(contents.frames) > 1 else (kind,) for key in contents.frames
         }
     taken = {array.path for other in others for array in other.arrays}
-    mains = {_leaf(_main(one).path) for one in (contents, *others) if one.arrays}
+    mains = {_leaf(main_of(one).path) for one in (contents, *others) if one.arrays}
     own = [
         array.path
         for array in contents.arrays
@@ -207,7 +247,7 @@ def _add_descriptions(
                 one.attributes.setdefault((*path, kind), {})[name] = value
 
 
-def _check_same(one: Contents, first: Array, other: Contents, second: Array) -> None:
+def _check_same(one: Contents, first: Array, other: Contents, second: Array, remedy: str) -> None:
     def meaning(contents: Contents, array: Array) -> Meanings:
         said = {k: attribute_as_json(v) for k, v in contents.attributes.get(array.path, {}).items()}
         return meanings_in({"attributes": {"": said}, "axes": {"": list(array.dims)}}, ())
@@ -222,7 +262,7 @@ def _check_same(one: Contents, first: Array, other: Contents, second: Array) -> 
         if not (alike and all(all(map(same_values, *pair)) for pair in pairs)):
             what = "values" if alike else "shape, units or packing"
             cause = f"its '{joined(second.path)}' differs in {what} from that of {one.path.name}"
-            raise SourceError(other.path, cause, _SAME_ROWS)
+            raise SourceError(other.path, cause, remedy)
 
 
 def _check_dimensions(arrays: Sequence[tuple[Contents, Array]]) -> None:

@@ -20,7 +20,7 @@ from scitfds.formats.discovery import natural_key
 from scitfds.formats.exact import cast_exactly
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.planning import names
-from scitfds.planning.keys import find_feature
+from scitfds.planning.keys import every_field, find_feature
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.proposal import Partition, Proposal, RecordPlace, SourceTable
@@ -60,7 +60,7 @@ def without_carried(file: Partition, patterns: Sequence[str]) -> Partition:
 
 def carry(proposal: Proposal) -> None:
     choices, sources = proposal.choices, proposal.tables
-    features = flatten(sources[0].table.fields)
+    features = every_field(sources)
     in_path = re.compile(choices.from_path or "").groupindex
     implied = [w for w in choices.named if w not in in_path and not find_feature(features, w)]
     wanted = [*choices.carry, *(word for word in implied if _is_implied(proposal, word))]

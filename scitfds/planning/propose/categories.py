@@ -29,12 +29,13 @@ def unified_arrays(
 ) -> list[list[Array]]:
     """Of enums and, with `pairs`, of the codes and lists of classes that AnnData keeps apart."""
     holders = [(contents, {array.name: array for array in some}) for contents, some in sources]
-    for name, array in list(holders[0][1].items()) if not proposal.choices.allow_mixed else ():
-        if all(name in arrays for _, arrays in holders):
-            for element in (e for e in array.elements if e.enum and not e.sequence):
-                _unify_enum(proposal, holders, name, element.path)
-            if pairs and (listing := classes_of(name, holders[0][1])):
-                _unify_pair(proposal, holders, name, listing)
+    fullest = max((arrays for _, arrays in holders), key=len)
+    for name, array in list(fullest.items()) if not proposal.choices.allow_mixed else ():
+        some = [holder for holder in holders if name in holder[1]]  # a split may lack it
+        for element in (e for e in array.elements if e.enum and not e.sequence):
+            _unify_enum(proposal, some, name, element.path)
+        if pairs and (listing := classes_of(name, fullest)):
+            _unify_pair(proposal, some, name, listing)
     return [list(arrays.values()) for _, arrays in holders]
 
 
@@ -98,14 +99,16 @@ def _wide(elements: Sequence[Element], count: int) -> np.dtype:
 def unified_columns(proposal: Proposal, sources: Sequence[SourceTable]) -> list[SourceTable]:
     """Of the tables' own categorical columns. The classes of a list are in the metadata."""
     unified, each = list(sources), [flatten(source.table.fields) for source in sources]
-    for name in each[0]:
-        lists = [_classes(s, name, some.get(name)) for s, some in zip(sources, each, strict=True)]
+    for name in max(each, key=len):
+        places = [place for place, some in enumerate(each) if name in some]
+        lists = [_classes(sources[place], name, each[place][name]) for place in places]
         if len(set(lists)) == 1 or not all(lists):
             continue
         said = (s.metadata.get("attributes", {}).get(joined(name), {}) for s in sources)
         is_ordered = any(cast(Section, some).get("ordered") for some in said)
         every = _union(proposal, sources[0].table.path, name, lists, is_ordered)
-        for place, (source, own) in enumerate(zip(unified, lists, strict=True)):
+        for place, own in zip(places, lists, strict=True):
+            source = unified[place]
             field, described = each[place][name], source.metadata
             if field.class_names:
                 field = dataclasses.replace(field, class_names=tuple(every))
@@ -117,9 +120,7 @@ def unified_columns(proposal: Proposal, sources: Sequence[SourceTable]) -> list[
     return unified
 
 
-def _classes(source: SourceTable, name: KeyPath, field: Field | None) -> tuple[str, ...]:
-    if field is None:
-        return ()
+def _classes(source: SourceTable, name: KeyPath, field: Field) -> tuple[str, ...]:
     listed = source.metadata.get("class_names", {}).get(joined(name), []) if field.shape else []
     return field.class_names or tuple(cast(list[str], listed))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.attributes import Attributes
-from scitfds.formats.contents import Array, Contents
+from scitfds.formats.contents import Array, Contents, total_bytes
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices, SchemaMismatch
@@ -155,9 +155,34 @@ class Proposal:
         return chosen
 
 
-def check_same_arrays(holders: Sequence[tuple[Path, str, set[KeyPath]]], noun: str) -> None:
-    """Each holder is a file, a label within it, and the names of the arrays there."""
+def are_lacked_by_splits(held: Iterable[tuple[str, set[KeyPath]]]) -> bool:
+    """Whether each split has the same names throughout, one has all, and all have some."""
+    distinct = {(split, frozenset(some)) for split, some in held}
+    each = [some for _, some in distinct]
+    is_even = len(distinct) == len(dict(distinct)) > 1
+    return is_even and frozenset.union(*each) in each and bool(frozenset.intersection(*each))
+
+
+def model_of(partitions: Sequence[Partition]) -> Partition:
+    """The largest of those that lack nothing by their split."""
+    held = [(one.split, {array.name for array in one.arrays}) for one in partitions]
+    most = max(len(some) for _, some in held) if are_lacked_by_splits(held) else 0
+    full = (one for one in partitions if len(one.arrays) >= most)
+    return max(full, key=lambda partition: total_bytes(partition.arrays))
+
+
+def check_same_arrays(
+    holders: Sequence[tuple[Path, str, set[KeyPath]]], noun: str, splits: Sequence[str] = ()
+) -> None:
+    """Each holder is a file, a label within it, and the names of the arrays there.
+
+    Given the split of each, a whole split may lack some.
+    """
     each = [held for _, _, held in holders]
+    if are_lacked_by_splits(zip(splits, each, strict=False)):
+        return
+    for split in dict.fromkeys(splits) if len({*splits}) > 1 else ():
+        check_same_arrays([h for h, s in zip(holders, splits, strict=True) if s == split], noun)
     common = set.intersection(*each)
     if odd := sorted(set.union(*each) - common):
         has = next(label for _, label, held in holders if odd[0] in held)

@@ -49,7 +49,7 @@ def propose_records(
 ) -> None:
     every = [(partition.contents, record) for partition, records in held for record in records]
     holders = [(c.path, f"'{r.label}'", {array.name for array in r.arrays}) for c, r in every]
-    check_same_arrays(holders, noun)
+    check_same_arrays(holders, noun, [p.split for p, records in held for _ in records])
     unified = unified_arrays(proposal, [(c, record.arrays) for c, record in every], pairs=False)
     every = [(c, replace(r, arrays=some)) for (c, r), some in zip(every, unified, strict=True)]
     proposal.example = f"one {noun}"
@@ -59,6 +59,11 @@ def propose_records(
     columns = columns_of(every, steps)
     features = {column.array: column.features for column in columns}
     each = [_attributes(*one, noun) for one in every]
+    lacked = [{array.name for array in features} - own for _, _, own in holders]
+    for name in set[KeyPath]().union(*lacked):  # its attributes differ only where it is present
+        said = next(some for some, lacks in zip(each, lacked, strict=True) if name not in lacks)
+        for some in (some for some, lacks in zip(each, lacked, strict=True) if name in lacks):
+            some.update({key: value for key, value in said.items() if key[0] == name})
     stored = proposal.earlier.features if proposal.earlier else ()
     varying, constant, irregular = _sort_attributes(each, features, stored)
     proposal.origins = [(names.unused(noun, (f.name[0] for c in columns for f in c.features)),)]
@@ -78,14 +83,17 @@ def propose_records(
     rows = slice(0)
     for partition, records in held:
         contents, rows = partition.contents, slice(rows.stop, rows.stop + len(records))
-        own = {name: (field, values[rows]) for name, (field, values) in varying.items()}
-        table, starts = _table(contents, [r for _, r in every[rows]], columns, own, steps)
+        present = [column for column in columns if column.array.name not in lacked[rows.start]]
+        gone = tuple(f"{joined(_feature_name(c))}@" for c in columns if c not in present)
+        own = {k: (f, v[rows]) for k, (f, v) in varying.items() if not joined(k).startswith(gone)}
+        table, starts = _table(contents, [r for _, r in every[rows]], present, own, steps)
         rest = outside(records, (*partition.arrays, *partition.shared))
         around = {} if noun == "file" else _attributes_around(contents, records)
-        attributes = {**constant, **around, **metadata.attributes_of(contents, rest)}
+        usual = {owner: some for owner, some in constant.items() if owner not in lacked[rows.start]}
+        attributes = {**usual, **around, **metadata.attributes_of(contents, rest)}
         by_name = {array.name: array for array in every[rows.start][1].arrays}
         described = proposal.describe(
-            contents, {by_name[a.name]: some for a, some in features.items()}, attributes, rest
+            contents, {by_name[c.array.name]: c.features for c in present}, attributes, rest
         )
         if odd := {r.label: some for r, some in zip(records, irregular[rows], strict=True) if some}:
             described["member_attributes"] = {**odd}
@@ -99,6 +107,11 @@ def propose_records(
         ]
         source = SourceTable(partition, partition.label, partition.split, table, described)
         proposal.add(replace(source, places=places, sequences=starts if steps else None))
+
+
+def _feature_name(column: RecordColumn) -> KeyPath:
+    """That its attributes are called after."""
+    return column.array.name if column.array.elements[0].path else column.features[0].name
 
 
 def _table(

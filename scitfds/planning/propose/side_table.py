@@ -2,41 +2,27 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import cast
 
 import numpy as np
 
 from scitfds.errors import SourceError, UsageError
+from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table
 from scitfds.planning import names
-from scitfds.planning.keys import KeyColumn, find_feature, is_one_value
+from scitfds.planning.keys import KeyColumn, every_field, find_feature, is_one_value
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.carry import FILE
 from scitfds.planning.propose.categories import unified_columns
 from scitfds.planning.propose.proposal import Proposal, SourceTable
+from scitfds.planning.propose.tables import same_values
 from scitfds.planning.read.end_to_end import EndToEnd
 from scitfds.planning.read.lookup import LookedUp, as_key, keys_in
 from scitfds.planning.read.tables import BlockColumns, gathered, taken
+from scitfds.planning.spellings import spelled
 from scitfds.support.nests import KeyPath, flatten, joined
-
-# How a table or a list may spell the path of a group, an array or a file.
-_SPELLINGS: list[Callable[[str], str]] = [
-    str,
-    "/{}".format,
-    lambda path: PurePosixPath(path).name,
-    lambda path: path.removesuffix(PurePosixPath(path).suffix),
-    lambda path: PurePosixPath(path).stem,
-]
-
-
-def spelled(paths: Iterable[str], known: Container[str]) -> dict[str, str]:
-    """Each path in the spelling that finds the most, of those that keep the paths apart."""
-    paths = list(dict.fromkeys(paths))
-    each = (dict(zip(paths, map(spelling, paths), strict=True)) for spelling in _SPELLINGS)
-    apart = (some for some in each if len(set(some.values())) == len(paths))
-    return max(apart, key=lambda some: sum(key in known for key in some.values()))
 
 
 def add_columns(proposal: Proposal, table: Table) -> None:
@@ -46,23 +32,29 @@ def add_columns(proposal: Proposal, table: Table) -> None:
     fields = flatten(table.fields)
     column = _key_column(table, wanted)
     columns = gathered(table, 0, table.num_rows)
-    rows = _rows_by_key(table, column, columns)
+    rows, odd = _rows_by_key(proposal, table, column, columns)
     key, each, spelling = _keys_of(proposal, feature or joined(column), bool(feature), rows)
+    unlisted = _unlisted_splits(sources, each, spelling, rows)
+    listed = (keys for s, keys in zip(sources, each, strict=True) if s.split not in unlisted)
+    spelling = {one: spelling[one] for keys in listed for one in keys}
     _check_found(table, column, key, spelling, rows)
     called = PurePosixPath(proposal.choices.table or "").name
     if unused := len(rows) - len(set(spelling.values())):
         proposal.notices.append(f"{unused:,} rows of {called} belong to no example.")
     new: dict[KeyPath, KeyPath | None] = {}
+    own_names = {name[0] for name in every_field(sources)}
     for name in fields:
         if name == key == column:
             new[name] = None
+        elif name in odd:
+            new[name] = None
+            proposal.skipped[joined(name)] = (
+                f"it differs between the rows of one '{joined(column)}'"
+            )
         elif proposal.skips(name) and name != column:
             new[name], proposal.left_out[joined(name)] = None, None
-        elif name[0] in sources[0].table.fields:
-            new[name] = (
-                names.unused(name[0], [*sources[0].table.fields, *table.fields]),
-                *name[1:],
-            )
+        elif name[0] in own_names:
+            new[name] = names.unused(name[0], [*own_names, *table.fields]), *name[1:]
             taken_name = f"The name '{joined(name)}' is taken, so the table's column is"
             proposal.notices.append(f"{taken_name} '{joined(new[name] or ())}'.")
     kept = {old: to for old in fields if (to := new.get(old, old))}
@@ -74,6 +66,8 @@ def add_columns(proposal: Proposal, table: Table) -> None:
         said["attributes"] = {**said["attributes"], f"/{table.path.name}": own}
         del said["attributes"]["/"]
     for place, (source, keys) in enumerate(zip(sources, each, strict=True)):
+        if source.split in unlisted:
+            continue
         used = np.array([rows[spelling[one]] for one in keys], int)
         added = {name: (fields[old], taken(columns[old], used)) for old, name in kept.items()}
         classes = KeyColumn(source, key, "--on").class_names if key else ()
@@ -113,14 +107,35 @@ def _key_column(table: Table, wanted: str) -> KeyPath:
     return column
 
 
-def _rows_by_key(table: Table, column: KeyPath, columns: BlockColumns) -> dict[str, int]:
+def _rows_by_key(
+    proposal: Proposal, table: Table, column: KeyPath, columns: BlockColumns
+) -> tuple[dict[str, int], list[KeyPath]]:
+    """With the columns on which the rows of a key disagree.
+
+    A table may list each key several times, as once for each sensor. A few repeats are a fault.
+    """
     distinct, places = keys_in(columns[column], flatten(table.fields)[column].class_names or ())
     keys = [distinct[place] for place in places.tolist()]
-    if repeated := [(key, n) for key, n in collections.Counter(keys).items() if n > 1]:
+    rows = {key: row for row, key in enumerate(keys)}
+    if len(rows) == len(keys):
+        return rows, []
+    lasts = np.array([rows[key] for key in keys])
+    others = [name for name in columns if name != column and not proposal.skips(name)]
+    odd = [name for name in others if not _are_same(columns[name], taken(columns[name], lasts))]
+    repeated = [(key, n) for key, n in collections.Counter(keys).items() if n > 1]
+    needed = [word for word in proposal.choices.named if find_feature(columns, word) in odd]
+    if odd and (odd == others or needed or 2 * len(repeated) <= len(rows)):
         cause = f"{len(repeated):,} of the keys in '{joined(column)}' are repeated: "
         cause += "'{}' is in {:,} rows".format(*repeated[0])
+        cause += f", and such rows differ in {names.listed(odd)}"
         raise SourceError(table.path, cause, "Keep one row for each key, or choose another --on.")
-    return {key: row for row, key in enumerate(keys)}
+    return rows, odd
+
+
+def _are_same(one: ColumnValues, other: ColumnValues) -> bool:
+    if isinstance(one, np.ndarray):
+        return same_values(one, np.asarray(other))
+    return all(same_values(np.asarray(a), np.asarray(b)) for a, b in zip(one, other, strict=True))
 
 
 def _keys_of(
@@ -149,6 +164,18 @@ def _keys_of(
 
 def _distinct(source: SourceTable, key: KeyPath) -> Collection[str]:
     return KeyColumn(source, key, "--on").distinct() if key else [as_key(source.partition.file)]
+
+
+def _unlisted_splits(
+    sources: Sequence[SourceTable],
+    each: Sequence[Collection[str]],
+    spelling: Mapping[str, str],
+    rows: Container[str],
+) -> set[str]:
+    """Those of which the table knows nothing, such as a test set, if it knows another."""
+    pairs = zip(sources, each, strict=True)
+    listed = {source.split for source, keys in pairs if any(spelling[k] in rows for k in keys)}
+    return {source.split for source in sources} - listed if listed else set()
 
 
 def _check_found(

@@ -14,8 +14,8 @@ from scitfds.planning.choices import Alternative, Ambiguity, is_split_name
 from scitfds.planning.keys import KeyColumn, is_one_value
 from scitfds.planning.propose.categories import classes_of
 from scitfds.planning.propose.proposal import Partition, Proposal, SourceTable
-from scitfds.planning.propose.side_table import spelled
 from scitfds.planning.read.lookup import as_key, keys_in
+from scitfds.planning.spellings import spelled
 from scitfds.planning.split_names import split_in, split_named
 from scitfds.support.nests import flatten, joined
 

@@ -1,0 +1,76 @@
+"""The tables near a source's files, and the columns in them that name those files."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from scitfds.errors import ScitfdsError
+from scitfds.formats.base import suffix
+from scitfds.planning.read.lookup import as_key, keys_in
+from scitfds.planning.read.tables import gathered, narrowed
+from scitfds.planning.spellings import loosest, spelled
+from scitfds.planning.split_names import split_in
+from scitfds.planning.survey import Survey, once_a_survey
+from scitfds.planning.two_formats import TABLE_SUFFIXES
+from scitfds.support.nests import KeyPath, flatten, joined
+
+_MOST_TABLES, _MOST_KEYS = 3, 8
+# A table that nobody has asked for is read only if that is quick.
+_MOST_BYTES = 64 << 20
+_KEY = re.compile(r"(?i:(.*[^a-z])?(id|key|name|file|filename|path|no|number))|.*[a-z]I[dD]")
+_COUNTER = re.compile(r"(unnamed|column|index|row|level)[\W_\d]*|[\W_\d]*", re.I)
+
+
+def tables_near(survey: Survey) -> Iterator[tuple[Path, bool]]:
+    """With whether each is among the files that were given. Parts count as their folder."""
+    files = survey.files
+    inside = [path for path in files.passed_over if suffix(path) in TABLE_SUFFIXES]
+    homes = {path.parent for path in files.paths} | {files.root}
+    parts = [path.parent for path in inside if path.parent not in homes]
+    folders = [folder for folder in dict.fromkeys(parts) if parts.count(folder) > 1]
+    found = [*folders, *inside] if len(inside) <= _MOST_TABLES else folders
+    yield from ((path, True) for path in found[: 2 * _MOST_TABLES])
+    if found or next(iter(survey.contents.values())).table:
+        return
+    with contextlib.suppress(OSError):
+        above = [one for one in os.scandir(files.root.parent) if one.is_file()]
+        above = [one for one in above if suffix(Path(one)) in TABLE_SUFFIXES]
+        small = [Path(one) for one in above if one.stat().st_size <= _MOST_BYTES]
+        own = split_in(files.root.name)
+        small = [path for path in small if not own or split_in(path.name) in (own, None)]
+        yield from ((path, False) for path in sorted(small) if len(above) <= _MOST_TABLES)
+
+
+def key_columns(survey: Survey, path: Path, is_given: bool) -> list[KeyPath]:
+    """The likeliest first. Numbers fit by chance, so those of any table nearby are not taken."""
+    try:
+        fields = flatten(survey.table_at(path).fields)
+    except ScitfdsError:
+        return []
+    kinds = {name: field.dtype.kind for name, field in fields.items() if set(field.shape) <= {1}}
+    keys = [name for name, kind in kinds.items() if kind in ("iuO" if is_given else "O")]
+    keys = [name for name in keys if not _COUNTER.fullmatch(name[-1]) or kinds[name] == "O"] or keys
+    return sorted(keys, key=lambda name: (kinds[name] != "O", not _KEY.fullmatch(name[-1])))
+
+
+@once_a_survey
+def files_named_in(survey: Survey) -> tuple[str, str] | None:
+    """A table and a column of it that names most of the files, or all those of a split."""
+    files = [*map(as_key, survey.contents)]
+    for path, is_given in tables_near(survey) if files[1:] and not survey.is_dated else ():
+        is_small = path.is_file() and path.stat().st_size <= _MOST_BYTES
+        for key in key_columns(survey, path, is_given)[:_MOST_KEYS] if is_small else ():
+            table = survey.table_at(path)
+            if not table.num_rows or len(flatten(table.fields)) < 2:
+                break
+            classes = flatten(table.fields)[key].class_names or ()
+            column = gathered(narrowed(table, key), 0, table.num_rows)[key]
+            known = set(keys_in(column, classes)[0])
+            least = max(1, min(len(files), len(known)) // 2)
+            if 2 * len(known) <= table.num_rows or len(loosest(files) & loosest(known)) <= least:
+                continue
+            if sum(one in known for one in spelled(files, known).values()) > least:
+                return os.path.abspath(path), joined(key)
+    return None

@@ -1,0 +1,172 @@
+"""Lines up the rows of files that go side by side, by the ids that both have."""
+
+import collections
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from scitfds.errors import SourceError
+from scitfds.formats.contents import Array, Contents
+from scitfds.formats.parts import ColumnValues
+from scitfds.formats.tables import Table
+from scitfds.planning import names
+from scitfds.planning.choices import Choices
+from scitfds.planning.keys import is_one_value
+from scitfds.planning.propose.metadata import is_name_list
+from scitfds.planning.read.lookup import keys_in
+from scitfds.planning.read.reordered import InOrder, Reordered
+from scitfds.planning.read.tables import gathered, narrowed
+from scitfds.support.nests import KeyPath, flatten, joined
+
+_ID = re.compile(
+    r"(?i:(.*[^a-z])?(u{0,2}ids?|keys?|names?|filenames?|no|num|number|idx|index|barcodes?))"
+    r"|.*[a-z]I[dD]s?|(?i:(obj|object|event|sample|source|patient|subject)(ids?)?|time|date)"
+)
+_SAME_IDS = "With --beside, the files must hold the same rows, each once. Check them."
+
+
+class Ids(NamedTuple):
+    """A column that may say which row is which."""
+
+    is_text: bool
+    length: int
+    read: Callable[[], ColumnValues]
+
+
+def is_called_an_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
+def lined_up(first: Contents, other: Contents, choices: Choices) -> tuple[Contents, KeyPath]:
+    """`other` with its rows in the order of `first`, and the ids that moved them, if any did."""
+    if other.frames and first.frames:
+        ours, theirs = (next(iter(one.frames.values())).open(False) for one in (first, other))
+        if found := _order(first.path, _of_table(ours), other.path, _of_table(theirs), choices):
+            cause = f"its '{joined(found[0])}' are in another order than those of {first.path.name}"
+            raise SourceError(other.path, cause, "Sort the pandas frames alike.")
+    if not (found := _order(first.path, _of_arrays(first), other.path, _of_arrays(other), choices)):
+        return other, ()
+    path, order = found
+    if choices.ragged or choices.groups:
+        cause = f"its '{joined(path)}' are in another order than those of {first.path.name}"
+        raise SourceError(other.path, cause, "Only plain rows are joined by id. Sort them alike.")
+    ids = next(array for array in other.arrays if names.without_marker(array.path)[1] == path)
+
+    def moved(array: Array) -> Array:
+        axis = _axis_of(array, ids, choices.axis)
+        return (
+            array if axis is None else dataclasses.replace(array, key=Reordered(array, axis, order))
+        )
+
+    return dataclasses.replace(other, arrays=[*map(moved, other.arrays)]), path
+
+
+def table_lined_up(first: Table, other: Table, choices: Choices) -> tuple[Table, KeyPath]:
+    found = _order(first.path, _of_table(first), other.path, _of_table(other), choices)
+    return (InOrder(other, found[1]), found[0]) if found else (other, ())
+
+
+def _axis_of(array: Array, ids: Array, chosen: int | str | None) -> int | None:
+    """Along which it has an item for each id."""
+    dim = ids.dimension(ids.shape.index(ids.size))
+    if dim and any(array.dimensions):
+        return array.dimensions.index(dim) if dim in array.dimensions else None
+    axes = [axis for axis, length in enumerate(array.shape) if length == ids.size]
+    if isinstance(chosen, int) and axes and chosen % array.ndim in axes:
+        return chosen % array.ndim
+    return next(iter(axes), None)
+
+
+def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
+    def column(array: Array) -> Ids:
+        def read() -> np.ndarray:
+            with contents.open() as reader:
+                return np.ravel(reader.read(array)[0])
+
+        return Ids(array.is_text, array.size, read)
+
+    # Neither the names of classes or channels, nor a list within each of many groups.
+    leaves = collections.Counter(array.path[-1] for array in contents.arrays)
+    rows = [a for a in contents.arrays if leaves[a.path[-1]] == 1 and not is_name_list(a, True)]
+    return {
+        names.without_marker(array.path)[1]: column(array)
+        for array in rows
+        if array.size in array.shape and array.size > 1 and not array.elements[0].steps
+        if array.is_text or array.elements[0].is_integer or array.is_coordinate
+    }
+
+
+def _of_table(table: Table) -> dict[KeyPath, Ids]:
+    def read(name: KeyPath) -> Callable[[], ColumnValues]:
+        return lambda: gathered(narrowed(table, name), 0, table.num_rows)[name]
+
+    return {
+        name: Ids(field.dtype.hasobject, table.num_rows, read(name))
+        for name, field in flatten(table.fields).items()
+        if is_one_value(field) and field.dtype.kind in "iuO" and table.num_rows > 1
+        if not field.class_names
+    }
+
+
+def _candidates(
+    ours: Mapping[KeyPath, Ids], theirs: Mapping[KeyPath, Ids], skipped: Sequence[str]
+) -> Iterator[tuple[KeyPath, KeyPath]]:
+    """Pairs of columns that may hold the same ids."""
+    alike = {name[-1].lower(): name for name in ours}
+    for name, ids in theirs.items():
+        twin = name if name in ours else alike.get(name[-1].lower())
+        if twin and (ids.is_text or is_called_an_id(name[-1])):
+            yield twin, name
+    unwanted = {n for n in (*ours, *theirs) if any(names.matches(word, n) for word in skipped)}
+    own = (ours.keys() - theirs.keys() - unwanted, theirs.keys() - ours.keys() - unwanted)
+    yield from itertools.product(*(sorted(n for n in s if is_called_an_id(n[-1]))[:4] for s in own))
+
+
+def _order(
+    first: Path,
+    ours: Mapping[KeyPath, Ids],
+    other: Path,
+    theirs: Mapping[KeyPath, Ids],
+    choices: Choices,
+) -> tuple[KeyPath, np.ndarray] | None:
+    """The other file's ids, and its row for each of the first's. None if no id says to move any."""
+    found: tuple[KeyPath, np.ndarray] | None = None
+    refusal = None
+    for one, name in _candidates(ours, theirs, choices.skip):
+        if ours[one].length != theirs[name].length:
+            continue
+        left, right = ours[one].read(), theirs[name].read()
+        if isinstance(left, np.ndarray) and np.array_equal(left, np.asarray(right)):
+            continue
+        wanted, held = (np.array(keys)[places] for keys, places in map(keys_in, (left, right)))
+        are_namesakes = one[-1].lower() == name[-1].lower()
+        if (wanted == held).all() or not (are_namesakes or _are_arbitrary(left)):
+            continue
+        if len(set(held)) == len(held) and set(held) == set(wanted):
+            order = np.empty(len(held), np.int64)
+            order[wanted.argsort()] = held.argsort()
+            if found and (found[1] != order).any():
+                cause = f"its {names.listed([found[0], name])} tie its rows to different ones of "
+                raise SourceError(other, cause + first.name, _SAME_IDS)
+            found = name, order
+        # An input and its target may well be of different times.
+        elif is_called_an_id(name[-1]) and name[-1].lower() not in ("time", "date"):
+            moved = set(wanted[wanted != held]) & set(held)
+            if len(moved) <= (0 if are_namesakes else len(held) // 4):
+                continue
+            cause = f"its '{joined(name)}' differs from that of {first.name}, and not only in order"
+            refusal = SourceError(other, cause, _SAME_IDS)
+    if refusal and not found:
+        raise refusal
+    return found
+
+
+def _are_arbitrary(ids: ColumnValues) -> bool:
+    """Two unrelated columns may well both count the rows."""
+    values = np.asarray(ids)
+    return values.dtype.kind not in "iuf" or not (values.min() >= 0 and values.max() <= len(values))
