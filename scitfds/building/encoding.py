@@ -51,6 +51,8 @@ class Encoder:
                 fixed += wire.bytes_entries(leaf.name, np.asarray(column))
             elif leaf.storage == "ints" and leaf.count == 1:
                 varying += wire.single_int_entries(leaf.name, np.asarray(column))
+            elif _are_image_files(leaf, column):
+                varying += wire.bytes_entries_of(leaf.name, cast(list[bytes], column))
             elif leaf.storage is None:
                 varying.append([_stock_entries(leaf, value) for value in column])
             else:
@@ -69,6 +71,12 @@ def _text_entries(leaf: Leaf, column: LeafValues) -> list[wire.Pieces]:
     entry = b"".join(pieces[0] for pieces in first)
     is_short = len(entry) <= _MOST_REPEATED_BYTES
     return [wire.repeated(entry, len(column)) if is_short else [entry] * len(column)]
+
+
+def _are_image_files(leaf: Leaf, column: LeafValues) -> bool:
+    """TFDS stores those as they are, but takes only pixels for an image of floats."""
+    is_image = type(leaf.feature) is tfds.features.Image and leaf.dtype.kind == "u"
+    return is_image and set(map(type, column)) == {bytes}
 
 
 def _stock_entries(leaf: Leaf, value: object) -> bytes:

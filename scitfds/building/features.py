@@ -11,6 +11,8 @@ from tensorflow_datasets.core.proto.feature_generated_pb2 import Feature as Feat
 
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Field
+from scitfds.inplace.columns import feature_of
+from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath
 from scitfds.tf import tfds_private
@@ -27,17 +29,21 @@ def features_for(fields: nests.Tree[Field], *, zlib: bool = False) -> tfds.featu
 
 
 def _feature_for(field: Field, zlib: bool) -> tfds.features.FeatureConnector:
-    dtype, shape, doc = np.dtype(field.dtype).newbyteorder("="), field.shape, field.doc
-    if field.class_names is not None and not shape:
-        return tfds.features.ClassLabel(names=field.class_names, doc=doc)
-    if dtype.kind in "OSU":
-        if not shape:
-            return tfds.features.Text(doc=doc)
-        return tfds.features.Tensor(shape=shape, dtype=np.str_, doc=doc)
-    if not shape and dtype.kind in "biu":
-        return tfds.features.Scalar(dtype.type, doc=doc)
-    encoding = "zlib" if zlib and shape else "bytes"
-    return tfds.features.Tensor(shape=shape, dtype=dtype.type, encoding=encoding, doc=doc)
+    stored, kinds, doc = feature_of((), field, zlib), tfds.features, field.doc
+    dtype, shape = stored.dtype.type, stored.shape
+    if stored.encoding == "image":
+        return kinds.Image(shape=shape, dtype=dtype, doc=doc)
+    if stored.encoding == "strings":
+        return kinds.Tensor(shape=shape, dtype=np.str_, doc=doc) if shape else kinds.Text(doc=doc)
+    if stored.encoding != "ints" or shape:
+        return kinds.Tensor(shape=shape, dtype=dtype, encoding=_tfds_encoding(stored), doc=doc)
+    if field.class_names is None:
+        return kinds.Scalar(dtype, doc=doc)
+    return kinds.ClassLabel(names=field.class_names, doc=doc)
+
+
+def _tfds_encoding(stored: Feature) -> str:
+    return "none" if stored.encoding == "ints" else str(stored.encoding)
 
 
 def exact_features(features: tfds.features.FeatureConnector) -> tfds.features.FeaturesDict:
@@ -64,11 +70,9 @@ def _mend_tensor(node: FeatureProto) -> None:
         tensor.encoding = "bytes"
         node.python_class_name = f"{tfds.features.Tensor.__module__}.Tensor"
     elif not as_list and tensor.dtype == "uint32":
-        # TensorFlow cannot decode raw uint32. Several free axes need raw bytes, so those widen.
-        if list(tensor.shape.dimensions).count(-1) > 1:
-            tensor.dtype = "int64"
-        else:
-            tensor.encoding = "none"
+        shape = tuple(None if length < 0 else length for length in tensor.shape.dimensions)
+        stored = feature_of((), Field(np.dtype(np.uint32), shape), tensor.encoding == "zlib")
+        tensor.dtype, tensor.encoding = stored.dtype.name, _tfds_encoding(stored)
 
 
 def storable_features(

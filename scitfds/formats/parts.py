@@ -68,10 +68,11 @@ class Field:
     shape: Shape = ()  # in one example; None for an axis whose length varies
     class_names: tuple[str, ...] | None = None  # what 0, 1, ... stand for, in a scalar integer
     doc: str = ""
+    is_image: bool = False  # its values are JPEG or PNG files, of pixels with this type and shape
 
     @property
     def summary(self) -> str:
-        kind = "text" if self.dtype.hasobject else self.dtype.name
+        kind = "text" if self.dtype.hasobject else self.dtype.name + " image" * self.is_image
         kind = f"one of {len(self.class_names)} classes" if self.class_names else kind
         return f"{kind} {self.shape}" if self.shape else kind
 

@@ -6,7 +6,7 @@ import enum
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -101,6 +101,17 @@ class Seeking:
     ) -> Iterator[Mapping[KeyPath, ColumnValues]] | None:
         """Blocks of only `rows`, which rise. None if it has no better way than `read`."""
         return None
+
+
+@runtime_checkable
+class ListsOpener(Protocol):
+    """Opens a table of a format that does not say whether its lists vary in length."""
+
+    def with_fixed_lists(self) -> Table:
+        """A pass over the lists of all files finds those that are tensors."""
+
+    def seemingly_fixed(self) -> Sequence[str]:
+        """The columns for which the headers suggest it."""
 
 
 def flat_blocks(table: Table, start: int, stop: int) -> Iterator[dict[KeyPath, ColumnValues]]:

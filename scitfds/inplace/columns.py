@@ -9,6 +9,7 @@ import numpy as np
 from scitfds.errors import SourceError
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.loading.sources.text import as_text
+from scitfds.planning.read.images import pixels_of
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged
 from scitfds.support.nests import KeyPath
@@ -17,12 +18,15 @@ from scitfds.support.types import Shape
 
 
 def feature_of(path: KeyPath, field: Field, zlib: bool) -> Feature:
-    """As `building/features.py` has it stored. Tests hold the two together."""
+    """How it is stored, so that stock TFDS reads back exactly what went in."""
     dtype, shape = np.dtype(field.dtype).newbyteorder("="), field.shape
+    if field.is_image:
+        return Feature(path, "image", dtype, shape)
     if field.class_names is not None and not shape:
         return Feature(path, "ints", np.dtype(np.int64), num_classes=len(field.class_names))
     if dtype.kind in "OSU":
         return Feature(path, "strings", shape=shape)
+    # TensorFlow cannot decode raw uint32. Several free axes need raw bytes, so those widen.
     if dtype == np.uint32 and shape.count(None) > 1:
         dtype = np.dtype(np.int64)
     if dtype == np.uint32 or (not shape and dtype.kind in "biu"):
@@ -33,6 +37,9 @@ def feature_of(path: KeyPath, field: Field, zlib: bool) -> Feature:
 def values_of(column: ColumnValues, feature: Feature, shape: Shape) -> Values:
     """`shape` is that of what was taken of each example. Nothing else refers to the result."""
     values: Values
+    if feature.encoding == "image":  # a region of one comes decoded
+        files, channels = cast(Sequence[bytes | np.ndarray], column), feature.shape[-1]
+        column = [pixels_of(one, channels, feature.dtype) for one in files]
     if None in shape:
         values = ragged.from_lists(cast(Sequence[np.ndarray], column), shape, feature.dtype)
     else:

@@ -36,10 +36,15 @@ from scitfds.support.types import Json, PathLike
 PER = ("row", "group", "array", "file", "window")
 _EXCLUSIVE = [("stack", "join"), ("window", "ragged"), ("axis", "ragged"), ("rows_of", "ragged")]
 _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack")]
-_EXCLUSIVE += [("static", "tile"), ("splits", "split_at")]
+_EXCLUSIVE += [("static", "tile"), ("splits", "split_at"), ("images", "tile")]
+_EXCLUSIVE += [("group_by", other) for other in ("window", "ragged", "tile")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits"), ("overlap", "tile")]
 _NEEDS += [("independent", "splits")]
 _EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
+# A column of a matrix goes by its number.
+_KEYS = dataclasses.replace(
+    NAMES, respelled=lambda value: NAMES.respelled(str(value) if type(value) is int else value)
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,6 +78,9 @@ class Choices:
         _EXAMPLE,
         f"cut ARRAYS into runs by INDEX, which holds {', '.join(FORMS)}; may be repeated",
         ("ARRAYS INDEX", "FORM"),
+    )
+    group_by: list[str] = option(
+        _KEYS, _EXAMPLE, "the rows that share these: a column, MATRIX:NUMBER or file", "KEY"
     )
     stack: bool = option(
         SWITCH, _EXAMPLE, "use the rows of groups, arrays or pandas keys, end to end"
@@ -113,6 +121,12 @@ class Choices:
     )
     raw: bool = option(
         SWITCH, _STORAGE, "keep the stored numbers: apply no packing and no fill values"
+    )
+    fixed_lists: bool = option(
+        SWITCH, _STORAGE, "make tensors of Parquet lists whose length is the same in all rows"
+    )
+    images: list[str] = option(
+        NAMES, _STORAGE, "these hold JPEG or PNG files, which the loader is to decode"
     )
     allow_mixed: bool = option(
         SWITCH, _STORAGE, "accept sources whose packing, units, classes or axes differ"
@@ -254,12 +268,13 @@ class Choices:
         return [
             *filter(None, [self.label, key, self.split_by, self.split_from]),
             *self.split_at[:1],
+            *self.group_by,
         ]
 
     @property
     def row_options(self) -> list[str]:
         """The given options that only make sense if arrays are cut along an axis."""
-        names = ("rows_of", "axis", "window", "ragged", "stack", "join")
+        names = ("rows_of", "axis", "window", "ragged", "group_by", "stack", "join")
         return [name for name in self.given() if name in names]
 
     def _check_together(self) -> None:

@@ -8,19 +8,25 @@ from collections.abc import Iterator
 from typing import cast
 
 from scitfds.formats.contents import Array, total_bytes
+from scitfds.formats.tables import ListsOpener
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import metadata, pyramids, static_offers
 from scitfds.planning.propose.beside import BESIDE, seem_beside
+from scitfds.planning.propose.group_offers import grouped_by, likely_keys
+from scitfds.planning.propose.images import image_columns
+from scitfds.planning.propose.other_tables import tables_beside
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.survey import Survey
 from scitfds.planning.table_offers import with_tables
-from scitfds.support.nests import joined
+from scitfds.support.nests import flatten, joined
+from scitfds.support.types import Json
 
 _MOST_CARRIED = 6
+_MOST_READ_BYTES = 2 << 30
 _BOOKKEEPING = re.compile(r".*@(_.*|history|.*(date|created|creation|modified|uuid).*)", re.I)
 _SPLIT_COLUMN = re.compile(r"(.*[/@_])?(split|subset|partition|set)(/codes)?", re.I)
 _PARAMETER = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+)([_=-]?)([0-9]{1,5}(?:\.[0-9]+)?)(?![0-9])")
@@ -40,13 +46,49 @@ def _static(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
         yield static_offers.as_static(arrays, choices)
 
 
+def _is_soon_read(survey: Survey) -> bool:
+    """An offer is planned in full. Those that take a pass over the values leave large sources."""
+    stamps = (stamp for contents in survey.contents.values() for stamp in contents.stamps)
+    return sum(stamp.size for stamp in stamps) <= _MOST_READ_BYTES
+
+
+def _fixed_lists(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    opener = next(iter(survey.without(choices.table).contents.values())).table
+    if not isinstance(opener, ListsOpener) or choices.group_by or not _is_soon_read(survey):
+        return
+    before, after = (flatten(table.fields) for table in (opener(), opener.with_fixed_lists()))
+    if fixed := [name for name, field in after.items() if before.get(name) != field]:
+        yield Alternative(f"with {names.listed(fixed)} as tensors", {"fixed_lists": True})
+
+
+def _images(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    if _is_soon_read(survey) and (some := image_columns(found.tables[0], [*found.fields])):
+        changes: dict[str, Json] = {"images": [*choices.images, *some]}
+        meaning = f"with {names.listed(some)} decoded"
+        yield Alternative(meaning, changes)
+        yield Alternative(f"{meaning}, all as RGB", changes | {"allow_mixed": True})
+
+
+def _groups(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    is_cut = choices.window or choices.ragged or choices.tile or choices.steps or choices.group_by
+    if is_cut or choices.per_record or not _is_soon_read(survey):
+        return
+    looked_up = [(choices.on.partition("=")[0],)] if choices.on else []
+    for key in likely_keys(found.tables, looked_up):
+        yield from grouped_by(key, {} if choices.table else tables_beside(survey))
+
+
 def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     if pyramids.has_any(next(iter(survey.contents.values()))):
         return
+    yield from _groups(survey, choices, found)
+    survey = survey.without(choices.table)
     has_rows = any(field.shape[1:] for field in found.fields.values())
     is_stray = has_rows and all(table.num_rows == 1 for table in found.tables)
     if is_stray and not (choices.per_record or choices.row_options):
         yield Alternative("the rows of the second axis", {"axis": 1})
+    elif choices.group_by:
+        return
     elif EPISODE_FILE.search(survey.files.paths[0].name) and not choices.per:
         yield Alternative("each step of a file", {"per": "file", "steps": True})
     elif not (choices.ragged or choices.window) and _may_be_sequences(survey, found):
@@ -127,4 +169,4 @@ def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_static, with_tables, _carried, _splits)
+ADDITIONS = (_static, with_tables, _carried, _splits, _fixed_lists, _images)

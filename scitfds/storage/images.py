@@ -7,11 +7,15 @@ import contextlib
 import io
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile
 
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PNG"
+# TensorFlow has no images of two channels.
+CHANNELS = {"grey": 1, "RGB": 3, "CMYK": 3, "grey and alpha": 4, "RGB and alpha": 4}
+_JPEG_END = b"\xff\xd9"
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _FRAME_MARKERS = {0xC0, 0xC1, 0xC2}
 _TABLE_AND_NOTE_MARKERS = {0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)}
@@ -50,6 +54,34 @@ def size_of(data: bytes) -> tuple[int, ...]:
         raise ValueError(f"is neither JPEG nor PNG: it starts with {data[:12]!r}")
     with _opened(data) as image:
         return image.height, image.width
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    colours: str  # a key of `CHANNELS`
+    bits: int  # of a decoded sample
+
+
+def header_of(data: bytes) -> Header:
+    """Of a file of one frame, which is whole as far as its end or its checksums tell."""
+    size = size_of(data)
+    with _opened(data) as image:
+        # Pillow has no mode for grey and alpha of 16 bits.
+        is_grey = data[_PNG_DEPTH + 1] in (0, 4) if image.format == "PNG" else image.mode == "L"
+        has_alpha = image.mode.endswith("A") or "transparency" in image.info
+        colours = "grey" if is_grey else "CMYK" if image.mode == "CMYK" else "RGB"
+        if image.format != "PNG":
+            if not data.endswith(_JPEG_END):
+                image.draft(None, (1, 1))
+                image.load()
+        elif getattr(image, "is_animated", False):
+            raise ValueError("has several frames")
+        elif _is_deep(data) and "transparency" in image.info:
+            raise ValueError("has 16 bits and a transparent colour, which would be lost")
+        else:
+            image.verify()
+    return Header(size[0], size[1], colours + " and alpha" * has_alpha, 16 if _is_deep(data) else 8)
 
 
 def decode_rgb(data: bytes) -> np.ndarray:

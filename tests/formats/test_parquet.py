@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from scitfds.errors import SourceError
 from scitfds.formats.parquet import columns, files, footer
-from scitfds.formats.parquet.table import open_tables
+from scitfds.formats.parquet.opening import PartFiles
 from scitfds.planning.survey import find_sources
 from scitfds.support import nests
 from scitfds.support.types import NOT_A_TIME
@@ -32,7 +32,7 @@ def write(path, table, **options):
 
 
 def opened(tmp_path, table, **options):
-    (found,) = open_tables([write(tmp_path / "a.parquet", table, **options)])
+    (found,) = PartFiles([write(tmp_path / "a.parquet", table, **options)]).tables
     return pickle.loads(pickle.dumps(found))
 
 
@@ -113,7 +113,7 @@ def test_a_null_in_one_file_decides_the_type_in_all(tmp_path, statistics):
         write(tmp_path / f"{n}.parquet", {**some, "x": [None] * 2}, write_statistics=statistics)
         for n, some in enumerate((first, second))
     ]
-    one, other = open_tables(paths)
+    one, other = PartFiles(paths).tables
     assert one.fields == other.fields and one.skipped == {"x": "it holds no values"}
     assert spelled(whole(one)) == spelled(
         {"n": [1.0, 2.0**53], "id": [str(2**53 + 1), "0"], "ok": [1.0, 0.0], "note": ["a", "b"]}
@@ -157,7 +157,7 @@ def test_classes_have_one_number_in_all_row_groups(tmp_path, second, classes, or
 def test_too_many_classes_in_all_files_are_text(tmp_path, monkeypatch):
     monkeypatch.setattr(columns, "MAX_CLASSES", 3)
     paths = [write(tmp_path / name, {"c": labels([1, 0], [*name])}) for name in ("ab", "cd")]
-    assert [rows_of(table)["c"] for table in open_tables(paths)] == [["b", "a"], ["d", "c"]]
+    assert [rows_of(table)["c"] for table in PartFiles(paths).tables] == [["b", "a"], ["d", "c"]]
     assert rows_of(opened(tmp_path, {"c": labels([3, None], [*"abcd"])}))["c"] == ["d", ""]
 
 
@@ -253,7 +253,7 @@ def test_damage_is_refused(tmp_path):
     for content in (b"", b"<html>", good[:-20], flipped):
         path.write_bytes(content)
         with pytest.raises(SourceError, match=r"a\.parquet: it is damaged"):
-            whole(open_tables(find_sources([str(path)]).paths)[0])
+            whole(PartFiles(find_sources([str(path)]).paths).tables[0])
 
 
 def test_a_folder_goes_to_csv_or_else_to_the_most_bytes(tmp_path):
@@ -270,14 +270,14 @@ def test_a_folder_goes_to_csv_or_else_to_the_most_bytes(tmp_path):
 def test_a_delta_table_is_refused(tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(SourceError, match="Delta table"):
-        open_tables([write(tmp_path / name, {"x": [1]}) for name in "ab"])
+        assert PartFiles([write(tmp_path / name, {"x": [1]}) for name in "ab"]).tables
 
 
 def test_what_pandas_knows_of_a_frame_is_kept(tmp_path):
     frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=2, freq="M")})
     frame.index = pd.RangeIndex(10, 20, 5, name="shot")
     frame.to_parquet(tmp_path / "a.parquet")
-    (table,) = open_tables([tmp_path / "a.parquet"])
+    (table,) = PartFiles([tmp_path / "a.parquet"]).tables
     assert rows_of(table) == {"month": [600, 601], "shot": [10, 15]}
     assert '"freq": "M"' in table.metadata["attributes"]["month"]["ARROW:extension:metadata"]
 

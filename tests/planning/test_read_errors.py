@@ -15,7 +15,7 @@ import scitfds
 from scitfds import hdf5
 from scitfds.building import converted
 from scitfds.errors import DatasetError, SourceError
-from scitfds.formats.parquet.table import open_tables
+from scitfds.formats.parquet.opening import PartFiles
 from tests.planning.helpers import numbers, planned, write
 
 HDF5_2 = Path(__file__).parents[1] / "formats" / "hdf5_2"
@@ -118,7 +118,7 @@ def test_no_changed_byte_of_a_parquet_footer_ends_the_process(tmp_path):
         for change in (2, 16):
             path.write_bytes(data[:place] + bytes([data[place] ^ change]) + data[place + 1 :])
             try:
-                (found,) = open_tables([path])
+                (found,) = PartFiles([path]).tables
                 list(found.read(0, found.num_rows))
             except SourceError:
                 refused += 1

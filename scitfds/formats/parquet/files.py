@@ -1,9 +1,10 @@
 """Opening a Parquet file, and streaming some of its columns."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_ROWS
 from scitfds.formats.contents import REPLACE_IT, hollowness
 from scitfds.formats.describers import describe_each
 from scitfds.formats.parquet.footer import row_groups
-from scitfds.formats.parquet.leaves import ParquetLeaf, leaves_of
+from scitfds.formats.parquet.leaves import ListPlace, ParquetLeaf, leaves_of
 from scitfds.formats.stamps import stamp_of
 
 # Without a buffer, Arrow reads a row group's whole column at once. Each column has its own.
@@ -69,7 +70,7 @@ class Layout:
     def __init__(self, path: Path, int96_unit: str) -> None:
         self.path, self.int96_unit, self.stamp = path, int96_unit, stamp_of(path)
         with open_file(path, int96_unit) as file:
-            footer, self.leaves = file.metadata, list(leaves_of(file.schema_arrow))
+            footer, self.leaves = file.metadata, list(leaves_of(file.schema_arrow, {}))
             groups, stored = list(row_groups(path)), range(footer.num_columns)
             if any(len(chunks) != len(stored) for _, chunks in groups):
                 raise ValueError("a row group does not have the columns of its schema")
@@ -81,6 +82,8 @@ class Layout:
         self.maybe_null: set[int] = set()  # by `ParquetLeaf.stored`
         self.groups: list[RowGroup] = []
         self.num_rows = 0
+        # Of each column that lies in a list: its mean number of values in a row of each group.
+        self.densities = {leaf.stored: set[float]() for leaf in self.leaves if leaf.free_lists}
         for place, (rows, chunks) in enumerate(groups):
             if any(chunk.is_elsewhere for chunk in chunks):
                 cause = "it only sums up other Parquet files"
@@ -88,10 +91,18 @@ class Layout:
             self.maybe_null.update(n for n in stored if not chunks[n].counts_no_nulls)
             sizes = (max(c.uncompressed_bytes, c.num_values * _BYTES_PER_VALUE) for c in chunks)
             if rows > 0:
+                for column, some in self.densities.items():
+                    some.add(chunks[column].num_values / rows)
                 start, self.num_rows = self.num_rows, self.num_rows + rows
                 self.groups.append(RowGroup(place, start, self.num_rows, max(1, sum(sizes))))
         if error := hollowness([path], "it", self.num_rows, REPLACE_IT):
             raise error
+
+    def with_fixed_lists(self, fixed: Mapping[ListPlace, int]) -> "Layout":
+        layout = copy.copy(self)
+        with open_file(self.path, self.int96_unit) as file:
+            layout.leaves = list(leaves_of(file.schema_arrow, fixed))
+        return layout
 
     def stored_columns(self, leaves: Iterable[ParquetLeaf]) -> dict[int, int]:
         """Parquet's flat columns, each with its top-level one, that `leaves` need."""

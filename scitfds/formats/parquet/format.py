@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from scitfds.formats.base import Claim, first_bytes, one_table_each
+from scitfds.formats.base import Claim, first_bytes
 from scitfds.formats.contents import Contents
 from scitfds.support.types import Json
 
@@ -31,6 +31,7 @@ class Parquet:
         return self.describe_below(None, paths)
 
     def describe_below(self, root: Path | None, paths: Sequence[Path]) -> list[Contents]:
-        from scitfds.formats.parquet.table import open_tables
+        from scitfds.formats.parquet.opening import Opener, PartFiles
 
-        return one_table_each(paths, lambda: open_tables(paths, root))
+        parts = PartFiles(paths, root)
+        return [Contents(path, table=Opener(parts, n)) for n, path in enumerate(paths)]

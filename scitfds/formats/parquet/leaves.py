@@ -21,6 +21,8 @@ NO_VALUES = "it holds no values"
 _COUNTS = pa.int64()
 # Arrow cannot filter these.
 _VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
+# A list in a schema: the name of its column or member, and the number of steps to it.
+ListPlace = tuple[KeyPath, int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +34,7 @@ class ParquetLeaf:
     steps: tuple[int | None, ...] = ()  # the way to it: places in structs, and None to enter a list
     shape: Shape = ()  # in one row, as stored
     inner_list: tuple[int, int] | None = None  # the step and axis of its last list within a list
+    free_lists: tuple[ListPlace, ...] = ()  # those on the way to it that may have any length
     order: tuple[int, ...] = ()  # the stored axis for each of a transposed tensor's own
     type: pa.DataType = dataclasses.field(default_factory=pa.null)
     stored: int = 0  # its place among Parquet's own flat columns
@@ -97,10 +100,10 @@ def _fixed_items(lists: pa.FixedSizeListArray) -> pa.Array:
     return lists.flatten().take(pa.array(np.cumsum(present) - 1, mask=~present))
 
 
-def leaves_of(schema: pa.Schema) -> Iterator[ParquetLeaf]:
-    fields = (
-        _walk(f, ParquetLeaf((f.name or f"column_{n + 1}",), n)) for n, f in enumerate(schema)
-    )
+def leaves_of(schema: pa.Schema, fixed: Mapping[ListPlace, int]) -> Iterator[ParquetLeaf]:
+    """`fixed` has the lengths of the lists that are known to have only one."""
+    tops = (ParquetLeaf((field.name or f"column_{n + 1}",), n) for n, field in enumerate(schema))
+    fields = (_walk(field, top, fixed) for field, top in zip(schema, tops, strict=True))
     named = classes_by_column(schema.metadata)
     for stored, leaf in enumerate(itertools.chain.from_iterable(fields)):
         classes = named.get(leaf.name, ()) if pa.types.is_integer(leaf.type) else ()
@@ -113,7 +116,9 @@ def own_metadata(metadata: Mapping[bytes, bytes] | None) -> dict[str, Json]:
     return {text(k): text(value) for k, value in (metadata or {}).items() if k not in hidden}
 
 
-def _walk(field: pa.Field, at: ParquetLeaf) -> Iterator[ParquetLeaf]:
+def _walk(
+    field: pa.Field, at: ParquetLeaf, fixed: Mapping[ListPlace, int]
+) -> Iterator[ParquetLeaf]:
     kind, said = field.type, {**at.attributes, **own_metadata(field.metadata)}
     at = replace(at, attributes=said)
     if isinstance(kind, pa.FixedShapeTensorType):
@@ -122,23 +127,26 @@ def _walk(field: pa.Field, at: ParquetLeaf) -> Iterator[ParquetLeaf]:
         said |= {"dims": [kind.dim_names[axis] for axis in own]} if kind.dim_names else {}
         at = replace(at, steps=(*at.steps, None), shape=(*at.shape, *kind.shape))
         at = replace(at, order=order if list(order) != sorted(order) else ())
-        yield from _walk(kind.storage_type.field(0), at)
+        yield from _walk(kind.storage_type.field(0), at, fixed)
     elif isinstance(kind, pa.BaseExtensionType):
         # As Arrow itself describes a type that no imported library has registered.
         said["ARROW:extension:name"] = kind.extension_name
         if isinstance(kind, pa.ExtensionType):
             said["ARROW:extension:metadata"] = text(kind.__arrow_ext_serialize__())
-        yield from _walk(field.with_type(kind.storage_type), at)
+        yield from _walk(field.with_type(kind.storage_type), at, fixed)
     elif pa.types.is_struct(kind):
         for place, member in enumerate(kind):
             name = (*at.name, member.name or f"field_{place + 1}")
-            yield from _walk(member, replace(at, name=name, steps=(*at.steps, place)))
+            yield from _walk(member, replace(at, name=name, steps=(*at.steps, place)), fixed)
     elif kind.num_fields:  # a list, or a map, which is a list of keys and values
-        length = kind.list_size if pa.types.is_fixed_size_list(kind) else None
+        here = at.name, len(at.steps)
+        length = kind.list_size if pa.types.is_fixed_size_list(kind) else fixed.get(here)
+        if length is None and not pa.types.is_map(kind):
+            at = replace(at, free_lists=(*at.free_lists, here))
         if length is None and at.shape:
             at = replace(at, inner_list=(len(at.steps), len(at.shape)))
         at = replace(at, steps=(*at.steps, None), shape=(*at.shape, length))
-        yield from _walk(kind.field(0), at)
+        yield from _walk(kind.field(0), at, fixed)
     else:
         yield replace(at, type=kind)
 

@@ -23,7 +23,7 @@ from scitfds.formats.parquet.columns import (
     units_of,
 )
 from scitfds.formats.parquet.files import Layout
-from scitfds.formats.parquet.folders import partitions_of, refuse_logged_tables
+from scitfds.formats.parquet.folders import partitions_of
 from scitfds.formats.parquet.huggingface import Classes
 from scitfds.formats.parquet.leaves import NO_VALUES, own_metadata
 from scitfds.formats.parts import ColumnValues, Field
@@ -256,11 +256,10 @@ def _share_classes(each: Sequence[_FileScan]) -> None:
         file.notices.append(f"A file that {cause} is taken to have those of the others.")
 
 
-def open_tables(paths: Sequence[Path], root: Path | None = None) -> list[ParquetTable]:
+def tables_of(layouts: Sequence[Layout], root: Path | None) -> list[ParquetTable]:
     """A null in one file decides its column's type in all of them."""
-    refuse_logged_tables(paths)
-    partitions = partitions_of(paths, root)
-    each = [_FileScan(layout) for layout in files.layouts_of(paths)]
+    partitions = partitions_of([layout.path for layout in layouts], root)
+    each = [*map(_FileScan, layouts)]
     _share_classes(each)
     for file in each:
         file.scan()

@@ -8,8 +8,10 @@ from scitfds.formats import registry
 from scitfds.formats.contents import total_bytes
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
-from scitfds.planning.propose import beside, carry, pyramids, tiles
+from scitfds.planning.propose import beside, carry, group_by, pyramids, tiles
 from scitfds.planning.propose.groups import choose_grouping, is_one_record, records_in, stacked
+from scitfds.planning.propose.images import mark_images
+from scitfds.planning.propose.other_tables import with_one_table
 from scitfds.planning.propose.proposal import Earlier, Partition, Proposal, nothing_usable
 from scitfds.planning.propose.records import propose_records
 from scitfds.planning.propose.rows import propose_rows
@@ -29,7 +31,8 @@ _MOST_GAPS = 8
 
 def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) -> Proposal:
     """The one plausible reading that `choices` allow. Raises an `Ambiguity` if there are more."""
-    format, proposal = survey.files.format, Proposal(choices, earlier)
+    survey, passed_over = with_one_table(survey, choices)
+    format, proposal = survey.files.format, Proposal(group_by.for_rows(choices), earlier)
     table = survey.table_at(Path(choices.table)) if choices.table else None
     in_use = {format.name, registry.format_of(table.path).name if table else None}
     for other in registry.FORMATS:
@@ -57,15 +60,19 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
         proposal.keeps(column)  # so that --skip may name it
     if not (propose_tables(proposal, files, format.name) or propose_frames(proposal, files)):
         _propose_arrays(proposal, files)
+    if choices.group_by:
+        group_by.group_rows(proposal, choices)
     if choices.steps:
         number_steps(proposal)
     if choices.tile:
         tiles.carry_coordinates(proposal)
-    carry.carry(proposal)
+    if not choices.group_by:
+        carry.carry(proposal)
     if table:
         add_columns(proposal, table)
+    mark_images(proposal)
     gaps = list(dict.fromkeys(proposal.gaps))
-    proposal.notices += [*survey.notices, *notices, *gaps[:_MOST_GAPS]]
+    proposal.notices += [*survey.notices, *passed_over, *notices, *gaps[:_MOST_GAPS]]
     if more := gaps[_MOST_GAPS:]:
         proposal.notices.append(f"{len(more):,} more arrays hold fill values in the same way.")
     unmarked = [name for name, split in marked.items() if split is None]

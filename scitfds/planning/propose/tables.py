@@ -1,6 +1,6 @@
 """Examples that are rows of a table: a whole file, or frames that are joined or stacked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.contents import Contents, absolute
-from scitfds.formats.tables import Table
+from scitfds.formats.tables import ListsOpener, Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import metadata
@@ -36,7 +36,7 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
         return False
     _refuse_array_options(proposal.choices, f"{format_name} files", "stack")
     proposal.example = "one row"
-    chosen = [_chosen(proposal, table(), file) for file, table in openers]
+    chosen = [_chosen(proposal, _opened(table, proposal.choices), file) for file, table in openers]
     proposal.check_patterns_matched()
     if None in chosen:
         cause = "no column is left in it"
@@ -44,7 +44,24 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
             files[chosen.index(None)].contents.path, cause, "Check --arrays and --skip."
         )
     _add(proposal, list(filter(None, chosen)))
+    if isinstance(first := openers[0][1], ListsOpener) and not _fixes_lists(proposal.choices):
+        fields = flatten(proposal.tables[0].table.fields)
+        varying = {joined(name) for name, field in fields.items() if None in field.shape}
+        if alike := [name for name in first.seemingly_fixed() if name in varying]:
+            cause = f"The lists in {names.listed(alike)} seem to have one length in all rows."
+            proposal.notices.append(f"{cause} To make tensors of those that do, add --fixed_lists.")
     return True
+
+
+def _fixes_lists(choices: Choices) -> bool:
+    """In a group, a list of varying length would be a second free axis."""
+    return choices.fixed_lists or bool(choices.group_by)
+
+
+def _opened(opener: Callable[[], Table], choices: Choices) -> Table:
+    if isinstance(opener, ListsOpener) and _fixes_lists(choices):
+        return opener.with_fixed_lists()
+    return opener()
 
 
 def _add(proposal: Proposal, sources: list[SourceTable], origin: str = "") -> None:
@@ -78,7 +95,7 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
 
 
 def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
-    given = [name for name in choices.row_options if name not in ("window", *allowed)]
+    given = [name for name in choices.row_options if name not in ("window", "group_by", *allowed)]
     is_whole = choices.per_record and not (choices.steps and choices.per == "file")
     if choices.groups:
         given.append("groups")
