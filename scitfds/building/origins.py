@@ -2,6 +2,7 @@
 
 import collections
 import json
+import mmap
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,10 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from scitfds.building.buildable import Buildable
+from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.origins import origin_paths
 
 _WIDE = np.dtype([("file", "<u4"), ("row", "<u8")])
+_MAPPED_ROWS = 1 << 21
 
 
 def part_counts(parts: Sequence[Part], given: list[int], limit: int | None) -> list[int] | None:
@@ -49,9 +52,18 @@ def write_origins(
             last_row = max(last_row, int(some["row"].max()))
             generated.write(some.data)
         generated.flush()
-        table = np.memmap(generated, _WIDE, "r")
-        pieces = ((some["file"], some["row"]) for some in map(table.take, stored_order[1]))
+        table = mmap.mmap(generated.fileno(), 0, access=mmap.ACCESS_READ)
+        pieces = (_taken(table, places) for places in stored_order[1])
         write_places(folder, split, list(numbers), stored_order[0], last_row, pieces)
+
+
+def _taken(table: mmap.mmap, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A stretch of the table at a time, so that the process never holds all its pages."""
+    found = np.empty(len(places), _WIDE)
+    for which in groups_of(places // _MAPPED_ROWS):
+        found[which] = np.frombuffer(table, _WIDE).take(places[which])
+        table.madvise(mmap.MADV_DONTNEED)
+    return found["file"], found["row"]
 
 
 def write_places(

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import errno
 import functools
-import io
 import itertools
 import json
 import threading
@@ -16,7 +15,7 @@ import numpy as np
 from scitfds.building import disk, runners
 from scitfds.building.buildable import Buildable
 from scitfds.building.ordering import Order, read_entries
-from scitfds.building.spill import BATCH_BYTES, checksums
+from scitfds.building.spilled_records import SHORT_BYTES, checks_of, cuts, in_batches, rearranged
 from scitfds.building.workspace import read_receipt, write_receipt
 from scitfds.formats.parts import Part
 from scitfds.storage.checksums import Checksums, is_sound, join_checksums, write_sums
@@ -24,14 +23,16 @@ from scitfds.storage.manifest import Shard
 from scitfds.storage.summing import sum_shard
 from scitfds.storage.tfrecord.framing import FRAME_BYTES, file_xxh128
 from scitfds.support.files import atomic_path
+from scitfds.support.ragged import offsets_of
 from scitfds.tf import tfds_private
 
 # A window takes one read from each sorted run of the spill, so large shuffled splits get more.
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
 _WINDOW_RECORDS = 1 << 16
 _MIN_SLOW_HOLE_BYTES = 4 << 20
-_SHORT_BYTES = 4 << 10
 _short_records = threading.Lock()
+
+Stretch = tuple[int, int, int]  # a spill job, and an offset and a size in its data
 
 
 class SpillDamaged(Exception):
@@ -109,7 +110,7 @@ def _free_spill(job: ShardJob, spills: Mapping[int, Path]) -> None:
     are_small = job.order.num_bytes < job.order.num_examples * disk.MIN_HOLE_BYTES
     is_slow = are_small and disk.crowds_the_cache(job.order.num_bytes)
     for window in _windows(job):
-        for number, offset, size in _stretches(window)[1]:
+        for number, offset, size in _stretches(window.take(_as_spilled(window))):
             if size >= (_MIN_SLOW_HOLE_BYTES if is_slow else disk.MIN_HOLE_BYTES):
                 disk.punch_hole(spills[number], offset, size)
 
@@ -152,7 +153,7 @@ def hand_to_tfds(builder: Buildable, path: Path, batches: Iterable[Sequence[byte
 def _in_turns(batches: Iterable[Sequence[bytes]]) -> Generator[Sequence[bytes], None, None]:
     """TFDS's writer lets go of the GIL for each record. On short ones, two are slower than one."""
     for batch in batches:
-        is_short = sum(map(len, sample := batch[:64])) < len(sample) * _SHORT_BYTES
+        is_short = sum(map(len, sample := batch[:64])) < len(sample) * SHORT_BYTES
         with _short_records if is_short else contextlib.nullcontext():
             runners.stop_if_cancelled()
             yield batch
@@ -170,61 +171,61 @@ def _windows(job: ShardJob) -> Iterator[np.ndarray]:
     wanted = job.order.num_bytes // 128 if job.order.shuffled else 0
     limit = max(_WINDOW_BYTES, min(_MAX_WINDOW_BYTES, wanted))
     for entries in read_entries(job.order.path, job.start, job.stop, _WINDOW_RECORDS):
-        yield from (entries[rows] for rows in _cuts(entries, limit))
+        yield from (entries[rows] for rows in cuts(entries["size"], limit))
 
 
-def _cuts(entries: np.ndarray, size: int) -> Iterator[slice]:
-    starts = np.cumsum(entries["size"], dtype=np.int64) - entries["size"]
-    edges = [0, *(np.flatnonzero(np.diff(starts // size)) + 1).tolist(), len(entries)]
-    return itertools.starmap(slice, itertools.pairwise(edges))
+def _as_spilled(window: np.ndarray) -> np.ndarray:
+    """The order in which the window's records lie in the spill."""
+    return np.lexsort((window["offset"], window["job"]))
 
 
-def _stretches(window: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int]]]:
-    """The runs of records that lie end to end in the spill, and in the window's order.
-
-    Returns the number of each record's run, and each run's spill job, offset and size.
-    """
-    places = np.lexsort((window["offset"], window["job"]))
-    jobs, starts = window["job"][places], window["offset"][places]
-    ends = starts + window["size"][places]
-    breaks = (jobs[1:] != jobs[:-1]) | (starts[1:] != ends[:-1]) | (places[1:] < places[:-1])
+def _stretches(entries: np.ndarray) -> list[Stretch]:
+    """The runs of records that lie end to end. `entries` are in the spill's order."""
+    jobs, starts = entries["job"], entries["offset"]
+    ends = starts + entries["size"]
+    breaks = (jobs[1:] != jobs[:-1]) | (starts[1:] != ends[:-1])
     firsts, lasts = np.append(True, breaks), np.append(breaks, True)
-    owners = np.empty_like(places)
-    owners[places] = np.cumsum(firsts) - 1
     columns = jobs[firsts], starts[firsts], ends[lasts] - starts[firsts]
-    return owners, list(zip(*(column.tolist() for column in columns), strict=True))
+    return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 def _gather(
     window: np.ndarray, spills: Mapping[int, Path], from_disk: bool
-) -> Iterator[list[bytes]]:
-    """Reads the window. Each batch of its records is cut from the stretches as it is needed."""
-    owners, stretches = _stretches(window)
+) -> Iterable[list[bytes]]:
+    """Reads and checks the window's records, and gives them in batches."""
+    spilled = window.take(places := _as_spilled(window))
+    ranks = np.empty_like(places)
+    ranks[places] = np.arange(len(places))
+    if window["size"].mean() >= SHORT_BYTES:
+        each = _read(spilled[["job", "offset", "size"]].tolist(), spills, from_disk)
+        records = [each[rank] for rank in ranks.tolist()]
+        _check(checks_of(records), window)
+        return [records]
+    data = b"".join(_read(_stretches(spilled), spills, from_disk))
+    joined, checks = rearranged(data, offsets_of(spilled["size"])[ranks], window["size"])
+    _check(checks, window)
+    return in_batches(joined, window["size"])
+
+
+def _check(checks: np.ndarray, window: np.ndarray) -> None:
+    if not np.array_equal(checks, window["check"]):
+        raise SpillDamaged
+
+
+def _read(stretches: list[Stretch], spills: Mapping[int, Path], from_disk: bool) -> list[bytes]:
     by_job = itertools.groupby(stretches, lambda stretch: stretch[0])
-    ranges = {spills[number]: [stretch[1:] for stretch in some] for number, some in by_job}
-    for path in ranges if from_disk else ():
-        disk.prefetch(path, ranges[path])
-    streams = []
-    for path in ranges:
-        try:
-            with open(path, "rb") as file:
-                for offset, size in ranges[path]:
-                    file.seek(offset)
-                    streams.append(io.BytesIO(file.read(size)))
-        except FileNotFoundError as error:
-            raise SpillDamaged from error
-    return _cut(window, streams, owners)
-
-
-def _cut(
-    window: np.ndarray, streams: Sequence[io.BytesIO], owners: np.ndarray
-) -> Iterator[list[bytes]]:
-    for rows in _cuts(window, BATCH_BYTES):
-        sources = map(streams.__getitem__, owners[rows].tolist())
-        batch = list(map(io.BytesIO.read, sources, window["size"][rows].tolist()))
-        if not np.array_equal(checksums(batch), window["check"][rows]):
-            raise SpillDamaged
-        yield batch
+    files = [(spills[number], [stretch[1:] for stretch in some]) for number, some in by_job]
+    for path, ranges in files if from_disk else ():
+        disk.prefetch(path, ranges)
+    pieces = []
+    for path, ranges in files:
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            for offset, size in ranges:
+                file.seek(offset)
+                pieces.append(file.read(size))
+    if [*map(len, pieces)] != [size for _, _, size in stretches]:
+        raise SpillDamaged
+    return pieces
 
 
 def file_starts(counted_parts: Iterable[tuple[Part, int]]) -> list[int]:

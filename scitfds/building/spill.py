@@ -13,16 +13,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import xxhash
 
 from scitfds.building import runners
 from scitfds.building.buildable import Buildable
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
 from scitfds.building.generation import ExampleError, blaming, columns_of
+from scitfds.building.spilled_records import check_of, rearranged
 from scitfds.formats.hdf5 import raw
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
 from scitfds.support.files import atomic_path
+from scitfds.support.ragged import offsets_of
 from scitfds.tf import tfds_private
 
 _HASH = [("high", "<u8"), ("low", "<u8")]
@@ -31,11 +32,9 @@ _RECORD = [("offset", "<u8"), ("size", "<u4"), ("check", "<u4")]
 INDEX = np.dtype([*_HASH, *_RECORD, ("job", "<u4"), ("turn", "<u4")])
 # Small records are sorted in runs of this size, so that a shard finds its own side by side.
 _RUN_BYTES = 16 << 20
-_ROWS_FOR_KERNEL = 1 << 20  # keys count rows, and fewer do not repay importing Numba
+_ROWS_FOR_KERNEL = 1 << 17  # keys count rows, and fewer do not repay importing Numba
 _RUN_RECORDS = 1 << 16
 _ENCODE_BYTES = 2 << 20
-# Small records are handled in batches that stay in the processor's cache.
-BATCH_BYTES = 512 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,50 +134,38 @@ def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), ">u8").reshape(-1, 2)
 
 
-def checksums(records: Iterable[Buffer]) -> np.ndarray:
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, records), np.uint64).astype(INDEX["check"])
-
-
-def _checksum_of_pieces(pieces: Iterable[Buffer]) -> int:
-    state = xxhash.xxh3_64()
-    for piece in pieces:
-        state.update(piece)
-    return state.intdigest()
-
-
 class _Writer:
     def __init__(self, index: BinaryIO, data: BinaryIO, ordered: bool) -> None:
         self._index, self._data, self._ordered = index, data, ordered
         self._hashes: list[np.ndarray] = []
-        self._small: list[Buffer] = []
-        self._size = self._written = 0
+        self._sizes: list[np.ndarray] = []
+        self._small = bytearray()
+        self._held = self._written = 0
 
     def add(self, hashes: np.ndarray, records: EncodedRecords) -> None:
         if records.sizes.max() <= JOIN_LIMIT:
             self._hashes.append(hashes)
-            self._small += records.joined()
-            self._size += records.sizes.sum()
-            if self._size >= _RUN_BYTES or len(self._small) >= _RUN_RECORDS:
+            self._sizes.append(records.sizes)
+            self._small += records.end_to_end()
+            self._held += len(hashes)
+            if len(self._small) >= _RUN_BYTES or self._held >= _RUN_RECORDS:
                 self.flush()
             return
         # Large records are views that the builder may overwrite, and are read back one by one.
         self.flush()
-        checks = np.fromiter(map(_checksum_of_pieces, records), np.uint64)
+        checks = np.fromiter(map(check_of, records), np.uint32)
         pieces = itertools.chain.from_iterable(records)
         self._write(hashes, np.arange(len(hashes)), records.sizes, checks, pieces)
-        self._written += len(hashes)
 
     def flush(self) -> None:
-        if not self._small:
+        if not self._held:
             return
-        hashes, records, size = np.concatenate(self._hashes), self._small, self._size
-        self._hashes, self._small, self._size = [], [], 0
-        order = np.arange(len(records)) if self._ordered else np.argsort(hashes[:, 0].astype("=u8"))
-        for some in np.array_split(order, min(len(order), 1 + size // BATCH_BYTES)):
-            batch = list(map(records.__getitem__, some.tolist()))
-            sizes = np.fromiter(map(len, batch), np.int64)
-            self._write(hashes[some], some, sizes, checksums(batch), [b"".join(batch)])
-        self._written += len(records)
+        hashes, sizes = np.concatenate(self._hashes), np.concatenate(self._sizes)
+        data = memoryview(self._small)
+        self._hashes, self._sizes, self._small, self._held = [], [], bytearray(), 0
+        order = np.arange(len(sizes)) if self._ordered else hashes[:, 0].astype("=u8").argsort()
+        joined, checks = rearranged(data, offsets_of(sizes)[order], sizes[order])
+        self._write(hashes.take(order, 0), order, sizes[order], checks, [joined])
 
     def _write(
         self,
@@ -194,3 +181,4 @@ class _Writer:
         index["turn"] = self._written + turns
         self._data.writelines(pieces)
         self._index.write(index.data)
+        self._written += len(index)

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scitfds import ScitfdsError
-from scitfds.building import ordering, parallel, shards, spill
+from scitfds.building import ordering, origins, parallel, shards, spill, spilled_records
 from scitfds.building.encoding import Encoder
 from scitfds.tf import tfds_private
 from tests import builders
@@ -56,8 +56,8 @@ def tiny_buffers(monkeypatch):
     monkeypatch.setattr(ordering, "SORT_ENTRIES", 16)
     monkeypatch.setattr(spill, "_RUN_RECORDS", 3)
     monkeypatch.setattr(shards, "_WINDOW_BYTES", 2000)
-    monkeypatch.setattr(spill, "BATCH_BYTES", 500)
-    monkeypatch.setattr(shards, "BATCH_BYTES", 500)
+    monkeypatch.setattr(spilled_records, "_BATCH_BYTES", 500)
+    monkeypatch.setattr(origins, "_MAPPED_ROWS", 50)
 
 
 @settings(max_examples=150)
@@ -71,6 +71,7 @@ def test_the_encoder_writes_the_protos_that_tfds_writes(schema):
         whole = b"".join(pieces)
         assert len(whole) == size
         assert whole in records.joined()
+        assert bytes(records.end_to_end()) == b"".join(records.joined())
         both = whole, features.serialize_example(given_example)
         assert compressed or len(both[0]) == len(both[1])
         protos = [tf.train.Example.FromString(record) for record in both]

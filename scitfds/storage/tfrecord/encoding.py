@@ -30,13 +30,22 @@ class EncodedRecords:
     """Serialized examples, each as pieces to be laid end to end."""
 
     sizes: np.ndarray
-    columns: Sequence[Sequence[Buffer]]
+    columns: Sequence[Pieces]  # an array has one opaque value for each record
 
     def __iter__(self) -> Iterator[tuple[Buffer, ...]]:
-        return zip(*self.columns, strict=True)
+        return zip(*map(_listed, self.columns), strict=True)
 
     def joined(self) -> Sequence[Buffer]:
-        return self.columns[0] if len(self.columns) == 1 else list(map(b"".join, self))
+        return _listed(self.columns[0]) if len(self.columns) == 1 else list(map(b"".join, self))
+
+    def end_to_end(self) -> Buffer:
+        if len(self.columns) == 1 and _is_matrix(only := self.columns[0]):
+            return raw_bytes(only)
+        return b"".join(itertools.chain.from_iterable(self))
+
+
+def _listed(column: Pieces) -> Sequence[Buffer]:
+    return column.tolist() if isinstance(column, np.ndarray) else column
 
 
 def records(pieces: Sequence[Pieces]) -> EncodedRecords:
@@ -46,14 +55,18 @@ def records(pieces: Sequence[Pieces]) -> EncodedRecords:
         sizes += some.shape[1] if _is_matrix(some) else np.fromiter(map(len, some), np.int64)
     if (largest := int(sizes.max(initial=0))) + 6 > MAX_RECORD_BYTES:
         raise OverflowError(f"an example takes {largest} bytes, over the 2 GiB limit of a record")
-    distinct, places = np.unique(sizes, return_inverse=True)
-    heads = [_head(_FIRST_FIELD, size) for size in distinct.tolist()]
-    first = [heads[n] for n in places.tolist()] if heads[1:] else repeated(heads[0], len(sizes))
-    columns: list[Sequence[Buffer]] = []
+    if sizes.min(initial=largest) == largest:
+        head = _head(_FIRST_FIELD, largest)
+        first: Pieces = repeated(head, len(sizes))
+        sizes += len(head)
+    else:
+        first = _for_each(sizes, functools.partial(_head, _FIRST_FIELD))
+        sizes += _lengths(first)
+    columns: list[Pieces] = []
     for are_matrices, group in itertools.groupby([first, *pieces], _is_matrix):
         same: list = list(group)
-        columns += [_side_by_side(same).tolist()] if are_matrices else same
-    return EncodedRecords(sizes + np.array(list(map(len, heads)))[places], columns)
+        columns += [_side_by_side(same)] if are_matrices else same
+    return EncodedRecords(sizes, columns)
 
 
 def _is_matrix(pieces: Pieces) -> TypeGuard[np.ndarray]:
