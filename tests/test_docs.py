@@ -14,7 +14,9 @@ from tests.planning.helpers import numbers, write
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
-PAGES += sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("docs/datasets/*")])
+PAGES += sorted(
+    [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/datasets/*"), *ROOT.glob("docs/guides/*")]
+)
 BLOCK = re.compile(r'^```(python|sh)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
