@@ -1,33 +1,23 @@
 """Asks about files that may belong to the same example: masks, and tables of labels."""
 
-import collections
-import contextlib
-import glob
-import itertools
 import os
-import re
 import shlex
-from collections.abc import Iterator
 
-from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.file_sets import MASK, Kinds, matched, tokens_of
 from scitfds.planning.label_tables import files_named_in
-from scitfds.planning.propose.beside import kinds_in, main_of, seem_beside
+from scitfds.planning.propose.beside import BESIDE, kinds_in, main_of, seem_beside
 from scitfds.planning.propose.pairing import are_folders, has_roles
-from scitfds.planning.propose.row_ids import is_called_an_id
 from scitfds.planning.split_names import split_of_file
 from scitfds.planning.survey import Survey
-from scitfds.support.nests import flatten, joined
 
 _FRAME_ASPECT = 4
 
 
-@contextlib.contextmanager
-def asked_about(survey: Survey, choices: Choices) -> Iterator[list[str]]:
-    """Around a proposal, whose fault may be a table among the sources. It gives notices."""
+def ask_about(survey: Survey, choices: Choices) -> list[str]:
+    """Returns the notices, where the choices leave nothing to ask."""
     notices = []
     is_open = not (choices.per or choices.groups or choices.row_options or choices.steps)
     is_open &= not (choices.tile or survey.is_dated) and len(survey.contents) > 1
@@ -54,13 +44,7 @@ def asked_about(survey: Survey, choices: Choices) -> Iterator[list[str]]:
         raise Ambiguity(
             other[1][0], cause, [Alternative("the files side by side", {"beside": True})]
         )
-    try:
-        yield notices
-    except SourceError as error:
-        if choices.table or choices.beside or not (ways := [*_tables_among(survey)]):
-            raise
-        own = error.alternatives if isinstance(error, Ambiguity) else []
-        raise Ambiguity(error.args[0], error.args[1], [*ways, *own]) from error
+    return notices
 
 
 def other_things(survey: Survey, choices: Choices) -> Kinds:
@@ -100,8 +84,10 @@ def _ask_about_pairs(survey: Survey) -> None:
         return
     first, second, *_ = sets[0].values()
     is_stack = len(sets) == len({split_of_file(next(iter(some.values()))) for some in sets})
-    pers = ("row", "file") if is_stack else ("file", "row")
+    pers: tuple[str, ...] = ("row", "file") if is_stack else ("file", "row")
     ways = [Alternative(f"each {per}, side by side", {"beside": True, "per": per}) for per in pers]
+    if main_of(survey.contents[first]).is_image:
+        pers, ways = ("file",), [BESIDE]
     if not has_roles(kinds):
         pattern = "|".join(map(_as_pattern, sorted(kinds, key=len, reverse=True)))
         classes = {"from_path": f"(?P<class>{pattern})", "label": "class"}
@@ -145,31 +131,3 @@ def _ask_about_frames(survey: Survey) -> None:
 def _lies_on(mask: Array, image: Array) -> bool:
     ours, theirs = ([n for n in array.shape if n > 1] for array in (mask, image))
     return ours in (theirs[: len(ours)], theirs[-len(ours) :]) or ours[:-1] == theirs[:-1] != []
-
-
-def _tables_among(survey: Survey) -> Iterator[Alternative]:
-    """Of two kinds of table with a key in common, the shorter may describe the longer's rows."""
-    held = survey.contents.values()
-    if not all(one.table for one in held):
-        return
-    kinds = collections.defaultdict(list)
-    try:
-        tables = [survey.table_at(one.path) for one in held]
-    except SourceError:
-        return
-    for table in tables:
-        kinds[frozenset(flatten(table.fields))].append(table)
-    ranked = sorted(kinds.items(), key=lambda pair: sum(table.num_rows for table in pair[1]))
-    if len(ranked) != 2 or len({sum(table.num_rows for table in some) for _, some in ranked}) < 2:
-        return
-    (ours, parts), (theirs, others) = ranked
-    paths, fields = [str(part.path) for part in parts], flatten(parts[0].fields)
-    given = os.path.commonpath(paths)
-    if any(table.path.is_relative_to(given) for table in others):
-        below = re.sub("[0-9]+", "*", os.path.relpath(paths[0], given))
-        if {*glob.glob(given := os.path.join(glob.escape(given), below))} != {*paths}:
-            return
-    keys = [name for name in fields if name in ours & theirs and fields[name].dtype.kind in "iuO"]
-    for key in itertools.islice(sorted(keys, key=lambda name: not is_called_an_id(name[-1])), 2):
-        meaning = f"with the columns of {os.path.relpath(given, survey.files.root)}"
-        yield Alternative(meaning, {"table": given, "on": joined(key)})

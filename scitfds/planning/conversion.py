@@ -83,7 +83,7 @@ def conversion_of(
     survey: Survey, choices: Choices, earlier: Earlier | None = None, any_size: bool = False
 ) -> Conversion:
     """`any_size` allows examples that no record could hold."""
-    survey = survey.for_examples(choices)
+    survey = survey.without(choices.table)
     with survey.knowing_dev(earlier.files if earlier else ()):
         return _conversion_of(survey, choices, earlier, any_size)
 
@@ -92,12 +92,10 @@ def _conversion_of(
     survey: Survey, choices: Choices, earlier: Earlier | None, any_size: bool
 ) -> Conversion:
     apart = static.set_apart(survey, choices)
-    with (
-        static_offers.for_files_of_their_own(apart.rows, choices),
-        companions.asked_about(apart.rows, choices) as remarks,
-    ):
+    with static_offers.for_files_of_their_own(apart.rows, choices):
+        remarks = companions.ask_about(apart.rows, choices)
         proposal = propose(ranges.comparable(apart.rows, choices), apart.choices, earlier)
-        examples = tiles.tiled(proposal)
+        examples = schemas.tiled(proposal)
         inferred = schemas.common_fields(examples, choices, proposal.origins)
         if any(schemas.varying_shapes(examples, inferred)) and (
             kinds := companions.other_things(apart.rows, choices)

@@ -1,16 +1,18 @@
 """One schema for all tables: axes that differ between files, and features that a split lacks."""
 
+import copy
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import cast
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
-from scitfds.planning.propose import metadata
+from scitfds.planning.propose import metadata, tiles
 from scitfds.planning.propose.meanings import UNPACKED, is_packed
-from scitfds.planning.propose.proposal import SourceTable, are_lacked_by_splits
+from scitfds.planning.propose.proposal import Proposal, SourceTable, are_lacked_by_splits
 from scitfds.planning.propose.splits import DEFAULT
 from scitfds.planning.read.absent import InAList, Vacant, stored_field
 from scitfds.planning.read.tables import Fields
@@ -29,6 +31,8 @@ def common_fields(
     each = [flatten(source.table.fields) for source in sources]
     held = [(s.split, some.keys() - origins) for s, some in zip(sources, each, strict=True)]
     may_lack = not choices.split_from and are_lacked_by_splits(held)
+    images = {name for some in each for name, field in some.items() if field.is_image}
+    may_lack &= all(images <= some.keys() for some in each)  # no picture's file is empty
     first, common = max(zip(sources, each, strict=True), key=lambda pair: len(pair[1]) * may_lack)
     common = dict(common)
     for other, fields in zip(sources, each, strict=True):
@@ -37,6 +41,36 @@ def common_fields(
                 raise _mismatch(name, first, other)
             common[name] = merged
     return common
+
+
+def tiled(proposal: Proposal) -> list[SourceTable]:
+    """Splits that lack a feature are cut apart from the others, and must come out alike."""
+    sources = proposal.tables
+    held = [(source.split, {*flatten(source.table.fields)}) for source in sources]
+    if not (proposal.choices.tile and are_lacked_by_splits(held)):
+        return tiles.tiled(proposal)
+    found, plain = dict[int, SourceTable](), copy.copy(proposal)
+    for features in sorted({frozenset(some) for _, some in held}, key=len, reverse=True):
+        places = [place for place, (_, some) in enumerate(held) if some == features]
+        own = copy.copy(plain)
+        own.tables, own.notices = [sources[place] for place in places], []
+        is_fullest = not found
+        found.update(zip(places, tiles.tiled(own), strict=True))
+        if is_fullest:
+            proposal.example, proposal.origins = own.example, own.origins
+            proposal.notices, proposal.earlier = [*plain.notices, *own.notices], own.earlier
+    cuts: dict[KeyPath, object] = {}
+    for source in found.values():
+        for name in flatten(source.table.fields):
+            said = cast(
+                metadata.Section, source.metadata.get("attributes", {}).get(joined(name), {})
+            )
+            if cuts.setdefault(name, said.get("tile_axes")) != said.get("tile_axes"):
+                cause = f"it lacks features, and its '{joined(name)}' would be cut along other axes"
+                raise SourceError(
+                    source.table.path, cause, "Name the axes, as in --tile 0=64 1=64."
+                )
+    return [found[place] for place in range(len(sources))]
 
 
 def _merged(one: Field | None, other: Field | None) -> Field | None:

@@ -79,10 +79,10 @@ class Survey:
         files = dataclasses.replace(self.files, paths=tuple(paths))
         return self if files == self.files else self._of_files(files)
 
-    def for_examples(self, choices: Choices) -> "Survey":
-        """As it would be had the --table been given from the start."""
+    def without(self, table: str | None) -> "Survey":
+        """As it would be had `table` been given from the start."""
         files = self.files
-        if apart := {path.resolve() for path in files_of_table(choices.table)}:
+        if apart := {path.resolve() for path in files_of_table(table)}:
             paths, others = (
                 tuple(path for path in some if path.resolve() not in apart)
                 for some in (files.paths, files.passed_over)

@@ -114,3 +114,16 @@ def test_only_a_whole_split_may_lack_a_column(options, tmp_path):
     frame[["x", "y"] if options else ["x"]].to_parquet(tmp_path / "train_2.parquet")
     with pytest.raises(SourceError, match="'y' is"):
         planned(tmp_path, **options)
+
+
+def test_tiles_are_cut_from_every_split(tmp_path, convert):
+    stored = convert(scenes(tmp_path / "in"), beside=True, per="file", tile=[3, 3])
+    assert set(stored.counts.values()) == {12}
+    train, test = (next(by_every_loader(stored.builder, split)) for split in ("train", "test"))
+    assert train["mask"].shape == (9, 3, 3) and test["img"].shape == (9, 3, 3, 2)
+    np.testing.assert_array_equal(train["mask"], train["img"][..., 0])
+
+
+def test_the_steps_of_records_need_every_array(tmp_path):
+    with pytest.raises(SourceError, match="lacks 'mask'"):
+        planned(scenes(tmp_path), beside=True, per="file", steps=True)

@@ -58,8 +58,7 @@ def test_a_table_in_parts_is_verified_and_grows(tmp_path, convert, cli):
 def test_a_folder_of_parts_among_the_sources_is_offered(tmp_path, cli):
     for number in range(2):
         write_part(tmp_path, number)
-    first = commands(cli, tmp_path)[0][0]
-    assert first == {"table": str(tmp_path / "facts"), "on": "shot"}
+    assert {"table": str(tmp_path / "facts"), "on": "shot"} in commands(cli, tmp_path)[0]
 
 
 def test_rows_of_one_key_give_the_columns_that_they_agree_on(tmp_path, cli):

@@ -49,7 +49,9 @@ def propose_records(
 ) -> None:
     every = [(partition.contents, record) for partition, records in held for record in records]
     holders = [(c.path, f"'{r.label}'", {array.name for array in r.arrays}) for c, r in every]
-    check_same_arrays(holders, noun, [p.split for p, records in held for _ in records])
+    # Which arrays have steps is settled by all records together.
+    splits = [] if proposal.choices.steps else [p.split for p, records in held for _ in records]
+    check_same_arrays(holders, noun, splits)
     unified = unified_arrays(proposal, [(c, record.arrays) for c, record in every], pairs=False)
     every = [(c, replace(r, arrays=some)) for (c, r), some in zip(every, unified, strict=True)]
     proposal.example = f"one {noun}"
