@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import enum
 import functools
+import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -124,7 +125,7 @@ def one_table_each(
 
 def suffix(path: Path) -> str:
     """In lower case, and without `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return os.path.splitext(path.name.lower().removesuffix(".gz"))[1]
 
 
 def is_gzipped(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import struct
 import sys
 
 import h5py
@@ -107,12 +108,12 @@ def test_unsigned_fits_keeps_its_blank_as_a_fill_value(tmp_path):
 
 def test_fits_extensions_and_keywords_go_with_their_file(tmp_path):
     for n in range(2):
-        primary = fits.PrimaryHDU(header=fits.Header({"EXPTIME": 1.5 + n, "DATE-OBS": "2020"}))
+        primary = fits.PrimaryHDU(header=fits.Header({"EXPTIME": (1, 2.5)[n], "DATE-OBS": "2020"}))
         planes = [fits.ImageHDU(numbers(4, 5) + n, name=name) for name in ("SCI", "ERR", "SCI")]
         fits.HDUList([primary, *planes]).writeto(tmp_path / f"{n}.fits.gz")
     batch = opened(tmp_path)
     assert batch.keys() == {"SCI", "ERR", "SCI_1", "@EXPTIME", "file"}
-    assert batch["@EXPTIME"].tolist() == [1.5, 2.5]
+    assert batch["@EXPTIME"].tolist() == [1, 2.5]
     assert_same_bits(batch["SCI_1"][1], numbers(4, 5) + 1)
 
 
@@ -147,6 +148,18 @@ def test_a_fits_table_is_rows(tmp_path, convert, name):  # noqa: F811
     assert stored["note"] == [b"a b", b"", b"c", b"de"]
     assert stored.metadata["units"] == {"flux": "Jy"}
     assert stored.metadata["attributes"]["count"] == {"_FillValue": -1}
+
+
+def test_many_rows_of_a_fits_table_are_taken_together(tmp_path):
+    table = {"x": numbers(5000), "v": numbers(5000, 2, 3), "s": numbers(5000).astype("S4")}
+    options = {"batch_size": 5000, "shuffle": True, "seed": 0}
+    table["n"] = np.arange(5000)
+    Table(table).write(path := tmp_path / "a.fits")
+    (batch,) = scitfds.batches(scitfds.open(path), **options)
+    assert sorted(batch["n"]) == [*range(5000)]
+    assert_same_bits(batch["x"], table["x"][batch["n"]])
+    assert_same_bits(batch["v"], table["v"][batch["n"]])
+    assert list(batch["s"]) == table["s"][batch["n"]].tolist()
 
 
 def test_a_fits_table_of_text(tmp_path):
@@ -247,6 +260,20 @@ def test_matlabs_own_files_have_their_classes(tmp_path):
     stored[144] = 6
     path.write_bytes(stored)
     assert_same_bits(arrays_in(described(path))["y"], numbers(9, 1, dtype="f8"))
+
+
+def test_matlabs_objects_are_skipped_by_name(tmp_path):
+    def tagged(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    scipy.io.savemat(path := tmp_path / "a.mat", {"x": numbers(3, 2)})
+    whole = path.read_bytes()
+    for name in (b"title", b"when"):
+        words = b"".join(tagged(1, word) for word in (name, b"MCOS", b"string"))
+        with open(path, "ab") as file:
+            file.write(tagged(14, tagged(6, struct.pack("<II", 17, 0)) + words + whole[128:]))
+    assert set(described(path).skipped) == {("title",), ("when",)}
+    assert_same_bits(values(path, "x"), numbers(3, 2))
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "I;16", "jpeg"])

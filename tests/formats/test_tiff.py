@@ -81,6 +81,8 @@ def test_each_geotiff_keeps_its_place_and_its_nodata(tmp_path):
     assert_same_bits(np.array(column(found, "image")), chips)
     places = [[500, 10, 0, 90, 0, -20], [495, 10, 0, 100, 0, -20]]
     assert np.array(column(found, "image@geotransform")).tolist() == places
+    assert scitfds.statistics(scitfds.open(tmp_path))["image"].missing == 14
+    assert np.isnan(column(planned(tmp_path, unpack=True), "image")).sum() == 14
     said = found.metadata["attributes"]["image"]
     assert (said["nodata"], said["ProjectedCSTypeGeoKey"]) == (-9999, 32633)
 
@@ -101,6 +103,30 @@ def test_series_that_are_alike_are_examples_and_levels_are_not(tmp_path):
             file.write(image[::2, ::2], subfiletype=1, tile=(16, 16))
     for got, image in zip(column(planned(path), "image"), images, strict=True):
         assert_same_bits(got, image)
+
+
+def test_pages_that_were_written_one_by_one_are_a_stack(tmp_path):
+    pages = numbers(5, 6, 7)
+    for page in pages:
+        tifffile.imwrite(path := tmp_path / "a.tif", page, append=True)
+    assert_any_ranges(described(path), "image", pages)
+
+
+def test_an_ome_set_of_files_is_one_example(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" PlaneCount="1"><UUID FileName="{z}.tif">u{z}</UUID></TiffData>'
+        for z in range(3)
+    )
+    sizes = 'DimensionOrder="XYZCT" Type="float" SizeX="7" SizeY="6" SizeZ="3" SizeC="1" SizeT="1"'
+    volume = numbers(3, 6, 7)
+    for z, plane in enumerate(volume):
+        xml = f'<OME UUID="u{z}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"{z}.tif", plane, description=xml, metadata=None)
+    for source in (tmp_path, tmp_path / "[12].tif"):
+        assert_same_bits(np.array(column(planned(source), "image")), volume[None])
+    (tmp_path / "1.tif").unlink()
+    with pytest.raises(SourceError, match="missing"):
+        planned(tmp_path)
 
 
 def test_a_palette_image_keeps_its_indices_and_its_colours(tmp_path):

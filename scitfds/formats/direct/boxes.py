@@ -15,6 +15,8 @@ from scitfds.formats.contents import Array, ArrayReader
 GZIP, SHUFFLE, FLETCHER = 1, 2, 3
 # Reading past this much costs about as much as another call to a format's library.
 _NEAR_BYTES = 64 << 10
+# So many boxes of one small shape are picked out together.
+_MANY_BOXES, _FEW_VALUES = 8, 128
 
 
 class Boxes(NamedTuple):
@@ -77,6 +79,14 @@ def read_plainly(reader: ArrayReader, array: Array, boxes: Boxes) -> list[np.nda
         corners, counts = boxes.some(places := filled[group])
         low, high = corners.min(0), (corners + counts).max(0)
         read = reader.read(array, *map(slice, low.tolist(), high.tolist()))
+        size = int(counts[0].prod())
+        if len(places) >= _MANY_BOXES and size <= _FEW_VALUES and (counts == counts[0]).all():
+            targets = edges[places, None] + np.arange(size)
+            within = np.indices(counts[0]).reshape(array.ndim, 1, size)
+            sources = tuple((corners - low).T[..., None] + within)
+            for flat, values in zip(flats, read, strict=True):
+                flat[targets] = np.asarray(values)[sources]
+            continue
         starts, stops = (corners - low).tolist(), (corners + counts - low).tolist()
         for place, start, stop in zip(places.tolist(), starts, stops, strict=True):
             for flat, values in zip(flats, read, strict=True):

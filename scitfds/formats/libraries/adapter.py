@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib
+import itertools
 import re
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -62,7 +63,9 @@ class LibraryFormat:
         return Claim.of(weak=is_ours or (ending == _VAGUE_SUFFIX and bool(self.claim(path))))
 
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
-        return describe_each(self.described, paths)
+        every = describe_each(self.described, paths)
+        _widen_whole_numbers(every)
+        return every
 
     def described(self, path: Path) -> Contents:
         contents = Contents(path, open=functools.partial(open_reader, self, path))
@@ -93,8 +96,20 @@ class LibraryFormat:
                 if isinstance(error, ScitfdsError) or getattr(error, "errno", None):
                     raise
                 said = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+                if isinstance(error, NotImplementedError | MemoryError):
+                    cause = f"its library cannot read it ({said})"
+                    raise SourceError(path, cause, "Save the arrays in another way.") from error
                 cause = f"the {self.name} file is damaged or cut short ({said})"
                 raise SourceError(path, cause, REPLACE_IT) from error
+
+
+def _widen_whole_numbers(every: Sequence[Contents]) -> None:
+    """A header of text may spell one exposure as 1 and the next as 1.5. They are one feature."""
+    owned = [pair for contents in every for pair in contents.attributes.items()]
+    reals = {(path, k) for path, some in owned for k, v in some.items() if type(v) is float}
+    for contents, (path, name) in itertools.product(every, reals):
+        if type(value := contents.attribute(path, name)) is int and float(value) == value:
+            contents.attributes[path][name] = float(value)
 
 
 def install(extra: str) -> str:

@@ -18,6 +18,7 @@ from scitfds.formats.elements import elements_in
 from scitfds.formats.libraries.adapter import IMAGE, LibraryFile, add, check_whole, image_axes
 from scitfds.formats.libraries.held import inflated
 from scitfds.formats.libraries.placed import Place
+from scitfds.formats.npy.reader import SPREAD_ROWS
 from scitfds.support.nests import KeyPath
 
 Hdu: TypeAlias = (
@@ -113,6 +114,7 @@ class FitsFile(LibraryFile):
             path, key = (*group, column.name), cast(Hashable, (number, place))
             said: Attributes = {"units": column.unit} if column.unit else {}
             kind: np.dtype | tuple[Element, ...]
+            facts: dict[str, object] = {"unlimited": (0,)}
             if is_binary and column.format.format in _PLAIN_COLUMNS:
                 stored, offset = hdu.columns.dtype.fields[column.name][:2]
                 kind, shape = stored.base.newbyteorder(">"), stored.shape
@@ -121,10 +123,11 @@ class FitsFile(LibraryFile):
                 contents.marks.shifted.update([path] if _is_shifted(stored.base, *factors) else [])
             else:
                 shape, kind = _converted_kind(hdu, place)
+                facts["chunks"] = tuple(max(1, n) for n in (min(rows, SPREAD_ROWS), *shape))
                 if is_binary and isinstance(column.null, int):
                     said["_FillValue"] = column.null
-            dims = (f"{group[0]}_record", *[""] * len(shape))
-            add(contents, path, key, (rows, *shape), kind, said, dims=dims, unlimited=(0,))
+            facts["dims"] = f"{group[0]}_record", *[""] * len(shape)
+            add(contents, path, key, (rows, *shape), kind, said, **facts)
 
     def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
         number, column = cast(tuple[int, int | None], key)

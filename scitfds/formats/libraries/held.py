@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 import numpy as np
+import psutil
 from isal import igzip
 
 from scitfds.errors import SourceError
@@ -17,7 +18,7 @@ from scitfds.support.console import format_bytes
 
 T = TypeVar("T")
 # Of what can only be decoded whole.
-MAX_WHOLE_BYTES = 2 << 30
+MAX_WHOLE_BYTES = min(8 << 30, psutil.virtual_memory().total // 4)
 GUNZIP = "Unpack it with `gunzip`, and it is read in parts."
 # The very latest is kept whatever its size.
 _KEPT_BYTES, _KEPT_FILES = 1 << 30, 8

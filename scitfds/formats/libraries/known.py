@@ -8,7 +8,7 @@ TIFF = LibraryFormat(
 NIFTI = LibraryFormat(
     "NIfTI", "nifti", "nifti", rb".{344}n\+1\0|.{4}n\+2\0", (".nii",), may_be_gzipped=True
 )
-FITS = LibraryFormat("FITS", "fits", "fits", rb"SIMPLE  = +[TF]", (".fits", ".fts", ".fz"), True)
+FITS = LibraryFormat("FITS", "fits", "fits", rb"SIMPLE *= *T", (".fits", ".fts", ".fz"), True)
 PICTURES = LibraryFormat(
     "PNG/JPEG", "pictures", "", rb"\x89PNG\r\n|\xff\xd8\xff", (".png", ".jpg", ".jpeg")
 )

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import io
 import math
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,7 +14,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from scitfds.formats.attributes import Attributes
+from scitfds.formats.attributes import Attributes, text
 from scitfds.formats.base import first_bytes
 from scitfds.formats.contents import MAX_DEPTH, TEXT, Contents, Element
 from scitfds.formats.elements import elements_in
@@ -22,9 +24,8 @@ from scitfds.formats.libraries.held import check_fits, copied, held
 from scitfds.formats.objects import mark_objects
 from scitfds.support.nests import KeyPath
 
-_AS_7_3 = "Save it again with MATLAB's '-v7.3' option, and it is read in parts."
-_CONTAINERS = ("cell", "struct")
-_OBJECTS = ("object", "function", "opaque", "unknown")
+_AS_7_3 = "Save it again with MATLAB's '-v7.3' option, or from SciPy as HDF5."
+_OBJECT = "None"  # as SciPy calls each
 
 
 class _Variable(NamedTuple):
@@ -55,7 +56,8 @@ class _Workspace:
 
     def _add_sparse(self, path: KeyPath, matrix: scipy.sparse.csc_array) -> None:
         self.attributes[path] = {"MATLAB_sparse": np.uint64(matrix.shape[0])}
-        parts = matrix.data, matrix.indices.astype(np.uint64), matrix.indptr.astype(np.uint64)
+        data = matrix.data.astype(np.float64) if matrix.dtype.kind in "iu" else matrix.data
+        parts = data, matrix.indices.astype(np.uint64), matrix.indptr.astype(np.uint64)
         for name, part in zip(("data", "ir", "jc"), parts, strict=True):
             self.variables[(*path, name)] = _Variable(part, elements_in(part.dtype)[0], False)
             self.nbytes += part.nbytes
@@ -84,28 +86,36 @@ def _variable(value: np.ndarray) -> _Variable:
 
 
 def _load(path: Path) -> tuple[_Workspace, int]:
-    listed = scipy.io.whosmat(path, appendmat=False, chars_as_strings=False)
-    classes = {name: kind for name, _, kind in listed if not name.startswith("__")}
-    sizes = (math.prod(shape) * _width(kind) for _, shape, kind in listed if kind != "sparse")
-    check_fits(path, "it", max(sum(sizes), path.stat().st_size), _AS_7_3)
+    check_fits(path, "it", path.stat().st_size, _AS_7_3)
     codec = "utf-16-le" if first_bytes(path)[126:128] == b"IM" else "utf-16-be"
-    options = {"appendmat": False, "chars_as_strings": False, "uint16_codec": codec}
-    loaded = scipy.io.loadmat(path, **options)
-    # MATLAB stores whole doubles as integers. SciPy can undo that, but drops imaginary parts.
-    warnings.filterwarnings("ignore", "Casting complex", module=r"scipy\.io\.matlab")
-    nested = [name for name, kind in classes.items() if kind in _CONTAINERS]
-    typed = scipy.io.loadmat(path, mat_dtype=True, variable_names=nested, **options)
+    load = functools.partial(scipy.io.loadmat, chars_as_strings=False, uint16_codec=codec)
+    # SciPy cannot list a file that has a `string`, a `table` or another object of a class.
+    with open(path, "rb") as file:
+        apart = scipy.io.matlab.varmats_from_mat(file)
+    objects = [one for name, one in apart if name == _OBJECT]
+    listed = [(*_header(one), one) for name, one in apart if name not in (_OBJECT, "")]
+    sizes = (math.prod(shape) * _width(kind) for _, shape, kind, _ in listed if kind != "sparse")
+    check_fits(path, "it", sum(sizes), _AS_7_3)
     workspace = _Workspace()
-    for name, kind in sorted(classes.items()):
-        value = loaded.pop(name)
-        if isinstance(value, str):
-            raise ValueError(f"'{name}': {value}")
-        if kind in _CONTAINERS:
-            value = _with_imaginary_parts(typed.pop(name), value)
-        elif kind not in ("char", "sparse", *_OBJECTS) and value.dtype.kind != "c":
-            value = value.astype(bool if kind == "logical" else kind, copy=False)
+    for name, _, kind, stored in sorted(listed, key=lambda variable: variable[0]):
+        with stored:
+            if isinstance(value := load(stored)[name], str):
+                raise ValueError(f"'{name}': {value}")
+            # MATLAB stores whole doubles as integers. `mat_dtype` undoes that, but is real only.
+            if kind in ("cell", "struct"):
+                warnings.filterwarnings("ignore", "Casting complex", module=r"scipy\.io\.matlab")
+                value = _with_imaginary_parts(load(stored, mat_dtype=True)[name], value)
+            elif kind in (*matlab.NUMBERS, "logical") and value.dtype.kind != "c":
+                value = value.astype(bool if kind == "logical" else kind, copy=False)
         workspace.add((name,), value)
+    for value in (load(stored)[_OBJECT] for stored in objects):
+        workspace.add((text(value[0][0]),), value)
     return workspace, workspace.nbytes
+
+
+def _header(stored: io.BytesIO) -> tuple[str, tuple[int, ...], str]:
+    """The name, shape and class of a file's one variable."""
+    return scipy.io.whosmat(stored, chars_as_strings=False)[0]
 
 
 def _width(kind: str) -> int:

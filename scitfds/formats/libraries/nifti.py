@@ -17,6 +17,7 @@ from scitfds.formats.libraries.adapter import IMAGE, LibraryFile, add, image_axe
 from scitfds.formats.libraries.placed import Place
 
 _AXES = "xyztuvw"
+_CIFTI = range(3000, 3100)
 _NOTES = ("descrip", "aux_file", "intent_name")
 _CODES = ("sform_code", "qform_code", "intent_code")
 
@@ -39,10 +40,15 @@ class NiftiFile(LibraryFile):
         shape, dtype = header.get_data_shape(), header.get_data_dtype()
         if (offset := header.get_data_offset()) < header.sizeof_hdr or not dtype.itemsize:
             raise ValueError("its header gives no place or no type for the values")
+        if (
+            int(header["intent_code"]) in _CIFTI
+        ):  # its matrix follows four axes that it does not use
+            shape, facts = shape[4:], image_axes(())
+        else:
+            facts = image_axes(_AXES[: len(shape)])
         end = offset + math.prod(shape) * dtype.itemsize
         place = Place(offset, fortran_order=True, gzipped=end if self._is_gzipped else 0)
-        axes = image_axes(_AXES[: len(shape)])
-        add(contents, IMAGE, place, shape, dtype, self._attributes(), **axes)
+        add(contents, IMAGE, place, shape, dtype, self._attributes(), **facts)
 
     def _attributes(self) -> Attributes:
         header = self._header

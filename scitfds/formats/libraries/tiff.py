@@ -7,8 +7,9 @@ import json
 import logging
 import math
 import operator
+import re
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -34,11 +35,13 @@ from scitfds.support.nests import KeyPath
 # These say how the values are laid out and compressed, which is undone.
 _OF_STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 317, 322, 323, 324}
 _OF_STORAGE |= {325, 330, 339, 347, 513, 514, 530, 32997, 32998, 50674}
-_SCALE, _TIEPOINT, _TRANSFORMATION, _NODATA = 33550, 33922, 34264, 42113
+_OF_PLACE = ("ModelTransformationTag", "ModelPixelScaleTag", "ModelTiepointTag")
+_NODATA = 42113
 _PIXEL_IS_POINT = 2
 # As in OME-Zarr. tifffile's Q is an axis of which the file says nothing.
 _AXES = {**tifffile.TIFF.AXES_NAMES, **{code: code.lower() for code in "TCZYX"}}
 _AXES |= {"S": "band", "I": "page", "Q": ""}
+_ONLY_SHAPE = re.compile(r'\{"shape": \[[0-9, ]*\]\}')
 _PREVIEWS = ("Thumbnail", "Label", "Macro", "Overview")
 
 
@@ -73,6 +76,10 @@ def open_file(path: Path) -> Iterator[LibraryFile]:
     with contextlib.ExitStack() as stack:
         with _strictly():
             every = stack.enter_context(tifffile.TiffFile(path)).series
+            # tifffile makes a series of each page that was written by a call of its own.
+            kinds = {(one.kind, len(one), one.shape, one.dtype) for one in every}
+            if len(every) > 1 == len(kinds) and kinds.pop()[:2] == ("shaped", 1):
+                every = stack.enter_context(tifffile.TiffFile(path, is_shaped=False)).series
         yield TiffFile(every)
 
 
@@ -216,7 +223,7 @@ def _check_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSer
         if page.parent is series.parent:
             check_whole(contents, max(map(operator.add, page.dataoffsets, page.databytecounts)))
         elif not (other := Path(page.parent.filehandle.path)).samefile(contents.path):
-            contents.linked[other] = stamp_of(other)
+            _note_other(contents, other)
         unwritten += page.databytecounts.count(0)
     if unwritten:
         contents.gaps[path] = [
@@ -225,26 +232,28 @@ def _check_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSer
         ]
 
 
+def _note_other(contents: Contents, other: Path) -> None:
+    """Each file of an OME set gives the whole image, so only the first is to be a source."""
+    if other > contents.path.resolve():
+        contents.linked[other] = stamp_of(other)
+    elif (stamp := stamp_of(other)) not in contents.stamps:
+        contents.stamps = (*contents.stamps, stamp)
+
+
 def _attributes(series: tifffile.TiffPageSeries) -> Attributes:
     """The tags of its first page, and what GeoTIFF's mean."""
     page = series.keyframe
     tags = {tag.code: tag for tag in page.tags.values()[::-1] if tag.code not in _OF_STORAGE}
     said = {tag.name: _plain(tag.value) for _, tag in sorted(tags.items())}
-    if series.kind == "shaped" and said.get("ImageDescription") == _only_shape(series):
+    if _ONLY_SHAPE.fullmatch(str(said.get("ImageDescription"))):
         del said["ImageDescription"]
     if _NODATA in tags:
         # As text, "-9999" and "-9999.0" would differ.
         said["nodata"] = _number(str(said.pop(tags[_NODATA].name)))
-    if (transform := _geotransform(page)) is not None:
+    keys = page.geotiff_tags or {}
+    if (transform := _geotransform(said, keys)) is not None:
         said["geotransform"] = transform
-    if page.is_geotiff:
-        keys = page.geotiff_tags or {}
-        said |= {name: _plain(value) for name, value in keys.items() if name.endswith("GeoKey")}
-    return said
-
-
-def _only_shape(series: tifffile.TiffPageSeries) -> str:
-    return json.dumps({"shape": series.shape})
+    return said | {name: _plain(value) for name, value in keys.items() if name.endswith("GeoKey")}
 
 
 def _number(spelled: str) -> Attribute:
@@ -256,9 +265,9 @@ def _number(spelled: str) -> Attribute:
     return spelled
 
 
-def _geotransform(page: tifffile.TiffPage) -> np.ndarray | None:
+def _geotransform(said: Attributes, keys: Mapping[str, object]) -> np.ndarray | None:
     """As GDAL gives it: x = t[0] + column * t[1] + row * t[2], from the first pixel's corner."""
-    matrix, scale, point = map(page.tags.valueof, (_TRANSFORMATION, _SCALE, _TIEPOINT))
+    matrix, scale, point = (cast(np.ndarray | None, said.get(name)) for name in _OF_PLACE)
     if scale is not None and point is not None:
         column, row, _, x, y = np.ravel(point)[:5]
         rows = [[x - column * scale[0], scale[0], 0], [y + row * scale[1], 0, -scale[1]]]
@@ -267,7 +276,7 @@ def _geotransform(page: tifffile.TiffPage) -> np.ndarray | None:
         transform = np.reshape(matrix, (4, 4))[:2, [3, 0, 1]].astype(np.float64)
     else:
         return None
-    if (page.geotiff_tags or {}).get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT:
+    if keys.get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT:
         transform[:, 0] -= transform[:, 1:].sum(1) / 2
     return transform.ravel()
 

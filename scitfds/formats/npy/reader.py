@@ -18,6 +18,7 @@ from scitfds.formats.npy.extents import Extent, ExtentReader
 _GAP_BYTES = 16 << 10
 _PIECE_BYTES = 4 << 20
 _PAGE_BYTES = 4096
+SPREAD_ROWS = 4096
 # A member's CRC covers all of it, and a larger one would hold up the first few rows.
 _MOST_CHECKED_BYTES = 256 << 20
 
@@ -45,7 +46,12 @@ class NpyArray:
 
 
 def chunks_of(stored: NpyArray) -> tuple[int, ...] | None:
-    """In Fortran order, a few rows are spread over the whole array, so blocks take many."""
+    """In Fortran order, a few rows are spread over the whole array, so blocks take many.
+
+    So they do of small items with other values between them.
+    """
+    if stored.stride and 0 < stored.nbytes < _PAGE_BYTES * stored.shape[0]:
+        return min(SPREAD_ROWS, stored.shape[0]), *stored.shape[1:]
     if not stored.fortran_order or len(stored.shape) < 2 or not stored.nbytes:
         return None
     rows = stored.shape[0] if stored.extent.deflated else _PAGE_BYTES // stored.dtype.itemsize
