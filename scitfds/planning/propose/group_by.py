@@ -23,13 +23,10 @@ from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.read.extended import runs_at
 from scitfds.planning.read.grouped import Grouped
 from scitfds.planning.read.key_runs import ColumnRuns, Groups
-from scitfds.planning.read.regrouped import Regrouped
-from scitfds.planning.read.tables import least_bytes
+from scitfds.planning.read.regrouped import Regrouped, row_bytes
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.ragged import offsets_of
 
-# While rows are gathered, each also takes this much for its numbers, and for any object in it.
-_INDEX_BYTES, _OBJECT_BYTES = 24, 64
 _FEW_PASSES = 2
 _MANY_PASSES = 8
 
@@ -212,7 +209,7 @@ class _Grouping:
         def rows_read(cuts: np.ndarray) -> int:
             return int((np.maximum.reduceat(lasts, cuts) + 1 - firsts[cuts]).sum())
 
-        most = max(1, blocks.MAX_BLOCK_BYTES // _row_bytes(self._tables[place]))
+        most = max(1, blocks.MAX_BLOCK_BYTES // row_bytes(self._tables[place]))
         cuts = np.flatnonzero(np.diff(edges[:-1] // most, prepend=-1))
         own = [self._firsts[place] + start for start, _ in self._tables[place].ranges()]
         finer = np.union1d(cuts, np.searchsorted(firsts, own).clip(max=len(firsts) - 1))
@@ -228,13 +225,6 @@ class _Grouping:
                 f"A group's rows lie far apart, so the sources are read up to {self._passes:,.0f} "
                 f"times. Files that are sorted by {names.listed(self._keys)} are read once."
             )
-
-
-def _row_bytes(table: Table) -> int:
-    fields = flatten(table.fields)
-    objects = sum(field.dtype.hasobject or None in field.shape for field in fields.values())
-    stored = sum(stamp.size for stamp in table.stamps) // table.num_rows if objects else 0
-    return least_bytes(fields) + stored + objects * _OBJECT_BYTES + _INDEX_BYTES
 
 
 def _described(source: SourceTable, shared: Mapping[KeyPath, object]) -> metadata.Metadata:

@@ -23,7 +23,7 @@ from scitfds.planning.read.columns import (
 from scitfds.planning.read.extended import Extended
 from scitfds.planning.read.one_column import as_array
 from scitfds.planning.read.readers import Readers
-from scitfds.planning.read.regrouped import spread
+from scitfds.planning.read.regrouped import row_bytes, spread
 from scitfds.planning.read.tables import (
     BaseTable,
     chunking_of,
@@ -36,6 +36,7 @@ from scitfds.support.nests import KeyPath, Tree, flatten, joined, nest
 from scitfds.support.ragged import offsets_of
 
 _VALUES, _LENGTHS = "values", "lengths"
+_LEAST_RANGE_BYTES = 16 << 20
 
 
 class Grouped(BaseTable):
@@ -55,9 +56,8 @@ class Grouped(BaseTable):
             else:
                 fields += (own := self._fields_of(table, name, field))
                 self._columns |= {feature: name for feature, _ in own}
-        cuts = np.unique(np.searchsorted(edges, [0, *(stop for _, stop in table.ranges())]))
-        super().__init__(table.path, fields, list(itertools.pairwise(cuts.tolist())), table.stamps)
         each = {name: field for name, field in self._before.items() if name not in shared}
+        super().__init__(table.path, fields, _ranges_of(table, edges), table.stamps)
         self.example_bytes = least_bytes(each) * int(np.diff(edges).max(initial=0))
 
     @staticmethod
@@ -140,6 +140,14 @@ class Grouped(BaseTable):
                 inside = edges[first : last + 1] - edges[first]
                 yield first, last, self._folded(rows, inside)
                 first, held = last, [{name: some[inside[-1] :] for name, some in rows.items()}]
+
+
+def _ranges_of(table: Table, edges: np.ndarray) -> list[tuple[int, int]]:
+    """Those of `table`, joined where they were short only for the sake of many small examples."""
+    cuts = np.unique(np.searchsorted(edges, [0, *(stop for _, stop in table.ranges())]))
+    most = max(1, _LEAST_RANGE_BYTES // row_bytes(table))
+    cuts = np.union1d(cuts[np.diff(edges[cuts] // most, prepend=-1) > 0], cuts[-1:])
+    return list(itertools.pairwise(cuts.tolist()))
 
 
 class MatrixColumn(Extended):

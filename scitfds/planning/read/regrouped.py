@@ -18,6 +18,7 @@ from scitfds.planning.read.tables import (
     BaseTable,
     chunking_of,
     largest_example,
+    least_bytes,
     locate_in,
     narrowed,
     take_from,
@@ -26,6 +27,8 @@ from scitfds.planning.read.tables import (
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
 from scitfds.support.ragged import offsets_of
 
+# For a row's numbers, and for each Python object in it.
+_INDEX_BYTES, _OBJECT_BYTES = 24, 64
 # Some rows of one table, which do not fall.
 _Fetch = Callable[[Table, np.ndarray], BlockColumns]
 
@@ -46,6 +49,14 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
+
+
+def row_bytes(table: Table) -> int:
+    """About what a row takes while it is gathered."""
+    fields = flatten(table.fields)
+    objects = sum(field.dtype.hasobject or None in field.shape for field in fields.values())
+    stored = sum(stamp.size for stamp in table.stamps) // max(1, table.num_rows) if objects else 0
+    return least_bytes(fields) + stored + objects * _OBJECT_BYTES + _INDEX_BYTES
 
 
 class Regrouped(BaseTable):
