@@ -3,30 +3,34 @@
 import dataclasses
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.contents import REPLACE_IT
+from scitfds.formats.contents import Array, Contents
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.hdf5 import blocks as hdf5_blocks
 from scitfds.formats.hdf5 import checks
 from scitfds.formats.hdf5 import files as hdf5
-from scitfds.formats.parts import Sources
+from scitfds.formats.hdf5.format import Hdf5
+from scitfds.formats.parts import Field, Sources
+from scitfds.planning.propose.images import may_hold_files
+from scitfds.planning.propose.metadata import LABEL, is_called_a_list, is_name_list
+from scitfds.planning.read.images import files_in
 from scitfds.planning.split_names import split_in, split_named
+from scitfds.storage.meaning.description import CLASS_LIST
+from scitfds.support.nests import KeyPath, joined
 
 from . import images
 from .config import UNLABELLED, Classes, Config
-from .containers import printable, row_bytes
+from .containers import printable
 
 MAX_CLASSES = 1_000_000
 
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "features", "x", "data", "pixels"}
-_LABEL_WORDS = {"label", "labels", "target", "targets", "y", "class", "ans"}
-_NAME_LISTS = ("class_names", "label_names", "list_classes")
 _ROWS_TO_SNIFF = 8
 
 
@@ -54,42 +58,51 @@ class Stack:
 
 
 def find_stacks(sources: Sources, path: Path, config: Config) -> list[Stack]:
+    (contents,) = Hdf5().describe([path], {})
+    arrays = {joined(a.path): a for a in sorted(contents.arrays, key=lambda a: a.path) if a.ndim}
     with hdf5.open_file(path) as file:
-        arrays = _arrays(file)
-        if config.image_key:
-            keys = [config.image_key.strip("/")]
-            if not _holds_images(checks.require(file, keys[0])):
-                cause = f"'{keys[0]}' holds neither pixels nor encoded images"
-                raise SourceError(path, cause, "Check the option image_key.")
-        else:
-            candidates = [key for key, array in arrays.items() if _holds_images(array)]
-            homes = dict.fromkeys(map(_home, candidates))
-            groups = ([key for key in candidates if _home(key) == home] for home in homes)
-            keys = [_choose(path, group, _IMAGE_WORDS, "image_key") for group in groups]
+        for key in map(joined, contents.problems):
+            may_be_needed = not config.image_key or (
+                not config.label_key and _is_label(_words(key))
+            )
+            if may_be_needed and isinstance(file.get(key), h5py.Dataset):
+                checks.require(file, key)
+        keys = _image_keys(file, contents, arrays, config.image_key)
         relative, stacks = sources.relative(path), []
         for key in keys:
             name = printable(relative if len(keys) == 1 else f"{relative}:{key}")
-            steps = reversed(f"{relative}/{key}".split("/"))
-            marks = (split_in(step, whole_words=True) for step in steps)
-            split, count = next(filter(None, marks), "train"), len(checks.require(file, key))
+            split, count = _split_of(f"{relative}/{key}"), len(checks.require(file, key))
             label_key = config.label_key or _label_key(path, arrays, key)
             if label_key:
                 flat = checks.require(file, label_key).ndim == 1
                 checks.require(file, label_key, (count,) if flat else (count, 1), "biufSO")
-            classes, synthetic = _class_names(file, posixpath.dirname(key)), hdf5.is_synthetic(file)
-            stack = Stack(path, key, name, split, count, label_key, classes, synthetic)
-            stacks.append(_with_pixels(stack, file[key], config.channels_first))
+            classes = _class_names(contents, arrays[key].path[:-1])
+            stack = Stack(path, key, name, split, count, label_key, classes, contents.synthetic)
+            stacks.append(_with_pixels(stack, file[key], arrays[key], config.channels_first))
         return stacks
 
 
-def _arrays(file: h5py.File) -> dict[str, h5py.Dataset]:
-    keys: list[str] = []
-    try:
-        file.visit_links(keys.append)
-        found = {key: file.get(key) for key in keys}
-    except (OSError, RuntimeError) as error:
-        raise SourceError(file.filename, f"it is damaged ({error})", REPLACE_IT) from error
-    return {key: a for key, a in found.items() if isinstance(a, h5py.Dataset) and a.shape}
+def _split_of(path: str) -> str:
+    marks = (split_in(step, whole_words=True) for step in reversed(path.split("/")))
+    return next(filter(None, marks), "train")
+
+
+def _image_keys(
+    file: h5py.File, contents: Contents, arrays: Mapping[str, Array], given: str | None
+) -> list[str]:
+    if given:
+        checks.require(file, key := given.strip("/"))
+        if key not in arrays or not _holds_images(contents, arrays[key]):
+            cause = f"'{key}' holds neither pixels nor encoded images"
+            raise SourceError(contents.path, cause, "Check the option image_key.")
+        return [key]
+    candidates = [key for key, array in arrays.items() if _holds_images(contents, array)]
+    homes = dict.fromkeys(map(_home, candidates))
+    groups = ([key for key in candidates if _home(key) == home] for home in homes)
+    chosen: dict[Hashable, str] = {}
+    for key in (_choose(contents.path, some, _is_image, "image_key") for some in groups):
+        chosen.setdefault((arrays[key].identity, _split_of(key)), key)  # links make no more images
+    return [*chosen.values()]
 
 
 def _home(key: str) -> tuple[str, str | None]:
@@ -99,22 +112,30 @@ def _home(key: str) -> tuple[str, str | None]:
     return group, split_in(name, whole_words=True)
 
 
-def _is_pixels(array: h5py.Dataset) -> bool:
+def _stored_shape(array: Array) -> tuple[int, ...]:
+    return array.shape[::-1] if array.column_major else array.shape
+
+
+def _kind(array: Array) -> str:
+    """NumPy's, for an array of plain values."""
+    element, *others = array.elements
+    return "V" if others or element.steps or element.shape else element.dtype.kind
+
+
+def _is_pixels(array: Array) -> bool:
     # (N, M, 3) is one colour image or a set of point clouds, not images three pixels wide.
-    shaped = array.ndim == 4 or (array.ndim == 3 and array.shape[2] != 3)
-    return shaped and array.dtype.kind in "biuf" and array.dtype.itemsize <= 8
+    shaped = array.ndim == 4 or (array.ndim == 3 and _stored_shape(array)[2] != 3)
+    return shaped and _kind(array) in "biuf"
 
 
-def _holds_images(array: h5py.Dataset) -> bool:
-    if _is_pixels(array):
-        return True
-    base = h5py.check_vlen_dtype(array.dtype)
-    of_bytes = isinstance(base, np.dtype) and base.itemsize == 1
-    if array.ndim != 1 or not (of_bytes or array.dtype.kind in "SV") or array.dtype.names:
-        return False
-    checks.check_readable(array)
-    rows = hdf5_blocks.read(array, slice(0, min(len(array), _ROWS_TO_SNIFF)))
-    return any(images.starts_like_image(row_bytes(row)) for row in rows)
+def _holds_images(contents: Contents, array: Array) -> bool:
+    element = array.elements[0]
+    row = Field(element.dtype, element.sequence or ())
+    if array.ndim != 1 or element.path or element.shape or not may_hold_files(row):
+        return _is_pixels(array)
+    with contents.open() as reader:
+        (rows,) = reader.read(array, slice(0, min(array.length, _ROWS_TO_SNIFF)))
+    return any(map(images.starts_like_image, files_in(rows)))
 
 
 def _words(key: str) -> set[str]:
@@ -123,9 +144,18 @@ def _words(key: str) -> set[str]:
     return set(re.findall(r"[a-z]+", name.lower()))
 
 
-def _choose(path: Path, keys: list[str], words: set[str], option: str) -> str:
-    likely = [key for key in keys if _words(key) & words] or keys
-    likely = [key for key in likely if _words(key) <= words] or likely
+def _is_image(words: Set[str]) -> bool:
+    return bool(words & _IMAGE_WORDS)
+
+
+def _is_label(words: Set[str]) -> bool:
+    return any(map(LABEL.fullmatch, words))
+
+
+def _choose(path: Path, keys: list[str], fits: Callable[[Set[str]], bool], option: str) -> str:
+    """One with a word that `fits`, and at best with no other."""
+    likely = [key for key in keys if fits(_words(key))] or keys
+    likely = [key for key in likely if all(fits({word}) for word in _words(key))] or likely
     if len(likely) > 1:
         cause = f"any of {', '.join(likely[:6])} could be the {option.removesuffix('_key')}s"
         remedy = f"""Choose one with --config '{{"name": "mine", "{option}": "..."}}'."""
@@ -133,20 +163,22 @@ def _choose(path: Path, keys: list[str], words: set[str], option: str) -> str:
     return likely[0]
 
 
-def _label_key(path: Path, arrays: dict[str, h5py.Dataset], image_key: str) -> str | None:
-    others = (k for k in arrays if k != image_key and posixpath.basename(k) not in _NAME_LISTS)
-    beside = {key: arrays[key] for key in others if _home(key) == _home(image_key)}
-    count = len(arrays[image_key]) if image_key in arrays else 0
-    named = [key for key in beside if _words(key) & _LABEL_WORDS]
-    fitting = [k for k, a in beside.items() if a.shape in ((count,), (count, 1))]
-    integers = [key for key in fitting if beside[key].dtype.kind in "iu"]
+def _label_key(path: Path, arrays: Mapping[str, Array], image_key: str) -> str | None:
+    beside = {k: a for k, a in arrays.items() if k != image_key and _home(k) == _home(image_key)}
+    count = _stored_shape(arrays[image_key])[0]
+    named = [k for k, a in beside.items() if _is_label(_words(k))]
+    named = [key for key in named if not is_called_a_list(beside[key].path[-1])]
+    fitting = [k for k, a in beside.items() if _stored_shape(a) in ((count,), (count, 1))]
+    integers = [key for key in fitting if _kind(beside[key]) in "iu"]
     # One that is named as labels but does not fit is refused later, not passed over.
     keys = [key for key in named if key in fitting] or named or integers
-    return _choose(path, keys, _LABEL_WORDS, "label_key") if keys else None
+    return _choose(path, keys, _is_label, "label_key") if keys else None
 
 
-def _with_pixels(stack: Stack, array: h5py.Dataset, channels_first: bool | None) -> Stack:
-    if not _is_pixels(array):
+def _with_pixels(
+    stack: Stack, array: h5py.Dataset, listed: Array, channels_first: bool | None
+) -> Stack:
+    if not _is_pixels(listed):
         return stack
     axes = array.shape[1:] if array.ndim == 4 else (*array.shape[1:], 1)
     first = array.ndim == 4 and (_looks_first(*axes) if channels_first is None else channels_first)
@@ -165,11 +197,12 @@ def _looks_first(first: int, middle: int, last: int) -> bool:
     return first < last and first != middle
 
 
-def _class_names(file: h5py.File, group: str) -> tuple[str, ...] | None:
-    for key in (posixpath.join(home, name) for home in (group, "") for name in _NAME_LISTS):
-        array = file.get(key)
-        if isinstance(array, h5py.Dataset) and h5py.check_string_dtype(array.dtype):
-            return tuple(_texts(checks.require(file, key, (None,))[()]))
+def _class_names(contents: Contents, group: KeyPath) -> tuple[str, ...] | None:
+    lists = [a for a in contents.arrays if a.ndim == 1 and is_name_list(a, strictly=True)]
+    lists = [array for array in lists if CLASS_LIST.fullmatch(array.path[-1])]
+    for array in (array for home in (group, ()) for array in lists if array.path[:-1] == home):
+        with contents.open() as reader:
+            return tuple(_texts(reader.read(array)[0]))
     return None
 
 
