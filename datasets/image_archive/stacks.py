@@ -61,12 +61,14 @@ def find_stacks(sources: Sources, path: Path, config: Config) -> list[Stack]:
     (contents,) = Hdf5().describe([path], {})
     arrays = {joined(a.path): a for a in sorted(contents.arrays, key=lambda a: a.path) if a.ndim}
     with hdf5.open_file(path) as file:
-        for key in map(joined, contents.problems):
+        for key, problem in ((joined(at), one) for at, one in contents.problems.items()):
             may_be_needed = not config.image_key or (
                 not config.label_key and _is_label(_words(key))
             )
-            if may_be_needed and isinstance(file.get(key), h5py.Dataset):
-                checks.require(file, key)
+            array = file.get(key) if may_be_needed else None
+            if isinstance(array, h5py.Dataset) and array.shape and not array.dtype.names:
+                remedy = "Mend the file, or name other arrays with image_key and label_key."
+                raise SourceError(path, problem.args[1], remedy)
         keys = _image_keys(file, contents, arrays, config.image_key)
         relative, stacks = sources.relative(path), []
         for key in keys:

@@ -418,6 +418,13 @@ def test_a_bad_hdf5_file_is_refused(tmp_path, arrays, cause):
     assert message.startswith(str(tmp_path / "a.h5")) and cause in message
 
 
+def test_images_that_cannot_be_read_are_not_passed_over(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["train/images"], file["stray"] = PIXELS, h5py.SoftLink("/nowhere")
+        file.create_dataset("test/images", (2, 4, 5), "u1", external=[("gone.bin", 0, 40)])
+    assert "test/images" in refusal(path) and "gone.bin" in refusal(path)
+
+
 def test_options_settle_what_is_ambiguous(tmp_path):
     pixels = RNG.integers(9, size=(1, 3, 4, 3))
     write_h5(tmp_path / "a.h5", left=pixels + 1, right=pixels, fine=[7], coarse=[1])
