@@ -272,3 +272,18 @@ def test_a_saved_plan_and_the_cache_of_plans(tmp_path, cli):
         (batch,) = scitfds.batches(opened, "train", batch_size=9, flat=True)
         assert batch["charge_offsets"].tolist() == [0, 3, 7, 10, 12]
         assert batch["mass"].tolist() == [6, 13.5, 3, 10.5]
+
+
+def test_keys_that_look_the_same_are_one(tmp_path):
+    who = ["Zo\u00e9 Li", "Zoe\u0301\u00a0Li ", "bo", "Zo\u00e9 Li\0", "Bo"]
+    found = planned(parquet(tmp_path / "a.parquet", {"who": who, "x": range(5)}), group_by="who")
+    assert listed(column(found, "x")) == [[0, 1, 3], [2], [4]]
+    assert "taken as one" in found.notices[0] and "'bo' and 'Bo'" in found.notices[1]
+
+
+def test_a_split_may_lack_the_label(tmp_path):
+    parquet(tmp_path / "train.parquet", {"id": [1, 2, 1], "x": [1, 2, 3], "y": [7, 8, 7]})
+    parquet(tmp_path / "test.parquet", {"id": [3, 3], "x": [4, 5]})
+    opened = scitfds.open(tmp_path, group_by="id", label="y")
+    (train,), (test,) = (scitfds.batches(opened, k, batch_size=9) for k in ("train", "test"))
+    assert train["y"].tolist() == [7, 8] and listed(test["x"]) == [[4, 5]] and "y" not in test

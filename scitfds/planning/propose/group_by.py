@@ -18,7 +18,12 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose import carry, metadata
-from scitfds.planning.propose.group_keys import check_present, key_feature
+from scitfds.planning.propose.group_keys import (
+    check_alike,
+    check_present,
+    key_feature,
+    unify_spellings,
+)
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.read.extended import runs_at
 from scitfds.planning.read.grouped import Grouped
@@ -47,7 +52,7 @@ def group_rows(proposal: Proposal, choices: Choices) -> None:
         sooner.append(carry.FILE)
     proposal.choices = dataclasses.replace(choices, carry=sooner)
     carry.carry(proposal)
-    _check_one_schema(proposal.tables)
+    _check_one_schema(proposal.tables, choices)
     keys = [*dict.fromkeys(key_feature(proposal, word) for word in choices.group_by)]
     if not any(source.table.num_rows for source in proposal.tables):
         raise SourceError(
@@ -65,29 +70,29 @@ def group_rows(proposal: Proposal, choices: Choices) -> None:
     proposal.choices = choices
 
 
-def _check_one_schema(sources: Sequence[SourceTable]) -> None:
-    first = flatten(sources[0].table.fields)
-    for source in sources[1:]:
-        fields = flatten(source.table.fields)
-        if odd := [name for name in first | fields if first.get(name) != fields.get(name)]:
-            here, there = (
-                one[odd[0]].summary if odd[0] in one else "missing" for one in (fields, first)
-            )
-            cause = f"the schemas differ: '{joined(odd[0])}' is {here} in {source.label}, but "
-            cause += f"{there} in {sources[0].label}"
-            remedy = "Convert them apart, or leave that out with --skip."
-            raise SourceError(source.table.path, cause, remedy)
+def _check_one_schema(sources: Sequence[SourceTable], choices: Choices) -> None:
+    """No group spans splits, so one of those may lack a column."""
+    first_with: dict[KeyPath, SourceTable] = {}
+    first_of: dict[str, SourceTable] = {}
+    for source in sources:
+        model = first_of.setdefault("" if choices.split_from else source.split, source)
+        theirs, own = flatten(model.table.fields), flatten(source.table.fields)
+        for name in (name for name in theirs | own if theirs.get(name) != own.get(name)):
+            check_alike(name, model, source)
+        for name in own if model is source else ():
+            check_alike(name, first_with.setdefault(name, source), source)
 
 
 class _Grouping:
     def __init__(self, proposal: Proposal, keys: Sequence[KeyPath]) -> None:
         self._proposal, self._sources = proposal, [*proposal.tables]
         self._tables = [source.table for source in self._sources]
-        self._fields = flatten(self._tables[0].fields)
+        self._fields = {n: f for table in self._tables for n, f in flatten(table.fields).items()}
         self._firsts = offsets_of([table.num_rows for table in self._tables])
         self._keys = {name: ColumnRuns(self._tables, name) for name in keys}
         for name, key in self._keys.items():
             check_present(self._sources, name, key)
+            proposal.notices += unify_spellings(name, key)
         self._groups = Groups.of([*self._keys.values()], int(self._firsts[-1]))
         # Each source's first group, and then the number of groups.
         self._owned = np.searchsorted(self._groups.first_rows, self._firsts)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from scitfds.planning.propose.metadata import Section
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.read.grouped import MatrixColumn
 from scitfds.planning.read.key_runs import ColumnRuns
+from scitfds.planning.read.lookup import as_key
 from scitfds.storage.meaning.description import FILL
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.ragged import offsets_of
@@ -39,19 +40,35 @@ def key_feature(proposal: Proposal, word: str) -> KeyPath:
     fields = flatten(first.table.fields)
     name = find_feature(fields, word.strip())
     if name and is_one_value(fields[name]):
-        return name
+        return _in_every_source(proposal, name)
     if name:
         hint = f"{joined(name)}:0 for its first column" if is_matrix(fields[name]) else "another"
         cause = f"--group_by needs one value a row, but '{joined(name)}' is {fields[name].summary}"
         raise UsageError(f"{cause}. Name {hint}.")
     matrix, place = _matrix_column(first, fields, word.strip())
-    listed = column_names(first, matrix)
+    listed = column_names(first, _in_every_source(proposal, matrix))
     name = (names.unused(listed[place] if listed else f"{matrix[-1]}_{place}", first.table.fields),)
     proposal.tables[:] = [
         dataclasses.replace(source, table=MatrixColumn(source.table, matrix, place, name))
         for source in proposal.tables
     ]
     return name
+
+
+def _in_every_source(proposal: Proposal, name: KeyPath) -> KeyPath:
+    for source in proposal.tables:
+        check_alike(name, proposal.tables[0], source)
+    return name
+
+
+def check_alike(name: KeyPath, model: SourceTable, source: SourceTable) -> None:
+    pair = [flatten(one.table.fields).get(name) for one in (model, source)]
+    if pair[0] != pair[1]:
+        there, here = (field.summary if field else "missing" for field in pair)
+        cause = f"the schemas differ: '{joined(name)}' is {here} in {source.label}, but "
+        cause += f"{there} in {model.label}"
+        remedy = "Convert them apart, or leave that out with --skip."
+        raise SourceError(source.table.path, cause, remedy)
 
 
 def _matrix_column(
@@ -93,6 +110,30 @@ def check_present(sources: Sequence[SourceTable], name: KeyPath, key: ColumnRuns
             cause = f"its '{joined(name)}' is missing in row {row:,}, counted from 0"
             remedy = "Give each row a key or remove it: no row is dropped, and no group made up."
             raise SourceError(source.table.path, cause, remedy)
+
+
+def unify_spellings(name: KeyPath, key: ColumnRuns) -> Iterator[str]:
+    """Texts that look the same are one key. Other letters may be another, so they get a notice."""
+    if key.texts is None:
+        return
+    texts, firsts, folded = key.texts.tolist(), dict[str | bytes, int](), dict[str | bytes, int]()
+    codes = np.array([firsts.setdefault(_as_it_looks(text), n) for n, text in enumerate(texts)])
+    key.numbers = codes[key.numbers]
+    for n in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
+        pair = f"{texts[codes[n]]!a} and {texts[n]!a}"
+        yield f"Keys in '{joined(name)}' that look the same are taken as one, such as {pair}."
+    for look, n in firsts.items():
+        if (other := folded.setdefault(look.lower(), n)) != n:
+            pair = f"{texts[other]!r} and {texts[n]!r}"
+            yield f"Keys in '{joined(name)}' that differ in case stay apart, such as {pair}."
+            break
+
+
+def _as_it_looks(text: str | bytes) -> str | bytes:
+    """Bytes may be a binary id, of which only the padding goes."""
+    if isinstance(text, bytes):
+        return text.rstrip(b" ")
+    return as_key(" ".join(text.rstrip("\0").split()))
 
 
 def _marks_of_absence(source: SourceTable, name: KeyPath) -> list[float]:

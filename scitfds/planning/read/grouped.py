@@ -45,8 +45,8 @@ class Grouped(BaseTable):
     def __init__(
         self, table: Table, edges: np.ndarray, shared: Mapping[KeyPath, np.ndarray]
     ) -> None:
-        self._table, self._edges, self._shared = table, edges, dict(shared)
-        self._before = flatten(table.fields)
+        self._table, self._edges, self._before = table, edges, flatten(table.fields)
+        self._shared = {name: some for name, some in shared.items() if name in self._before}
         # For each feature but the shared ones, the column that it is made of.
         self._columns: dict[KeyPath, KeyPath] = {}
         fields: list[tuple[KeyPath, Field]] = []

@@ -34,14 +34,15 @@ class ColumnRuns:
     """
 
     def __init__(self, tables: Sequence[Table], name: KeyPath) -> None:
-        self._dtype = flatten(tables[0].fields)[name].dtype
+        each = (flatten(table.fields).get(name) for table in tables)
+        self._dtype = next(filter(None, each)).dtype
         codes, starts, numbers, row = dict[str | bytes, int](), [], [], 0
         for values, follows in self._blocks(tables, name):
             places = np.flatnonzero(is_new(values))[int(follows) :]
             some = values[places]
             if self._dtype.hasobject:
-                each = (codes.setdefault(text, len(codes)) for text in some.tolist())
-                some = np.fromiter(each, np.int64, len(some))
+                coded = (codes.setdefault(text, len(codes)) for text in some.tolist())
+                some = np.fromiter(coded, np.int64, len(some))
             starts.append(places + row)
             numbers.append(some)
             row += len(values)
@@ -52,6 +53,9 @@ class ColumnRuns:
         """Each with whether it continues the run before it."""
         for table in tables:
             last = None
+            if name not in flatten(table.fields):  # a split without labels
+                yield np.zeros(table.num_rows, self._dtype), False
+                continue
             for column in column_blocks(table, name):
                 values = as_array(column, self._dtype).reshape(-1)
                 yield values, last is not None and not differ(last, values[:1])[0]
