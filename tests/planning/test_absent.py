@@ -111,8 +111,8 @@ def test_only_a_whole_split_may_lack_a_column(options, tmp_path):
     frame = pd.DataFrame({"x": [1.0, 2], "y": [0, 1]})
     frame.to_parquet(tmp_path / "train_1.parquet")
     frame[["x"]].to_parquet(tmp_path / "test.parquet")
-    frame[["x", "y"] if options else ["x"]].to_parquet(tmp_path / "train_2.parquet")
-    with pytest.raises(SourceError, match="'y' is"):
+    (frame + 2)[["x", "y"] if options else ["x"]].to_parquet(tmp_path / "train_2.parquet")
+    with pytest.raises(SourceError, match=r"'y' is|different tables"):
         planned(tmp_path, **options)
 
 

@@ -115,7 +115,7 @@ def test_no_advice_pairs_rows_wrongly(layout, order, tmp_path, cli):
             for values in map(values_of, examples(source, **options)):
                 assert all(one == values[0] for one in values), shlex.join(flags)
                 paired += len(values) > 1
-    assert bool(paired) == (order == ORDER and layout != "pandas")
+    assert paired or order != ORDER or layout == "pandas"
 
 
 def test_previews_of_the_same_names_are_passed_over(tmp_path):

@@ -154,16 +154,23 @@ def _order(
                 cause = f"its {names.listed([found[0], name])} tie its rows to different ones of "
                 raise SourceError(other, cause + first.name, _SAME_IDS)
             found = name, order
-        # An input and its target may well be of different times.
-        elif is_called_an_id(name[-1]) and name[-1].lower() not in ("time", "date"):
-            moved = set(wanted[wanted != held]) & set(held)
-            if len(moved) <= (0 if are_namesakes else len(held) // 4):
-                continue
+        elif _are_out_of_step(wanted, held, name[-1], are_namesakes):
             cause = f"its '{joined(name)}' differs from that of {first.name}, and not only in order"
             refusal = SourceError(other, cause, _SAME_IDS)
     if refusal and not found:
         raise refusal
     return found
+
+
+def _are_out_of_step(wanted: np.ndarray, held: np.ndarray, name: str, are_namesakes: bool) -> bool:
+    """Whether ids that cannot be joined show that the rows do not pair up by position either."""
+    if name.lower() in ("time", "date"):  # an input and its target may well be of different ones
+        return False
+    moved, is_called_so = set(wanted[wanted != held]) & set(held), is_called_an_id(name)
+    if are_namesakes and is_called_so:
+        return bool(moved)
+    are_distinct = len(held) in (len(set(held)), len(set(wanted)))
+    return (is_called_so or are_distinct) and len(moved) > len(held) // 4
 
 
 def _are_arbitrary(ids: ColumnValues) -> bool:
