@@ -1,34 +1,42 @@
 """Traces and histograms."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery, drawable
-from scitfds.catalog.formatting import counted, shorten
+from scitfds.catalog import times
+from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery, drawable, label_of
+from scitfds.catalog.formatting import counted, number, shorten
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import ShownFeature
-from scitfds.catalog.statistics import Balance, Distribution, bin_width, real
-from scitfds.support.types import NOT_A_TIME, Json
+from scitfds.catalog.series import MIN_STEPS, Lines, Stated, lines_of
+from scitfds.catalog.statistics import Balance, Distribution, measured, real
+from scitfds.support.types import Json
 
-_MIN_STEPS = 16
 _MAX_STEPS = 20_000
 _SIGNALS = 4
 _CHANNELS = 6
 _SERIES = 8
 _HISTOGRAMS = 12
 _BARS = 8
-_MOST_LINEAR_RATIO = 40
+_MOST_LINEAR_SHARE = 0.95  # of a chart's counts, in its tallest bar
+_LEAST_HEIGHT = 0.015  # of a bin that holds values, by the tallest
+_LOG = " All counts are on a log scale, as the rare ones would not show."
+# Of ticks that differ in years, months, days, hours, minutes and seconds; and of what they share.
+_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+_FIRST_TICKS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
+_SHARED = ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d"]
 
 
 def is_smooth(values: np.ndarray) -> bool:
     """Whether each row is close to the one before, in every column that varies."""
     rows = real(values[:_MAX_STEPS]).reshape(min(len(values), _MAX_STEPS), -1 if values.size else 1)
     rows = rows[np.isfinite(rows).all(1)]
-    if len(rows) < _MIN_STEPS or not (varies := np.ptp(rows, axis=0) > 0).any():
+    if len(rows) < MIN_STEPS or not (varies := np.ptp(rows, axis=0) > 0).any():
         return False
     rows = rows[:, varies] / np.abs(rows[:, varies]).max(0)
     return bool((np.diff(rows, axis=0).std(0) < 0.8 * rows.std(0)).all())
@@ -45,7 +53,7 @@ def signal_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
             continue
         if array.ndim == 2 and array.shape[0] < array.shape[1] and not feature.columns:
             array = array.T
-        if len(array) >= _MIN_STEPS:
+        if len(array) >= MIN_STEPS:
             lines = real(array.reshape(len(array), -1)[:_MAX_STEPS, :_CHANNELS])
             panels.append((caption, functools.partial(_signal, lines, feature)))
     if not panels:
@@ -56,66 +64,84 @@ def signal_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
         caption += f", in up to {_CHANNELS} channels"
     if max(examples[0][0].shape) > _MAX_STEPS:
         caption += f", for the first {_MAX_STEPS:,} steps"
-    return Gallery(f"{feature.name}: traces", caption + ".", TRACES, panels[:_SIGNALS])
+    caption = f"{caption}. {feature.in_units}".strip()
+    return Gallery(f"{feature.name}: traces", caption, TRACES, panels[:_SIGNALS])
 
 
-def series_plot(
-    features: Sequence[ShownFeature], sample: Sample, clock: Mapping[str, Json]
-) -> Gallery | None:
+def series_plot(features: Sequence[ShownFeature], sample: Sample, stated: Stated) -> Gallery | None:
     """Traces across examples, if they have a time, or follow one another smoothly."""
-    source = sample.run or sample.columns
-    scalars = [f for f in features if not f.shape and not f.is_text and f.name in source]
-    rows = {f.name: np.array(source[f.name]) for f in scalars}
-    timers = [f for f in scalars if f.name == clock.get("feature")]
-    timer = next(iter(timers or [f for f in scalars if f.time_unit]), None)
-    series = [f for f in scalars if f is not timer and not f.is_label and not f.time_unit]
-    series = [f for f in series if _distinct(rows[f.name]) > 1]
-    series.sort(key=lambda f: _distinct(rows[f.name]) < _MIN_STEPS)  # flags and codes last
+    lines = lines_of(features, sample, stated)
+    if lines is None or sum(len(rows) for _, rows in lines.rows) < 2:
+        return None
+    timer, columns = lines.timer, lines.columns
+    series = [f for f in features if f.name in columns and f not in (timer, *lines.key)]
+    series = [f for f in series if not (f.is_text or f.is_label or f.time_scale)]
+    distinct = {f.name: _distinct(measured(f, columns[f.name])) for f in series}
+    series = [f for f in series if distinct[f.name] > 1]
+    series.sort(key=lambda f: distinct[f.name] < MIN_STEPS)  # flags and codes last
     if timer is None:
-        smooth = [f for f in series if f.dtype.kind == "f" and is_smooth(rows[f.name])]
-        series = series if sample.run and 2 * len(smooth) >= len(series) else []
+        in_turn = np.concatenate([rows for _, rows in lines.rows])
+        smooth = [f for f in series if f.dtype.kind == "f" and is_smooth(columns[f.name][in_turn])]
+        series = series if 2 * len(smooth) >= len(series) else []
     if not series:
         return None
-    count = len(rows[series[0].name])
-    times = np.arange(count) if timer is None else rows[timer.name]
-    order = np.argsort(times, kind="stable")
-    order = order[times[order] != NOT_A_TIME]
-    if len(order) < 2:
-        return None
-    times = times[order]
-    gaps = _gaps(times, clock.get("step") if sample.run else None)
-    panels = []
-    for place, feature in enumerate(series[:_SERIES]):
-        values = np.insert(real(rows[feature.name])[order], gaps, np.nan)
-        draw = functools.partial(
-            _series, np.insert(times, gaps, times[gaps]), values, timer, feature, place
-        )
-        panels.append((feature.with_units(), draw))
-    caption = "The first " if sample.run else ("A sample: " if count < sample.total else "")
-    caption += f"{counted(count, 'example')} of {sample.split}, "
-    caption += f"by {timer.name}." if timer else "in the dataset's order."
+    step = stated.clock.get("step") if lines.is_run else None
+    panels = [
+        (feature.with_units(), functools.partial(_series, lines, feature, step, place))
+        for place, feature in enumerate(series[:_SERIES])
+    ]
+    caption = _which_lines(lines, sample)
     if len(series) > _SERIES:
-        caption += f" Showing {_SERIES} of {len(series):,} series."
+        caption += f" Showing {_SERIES} of {len(series):,} features."
     return Gallery("Traces", caption, TRACES, panels)
 
 
+def _which_lines(lines: Lines, sample: Sample) -> str:
+    count = len(next(iter(lines.columns.values())))
+    text = "All " if count == sample.total else "The first " if lines.is_run else "A sample: "
+    text += f"{counted(count, 'example')} of {sample.split}, "
+    text += f"by {lines.timer.name}." if lines.timer else "in the dataset's order."
+    if lines.key:
+        text += f" Each {' and '.join(f.name for f in lines.key)} has its own colour."
+    if len(lines.rows) < lines.count:
+        text += f" Showing {len(lines.rows)} of the {lines.count:,} series among them."
+    if lines.is_mixed:
+        text += " Times repeat or go back, so no line joins the points."
+    return text
+
+
 def histogram_plot(numbers: Sequence[Distribution]) -> Gallery | None:
-    rows = [row for row in numbers if any(row.bins) and not row.feature.time_unit]
+    rows = [row for row in numbers if any(row.bins) and not row.feature.time_scale]
     rows = [row for row in rows if len(row.bins) > 1] or rows
     rows.sort(key=lambda row: np.count_nonzero(row.bins) < _BARS)  # flags and codes last
+    is_log = _needs_log([row.bins for row in rows[:_HISTOGRAMS]])
     panels = [
-        (row.feature.with_units(row.name) + _share(row), functools.partial(_histogram, row, place))
-        for place, row in enumerate(rows[:_HISTOGRAMS])
+        (
+            row.feature.with_units(row.name) + _share(row),
+            functools.partial(_histogram, row, n, is_log),
+        )
+        for n, row in enumerate(rows[:_HISTOGRAMS])
     ]
-    caption = "The same values as in the statistics, unless a caption says otherwise."
+    caption = (
+        "The same values as in the statistics, unless a caption says otherwise." + _LOG * is_log
+    )
     if len(rows) > _HISTOGRAMS:
         caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns."
     return Gallery("Histograms", caption, CHARTS, panels) if panels else None
 
 
 def balance_plot(balances: Sequence[Balance]) -> Gallery | None:
-    panels = [(b.feature.name, functools.partial(_bars, b)) for b in balances[:_HISTOGRAMS]]
-    return Gallery("Counts", "The most frequent values.", CHARTS, panels) if panels else None
+    shown = balances[:_HISTOGRAMS]
+    is_log = _needs_log([[count for _, count in one.counts] for one in shown])
+    panels = [(one.feature.name, functools.partial(_bars, one, is_log)) for one in shown]
+    caption = f"Up to {_BARS} of the most frequent values." + _LOG * is_log
+    return Gallery("Counts", caption, CHARTS, panels) if panels else None
+
+
+def _needs_log(charts: Sequence[Sequence[int]]) -> bool:
+    """One answer for all of them, so that their shapes can be compared."""
+    is_spike = [_MOST_LINEAR_SHARE * sum(one) < max(one) < sum(one) for one in charts]
+    return 4 * sum(is_spike) >= len(charts) > 0
 
 
 def _share(row: Distribution) -> str:
@@ -123,9 +149,9 @@ def _share(row: Distribution) -> str:
     return f", a sample of {binned:,} of its {row.count:,} values" if binned < row.count else ""
 
 
-def _gaps(times: np.ndarray, step: Json) -> np.ndarray:
+def _gaps(counts: np.ndarray, step: Json) -> np.ndarray:
     """The places at which a trace breaks."""
-    steps = np.diff(times)
+    steps = np.diff(counts)
     if isinstance(step, int | float):
         return np.flatnonzero(steps > 1.5 * step) + 1
     usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
@@ -133,66 +159,95 @@ def _gaps(times: np.ndarray, step: Json) -> np.ndarray:
 
 
 def _distinct(values: np.ndarray) -> int:
-    return len(np.unique(values[np.isfinite(real(values))]))
-
-
-def _label(feature: ShownFeature, name: str = "") -> str:
-    name = shorten(name or feature.name, 26)
-    return f"{name} ({shorten(feature.units, 24)})" if feature.units else name
+    return len(np.unique(values[np.isfinite(values)]))
 
 
 def _signal(lines: np.ndarray, feature: ShownFeature, axes: Axes) -> None:
     values, factor = drawable(lines)
     drawn = axes.plot(values)
-    axes.set(xlabel="index", ylabel=_label(feature).replace(" (", "\n(") + factor, xmargin=0)
+    axes.set(xlabel="index", ylabel=label_of(feature.name, feature.units, factor), xmargin=0)
     if len(drawn) > 1 or feature.columns:
-        names = feature.columns or [f"channel {n}" for n in range(len(drawn))]
-        names = [shorten(name, 14) for name in names[: len(drawn)]]
-        axes.legend(drawn, names, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
+        _legend(axes, drawn, feature.columns or [f"channel {n}" for n in range(len(drawn))])
 
 
-def _series(
-    times: np.ndarray,
-    values: np.ndarray,
-    timer: ShownFeature | None,
-    feature: ShownFeature,
-    place: int,
-    axes: Axes,
-) -> None:
-    axes.set_xlabel(_label(timer) if timer else "example")
-    if timer is not None and timer.time_unit:
-        times = times.astype(f"M8[{timer.time_unit}]")
-        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-        axes.set_xlabel(shorten(timer.name, 26) + (" (UTC)" if timer.units.endswith("UTC") else ""))
-    values, factor = drawable(values)
-    axes.plot(times, values, color=COLOURS[place % 5])
-    axes.set(ylabel=_label(feature).replace(" (", "\n(") + factor, xmargin=0)
+def _legend(axes: Axes, drawn: Sequence[Line2D], names: Sequence[str], title: str = "") -> None:
+    short = [shorten(name, 14) for name in names[: len(drawn)]]
+    if len({*short}) < len(short):  # as for paths, which differ at their ends
+        short = [shorten(name[::-1], 14)[::-1] for name in names[: len(drawn)]]
+    title = shorten(title, 14)
+    axes.legend(drawn, short, title=title, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _histogram(row: Distribution, place: int, axes: Axes) -> None:
-    (low, high), factor = drawable(np.array([row.low, row.high], float))
+def _series(lines: Lines, feature: ShownFeature, step: Json, place: int, axes: Axes) -> None:
+    values, factor = drawable(measured(feature, lines.columns[feature.name]))
+    shown, timer = np.concatenate([rows for _, rows in lines.rows]), lines.timer
+    counts = lines.columns[timer.name] if timer else np.arange(len(values))
+    along = _time_axis(axes, timer, counts[shown])
+    drawn, first = [], 0
+    for own, (_, rows) in enumerate(lines.rows):
+        x, first = along[first : first + len(rows)], first + len(rows)
+        gaps = _gaps(counts[rows], step)
+        y = np.insert(values[rows], gaps, np.nan)
+        is_known = np.pad(np.isfinite(y), 1)
+        is_alone = ~is_known[:-2] & ~is_known[2:]
+        (line,) = axes.plot(np.insert(x, gaps, x[gaps]), y, "." if lines.is_mixed else ".-", ms=3)
+        line.set_color(COLOURS[own if lines.key else place % 5])
+        line.set_markevery(None if lines.is_mixed else is_alone.tolist())
+        drawn.append(line)
+    axes.set(ylabel=label_of(feature.name, feature.units, factor), xmargin=0)
+    if lines.key:
+        _legend(axes, drawn, [name for name, _ in lines.rows], ", ".join(f.name for f in lines.key))
+
+
+def _time_axis(axes: Axes, timer: ShownFeature | None, counts: np.ndarray) -> np.ndarray:
+    """Labels the axis, and gives these times' places on it."""
+    if timer is None or (scale := timer.time_scale) is None:
+        axes.set_xlabel(label_of(timer.name, timer.units) if timer else "example")
+        return counts
+    axes.set_xlabel(shorten(timer.name, 26) + (" (UTC)" if timer.units.endswith("UTC") else ""))
+    low, high, found = counts.min().item(), counts.max().item(), scale.dates(counts)
+    if found.dtype.kind == "M" and times.seconds_in(scale, high - low) >= 10:
+        locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+        spelled = dates.ConciseDateFormatter(locator, None, _TICKS, _SHARED, _FIRST_TICKS)
+        axes.xaxis.set(major_locator=locator, major_formatter=spelled)
+        return found.astype("M8[us]")
+    # matplotlib knows no other calendar, and rounds short spans.
+    labels = [text.replace(" ", "\n") for text in times.dates(scale, (low, high))]
+    axes.set_xticks([0, high - low], labels)
+    return counts - low
+
+
+def _histogram(row: Distribution, place: int, is_log: bool, axes: Axes) -> None:
+    name, (counts, start, stop) = row.name, row.histogram
+    low, high = row.low or 0, row.high or 0
+    if 0 < high - low < abs(low) * 1e-9:  # floats could not tell the edges apart
+        name, low, high = f"{name} \N{MINUS SIGN} {number(low, 17)}", 0, high - low
+    (low, high), factor = drawable(np.array([low, high], float))
     pad = (abs(low) or 1) / 100 if low == high else 0
-    edges = np.linspace(low - pad, high + pad, len(row.bins) + 1)
-    if width := bin_width(row.low or 0, row.high or 0) if isinstance(row.low, int) else None:
-        edges = low - 0.5 + width * np.arange(len(row.bins) + 1)
-    axes.stairs(row.bins, edges, fill=True, color=COLOURS[place % 5])
-    axes.set(xlabel=_label(row.feature, row.name) + factor, xmargin=4 if low == high else 0.02)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=bool(width)))
-    _count_axis(axes, "y", row.bins)
+    edges = low - pad + np.linspace(start, stop, len(counts) + 1) * (high - low + 2 * pad)
+    least = 0 if is_log else _LEAST_HEIGHT * max(counts)
+    heights = [count and max(count, least) for count in counts]
+    if start < 0 and len(counts) <= MIN_STEPS:  # nothing lies between these values
+        middles, width = (edges[1:] + edges[:-1]) / 2, 0.8 * (edges[1] - edges[0])
+        axes.bar(middles, heights, width, color=COLOURS[place % 5])
+    else:
+        axes.stairs(heights, edges, fill=True, color=COLOURS[place % 5])
+    axes.set(xlabel=label_of(name, row.feature.units, factor), xmargin=4 if pad else 0.02)
+    is_whole = start < 0 and (high - low) / len(counts) >= 0.5
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=is_whole))
+    _count_axis(axes, "y", max(counts), is_log)
 
 
-def _bars(balance: Balance, axes: Axes) -> None:
+def _bars(balance: Balance, is_log: bool, axes: Axes) -> None:
     names, counts = zip(*balance.counts[:_BARS], strict=True)
     axes.barh(range(len(names)), counts, tick_label=[shorten(name, 16) for name in names])
     axes.invert_yaxis()
-    _count_axis(axes, "x", counts)
+    _count_axis(axes, "x", max(counts), is_log)
 
 
-def _count_axis(axes: Axes, which: str, counts: Sequence[int]) -> None:
-    """Logarithmic where the rarest would not show."""
-    axis, most = getattr(axes, f"{which}axis"), max(counts)
-    if most > _MOST_LINEAR_RATIO * min(filter(None, counts)):
+def _count_axis(axes: Axes, which: str, most: int, is_log: bool) -> None:
+    axis = getattr(axes, f"{which}axis")
+    if is_log:
         settings = {"scale": "log", "lim": (0.5, 2 * most), "label": "count (log scale)"}
         axes.set(**{which + key: value for key, value in settings.items()})
         axis.set_minor_locator(ticker.NullLocator())

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.lines import Line2D
 
 from scitfds.catalog.charts import is_smooth
-from scitfds.catalog.drawing import CLOUDS, COLOURS, INK, Gallery, colour_bar, drawable
+from scitfds.catalog.drawing import CLOUDS, COLOURS, INK, Gallery, colour_bar, drawable, label_of
 from scitfds.catalog.formatting import counted, shorten
 from scitfds.catalog.sampling import SampledValues
 from scitfds.catalog.schema import ShownFeature
@@ -21,6 +21,8 @@ _CLOUDS = 6
 _MIN_POINTS = 32
 _MAX_POINTS = 8192
 _LEGEND_ENTRIES = 6
+# None of these is near the colour of a page, light or dark.
+_HEIGHTS = LinearSegmentedColormap.from_list("heights", [COLOURS[n] for n in (0, 2, 11, 3)])
 _TURN, _TILT = math.radians(35), math.radians(22)
 
 
@@ -50,6 +52,8 @@ def cloud_plot(
         draw = functools.partial(_scatter, real(cloud[rows, :3]), own, feature, label, colours)
         panels.append((caption, draw))
     caption = f"The first three columns, coloured by {label.name if label else 'height'}."
+    if any(len(np.unique(some)) > _LEGEND_ENTRIES for some in labels):
+        caption += f" A legend names only the {_LEGEND_ENTRIES} commonest classes of its picture."
     if max(map(len, clouds)) > _MAX_POINTS:
         caption += f" At most {_MAX_POINTS:,} points of each, evenly picked."
     remark = _padding_remark(feature, columns[feature.name])
@@ -135,31 +139,35 @@ def _scatter(
     size = float(np.clip(9000 / len(points), 2.5, 16))
     painted = axes.scatter(across[order], up[order], s=size, linewidths=0, c=paint)
     if label is None:
-        painted.set_cmap("coolwarm")
-        colour_bar(axes, painted, shorten(feature.with_units(names[upright]), 30) + factor)
+        painted.set_cmap(_HEIGHTS)
+        colour_bar(axes, painted, label_of(names[upright], feature.units, factor))
     extent = max(np.ptp(across), np.ptp(up)) or 1
-    corner = across.min(), up.min() - 0.2 * extent
-    _scale(axes, corner, extent, upright, names, f" {shorten(feature.units, 12)}{factor}")
+    top = (across.min() + across.max()) / 2, up.min()
+    _scale(axes, top, extent, upright, names, f" {shorten(feature.units, 12)}{factor}")
     axes.set_aspect("equal", adjustable="datalim")
 
 
 def _scale(
     axes: Axes,
-    corner: tuple[float, float],
+    top: tuple[float, float],
     extent: float,
     upright: int,
     names: list[str],
     unit: str,
 ) -> None:
-    """The three axes, each as long as a round number."""
+    """The three axes, each as long as a round number, below the point `top`."""
     decade = 10.0 ** math.floor(math.log10(extent / 4))
     length = decade * max(n for n in (1, 2, 5) if n * decade <= extent / 3.99)
+    corner = np.array([top[0], top[1] - length - 0.1 * extent])
     for name, end in zip(names, _view(length * np.eye(3), upright)[:2].T, strict=True):
         axes.plot(*np.transpose([corner, corner + end]), color=INK)
         x, y = corner + end + 0.04 * extent * end / np.hypot(*end)
         axes.text(x, y, name, ha="center", va="center")
-    said = f"each arm: {length:g}{unit.rstrip()}"
-    axes.text(corner[0] + length + 0.1 * extent, corner[1], said, va="center")
+    foot = corner[0], corner[1] - 0.08 * extent
+    axes.text(*foot, f"each arm: {length:g}{unit.rstrip()}", ha="center", va="top")
+    axes.update_datalim(
+        [(corner[0] + side * extent / 2, foot[1] - 0.06 * extent) for side in (-1, 1)]
+    )
 
 
 def _legend(axes: Axes, labels: np.ndarray, label: ShownFeature, colours: Colours) -> None:

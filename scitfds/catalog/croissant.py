@@ -37,6 +37,10 @@ _TYPE_BY_KIND = {"b": "sc:Boolean", "i": "cr:Int", "u": "cr:UInt", "f": "cr:Floa
 _MOST_HASHED_BYTES = 2 << 30
 _MOST_LISTED = 400
 _TFRECORD = "https://www.tensorflow.org/tutorials/load_data/tfrecord"
+USE = (
+    "It describes the dataset to search engines and other catalogs. It is no way to load it: "
+    "mlcroissant has no reader for the files that TFDS stores."
+)
 # A page is rendered more than once, and its shards must be hashed only once.
 _described = weakref.WeakKeyDictionary[CatalogEntry, Mapping[str, Json]]()
 
@@ -51,7 +55,10 @@ def croissant_json(entry: CatalogEntry) -> str:
 
 def _dataset(entry: CatalogEntry) -> Mapping[str, Json]:
     manifest = entry.stored.manifest
-    examples = _node("RecordSet", "examples", field=list(map(_field, entry.features)))
+    about = "Load these with scitfds or tensorflow_datasets. mlcroissant cannot read their files."
+    examples = _node(
+        "RecordSet", "examples", description=about, field=list(map(_field, entry.features))
+    )
     mark = ["Synthetic data: built from generated files."] if entry.synthetic else []
     dataset: dict[str, Json] = {
         "@context": _CONTEXT,

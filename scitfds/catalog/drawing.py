@@ -12,8 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from PIL import Image
+
+from scitfds.catalog.formatting import shorten
 
 # Charts have no background, so each of these must show on a light page and on a dark one.
 COLOURS = (
@@ -31,11 +35,16 @@ _STYLE = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "lines.linewidth": 0.9,
     "legend.frameon": False,
+    "legend.handlelength": 1,
+    "legend.labelspacing": 0.3,
+    "lines.markeredgewidth": 0,
     **dict.fromkeys(("figure.facecolor", "axes.facecolor"), "none"),
     **dict.fromkeys(("text.color", "axes.edgecolor", "axes.labelcolor"), INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), INK),
 }
 _DPI = 150
+# Of a picture's width and height. A label is centred on its axis, which is off the centre.
+_LABEL_ROOM = 0.72, 0.62
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +92,9 @@ def drawn(gallery: Gallery) -> Gallery:
             else:
                 figure.set_layout_engine("constrained")
                 draw(figure.add_subplot())
+                _fit_labels(figure)
+                if figure.axes[0].images:  # its aspect is fixed, so one round leaves labels outside
+                    ConstrainedLayoutEngine().execute(figure)
             pictures.append(_picture(figure, caption, raster))
     return dataclasses.replace(gallery, panels=(), pictures=pictures)
 
@@ -111,7 +123,33 @@ def draw_thumbnail(gallery: Gallery) -> Picture:
 
 def colour_bar(axes: Axes, painted: ScalarMappable, label: str, extend: str = "neither") -> None:
     place = axes.inset_axes((1.04, 0.05, 0.05, 0.9))
-    axes.figure.colorbar(painted, cax=place, label=label, extend=extend).outline.set_linewidth(0)
+    # Its outline shows where it ends, if the colour there is the page's.
+    axes.figure.colorbar(painted, cax=place, label=label, extend=extend).outline.set_linewidth(0.8)
+
+
+def label_of(name: str, units: str, factor: str = "") -> str:
+    """In several lines if it is long, so that to cut the name does not cut the unit."""
+    parts = [shorten(name, 60), f"({shorten(units, 60)})" if units else "", factor.strip()]
+    return (" " if sum(map(len, parts)) < 18 else "\n").join(filter(None, parts))
+
+
+def _fit_labels(figure: Figure) -> None:
+    renderer = FigureCanvasAgg(figure).get_renderer()
+
+    def fit(label: Text, room: float) -> None:
+        lines, font = label.get_text().split("\n"), label.get_fontproperties()
+        for place, line in enumerate(lines):
+            cuts = (shorten(line, length) for length in range(len(line), 1, -1))
+            widths = (
+                (cut, renderer.get_text_width_height_descent(cut, font, False)[0]) for cut in cuts
+            )
+            lines[place] = next((cut for cut, width in widths if width <= room), line)
+        label.set_text("\n".join(lines))
+
+    width, height = np.multiply(figure.bbox.size, _LABEL_ROOM)
+    for axes in (one for main in figure.axes for one in (main, *main.child_axes)):
+        fit(axes.xaxis.label, width)
+        fit(axes.yaxis.label, height)
 
 
 def drawable(values: np.ndarray) -> tuple[np.ndarray, str]:

@@ -18,6 +18,7 @@ _WEB_ADDRESS = re.compile(r"https?://[^\s<>\"'`\\|\x00-\x1f]+", re.IGNORECASE)
 @dataclasses.dataclass(eq=False)
 class CatalogEntry(Overview):
     stored: Stored
+    usage: list[str]  # the paragraphs before the snippets
     snippets: list[Snippet]
     data_dir: str | None  # in the snippets
 
@@ -55,7 +56,9 @@ def describe(
     if split is None and filled:
         split = max(filled, key=lambda s: (s.name == "train", s.num_examples)).name
     shown = overview_of(Records(stored, budget), split, budget)
-    snippets = load_snippets(stored, split, url or data_dir) if split else []
+    usage, snippets = load_snippets(stored, shown, split, url or data_dir) if split else ([], [])
     snippets += filter(None, [None if url else rebuild_snippet(stored, data_dir)])
     shared = {field.name: getattr(shown, field.name) for field in dataclasses.fields(shown)}
-    return CatalogEntry(**shared, stored=stored, snippets=snippets, data_dir=url or data_dir)
+    return CatalogEntry(
+        **shared, stored=stored, usage=usage, snippets=snippets, data_dir=url or data_dir
+    )

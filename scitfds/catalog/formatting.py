@@ -11,6 +11,7 @@ from scitfds.catalog import times
 from scitfds.catalog.statistics import Distribution
 from scitfds.support.console import visible
 
+_LINE = 58  # of code
 _BARS = "▁▂▃▄▅▆▇█"
 # An underscore between letters or digits starts no emphasis, and names are full of them.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~${}#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
@@ -23,6 +24,25 @@ def shorten(text: object, limit: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(names: Sequence[str]) -> str:
+    *first, last = [*names[:5], f"{len(names) - 5:,} more"] if len(names) > 6 else names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def call(head: str, arguments: Sequence[str], brackets: str = "()") -> str:
+    """Python, in lines that a page has room for."""
+    line = f"{head}{brackets[0]}{', '.join(arguments)}{brackets[1]}"
+    if len(line) <= _LINE and "\n" not in line:
+        return line
+    lines: list[str] = []
+    for argument in arguments:
+        if lines and len(joined := f"{lines[-1]} {argument},") <= _LINE and "\n" not in joined:
+            lines[-1] = joined
+        else:
+            lines.append(f"    {argument},")
+    return "\n".join([head + brackets[0], *lines, brackets[1]])
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -56,8 +76,8 @@ def table_width(rows: Sequence[Distribution]) -> float:
 
 
 def sparkline(bins: Sequence[int]) -> str:
-    merged = [sum(bins[start : start + 4]) for start in range(0, len(bins), 4)]
-    bars = merged if len(bins) > 8 else bins
+    # Means, as the parts may differ in their number of bins.
+    bars = [part.mean() for part in np.array_split(np.array(bins), min(8, len(bins)))]
     return "".join(_BARS[round(7 * count / max(bars))] if count else "·" for count in bars)
 
 

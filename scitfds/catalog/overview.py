@@ -11,6 +11,7 @@ from scitfds.catalog.formatting import counted
 from scitfds.catalog.pictures import Pictures, draw_pictures
 from scitfds.catalog.sampling import Sample, SampleLimits
 from scitfds.catalog.schema import ShownFeature, convention, features_of, static_fields_of
+from scitfds.catalog.series import Stated
 from scitfds.catalog.statistics import Summary, summarise, with_float_labels
 from scitfds.catalog.subject import Subject
 from scitfds.formats.discovery import natural_key
@@ -29,6 +30,7 @@ class Overview:
     pictures: Pictures
     sampling: str  # which examples the statistics come from
     cautions: list[str]
+    longest: Mapping[str, list[int]]  # each axis, in the sample, of the features that vary
 
     def __post_init__(self) -> None:
         subject, dataset = self.subject, self.subject.dataset
@@ -36,6 +38,7 @@ class Overview:
         self.synthetic_status = _synthetic(dataset.metadata())
         self.synthetic = self.synthetic_status == "yes"
         self.listed = [*self.features, *static_fields_of(dataset, self.is_stored)]
+        self.places = {feature.name: place for place, feature in enumerate(self.listed)}
         parts = re.split(r"\n\s*\n", subject.description)
         found = [" ".join(part.split()) for part in parts if part.strip()]
         # The page has its own mark.
@@ -56,13 +59,13 @@ def overview_of(subject: Subject, split: str | None, budget: SampleLimits) -> Ov
         cautions += [
             "Pictures and statistics need a local copy." if split else "It holds no examples."
         ]
-        return Overview(subject, features, Summary(), Pictures(), "", cautions)
+        return Overview(subject, features, Summary(), Pictures(), "", cautions, {})
     sample = subject.sample(split, budget)
     features = with_float_labels(features, sample)
-    clock = convention(subject.dataset.metadata(), "time")
+    stated = Stated.by(subject.dataset)
     with np.errstate(all="ignore"):
         statistics = summarise(features, sample, read_exact(subject, features, sample, budget))
-        pictures = draw_pictures(features, sample, statistics, clock)
+        pictures = draw_pictures(features, sample, statistics, stated)
     cautions += pictures.failures
     if names := ", ".join(sample.undecodable):
         cautions.append(f"Not previewed, as they could not be decoded: {names}.")
@@ -71,7 +74,14 @@ def overview_of(subject: Subject, split: str | None, budget: SampleLimits) -> Ov
             f"Pictures and statistics are of the middle of these large arrays: {names}."
         )
     basis = " ".join([_basis(statistics, sample), *pictures.remarks])
-    return Overview(subject, features, statistics, pictures, basis, cautions)
+    longest = {f.name: _longest(f, sample) for f in features if None in f.shape}
+    return Overview(subject, features, statistics, pictures, basis, cautions, longest)
+
+
+def _longest(feature: ShownFeature, sample: Sample) -> list[int]:
+    each = sample.columns.get(feature.name, ())
+    shapes = (values.shape for values in each if values.ndim == len(feature.shape))
+    return [max(lengths) for lengths in zip(*shapes, strict=True)]
 
 
 def _synthetic(metadata: Mapping[str, Json]) -> str:

@@ -1,18 +1,22 @@
 """Choosing the pictures that suit a dataset, from its shapes, dtypes and metadata."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+import numpy as np
 
 from scitfds.catalog import charts, clouds, drawing, rasters
 from scitfds.catalog.drawing import CLOUDS, TRACES, Gallery, Picture
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.sampling import Sample, SampledValues
 from scitfds.catalog.schema import ShownFeature
-from scitfds.catalog.statistics import Summary
-from scitfds.support.types import Json
+from scitfds.catalog.series import Stated
+from scitfds.catalog.statistics import Summary, measured
+from scitfds.loading.moments import are_known
 
 _ARRAY_PLOTS = 4
 _CANDIDATES = 48
+_SHOWN = 12
 _FEW_SCALARS = 5
 
 
@@ -28,10 +32,10 @@ class Pictures:
 
 
 def draw_pictures(
-    features: Sequence[ShownFeature], sample: Sample, statistics: Summary, clock: Mapping[str, Json]
+    features: Sequence[ShownFeature], sample: Sample, statistics: Summary, stated: Stated
 ) -> Pictures:
     arrays = _array_plots(features, sample)
-    series = charts.series_plot(features, sample, clock)
+    series = charts.series_plot(features, sample, stated)
     scalars = [row for row in statistics.numbers if not row.feature.shape]
     # Beside pictures of arrays, the table's small histograms do for a few other features.
     is_table = not arrays or len(scalars) > _FEW_SCALARS
@@ -55,7 +59,8 @@ def _array_plots(features: Sequence[ShownFeature], sample: Sample) -> list[Galle
     captions = _captions(naming, columns)
     plots: list[Gallery] = []
     for feature in arrays[: 3 * _ARRAY_PLOTS]:
-        examples = list(zip(columns[feature.name], captions, strict=False))
+        shown = (_without_fills(feature, values) for values in columns[feature.name][:_SHOWN])
+        examples = list(zip(shown, captions, strict=False))
         plot = (
             rasters.volume_plot(feature, examples)
             or clouds.cloud_plot(feature, features, columns, captions, naming)
@@ -67,6 +72,10 @@ def _array_plots(features: Sequence[ShownFeature], sample: Sample) -> list[Galle
     if any(plot.arrangement is CLOUDS for plot in plots):
         plots = [plot for plot in plots if plot.arrangement is not TRACES]
     return plots[:_ARRAY_PLOTS]
+
+
+def _without_fills(feature: ShownFeature, values: np.ndarray) -> np.ndarray:
+    return values if are_known(values, feature.fills or ()).all() else measured(feature, values)
 
 
 def _naming_feature(

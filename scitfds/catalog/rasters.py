@@ -8,8 +8,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from scitfds.catalog.drawing import MAPS, TILES, Captioned, Gallery, Panel, colour_bar, drawable
-from scitfds.catalog.formatting import number, shorten
+from scitfds.catalog.drawing import (
+    MAPS,
+    TILES,
+    Captioned,
+    Gallery,
+    Panel,
+    colour_bar,
+    drawable,
+    label_of,
+)
+from scitfds.catalog.formatting import number
 from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import real
 
@@ -23,7 +32,8 @@ _CLIPPED = "Each has its own colour bar, whose arrows stand for values beyond it
 class _Map(NamedTuple):
     values: np.ndarray
     step: int  # between the rows and columns that it has
-    label: str
+    name: str
+    units: str
     colours: str
 
 
@@ -41,10 +51,10 @@ def volume_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
         planes = [_project(volume[..., channel]) for channel in range(min(shown, volume.shape[-1]))]
         for channel, plane in enumerate(planes):
             name = names[channel] if names else f"channel {channel}" if channels > 1 else ""
-            label = feature.with_units(f"mean {feature.name}")
-            draw = functools.partial(_show_map, _Map(plane, 1, label, "magma"))
+            mean = _Map(plane, 1, f"mean {feature.name}", feature.units, "magma")
+            draw = functools.partial(_show_map, mean)
             panels.append((" · ".join(filter(None, (name, caption))), draw))
-    caption = f"Means along the first spatial axis. {_CLIPPED}"
+    caption = f"Means along the first spatial axis. {feature.in_units}{_CLIPPED}"
     if shown < channels:
         caption += f" The first {shown} of {channels} channels."
     return Gallery(f"{feature.name}: projections", caption, MAPS, panels)
@@ -65,13 +75,13 @@ def image_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
             caption += "The first three channels, as RGB."
         return Gallery(title, caption.strip(), TILES, panels)
     colours, panels = "gray" if first.dtype.kind in "bu" else "viridis", []
-    label = feature.with_units(f"|{feature.name}|" if first.dtype.kind == "c" else "")
+    name = f"|{feature.name}|" if first.dtype.kind == "c" else feature.name
     for image, caption in shown[:_MAX_CHANNELS]:
         step = _step(image)
-        plane = _Map(real(image[::step, ::step]).mean(-1), step, label, colours)
+        plane = _Map(real(image[::step, ::step]).mean(-1), step, name, feature.units, colours)
         panels.append((caption, functools.partial(_show_map, plane)))
-    caption = f"Means of {channels} channels. {_CLIPPED}" if channels > 1 else _CLIPPED
-    return Gallery(title, caption, MAPS, panels)
+    caption = f"Means of {channels} channels. " if channels > 1 else ""
+    return Gallery(title, caption + feature.in_units + _CLIPPED, MAPS, panels)
 
 
 def _as_volume(example: np.ndarray) -> np.ndarray | None:
@@ -142,9 +152,10 @@ def _show_map(plane: _Map, axes: Axes) -> None:
     painted = _show(values, axes)
     painted.set(cmap=plane.colours, clim=(low, high), extent=(-0.5, width, height, -0.5))
     axes.set(xlabel="column", ylabel="row")
+    axes.spines[:].set_visible(True)
     axes.locator_params(nbins=4, integer=True)
     ends = ("neither", "min", "max", "both")[(values < low).any() + 2 * (values > high).any()]
-    colour_bar(axes, painted, shorten(plane.label, 30) + factor, ends)
+    colour_bar(axes, painted, label_of(plane.name, plane.units, factor), ends)
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:

@@ -89,13 +89,14 @@ def take_sample(stored: Stored, split: str, budget: SampleLimits) -> Sample:
     read = _random_access(stored, split, total, budget)
     scattered: Iterator[bytes]
     in_order: Iterator[bytes]
+    order: list[int] = []
     if read is None:
         scattered = _heads(pieces)
         in_order = itertools.chain.from_iterable(map(_piece_records, pieces))
     else:
         # Any prefix of this order is a fair sample, so the budget may cut it anywhere.
-        order = np.random.default_rng(0).choice(total, wanted, replace=False)
-        scattered, in_order = map(read, order.tolist()), map(read, range(total))
+        order = np.random.default_rng(0).choice(total, wanted, replace=False).tolist()
+        scattered, in_order = map(read, order), map(read, range(total))
     first = next(scattered)
     usable = [feature for feature in stored.features if _decodes(stored, feature, first)]
     columns, count = _decode(
@@ -107,7 +108,7 @@ def take_sample(stored: Stored, split: str, budget: SampleLimits) -> Sample:
         run, _ = _decode(stored, first_few, traceable(usable), budget.for_a_run())
     undecodable = [feature.name for feature in stored.features if feature not in usable]
     how = "a sample taken at the start of shards" if read is None else AT_RANDOM
-    return Sample(split, total, count, how, columns, run, undecodable)
+    return Sample(split, total, count, how, columns, run, undecodable, order[:count])
 
 
 def _check_shards(stored: Stored, budget: SampleLimits) -> None:

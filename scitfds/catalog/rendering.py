@@ -22,21 +22,22 @@ def render(name: str, address: Address, **values: object) -> str:
     return _environment(name.endswith(".html")).get_template(name).render(values, address=address)
 
 
-def _searched(*words: str) -> str:
-    return " ".join(dict.fromkeys(" ".join(words).lower().split()))
+def _searched(*texts: str) -> str:
+    """A line for each. matching.js decides what counts as the same word."""
+    return "\n".join(dict.fromkeys(" ".join(visible(text).split()) for text in texts if text))
 
 
 def _feature_text(feature: ShownFeature, entry: Overview) -> str:
-    names = (*feature.columns, *feature.class_names, *entry.statistics.names_in(feature))
+    names = (*feature.columns, *feature.class_names, *entry.statistics.values_of(feature).names)
     return _searched(feature.name, feature.units, *(name[:80] for name in names[:_SEARCHED_NAMES]))
 
 
 def _search_index(entry: Overview) -> str:
-    """JSON: the words of the dataset's name, its other words, and each feature's name and words."""
+    """JSON: the dataset's name, its other words, and each feature's name and words."""
     splits = (split.name for split in entry.splits)
     about = _searched(*entry.paragraphs, *splits, "synthetic" if entry.synthetic else "")
     features = [[visible(f.name), _feature_text(f, entry)] for f in entry.listed]
-    return json.dumps([_searched(entry.title), about, features])
+    return json.dumps([entry.title, about, features])
 
 
 def _prose(text: str, html: bool) -> Markup:

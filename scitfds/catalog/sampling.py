@@ -46,6 +46,7 @@ class Sample:
     columns: SampledValues  # by feature; large features may have fewer than `count` values
     run: SampledValues  # the first examples in order, for a dataset kept in source order
     undecodable: list[str]
+    numbers: Sequence[int] = ()  # of its examples in the split, if they are known
     parted: Sequence[str] = ()  # features of which it has only the middle of an example
 
 

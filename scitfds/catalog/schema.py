@@ -1,19 +1,27 @@
 """A dataset's features as a reader sees them: flat, with units and names from the metadata."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from scitfds.loading.splits.episodes import is_other_id
+from scitfds.loading.splits.series import words_of
 from scitfds.storage.described import Dataset
 from scitfds.storage.meaning.stored import Fills, stored_fills
+from scitfds.storage.meaning.times import TimeScale
 from scitfds.support.types import Json, Shape
 
-_DATETIME_UNITS = re.compile(r"(D|h|m|s|ms|us|ns) since 1970-01-01( UTC)?")
 _MAX_NAMED_COLUMNS = 1024
 _MAX_UNNAMED_COLUMNS = 12
-_LABEL_NAMES = "labels?|class(es)?|category|targets?|seg|pid"
+_OWNER_NAME = re.compile(
+    r"(episode|traj(ectory)?|sequence|series|trial|run|shot|station|site|sensor|meter|subject"
+    r"|patient|member)(_(index|id|number|name))?"
+)
+# The last word says what a thing is: `true_label` is a label, and `label_count` is not.
+_LABEL_NAME = re.compile(r"y|targets?|(.*_)?(labels?|class(es)?|category|seg|pid)(_(id|index))?")
 
 
 @dataclasses.dataclass
@@ -23,21 +31,27 @@ class ShownFeature:
     shape: Shape
     doc: str = ""
     units: str = ""
-    calendar: str = "standard"
+    calendar: str = ""
     columns: tuple[str, ...] = ()
     class_names: tuple[str, ...] = ()
     num_classes: int | None = None  # 0 for a label that does not say, None for other features
     is_image: bool = False
     is_target: bool = False
     fills: Fills = ()
+    goes_by_name: bool = True  # nothing but its name says whether it is a label
 
     def __post_init__(self) -> None:
         self.is_text = self.dtype.kind in "OSU"
         self.type_name = "string" if self.is_text else self.dtype.name
         self.has_details = bool(self.doc or self.columns or self.num_classes)
-        datetimes = self.dtype == np.int64 and _DATETIME_UNITS.fullmatch(self.units)
-        self.time_unit = datetimes[1] if datetimes else None  # NumPy's code for it
-        self.may_be_label = self.is_target or self.name == "y" or self.is_named(_LABEL_NAMES)
+        self.time_scale: TimeScale | None = None
+        if self.dtype.kind in "iuf":
+            with contextlib.suppress(ValueError):
+                self.time_scale = TimeScale.parse(self.units, self.calendar)
+        is_named = self.goes_by_name and bool(_LABEL_NAME.fullmatch(words_of(self.name)))
+        self.may_be_label = self.is_target or is_named
+        is_owner = is_other_id(self.name) or bool(_OWNER_NAME.fullmatch(words_of(self.name)))
+        self.is_id = is_owner and not (self.shape or self.may_be_label)
         is_discrete = self.dtype.kind in "biu"
         self.is_label = self.num_classes is not None or (is_discrete and self.may_be_label)
         self.has_classes = self.is_label or self.dtype == bool
@@ -49,6 +63,11 @@ class ShownFeature:
     @property
     def spelled_classes(self) -> list[str]:
         return [*map(self.spell, range(len(self.class_names)))]
+
+    @property
+    def in_units(self) -> str:
+        """A sentence for a caption, as a picture may have no room for all of them."""
+        return f"Values are in {self.units}. " if self.units else ""
 
     def with_units(self, name: str = "") -> str:
         return (name or self.name) + (f" ({self.units})" if self.units else "")
@@ -76,21 +95,22 @@ def features_of(dataset: Dataset, declared: Iterable[ShownFeature]) -> Iterator[
     columns, names, units = (
         convention(metadata, key) for key in ("columns", "class_names", "units")
     )
+    shapes = {feature.name: feature.whole_shape for feature in dataset.features}
     for feature in declared:
         name = feature.name
         own_columns, classes = _texts(columns.get(name)), _texts(names.get(name))
         said = convention(metadata, "attributes").get(name)
+        is_coordinate = name == "y" and shapes.get("x") == shapes[name]
         yield dataclasses.replace(
             feature,
             units=str(units.get(name, "")),
-            calendar=str(
-                said.get("calendar", "standard") if isinstance(said, dict) else "standard"
-            ),
+            calendar=str(said.get("calendar", "")) if isinstance(said, dict) else "",
             columns=own_columns if feature.shape[-1:] == (len(own_columns),) else (),
             class_names=classes or feature.class_names,
             num_classes=len(classes) or feature.num_classes,
             is_target=name in dataset.supervised_keys[1:2],
             fills=fills.get(name, ()),
+            goes_by_name=not (dataset.supervised_keys or is_coordinate),
         )
 
 

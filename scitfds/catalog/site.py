@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from scitfds.catalog.croissant import croissant_json
+from scitfds.catalog.croissant import USE, croissant_json
 from scitfds.catalog.entry import CatalogEntry, describe
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
@@ -81,7 +81,9 @@ def write_site(
 
 def _render_page(entry: CatalogEntry, stem: str, suffix: str, address: Address) -> dict[str, bytes]:
     croissant = croissant_json(entry)
-    page = render(f"dataset.{suffix}", address, entry=entry, stem=stem, croissant=croissant)
+    page = render(
+        f"dataset.{suffix}", address, entry=entry, stem=stem, croissant=croissant, croissant_use=USE
+    )
     return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": f"{croissant}\n".encode()}
 
 

@@ -51,14 +51,15 @@ class Sources(Subject):
         kept = reader.collect(features, draws, budget)
         # Pictures show the first few, which would all be of one chunk.
         order = random.permutation(min(map(len, kept.columns.values()), default=0)).tolist()
-        for values in kept.columns.values():
+        numbers = np.concatenate(draws)[: kept.count].tolist()
+        for values in (*kept.columns.values(), numbers):
             values[: len(order)] = [values[place] for place in order]
         run: SampledValues = {}
         if self.dataset.in_source_order and (scalars := traceable(features)):
             first = np.arange(min(RUN_EXAMPLES, len(examples)))
             run = reader.collect(scalars, [first], budget.for_a_run()).columns
         parted = sorted(reader.parted)
-        return Sample(split, len(examples), kept.count, how, kept.columns, run, [], parted)
+        return Sample(split, len(examples), kept.count, how, kept.columns, run, [], numbers, parted)
 
     def cost_of_all(self, features: Sequence[Feature], sample: Sample) -> int:
         examples = self._examples(sample.split)

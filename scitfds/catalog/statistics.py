@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scitfds.catalog.bins import Bins, bins_of
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import ShownFeature
 from scitfds.loading.moments import Tally, are_known
 from scitfds.support.figures import Statistics
+from scitfds.support.types import NOT_A_TIME
 
-_BINS = 32
 _BINNED_VALUES = 1 << 22
 _MAX_CATEGORIES = 20
 _MAX_UNDECLARED_CLASSES = 1000
@@ -39,7 +40,11 @@ class Distribution:
     high: float | None = None
     mean: float | None = None
     deviation: float | None = None
-    bins: tuple[int, ...] = ()  # of equal width, from `low` to `high`; maybe of fewer values
+    histogram: Bins = dataclasses.field(default_factory=Bins)  # maybe of fewer values
+
+    @property
+    def bins(self) -> tuple[int, ...]:
+        return self.histogram.counts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +53,12 @@ class Balance:
     is_exact: bool
     counts: list[tuple[str, int]]  # the most frequent first
     unseen: int  # declared classes that no value has
+    numbers: Sequence[float] = ()  # the values that occur, unless they are text
+
+    @property
+    def title(self) -> str:
+        is_label = self.feature.is_label or self.feature.is_target
+        return "Class balance" if is_label else "Value counts"
 
     @property
     def total(self) -> int:
@@ -64,8 +75,16 @@ class Texts:
     commonest: list[str]
 
 
+class Listed(NamedTuple):
+    """Values of a feature of text, and which they are."""
+
+    names: Sequence[str] = ()
+    title: str = ""
+
+
 class Summary:
-    def __init__(self) -> None:
+    def __init__(self, split: str = "") -> None:
+        self.split = split
         self.numbers: list[Distribution] = []
         self.balances: list[Balance] = []
         self.texts: list[Texts] = []
@@ -74,15 +93,25 @@ class Summary:
     def rows(self) -> list[Distribution | Balance | Texts]:
         return [*self.numbers, *self.balances, *self.texts]
 
-    def names_in(self, feature: ShownFeature) -> list[str]:
-        """The classes of a feature that holds them as text."""
-        names = [n for b in self.balances if b.feature is feature for n, _ in b.counts]
-        repeating = (t for t in self.texts if t.feature is feature and 2 * t.distinct <= t.count)
-        return [*names, *(name for texts in repeating for name in texts.commonest)]
+    def values_of(self, feature: ShownFeature) -> Listed:
+        """Those of a feature of text whose values repeat, as classes do."""
+        for row in self.rows if feature.is_text else ():
+            if row.feature is not feature:
+                continue
+            if isinstance(row, Balance):
+                names, distinct = [name for name, _ in row.counts], len(row.counts)
+            elif isinstance(row, Texts) and 2 * row.distinct <= row.count:
+                names, distinct = row.commonest, row.distinct
+            else:
+                break
+            part = f"The {len(names):,} commonest of " if len(names) < distinct else ""
+            where = self.split if row.is_exact else f"a sample of {self.split}"
+            return Listed(names, f"{part}{distinct:,} value{'s' * (distinct != 1)} in {where}")
+        return Listed()
 
 
 def summarise(features: Sequence[ShownFeature], sample: Sample, exact: Exact = Exact()) -> Summary:  # noqa: B008
-    result = Summary()
+    result = Summary(sample.split)
     for feature in features:
         if feature.fills is None or not (examples := sample.columns.get(feature.name)):
             continue
@@ -96,7 +125,9 @@ def summarise(features: Sequence[ShownFeature], sample: Sample, exact: Exact = E
             result.balances.append(found)
         else:
             result.numbers.extend(_by_column(feature, is_whole, values, known))
-    result.balances.sort(key=lambda balance: not balance.feature.is_label)
+    result.balances.sort(
+        key=lambda balance: not (balance.feature.is_label or balance.feature.is_target)
+    )
     return result
 
 
@@ -121,10 +152,18 @@ def real(values: np.ndarray) -> np.ndarray:
     return (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
 
 
+def measured(feature: ShownFeature, values: np.ndarray) -> np.ndarray:
+    """As `real`, with NaN for fill values and missing times."""
+    fills = (*(feature.fills or ()), *([NOT_A_TIME] if feature.time_scale else ()))
+    return np.where(are_known(values, fills), real(values), np.nan)
+
+
 def _add_text(result: Summary, feature: ShownFeature, is_exact: bool, values: np.ndarray) -> None:
     seen = collections.Counter(values.tolist())
-    counts = [(feature.spell(value), count) for value, count in seen.most_common(_SEARCHED_TEXTS)]
-    if 1 < len(seen) <= min(_MAX_CATEGORIES, len(values) // 5):
+    most = _MAX_UNDECLARED_CLASSES if feature.is_target else min(_MAX_CATEGORIES, len(values) // 5)
+    commonest = seen.most_common(None if len(seen) <= most else _SEARCHED_TEXTS)
+    counts = [(feature.spell(value), count) for value, count in commonest]
+    if 1 < len(seen) <= most:
         result.balances.append(Balance(feature, is_exact, counts, 0))
     else:
         empty, names = seen[b""] + seen[""], [name for name, _ in counts]
@@ -146,7 +185,8 @@ def _balance(
         return None
     pairs.sort(key=lambda pair: -pair[1])
     unseen = len({*range(feature.num_classes or 0)} - {label for label, _ in pairs})
-    return Balance(feature, is_exact, [(feature.spell(k), count) for k, count in pairs], unseen)
+    named = [(feature.spell(label), count) for label, count in pairs]
+    return Balance(feature, is_exact, named, unseen, sorted(float(label) for label, _ in pairs))
 
 
 def _by_column(
@@ -170,21 +210,7 @@ def _by_column(
         yield Distribution(*facts, *(moments if count else ()))
 
 
-def _bins(feature: ShownFeature, values: np.ndarray, low: float, high: float) -> tuple[int, ...]:
+def _bins(feature: ShownFeature, values: np.ndarray, low: float, high: float) -> Bins:
     if len(values) > _BINNED_VALUES:
         values = values[np.random.default_rng(0).integers(len(values), size=_BINNED_VALUES)]
-    values = values[np.isfinite(real(values)) & are_known(values, feature.fills or ())]
-    if float(low) == float(high):
-        return (len(values),)
-    if width := bin_width(low, high):
-        steps = (real(values) - low).clip(0, high - low).astype(int) // width
-        return tuple(np.bincount(steps, minlength=int(high - low) // width + 1).tolist())
-    scale = float(max(abs(low), abs(high)))  # differences near 1e308 would overflow
-    places = (real(values) / scale - low / scale) / (high / scale - low / scale or 1)
-    return tuple(np.bincount((places * _BINS).astype(int).clip(0, _BINS - 1), None, _BINS).tolist())
-
-
-def bin_width(low: float, high: float) -> int | None:
-    """A whole number for few integers, or some bins would get one more than their neighbours."""
-    span = high - low + 1 if isinstance(low, int) and isinstance(high, int) else 0
-    return -(-span // _BINS) if 0 < span < _BINS**2 else None
+    return bins_of(values[np.isfinite(measured(feature, values))], low, high)

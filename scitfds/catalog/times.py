@@ -8,12 +8,11 @@ import numpy as np
 
 from scitfds.catalog.schema import ShownFeature
 from scitfds.storage.meaning.times import TimeScale
+from scitfds.support.cf_time import SECOND
 
 _SECONDS = {"years": 365.25 * 86400, "days": 86400, "h": 3600, "min": 60, "s": 1}
 _SECONDS |= {"ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
-# By NumPy's codes, and by the words of the CF conventions.
-_UNITS = {"D": "days", "m": "min", "us": "µs", "day": "days", "hour": "h", "minute": "min"}
-_UNITS |= {"second": "s", "millisecond": "ms", "microsecond": "µs"}
+_DURATIONS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 def span(seconds: float) -> str:
@@ -21,32 +20,28 @@ def span(seconds: float) -> str:
     return f"{seconds / _SECONDS[unit]:.4g} {unit}" if seconds else "0 s"
 
 
+def seconds_in(scale: TimeScale, count: float) -> float:
+    return count * (scale.unit / SECOND or scale.months * _SECONDS["years"] / 12)
+
+
 def cells(feature: ShownFeature, values: Sequence[float], deviation: float) -> list[str] | None:
     """For the least, the greatest and the mean value, and their deviation. None if not times."""
-    word, is_date, _ = feature.units.partition(" since ")
-    unit = _UNITS.get(word, _UNITS.get(word.lower().removesuffix("s"), word))
-    if is_date and unit in _SECONDS:
-        with contextlib.suppress(ValueError, OverflowError):  # a unit or a date that is none
-            seconds = _SECONDS[unit]
-            dates = _dates(feature, values, (values[1] - values[0]) * seconds)
-            return [*dates, span(deviation * seconds)]
-    elif feature.dtype == np.int64 and word in ("ns", "us", "ms") and values[1] - values[0] > 9999:
-        return [span(value * _SECONDS[unit]) for value in (*values, deviation)]
+    if scale := feature.time_scale:
+        with contextlib.suppress(ValueError, OverflowError):  # a date that is none
+            return [*dates(scale, values), span(seconds_in(scale, deviation))]
+    elif feature.dtype == np.int64 and feature.units in _DURATIONS and values[1] - values[0] > 9999:
+        return [span(value * _DURATIONS[feature.units]) for value in (*values, deviation)]
     return None
 
 
-def _dates(feature: ShownFeature, values: Sequence[float], seconds_apart: float) -> list[str]:
-    scale = TimeScale.parse(feature.units, "" if feature.time_unit else feature.calendar)
-    dates = (scale.dates(np.array([value]))[0] for value in values)
-    texts = [
-        str(date.astype("M8[us]"))
-        if isinstance(date, np.datetime64)
-        else date.isoformat(timespec="microseconds")
-        for date in dates
-    ]
-    # Only as many digits as tell them apart, and no time of day where all are whole days.
-    cut = 0 if 0 < seconds_apart < 0.1 else 3 if 0 < seconds_apart < 100 else 7
-    texts = [text[: len(text) - cut].replace("T", " ") for text in texts]
-    if seconds_apart > 1e6 and all(text.endswith(" 00:00:00") for text in texts[:2]):
+def dates(scale: TimeScale, values: Sequence[float]) -> list[str]:
+    """With as many digits as tell the first two apart, and no time if those are whole days."""
+    apart = seconds_in(scale, values[1] - values[0])
+    digits = sum(3 for most in (100, 0.1, 1e-4) if 0 < apart < most)
+    texts = []
+    for date in (scale.dates(np.array([value]))[0] for value in values):
+        whole, _, fraction = str(date).replace("T", " ").partition(".")
+        texts.append(f"{whole}.{fraction.ljust(digits, '0')[:digits]}".rstrip("."))
+    if apart > 1e6 and all(text.endswith(" 00:00:00") for text in texts[:2]):
         return [re.sub(" .*", "", text) for text in texts]
     return texts

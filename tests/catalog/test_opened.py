@@ -11,9 +11,13 @@ import pytest
 
 import scitfds
 from scitfds.catalog.overview import overview_of
+from scitfds.catalog.records import Records
 from scitfds.catalog.sampling import SampleLimits
+from scitfds.catalog.schema import features_of
+from scitfds.catalog.series import Stated, lines_of
 from scitfds.catalog.sources import Sources
 from scitfds.inplace.taking import Taken
+from scitfds.tf.stored import open_stored
 from tests.catalog.pages import Page
 from tests.support import write_universes
 
@@ -113,6 +117,28 @@ def test_few_chunks_are_inflated_and_each_once(tmp_path, monkeypatch):
     assert len({int(y) // 50 for y in sample.columns["y"][:12]}) > 3
     said = overview_of(subject, "train", budget).sampling
     assert said.startswith("Not exact: from a sample taken from some chunks at random, 100 of")
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_order": True}])
+def test_files_of_the_same_times_are_series_of_their_own(tmp_path, options):
+    for level in (1, 2, 3):
+        frame = pd.DataFrame({"time": pd.date_range("2020", periods=700, freq="h")})
+        frame.assign(power=level + 0.5).to_parquet(tmp_path / f"m{level}.parquet")
+    opened = scitfds.open(tmp_path, **options)
+    stored = open_stored(scitfds.convert(tmp_path, name="a", data_dir=tmp_path / "d", **options))
+    for subject in (Sources(opened), Records(stored, SampleLimits())):
+        features = [*features_of(subject.dataset, subject.declared())]
+        sample = subject.sample("train[100:]", SampleLimits())
+        lines = lines_of(features, sample, Stated.by(subject.dataset))
+        levels = {name: {*lines.columns["power"][rows]} for name, rows in lines.rows}
+        assert levels == {f"m{level}.parquet": {level + 0.5} for level in (1, 2, 3)}
+
+
+def test_a_y_beside_an_x_is_no_label(tmp_path):
+    pd.DataFrame({"x": [1, 2, 3], "y": [4, 4, 5], "class": [0, 1, 0]}).to_parquet(tmp_path / "a.pq")
+    subject = Sources(scitfds.open(tmp_path / "a.pq"))
+    features = features_of(subject.dataset, subject.declared())
+    assert [feature.name for feature in features if feature.is_label] == ["class"]
 
 
 def test_it_imports_no_tensorflow(tmp_path):

@@ -10,6 +10,7 @@ from scitfds.catalog.site import write_site
 from scitfds.tf import registry
 from scitfds.tf.stored import open_stored
 from tests.catalog.pages import Page
+from tests.catalog.training import assert_trains
 from tests.support import ROOT
 
 DOCS = ROOT / "docs" / "catalog"
@@ -28,7 +29,8 @@ def lasting_parts(page):
             "^- (?:Version|Order|Input|Target|Option).*", sections["Provenance"], re.M
         ),
         "metadata": sections["Provenance"].partition("| Metadata |")[2],
-        **{title: sections.get(title) for title in ("Use it", "Features", "Citation")},
+        **{title: sections.get(title) for title in ("Use it", "Citation")},
+        "features": re.sub(r" \d+ values? in [^|]*", " ", sections["Features"]),
     }
 
 
@@ -39,6 +41,8 @@ def test_the_page_matches_its_builder_and_rebuilds_it(name, tmp_path, monkeypatc
     write_site([entry], {}, tmp_path / "pages", "markdown")
     assert lasting_parts(DOCS / f"{name}.md") == lasting_parts(tmp_path / "pages" / f"{name}.md")
     monkeypatch.chdir(tmp_path)
+    _, torch = Page.of(DOCS / f"{name}.md").snippets()[1]
+    assert_trains(torch.replace("= dict(", "= dict(data_dir='data', "))
     (rebuild,) = (code for kind, code in Page.of(DOCS / f"{name}.md").snippets() if kind == "sh")
     assert cli(*shlex.split(rebuild)[1:], "--data_dir", "again").code == 0
     again = open_stored(name, "again").manifest

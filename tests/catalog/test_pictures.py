@@ -9,6 +9,7 @@ from scitfds.catalog import drawing
 from scitfds.catalog.pictures import draw_pictures
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import ShownFeature
+from scitfds.catalog.series import Stated
 from scitfds.catalog.statistics import summarise
 
 rng = np.random.default_rng(0)
@@ -16,7 +17,7 @@ WAVE = np.sin(np.arange(200) / 9)
 SCAN = np.stack([np.arange(200) % 20, np.arange(200) // 20, WAVE], 1)
 
 
-def pictures(columns, details=None, ordered=False, clock=None):
+def pictures(columns, details=None, ordered=False, clock=None, options=None):
     columns = {name: list(map(np.asarray, values)) for name, values in columns.items()}
     features = [
         ShownFeature(name, values[0].dtype, values[0].shape, **(details or {}).get(name, {}))
@@ -27,7 +28,9 @@ def pictures(columns, details=None, ordered=False, clock=None):
         "train", count, count, "a random sample", columns, columns if ordered else {}, []
     )
     with np.errstate(all="ignore"):
-        drawn = draw_pictures(features, sample, summarise(features, sample), clock or {})
+        drawn = draw_pictures(
+            features, sample, summarise(features, sample), Stated(clock or {}, options or {})
+        )
     assert not drawn.failures
     return drawn
 
@@ -118,6 +121,108 @@ def drawn_axes(monkeypatch):
 def test_every_chart_has_labels_units_and_a_scale(drawn_axes, examples, said):
     pictures({"x": examples}, {"x": {"units": "m"}})
     assert said <= {" ".join(text.get_text().split()) for text in drawn_axes[0].findobj(Text)}
+
+
+def said_by(axes):
+    return [text.get_text() for text in axes.figure.findobj(Text) if text.get_visible()]
+
+
+DATED = {"t": {"units": "nanoseconds since 2021-03-01"}}
+HOURS, LEVELS = np.arange(40) * 3600 * 10**9, np.array([100.0, 1000, 3000])
+PLANTS = np.array(["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("columns", "ordered", "options", "names"),
+    [
+        ({"t": np.tile(HOURS, 3), "plant": PLANTS.repeat(40)}, True, {}, "abc"),
+        ({"t": np.tile(HOURS, 3), "plant": PLANTS.repeat(40)}, False, {}, "abc"),
+        ({"t": np.tile(HOURS, 3) + np.arange(120), "plant": PLANTS.repeat(40)}, False, {}, "abc"),
+        ({"t": np.arange(120) * 10**12, "group": PLANTS.repeat(40)}, True, {"stack": 1}, "abc"),
+        ({"group": PLANTS.repeat(40)}, True, {"stack": True}, "abc"),
+        (
+            {"step": np.arange(120) % 40, "sequence": np.arange(120) // 40},
+            True,
+            {"steps": 1},
+            "012",
+        ),
+        (
+            {
+                "t": np.tile(HOURS, 3),
+                "p": PLANTS[[0, 0, 1]].repeat(40),
+                "q": np.repeat([1, 2, 2], 40),
+            },
+            False,
+            {},
+            ["a, 1", "a, 2", "b, 2"],
+        ),
+    ],
+)
+def test_each_series_has_a_line_of_its_own(drawn_axes, columns, ordered, options, names):
+    pictures({**columns, "power": LEVELS.repeat(40)}, DATED, ordered, options=options)
+    lines, legend = drawn_axes[0].lines, drawn_axes[0].get_legend()
+    assert [line.get_ydata().tolist() for line in lines] == [[level] * 40 for level in LEVELS]
+    assert [text.get_text() for text in legend.texts] == [*names]
+
+
+def test_series_that_nothing_names_are_not_joined(drawn_axes):
+    columns = {"t": np.tile(HOURS, 3), "power": LEVELS.repeat(40)}
+    drawn = pictures(columns | {"noise": rng.integers(0, 38, 120)}, DATED, True)
+    assert [line.get_linestyle() for line in drawn_axes[0].lines] == ["None"]
+    assert "no line joins" in drawn.galleries[0].caption
+
+
+def test_a_class_does_not_divide_one_series_and_a_fill_value_is_no_spike(drawn_axes):
+    level = np.where(np.arange(40) == 9, -9999, WAVE[:40])
+    columns = {"t": HOURS, "sky": rng.choice(PLANTS, 40), "level": level}
+    pictures(columns, {**DATED, "level": {"fills": (-9999,)}}, True)
+    (line,) = drawn_axes[0].lines
+    np.testing.assert_array_equal(line.get_ydata(), np.where(level < -1, np.nan, level))
+
+
+@pytest.mark.parametrize(
+    ("step", "details", "said"),
+    [
+        (10**9, DATED["t"], {"00:00:30", "2021-03-01"}),
+        (3, DATED["t"], {"2021-03-01\n00:00:00.000000117"}),
+        (1, {"units": "days since 2021-03-05"}, {"15 Mar", "2021"}),
+        (1.0, {"units": "months since 2000-01-01"}, {"2001", "2002"}),
+        (1, {"units": "days since 2001-01-21", "calendar": "360_day"}, {"2001-02-30"}),
+        (10, {"units": "s"}, {"time (s)"}),
+    ],
+)
+def test_a_time_axis_has_dates_or_a_unit(drawn_axes, step, details, said):
+    pictures({"time": np.arange(40) * step, "x": WAVE[:40]}, {"time": details}, True)
+    assert said <= {*said_by(drawn_axes[0])}
+
+
+@pytest.mark.parametrize("spikes", [0, 1, 2])
+def test_histograms_side_by_side_share_a_kind_of_scale(drawn_axes, spikes):
+    columns = {f"c{n}": rng.normal(size=50 * 4**n).repeat(4 ** (2 - n)) for n in range(3)}
+    pictures(columns | {f"s{n}": np.arange(800) // 799 for n in range(2 * spikes)})
+    assert {axes.get_yscale() for axes in drawn_axes[:-1]} == {"log" if spikes else "linear"}
+
+
+@pytest.mark.parametrize(
+    "examples",
+    [
+        rng.random(50) * 1e-20,
+        [np.stack([WAVE] * 6, 1)],
+        [rng.random((20, 20)) * 1e-20],
+        [rng.random((500, 3)) * [1, 1, 0.01]],
+        [rng.random((500, 3)) * [0.01, 0.01, 9]],
+        [rng.normal(size=(500, 3)) * 1e-20],
+    ],
+)
+def test_no_label_leaves_its_picture_or_lies_under_points(drawn_axes, examples):
+    pictures({"W" * 50: examples}, {"W" * 50: {"units": "W m-2 " * 9}})
+    axes = drawn_axes[0]
+    labels = [a.label for one in (axes, *axes.child_axes) for a in (one.xaxis, one.yaxis)]
+    for text in filter(Text.get_text, [*labels, *axes.texts]):
+        box = text.get_window_extent()
+        assert axes.figure.bbox.count_contains(box.corners()) == 4, text
+        for points in axes.collections:
+            assert not box.count_contains(axes.transData.transform(points.get_offsets())), text
 
 
 def test_padding_that_a_picture_leaves_out_is_declared():

@@ -16,6 +16,7 @@ from scitfds.tf.stored import open_stored
 from scripts.benchmarking import serving
 from tests.catalog.conftest import ODD_NAME, ODD_TEXT, STEMS
 from tests.catalog.pages import Page
+from tests.catalog.training import assert_trains
 from tests.support import require, run_python
 
 both_formats = pytest.mark.parametrize("suffix", ["html", "md"])
@@ -98,14 +99,24 @@ def test_croissant_validates_offline(site, data_dir, stem, monkeypatch):
     assert ("license" in embedded) == ("citeAs" in embedded) == (stem == "stock")
 
 
-def first_batch(code):
-    import jax
+@both_formats
+def test_the_page_says_what_croissant_is_good_for(site, data_dir, tmp_path, suffix):
+    import mlcroissant
 
-    try:
-        exec(code, scope := {})
-    finally:
-        jax.config.update("jax_enable_x64", False)
-    return next(iter(scope["ds"])) if "ds" in scope else scope.get("tensors") or scope["arrays"]
+    assert "mlcroissant has no reader" in Page.of(site / f"days.{suffix}").text
+    (row,) = mlcroissant.Dataset(site / "days.croissant.json").records("splits")
+    assert row["splits/examples"] == 15
+    # It looks for the shards beside the description.
+    shutil.copytree(data_dir / "days", tmp_path / "days")
+    described = mlcroissant.Dataset(shutil.copy(site / "days.croissant.json", tmp_path))
+    with pytest.raises(mlcroissant.GenerationError) as caught:
+        next(iter(described.records("examples")))
+    assert "None of the provided encoding formats" in str(caught.value.__cause__)
+
+
+def first_batch(code):
+    exec(code, scope := {})
+    return scope["batch"] if "batch" in scope else next(iter(scope["ds"]))
 
 
 def test_one_served_folder_shares_the_pages_and_the_data(data_dir, tmp_path, cli):
@@ -119,10 +130,8 @@ def test_one_served_folder_shares_the_pages_and_the_data(data_dir, tmp_path, cli
         text = urlopen(f"{url}/days.html").read().decode()
         page = Page(text)
         assert not any(local in page.text for local in (str(tmp_path), "$folder", "local"))
-        for _, code in page.snippets():
-            assert url in code and sorted(first_batch(code)["id"].__array__()) == [
-                *range(2**62, 2**62 + 15)
-            ]
+        assert all(url in code for _, code in page.snippets())
+        assert sorted(first_batch(page.snippets()[-1][1])["id"]) == [*range(2**62, 2**62 + 15)]
         files = json.loads(page.all("script")[0].text)["distribution"][1:]
         digests = [hashlib.sha256(urlopen(file["contentUrl"]).read()).hexdigest() for file in files]
     assert digests == [file["sha256"] for file in files] and len(files) == 4
@@ -137,10 +146,11 @@ def test_the_lines_to_copy_load_and_rebuild(site, data_dir, stem, cli):
     assert snippets == [(k, code.strip()) for k, code in Page.of(site / f"{stem}.md").snippets()]
     before = open_stored(STEMS[stem], data_dir)
     loads = [code for _, code in snippets if "split=" in code]
-    assert len(loads) == (1 if stem == "array_record" else 4)
-    for code in loads if stem != "wide" else ():
-        batch = first_batch(code)
-        assert isinstance(batch, tuple) or set(batch) == set(before.info.features)
+    assert len(loads) == (1 if stem == "array_record" else 5)
+    for code in loads[:-2]:
+        assert_trains(code)
+    for code in loads[-2:] if stem != "wide" else ():
+        assert set(first_batch(code)) == set(before.info.features)
     if before.manifest is None or before.manifest.increments:
         return
     written = (data_dir / before.info.full_name / "scitfds_manifest.json").stat

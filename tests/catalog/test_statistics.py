@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scitfds.catalog import formatting, records
+from scitfds.catalog.bins import bins_of
 from scitfds.catalog.entry import describe
 from scitfds.catalog.records import take_sample
 from scitfds.catalog.sampling import AT_RANDOM, Sample, SampleLimits
@@ -54,6 +55,45 @@ def test_columns_times_and_large_integers():
     assert formatting.cells(row) == ["2001-01-01", "2001-03-01", "2001-02-01", "30 days"]
     (row,) = summary(np.array([3, 9]) * 60 * 10**9, units="ns").numbers
     assert formatting.cells(row) == ["3 min", "9 min", "6 min", "3 min"]
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        *(np.arange(count, dtype="f4") for count in (3, 40, 101, 200, 3000)),
+        np.arange(40, dtype="f2") - 7,
+        (np.arange(50) / 10 + 270).astype("f4"),
+        np.arange(200) * 6,
+        np.arange(-128, 128, dtype="i1"),
+        np.arange(15) + 2**62,
+        np.arange(15, dtype="u8") + (2**64 - 15),
+    ],
+)
+def test_evenly_spread_values_get_even_bins(grid):
+    (row,) = summary(grid.repeat(3)).numbers
+    assert len({*row.bins}) == 1 < len(row.bins) and sum(row.bins) == 3 * len(grid)
+    assert {*formatting.sparkline(row.bins)} == {"█"}
+
+
+@given(st.integers(2, 9000))
+def test_no_bin_of_whole_numbers_is_much_short(count):
+    counts = bins_of(np.arange(float(count)), 0.0, count - 1.0).counts
+    assert min(counts) >= 0.75 * max(counts) and sum(counts) == count
+
+
+def test_a_name_makes_a_label_only_if_it_says_so():
+    def labels(*names):
+        return [name for name in names if summary(np.arange(9) % 3, name).balances]
+
+    named = ["target", "y", "obs/trueLabel", "class_id"]
+    assert labels(*named, "target_depth", "on_target", "label_count", "class_size") == named
+
+
+def test_a_list_of_values_says_what_it_is_of():
+    feature = ShownFeature("x", np.dtype(object), ())
+    values = [np.array(f"v{n % 500}", object) for n in range(1000)]
+    found = summarise([feature], Sample("test", 5000, 1000, AT_RANDOM, {"x": values}, {}, []))
+    assert found.values_of(feature).title == "The 200 commonest of 500 values in a sample of test"
 
 
 def test_class_balance():

@@ -1,29 +1,34 @@
 const box = document.getElementById("search");
 const cards = [...document.querySelectorAll(".card")].map((element) => {
-  const [name, about, features] = JSON.parse(element.dataset.search);
-  const text = [name, about, ...features.map(([, words]) => words)].join(" ");
-  return { element, name, features, text, page: element.getAttribute("href") };
+  const [title, about, listed] = JSON.parse(element.dataset.search);
+  const features = listed.map(([name, words]) => ({ name, bare: folded(name), text: folded(words) }));
+  const text = [folded(title), folded(about), ...features.map((one) => one.text)].join("\n");
+  return { element, title: folded(title), features, text, page: element.getAttribute("href") };
 });
 
-// The place of the feature that has most of the words, and by its own name if any does; or -1.
-function bestFeature(card, words) {
-  const wanted = words.filter((word) => !card.name.includes(word));
-  const scores = card.features.map(([name, text]) =>
-    wanted.filter((word) => text.includes(word)).length + wanted.includes(name.toLowerCase()) / 2);
-  const best = scores.reduce((a, b) => Math.max(a, b), 0);
-  return best ? scores.indexOf(best) : -1;
+// The feature that has most of the terms, and by its own name if any does; with those terms.
+function bestFeature(card, terms) {
+  const wanted = terms.filter((term) => !term.pattern.test(card.title));
+  let best = { score: 0 };
+  card.features.forEach(({ name, bare, text }, place) => {
+    const own = wanted.filter((term) => term.pattern.test(text));
+    const score = own.length + own.some((term) => term.bare === bare) / 2;
+    if (score > best.score) best = { score, name, place, words: own.map((term) => term.word) };
+  });
+  return best.score ? best : null;
 }
 
 function filter() {
-  const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const terms = termsOf(box.value);
   for (const card of cards) {
-    const place = bestFeature(card, words);
-    card.element.hidden = !words.every((word) => card.text.includes(word));
-    card.element.setAttribute("href", place < 0 ? card.page : `${card.page}#feature-${place}`);
-    card.element.querySelector(".hit").textContent = place < 0 ? "" : `Found in ${card.features[place][0]}`;
+    const best = bestFeature(card, terms);
+    const kept = new URLSearchParams({ q: box.value, ...(best && { filter: best.words.join(" ") }) });
+    card.element.hidden = !terms.every((term) => term.pattern.test(card.text));
+    card.element.href = card.page + (box.value && `?${kept}`) + (best ? `#feature-${best.place}` : "");
+    card.element.querySelector(".hit").textContent = best ? `Found in ${best.name}` : "";
   }
   const shown = cards.filter((card) => !card.element.hidden).length;
-  document.getElementById("count").textContent = words.length ? `${shown} of ${cards.length}` : "";
+  document.getElementById("count").textContent = terms.length ? `${shown} of ${cards.length}` : "";
   document.getElementById("nothing").hidden = shown > 0;
 }
 

@@ -1,0 +1,170 @@
+"""Code that gives a `Task`'s batches as `x` and `y`, which are arrays of one shape each."""
+
+import ast
+import math
+from collections.abc import Iterator, Sequence
+
+from scitfds.catalog.formatting import call, listed
+from scitfds.catalog.overview import Overview
+from scitfds.catalog.schema import ShownFeature
+from scitfds.catalog.task import Task
+from scitfds.tf.stored import Stored
+
+_SUMMED_BYTES = 256 << 20  # of the examples whose statistics scale the values
+_MOST_NAMED = 12
+_SIDE = 224
+_IMPORTS = {
+    "jnp": "import jax.numpy as jnp",
+    "np": "import numpy as np",
+    "scitfds": "import scitfds",
+    "tf": "import tensorflow as tf",
+    "torch": "import torch",
+    "transforms": "from scitfds import transforms",
+}
+
+
+class Recipe:
+    def __init__(
+        self, stored: Stored, shown: Overview, task: Task, split: str, size: int, data: list[str]
+    ) -> None:
+        """`data` is the keywords that name the dataset, and `size` that of a batch."""
+        self._stored, self._shown, self._task, self._split = stored, shown, task, split
+        self._size, self._data = size, data
+        self._paths = {feature.name: feature.path for feature in stored.features}
+        first, *others = task.inputs
+        self._x = "inputs" if others else first.name
+        while others and any(path[0] == self._x for path in self._paths.values()):
+            self._x += "_"
+        self._is_picture = task.resizes or (first.is_image and first.dtype == "uint8")
+        padded = [*([] if task.resizes else [first]), *filter(None, [task.target])]
+        self._padded = [feature for feature in padded if None in feature.shape]
+        self._scaled = [] if self._is_picture else ["*names"]
+        self._scaled += [repr(task.target.name)] if task.target and task.kind == "numbers" else []
+
+    def in_words(self) -> str:
+        task, target = self._task, self._task.target
+        text = f"In the lines for training, `x` is {listed([f.name for f in task.inputs])}"
+        text += ", stacked along a last axis" if task.inputs[1:] else ""
+        text += ", cut to its middle square, resized" if task.resizes else ""
+        text += " and" if task.inputs[1:] or task.resizes else ","
+        text += " divided by 255." if self._is_picture else " standardized."
+        if target is None:
+            text += " The dataset has no label to train on, so `y` is `x`, as for an autoencoder."
+        else:
+            forms = {"classes": "as class numbers", "names": "as its place in `classes`"}
+            text += f" `y` is {target.name}, {forms.get(task.kind, 'standardized')}."
+        text += " Examples that have no `y` are passed over." if task.known else ""
+        text += " A missing value is standardized to 0." if self._scaled else ""
+        if self._padded:
+            text += f" Zeros pad {listed([f.name for f in self._padded])} to the largest size"
+            seen = " that was seen for this page, and a larger example is cut."
+            text += seen if self._shown.sampling else " in each batch."
+        text += " `mask` is false where `y` is padding." if target in self._padded else ""
+        return text + (f" These lines leave out {listed(task.left_out)}." if task.left_out else "")
+
+    def keras(self) -> str:
+        x, y = self._taken(self._x), self._y()
+        x = f"tf.cast({x}, tf.float32) / 255" if self._is_picture else x
+        forms = {"classes": f"tf.cast({y}, tf.int64)", "numbers": y}
+        body = self._body(x, forms.get(self._task.kind, f"tf.argmax({y}[:, None] == classes, 1)"))
+        body.append("    return x, y" + (", mask" if self._task.target in self._padded else ""))
+        end = ["", "ds = batches.map(pair)", "# model.fit(ds, epochs=10)"]
+        return self._program("scitfds.load", ["", "def pair(batch):", *body, *end])
+
+    def torch(self) -> str:
+        x, y = self._taken(self._x), self._y()
+        names = y if self._task.target and self._task.target.is_text else f"{y}.numpy()"
+        forms = {"classes": f"{y}.long()", "names": f"classes.searchsorted({names})", "numbers": y}
+        body = self._body(f"{x} / 255" if self._is_picture else x, forms[self._task.kind])
+        body += ["    y = torch.as_tensor(y)"] if self._task.kind == "names" else []
+        return self._program("scitfds.torch.loader", ["for batch in batches:", *body])
+
+    def jax(self) -> str:
+        x, y = f"jnp.asarray({self._taken(self._x)})", self._y()
+        forms = {"classes": f"jnp.asarray({y}, 'int32')", "names": f"classes.searchsorted({y})"}
+        y = forms.get(self._task.kind, f"jnp.asarray({y})")
+        body = self._body(f"{x} / 255" if self._is_picture else x, y)
+        body += ["    y = jnp.asarray(y)"] if self._task.kind == "names" else []
+        return self._program("scitfds.batches", ["for batch in batches:", *body])
+
+    def _body(self, x: str, y: str) -> list[str]:
+        target = self._task.target
+        lines = [f"    x = {x}", f"    y = {y if target else 'x'}"]
+        if target and target in self._padded:
+            lines.append(f"    mask = {self._taken(target.name, '_mask')}")
+        return lines
+
+    def _y(self) -> str:
+        if (target := self._task.target) is None:
+            return ""
+        is_boxed = target.shape == (1,) and self._task.kind != "numbers"
+        return self._taken(target.name) + ("[:, 0]" if is_boxed else "")
+
+    def _taken(self, name: str, suffix: str = "") -> str:
+        *groups, last = self._paths.get(name, (name,))
+        return "batch" + "".join(f"[{key!r}]" for key in (*groups, last + suffix))
+
+    def _program(self, loader: str, end: Sequence[str]) -> str:
+        text = "\n".join([*self._setup(), call(f"batches = {loader}", [*self._options()]), *end])
+        used = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
+        return "\n".join([*(line for name, line in _IMPORTS.items() if name in used), "", text])
+
+    def _setup(self) -> Iterator[str]:
+        task, target = self._task, self._task.target
+        yield call("data = dict", self._data)
+        others = [*task.left_out, *(f.name for f in (target, *self._stored.static) if f)]
+        if len(task.inputs) > _MOST_NAMED > len(others):
+            yield call("others = ", [*map(repr, others)], "[]")
+            yield "every = scitfds.info(**data).features"
+            yield "names = [n for n in every if n not in others]"
+        elif not self._is_picture:
+            yield call("names = ", [repr(feature.name) for feature in task.inputs], "[]")
+        if self._scaled:
+            yield from self._scaling()
+        if task.resizes:
+            x, step = repr(self._x), f"transforms.ImageNetEval({_SIDE}, {_SIDE})"
+            yield f"steps[{x}] = {step}" if self._scaled else f"steps = {{{x}: {step}}}"
+        if target and task.kind == "names":
+            yield self._column(target, "all")
+            yield f"classes = np.unique({f'y[{task.known}]' if task.known else 'y'})"
+        if target and task.known:
+            yield self._column(target, self._split)
+
+    def _column(self, feature: ShownFeature, split: str) -> str:
+        arguments = ["**data", f"split={split!r}", f"features={[feature.name]!r}"]
+        return call("y = scitfds.columns", arguments) + f"[{feature.name!r}]"
+
+    def _scaling(self) -> Iterator[str]:
+        """By the statistics of the split, or of as much of it as is quick to read."""
+        most = 10 ** int(math.log10(max(1, _SUMMED_BYTES // (self._stored.record_bytes + 4096))))
+        split = repr(self._split)
+        if self._shown.synthetic:  # the real one may be much larger
+            yield f"total = scitfds.info(**data).splits[{split}]"
+            split = "f" + repr(f"{self._split}[:{{min(total, {most})}}]")
+        elif self._stored.sizes[self._split].num_examples > most:
+            split = repr(f"{self._split}[:{most}]")
+        which = "names" if self._scaled == ["*names"] else f"[{', '.join(self._scaled)}]"
+        yield call(
+            "figures = scitfds.statistics", ["**data", f"split={split}", f"features={which}"]
+        )
+        yield "steps = {\n    name: transforms.Standardize(one, missing=0)"
+        yield "    for name, one in figures.items()\n}"
+
+    def _options(self) -> Iterator[str]:
+        task = self._task
+        yield from ("**data", f"split={self._split!r}", f"batch_size={self._size}", "shuffle=True")
+        yield f"features={[self._x, *([task.target.name] if task.target else [])]!r}"
+        if task.inputs[1:]:
+            yield f"stack={{{self._x!r}: names}}"
+        if task.resizes or self._scaled:
+            yield "transforms=steps"
+        if pads := [f"{feature.name!r}: {self._pad(feature)}" for feature in self._padded]:
+            yield call("padded=", pads, "{}").replace("\n", "\n    ")
+        if task.known:
+            yield f"subset={task.known}"
+
+    def _pad(self, feature: ShownFeature) -> str:
+        if not (longest := self._shown.longest.get(feature.name)):
+            return "scitfds.Pad()"
+        each = [max(1, n) for n, fixed in zip(longest, feature.shape, strict=True) if fixed is None]
+        return f"scitfds.Pad({tuple(each) if each[1:] else each[0]}, truncate=True)"

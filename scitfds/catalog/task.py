@@ -1,0 +1,97 @@
+"""What a first model would learn from a dataset, and what its values need before that."""
+
+import dataclasses
+import math
+from typing import Literal, cast
+
+import numpy as np
+
+from scitfds.catalog.overview import Overview
+from scitfds.catalog.schema import ShownFeature
+from scitfds.loading.finishing.choosing import Nest, leaves_in
+
+# "names" are classes that have yet to be numbered from 0.
+Kind = Literal["classes", "names", "numbers"]
+_PHOTOS = [(None, None, channels) for channels in (1, 3, 4)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    inputs: list[ShownFeature]  # of one shape
+    target: ShownFeature | None
+    kind: Kind
+    left_out: list[str]
+    known: str  # a test of `y` for the examples that have a target, if some lack it
+
+    @property
+    def resizes(self) -> bool:
+        """Photographs of many sizes, with no mask that would have to fit them."""
+        first, *_ = self.inputs
+        is_photo = first.dtype == np.uint8 and first.shape in _PHOTOS
+        is_mapped = self.target is not None and None in self.target.shape
+        return (
+            is_photo or (first.is_image and None in first.shape and len(first.shape) == 3)
+        ) and not is_mapped
+
+
+def task_of(entry: Overview) -> Task | None:
+    """None if no feature is an array of real numbers."""
+    dataset = entry.subject.dataset
+    plain = {
+        f.name
+        for f in dataset.features
+        if f.encoding and not f.optional and (not f.sequence or None not in f.whole_shape[1:])
+    }
+    usable = [f for f in entry.features if f.name in plain and f.fills is not None]
+    usable = [
+        f
+        for f in usable
+        if f.dtype.kind != "c" and not (f.is_text and f.shape) and 0 not in f.shape
+    ]
+    named = [f for f in usable if f.is_target] or [f for f in usable if f.is_label]
+    named = named or [f for f in usable if f.may_be_label]
+    target = min(named, key=lambda f: (not f.may_be_label, len(f.shape)), default=None)
+    given = [*leaves_in(cast("Nest[str]", dataset.supervised_keys[:1]))]
+    others = [f for f in usable if f is not target and not f.is_text]
+    others = [f for f in others if not given or {f.name, f.name.split("/")[0]} & {*given}] or others
+    inputs = [f for f in others if not (f.is_id or f.time_scale or f.may_be_label)] or others
+    if not inputs:
+        return None
+    alike: dict[object, list[ShownFeature]] = {}
+    for feature in inputs:
+        is_alone = None in feature.shape or feature.is_image
+        alike.setdefault(feature.name if is_alone else feature.shape, []).append(feature)
+    inputs = max(alike.values(), key=lambda some: len(some) * _size(entry, some[0]))
+    taken = {f.name for f in (*inputs, target) if f}
+    left_out = [f.name for f in entry.features if f.name not in taken]
+    if target is None:
+        return Task(inputs, None, "numbers", left_out, "")
+    return Task(inputs, target, _kind(entry, target), left_out, _known(entry, target))
+
+
+def _size(entry: Overview, feature: ShownFeature) -> int:
+    return math.prod(entry.longest.get(feature.name) or [n or 1 for n in feature.shape])
+
+
+def _kind(entry: Overview, target: ShownFeature) -> Kind:
+    if target.is_text:
+        return "names"
+    if target.num_classes or target.dtype == bool:
+        return "classes"
+    seen = next((b.numbers for b in entry.statistics.balances if b.feature is target), None)
+    if seen is None:
+        return "classes" if target.is_label and not entry.sampling else "numbers"
+    is_numbered = [*seen] == [*range(len(seen))] and target.dtype.kind != "f"
+    return "classes" if is_numbered or target.shape not in ((), (1,)) else "names"
+
+
+def _known(entry: Overview, target: ShownFeature) -> str:
+    if target.shape or target.is_text:
+        return ""
+    if target.num_classes:
+        seen = (b.numbers for b in entry.statistics.balances if b.feature is target)
+        return "y >= 0" if min(next(seen, [0])) < 0 else ""
+    if target.dtype.kind != "f":
+        return f"~np.isin(y, {[int(fill) for fill in target.fills]})" if target.fills else ""
+    has_holes = any(row.missing for row in entry.statistics.numbers if row.feature is target)
+    return "np.isfinite(y)" if has_holes else ""
