@@ -21,6 +21,8 @@ _CSV, _ZARR, _ZIPPED_ZARR = Csv(), Zarr(), ZippedZarr()
 # In a folder, these come before the others, which are as often previews or copies of the data.
 _FIRST: list[Format] = [Hdf5(), _CSV, TfRecord(), Parquet(), Npy(), _ZARR]
 FORMATS: list[Format] = [*_FIRST, NETCDF_3, MATLAB_5, *OF_IMAGES, _ZIPPED_ZARR]
+# An archive often has both versions of netCDF, or of MATLAB.
+OF_ONE_FAMILY = {_FIRST[0], NETCDF_3, MATLAB_5}
 # A format, and the files that it takes.
 Claimed = tuple[Format | None, list[Path]]
 

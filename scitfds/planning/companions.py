@@ -4,6 +4,7 @@ import os
 import shlex
 
 from scitfds.formats.contents import Array, Contents
+from scitfds.formats.registry import OF_ONE_FAMILY
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.file_sets import MASK, Kinds, matched, tokens_of
@@ -35,7 +36,8 @@ def ask_about(survey: Survey, choices: Choices) -> list[str]:
             _ask_about_pairs(survey)
     if is_open and choices.beside:
         _ask_about_frames(survey)
-    if not choices.beside and len(survey.files.by_format) > 1:
+    formats = survey.files.by_format.keys()
+    if not (choices.beside or formats <= OF_ONE_FAMILY) and len(formats) > 1:
         one, other = survey.files.by_format.items()
         cause = (
             f"it is {other[0].name}, but {one[1][0]} is {one[0].name}, and their names pair up. "

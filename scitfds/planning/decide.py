@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from scitfds.errors import ScitfdsError, SourceError
-from scitfds.planning import balance, grid_offers, offers, step_offers
+from scitfds.planning import axis_offers, balance, grid_offers, offers, step_offers
 from scitfds.planning.choices import Alternative, Ambiguity, Choices, SchemaMismatch
 from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.example_size import TooLarge
@@ -24,6 +24,7 @@ Offerer = Callable[[Survey, Choices, Conversion], Iterable[Alternative]]
 _OTHER_EXAMPLES = (
     step_offers.steps,
     offers.other_examples,
+    axis_offers.other_axis,
     grid_offers.tiles,
     grid_offers.last_year,
 )

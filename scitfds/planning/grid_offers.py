@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from scitfds.planning.axis_offers import holds_images
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose.ambiguities import CHANNEL_AXIS, SPACE_AXIS
@@ -22,7 +23,8 @@ _FEW_EXAMPLES = 16
 
 def tiles(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     """Of whole files that are few, or large."""
-    if choices.per != "file" or choices.tile or choices.steps or choices.static:
+    are_whole = choices.per == "file" or (holds_images(survey) and not choices.row_options)
+    if not are_whole or choices.tile or choices.steps or choices.static:
         return
     main = max(found.fields, key=lambda name: least_bytes({name: found.fields[name]}))
     shape = [length or 0 for length in found.fields[main].shape]

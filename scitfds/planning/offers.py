@@ -10,6 +10,7 @@ from typing import cast
 from scitfds.formats.contents import Array, total_bytes
 from scitfds.formats.tables import ListsOpener
 from scitfds.planning import names
+from scitfds.planning.axis_offers import holds_images
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import metadata, pyramids, static_offers
@@ -85,7 +86,7 @@ def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Itera
     survey = survey.without(choices.table)
     has_rows = any(field.shape[1:] for field in found.fields.values())
     is_stray = has_rows and all(table.num_rows == 1 for table in found.tables)
-    if is_stray and not (choices.per_record or choices.row_options):
+    if is_stray and not (choices.per_record or choices.row_options or holds_images(survey)):
         yield Alternative("the rows of the second axis", {"axis": 1})
     elif choices.group_by:
         return
@@ -121,6 +122,8 @@ def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
     main = fields[max(fields, key=lambda name: math.prod(n or 2 for n in fields[name].shape))]
     if not main.shape:
         return False
+    if holds_images(survey):
+        return any(array.dims[:1] == ("t",) for array in arrays)
     if any(any(array.dimensions) for array in arrays):
         return any(TIME.fullmatch(dim) for array in arrays for dim in array.dims[1:])
     if (steps := main.shape[0]) is None:

@@ -30,7 +30,7 @@ def steps(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alter
         if are_alike and all(array.whole is None for array in cut):
             yield Alternative("each item as a step of its row", {"steps": True})
         return
-    if any(array.span() for array in arrays):  # the format says what its axes are
+    if any(array.span() or array.is_image for array in arrays):  # the format says what its axes are
         return
     if _are_one_apart(found):
         yield Alternative("each step of a sequence", {"steps": True})

@@ -41,11 +41,13 @@ class SourceFiles:
     @functools.cached_property
     def by_format(self) -> dict[Format, list[Path]]:
         """There are two for images and masks that are saved in different formats."""
-        firsts = {suffix(path): path for path in reversed(self.paths)}
+        # The versions of netCDF and of MATLAB share a suffix.
+        kind = str if self.format in registry.OF_ONE_FAMILY else suffix
+        firsts = {kind(path): path for path in reversed(self.paths)}
         formats = {one: registry.format_of(path) for one, path in firsts.items() if len(firsts) > 1}
         found = collections.defaultdict(list)
         for path in self.paths:
-            found[formats.get(suffix(path), self.format)].append(path)
+            found[formats.get(kind(path), self.format)].append(path)
         return dict(found)
 
     def relative(self, path: Path) -> str:
@@ -241,7 +243,7 @@ def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     paths = tuple({path.resolve(): path for path in reversed(formats)}.values())[::-1]
     format = formats[paths[0]]
     own, rest = ([p for p in paths if (formats[p] is format) == is_own] for is_own in (True, False))
-    for path in rest[:1]:
+    for path in () if {*formats.values()} <= registry.OF_ONE_FAMILY else rest[:1]:
         if len({*formats.values()}) > 2 or not two_formats.are_pairs(Path(shared), own, rest):
             cause = f"it is {formats[path].name}, but {paths[0]} is {format.name}"
             raise SourceError(path, cause, "Convert one kind of file at a time.")

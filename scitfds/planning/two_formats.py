@@ -8,6 +8,7 @@ from pathlib import Path
 from scitfds.errors import SourceError
 from scitfds.formats import registry
 from scitfds.formats.base import suffix
+from scitfds.formats.libraries.known import PICTURES
 from scitfds.planning.file_sets import TARGET, matched, stem_of, tokens_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -21,6 +22,8 @@ def sources_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
     if not (found and others):
         return found
     are_more = _are_tables(found) and not _are_tables(others) and len(others) > len(found)
+    # Plots are often called after a table's columns, which the registry knows.
+    are_more = are_more and suffix(others[0]) not in PICTURES.suffixes
     if are_more and any(_mentions(table, others) for table in found):
         return sources_in(folder, [path for path in paths if path not in taken])
     # Files of equal names in another format may also be previews, or copies.

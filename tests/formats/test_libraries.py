@@ -24,7 +24,7 @@ from scitfds.formats.libraries import held
 from scitfds.support import nests
 from tests.formats.reading import arrays_in, assert_any_ranges, spelled
 from tests.planning.conftest import convert  # noqa: F401
-from tests.planning.helpers import column, numbers, planned
+from tests.planning.helpers import column, commands_in, numbers, planned
 from tests.support import assert_same_bits
 
 AFFINE = np.array([[0, -2, 0, 90], [1.5, 0, 0, -126], [0, 0, 3, -72], [0, 0, 0, 1]])
@@ -213,6 +213,30 @@ def test_netcdf_3_converts_as_netcdf_4_does(tmp_path, format, only, width):
             file["vé"].resize(7, 0)
     for options in ({}, {"raw": True}, {"unpack": True}):
         assert "u" in assert_converts_alike(old, new, **options)
+
+
+def test_a_folder_may_mix_netcdf_3_and_4(tmp_path):
+    for n, format in enumerate(["NETCDF3_CLASSIC", "NETCDF4"]):
+        netcdf(tmp_path / f"{n}.nc", format, ["u"])
+    assert_same_bits(values(tmp_path, "u"), np.tile(numbers(7, 3, 5) / 2, (2, 1, 1)))
+
+
+def test_one_affine_for_all_is_a_feature_too(tmp_path):
+    WRITERS["a.nii"](path := tmp_path / "a.nii")
+    assert_same_bits(values(path, "image@affine"), AFFINE[None])
+    assert_same_bits(values(path, "image@affine", tile=[4, 4, 4])[-1], AFFINE)
+
+
+def test_inspect_offers_the_plausible_axes_and_tiles(tmp_path, cli):
+    def offered(name):
+        return [" ".join(w[4:]) for w in commands_in(cli("inspect", tmp_path / name).out)]
+
+    scipy.io.savemat(tmp_path / "a.mat", {"a": numbers(10, 64), "u": numbers(10, 64)})
+    WRITERS["a.nii"](tmp_path / "a.nii")
+    fits.writeto(tmp_path / "a.fits", numbers(256, 256, dtype="u1"))
+    assert offered("a.mat") == ["", "--axis 0"]
+    assert offered("a.nii")[:2] == ["", "--axis z"]
+    assert offered("a.fits") == ["", "--tile 64 64"]
 
 
 def cells(*items):

@@ -40,6 +40,8 @@ from scitfds.storage.meaning.description import ROOT, meanings_in
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json, Shape
 
+# Where an image lies stays with it, even if all files so far agree.
+_OF_PLACE = ("affine", "geotransform")
 # By their owner within a record, and their name.
 RecordAttributes = dict[tuple[KeyPath, str], Attribute]
 
@@ -205,6 +207,7 @@ def _sort_attributes(
     constant: dict[KeyPath, Attributes] = {}
     irregular: list[dict[str, Json]] = [{} for _ in each]
     renamed = {a.name: some[0].name for a, some in features.items() if not a.elements[0].path}
+    images = {array.name for array in features if array.is_image}
     for owner, name in dict.fromkeys(key for some in each for key in some):
         values = [some.get((owner, name)) for some in each]
         plain = [*map(attribute_as_json, values)]
@@ -213,7 +216,11 @@ def _sort_attributes(
         # An append can add no feature, and another spelling needs none.
         said = {json.dumps(value): value for value in plain}
         is_constant = len({spelling_of(name, v) for v in said.values()} if stored else said) == 1
-        if is_constant and joined(feature) not in stored:
+        if (
+            is_constant
+            and not (owner in images and name in _OF_PLACE)
+            and joined(feature) not in stored
+        ):
             constant.setdefault(owner, {})[name] = values[0]
         elif as_feature := _as_feature(values):
             varying[feature] = as_feature
