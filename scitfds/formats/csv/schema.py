@@ -63,8 +63,10 @@ def decide(files: Sequence[Mapping[str, ColumnScan]]) -> dict[str, Type]:
     pooled = _Evidence([column for file in files for column in file.values()])
     evidence = [(_Evidence(file.values()), pooled) for file in files]
     types = {
-        name: _type_of({file[name]: found for file, found in zip(files, evidence, strict=True)})
-        for name in files[0]
+        name: _type_of(
+            {f[name]: found for f, found in zip(files, evidence, strict=True) if name in f}
+        )
+        for name in max(files, key=len)
     }
     for file in files:
         _report_missing(file.values(), types)

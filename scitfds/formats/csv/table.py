@@ -124,7 +124,7 @@ def open_tables(paths: Sequence[PathLike], options: CsvOptions) -> list[CsvTable
     tables = [CsvTable(Path(path), options) for path in paths]
     if not tables:
         return []
-    if unknown := [name for name in options.text_columns if name not in tables[0].columns]:
+    if unknown := [n for n in options.text_columns if all(n not in t.columns for t in tables)]:
         raise UsageError(
             f"--text_columns names {listed(unknown)}, but {tables[0].path} has "
             f"{listed(list(tables[0].columns), 40)}."
@@ -136,14 +136,15 @@ def open_tables(paths: Sequence[PathLike], options: CsvOptions) -> list[CsvTable
     _check_same_names({table.path: set(table.columns) for table in tables})
     types = schema.decide([table.columns for table in tables])
     for table in tables:
-        table.set_types(types)
+        table.set_types({name: kind for name, kind in types.items() if name in table.columns})
     return tables
 
 
 def _check_same_names(names: dict[Path, set[str]]) -> None:
-    first, expected = next(iter(names.items()))
+    """A file may lack some, as a test set does its target. Planning decides on that."""
+    first, expected = max(names.items(), key=lambda pair: len(pair[1]))
     for path, found in names.items():
-        if found != expected:
+        if not found <= expected:
             changes = {"lacks": sorted(expected - found), "adds": sorted(found - expected)}
             how = " and ".join(f"{verb} {listed(some)}" for verb, some in changes.items() if some)
             cause = f"its columns differ from those of {first}: it {how}"

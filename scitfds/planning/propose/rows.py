@@ -24,6 +24,7 @@ from scitfds.planning.propose.proposal import (
     RecordPlace,
     SourceTable,
     check_same_arrays,
+    model_of,
 )
 from scitfds.planning.propose.row_axes import axis_of, main_array, sharing_axis
 from scitfds.planning.propose.steps import TIME, settle_steps
@@ -49,14 +50,15 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     """`noun` says what the partitions are, if they are stacked records."""
     choices, first = proposal.choices, partitions[0]
     # The largest is the least likely to have two lengths that are equal by chance.
-    model = max(partitions, key=lambda partition: total_bytes(partition.arrays))
+    model = model_of(partitions)
     if not any(array.ndim for array in model.arrays):
         cause = f"{model.label} holds only scalars, so no rows"
         raise SourceError(model.contents.path, cause, "Use --per group or --per file.")
     settle = _ragged_slicing if choices.ragged else _slicing
     slicing = settle(model, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
-    check_same_arrays(holders, noun or ("file" if first.label == first.file else "split"))
+    holder = noun or ("file" if first.label == first.file else "split")
+    check_same_arrays(holders, holder, [partition.split for partition in partitions])
     proposal.example, proposal.along = slicing.example, slicing.along
     proposal.notices += filter(None, [slicing.notice])
     stepping = None
