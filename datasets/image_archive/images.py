@@ -6,10 +6,12 @@ import io
 import re
 import struct
 from collections.abc import Iterator
+from typing import BinaryIO, cast
 
 import numpy as np
 from PIL import Image, ImageOps, PpmImagePlugin, TiffImagePlugin
 
+from scitfds.storage import turbojpeg
 from scitfds.support.console import format_bytes
 
 # TensorFlow decodes at most 2**29 values.
@@ -22,6 +24,7 @@ _SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgp]m)\Z")
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 _JPEG_END = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # but for those that a scan may hold
 _PNG_DEPTH_AT = 24
 _ORIENTATION, _BITS_PER_SAMPLE = 274, 258
 
@@ -85,6 +88,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 def examine(data: bytes, apply_exif: bool) -> Trait:
     """The traits of an image. One that needs conversion has been decoded in full."""
     with _opened(data) as image:
+        is_sound = is_jpeg(data) and _is_one_sound_scan(data, cast(BinaryIO, image.fp).tell())
         traits = _traits(image, data, apply_exif)
         if traits & NEEDS_CONVERSION:
             _check_convertible(image, traits)
@@ -95,9 +99,20 @@ def examine(data: bytes, apply_exif: bool) -> Trait:
     if data.startswith(_PNG):
         with _opened(data) as image:
             image.verify()  # the CRCs, which decoding does not look at
-    if not traits & NEEDS_CONVERSION:
+    if not (traits & NEEDS_CONVERSION or is_sound):
         _check_tensorflow_decodes(data)
     return traits
+
+
+def _is_one_sound_scan(jpeg: bytes, scan_start: int) -> bool:
+    """True only where TensorFlow would decode it, in a tenth of the time that takes.
+
+    libjpeg fails on bad tables, which the first pixel needs, and on a stray marker or a lost end.
+    Other damage to a scan gives wrong pixels, and no error in any decoder.
+    """
+    marker = _MARKER.search(jpeg, scan_start)
+    is_whole = marker is not None and marker[0] == _JPEG_END
+    return is_whole and turbojpeg.decode_part(jpeg, 0, 0, 1, 1) is not None
 
 
 def _check_tensorflow_decodes(data: bytes) -> None:
