@@ -17,12 +17,13 @@ from scitfds.formats.unread import DICOM, Unread, unread_format
 from scitfds.formats.zarr.documents import is_store
 from scitfds.formats.zarr.format import Zarr, ZippedZarr
 
-_CSV, _ZARR, _ZIPPED_ZARR = Csv(), Zarr(), ZippedZarr()
-# In a folder, these come before the others, which are as often previews or copies of the data.
-_FIRST: list[Format] = [Hdf5(), _CSV, TfRecord(), Parquet(), Npy(), _ZARR]
-FORMATS: list[Format] = [*_FIRST, NETCDF_3, MATLAB_5, *OF_IMAGES, _ZIPPED_ZARR]
+_HDF5, _CSV, _ZARR, _ZIPPED_ZARR = Hdf5(), Csv(), Zarr(), ZippedZarr()
+# In a folder, these come after the others, since they are as often previews or copies of the data.
+_LATER: list[Format] = [*OF_IMAGES, _ZIPPED_ZARR]
+FORMATS: list[Format] = [_HDF5, _CSV, TfRecord(), Parquet(), Npy(), _ZARR, NETCDF_3, MATLAB_5]
+FORMATS += _LATER
 # An archive often has both versions of netCDF, or of MATLAB.
-OF_ONE_FAMILY = {_FIRST[0], NETCDF_3, MATLAB_5}
+OF_ONE_FAMILY = {_HDF5, NETCDF_3, MATLAB_5}
 # A format, and the files that it takes.
 Claimed = tuple[Format | None, list[Path]]
 
@@ -77,8 +78,8 @@ def is_unfinished(path: Path) -> bool:
 
 def _best_claimed(paths: Sequence[Path]) -> Claimed:
     """A file of a format that is not read may be among them, so that it gets refused by name."""
-    format, first = _best_among(_FIRST, paths)
-    kind, later = _best_among([*OF_IMAGES, _ZIPPED_ZARR], paths)
+    format, first = _best_among([one for one in FORMATS if one not in _LATER], paths)
+    kind, later = _best_among(_LATER, paths)
     later = rivals.without_gzipped_copies(later)
     if kind in (None, PICTURES) and format in (None, _CSV):
         unread = {path: known for path in paths if (known := _unread(path))}
