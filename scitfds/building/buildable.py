@@ -16,6 +16,7 @@ from scitfds.errors import DatasetError, SourceError, UsageError, reading
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.parts import Keyed, Part, Sources
 from scitfds.storage.locating import INFO_FILE
+from scitfds.storage.manifest import SourceFile
 from scitfds.tf import tfds_private
 
 SYNTHETIC_MARK = "SYNTHETIC DATA: built from generated files, not from measurements."
@@ -83,6 +84,10 @@ class Buildable(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
             return {}
         standard = {field.name for field in dataclasses.fields(tfds.core.BuilderConfig)}
         return {k: v for k, v in vars(self.builder_config).items() if k not in standard}
+
+    def _shared_identity(self, stats: Sequence[SourceFile]) -> object:
+        """What changes whenever `_shared` does, and is pickled to name the build's jobs."""
+        return self._shared
 
     def _origin_files(self, part: Part) -> Sequence[str | Path]:
         """The file that a part's examples come from, or one for each."""

@@ -42,7 +42,7 @@ def plan_jobs(
         code_digest(type(builder)),
         builder._options(),
         builder.info.features.to_proto().SerializeToString(deterministic=True),
-        builder._shared,
+        builder._shared_identity(stats),
         [stat for path, stat in by_path.items() if not (independent and path in own)],
         ordered,
         limit,
