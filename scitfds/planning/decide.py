@@ -12,7 +12,7 @@ from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.example_size import TooLarge
 from scitfds.planning.obstacles import ways_around
 from scitfds.planning.propose.beside import BESIDE, seem_beside
-from scitfds.planning.ranking import Answer, ranked
+from scitfds.planning.ranking import Answer, ranked, transitions_first
 from scitfds.planning.survey import Survey
 from scitfds.support.garbage import without_collections
 
@@ -30,6 +30,7 @@ _OTHER_EXAMPLES = (
 )
 _MOST_FOLLOW_UPS = 2
 _MOST_COMMANDS = 12
+_MOST_TRIED = 48
 
 
 def decide(survey: Survey, choices: Choices, command: Command, offer: bool = False) -> Conversion:
@@ -65,7 +66,9 @@ def _decided(
     others = itertools.islice(trials.past(fault, choices), _MOST_COMMANDS)
     answers, failures = ranked(survey, [*beside, *others]), trials.failures
     path, cause, advice = fault.args
-    if lines := _commands(trials.with_offers(answers) if offer else answers, spelling):
+    if offer:
+        answers = list(itertools.islice(trials.with_offers(answers), _MOST_TRIED))
+    if lines := _commands(transitions_first(answers), spelling):
         remedy = "\n".join([f"{verb} for what you want:", "", *lines])
         if beside or isinstance(fault, Ambiguity):
             raise (Ambiguity if beside else type(fault))(path, cause, remedy)

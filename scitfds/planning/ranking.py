@@ -1,6 +1,7 @@
 """Which of the readings that work are worth showing, and in what order."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose.metadata import SHORT, TOO_LARGE, entries
+from scitfds.planning.propose.transitions import is_notice
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import joined
 
@@ -26,8 +28,10 @@ def ranked(survey: Survey, answers: Sequence[Answer]) -> list[Answer]:
     A reading that drops most of the data goes last. It is left out if another keeps most, and
     all that it does. A whole file keeps everything, so it replaces nothing.
     """
+    outcomes = [(one.choices, one.conversion.example) for one in answers]
+    answers = [one for one in answers if not _stacks_nothing(one, outcomes)]
     if len(answers) < 2:
-        return list(answers)
+        return answers
     sizes, dropped = _sizes(survey), [_dropped(one.conversion) for one in answers]
     by_all = set.intersection(*dropped)
     at_stake = sizes.total() - sum(sizes[name] for name in by_all)
@@ -41,6 +45,20 @@ def ranked(survey: Survey, answers: Sequence[Answer]) -> list[Answer]:
     ]
     last_resort = [shown.pop()[0]] if _is_whole(shown[-1][0].choices) else []
     return [*(one for one, _ in sorted(shown, key=lambda pair: pair[1])), *last_resort]
+
+
+def transitions_first(answers: Sequence[Answer]) -> list[Answer]:
+    """One state more than actions in each of several sequences explains why lengths differ."""
+
+    def has_next(one: Answer) -> bool:
+        return one.conversion.num_sequences > 1 and any(map(is_notice, one.conversion.notices))
+
+    return sorted(answers, key=lambda one: not has_next(one))
+
+
+def _stacks_nothing(one: Answer, outcomes: Sequence[tuple[Choices, str]]) -> bool:
+    unstacked = dataclasses.replace(one.choices, stack=False)
+    return one.choices.stack and (unstacked, one.conversion.example) in outcomes
 
 
 def _is_whole(choices: Choices) -> bool:

@@ -200,3 +200,16 @@ def test_a_file_without_its_last_state_is_refused(tmp_path):
     write(tmp_path / "b.h5", {"obs": numbers(2, 5, 3), "act": numbers(2, 5, 2)})
     with pytest.raises(SourceError, match=r"b\.h5: its arrays differ .*'obs' is \(2, 5, 3\)"):
         planned(tmp_path, steps=True)
+
+
+def test_unnamed_transitions_in_several_files_come_first(tmp_path, cli):
+    for n in range(2):
+        write(tmp_path / f"{n}.h5", {"q": numbers(5 + n, 8), "u": numbers(4 + n, 2)})
+    assert offered(cli, tmp_path)[0] == {"per": "file", "steps": True}
+
+
+def test_starts_along_a_later_axis_are_all_that_is_offered(tmp_path, cli):
+    arrays = {"xyz": numbers(3, 32), "first_point": EDGES[:-1], "y": numbers(4)}
+    best, *others = offered(cli, path := write(tmp_path / "a.h5", arrays))
+    assert_holds(path, best, {"xyz": np.split(arrays["xyz"], EDGES[1:-1], 1)})
+    assert not any("rows_of" in one or "stack" in one for one in others)

@@ -12,6 +12,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import EACH_ARRAY, STACKED, WHOLE_FILE, Alternative, Ambiguity
 from scitfds.planning.propose import ragged_offers
 from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
+from scitfds.planning.propose.offsets import long_side
 from scitfds.planning.propose.transitions import is_an_agents
 from scitfds.support.nests import joined
 
@@ -90,7 +91,8 @@ class Candidate:
         if indexed:
             cause = "offsets, counts or ids tie arrays of different lengths together"
         ways = [*indexed, *windows, *self._as_episode(competing), *self._other_axes()]
-        for array in offered:
+        # Beside an index, the 2 of (2, E) and the 3 of (3, N) are no rows.
+        for array in (a for a in offered if not (indexed and a.length <= 3 and long_side(a))):
             meaning = f"only the arrays of {array.length:,} rows"
             ways.append(Alternative(meaning, {"rows_of": absolute(array.name)}))
         one_schema = len({array.schema for array in (*self.features, *competing)}) == 1

@@ -20,6 +20,7 @@ _ID_NAME = re.compile(r"(^|_)(id|idx|index|number|event|row)$|[a-z]I[dD]$")
 _OWN_ID = re.compile(r"_?(id|idx|index|number|row)", re.IGNORECASE)
 # These add up to the number of rows without saying which rows are meant.
 _TALLY_NAME = re.compile(r"shape|dims|class|split|hist|bin", re.IGNORECASE)
+_STARTS = re.compile(r"start|first|begin|offset", re.IGNORECASE)
 _OF_EPISODES = re.compile(r"(^|_)(episode|ep|traj|trajectory|trajectorie|rollout|demo)s?(_|$)")
 
 
@@ -93,7 +94,8 @@ class _Search(Vectors):
         pairs = self.fitting(vectors, others) if len(vectors) == 2 else []
         yield from pairs[:1]
         for vector in vectors if not pairs and len({v.column for v in vectors}) == 1 else ():
-            later = filter(_is_clear, self.fitting([vector], sorted(sides - totals)))
+            later = self.fitting([vector], sorted(sides - totals))
+            later = [index for index in later if _is_clear(index) or _starts_runs(index, wide)]
             for index in self.plausible([*self.fitting([vector], others), *later]):
                 is_told = index.form != "starts" or is_hinted(index)
                 if index.rows > 1 and is_told and not self._flags_episodes(vector):
@@ -118,6 +120,13 @@ def _is_clear(index: RaggedIndex) -> bool:
     """It fits exactly, is named or shaped as an index is, and does more than number the items."""
     is_told = index.form == "bounds" or (index.form != "starts" and is_hinted(index))
     return is_told and index.rows != index.total
+
+
+def _starts_runs(index: RaggedIndex, wide: Sequence[Array]) -> bool:
+    """Starts fit any long axis, so they must be called so, and outnumber the first axis."""
+    is_called = index.form == "starts" and _STARTS.search(index.vector.name[-1])
+    fitting = (array for array in wide if long_side(array) == index.total)
+    return bool(is_called) and any(array.length < index.rows < index.total for array in fitting)
 
 
 def _flags(indexes: Sequence[RaggedIndex], rows: int, arrays: Sequence[Array]) -> list[list[str]]:

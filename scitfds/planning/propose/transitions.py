@@ -14,6 +14,7 @@ from scitfds.support.nests import KeyPath
 _OF_AN_AGENT = re.compile(r"(^|_)(obs|observation|state|act|action|control|rew|reward)s?(_|$)")
 # A vector with one value more or less than a shorter sequence has steps may be so by chance.
 _TELLING_STEPS = 8
+_ONE_MORE = "There is one more of"
 
 
 def is_an_agents(array: Array) -> bool:
@@ -48,6 +49,10 @@ def with_next(
 def described(following: Mapping[KeyPath, KeyPath]) -> Iterable[str]:
     if following:
         yield (
-            f"There is one more of {names.listed(following)} than a sequence has steps, so each "
+            f"{_ONE_MORE} {names.listed(following)} than a sequence has steps, so each "
             f"step also holds the one after it, as {names.listed(following.values())}."
         )
+
+
+def is_notice(text: str) -> bool:
+    return text.startswith(_ONE_MORE)
