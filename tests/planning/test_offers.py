@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
+import scitfds
 from scitfds.errors import SourceError
 from tests.planning.helpers import numbers, planned, texts, write
 from tests.planning.offered import offered, opened
@@ -77,3 +78,43 @@ def test_sources_may_follow_a_flag_of_several_words(flags, tmp_path, cli):
     paths = [write(tmp_path / f"{n}.h5", {"x": numbers(20, 20), "y": [5, 15]}) for n in range(2)]
     before, after = cli("inspect", *paths, *flags.split()), cli("inspect", *flags.split(), *paths)
     assert after.code == 0 and after.out == before.out
+
+
+@pytest.mark.parametrize(
+    ("shapes", "first"),
+    [([(2, 2)] * 2, "file"), ([(8, 6, 3)] * 3, "file"), ([(500, 4)] * 2, "row")],
+)
+def test_a_folder_of_2d_arrays_is_asked_about_at_every_size(shapes, first, tmp_path, cli):
+    for n, shape in enumerate(shapes):
+        np.save(tmp_path / f"{n}.npy", numbers(*shape, dtype="u1"))
+    with pytest.raises(SourceError, match="may be one frame in each file, or a table"):
+        scitfds.open(tmp_path)
+    assert offered(cli, tmp_path)[0] == {"per": first}
+    assert planned(tmp_path, per="row").counts == {"train": sum(shape[0] for shape in shapes)}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a": {"x": numbers(8, 8)}, "b": {"x": numbers(5, 8)}},
+        {name: {"x": numbers(8, 8), "y": np.arange(8)} for name in "ab"},
+        {name: {"x": numbers(8, 8)} for name in ("train", "test")},
+    ],
+)
+def test_parts_of_a_table_are_not_asked_about(files, tmp_path):
+    for name, arrays in files.items():
+        write(tmp_path / f"{name}.h5", arrays)
+    assert planned(tmp_path).fields["x",].shape == (8,)
+
+
+def test_rows_that_were_taken_unasked_are_appended_to_and_verified(tmp_path, cli, monkeypatch):
+    options = {"name": "old", "data_dir": tmp_path / "data"}
+    for n in range(3):
+        write(tmp_path / "in" / f"{n}.h5", {"x": numbers(8, 8, seed=n)})
+        with monkeypatch.context() as patch:
+            if n < 2:  # as an earlier release did
+                patch.setattr("scitfds.planning.propose.rows.check_not_frames", lambda *_: None)
+            builder = n and scitfds.convert(tmp_path / "in", append=n == 2, **options)
+    assert builder.info.splits["train"].num_examples == 24
+    done = cli("verify", "old", "--data_dir", tmp_path / "data", "--manual_dir", tmp_path / "in")
+    assert "every value matches" in done.out, done.err

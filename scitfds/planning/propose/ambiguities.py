@@ -11,14 +11,13 @@ from scitfds.formats.contents import Array, Contents, absolute, largest, total_b
 from scitfds.planning import names
 from scitfds.planning.choices import EACH_ARRAY, STACKED, WHOLE_FILE, Alternative, Ambiguity
 from scitfds.planning.propose import ragged_offers
+from scitfds.planning.propose.frames import FRAME_SIDE, is_frame
 from scitfds.planning.propose.metadata import LABEL, SHORT, TINY, is_minor, is_name_list
 from scitfds.planning.propose.offsets import long_side
 from scitfds.planning.propose.transitions import is_an_agents
 from scitfds.support.nests import joined
 
 _LONG_SIGNAL = 1024
-_FRAME_SIDE = 64
-_FRAME_ASPECT = 4
 _MOST_CHANNELS = 256
 _MOST_LENGTHS_OFFERED = 4
 _MOST_ARRAYS_NAMED = 3
@@ -209,7 +208,7 @@ class Candidate:
             cause = f"other arrays are as long as axis {along[0].changes['axis']} of {subject}"
             raise self._ambiguity(cause, *along, rows, WHOLE_FILE)
         self._check_signal(rows)
-        if self._is_frame():
+        if is_frame(self.contents, main):
             raise self._ambiguity(f"{subject} may be one frame, or a table", WHOLE_FILE, rows)
         if main.ndim == 1:
             return ""
@@ -282,13 +281,6 @@ class Candidate:
                         return 1 / float(number[0])
         return 0
 
-    def _is_frame(self) -> bool:
-        shape = self.main.shape
-        if len(shape) == 3 and shape[2] in (3, 4) and self.main.elements[0].dtype == np.uint8:
-            shape = shape[:2]  # one colour picture
-        like_a_frame = min(shape) >= _FRAME_SIDE and max(shape) <= _FRAME_ASPECT * min(shape)
-        return len(shape) == 2 and (like_a_frame or self.main.path in self.contents.marks.images)
-
 
 def is_slower_signal(array: Array, length: int) -> bool:
     fits = TINY // 2 <= array.length < length and length % array.length == 0 and not array.span()
@@ -297,7 +289,7 @@ def is_slower_signal(array: Array, length: int) -> bool:
 
 def _window(rate: float, length: int) -> Alternative:
     """A second's worth, or else a size near 1,024 that divides the signal if one does."""
-    dividing = (size for size in range(_LONG_SIGNAL, _FRAME_SIDE, -1) if length % size == 0)
+    dividing = (size for size in range(_LONG_SIGNAL, FRAME_SIDE, -1) if length % size == 0)
     size = round(rate) if 2 <= rate <= length / 2 else next(dividing, _LONG_SIGNAL)
     return Alternative(f"each window of {size:,} samples", {"window": size})
 

@@ -16,6 +16,7 @@ from scitfds.planning.propose.ambiguities import (
     is_slower_signal,
 )
 from scitfds.planning.propose.categories import unified_arrays
+from scitfds.planning.propose.frames import check_not_frames
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.offsets import items_axis
 from scitfds.planning.propose.proposal import (
@@ -95,9 +96,13 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
             partition, partition.label, partition.split, table, described, partition.record
         )
         proposal.add(dataclasses.replace(source, places=[place], sequences=starts), noun)
-    wants_rows = choices.carry or choices.from_path or choices.ragged or choices.label == "file"
-    if slicing.notice and not (noun or wants_rows) and len(files) == len(partitions):
-        _check_parameters(proposal)
+    wants_rows = choices.carry or choices.ragged or choices.label == "file"
+    if slicing.notice and not (noun or wants_rows):
+        if len(files) == len(partitions) and not choices.from_path:
+            _check_parameters(proposal)
+        # An append goes on as the dataset began, and a file is kept together only if it is cut.
+        if not (proposal.earlier or choices.split_by == "file"):
+            check_not_frames(partitions, largest(a for a in model.arrays if a.name in slicing.axes))
 
 
 def _home(partition: Partition, features: Sequence[Array]) -> KeyPath:
