@@ -28,6 +28,7 @@ from scitfds.planning import plan_file, report
 from scitfds.planning.choices import Choices
 from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.decide import decide
+from scitfds.planning.propose.frames import FramesOrRows
 from scitfds.planning.propose.metadata import TOO_LARGE, extended
 from scitfds.planning.propose.proposal import Earlier
 from scitfds.planning.read.parts import kept_rows, read_part
@@ -83,7 +84,13 @@ class Converted(PartsBuilder, skip_registration=True):
         if self._is_replayed and choices.splits:
             choices = dataclasses.replace(choices, independent=True)
         # With --overwrite, a user can try one answer to a question after another.
-        return decide(survey, choices, lambda _: [*self._command, "--overwrite"])
+        command = [*self._command, "--overwrite"]
+        try:
+            return decide(survey, choices, lambda _: command)
+        except FramesOrRows:
+            if not self._is_replayed:
+                raise
+        return decide(survey, dataclasses.replace(choices, per="row"), lambda _: command)
 
     def download_and_prepare(self, **options: object) -> None:
         """A dataset from before unpacking was the default is reused and appended to as it is."""

@@ -71,7 +71,7 @@ def test_flags_are_respelled_as_keywords(message, respelled):
 
 def test_errors_and_notices_name_keywords(tmp_path):
     for n in range(2):
-        write(tmp_path / f"{n}.h5", {"x": numbers(5, 2)}, {"/": {"run": n}})
+        write(tmp_path / f"{n}.h5", {"x": numbers(5 + n, 2)}, {"/": {"run": n}})
     with pytest.raises(UsageError, match=r'`per="file"` cuts nothing\. Drop it or `axis=`'):
         opened(tmp_path, per="file", axis=0)
     assert any(n.endswith('Add: `carry=["@run"]`') for n in opened(tmp_path).notices)

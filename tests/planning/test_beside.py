@@ -173,7 +173,7 @@ def test_a_table_may_have_a_row_for_each_file(tmp_path):
     for name in ("b", "\xe4"):
         write(tmp_path / f"{name}.h5", {"x": numbers(2, 3)})
     (tmp_path / "sims.csv").write_text("Sim,omega\nb ,0.3\na\u0308,0.2\n", encoding="utf-8")
-    found = planned(tmp_path / "*", table=tmp_path / "sims.csv", on="sim")
+    found = planned(tmp_path / "*", table=tmp_path / "sims.csv", on="sim", per="row")
     assert column(found, "omega") == [0.3, 0.3, 0.2, 0.2]
 
 

@@ -46,7 +46,7 @@ def test_what_differs_is_reported_and_offered(runs, offers):
 
 def test_a_parameter_in_the_names_is_offered(tmp_path, offers):
     for mass in ("0.5", "12"):
-        write(tmp_path / "in" / f"halo_m{mass}.h5", {"x": numbers(2, 3)})
+        write(tmp_path / "in" / f"halo_m{mass}.h5", {"x": numbers(2, 3), "y": [0, 1]})
     assert offers(tmp_path / "in", "--from_path")["m"] == [0.5, 0.5, 12, 12]
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.errors import UsageError
-from scitfds.loading.splits.series import Series, breaks_where, words_of
+from scitfds.loading.splits.series import Series, breaks_where
 from scitfds.storage.meaning.times import missing_dates
 from scitfds.support.cf_time import SECOND, TimeUnits
+from scitfds.support.episode_names import words_of
 from scitfds.support.types import NOT_A_TIME
 
 TIME = re.compile(

@@ -7,24 +7,18 @@ import numpy as np
 
 from scitfds.errors import UsageError
 from scitfds.loading.order.windows import Mark
-from scitfds.loading.splits.series import Series, breaks_where, words_of
+from scitfds.loading.splits.series import Series, breaks_where
+from scitfds.support.episode_names import END_FLAG, EPISODE, START_FLAG, words_of
 
-_EPISODE = "(episode|ep|traj|trajectory|rollout|demo|sequence|seq|trial|run|sim|simulation|series)"
 _OWNER = "(session|shot|track|clip|video|station|site|sensor|subject|patient|member|realization)"
 _NUMBER = "(_?(index|idx|ids?|number|num|no|nr|name|key|uuid))?"
-_FLAG = f"(_step|_flag|_(of_|in_)?{_EPISODE})?"
 _NAMES: dict[Mark, re.Pattern[str]] = {
-    "id": re.compile(rf"({_EPISODE}|{_OWNER}){_NUMBER}|episodes"),
+    "id": re.compile(rf"({EPISODE}|{_OWNER}){_NUMBER}|episodes"),
     "counter": re.compile(
-        rf"(.*_)?((time_?)?step|frame|tick|t|elapsed)s?({_NUMBER}|_count(er)?)|.*_in_{_EPISODE}"
+        rf"(.*_)?((time_?)?step|frame|tick|t|elapsed)s?({_NUMBER}|_count(er)?)|.*_in_{EPISODE}"
     ),
-    "start": re.compile(
-        rf"(is_)?({_EPISODE}_)?(start|first|begin|reset|init|new_{_EPISODE})s?{_FLAG}"
-    ),
-    "end": re.compile(
-        rf"(is_)?({_EPISODE}_)?(done|end|last|terminal|terminated|termination|truncated|truncation"
-        rf"|timeout)s?{_FLAG}"
-    ),
+    "start": START_FLAG,
+    "end": END_FLAG,
 }
 # An id of something else marks episodes only if none of its values comes back.
 _OTHER_ID = re.compile(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Mapping, Sequence
 from typing import cast
 
@@ -106,9 +105,3 @@ class Series:
 def breaks_where(differs: np.ndarray) -> np.ndarray:
     """From a bool for each row but the last, which says whether the next is unrelated."""
     return np.flatnonzero(differs) + 1
-
-
-def words_of(name: str) -> str:
-    """`obs/EpisodeID` and `next.done` as `episode_id` and `done`."""
-    last = re.split(r"[/@.]", name)[-1]
-    return "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", last)).lower()

@@ -9,11 +9,12 @@ from scitfds.errors import UsageError
 from scitfds.loading.order.windows import Windows
 from scitfds.loading.splits import clocks, episodes
 from scitfds.loading.splits.examples import Examples, InPlace
-from scitfds.loading.splits.series import Series, words_of
+from scitfds.loading.splits.series import Series
 from scitfds.storage.described import Dataset
 from scitfds.storage.meaning.stored import stored_fills
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
+from scitfds.support.episode_names import words_of
 from scitfds.support.types import Json
 
 _STEP = re.compile(rf"{clocks.TIME.pattern}|(t|(time_?)?steps?|frames?)(_(index|number))?")

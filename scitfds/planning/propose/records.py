@@ -63,7 +63,7 @@ def propose_records(
     columns = columns_of(every, steps)
     features = {column.array: column.features for column in columns}
     each = [_attributes(*one, noun) for one in every]
-    lacked = [{array.name for array in features} - own for _, _, own in holders]
+    lacked = [{a.name for a in features} - {a.name for a in r.arrays} for _, r in every]
     for name in set[KeyPath]().union(*lacked):  # its attributes differ only where it is present
         said = next(some for some, lacks in zip(each, lacked, strict=True) if name not in lacks)
         for some in (some for some, lacks in zip(each, lacked, strict=True) if name in lacks):
