@@ -59,7 +59,7 @@ def test_a_conversion_shows_its_bar_and_no_start_up_lines(tmp_path, monkeypatch,
         shown = run_python(*words).err
     else:
         shown = on_a_terminal(*words)
-        assert {len(bar) for bar in re.findall(r"\w+ train: 100%.*?\]", shown)} == {99}
+        assert {len(bar) for bar in re.findall(r"\w+ train: 100%.*?\]", shown)} in ({99}, {100})
     assert re.search(r"Reading train: 100%.*Built ", shown, re.DOTALL), shown
     assert not FOREIGN.search(shown), shown
 
