@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import enum
 import functools
-import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -125,7 +124,8 @@ def one_table_each(
 
 def suffix(path: Path) -> str:
     """In lower case, and without `.gz`."""
-    return os.path.splitext(path.name.lower().removesuffix(".gz"))[1]
+    stem, dot, ending = path.name.lower().removesuffix(".gz").lstrip(".").rpartition(".")
+    return dot + ending if stem else ""
 
 
 def is_gzipped(path: Path) -> bool:

@@ -31,7 +31,7 @@ MAX_BYTES = 64 << 40
 # From this length on, a source must have a byte for every few rows that it declares.
 _VAST_LENGTH, _MAX_ROWS_A_BYTE = 10**9, 100
 _TYPICAL_VARIABLE_BYTES = 64
-_nbytes, _schema = operator.attrgetter("nbytes"), operator.attrgetter("schema")
+_nbytes, _schema, _unusable = map(operator.attrgetter, ("nbytes", "schema", "unusable"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,18 +252,19 @@ class Contents:
     def add(self, array: Array) -> None:
         """Lists as much of the array as can be stored, and says why not the rest."""
         path, elements = array.path, array.elements
-        if max(array.shape, default=0) > MAX_LENGTH or array.nbytes > MAX_BYTES:
+        if (rows := max(array.shape or (0,))) > MAX_LENGTH or array.nbytes > MAX_BYTES:
             cause = f"is {array.summary}, past the limits of {MAX_LENGTH:,} along an axis and "
             return self.refuse(path, f"{cause}{format_bytes(MAX_BYTES)} an array")
-        if (rows := max(array.shape, default=0)) >= _VAST_LENGTH:
+        if rows >= _VAST_LENGTH:
             remedy = f"{CUT_IT}, or leave it out with --skip."
             if error := hollowness([self.path, *self.linked], f"'{absolute(path)}'", rows, remedy):
                 self.problems[path] = error
                 return
+        if not any(map(_unusable, elements)):
+            return self.arrays.append(array) if elements else None
         self.skipped.update({(*path, *e.path): e.unusable for e in elements if e.unusable})
         if usable := tuple(element for element in elements if not element.unusable):
-            whole = len(usable) == len(elements)
-            self.arrays.append(array if whole else replace(array, elements=usable))
+            self.arrays.append(replace(array, elements=usable))
 
     def extend(self, other: "Contents") -> None:
         """With the lists and mappings of what was found in another part of the file."""

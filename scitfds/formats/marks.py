@@ -13,7 +13,8 @@ _KERAS = {"keras_version", "layer_names", "model_config"}
 
 def marks_in(contents: Contents) -> Marks:
     paths = [array.path for array in contents.arrays]
-    marks = Marks(signals={p: _axes(contents, p) for p in paths if _is_signal(contents, p)})
+    described = (path for path in paths if path[:-1] in contents.attributes)
+    marks = Marks(signals={p: _axes(contents, p) for p in described if _is_signal(contents, p)})
     while step := text(contents.attribute(marks.default_group, "default")):
         marks.default_group += (step,)
     for path, attributes in contents.attributes.items():

@@ -13,7 +13,7 @@ from scitfds.formats.libraries.known import MATLAB_5, NETCDF_3, OF_IMAGES, PICTU
 from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
-from scitfds.formats.unread import DICOM, Unread, unread_format
+from scitfds.formats.unread import Unread, unread_format
 from scitfds.formats.zarr.documents import is_store
 from scitfds.formats.zarr.format import Zarr, ZippedZarr
 
@@ -22,6 +22,7 @@ _HDF5, _CSV, _ZARR, _ZIPPED_ZARR = Hdf5(), Csv(), Zarr(), ZippedZarr()
 _LATER: list[Format] = [*OF_IMAGES, _ZIPPED_ZARR]
 FORMATS: list[Format] = [_HDF5, _CSV, TfRecord(), Parquet(), Npy(), _ZARR, NETCDF_3, MATLAB_5]
 FORMATS += _LATER
+_IMAGES_BY_SUFFIX = {ending: format for format in OF_IMAGES for ending in format.suffixes}
 # An archive often has both versions of netCDF, or of MATLAB.
 OF_ONE_FAMILY = {_HDF5, NETCDF_3, MATLAB_5}
 # A format, and the files that it takes.
@@ -37,17 +38,18 @@ def all_names() -> str:
 
 
 def format_of(path: Path) -> Format:
-    if is_store(path):
+    if not (is_file := path.is_file()) and is_store(path):
         return _ZARR
-    if not path.is_file() or not os.access(path, os.R_OK):
-        cause = "permission denied" if path.is_file() else "it is not a regular file"
+    if not is_file or not os.access(path, os.R_OK):
+        cause = "permission denied" if is_file else "it is not a regular file"
         raise SourceError(path, cause, "Check the path, any link in it, and the permissions.")
+    # Most files are what their suffix says, and it takes long to tell whether one is text.
+    if image := _image_format(path):
+        return image
     if first_bytes(path).startswith(b"version https://git-lfs"):
         raise SourceError(path, "it is a Git LFS pointer", "Fetch the file with `git lfs pull`.")
-    # Most files are what their suffix says, and it takes long to tell whether one is text.
-    named = [format for format in OF_IMAGES if suffix(path) in format.suffixes]
-    weak = None
-    for format in (*named, *FORMATS):
+    weak: Format | None = _IMAGES_BY_SUFFIX.get(suffix(path))
+    for format in FORMATS:
         with reading(path):
             claim = format.claim(path)
         if claim is Claim.STRONG:
@@ -61,11 +63,18 @@ def format_of(path: Path) -> Format:
     raise SourceError(path, cause, "Check the path, or copy or download the file again.")
 
 
+def _image_format(path: Path) -> Format | None:
+    """If its suffix and its first bytes agree."""
+    format = _IMAGES_BY_SUFFIX.get(suffix(path))
+    return format if format and format.claim(path) is Claim.STRONG else None
+
+
 def sources_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
     """Of the files and stores in a folder, those of one format, as its own library picks them."""
-    finished = [path for path in paths if not is_unfinished(path.relative_to(folder))]
+    below = {path: path.relative_to(folder) for path in paths}
+    finished = [path for path in paths if not is_unfinished(below[path])]
     for format in (format for format in FORMATS if isinstance(format, FolderFormat)):
-        seen = [path for path in finished if not format.ignores(path.relative_to(folder))]
+        seen = [path for path in finished if not format.ignores(below[path])]
         if len(seen) < len(finished) and (best := _best_claimed(seen))[0] is format:
             return best[1]
     return _best_claimed(finished)[1]
@@ -78,12 +87,13 @@ def is_unfinished(path: Path) -> bool:
 
 def _best_claimed(paths: Sequence[Path]) -> Claimed:
     """A file of a format that is not read may be among them, so that it gets refused by name."""
-    format, first = _best_among([one for one in FORMATS if one not in _LATER], paths)
+    others = [path for path in paths if not _image_format(path)]
+    format, first = _best_among([one for one in FORMATS if one not in _LATER], others)
     kind, later = _best_among(_LATER, paths)
     later = rivals.without_gzipped_copies(later)
     if kind in (None, PICTURES) and format in (None, _CSV):
-        unread = {path: known for path in paths if (known := _unread(path))}
-        scans = [path for path, known in unread.items() if known is DICOM]
+        unread = {path: known for path in others if (known := _unread(path))}
+        scans = [path for path, known in unread.items() if known.is_data]
         if len(scans) > len(later):
             kind, later = None, scans
         elif unread and not later and rivals.are_notes(first):
@@ -107,10 +117,10 @@ def _best_among(formats: Sequence[Format], paths: Sequence[Path]) -> Claimed:
     """Of the formats with only a weak claim, the one with the most bytes wins."""
     weak = []
     for format in formats:
-        claims = {path: _claim_in_folder(format, path) for path in paths}
-        if strong := [path for path in paths if claims[path] is Claim.STRONG]:
+        claims = [(path, _claim_in_folder(format, path)) for path in paths]
+        if strong := [path for path, claim in claims if claim is Claim.STRONG]:
             return format, strong
-        if claimed := [path for path in paths if claims[path]]:
+        if claimed := [path for path, claim in claims if claim]:
             weak.append((format, claimed))
     return max(weak, key=lambda pair: rivals.total_bytes(pair[1]), default=(None, []))
 

@@ -23,21 +23,21 @@ class Unread(NamedTuple):
     signature: bytes = b"(?!)"
     suffixes: tuple[str, ...] = ()
     start: bytes = b"(?!)"
+    is_data: bool = True  # a table that lists such files holds only their labels
 
     def refusal(self, path: Path) -> SourceError:
         return SourceError(path, f"it is {self.what}, which scitfds does not read", self.remedy)
 
 
-DICOM = Unread(
-    "DICOM",
-    "Make NIfTI files of it, as with `dcm2niix`.",
-    rb".{128}DICM",
-    (".dcm", ".ima"),
-    b"[^<]",
-)
 # The first that fits counts.
 _KNOWN = [
-    DICOM,
+    Unread(
+        "DICOM",
+        "Make NIfTI files of it, as with `dcm2niix`.",
+        rb".{128}DICM",
+        (".dcm", ".ima"),
+        b"[^<]",
+    ),
     Unread(
         "GRIB",
         "Make a netCDF file of it, as with `grib_to_netcdf` or xarray's cfgrib engine.",
@@ -67,12 +67,21 @@ _KNOWN = [
     Unread(
         "half of a NIfTI or Analyze pair",
         "Make one .nii file of both, with `nib-convert IN.hdr OUT.nii`.",
-        rb".{344}ni1\0",
+        rb".{344}ni1\0|.{4}ni2\0",
         (".hdr",),
         rb"\x5c\x01\0\0|\0\0\x01\x5c",
     ),
     Unread("an MRC or CCP4 map", f"Read it with mrcfile, {_SAVE}", rb".{208}MAP [\x44\x11]"),
+    Unread(
+        "a FreeSurfer volume",
+        "Make a NIfTI file of it, with `nib-convert IN.mgz OUT.nii`.",
+        suffixes=(".mgz", ".mgh"),
+        start=rb"\0\0\0\x01",
+    ),
     Unread("NRRD", "Make a NIfTI file of it, as with SimpleITK.", rb"NRRD000"),
+]
+# These may be copies of a table beside them.
+_CONTAINERS = [
     Unread("an Arrow or Feather file", "Save the table as Parquet.", rb"ARROW1\0"),
     Unread("an SQLite database", "Export a table as Parquet or CSV.", rb"SQLite format 3\0"),
     Unread(
@@ -104,6 +113,7 @@ _KNOWN = [
         rb"\x89HDF\r\n|CDF[\x01\x02]|\x93NUMPY|II[*+]\0|MM\0[*+]|MATLAB [57]\.",
     ),
 ]
+_KNOWN += [one._replace(is_data=False) for one in _CONTAINERS]
 
 
 def unread_format(path: Path) -> Unread | None:
@@ -113,7 +123,9 @@ def unread_format(path: Path) -> Unread | None:
         patterns = (known.signature, known.start) if ending in known.suffixes else [known.signature]
         if any(re.match(pattern, start, re.DOTALL) for pattern in patterns):
             return known
+    if ending == ".img" and (header := path.with_name(path.name.replace(".img", ".hdr"))) != path:
+        return unread_format(header)
     return _COMPRESSED_TAR if re.search(r"\.(tar\.\w+|tbz2?|txz)$", path.name, re.I) else None
 
 
-_COMPRESSED_TAR = Unread("a compressed tar archive", _UNPACK)
+_COMPRESSED_TAR = Unread("a compressed tar archive", _UNPACK, is_data=False)

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 import zipfile
 
+import nibabel
 import numpy as np
 import pytest
 import scipy.io
@@ -12,6 +13,7 @@ import xarray as xr
 import zarr
 from PIL import Image
 
+import scitfds
 from scitfds.errors import SourceError
 from scitfds.planning.survey import find_sources
 from tests.formats.reading import arrays_in, assert_any_ranges
@@ -153,3 +155,28 @@ def test_a_zip_store_that_is_damaged_or_pickled_is_refused(tmp_path):
         file.writestr(".zarray", '{"filters": [{"id": "pickle"}]}')
     with pytest.raises(SourceError, match="pickled"):
         described(path)
+
+
+@pytest.mark.parametrize(
+    ("ending", "start", "what"),
+    [
+        ("grb", b"GRIB\0\0\0\2", "GRIB"),
+        ("xyz", b"1\nneon\nNe 0.0 0.0 0.0\n", "XYZ"),
+        ("dcm", b"II*\0T\x18\x08\0".ljust(128, b"\0") + b"DICM", "DICOM"),
+    ],
+)
+def test_unread_files_are_named_beside_a_table_of_their_labels(tmp_path, ending, start, what):
+    for name in "ab":
+        (tmp_path / f"{name}.{ending}").write_bytes(start)
+    (tmp_path / "labels.csv").write_text(f"file,y\na.{ending},0\nb.{ending},1\n")
+    with pytest.raises(SourceError, match=f"{what}.* does not read"):
+        scitfds.open(tmp_path)
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Pair, nibabel.Nifti2Pair, nibabel.MGHImage])
+def test_other_volumes_of_nibabel_are_named(tmp_path, kind):
+    path = tmp_path / ("a.mgz" if kind is nibabel.MGHImage else "a.img")
+    kind(np.ones((2, 3, 4), "f4"), np.eye(4)).to_filename(path)
+    for source in (path, tmp_path):
+        with pytest.raises(SourceError, match="nib-convert"):
+            scitfds.open(source)

@@ -367,3 +367,33 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch, name, library, extra)
     monkeypatch.delitem(sys.modules, f"scitfds.formats.libraries.{module}", raising=False)
     with pytest.raises(SourceError, match=rf"pip install 'scitfds\[{extra}\]'"):
         described(path)
+
+
+@pytest.mark.parametrize(("null", "fill"), [("-99", -99), ("*", -(2**31))])
+def test_a_null_in_a_fits_table_of_text_is_no_zero(tmp_path, null, fill):
+    columns = [fits.Column("n", "I5", null=null, array=[0, 12345, 7])]
+    fits.TableHDU.from_columns(columns).writeto(path := tmp_path / "a.fits")
+    path.write_bytes(path.read_bytes().replace(b"12345", null.encode().rjust(5)))
+    assert values(path, "n").tolist() == [0, fill, 7]
+    assert scitfds.statistics(scitfds.open(path))["n"].missing == 1
+
+
+def test_an_undefined_fits_boolean_is_not_false(tmp_path):
+    Table({"ok": [True, False, True]}).write(path := tmp_path / "a.fits")
+    path.write_bytes(path.read_bytes().replace(b"TFT\0", b"T\0T\0"))
+    with pytest.raises(SourceError, match="'/table/ok' has values that are neither true nor"):
+        values(path, "ok")
+
+
+def test_fits_names_that_collide(tmp_path):
+    header = fits.Header({"HIERARCH scale_factor": 2.0})
+    names = ["SCI", "SCI", "SCI_1"]
+    planes = [fits.ImageHDU(np.full((2, 2), n), header, name) for n, name in enumerate(names)]
+    fits.HDUList([fits.PrimaryHDU(), *planes]).writeto(path := tmp_path / "a.fits")
+    assert [values(path, name).max() for name in ("SCI", "SCI_1", "SCI_1_1")] == [0, 1, 2]
+
+
+def test_zooms_of_both_niftis_are_one_feature(tmp_path):
+    for n, kind in enumerate([nibabel.Nifti1Image, nibabel.Nifti2Image]):
+        kind(numbers(2, 3, 4), np.diag([n + 1, 1, 1, 1])).to_filename(tmp_path / f"{n}.nii")
+    assert values(tmp_path, "image@zooms")[:, 0].tolist() == [1, 2]

@@ -177,3 +177,32 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "scitfds.formats.libraries.tiff", raising=False)
     with pytest.raises(SourceError, match=r"tifffile library.*scitfds\[tiff\]"):
         scitfds.open(path)
+
+
+def test_chips_that_look_alike_keep_their_own_codecs(tmp_path):
+    ways = [{"compression": name} for name in ("lzw", "zlib", "zstd")]
+    ways += [{"compression": "lzw", **more} for more in ({"predictor": True}, {"byteorder": ">"})]
+    for n, way in enumerate(ways * 2):
+        chip = numbers(20, 9, dtype="u2", seed=n)
+        tifffile.imwrite(path := tmp_path / f"{n}.tif", chip, rowsperstrip=8, **way)
+        assert_any_ranges(described(path), "image", chip)
+
+
+def test_a_file_of_one_series_among_files_of_several(tmp_path):
+    images = numbers(3, 2, 9, 8, dtype="u2")
+    for name, some in {"a": images[:2], "b": images[2:]}.items():
+        with tifffile.TiffWriter(tmp_path / f"{name}.ome.tif") as file:
+            for image in some:
+                file.write(image, metadata={"axes": "CYX"})
+    assert_same_bits(np.array(column(planned(tmp_path), "image")), images)
+
+
+def test_the_lowest_float_as_nodata_in_two_spellings_and_in_unwritten_tiles(tmp_path):
+    lowest = np.finfo("f4").min
+    for n, spelled in enumerate(["-3.4028234663852886e+38", "-3.40282346638529e+38"]):
+        tiles = iter([np.ones((16, 16), "f4"), None])
+        options = {"tile": (16, 16), "compression": "zlib", "extratags": geo_tags(0, 0, spelled)}
+        tifffile.imwrite(tmp_path / f"{n}.tif", tiles, shape=(16, 32), dtype="f4", **options)
+    assert np.unique(column(planned(tmp_path), "image")).tolist() == [lowest, 1]
+    found = scitfds.statistics(scitfds.open(tmp_path), features=["image"])["image"]
+    assert (found.mean, found.missing) == (1, 512)

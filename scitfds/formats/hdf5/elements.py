@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -57,15 +58,23 @@ def exact_layout(dataset: h5py.Dataset, paths: raw.Paths | None = None) -> Layou
     return None if is_odd else raw.layout_of(dataset, paths)
 
 
-def one_piece(dataset: h5py.Dataset, encoded: bytes, paths: raw.Paths) -> Contiguous | None:
-    """`exact_layout` of a written array without chunks, in few calls. `encoded` is its type."""
-    if (dtype := _exact_dtype(encoded)) is None or not (path := raw.plain_path(dataset, paths)):
+def one_piece(dataset: h5py.h5d.DatasetID, encoded: bytes, path: Path | None) -> Contiguous | None:
+    """`exact_layout` of a written array without chunks, in few calls.
+
+    `encoded` is its type, and `path` its `raw.plain_path`.
+    """
+    if (dtype := _exact_dtype(encoded)) is None or not path:
         return None
     # None if it is chunked, compact, virtual, external or never written.
-    if not (offset := dataset.id.get_offset()):
+    if not (offset := dataset.get_offset()):
         return None
-    shape = dataset.shape  # which for a virtual dataset would open its sources
+    shape = _shared(dataset.shape)  # which for a virtual dataset would open its sources
     return Contiguous(path, dtype, shape, offset) if shape is not None and all(shape) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    return shape
 
 
 @functools.lru_cache(maxsize=1024)

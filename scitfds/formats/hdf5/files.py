@@ -118,7 +118,10 @@ def _explain(path: Path, error: OSError) -> SourceError:
 
 
 def is_synthetic(file: h5py.File) -> bool:
-    mark = SYNTHETIC_ATTRIBUTE in file.attrs and read_attribute(file, SYNTHETIC_ATTRIBUTE)
+    return SYNTHETIC_ATTRIBUTE in file.attrs and is_set(read_attribute(file, SYNTHETIC_ATTRIBUTE))
+
+
+def is_set(mark: Attribute) -> bool:
     return isinstance(mark, bool | np.bool_ | np.integer) and bool(mark)
 
 
@@ -141,7 +144,7 @@ def read_attribute(node: h5py.HLObject, name: str | bytes) -> Attribute | h5py.E
 def _number_types(encoded: bytes) -> tuple[np.dtype, h5py.h5t.TypeID] | None:
     """For NumPy and HDF5. h5py works them out for each attribute, which is most of its cost."""
     stored = h5py.h5t.decode(encoded)
-    if stored.get_class() not in (h5py.h5t.INTEGER, h5py.h5t.FLOAT):
+    if stored.get_class() not in (h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM):
         return None
     return stored.dtype, h5py.h5t.py_create(stored.dtype)
 

@@ -3,13 +3,14 @@
 import os
 import posixpath
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import h5py
 
 from scitfds.formats.hdf5.files import get, open_file
 
 _MAX_LINKS = 16  # as in HDF5
+ObjectID: TypeAlias = h5py.h5g.GroupID | h5py.h5d.DatasetID | h5py.h5t.TypeID
 
 
 class Link(NamedTuple):
@@ -18,21 +19,28 @@ class Link(NamedTuple):
     address: int  # only of a hard link
 
 
-def links_in(group: h5py.Group) -> list[Link]:
+def links_in(group: h5py.h5g.GroupID) -> list[Link]:
     """In h5py's order. Its own iterator searches the group again for each."""
-    is_tracked = group.id.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED
     links: list[Link] = []
-    group.id.links.iterate(
-        lambda name, link: links.append(Link(name, link.type, link.u)),
-        info=True,
-        idx_type=h5py.h5.INDEX_CRT_ORDER if is_tracked else h5py.h5.INDEX_NAME,
-    )
+    made: dict[bytes, int] = {}
+
+    def note(name: bytes, link: h5py.h5l.LinkInfo) -> None:
+        links.append(Link(name, link.type, link.u))
+        if link.corder_valid:
+            made[name] = link.corder
+
+    group.links.iterate(note, info=True)
+    if made and group.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED:
+        links.sort(key=lambda link: made[link.name])
     return links
 
 
 def opened(group: h5py.Group, name: bytes) -> h5py.HLObject:
     """`group[name]` in a file that is only read, in half the time."""
-    found = h5py.h5o.open(group.id, name)
+    return wrapped(h5py.h5o.open(group.id, name))
+
+
+def wrapped(found: ObjectID) -> h5py.HLObject:
     if isinstance(found, h5py.h5d.DatasetID):
         return h5py.Dataset(found, readonly=True)
     return h5py.Group(found) if isinstance(found, h5py.h5g.GroupID) else h5py.Datatype(found)

@@ -6,23 +6,25 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import h5py
 import numpy as np
+from h5py.h5d import DatasetID
+from h5py.h5g import GroupID
 
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes, attribute_as_json, text
 from scitfds.formats.contents import MAX_DEPTH, Array, Contents, absolute
 from scitfds.formats.describers import describe_each
 from scitfds.formats.direct.boxes import grid_of
-from scitfds.formats.direct.layouts import SMALL_BYTES
+from scitfds.formats.direct.layouts import SMALL_BYTES, Contiguous, is_plain
 from scitfds.formats.hdf5 import conventions, matlab, netcdf
 from scitfds.formats.hdf5 import files as hdf5
 from scitfds.formats.hdf5.checks import Backing, check_readable
 from scitfds.formats.hdf5.elements import decoded, exact_layout, one_piece
-from scitfds.formats.hdf5.links import Link, dead_end, links_in, opened
-from scitfds.formats.hdf5.raw import Paths
+from scitfds.formats.hdf5.links import Link, ObjectID, dead_end, links_in, wrapped
+from scitfds.formats.hdf5.raw import Paths, plain_path
 from scitfds.formats.marks import marks_in
 from scitfds.formats.objects import mark_objects
 from scitfds.formats.pandas.format import frames_in
@@ -40,7 +42,8 @@ _MEND_THE_LINK = "Mend the link, or leave it out with --skip."
 
 # An object's file, and its address there.
 ObjectAddress = tuple[bytes, int]
-Hdf5Object: TypeAlias = h5py.Group | h5py.Dataset | h5py.Datatype
+_HARD = h5py.h5l.TYPE_HARD
+_name = functools.lru_cache(maxsize=1024)(text)  # many groups have arrays of the same names
 
 
 class _Place(NamedTuple):
@@ -58,9 +61,10 @@ def read_tree(contents: Contents, locate: bool) -> Contents:
     """
     path, walker = contents.path, _Walker(contents, locate)
     with _walking(path) as file:
-        contents.synthetic = hdf5.is_synthetic(file)
-        root = opened(file, b"/")
-        walker.visit_group(root, _Place(b"", (), (_identity(root),)))
+        root = h5py.h5o.open(file.id, b"/")
+        attributes = _attributes(root)
+        contents.synthetic = hdf5.is_set(attributes.get(hdf5.SYNTHETIC_ATTRIBUTE))
+        walker.visit_group(root, _Place(b"", (), (_identity(root),)), attributes)
         if walker.is_netcdf:
             contents.default_fills = netcdf.default_fills(contents)
         contents.frames = frames_in(path, file, walker.pandas_groups)
@@ -86,14 +90,14 @@ def _walk_some(
 ) -> "_Walker":
     walker = _Walker(Contents(path), locate)
     with _walking(path) as file:
-        walker.visit_links(opened(file, place.key or b"/"), place, struct, links)
+        walker.visit_links(h5py.h5o.open(file.id, place.key or b"/"), place, struct, links)
     return walker
 
 
 class _Walker:
     def __init__(self, contents: Contents, locate: bool) -> None:
         self.contents, self._locates = contents, locate
-        self._chunks, self._paths = 0, Paths()
+        self._chunks, self._paths, self._is_plain = 0, Paths(), is_plain.get()
         self.pandas_groups: list[KeyPath] = []
         self.is_netcdf = False
         self._groups: set[ObjectAddress] = set()
@@ -104,7 +108,7 @@ class _Walker:
     def problems(self) -> dict[KeyPath, SourceError]:
         return self.contents.problems
 
-    def visit_group(self, group: h5py.Group, place: _Place) -> None:
+    def visit_group(self, group: GroupID, place: _Place, attributes: Attributes) -> None:
         path, (*above, identity) = place.path, place.way
         file = self.contents.path
         if identity in above:
@@ -114,13 +118,13 @@ class _Walker:
             cause = f"its groups are nested deeper than {MAX_DEPTH}"
             raise SourceError(file, cause, "Copy the arrays into a flatter file.")
         self._note_groups({identity})
-        attributes = hdf5.attributes_of(group)
-        if text(attributes.get("CLASS")) == "TINDEX":
-            return
-        if "pandas_type" in attributes:
-            return self.pandas_groups.append(path)
-        self.is_netcdf = self.is_netcdf or netcdf.is_marked(attributes)
-        self._note_attributes(path, attributes)
+        if attributes:
+            if text(attributes.get("CLASS")) == "TINDEX":
+                return
+            if "pandas_type" in attributes:
+                return self.pandas_groups.append(path)
+            self.is_netcdf = self.is_netcdf or netcdf.is_marked(attributes)
+            self._note_attributes(path, attributes)
         links, struct = links_in(group), "MATLAB_class" in attributes
         if len(links) > _LINKS_A_SHARE and _are_apart(links):
             self._visit_on_all_cores(group, place, struct, links)
@@ -128,24 +132,29 @@ class _Walker:
             self.visit_links(group, place, struct, links)
 
     def visit_links(
-        self, group: h5py.Group, place: _Place, struct: bool, links: Sequence[Link]
+        self, group: GroupID, place: _Place, struct: bool, links: Sequence[Link]
     ) -> None:
         siblings: dict[ObjectAddress, str] = {}
         # Hard links first, so that a soft link is the one taken for a second name.
-        for name, kind, _ in sorted(links, key=lambda link: link.kind != h5py.h5l.TYPE_HARD):
-            key, below = place.key + b"/" + name, (*place.path, text(name))
+        for name, kind, address in sorted(links, key=lambda link: link.kind != _HARD):
+            key, below = place.key + b"/" + name, (*place.path, _name(name))
             node = None if below[-1] in matlab.HIDDEN else self._follow(group, name, kind, below)
-            if isinstance(node, h5py.Dataset):
-                self._visit_array(node, key, below, struct)
-            elif isinstance(node, h5py.Group):
-                first = siblings.setdefault(identity := _identity(node), below[-1])
-                if first == below[-1]:
-                    self.visit_group(node, _Place(key, below, (*place.way, identity)))
+            if node is None:
+                continue
+            is_told = kind == _HARD and not self._is_plain
+            identity = (place.way[-1][0], address) if is_told else _identity(node)
+            if isinstance(node, DatasetID):
+                if struct or self._is_plain or not self._add_if_bare(node, key, below, identity):
+                    self._visit_array(wrapped(node), key, below, identity, struct)
+            elif isinstance(node, GroupID):
+                if (first := siblings.setdefault(identity, below[-1])) == below[-1]:
+                    inside = _Place(key, below, (*place.way, identity))
+                    self.visit_group(node, inside, _attributes(node))
                 else:
                     self.contents.skipped[below] = f"it is another name for '{first}'"
 
     def _visit_on_all_cores(
-        self, group: h5py.Group, place: _Place, struct: bool, links: Sequence[Link]
+        self, group: GroupID, place: _Place, struct: bool, links: Sequence[Link]
     ) -> None:
         step = _LINKS_A_SHARE
         self.visit_links(group, place, struct, links[:step])
@@ -170,18 +179,16 @@ class _Walker:
                 self.contents.path, cause, "Copy the arrays into a file without them."
             )
 
-    def _follow(
-        self, group: h5py.Group, name: bytes, kind: int, path: KeyPath
-    ) -> Hdf5Object | None:
+    def _follow(self, group: GroupID, name: bytes, kind: int, path: KeyPath) -> ObjectID | None:
         try:
-            node = opened(group, name)
+            node = h5py.h5o.open(group, name)
         except (KeyError, OSError, RuntimeError) as error:
-            if kind == h5py.h5l.TYPE_HARD:
+            if kind == _HARD:
                 raise
-            self._note_broken(group, name, error, path)
+            self._note_broken(wrapped(group), name, error, path)
             return None
-        if kind != h5py.h5l.TYPE_HARD:
-            self._note_linked([Path(node.file.filename)])
+        if kind != _HARD:
+            self._note_linked([Path(wrapped(node).file.filename)])
         return node
 
     def _note_broken(self, group: h5py.Group, name: bytes, error: Exception, path: KeyPath) -> None:
@@ -215,9 +222,36 @@ class _Walker:
             return
         if kept := conventions.users_attributes(attributes):
             self.contents.attributes[path] = kept
-        self.contents.lost_attributes += ((path, k) for k, v in kept.items() if not _is_plain(v))
+        self.contents.lost_attributes += (
+            (path, k) for k, v in kept.items() if not _has_json_form(v)
+        )
 
-    def _visit_array(self, dataset: h5py.Dataset, key: bytes, path: KeyPath, struct: bool) -> None:
+    def _add_if_bare(
+        self, dataset: DatasetID, key: bytes, path: KeyPath, identity: ObjectAddress
+    ) -> bool:
+        """`_visit_array` for one that lies in one piece and has no attributes, in few calls."""
+        if not (file := self._paths.get(identity[0])) or path[-1].startswith(netcdf.RENAMED):
+            return False
+        if _has_attributes(dataset):
+            return False
+        stored = dataset.get_type().encode()
+        if piece := one_piece(dataset, stored, file):
+            self._add(Array(key, path, path, identity, piece.shape, decoded(stored)[1]), piece)
+        return bool(piece)
+
+    def _add(self, array: Array, piece: Contiguous | None) -> None:
+        self.contents.add(array)
+        if piece and (self._locates or array.nbytes <= SMALL_BYTES):
+            self.contents.layouts[array.key] = piece
+
+    def _visit_array(
+        self,
+        dataset: h5py.Dataset,
+        key: bytes,
+        path: KeyPath,
+        identity: ObjectAddress,
+        struct: bool,
+    ) -> None:
         attributes = hdf5.attributes_of(dataset)
         self.is_netcdf = self.is_netcdf or (bool(attributes) and netcdf.is_marked(attributes))
         if attributes and text(attributes.get("NAME")).startswith(netcdf.DIMENSION_ONLY):
@@ -226,7 +260,7 @@ class _Walker:
         self._note_attributes(path, attributes)
         try:
             stored = dataset.id.get_type().encode()
-            piece = one_piece(dataset, stored, self._paths)
+            piece = one_piece(dataset.id, stored, plain_path(dataset, self._paths))
             backing = Backing() if piece else check_readable(dataset)
         except SourceError as error:
             self.contents.problems[path] = error
@@ -241,19 +275,15 @@ class _Walker:
         if backing.gaps:
             self.contents.gaps[path] = backing.gaps
         elements, chunks = decoded(stored)[1], None if piece else dataset.chunks
-        array = Array(key, path, path, _identity(dataset), dataset.shape, elements, chunks)
+        array = Array(key, path, path, identity, dataset.shape, elements, chunks)
         if (struct or "MATLAB_class" in attributes) and (name := matlab.class_of(dataset)):
             shape, elements = matlab.describe(dataset, name)
             chunks = array.chunks[::-1] if array.chunks and name != "char" else None
             array = replace(array, shape=shape, elements=elements, chunks=chunks, column_major=True)
         elif attributes or array.chunks:  # any other has no named or growing axes
             array = self._with_axes(array, dataset, attributes)
-        self.contents.add(array)
-        if array.column_major:
-            return
-        if piece and (self._locates or array.nbytes <= SMALL_BYTES):
-            self.contents.layouts[key] = piece
-        elif self._locates and self._is_worth_locating(array):
+        self._add(array, None if array.column_major else piece)
+        if self._locates and not (piece or array.column_major) and self._is_worth_locating(array):
             with contextlib.suppress(*hdf5.FAILURES):  # for whoever reads it to report
                 self.contents.layouts[key] = exact_layout(dataset, self._paths)
 
@@ -285,7 +315,7 @@ class _Walker:
 
     def _dimension_name(self, scale: h5py.Dataset) -> str:
         # HDF5 searches the whole file for the name behind a reference.
-        identity = _identity(scale)
+        identity = _identity(scale.id)
         if identity not in self._dimensions:
             self._dimensions[identity] = text(scale.name).rpartition("/")[2]
         return self._dimensions[identity]
@@ -293,7 +323,7 @@ class _Walker:
 
 def _are_apart(links: Sequence[Link]) -> bool:
     """Whether none can be another name for a sibling."""
-    return len({link.address for link in links if link.kind == h5py.h5l.TYPE_HARD}) == len(links)
+    return len({link.address for link in links if link.kind == _HARD}) == len(links)
 
 
 def _with_labels(array: Array, stored: Attribute) -> Array:
@@ -305,10 +335,21 @@ def _with_labels(array: Array, stored: Attribute) -> Array:
     return replace(array, dims=dims, labels=frozenset(dims).difference(array.dims))
 
 
-def _is_plain(value: Attribute) -> bool:
+def _has_json_form(value: Attribute) -> bool:
     is_number = isinstance(value, np.ndarray | np.generic) and value.dtype.char in "?bhilBHILefd"
     return is_number or attribute_as_json(value) is not None
 
 
-def _identity(node: Hdf5Object) -> ObjectAddress:
-    return h5py.h5f.get_name(node.id), h5py.h5g.get_objinfo(node.id).objno[0]
+def _has_attributes(node: ObjectID) -> bool:
+    try:
+        return bool(h5py.h5a.get_num_attrs(node))
+    except RuntimeError:  # for `attributes_of` to report
+        return True
+
+
+def _attributes(node: ObjectID) -> Attributes:
+    return hdf5.attributes_of(wrapped(node)) if _has_attributes(node) else {}
+
+
+def _identity(node: ObjectID) -> ObjectAddress:
+    return h5py.h5f.get_name(node), h5py.h5g.get_objinfo(node).objno[0]

@@ -21,13 +21,14 @@ from scitfds.formats.describers import describe_each
 from scitfds.formats.direct.layouts import Contiguous, Layout
 from scitfds.formats.elements import elements_in, extract
 from scitfds.formats.libraries.held import GUNZIP, check_fits
-from scitfds.formats.libraries.placed import Gzipped, Place
+from scitfds.formats.libraries.placed import Gzipped, Place, Spelled
 from scitfds.formats.npy import reader as npy
 from scitfds.formats.npy.extents import Extent
 from scitfds.support.nests import KeyPath, joined
 from scitfds.support.types import Json
 
 IMAGE: KeyPath = ("image",)
+FIRST_SERIES: KeyPath = ("series_0", *IMAGE)
 _VAGUE_SUFFIX = ".fit"  # of FITS files, and of the text that fitting programs write
 
 
@@ -65,6 +66,7 @@ class LibraryFormat:
     def describe(self, paths: Sequence[Path], options: Mapping[str, Json]) -> list[Contents]:
         every = describe_each(self.described, paths)
         _widen_whole_numbers(every)
+        _group_lone_images(every)
         return every
 
     def described(self, path: Path) -> Contents:
@@ -112,6 +114,17 @@ def _widen_whole_numbers(every: Sequence[Contents]) -> None:
             contents.attributes[path][name] = float(value)
 
 
+def _group_lone_images(every: Sequence[Contents]) -> None:
+    """Where each series of some files is an example, so is the only one of another file."""
+    if not any(array.path == FIRST_SERIES for contents in every for array in contents.arrays):
+        return
+    for contents in (one for one in every if [a.path for a in one.arrays] == [IMAGE]):
+        moved = dataclasses.replace(contents.arrays[0], path=FIRST_SERIES, name=FIRST_SERIES)
+        contents.arrays = [moved]
+        contents.attributes = dict.fromkeys([FIRST_SERIES], contents.attributes.get(IMAGE, {}))
+        contents.gaps = dict.fromkeys([FIRST_SERIES], contents.gaps[IMAGE]) if contents.gaps else {}
+
+
 def install(extra: str) -> str:
     return f"Run `pip install 'scitfds[{extra}]'`."
 
@@ -136,8 +149,11 @@ def add(
     contents.attributes.update({path: attributes} if attributes else {})
     if isinstance(key, Place):
         assert isinstance(dtype, np.dtype)
-        key, more = _placed(contents, path, key, shape, dtype)
+        place, (key, more) = key, _placed(contents, path, key, shape, dtype)
         facts |= more
+        if place.spells:
+            key = Spelled(key, dtype, place.spells)
+            dtype = np.dtype(bool) if place.spells == "bool" else dtype
     elements = _elements(dtype) if isinstance(dtype, np.dtype) else dtype
     contents.add(Array(key, path, path, path, shape, elements, **facts))  # type: ignore[arg-type]
 
@@ -155,7 +171,7 @@ def _placed(
     if place.gzipped:
         check_fits(contents.path, "it", place.gzipped, GUNZIP)
         return Gzipped(stored), {"is_streamed": True}
-    if stored.nbytes and not place.stride:
+    if stored.nbytes and not (place.stride or place.spells):
         contents.layouts[stored] = Contiguous(contents.path, dtype, shape, *lies)
     return stored, {"chunks": npy.chunks_of(stored)}
 
@@ -185,7 +201,11 @@ class LibraryReader:
         if isinstance(array.key, npy.NpyArray):
             return self._direct.read(array, *ranges)
         with self._format.failures(self._path):
-            if isinstance(array.key, Gzipped):
+            if isinstance(array.key, Spelled):
+                as_stored = (Element((), array.key.dtype),)
+                letters = dataclasses.replace(array, key=array.key.stored, elements=as_stored)
+                values = array.key.read(self._path, array.path, *self.read(letters, *ranges))
+            elif isinstance(array.key, Gzipped):
                 values = array.key.read(self._path, ranges)
             else:
                 values = np.asarray(self._library.read(array.key, ranges))

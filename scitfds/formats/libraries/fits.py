@@ -1,8 +1,8 @@
 """FITS images and tables, by astropy."""
 
-import collections
 import contextlib
 import io
+import itertools
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
@@ -30,6 +30,7 @@ _OF_STORAGE = re.compile(
     r"|BZERO|BLANK|BUNIT|T(TYPE|FORM|UNIT|SCAL|ZERO|NULL|DIM|DISP|BCOL)[0-9]+"
 )
 _PLAIN_COLUMNS = "BIJKEDCM"
+_SPELLED = {"A": "text", "L": "bool"}
 _BLOCK_BYTES = 2880
 
 
@@ -50,7 +51,7 @@ class FitsFile(LibraryFile):
         self._hdus, self._file, self._inflated_bytes = hdus, file, inflated_bytes
 
     def describe(self, contents: Contents) -> None:
-        seen = collections.Counter[str]()
+        seen = set[KeyPath]()
         for number, hdu in enumerate(self._whole_hdus(contents)):
             is_table = isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
             is_image = isinstance(hdu, fits.CompImageHDU) or hdu.is_image
@@ -59,8 +60,8 @@ class FitsFile(LibraryFile):
                 continue
             name = "" if hdu.name in ("PRIMARY", "COMPRESSED_IMAGE") else hdu.name
             name = name.replace("/", "_") or (IMAGE[0] if is_image else "table")
-            path = (f"{name}_{seen[name]}" if seen[name] else name,)
-            seen[name] += 1
+            paths = ((f"{name}_{n}" if n else name,) for n in itertools.count())
+            seen.add(path := next(path for path in paths if path not in seen))
             if is_image and hdu.shape:
                 self._add_image(contents, path, number, hdu)
             elif is_table and hdu.columns:
@@ -82,9 +83,9 @@ class FitsFile(LibraryFile):
             raise ValueError(f"the header after HDU {len(hdus) - 1} cannot be read")
         return hdus
 
-    def _place(self, hdu: Hdu, offset: int = 0, stride: int = 0) -> Place:
+    def _place(self, hdu: Hdu, offset: int = 0, stride: int = 0, spells: str = "") -> Place:
         start = hdu.fileinfo()["datLoc"] + offset
-        return Place(start, stride=stride, gzipped=self._inflated_bytes)
+        return Place(start, stride=stride, gzipped=self._inflated_bytes, spells=spells)
 
     def _add_image(self, contents: Contents, path: KeyPath, number: int, hdu: Hdu) -> None:
         header, shape = hdu.header, hdu.shape
@@ -121,11 +122,15 @@ class FitsFile(LibraryFile):
                 key, factors = self._place(hdu, offset, width), (column.bscale, column.bzero)
                 said |= _packing(stored.base, np.dtype(np.float64), *factors, column.null)
                 contents.marks.shifted.update([path] if _is_shifted(stored.base, *factors) else [])
+            elif is_binary and column.format.format in _SPELLED:
+                stored, offset = hdu.columns.dtype.fields[column.name][:2]
+                kind, shape = np.dtype(f"S{stored.base.itemsize}"), stored.shape
+                key = self._place(hdu, offset, width, _SPELLED[column.format.format])
             else:
                 shape, kind = _converted_kind(hdu, place)
                 facts["chunks"] = tuple(max(1, n) for n in (min(rows, SPREAD_ROWS), *shape))
-                if is_binary and isinstance(column.null, int):
-                    said["_FillValue"] = column.null
+                if (null := _null(hdu, column)) is not None:
+                    said["_FillValue"] = null
             facts["dims"] = f"{group[0]}_record", *[""] * len(shape)
             add(contents, path, key, (rows, *shape), kind, said, **facts)
 
@@ -142,16 +147,31 @@ class FitsFile(LibraryFile):
 
 
 def _converted(hdu: Hdu, place: int, rows: slice) -> np.ndarray:
-    """Text, booleans, bits, arrays of varying length, and all of a table that is itself text."""
-    values = hdu.data[rows].field(place)
+    """Bits, arrays of varying length, and all of a table that is itself text."""
+    values, column = (table := hdu.data[rows]).field(place), hdu.columns[place]
+    if isinstance(hdu, fits.TableHDU) and (null := _null(hdu, column)) is not None:
+        spelled = np.char.strip(np.asarray(table)[column.name])  # astropy makes a 0 of each null
+        is_null = spelled == str(column.null).strip().encode()[: column.format.width]
+        return np.where(is_null, null if values.dtype.kind == "i" else np.nan, values)
     if values.dtype.kind in "SU":
         text = np.asarray(values)
         return np.char.rstrip(text if text.dtype.kind == "S" else np.char.encode(text), b" ")
     if values.dtype != object:
         return np.array(values)
-    is_text = hdu.columns[place].format.p_format == "A"
+    is_text = column.format.p_format == "A"
     each = (np.asarray(one).astype("S1").tobytes() if is_text else np.ravel(one) for one in values)
     return np.fromiter(each, object, len(values))
+
+
+def _null(hdu: Hdu, column: fits.Column) -> int | None:
+    """What stands for a missing integer. In a table of text, that may be a word."""
+    if not isinstance(hdu, fits.TableHDU):
+        return column.null if isinstance(column.null, int) else None
+    if column.null is None or column.format.format != "I":
+        return None
+    with contextlib.suppress(ValueError):
+        return int(column.null)
+    return int(np.iinfo(column.format.recformat).min)
 
 
 def _converted_kind(hdu: Hdu, place: int) -> tuple[tuple[int, ...], tuple[Element, ...]]:
@@ -195,7 +215,8 @@ def _packing(
 def _keywords(header: fits.Header) -> Attributes:
     said: Attributes = {}
     for card in (card for card in header.cards if not _OF_STORAGE.fullmatch(card.keyword)):
-        name, value = card.keyword.replace("/", "_"), _value(card)
+        # In lower case, a `HIERARCH scale_factor` would be applied as in netCDF.
+        name, value = card.keyword.upper().replace("/", "_"), _value(card)
         if name in ("COMMENT", "HISTORY") and name in said:
             said[name] = f"{said[name]!s}\n{value!s}"
         elif value is not None:

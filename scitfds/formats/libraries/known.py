@@ -2,8 +2,10 @@
 
 from scitfds.formats.libraries.adapter import LibraryFormat
 
+# The preamble of a DICOM file often starts as a TIFF does.
+_TIFF_START = rb"(?!.{128}DICM)(II[*+]\0|MM\0[*+])"
 TIFF = LibraryFormat(
-    "TIFF", "tiff", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".btf", ".tf8", ".svs", ".lsm")
+    "TIFF", "tiff", "tiff", _TIFF_START, (".tif", ".tiff", ".btf", ".tf8", ".svs", ".lsm")
 )
 NIFTI = LibraryFormat(
     "NIfTI", "nifti", "nifti", rb".{344}n\+1\0|.{4}n\+2\0", (".nii",), may_be_gzipped=True

@@ -40,9 +40,7 @@ class NiftiFile(LibraryFile):
         shape, dtype = header.get_data_shape(), header.get_data_dtype()
         if (offset := header.get_data_offset()) < header.sizeof_hdr or not dtype.itemsize:
             raise ValueError("its header gives no place or no type for the values")
-        if (
-            int(header["intent_code"]) in _CIFTI
-        ):  # its matrix follows four axes that it does not use
+        if int(header["intent_code"]) in _CIFTI:  # whose matrix follows four unused axes
             shape, facts = shape[4:], image_axes(())
         else:
             facts = image_axes(_AXES[: len(shape)])
@@ -53,7 +51,7 @@ class NiftiFile(LibraryFile):
     def _attributes(self) -> Attributes:
         header = self._header
         said: Attributes = {"affine": header.get_best_affine()}
-        said["zooms"] = np.array(header.get_zooms())
+        said["zooms"] = np.array(header.get_zooms(), np.float64)
         with contextlib.suppress(KeyError):  # a code that the standard lacks
             said["xyz_unit"], said["t_unit"] = header.get_xyzt_units()
         said |= {name: text(header[name]) for name in _NOTES}

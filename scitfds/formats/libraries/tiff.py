@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import itertools
 import json
 import logging
 import math
@@ -29,6 +28,7 @@ from scitfds.formats.libraries.adapter import (
 )
 from scitfds.formats.libraries.held import check_fits
 from scitfds.formats.libraries.placed import Place
+from scitfds.formats.libraries.tiff_pages import Chip, as_chip, chunks_of, read_series
 from scitfds.formats.stamps import stamp_of
 from scitfds.support.nests import KeyPath
 
@@ -38,6 +38,7 @@ _OF_STORAGE |= {325, 330, 339, 347, 513, 514, 530, 32997, 32998, 50674}
 _OF_PLACE = ("ModelTransformationTag", "ModelPixelScaleTag", "ModelTiepointTag")
 _NODATA = 42113
 _PIXEL_IS_POINT = 2
+_FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
 # As in OME-Zarr. tifffile's Q is an axis of which the file says nothing.
 _AXES = {**tifffile.TIFF.AXES_NAMES, **{code: code.lower() for code in "TCZYX"}}
 _AXES |= {"S": "band", "I": "page", "Q": ""}
@@ -74,20 +75,27 @@ def _strictly() -> Iterator[None]:
 @contextlib.contextmanager
 def open_file(path: Path) -> Iterator[LibraryFile]:
     with contextlib.ExitStack() as stack:
-        with _strictly():
-            every = stack.enter_context(tifffile.TiffFile(path)).series
-            # tifffile makes a series of each page that was written by a call of its own.
-            kinds = {(one.kind, len(one), one.shape, one.dtype) for one in every}
-            if len(every) > 1 == len(kinds) and kinds.pop()[:2] == ("shaped", 1):
-                every = stack.enter_context(tifffile.TiffFile(path, is_shaped=False)).series
-        yield TiffFile(every)
+        yield TiffFile(path, stack)
 
 
 class TiffFile(LibraryFile):
-    """An array's key is the number of its series."""
+    """An array's key is a `Chip`, or the number of its series."""
 
-    def __init__(self, every: Sequence[tifffile.TiffPageSeries]) -> None:
-        self._every = every
+    def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
+        self._path, self._stack, self._series = path, stack, list[tifffile.TiffPageSeries]()
+
+    @property
+    def _every(self) -> Sequence[tifffile.TiffPageSeries]:
+        if not self._series:
+            with _strictly():
+                every = self._stack.enter_context(tifffile.TiffFile(self._path)).series
+                # tifffile makes a series of each page that was written by a call of its own.
+                kinds = {(one.kind, len(one), one.shape, one.dtype) for one in every}
+                if len(every) > 1 == len(kinds) and kinds.pop()[:2] == ("shaped", 1):
+                    whole = tifffile.TiffFile(self._path, is_shaped=False)
+                    every = self._stack.enter_context(whole).series
+            self._series = every
+        return self._series
 
     def describe(self, contents: Contents) -> None:
         if not self._every:
@@ -109,72 +117,10 @@ class TiffFile(LibraryFile):
         return {n: (f"{IMAGE[0]}_{place}",) if place else IMAGE for place, n in enumerate(kept)}
 
     def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
+        if isinstance(key, Chip):
+            return key.read(self._path, ranges, lambda: self._every[key.series])
         series = self._every[cast(int, key)]
-        cuts = [*ranges, *[slice(None)] * (series.ndim - len(ranges))]
-        wanted = [range(length)[cut] for length, cut in zip(series.shape, cuts, strict=True)]
-        values = np.empty([*map(len, wanted)], series.dtype)
-        if not values.size:
-            return values
-        if (found := _page_axes(series)) is None:
-            return series.asarray(maxworkers=1)[tuple(ranges)]
-        first, own = found
-        part = [range(1)] * len(series.keyframe.shaped)
-        for axis, place in own.items():
-            part[place] = wanted[axis]
-        pages = values.reshape(-1, *map(len, part))
-        for out, at in zip(pages, itertools.product(*wanted[:first]), strict=True):
-            number = int(np.ravel_multi_index(at, series.shape[:first])) if first else 0
-            _read_part(cast(tifffile.TiffPage, series[number]), part, out)
-        return values
-
-
-def _page_axes(series: tifffile.TiffPageSeries) -> tuple[int, dict[int, int]] | None:
-    """How many axes count the pages, and for each later one its place in a page's five.
-
-    None if the series is its pages in some other shape, which only tifffile can put together.
-    """
-    shape, page = series.shape, series.keyframe
-    places = [place for place, length in enumerate(page.shaped) if length > 1]
-    axes = [axis for axis, length in enumerate(shape) if length > 1]
-    axes = axes[max(0, len(axes) - len(places)) :]
-    first = axes[0] if axes else len(shape)
-    is_alike = [shape[axis] for axis in axes] == [page.shaped[place] for place in places]
-    if not is_alike or math.prod(shape[:first]) != len(series):
-        return None
-    if series.transform or page.jpegheader:
-        return None
-    return first, dict(zip(axes, places, strict=True))
-
-
-def _segment(page: tifffile.TiffPage) -> tuple[int, ...]:
-    """The shape of a tile or a strip, along a page's five axes."""
-    if page.is_tiled:
-        return 1, page.tiledepth, page.tilelength, page.tilewidth, page.shaped[-1]
-    return 1, 1, min(page.rowsperstrip, page.imagelength), *page.shaped[-2:]
-
-
-def _read_part(page: tifffile.TiffPage, part: Sequence[range], out: np.ndarray) -> None:
-    """Decodes only the tiles or strips that `part` touches."""
-    first, file = page.keyframe, page.parent.filehandle
-    each = _segment(first)
-    grid = [-(-length // step) for length, step in zip(first.shaped, each, strict=True)]
-    touched = [range(r.start // n, -(-r.stop // n)) for r, n in zip(part, each, strict=True)]
-    numbers = np.ravel_multi_index(np.ix_(*touched), grid).ravel().tolist()
-    with contextlib.ExitStack() as stack:
-        if file.closed:  # another file of an OME set
-            file.open()
-            stack.callback(file.close)
-        for number, at in zip(numbers, itertools.product(*touched), strict=True):
-            file.seek(offset := page.dataoffsets[number])
-            count = page.databytecounts[number]
-            stored = file.read(count) if offset and count else None
-            segment = first.decode(stored, number, jpegtables=page.jpegtables)[0]
-            target, source = [], []
-            for some, place, step in zip(part, at, each, strict=True):
-                low, high = max(some.start, place * step), min(some.stop, (place + 1) * step)
-                target.append(slice(low - some.start, high - some.start))
-                source.append(slice(low - place * step, high - place * step))
-            out[tuple(target)] = first.nodata if segment is None else segment[None][tuple(source)]
+        return read_series(series, ranges, _fill(series.keyframe))
 
 
 def _add_series(
@@ -196,14 +142,11 @@ def _add_series(
         key, dtype = Place(offset), dtype.newbyteorder(page.parent.byteorder)
     else:
         _check_pages(contents, path, series)
-        chunks = list(series.shape)
-        if found := _page_axes(series):
-            each, own = _segment(page), found[1]
-            chunks = [min(n, each[own[a]]) if a in own else 1 for a, n in enumerate(chunks)]
+        key, chunks = as_chip(number, series) or number, chunks_of(series)
         remedy = "Save it in tiles, as with `gdal_translate -co TILED=YES`."
         nbytes = math.prod(chunks) * dtype.itemsize
         check_fits(contents.path, f"a strip of '{absolute(path)}'", nbytes, remedy)
-        facts["chunks"] = tuple(chunks)
+        facts["chunks"] = chunks
     add(contents, path, key, series.shape, dtype, _attributes(series), **facts)
 
 
@@ -228,7 +171,7 @@ def _check_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSer
     if unwritten:
         contents.gaps[path] = [
             f"{contents.path}: {unwritten:,} tiles or strips of '{absolute(path)}' were never "
-            f"written, so they hold {series.keyframe.nodata}."
+            f"written, so they hold {_fill(series.keyframe)}."
         ]
 
 
@@ -248,21 +191,32 @@ def _attributes(series: tifffile.TiffPageSeries) -> Attributes:
     if _ONLY_SHAPE.fullmatch(str(said.get("ImageDescription"))):
         del said["ImageDescription"]
     if _NODATA in tags:
-        # As text, "-9999" and "-9999.0" would differ.
-        said["nodata"] = _number(str(said.pop(tags[_NODATA].name)))
+        del said[tags[_NODATA].name]
+        said["nodata"] = _nodata(page)
     keys = page.geotiff_tags or {}
     if (transform := _geotransform(said, keys)) is not None:
         said["geotransform"] = transform
     return said | {name: _plain(value) for name, value in keys.items() if name.endswith("GeoKey")}
 
 
-def _number(spelled: str) -> Attribute:
+def _nodata(page: tifffile.TiffPage) -> float | str:
+    """As a number of the image's type, since one value has many spellings."""
+    spelled = str(page.tags.valueof(_NODATA))
     with contextlib.suppress(ValueError):
         return int(spelled)
     with contextlib.suppress(ValueError):
         number = float(spelled.replace(",", "."))
+        if page.dtype == np.float32 and abs(number) < _FLOAT32_LIMIT:
+            number = float(np.float32(number))
         return int(number) if number.is_integer() and abs(number) < 2**53 else number
     return spelled
+
+
+def _fill(page: tifffile.TiffPage) -> float:
+    """What was never written. tifffile has 0 for GDAL's usual `nodata` of floats."""
+    is_float = _NODATA in page.tags and page.dtype is not None and page.dtype.kind == "f"
+    nodata = _nodata(page) if is_float else ""
+    return page.nodata if isinstance(nodata, str) else nodata
 
 
 def _geotransform(said: Attributes, keys: Mapping[str, object]) -> np.ndarray | None:
