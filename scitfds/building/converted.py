@@ -17,6 +17,7 @@ from scitfds.building.growth import Growth, differences
 from scitfds.building.listing import Access, Chosen, Listing
 from scitfds.building.naming import check_name
 from scitfds.building.plan import Plan
+from scitfds.building.settings import BuildSettings
 from scitfds.building.staleness import rebased, stat_sources
 from scitfds.building.table_rows import TableRows
 from scitfds.errors import DatasetError, SourceError, UsageError
@@ -261,7 +262,14 @@ def convert(
     append: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
+    plain: bool = False,
+    num_shards: int | None = None,
+    max_shard_size_mb: int | None = None,
+    max_examples_per_split: int | None = None,
+    file_format: str | None = None,
     plan: PathLike | None = None,
+    save_plan: PathLike | None = None,
+    quiet: bool = False,
     **options: object,
 ) -> Converted:
     """Turns files of arrays or tables into a TFDS dataset, and returns its prepared builder.
@@ -275,21 +283,37 @@ def convert(
         append: Read only the files that are new, and store the whole as the next minor version.
         workers: Threads. Default: the cores that this process may use.
         scheduler: The address of a Dask scheduler to build on.
+        plain: Use TFDS's own single-threaded flow.
+        num_shards: How many shards each split gets.
+        max_shard_size_mb: The size of the largest shard, in MiB.
+        max_examples_per_split: Make a trial that has only this many examples in each split.
+        file_format: "tfrecord", which is the default, or "array_record".
         plan: A saved plan. It supplies the source, name and options that are not given here.
-        **options: The flags of `scitfds convert`, such as `label="y"`, `per="file"` or
+        save_plan: A file in which to save the plan as JSON, to edit and run again.
+        quiet: Show no notices or progress bars.
+        **options: The other flags of `scitfds convert`, such as `label="y"`, `per="file"` or
             `splits={"train": 0.8, "test": 0.2}`. docs/converting.md lists them.
     """
-    overwrite = switch("overwrite", overwrite)
+    settings = BuildSettings(
+        overwrite=overwrite,
+        append=append,
+        plain=plain,
+        workers=workers,
+        scheduler=scheduler,
+        num_shards=num_shards,
+        max_shard_size_mb=max_shard_size_mb,
+        max_examples_per_split=max_examples_per_split,
+        file_format=file_format,
+    )
     given = [source] if isinstance(source, str | os.PathLike) else list(source or ())
     request = plan_file.request([os.fspath(path) for path in given], name, options, plan)
     name = check_name(request.name)
-    files = find_sources(request.sources, *request.choices.files_apart)
-    builder = Converted(name, files, request.choices, request.command(name, data_dir), data_dir)
-    mode = {"download_mode": tfds.GenerateMode.REUSE_CACHE_IF_EXISTS} if overwrite else {}
-    config = tfds.download.DownloadConfig(**mode)
-    builder.download_and_prepare(
-        download_config=config, workers=workers, scheduler=scheduler, append=append
-    )
+    with console.quiet_if(switch("quiet", quiet)):
+        files = find_sources(request.sources, *request.choices.files_apart)
+        builder = Converted(name, files, request.choices, request.command(name, data_dir), data_dir)
+        if save_plan is not None:
+            plan_file.save_plan(save_plan, request, name, builder.conversion)
+        settings.prepare(builder)
     return builder
 
 

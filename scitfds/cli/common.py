@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
 import json
 import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from scitfds.building.settings import FILE_FORMATS, BuildSettings
 from scitfds.errors import UsageError
 from scitfds.support.arguments import positive_int
 from scitfds.support.types import Json
@@ -52,33 +54,15 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add("--num_shards", type=positive_int, metavar="N", help="shards in each split")
     add("--max_shard_size_mb", type=positive_int, metavar="N", help="largest shard, in MiB")
     add("--max_examples_per_split", type=positive_int, metavar="N", help="make a truncated trial")
-    add("--file_format", choices=["tfrecord", "array_record"], help="default: tfrecord")
+    add("--file_format", choices=FILE_FORMATS, help="default: tfrecord")
     add("--beam_pipeline_options", help=argparse.SUPPRESS)
 
 
 def prepare(builder: PartsBuilder, args: argparse.Namespace, **download_config: object) -> None:
     """Builds as the flags say, and prints how to load the result."""
-    import tensorflow_datasets as tfds
-
-    if args.max_shard_size_mb:
-        download_config["max_shard_size"] = args.max_shard_size_mb << 20
-    if args.overwrite:
-        download_config["download_mode"] = tfds.GenerateMode.REUSE_CACHE_IF_EXISTS
-    config = tfds.download.DownloadConfig(
-        num_shards=args.num_shards,
-        max_examples_per_split=args.max_examples_per_split,
-        beam_options=args.beam_pipeline_options,
-        **download_config,
-    )
-    builder.download_and_prepare(
-        download_dir=getattr(args, "download_dir", None),
-        download_config=config,
-        file_format=args.file_format,
-        workers=args.workers,
-        scheduler=args.scheduler,
-        plain=args.plain or None,
-        append=args.append,
-    )
+    flags = {field.name: getattr(args, field.name) for field in dataclasses.fields(BuildSettings)}
+    download_config["beam_options"] = args.beam_pipeline_options
+    BuildSettings(**flags).prepare(builder, getattr(args, "download_dir", None), **download_config)
     print(_load_line(builder, args.data_dir))
 
 

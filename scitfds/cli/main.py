@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import io
-import logging
 import os
 import sys
 import warnings
@@ -12,7 +11,7 @@ from types import ModuleType
 
 import scitfds
 from scitfds.cli.library_logs import library_logs_held_back
-from scitfds.support.console import logger, visible
+from scitfds.support.console import logger, quiet_if, visible
 
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
 COMMANDS = {
@@ -50,13 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal has no letters for
         sys.stdout.reconfigure(errors="backslashreplace")
-    with library_logs_held_back():
+    with library_logs_held_back(), quiet_if(args.quiet):
         return _run(module, args)
 
 
 def _run(module: ModuleType, args: argparse.Namespace) -> int:
-    level = logger.level
-    logger.setLevel(logging.WARNING if args.quiet else level)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -78,8 +75,6 @@ def _run(module: ModuleType, args: argparse.Namespace) -> int:
             raise
         logger.error(f"scitfds: error: {error.filename}: {error.strerror}. Check the path.")
         return 1
-    finally:
-        logger.setLevel(level)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

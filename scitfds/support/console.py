@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from scitfds.errors import ScitfdsWarning
@@ -48,6 +49,20 @@ if logger.level == logging.NOTSET:
 
 def is_quiet() -> bool:
     return not logger.isEnabledFor(logging.INFO)
+
+
+@contextlib.contextmanager
+def quiet_if(wanted: bool) -> Iterator[None]:
+    """Leaves out notices and progress bars, but not warnings or errors."""
+    if not wanted:
+        yield
+        return
+    level = logger.level
+    logger.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def notice(message: str) -> None:
