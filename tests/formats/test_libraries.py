@@ -397,3 +397,10 @@ def test_zooms_of_both_niftis_are_one_feature(tmp_path):
     for n, kind in enumerate([nibabel.Nifti1Image, nibabel.Nifti2Image]):
         kind(numbers(2, 3, 4), np.diag([n + 1, 1, 1, 1])).to_filename(tmp_path / f"{n}.nii")
     assert values(tmp_path, "image@zooms")[:, 0].tolist() == [1, 2]
+
+
+def test_a_fits_column_of_no_letters_is_skipped(tmp_path):
+    columns = [fits.Column("none", "0E"), fits.Column("n", "J", array=[1, 2])]
+    fits.BinTableHDU.from_columns(columns).writeto(path := tmp_path / "a.fits")
+    path.write_bytes(path.read_bytes().replace(b"'0E ", b"'0A "))
+    assert spelled(opened(path)) == spelled({"n": [1, 2]})

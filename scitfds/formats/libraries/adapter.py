@@ -85,7 +85,7 @@ class LibraryFormat:
         try:
             module = importlib.import_module(f"{__package__}.{self.module}")
         except ImportError as error:
-            cause = f"reading {self.name} needs the {error.name} library"
+            cause = f"reading {self.name} needs the {str(error.name).partition('.')[0]} library"
             raise SourceError(path, cause, install(self.extra)) from error
         return module.open_file(path)
 

@@ -114,6 +114,9 @@ class FitsFile(LibraryFile):
         for place, column in enumerate(hdu.columns):
             path, key = (*group, column.name), cast(Hashable, (number, place))
             said: Attributes = {"units": column.unit} if column.unit else {}
+            if is_binary and column.format.format == "A" and not column.format.repeat:
+                contents.skipped[path] = "it is empty"
+                continue
             kind: np.dtype | tuple[Element, ...]
             facts: dict[str, object] = {"unlimited": (0,)}
             if is_binary and column.format.format in _PLAIN_COLUMNS:
