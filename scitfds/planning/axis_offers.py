@@ -29,5 +29,8 @@ def other_axis(survey: Survey, choices: Choices, found: Conversion) -> Iterator[
         elif not any(main.dims[:1]):
             yield Alternative("each slice of the first axis", {"axis": 0})
     # MATLAB's users put examples first or last.
-    elif main.column_major and 1 < main.shape[0] != found.tables[0].num_rows == main.shape[-1]:
-        yield Alternative("the rows of the first axis", {"axis": 0})
+    elif main.column_major and main.ndim > 1 and 1 < main.shape[0] != main.shape[-1] > 1:
+        if found.tables[0].num_rows == main.shape[-1]:
+            yield Alternative("the rows of the first axis", {"axis": 0})
+        elif found.tables[0].num_rows == main.shape[0]:
+            yield Alternative("each step along the last axis", {"axis": main.ndim - 1})

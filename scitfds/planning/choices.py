@@ -125,6 +125,7 @@ class Choices:
     fixed_lists: bool = option(
         SWITCH, _STORAGE, "make tensors of Parquet lists whose length is the same in all rows"
     )
+    classes: list[str] = option(NAMES, _STORAGE, "make class labels of these columns of text")
     images: list[str] = option(
         NAMES, _STORAGE, "these hold JPEG or PNG files, which the loader is to decode"
     )
@@ -269,6 +270,7 @@ class Choices:
             *filter(None, [self.label, key, self.split_by, self.split_from]),
             *self.split_at[:1],
             *self.group_by,
+            *self.classes,
         ]
 
     @property

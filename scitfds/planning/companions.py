@@ -3,6 +3,7 @@
 import os
 import shlex
 
+from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents
 from scitfds.formats.registry import OF_ONE_FAMILY
 from scitfds.planning import names
@@ -76,9 +77,14 @@ def _ask_about_pairs(survey: Survey) -> None:
     kinds = kinds_in(survey)
     if len(kinds) < 2 or any(map(str.isdigit, kinds)):
         return
-    sets = [some for some in matched(kinds).sets if len(some) == len(kinds)]
+    found = matched(kinds)
+    sets = [some for some in found.sets if len(some) == len(kinds)]
     if len(sets) <= max(min(map(len, kinds.values())) // 2, not has_roles(kinds)):
         return
+    for file, kind in found.lone if has_roles(kinds) else ():
+        cause = f"no file like {kinds[kind][0]} goes with it, though the others pair up"
+        remedy = "Add that, or move this away. If the files are no pairs, add --per file or row."
+        raise SourceError(survey.contents[file].path, cause, remedy)
     # Each class counts its files from the start, but would hardly repeat another's names.
     words = [_words_of(next(iter(some.values()))) for some in sets]
     is_counted = all(some == words[0] for some in words)

@@ -20,6 +20,7 @@ from scitfds.planning.propose.meanings import (
 )
 from scitfds.planning.propose.metadata import Metadata
 from scitfds.planning.propose.proposal import Earlier, SourceTable
+from scitfds.planning.propose.text_classes import is_one_text
 from scitfds.planning.read.absent import stored_field
 from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
@@ -123,12 +124,15 @@ def _conversion_of(
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
     notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
     notices += [*remarks, *schemas.shape_notices(sources, fields), *schemas.absence_notices(absent)]
+    if label and is_one_text(fields[label,]):
+        flag = shlex.join(["--classes", choices.label or label])
+        notices.append(f"The label '{label}' is text. For a loss, number its classes with {flag}")
     merged |= {"skipped": {**proposal.skipped}} if proposal.skipped else {}
     if unshared := [] if choices.tile else static_offers.in_no_example(apart.rows, fields, merged):
         flag = shlex.join(["--static", *(names.anywhere(array.path) for array in unshared)])
         shown = names.listed(array.path for array in unshared)
         notices.append(f"To have {shown} with every example, stored once, add: {flag}")
-    if choices.splits and not choices.split_by:
+    if choices.splits and not (choices.split_by or (choices.group_by and choices.steps)):
         notices += balance.divided_series(sources, parts, choices)
     is_picked = choices.split_by or choices.split_from or choices.split_at
     has_gaps = choices.steps or (choices.in_order and is_picked)

@@ -12,7 +12,7 @@ from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.example_size import TooLarge
 from scitfds.planning.obstacles import ways_around
 from scitfds.planning.propose.beside import BESIDE, seem_beside
-from scitfds.planning.ranking import Answer, ranked, transitions_first
+from scitfds.planning.ranking import Answer, is_likelier, ranked, transitions_first
 from scitfds.planning.survey import Survey
 from scitfds.support.garbage import without_collections
 
@@ -131,10 +131,11 @@ class _Trials:
             full = plain
             for addition in offers.ADDITIONS:
                 full = next(self._extended(full, [addition]), full)
-            yield full
-            if full.choices.ragged or not are_tied:
-                yield from ranked(self._survey, [full, *self._extended(full, _OTHER_EXAMPLES)])
-            yield plain
+            is_open = full.choices.ragged or not are_tied
+            others = self._extended(full, _OTHER_EXAMPLES if is_open else ())
+            shown = ranked(self._survey, [full, *others])
+            yield from itertools.islice((one for one in shown if is_likelier(one, full)), 1)
+            yield from (full, *shown, plain)
 
     def _extended(self, reading: Answer, offerers: Sequence[Offerer]) -> Iterator[Answer]:
         each = (offerer(self._survey, reading.choices, reading.conversion) for offerer in offerers)

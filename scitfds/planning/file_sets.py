@@ -38,16 +38,17 @@ def matched(kinds: Kinds) -> Matching:
         for file in files:
             held[splits[file]][kind] = None
     whole = {split for split, some in held.items() if len(some) == len(kinds)}
-    constant = {
-        kind: shared(tokens_of(file) for file in files if splits[file] in whole or not whole)
+    models = {
+        kind: [tokens_of(file) for file in files if splits[file] in whole or not whole]
         for kind, files in kinds.items()
     }
+    constant = {kind: shared(some) for kind, some in models.items()}
     everywhere, twins = shared(constant.values()), []
     sets: dict[tuple[str | None, Hashable], dict[str, str]] = collections.defaultdict(dict)
     for kind, files in kinds.items():
-        own = without(constant[kind], everywhere)
+        own, fixed = without(constant[kind], everywhere), _fixed_numbers(models[kind])
         for file in files:
-            varying = without(tokens_of(file), own)
+            varying = _varying(tokens_of(file), own, fixed)
             others = sets[splits[file], _key(varying, everywhere)]
             twins += [(file, others[kind])] if others.setdefault(kind, file) != file else []
     found = Matching([], [], twins)
@@ -58,6 +59,20 @@ def matched(kinds: Kinds) -> Matching:
         else:
             found.lone.append((next(iter(some.values())), next(k for k in wanted if k not in some)))
     return found
+
+
+def _fixed_numbers(paths: Sequence[Sequence[str]]) -> dict[int, str]:
+    """By their place from the start or the end, which tells the 1 of `ch1` from that of tile 1."""
+    starts, ends = (zip(*some, strict=False) for some in (paths, map(reversed, paths)))
+    places = [*enumerate(starts), *((~place, same) for place, same in enumerate(ends))]
+    return {n: same[0] for n, same in places if same[0].isdigit() and len({*same}) == 1}
+
+
+def _varying(tokens: Sequence[str], own: Sequence[str], fixed: Mapping[int, str]) -> list[str]:
+    count = len(tokens)
+    gone = {n % count: t for n, t in fixed.items() if -count <= n < count and tokens[n] == t}
+    rest = [token for place, token in enumerate(tokens) if place not in gone]
+    return without(rest, without(own, [*gone.values()]))
 
 
 def _key(tokens: Sequence[str], everywhere: Sequence[str]) -> Hashable:

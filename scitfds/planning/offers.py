@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from scitfds.formats.contents import Array, total_bytes
+from scitfds.formats.parts import Field
 from scitfds.formats.tables import ListsOpener
 from scitfds.planning import names
 from scitfds.planning.axis_offers import holds_images
@@ -20,6 +21,7 @@ from scitfds.planning.propose.images import image_columns
 from scitfds.planning.propose.other_tables import tables_beside
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
+from scitfds.planning.propose.text_classes import is_one_text
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.survey import Survey
 from scitfds.planning.table_offers import with_tables
@@ -70,6 +72,14 @@ def _images(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
         yield Alternative(f"{meaning}, all as RGB", changes | {"allow_mixed": True})
 
 
+def _classes(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    """Of the label, if one is chosen."""
+    texts = [joined(k) for k in found.labels if choices.label and is_one_text(found.fields[k])]
+    if texts and _is_soon_read(survey):
+        changes: dict[str, Json] = {"classes": [*choices.classes, *texts]}
+        yield Alternative(f"with {names.listed(texts)} as classes", changes)
+
+
 def _groups(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     is_cut = choices.window or choices.ragged or choices.tile or choices.steps or choices.group_by
     if is_cut or choices.per_record or not _is_soon_read(survey):
@@ -95,7 +105,8 @@ def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Itera
     elif not (choices.ragged or choices.window) and _may_be_sequences(survey, found):
         if not choices.in_order and _are_dated(found):
             yield Alternative("in order, for windows over time", {"keep_order": True})
-        yield Alternative("each step of a sequence", {"steps": True})
+        if not _are_dated(found) or _has_a_clock(survey, found):
+            yield Alternative("each step of a sequence", {"steps": True})
     kinds = kinds_of(dict.fromkeys(survey.contents))
     are_named = len({re.sub("[0-9]", "", kind) for kind in kinds}) == len(kinds) > 1
     if not are_named or choices.label or choices.beside or found.labels or found.static:
@@ -117,10 +128,22 @@ def _are_dated(found: Conversion) -> bool:
     )
 
 
+def _has_a_clock(survey: Survey, found: Conversion) -> bool:
+    """Within an example, as the lead times of a forecast are."""
+    arrays = next(iter(survey.contents.values())).arrays
+    is_named = any(TIME.fullmatch(dim) for array in arrays for dim in array.dims[1:])
+    steps = _main_field(found).shape[0]
+    clocks = (array for array in arrays if CLOCK.fullmatch(array.path[-1]))
+    return is_named or steps is None or any(clock.size - steps in (0, 1) for clock in clocks)
+
+
+def _main_field(found: Conversion) -> Field:
+    return max(found.fields.values(), key=lambda field: math.prod(n or 2 for n in field.shape))
+
+
 def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
     fields, arrays = found.fields, next(iter(survey.contents.values())).arrays
-    main = fields[max(fields, key=lambda name: math.prod(n or 2 for n in fields[name].shape))]
-    if not main.shape:
+    if not (main := _main_field(found)).shape:
         return False
     if holds_images(survey):
         return any(array.dims[:1] == ("t",) for array in arrays)
@@ -128,9 +151,9 @@ def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
         return any(TIME.fullmatch(dim) for array in arrays for dim in array.dims[1:])
     if (steps := main.shape[0]) is None:
         return bool(main.shape[1:]) or sum(f.shape[:1] == (None,) for f in fields.values()) > 1
-    has_clock = any(a.size - steps in (0, 1) for a in arrays if CLOCK.fullmatch(a.path[-1]))
     # Pictures are square, or of integers.
-    return has_clock or (main.dtype.kind == "f" and main.shape[1:2] not in ((), (steps,)))
+    is_no_picture = main.dtype.kind == "f" and main.shape[1:2] not in ((), (steps,))
+    return is_no_picture or _has_a_clock(survey, found)
 
 
 def _parameters(survey: Survey) -> Iterator[Alternative]:
@@ -172,4 +195,4 @@ def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_static, with_tables, _carried, _splits, _fixed_lists, _images)
+ADDITIONS = (_static, with_tables, _carried, _splits, _fixed_lists, _images, _classes)

@@ -34,7 +34,9 @@ class Positions:
     """Of one table. `scale` is None for plain numbers."""
 
     def __init__(self, source: SourceTable, feature: KeyPath) -> None:
-        field, self.name = flatten(source.table.fields)[feature], joined(feature)
+        field, self.name = flatten(source.table.fields).get(feature), joined(feature)
+        if field is None:
+            raise UsageError(f"--split_at needs '{self.name}', which {source.label} lacks.")
         own = {key: some.get(self.name) for key, some in source.metadata.items()}
         said = cast(Mapping[str, Json], own.get("attributes") or {})
         if not is_one_value(field) or field.dtype.kind not in "iufO" or field.class_names:

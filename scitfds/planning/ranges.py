@@ -10,14 +10,14 @@ from scitfds.formats.attributes import text
 from scitfds.formats.parts import Part
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
-from scitfds.planning.keys import find_feature
+from scitfds.planning.keys import every_field, find_feature
 from scitfds.planning.positions import Positions
 from scitfds.planning.propose.proposal import Proposal
 from scitfds.planning.propose.splits import DEFAULT
 from scitfds.planning.read.parts import Splits, count, divided, kept_rows
 from scitfds.planning.split_names import UNASSIGNED
 from scitfds.planning.survey import Survey
-from scitfds.support.nests import flatten
+from scitfds.support.nests import flatten, joined
 
 
 def comparable(survey: Survey, choices: Choices) -> Survey:
@@ -35,15 +35,20 @@ def comparable(survey: Survey, choices: Choices) -> Survey:
 
 def by_ranges(proposal: Proposal, parts: Sequence[Part]) -> Splits:
     """A row's own value decides, so other rows and files change nothing."""
-    choices, features = proposal.choices, flatten(proposal.tables[0].table.fields)
+    choices, features = proposal.choices, every_field(proposal.tables)
     if not (feature := find_feature(features, choices.split_at[0])):
         raise UsageError(
             f"--split_at '{choices.split_at[0]}' does not name one feature. Choose from "
             f"{names.listed(sorted(features, key=lambda name: len(features[name].shape)))}."
         )
-    columns = [Positions(source, feature) for source in proposal.tables]
-    starts = [[column.of_word(word) for _, word in choices.boundaries] for column in columns]
-    pairs = itertools.pairwise(zip(starts[0], choices.split_at[1:], strict=True))
+    # A split that is not divided may lack the feature.
+    held = (n for n, one in enumerate(proposal.tables) if feature in flatten(one.table.fields))
+    needed = dict.fromkeys([next(held), *(part.detail.table for part in parts)])
+    columns = {place: Positions(proposal.tables[place], feature) for place in needed}
+    starts = {
+        n: [one.of_word(word) for _, word in choices.boundaries] for n, one in columns.items()
+    }
+    pairs = itertools.pairwise(zip(next(iter(starts.values())), choices.split_at[1:], strict=True))
     for (start, word), (next_start, next_word) in pairs:
         if next_start <= start:
             raise UsageError(
@@ -67,7 +72,7 @@ def by_ranges(proposal: Proposal, parts: Sequence[Part]) -> Splits:
     }
     if ends and not proposal.earlier and (empty := [k for k, some in found.items() if not some]):
         raise UsageError(
-            f"--split_at leaves {names.listed(empty)} empty: '{columns[0].name}' {_extent(ends)}. "
+            f"--split_at leaves {names.listed(empty)} empty: '{joined(feature)}' {_extent(ends)}. "
             "Each split runs from its own start to the next, and train has what comes before."
         )
     if before := count(found.get(UNASSIGNED, [])):

@@ -8,10 +8,14 @@ from typing import NamedTuple
 from scitfds.planning import names
 from scitfds.planning.choices import Choices
 from scitfds.planning.conversion import Conversion
+from scitfds.planning.propose.group_offers import is_called_a_sequence
 from scitfds.planning.propose.metadata import SHORT, TOO_LARGE, entries
-from scitfds.planning.propose.transitions import is_notice
+from scitfds.planning.propose.transitions import is_an_action, is_notice
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import joined
+
+# Of a last year that is worth testing on.
+_TEST_SHARES = (0.02, 0.4)
 
 
 class Answer(NamedTuple):
@@ -26,10 +30,12 @@ def ranked(survey: Survey, answers: Sequence[Answer]) -> list[Answer]:
     """A question lists its alternatives by plausibility, but knows nothing of what they keep.
 
     A reading that drops most of the data goes last. It is left out if another keeps most, and
-    all that it does. A whole file keeps everything, so it replaces nothing.
+    all that it does. A whole file keeps everything, so it replaces nothing. Values of different
+    meanings are mixed only where nothing else works.
     """
     outcomes = [(one.choices, one.conversion.example) for one in answers]
     answers = [one for one in answers if not _stacks_nothing(one, outcomes)]
+    answers = [one for one in answers if not one.choices.allow_mixed] or answers
     if len(answers) < 2:
         return answers
     sizes, dropped = _sizes(survey), [_dropped(one.conversion) for one in answers]
@@ -47,11 +53,34 @@ def ranked(survey: Survey, answers: Sequence[Answer]) -> list[Answer]:
     return [*(one for one, _ in sorted(shown, key=lambda pair: pair[1])), *last_resort]
 
 
+def is_likelier(offer: Answer, plain: Answer) -> bool:
+    """Whether an offer is what more users want than the reading that it was made for."""
+    choices, found, before = offer.choices, offer.conversion, plain.conversion
+    count, plain_count = (sum(one.counts.values()) for one in (found, before))
+    if choices.tile and not plain.choices.tile:
+        return plain_count == 1
+    if choices.split_at and not plain.choices.split_at:
+        return _TEST_SHARES[0] <= found.counts["test"] / count <= _TEST_SHARES[1]
+    if choices.keep_order and not plain.choices.keep_order:
+        return True
+    if plain.choices.steps or not choices.steps or found.num_sequences < 2:
+        return False
+    actions = [name for name in found.fields.keys() & before.fields if is_an_action(name)]
+    if count == plain_count:  # the same rows, which now know their episode
+        return all(actions and is_called_a_sequence(key) for key in choices.group_by)
+    # A vector of one length is more likely one action than a sequence of them.
+    shapes = ((before.fields[name].shape, found.fields[name].shape) for name in actions)
+    return any(len(new) < len(old) and (new or old[0] is None) for old, new in shapes)
+
+
 def transitions_first(answers: Sequence[Answer]) -> list[Answer]:
     """One state more than actions in each of several sequences explains why lengths differ."""
 
     def has_next(one: Answer) -> bool:
-        return one.conversion.num_sequences > 1 and any(map(is_notice, one.conversion.notices))
+        found, choices = one.conversion, one.choices
+        # Not the nine numbers of a state beside the eight of an action.
+        is_telling = choices.per or choices.ragged or any(f.shape for f in found.fields.values())
+        return bool(is_telling) and found.num_sequences > 1 and any(map(is_notice, found.notices))
 
     return sorted(answers, key=lambda one: not has_next(one))
 

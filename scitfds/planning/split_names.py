@@ -22,10 +22,12 @@ _SPLIT_BY_MARKER = {
     "testing": "test",
 }
 _ANY_MARKER = re.compile("|".join(_SPLIT_BY_MARKER), re.IGNORECASE)
+_BY_SHORT_MARKER = {"Tr": "train", "Ts": "test"}
+_SHORT_MARKER = re.compile(rf"([a-z]{{3,}})({'|'.join(_BY_SHORT_MARKER)})")
 _WHOLE_WORD = re.compile(r"[A-Za-z]+")
 _CAMEL_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SEPARATORS = "_-. "
-# The names in which `dev` marks a split, each with `val` in its place. None outside of planning.
+# The names that mark a split only beside others, each spelled as usual. None outside of planning.
 _with_dev = contextvars.ContextVar[Mapping[str, str] | None]("with_dev", default=None)
 
 
@@ -42,6 +44,13 @@ def dev_names(paths: Iterable[Sequence[str]]) -> dict[str, str]:
             elif name in spelled and (marked := marker_in(spelled[name])):
                 found[(*path[:depth], _letters(marked[1]), name)] = spelled[name]
     return {key[-1]: new for key, new in found.items() if key[:-1] in twins}
+
+
+def short_names(folders: Iterable[str]) -> dict[str, str]:
+    """`imagesTr`, `labelsTr` and `imagesTs` spelled out, if there are several such."""
+    found = {name: parts for name in folders if (parts := _SHORT_MARKER.fullmatch(name))}
+    spelled = {name: f"{parts[1]}_{_BY_SHORT_MARKER[parts[2]]}" for name, parts in found.items()}
+    return spelled if len(spelled) > 1 else {}
 
 
 def _with_val(name: str) -> str | None:
@@ -61,7 +70,7 @@ def _letters(name: str) -> str:
 
 @contextlib.contextmanager
 def knowing_dev(names: Mapping[str, str] | None) -> Iterator[None]:
-    """Within it, these `dev_names` mark the validation split."""
+    """Within it, these `dev_names` and `short_names` mark splits."""
     token = _with_dev.set(names)
     try:
         yield

@@ -70,6 +70,8 @@ def split_parts(proposal: Proposal) -> Splits:
         return {**by_ranges(proposal, some), **parts}
     if choices.split_by:
         return {**_by_key(proposal, some, choices.split_by), **parts}
+    if choices.group_by and choices.steps:
+        return {**divided(some, _by_sequence(proposal, some), list(choices.splits)), **parts}
     if not (earlier or choices.in_order or choices.independent):
         check_not_along_time(proposal, some)
     return {**divided(some, _by_position(proposal, some), list(choices.splits)), **parts}
@@ -83,8 +85,7 @@ def _by_position(proposal: Proposal, parts: Sequence[Part]) -> Assignment:
     stored splits lack of their shares.
     """
     choices, earlier, total, first = proposal.choices, proposal.earlier, count(parts), 0
-    coprime = (n for n in itertools.count(round(total * _GOLDEN)) if math.gcd(n, total) == 1)
-    stride = 1 if choices.in_order else next(coprime)
+    stride = 1 if choices.in_order else _even_stride(total)
     stored = [earlier.counts.get(name, 0) if earlier else 0 for name in choices.splits]
     reached = itertools.accumulate(choices.splits.values(), initial=0.0)
     wanted = np.diff([round((total + sum(stored)) * share) for share in reached])
@@ -99,6 +100,32 @@ def _by_position(proposal: Proposal, parts: Sequence[Part]) -> Assignment:
         ranks = (first * stride % total + (np.cumsum(kept) - 1) * stride) % total
         first += count([part])
         return np.searchsorted(edges[:-1], ranks, "right")
+
+    return assign
+
+
+def _even_stride(total: int) -> int:
+    return next(n for n in itertools.count(round(total * _GOLDEN)) if math.gcd(n, total) == 1)
+
+
+def _by_sequence(proposal: Proposal, parts: Sequence[Part]) -> Assignment:
+    """Whole sequences are ranked as rows are, and each new split gets at least one."""
+    choices, tables = proposal.choices, dict.fromkeys(part.detail.table for part in parts)
+    starts = {place: np.asarray(proposal.tables[place].sequences) for place in tables}
+    *before, total = itertools.accumulate(map(len, starts.values()), initial=0)
+    edges = np.round(np.cumsum([*choices.splits.values()])[:-1] * total)
+    if not proposal.earlier:
+        if (spare := total - len(choices.splits)) < 0:
+            raise UsageError(f"--splits keeps groups whole, and {total} are too few to divide so.")
+        least = np.arange(len(edges)) + 1
+        edges = np.maximum.accumulate((edges - least).clip(0, spare)) + least
+    firsts = dict(zip(tables, before, strict=True))
+    stride = 1 if choices.keep_order else _even_stride(total)
+
+    def assign(part: Part) -> np.ndarray:
+        place = part.detail.table
+        numbers = firsts[place] + runs_of(starts[place], part.start, part.stop or 0)
+        return np.searchsorted(edges, numbers * stride % total, "right")
 
     return assign
 

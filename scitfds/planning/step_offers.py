@@ -32,14 +32,14 @@ def steps(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alter
         return
     if any(array.span() or array.is_image for array in arrays):  # the format says what its axes are
         return
-    if _are_one_apart(found):
-        yield Alternative("each step of a sequence", {"steps": True})
     if not (choices.per_record or choices.stack) and (marks := _episode_flags(found)):
         ragged = [["/", names.anywhere(name), form] for name, form in marks.items()]
         changes = {"ragged": ragged, "rows_of": None, "axis": None}
         episodes = f"the episodes flagged in {names.listed(marks)}"
         yield Alternative(f"each step of {episodes}", {**changes, "steps": True})
         yield Alternative(episodes, changes)
+    if _are_one_apart(found):
+        yield Alternative("each step of a sequence", {"steps": True})
 
 
 def _are_one_apart(found: Conversion) -> bool:

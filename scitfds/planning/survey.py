@@ -7,14 +7,14 @@ import functools
 import glob
 import os
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeVar
 
 from scitfds.errors import SourceError, UsageError, reading
 from scitfds.formats import registry
-from scitfds.formats.base import FolderFormat, Format, LocatingFormat, suffix
+from scitfds.formats.base import FolderFormat, Format, LocatingFormat
 from scitfds.formats.contents import Contents
 from scitfds.formats.discovery import find_files, natural_key
 from scitfds.formats.tables import Table
@@ -23,7 +23,7 @@ from scitfds.planning import names, two_formats
 from scitfds.planning.choices import Choices
 from scitfds.planning.read.end_to_end import EndToEnd
 from scitfds.planning.read.views import with_views
-from scitfds.planning.split_names import dev_names, knowing_dev
+from scitfds.planning.split_names import dev_names, knowing_dev, short_names
 from scitfds.planning.unpacking import unpacked
 from scitfds.support.garbage import without_collections
 
@@ -37,17 +37,16 @@ class SourceFiles:
     root: Path
     paths: tuple[Path, ...]
     passed_over: tuple[Path, ...] = ()  # files in the given folders that are no sources
+    # Those that are known, since it takes opening a file to tell.
+    formats: Mapping[Path, Format] = dataclasses.field(default_factory=dict, compare=False)
 
     @functools.cached_property
     def by_format(self) -> dict[Format, list[Path]]:
         """There are two for images and masks that are saved in different formats."""
-        # The versions of netCDF and of MATLAB share a suffix.
-        kind = str if self.format in registry.OF_ONE_FAMILY else suffix
-        firsts = {kind(path): path for path in reversed(self.paths)}
-        formats = {one: registry.format_of(path) for one, path in firsts.items() if len(firsts) > 1}
         found = collections.defaultdict(list)
         for path in self.paths:
-            found[formats.get(kind(path), self.format)].append(path)
+            known = self.formats.get(path) if self.paths[1:] else self.format
+            found[known or registry.format_of(path)].append(path)
         return dict(found)
 
     def relative(self, path: Path) -> str:
@@ -100,8 +99,9 @@ class Survey:
         """`others` are the names of more files."""
         if self.is_dated:
             return knowing_dev(None)
-        files = (name.split("/") for name in (*self.contents, *others))
-        return knowing_dev(dev_names(files) | self._dev_within)
+        files = [name.split("/") for name in (*self.contents, *others)]
+        folders = {folder for file in files for folder in file[:-1]}
+        return knowing_dev(dev_names(files) | short_names(folders) | self._dev_within)
 
     @functools.cached_property
     def _dev_within(self) -> dict[str, str]:
@@ -252,7 +252,7 @@ def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
         # A partition that a wildcard stands for is a column, even if it has only one value.
         spelled = os.path.commonpath([root, *map(_before_wildcards, given)])
         root = spelled if "=" in os.path.relpath(root, spelled) else root
-    return SourceFiles(format, Path(root), paths, tuple(passed_over))
+    return SourceFiles(format, Path(root), paths, tuple(passed_over), formats)
 
 
 def files_of_table(given: str | None) -> Sequence[Path]:

@@ -62,7 +62,9 @@ def test_a_difference_is_named_with_two_files(cause, tmp_path, convert):
     with pytest.raises(SourceError, match=r"in a\.h5, but .* in b\.h5") as refusal:
         convert(source, raw=True)
     assert cause in refusal.value.args[1]
-    assert "--allow_mixed" in commands_in(str(refusal.value))[-1]
+    assert "--allow_mixed" in refusal.value.args[1]
+    commands = commands_in(str(refusal.value))
+    assert len({"--allow_mixed" in words for words in commands}) == 1  # only as the last resort
     convert(source, allow_mixed=True, raw=True).assert_holds("x", [*X, *X])
 
 
@@ -71,9 +73,10 @@ def test_what_means_the_same_mixes(kind, tmp_path, convert):
     assert convert(two_files(tmp_path / "in", NO_DIFFERENCES[kind])).counts == {"train": 120}
 
 
-def test_each_answer_keeps_the_packing_where_it_says(tmp_path, answers, cli):
+def test_each_answer_keeps_the_packing_where_it_says(tmp_path, answers, cli, convert):
     source = two_files(tmp_path / "in", DIFFERENCES["scale_factor"])
-    unpacked, whole, mixed = answers(source, "--raw")
+    unpacked, whole = answers(source, "--raw")
+    mixed = convert(source, raw=True, allow_mixed=True)
     assert np.array_equal(unpacked["x"], [*X * 0.5, *X * 0.25])
     assert whole["x@scale_factor"] == [0.5, 0.25]
     assert "--skip y" in cli("inspect", two_files(tmp_path / "y", DIFFERENCES["units"])).out

@@ -60,7 +60,7 @@ def test_tiles_of_a_scene(bands, tile, tmp_path, cli):
     scene = xr.Dataset({"image": (("band", "y", "x"), numbers(bands, 128, 160, dtype="u1"))})
     scene.to_netcdf(path := tmp_path / "a.nc")
     assert "'band' holds its channels" in cli("inspect", path).out
-    assert offered(cli, path)[1] == {"per": "file", "tile": tile}
+    assert offered(cli, path)[:2] == [{"per": "file", "tile": tile}, {"per": "file"}]
 
 
 def test_the_last_year_to_test_on(tmp_path, cli):

@@ -20,6 +20,7 @@ from scitfds.planning.propose.split_lists import without_lists
 from scitfds.planning.propose.splits import DEFAULT, by_split, names_mark_splits
 from scitfds.planning.propose.steps import number_steps
 from scitfds.planning.propose.tables import propose_frames, propose_tables
+from scitfds.planning.propose.text_classes import number_classes
 from scitfds.planning.propose.tile_axes import is_one_volume
 from scitfds.planning.read.arrays import Record
 from scitfds.planning.split_names import split_of_file
@@ -32,7 +33,8 @@ _MOST_GAPS = 8
 def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) -> Proposal:
     """The one plausible reading that `choices` allow. Raises an `Ambiguity` if there are more."""
     survey, passed_over = with_one_table(survey, choices)
-    format, proposal = survey.files.format, Proposal(group_by.for_rows(choices), earlier)
+    format = survey.files.format
+    proposal = Proposal(group_by.for_rows(choices), earlier, survey.is_dated)
     table = survey.table_at(Path(choices.table)) if choices.table else None
     in_use = {format.name, registry.format_of(table.path).name if table else None}
     for other in registry.FORMATS:
@@ -71,6 +73,7 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
     if table:
         add_columns(proposal, table)
     mark_images(proposal)
+    number_classes(proposal)
     gaps = list(dict.fromkeys(proposal.gaps))
     proposal.notices += [*survey.notices, *passed_over, *notices, *gaps[:_MOST_GAPS]]
     if more := gaps[_MOST_GAPS:]:

@@ -19,7 +19,7 @@ from scitfds.planning.label_tables import files_named_in
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.pairing import are_folders, has_roles, kinds_of, partners
 from scitfds.planning.propose.proposal import Proposal
-from scitfds.planning.propose.row_ids import lined_up, table_lined_up
+from scitfds.planning.propose.row_ids import is_called_an_id, lined_up, table_lined_up
 from scitfds.planning.propose.tables import are_equal, same_values
 from scitfds.planning.read.tables import Renamed, SideBySide
 from scitfds.planning.read.views import InFile
@@ -72,8 +72,10 @@ def _are_unlike(survey: Survey, kinds: Kinds) -> bool:
         may_be_classes = are_twins and are_folders(kinds) and len(kinds) < len(survey.contents)
         return len(kinds) > 1 and not may_be_classes and not any(map(str.isdigit, kinds))
     if firsts[0].arrays and all(contents.arrays for contents in firsts):
-        mains = [_leaf(main_of(contents).path) for contents in firsts]
-        return len(kinds) > 1 and all(sum(main in some for some in held) == 1 for main in mains)
+        mains = [*map(main_of, firsts)]
+        are_own = all(sum(_leaf(main.path) in some for some in held) == 1 for main in mains)
+        ranks, lengths = {main.ndim for main in mains}, {main.shape[:1] for main in mains}
+        return len(kinds) > 1 and (are_own or (len(ranks) == len(kinds) and len(lengths) == 1))
     return 2 * len(frozenset.intersection(*held)) <= min(map(len, held)) + 1 < sum(map(len, held))
 
 
@@ -137,7 +139,7 @@ def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) ->
             raise SourceError(table.path, cause, _SAME_ROWS)
         ids: KeyPath = ()
         if table is not first:
-            table, ids = table_lined_up(first, table, proposal.choices)
+            table, ids = table_lined_up(first, table, proposal.choices, are_alike)
             _note_join(proposal, kind, ids)
         new: dict[KeyPath, KeyPath | None] = {}
         for name in (columns := flatten(table.fields)):
@@ -170,9 +172,18 @@ def _identifies_rows(path: KeyPath) -> bool:
     return bool(COORDINATE.fullmatch(re.split("[_ -]", path[-1])[-1]))
 
 
-def main_of(contents: Contents) -> Array:
+def main_of(contents: Contents, is_dated: bool = False) -> Array:
+    """Not a list of ids beside anything else, which an earlier release did not look at."""
     arrays = [array for array in contents.arrays if not array.is_coordinate] or contents.arrays
-    return largest([a for a in arrays if a.ndim and not a.is_text] or arrays)
+    arrays = [array for array in arrays if array.ndim and not array.is_text] or arrays
+    main = largest(arrays)
+    if is_dated or not _lists_ids(main):
+        return main
+    return largest([array for array in arrays if not _lists_ids(array)] or arrays)
+
+
+def _lists_ids(array: Array) -> bool:
+    return array.ndim == 1 and is_called_an_id(array.path[-1])
 
 
 def _arrays(
@@ -188,9 +199,9 @@ def _arrays(
         others = [other for name, other in {**usual, **held}.items() if name != kind]
         ids: KeyPath = ()
         if contents is not first:
-            contents, ids = lined_up(one, contents, proposal.choices)
+            contents, ids = lined_up(one, contents, proposal.choices, are_alike)
             _note_join(proposal, kind, ids)
-        new = _new_paths(kind, contents, others, are_alike)
+        new = _new_paths(kind, contents, others, are_alike, proposal.is_dated)
         for array in contents.arrays:
             path = new.get(array.path, array.path)
             if path in owners:
@@ -210,7 +221,7 @@ def _arrays(
 
 
 def _new_paths(
-    kind: str, contents: Contents, others: Sequence[Contents], are_alike: bool
+    kind: str, contents: Contents, others: Sequence[Contents], are_alike: bool, is_dated: bool
 ) -> dict[KeyPath, KeyPath]:
     """Features that would have one name are called after their kinds of file."""
     if contents.frames or not contents.arrays:
@@ -218,7 +229,7 @@ def _new_paths(
             key: (kind, *key) if len(contents.frames) > 1 else (kind,) for key in contents.frames
         }
     taken = {array.path for other in others for array in other.arrays}
-    mains = {_leaf(main_of(one).path) for one in (contents, *others) if one.arrays}
+    mains = {_leaf(main_of(one, is_dated).path) for one in (contents, *others) if one.arrays}
     own = [
         array.path
         for array in contents.arrays

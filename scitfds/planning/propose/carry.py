@@ -16,7 +16,6 @@ import numpy as np
 from scitfds.errors import SourceError, UsageError
 from scitfds.formats.attributes import Attribute, Attributes, text
 from scitfds.formats.contents import TEXT, Array, Contents
-from scitfds.formats.discovery import natural_key
 from scitfds.formats.exact import cast_exactly
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.planning import names
@@ -25,8 +24,8 @@ from scitfds.planning.propose import metadata
 from scitfds.planning.propose.categories import unified_arrays
 from scitfds.planning.propose.proposal import Partition, Proposal, RecordPlace, SourceTable
 from scitfds.planning.propose.records import common_shape
+from scitfds.planning.propose.text_classes import classify, is_one_text
 from scitfds.planning.read.arrays import FromHeaders, Record, RecordsTable, columns_of
-from scitfds.planning.read.classes import Classified
 from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.tables import gathered, narrowed
 from scitfds.support.console import format_bytes
@@ -251,16 +250,11 @@ def _add(proposal: Proposal, runs: Sequence[_SameValues], plain: FromHeaders) ->
 
 
 def _make_classes(proposal: Proposal, label: KeyPath) -> None:
-    field = flatten(proposal.tables[0].table.fields)[label]
-    if field.dtype != TEXT or field.shape:
+    if not is_one_text(flatten(proposal.tables[0].table.fields)[label]):
         return
     wholes = (narrowed(cast(Repeated, source.table).whole, label) for source in proposal.tables)
     values = {text(v) for whole in wholes for v in gathered(whole, 0, whole.num_rows)[label]}
-    classes = tuple(sorted(values, key=lambda value: (natural_key(value), value)))
-    proposal.tables[:] = [
-        dataclasses.replace(source, table=Classified(source.table, label, classes))
-        for source in proposal.tables
-    ]
+    classify(proposal, label, values)
 
 
 def differing(sources: Sequence[SourceTable]) -> list[str]:

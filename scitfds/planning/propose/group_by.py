@@ -61,7 +61,7 @@ def group_rows(proposal: Proposal, choices: Choices) -> None:
     grouping = _Grouping(proposal, keys)
     grouping.check_sources(later)
     if choices.steps:
-        choices = grouping.as_sequences(choices)
+        grouping.as_sequences(choices)
     else:
         carried = [name for name in flatten(proposal.tables[0].table.fields) if name not in own]
         grouping.as_examples(carried)
@@ -151,8 +151,7 @@ class _Grouping:
         found = (find_feature(self._fields, word) for word in words)
         return [n for n in found if n and n not in self._keys and is_one_value(self._fields[n])]
 
-    def as_sequences(self, choices: Choices) -> Choices:
-        """Returns the choices that keep each in one split."""
+    def as_sequences(self, choices: Choices) -> None:
         for name in self._shared_columns([*filter(None, [choices.split_by, choices.split_from])]):
             column = ColumnRuns(self._tables, name)
             if len(odd := self._groups.varying(column.starts, column.numbers)):
@@ -167,9 +166,6 @@ class _Grouping:
             )
         self._proposal.example += f", as a step among the rows with its {names.listed(self._keys)}"
         self._tell_of_passes()
-        if choices.splits and not choices.split_by:
-            return dataclasses.replace(choices, split_by=joined([*self._keys][-1]))
-        return choices
 
     def as_examples(self, carried: Sequence[KeyPath]) -> None:
         """What is carried, or named by another option, is one value if each group has only one."""

@@ -74,6 +74,10 @@ def _samples(tables: Sequence[Table]) -> Iterator[tuple[str, KeyPath, np.ndarray
                 yield joined(name) + f":{place}" * is_matrix(fields[name]), name, values
 
 
+def is_called_a_sequence(key: str) -> bool:
+    return bool(_SEQUENCE.fullmatch(words_of(key)))
+
+
 def grouped_by(key: str, tables: Mapping[Path, Table]) -> Iterator[Alternative]:
     """`tables` may have a row for each group. Those that have not will fail to plan."""
     whole, steps = f"the rows of each '{key}'", f"each row, as a step of its '{key}'"
@@ -85,7 +89,7 @@ def grouped_by(key: str, tables: Mapping[Path, Table]) -> Iterator[Alternative]:
     as_wholes = [Alternative(whole + more, {"group_by": [key], **join}) for more, join in joins]
     as_wholes.append(Alternative(whole, {"group_by": [key]}))
     as_steps = [Alternative(steps, {"group_by": [key], "steps": True})]
-    if not _SEQUENCE.fullmatch(words_of(key)):
+    if not is_called_a_sequence(key):
         yield from (*as_wholes, *as_steps)
         return
     as_steps += [Alternative(steps + more, {**as_steps[0].changes, **join}) for more, join in joins]

@@ -101,8 +101,8 @@ Grouping = SiblingGroups | NumberedArrays
 
 def is_one_record(partition: Partition, choices: Choices) -> bool:
     """True for a file of scalars or of one image, with no rows or groups to be the examples."""
-    if largest(partition.arrays).is_image:
-        images = [array.name[-1] for array in partition.arrays if array.is_image]
+    images = [array.name[-1] for array in partition.arrays if array.is_image]
+    if images and largest(partition.arrays).is_image:
         is_open = not (choices.per or choices.groups or _cuts(choices))
         return is_open and len(set(images)) == len(images)
     if any(array.ndim for array in partition.arrays) or choices.per_record or choices.groups:
@@ -166,7 +166,7 @@ def records_in(partition: Partition, grouping: Grouping, choices: Choices) -> li
         remedy = "See `scitfds inspect` for its names."
         raise SourceError(path, f"no {grouping.wanted} in it", remedy)
     rest = outside(records, partition.arrays)
-    large = metadata.too_large(rest, total_bytes(partition.arrays) - total_bytes(rest))
+    large = rest and metadata.too_large(rest, total_bytes(partition.arrays) - total_bytes(rest))
     if large and not (choices.per or choices.groups or choices.stack):
         cause = f"its groups are alike, but {names.listed(large)} outside them are large too"
         ways = [Alternative(f"each {per}", {"per": per}) for per in ("group", "row")]
@@ -222,16 +222,18 @@ def _groups_at(arrays: Sequence[Array], depth: int, least: int, size: int) -> Si
     groups = _by_group(arrays, depth)
     alike: dict[Hashable, list[KeyPath]] = collections.defaultdict(list)
     # An empty array, whose type is often NumPy's default, takes that of its namesakes.
-    types = {array.name[depth:]: array.schema for array in arrays if array.size}
+    own = {array: array.schema for array in arrays if array.size}
+    types = {array.name[depth:]: schema for array, schema in own.items()}
+    sizes = {name: total_bytes(some) for name, some in groups.items()}
     for name, some in groups.items():
-        schema = {a.name[depth:]: a.schema if a.size else types.get(a.name[depth:]) for a in some}
+        schema = {a.name[depth:]: own.get(a) or types.get(a.name[depth:]) for a in some}
         numbered = names.without_number(name[-1])
         # Groups that are numbered alike belong together even if their schemas have drifted.
         alike[numbered[0] if numbered else None, depth].append(name)
         alike[frozenset(schema.items())].append(name)
     alike.pop((None, depth), None)
     candidates = (some for some in alike.values() if len(some) >= least)
-    sized = ((sum(total_bytes(groups[name]) for name in some), some) for some in candidates)
+    sized = ((sum(map(sizes.__getitem__, some)), some) for some in candidates)
     held, best = max(sized, default=(0, []))
     if held <= size:
         return None
@@ -245,10 +247,10 @@ def _are_columns(records: Sequence[Record], held: Sequence[Array], arrays: Seque
     """`obs/*` and `next_obs/*` beside `actions` of the same length are parts of the same rows."""
     lengths = {array.shape[:1] for array in held}
     keys = {array.key for array in held}
-    numbered = all(names.without_number(record.label) for record in records)
     outside = (a for a in arrays if a.key not in keys and a.ndim and not a.is_coordinate)
     same_rows = [array for array in outside if {array.shape[:1]} == lengths]
-    return bool(same_rows) and not (numbered and len(records) >= _MANY_ARRAYS)
+    numbered = (names.without_number(record.label) for record in records)
+    return bool(same_rows) and not (len(records) >= _MANY_ARRAYS and all(numbered))
 
 
 def _find_numbered(arrays: Sequence[Array], insist: bool) -> NumberedArrays | None:

@@ -76,7 +76,8 @@ def check_agreement(
         ways = (*ways, Alternative(f"without {names.listed(owners)}", {"skip": [*patterns]}))
     mixed = Alternative("the values as they are stored, mixed", {"allow_mixed": True})
     path = next(one.path for one in claimants if one.label == first.labels[1])
-    raise Ambiguity(path, f"{cause}. The sources can be converted apart", [*ways, mixed])
+    cause += ". The sources can be converted apart or, if that does not matter, with --allow_mixed"
+    raise Ambiguity(path, cause, [*ways, mixed])
 
 
 def spelled_alike(described: Mapping[str, Metadata]) -> dict[str, Metadata]:

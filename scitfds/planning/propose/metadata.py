@@ -34,7 +34,9 @@ _MAX_BYTES = 16 << 20
 # For all files together, so that many files with large metadata do not fill the memory.
 _MAX_VALUES_IN_ALL = 1 << 22
 
-LABEL = re.compile(r"y|(.*_)?(label|target|class)(s|es)?|.*_y|y_.*", re.I)
+# `on_target` and `has_label` are flags, and `n_classes` is a count.
+_NO_LABEL = "(?!(.*_)?(on|off|in|at|to|from|per|has|no|n|num)_(label|target|class))"
+LABEL = re.compile(rf"y|{_NO_LABEL}(.*_)?(label|target|class)(s|es)?|.*_y|y_.*", re.I)
 
 
 def is_called_a_list(name: str) -> bool:

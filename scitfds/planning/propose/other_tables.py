@@ -108,6 +108,8 @@ def _home(survey: Survey, tables: Sequence[Table]) -> Path | None:
     taken = {folder for path in rest for folder in path.parents}
     if homes := [*itertools.takewhile(lambda one: one not in taken, (common, *common.parents))]:
         return homes[-1]
+    if len(own) == 1:
+        return own[0]
     start = os.path.commonprefix([str(path) for path in own])  # noqa: RUF071
     return None if any(str(path).startswith(start) for path in rest) else Path(f"{start}*")
 

@@ -9,6 +9,7 @@ from scitfds.errors import SourceError
 from scitfds.planning import names
 from scitfds.planning.file_sets import (
     ROLE,
+    TARGET,
     Kinds,
     matched,
     shared,
@@ -27,6 +28,11 @@ def _unnumbered(tokens: Sequence[str]) -> tuple[str, ...]:
     return tuple(token for token in tokens if not token.isdigit())
 
 
+def _channel(folders: Sequence[str], name: Sequence[str]) -> list[str]:
+    is_mask = any(map(TARGET.fullmatch, (*folders, *name)))
+    return [] if is_mask else [token for token in name if token.isdigit()][1:][-1:]
+
+
 _WAYS: list[_Way] = [
     lambda _, name: _unnumbered(name),
     lambda folders, _: _unnumbered(folders),
@@ -35,6 +41,11 @@ _WAYS: list[_Way] = [
     lambda folders, name: tuple(filter(ROLE.fullmatch, (*folders, *name))),
     lambda _, name: _unnumbered(name)[-1:],
     lambda _, name: _unnumbered(name)[:1],
+]
+# Beside a mask, a number may name a channel of its image: `a_t1` and `a_t2`, `a_0000` and `a_0001`.
+_WAYS_BESIDE_MASKS: list[_Way] = [
+    lambda _, name: tuple(name[-2:] if name and name[-1].isdigit() else name[-1:]),
+    lambda folders, name: (*_unnumbered(folders), *_channel(folders, name)),
 ]
 
 
@@ -60,7 +71,7 @@ def kinds_of(
 
 
 def has_roles(kinds: Kinds) -> bool:
-    return any(map(ROLE.fullmatch, kinds))
+    return any(map(ROLE.fullmatch, kinds)) or {*map(str.lower, kinds)} == {"x", "y"}
 
 
 def are_folders(kinds: Kinds) -> bool:
@@ -79,7 +90,9 @@ def _groupings(signatures: Mapping[str, Hashable]) -> Iterator[list[list[str]]]:
             groups[signature, way(*tokens[file])].append(file)
         return list(groups.values())
 
-    found = [some for way in (lambda *_: (), *_WAYS) if len(some := grouped(way)) > 1]
+    words = {token for folders, name in tokens.values() for token in (*folders, *name)}
+    ways = [*_WAYS, *(_WAYS_BESIDE_MASKS if any(map(TARGET.fullmatch, words)) else ())]
+    found = [some for way in (lambda *_: (), *ways) if len(some := grouped(way)) > 1]
     yield from found or [grouped(lambda folders, name: (*folders, *name))]
 
 

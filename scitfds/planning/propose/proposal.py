@@ -68,8 +68,9 @@ class Earlier(NamedTuple):
 
 
 class Proposal:
-    def __init__(self, choices: Choices, earlier: Earlier | None = None) -> None:
+    def __init__(self, choices: Choices, earlier: Earlier | None, is_dated: bool) -> None:
         self.choices, self.earlier = choices, earlier
+        self.is_dated = is_dated  # as a `Survey` is
         self.num_sequences = earlier.sequences if earlier else 0
         self.example = ""  # what one example is, in words
         self.along = ""  # the dimension that the rows lie along, if it has a name
@@ -145,6 +146,8 @@ class Proposal:
         self.gaps += (gap for p, some in contents.gaps.items() if self.keeps(p) for gap in some)
         lost = (f"{joined(p)}@{name}" for p, name in contents.lost_attributes if not self.skips(p))
         self.skipped.update(dict.fromkeys(lost, "it is an attribute with no plain value"))
+        if not (self._wanted or self.choices.skip) and all(a.elements for a in contents.arrays):
+            return list(contents.arrays)
         chosen = []
         for array in contents.arrays:
             kept = tuple(e for e in array.elements if self.keeps((*array.path, *e.path)))

@@ -11,6 +11,8 @@ from scitfds.planning.propose.ambiguities import RECORD_AXIS
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.support.nests import joined
 
+_FEW_CHANNELS, _WIDEST_ROWS = 4, 16
+
 
 def main_array(contents: Contents, arrays: Sequence[Array], choices: Choices) -> Array:
     """The largest array of the length that holds most of the bytes."""
@@ -32,10 +34,15 @@ def main_array(contents: Contents, arrays: Sequence[Array], choices: Choices) ->
 
 
 def axis_of(
-    contents: Contents, main: Array, arrays: Sequence[Array], given: int | str | None
+    contents: Contents,
+    main: Array,
+    arrays: Sequence[Array],
+    given: int | str | None,
+    is_dated: bool,
 ) -> int:
+    """`is_dated` takes the axis that an earlier release did."""
     if given is None:
-        return _likeliest_axis(main, arrays)
+        return _likeliest_axis(main, arrays, is_dated)
     if isinstance(given, str) and given in main.dims:
         return main.dims.index(given)
     if isinstance(given, int) and -main.ndim <= given < main.ndim:
@@ -46,7 +53,7 @@ def axis_of(
     raise SourceError(contents.path, cause + (f", along {known}" if known else ""), remedy)
 
 
-def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
+def _likeliest_axis(array: Array, others: Sequence[Array], is_dated: bool) -> int:
     if any(array.dimensions):
         named = (n for n, dim in enumerate(array.dimensions) if RECORD_AXIS.fullmatch(dim))
         return next(iter(array.unlimited or named), 0)
@@ -55,9 +62,17 @@ def _likeliest_axis(array: Array, others: Sequence[Array]) -> int:
     # MATLAB users put examples first in a matrix, and last in a stack of images.
     ends = [(a.shape[0], a.shape[-1]) for a in others if a is not array]
     first, last = (sum(array.shape[axis] in pair for pair in ends) for axis in (0, -1))
-    longer_last = array.shape[-1] > array.shape[0]
+    may_be_rows = not is_dated and array.ndim > 1 and _looks_like_rows(array)
+    longer_last = array.shape[-1] > array.shape[0] and not may_be_rows
     prefers_last = last > first or (last == first and longer_last and (last or array.ndim > 2))
     return array.ndim - 1 if prefers_last and array.shape[-1] > 1 else 0
+
+
+def _looks_like_rows(array: Array) -> bool:
+    """Of square pictures, or of a matrix that is not far wider than long, and no mere channels."""
+    first, second, *rest = array.shape
+    fits = first != second == rest[0] if rest else second <= _WIDEST_ROWS * first
+    return fits and first > _FEW_CHANNELS
 
 
 def sharing_axis(main: Array, axis: int, arrays: Sequence[Array]) -> dict[Array, int]:

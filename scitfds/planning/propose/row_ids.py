@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ from scitfds.support.nests import KeyPath, flatten, joined
 _ID = re.compile(
     r"(?i:(.*[^a-z])?(u{0,2}ids?|keys?|names?|filenames?|no|num|number|idx|index|barcodes?))"
     r"|.*[a-z]I[dD]s?|(?i:(obj|object|event|sample|source|patient|subject)(ids?)?|time|date)"
+    r"|(?i:(target|spec|gal|galaxy|halo|star|cell|user|item|image|scan|track|run|shot)ids?)"
 )
 _SAME_IDS = "With --beside, the files must hold the same rows, each once. Check them."
 
@@ -34,6 +36,7 @@ class Ids(NamedTuple):
     """A column that may say which row is which."""
 
     is_text: bool
+    is_alone: bool  # so it is the file's data
     length: int
     read: Callable[[], ColumnValues]
 
@@ -42,14 +45,17 @@ def is_called_an_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
 
-def lined_up(first: Contents, other: Contents, choices: Choices) -> tuple[Contents, KeyPath]:
+def lined_up(
+    first: Contents, other: Contents, choices: Choices, are_alike: bool
+) -> tuple[Contents, KeyPath]:
     """`other` with its rows in the order of `first`, and the ids that moved them, if any did."""
+    order_of = functools.partial(_order, first.path, other.path, choices.skip, are_alike)
     if other.frames and first.frames:
         ours, theirs = (next(iter(one.frames.values())).open(False) for one in (first, other))
-        if found := _order(first.path, _of_table(ours), other.path, _of_table(theirs), choices):
+        if found := order_of(_of_table(ours), _of_table(theirs)):
             cause = f"its '{joined(found[0])}' are in another order than those of {first.path.name}"
             raise SourceError(other.path, cause, "Sort the pandas frames alike.")
-    if not (found := _order(first.path, _of_arrays(first), other.path, _of_arrays(other), choices)):
+    if not (found := order_of(_of_arrays(first), _of_arrays(other))):
         return other, ()
     path, order = found
     if choices.ragged or choices.groups:
@@ -66,8 +72,11 @@ def lined_up(first: Contents, other: Contents, choices: Choices) -> tuple[Conten
     return dataclasses.replace(other, arrays=[*map(moved, other.arrays)]), path
 
 
-def table_lined_up(first: Table, other: Table, choices: Choices) -> tuple[Table, KeyPath]:
-    found = _order(first.path, _of_table(first), other.path, _of_table(other), choices)
+def table_lined_up(
+    first: Table, other: Table, choices: Choices, are_alike: bool
+) -> tuple[Table, KeyPath]:
+    ours, theirs = _of_table(first), _of_table(other)
+    found = _order(first.path, other.path, choices.skip, are_alike, ours, theirs)
     return (InOrder(other, found[1]), found[0]) if found else (other, ())
 
 
@@ -82,13 +91,22 @@ def _axis_of(array: Array, ids: Array, chosen: int | str | None) -> int | None:
     return next(iter(axes), None)
 
 
+def _may_be_ids(name: KeyPath, dtype: np.dtype) -> bool:
+    return dtype.kind in "iuO" or (dtype.kind == "f" and is_called_an_id(name[-1]))
+
+
+def _are_numbered(array: Array) -> bool:
+    is_plain = array.is_numbers and not array.is_variable_length
+    return is_plain and _may_be_ids(array.path, array.elements[0].dtype)
+
+
 def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
     def column(array: Array) -> Ids:
         def read() -> np.ndarray:
             with contents.open() as reader:
                 return np.ravel(reader.read(array)[0])
 
-        return Ids(array.is_text, array.size, read)
+        return Ids(array.is_text, len(contents.arrays) == 1, array.size, read)
 
     # Neither the names of classes or channels, nor a list within each of many groups.
     leaves = collections.Counter(array.path[-1] for array in contents.arrays)
@@ -97,7 +115,7 @@ def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
         names.without_marker(array.path)[1]: column(array)
         for array in rows
         if array.size in array.shape and array.size > 1 and not array.elements[0].steps
-        if array.is_text or array.elements[0].is_integer or array.is_coordinate
+        if array.is_text or array.is_coordinate or _are_numbered(array)
     }
 
 
@@ -106,9 +124,9 @@ def _of_table(table: Table) -> dict[KeyPath, Ids]:
         return lambda: gathered(narrowed(table, name), 0, table.num_rows)[name]
 
     return {
-        name: Ids(field.dtype.hasobject, table.num_rows, read(name))
+        name: Ids(field.dtype.hasobject, len(table.fields) == 1, table.num_rows, read(name))
         for name, field in flatten(table.fields).items()
-        if is_one_value(field) and field.dtype.kind in "iuO" and table.num_rows > 1
+        if is_one_value(field) and _may_be_ids(name, field.dtype) and table.num_rows > 1
         if not field.class_names
     }
 
@@ -120,7 +138,7 @@ def _candidates(
     alike = {name[-1].lower(): name for name in ours}
     for name, ids in theirs.items():
         twin = name if name in ours else alike.get(name[-1].lower())
-        if twin and (ids.is_text or is_called_an_id(name[-1])):
+        if twin and (ids.is_text or is_called_an_id(name[-1]) or not ids.is_alone):
             yield twin, name
     unwanted = {n for n in (*ours, *theirs) if any(names.matches(word, n) for word in skipped)}
     own = (ours.keys() - theirs.keys() - unwanted, theirs.keys() - ours.keys() - unwanted)
@@ -129,37 +147,59 @@ def _candidates(
 
 def _order(
     first: Path,
-    ours: Mapping[KeyPath, Ids],
     other: Path,
+    skipped: Sequence[str],
+    are_alike: bool,
+    ours: Mapping[KeyPath, Ids],
     theirs: Mapping[KeyPath, Ids],
-    choices: Choices,
 ) -> tuple[KeyPath, np.ndarray] | None:
     """The other file's ids, and its row for each of the first's. None if no id says to move any."""
     found: tuple[KeyPath, np.ndarray] | None = None
     refusal = None
-    for one, name in _candidates(ours, theirs, choices.skip):
+    repeating: dict[KeyPath, tuple[np.ndarray, np.ndarray]] = {}  # as a run and an event in it do
+    for one, name in _candidates(ours, theirs, skipped):
         if ours[one].length != theirs[name].length:
             continue
         left, right = ours[one].read(), theirs[name].read()
         if isinstance(left, np.ndarray) and np.array_equal(left, np.asarray(right)):
             continue
+        # In files that are alike, one name is no sign that two columns say the same.
+        is_plain = not (theirs[name].is_text or is_called_an_id(name[-1]))
+        if is_plain and (are_alike or name not in ours) and not _are_shuffled_ids(left, right):
+            continue
         wanted, held = (np.array(keys)[places] for keys, places in map(keys_in, (left, right)))
         are_namesakes = one[-1].lower() == name[-1].lower()
         if (wanted == held).all() or not (are_namesakes or _are_arbitrary(left)):
             continue
-        if len(set(held)) == len(held) and set(held) == set(wanted):
-            order = np.empty(len(held), np.int64)
-            order[wanted.argsort()] = held.argsort()
+        if (order := _joining(wanted, held)) is not None:
             if found and (found[1] != order).any():
                 cause = f"its {names.listed([found[0], name])} tie its rows to different ones of "
                 raise SourceError(other, cause + first.name, _SAME_IDS)
             found = name, order
-        elif _are_out_of_step(wanted, held, name[-1], are_namesakes):
+            continue
+        if are_namesakes and np.array_equal(np.sort(wanted), np.sort(held)):
+            repeating[name] = wanted, held
+        if _are_out_of_step(wanted, held, name[-1], are_namesakes):
             cause = f"its '{joined(name)}' differs from that of {first.name}, and not only in order"
             refusal = SourceError(other, cause, _SAME_IDS)
+    if not found and len(repeating) > 1:
+        order = _joining(*map(np.rec.fromarrays, zip(*repeating.values(), strict=True)))
+        found = None if order is None else (next(iter(repeating)), order)
     if refusal and not found:
         raise refusal
     return found
+
+
+def _joining(wanted: np.ndarray, held: np.ndarray) -> np.ndarray | None:
+    """The place in `held` of each that is `wanted`, if both have the same ones, each once."""
+    (ours, places), (theirs, sources) = (np.unique(a, return_index=True) for a in (wanted, held))
+    if len(theirs) < len(held) or not np.array_equal(ours, theirs):
+        return None
+    return sources[places.argsort()]
+
+
+def _are_shuffled_ids(left: ColumnValues, right: ColumnValues) -> bool:
+    return _are_arbitrary(left) and _joining(np.ravel(left), np.ravel(right)) is not None
 
 
 def _are_out_of_step(wanted: np.ndarray, held: np.ndarray, name: str, are_namesakes: bool) -> bool:

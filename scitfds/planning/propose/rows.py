@@ -1,6 +1,7 @@
 """Examples that are rows, windows or ragged runs of arrays: which arrays, and along which axis."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -55,7 +56,8 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     if not any(array.ndim for array in model.arrays):
         cause = f"{model.label} holds only scalars, so no rows"
         raise SourceError(model.contents.path, cause, "Use --per group or --per file.")
-    settle = _ragged_slicing if choices.ragged else _slicing
+    of_rows = functools.partial(_slicing, is_dated=proposal.is_dated)
+    settle = _ragged_slicing if choices.ragged else of_rows
     slicing = settle(model, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
     holder = noun or ("file" if first.label == first.file else "split")
@@ -183,7 +185,9 @@ def _has_one_each(array: Array, rows: int, span: str = "") -> bool:
     return (array.length, array.span()) == (rows, span) and not is_name_list(array, strictly=True)
 
 
-def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Slicing:
+def _slicing(
+    partition: Partition, arrays: list[Array], choices: Choices, is_dated: bool
+) -> Slicing:
     """Raises an `Ambiguity` where another reading is as likely."""
     contents = partition.contents
     signal = None if choices.rows_of else main_signal(contents, arrays)
@@ -193,7 +197,8 @@ def _slicing(partition: Partition, arrays: list[Array], choices: Choices) -> Sli
     else:
         main = main_array(contents, arrays, choices)
     # NeXus puts the points of a scan first, whatever the axes are called.
-    axis = axis_of(contents, main, arrays, 0 if signal and choices.axis is None else choices.axis)
+    given = 0 if signal and choices.axis is None else choices.axis
+    axis = axis_of(contents, main, arrays, given, is_dated)
     if choices.steps and choices.axis is None and TIME.fullmatch(main.dimension(axis)):
         axis = axis if SPACE_AXIS.fullmatch(main.dimension(0)) else 0  # the members of an ensemble
     axes, windows = sharing_axis(main, axis, arrays), {}

@@ -10,7 +10,7 @@ from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, is_split_name
 from scitfds.planning.propose.metadata import too_large
 from scitfds.planning.propose.proposal import Partition
-from scitfds.planning.split_names import split_named
+from scitfds.planning.split_names import marker_in, split_named
 from scitfds.support.nests import KeyPath, joined
 
 DEFAULT = "train"
@@ -18,7 +18,9 @@ DEFAULT = "train"
 
 def names_mark_splits(arrays: Iterable[Array]) -> bool:
     """A lone marker must stand apart in a longer name: `EnumTest` and `val` are only names."""
-    marked = [(split, a.path) for a in arrays if (split := names.without_marker(a.path)[0])]
+    paths = {array.path for array in arrays}
+    markers = set(filter(marker_in, set[str]().union(*paths)))
+    marked = [(names.without_marker(p)[0], p) for p in paths if not markers.isdisjoint(p)]
     if len({split for split, _ in marked}) != 1:
         return bool(marked)
     words = (re.split(r"[\W_0-9]+", joined(path)) for _, path in marked)

@@ -12,6 +12,7 @@ from scitfds.support.episode_names import words_of
 from scitfds.support.nests import KeyPath
 
 _OF_AN_AGENT = re.compile(r"(^|_)(obs|observation|state|act|action|control|rew|reward)s?(_|$)")
+_ACTION = re.compile(r"(^|_)(act|action)s?(_|$)")
 # A vector with one value more or less than a shorter sequence has steps may be so by chance.
 _TELLING_STEPS = 8
 _ONE_MORE = "There is one more of"
@@ -19,6 +20,10 @@ _ONE_MORE = "There is one more of"
 
 def is_an_agents(array: Array) -> bool:
     return any(_OF_AN_AGENT.search(words_of(name)) for name in array.name)
+
+
+def is_an_action(name: KeyPath) -> bool:
+    return any(_ACTION.search(words_of(one)) for one in name)
 
 
 def tells(array: Array, steps: int, ndim: int) -> bool:

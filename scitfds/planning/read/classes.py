@@ -13,6 +13,7 @@ from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
 from scitfds.planning.read.columns import BlockColumns
 from scitfds.planning.read.extended import Extended
+from scitfds.planning.read.one_column import as_array
 from scitfds.planning.read.views import Elementwise, View, ViewReader
 from scitfds.support.nests import KeyPath, joined
 
@@ -77,13 +78,13 @@ class RenumberedColumn(Extended):
 
 
 class Classified(Extended):
-    """A column of texts as their places in `classes`."""
+    """A column of texts as their places in `classes`. A blank that is not among them is -1."""
 
     def __init__(self, table: Table, name: KeyPath, classes: tuple[str, ...]) -> None:
         super().__init__(table, {name: Field(np.dtype(np.int64), (), classes)}, needs=name)
-        self._name, self._classes = name, classes
+        self._name, self._codes = name, {"": -1} | {one: n for n, one in enumerate(classes)}
 
     def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
-        column = list(block[self._name])
-        codes = {value: self._classes.index(text(value)) for value in set(column)}
+        column = as_array(block[self._name], np.dtype(object)).tolist()
+        codes = {value: self._codes[text(value)] for value in set(column)}
         return {self._name: np.fromiter(map(codes.__getitem__, column), np.int64)}

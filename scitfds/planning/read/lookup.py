@@ -12,6 +12,7 @@ from scitfds.formats.tables import Table
 from scitfds.planning.read.arrays import FromHeaders
 from scitfds.planning.read.columns import BlockColumns, taken
 from scitfds.planning.read.extended import Extended
+from scitfds.planning.read.one_column import as_array
 from scitfds.support.nests import KeyPath
 
 # The distinct keys in a block of rows, and each row's place among them.
@@ -26,7 +27,8 @@ def as_key(value: str | bytes) -> str:
 def keys_in(column: ColumnValues, class_names: Sequence[object] = ()) -> DistinctKeys:
     """The number 7, the number 7.0, the text '7' and a class of that name are one key."""
     if not isinstance(column, np.ndarray):
-        column = np.array(column, object if isinstance(column[0], str | bytes) else None)
+        is_text = isinstance(column[0], str | bytes)
+        column = as_array(column, np.dtype(object) if is_text else np.asarray(column[0]).dtype)
     values = column.ravel()
     if values.dtype.kind in "OSU":
         seen: dict[str | bytes, int] = {}

@@ -25,4 +25,8 @@ def column_blocks(table: Table, name: KeyPath) -> Iterator[ColumnValues]:
 
 def as_array(column: ColumnValues, dtype: np.dtype) -> np.ndarray:
     """Of a column whose rows have one shape."""
-    return column if isinstance(column, np.ndarray) else np.array(column, dtype)
+    if isinstance(column, np.ndarray):
+        return column
+    # `np.array` would keep the scalar arrays of text that records give.
+    are_arrays = len(column) and isinstance(column[0], np.ndarray)
+    return np.stack(column).astype(dtype, copy=False) if are_arrays else np.array(column, dtype)
