@@ -63,9 +63,12 @@ def _decided(
         return found
     trials = _Trials(survey, any_size)
     beside = trials.beside(choices)
+    misfit = next(iter(trials.failures), None)
     others = itertools.islice(trials.past(fault, choices), _MOST_COMMANDS)
     answers, failures = ranked(survey, [*beside, *others]), trials.failures
     path, cause, advice = fault.args
+    if misfit and not beside and isinstance(fault, SchemaMismatch):
+        cause += f". Nor do the files fit side by side: {misfit.args[0]}: {misfit.args[1]}"
     if offer:
         answers = list(itertools.islice(trials.with_offers(answers), _MOST_TRIED))
     if lines := _commands(transitions_first(answers), spelling):

@@ -3,6 +3,7 @@
 import collections
 import functools
 import operator
+import os
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
@@ -32,6 +33,28 @@ class Matching(NamedTuple):
 
 def matched(kinds: Kinds) -> Matching:
     """A split may lack a kind altogether, if another split has them all."""
+    found = _matched(kinds, {})
+    if found.twins and not (literal := _matched(kinds, _spellings(kinds))).twins:
+        return literal
+    return found
+
+
+def _spellings(kinds: Kinds) -> dict[str, str]:
+    """What varies in the names of a kind, letter for letter: it tells `-1` from `1`, and `01`."""
+    alike = collections.defaultdict(dict[str, str])
+    for kind, files in kinds.items():
+        for file in files:
+            alike[kind, split_of_file(file)][file] = stem_of(file).rpartition("/")[2].lower()
+    found = {}
+    for some in alike.values():
+        start = len(os.path.commonprefix([*some.values()]))  # noqa: RUF071
+        ends = {file: name[start:][::-1] for file, name in some.items()}
+        end = len(os.path.commonprefix([*ends.values()]))  # noqa: RUF071
+        found |= {file: name[end:] for file, name in ends.items()}
+    return found
+
+
+def _matched(kinds: Kinds, spellings: Mapping[str, str]) -> Matching:
     splits = {file: split_of_file(file) for files in kinds.values() for file in files}
     held: dict[str | None, dict[str, None]] = collections.defaultdict(dict)
     for kind, files in kinds.items():
@@ -49,7 +72,7 @@ def matched(kinds: Kinds) -> Matching:
         own, fixed = without(constant[kind], everywhere), _fixed_numbers(models[kind])
         for file in files:
             varying = _varying(tokens_of(file), own, fixed)
-            others = sets[splits[file], _key(varying, everywhere)]
+            others = sets[splits[file], (_key(varying, everywhere), spellings.get(file))]
             twins += [(file, others[kind])] if others.setdefault(kind, file) != file else []
     found = Matching([], [], twins)
     for (split, _), some in sets.items():

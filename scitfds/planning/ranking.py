@@ -70,19 +70,20 @@ def is_likelier(offer: Answer, plain: Answer) -> bool:
         return all(actions and is_called_a_sequence(key) for key in choices.group_by)
     # A vector of one length is more likely one action than a sequence of them.
     shapes = ((before.fields[name].shape, found.fields[name].shape) for name in actions)
-    return any(len(new) < len(old) and (new or old[0] is None) for old, new in shapes)
+    has_next = _has_next(offer)
+    return any(len(new) < len(old) and (new or has_next or not old[0]) for old, new in shapes)
 
 
 def transitions_first(answers: Sequence[Answer]) -> list[Answer]:
     """One state more than actions in each of several sequences explains why lengths differ."""
+    return sorted(answers, key=lambda one: not _has_next(one))
 
-    def has_next(one: Answer) -> bool:
-        found, choices = one.conversion, one.choices
-        # Not the nine numbers of a state beside the eight of an action.
-        is_telling = choices.per or choices.ragged or any(f.shape for f in found.fields.values())
-        return bool(is_telling) and found.num_sequences > 1 and any(map(is_notice, found.notices))
 
-    return sorted(answers, key=lambda one: not has_next(one))
+def _has_next(one: Answer) -> bool:
+    found, choices = one.conversion, one.choices
+    # Not the nine numbers of a state beside the eight of an action.
+    is_telling = choices.per or choices.ragged or any(f.shape for f in found.fields.values())
+    return bool(is_telling) and found.num_sequences > 1 and any(map(is_notice, found.notices))
 
 
 def _stacks_nothing(one: Answer, outcomes: Sequence[tuple[Choices, str]]) -> bool:

@@ -29,6 +29,8 @@ GRID = [(row, col) for row in (1, 2, 3) for col in (1, 2, 3)]
         ["set2_HR/{0}{1}.npy", "set2_LR/X2/{0}{1}x2.npy"],
         [f"p20_{{0}}_{{1}}/p20_{{0}}_{{1}}_{kind}.npy" for kind in ("t1", "t1ce", "t2", "seg")],
         ["images/c_{0}_{1}_0000.npy", "images/c_{0}_{1}_0001.npy", "labels/c_{0}_{1}.npy"],
+        ["S1/patch_{0}_{1}.npy", "S2/patch_{0}_{1}.npy"],
+        ["sub-{0}{1}/sub-{0}{1}_T1w.npy", "sub-{0}{1}/sub-{0}{1}_T2w.npy"],
         ["X/img{0}{1}.npy", "Y/0{0}{1}.npy"],
     ],
 )
@@ -39,6 +41,54 @@ def test_a_number_that_names_a_kind_is_not_that_of_the_example(patterns, tmp_pat
     found = opened(tmp_path, **offered(cli, tmp_path)[0])
     held = [[frame[0, 0] for frame in some] for some in found.values() if np.ndim(some) == 3]
     assert held == [[*range(9)]] * len(patterns)
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [["-1_2", "1_2", "1_-2"], ["0.1", "0.01", "1.0"], ["00a1", "0a01", "a01"], ["n_e", "e_n"]],
+)
+def test_names_with_the_same_words_and_numbers_pair_by_their_spelling(stems, tmp_path, cli):
+    for n, stem in enumerate(stems):
+        save(tmp_path / f"img/t{stem}.npy", np.full((8, 8), n, "f4"))
+        save(tmp_path / f"mask/t{stem}_mask.npy", np.full((8, 8), n, "u1"))
+    found = opened(tmp_path, **offered(cli, tmp_path)[0])
+    assert len(found["img"]) == len(stems)
+    assert_array_equal(found["img"], found["mask"])
+
+
+def test_sensors_with_different_bands(tmp_path, cli):
+    for n in range(3):
+        save(tmp_path / f"S1/patch_{n}.npy", np.full((2, 8, 8), n, "f4"))
+        save(tmp_path / f"S2/patch_{n}.npy", np.full((5, 8, 8), n, "f4"))
+    found = opened(tmp_path, **offered(cli, tmp_path)[0])
+    assert_array_equal(found["S1"], np.array(found["S2"])[:, :2])
+
+
+def test_subjects_are_no_sensors(tmp_path):
+    for subject, n in GRID:
+        save(tmp_path / f"s{subject}/{n}.tif", numbers(4, 4))
+    assert planned(tmp_path).counts == {"train": 9}
+
+
+@pytest.mark.parametrize("name", ["a_list.h5", "z_list.h5"])
+def test_rows_are_joined_by_a_field_of_a_compound(name, tmp_path, cli):
+    rows, order = np.arange(5), np.array([3, 0, 4, 1, 2])
+    write(tmp_path / "cubes.h5", {"x": rows[:, None] * np.ones(3), "id": rows + 50})
+    write(tmp_path / name, {"t": np.rec.fromarrays([order + 50, order * 1.0], names="id,y")})
+    found = opened(tmp_path, **offered(cli, tmp_path)[0])
+    assert [row[0] for row in found["x"]] == found["t/y"] and found["id"] == found["t/id"]
+
+
+def test_files_that_do_not_fit_side_by_side_are_told_why(tmp_path):
+    write(tmp_path / "a.h5", {"x": numbers(9, 2), "id": np.arange(9)})
+    write(tmp_path / "b.h5", {"z": numbers(7), "id": np.arange(7)})
+    with pytest.raises(SourceError, match=r"Nor do the files fit side by side: .*b\.h5: its 'id'"):
+        planned(tmp_path)
+
+
+def test_a_state_one_wider_than_its_action_has_no_steps(tmp_path, cli):
+    path = write(tmp_path / "a.h5", {"observations": numbers(30, 9), "actions": numbers(30, 8)})
+    assert offered(cli, path)[0] == {}
 
 
 def test_short_markers_of_splits(tmp_path, cli):

@@ -82,13 +82,13 @@ def test_lists_of_members(tmp_path, offers):
         tmp_path / "a.h5", train=texts("demo_3", "demo_0"), valid=np.array(["demo_4"], "S")
     )
     stored = offers(path, "--split_from")
+    members = {"train": [0, 3], "validation": [4], "unassigned": [1, 2]}
     assert {split: stored["group", split] for split in stored.counts} == {
-        "train": [b"data/demo_0", b"data/demo_3"],
-        "validation": [b"data/demo_4"],
-        "unassigned": [b"data/demo_1", b"data/demo_2"],
+        split: [b"data/demo_%d" % n for n in some for _ in range(n + 2)]
+        for split, some in members.items()
     }
+    assert planned(path, split_from="mask").counts == {k: len(v) for k, v in members.items()}
     counts = {"train": 7, "validation": 6, "unassigned": 7}
-    assert planned(path, split_from="mask", steps=True).counts == counts
     assert planned(path, split_from="mask", stack=True).counts == counts
 
 

@@ -110,9 +110,10 @@ def merged(proposal: Proposal, survey: Survey, every: Mapping[str, Contents]) ->
             one: Merged = dataclasses.replace(first, table=table), []
         else:
             one = _arrays(proposal, held, are_alike, usual)
-            # The groups that are called after the kinds are no examples.
+            # The groups and arrays that are called after the kinds are no examples.
             is_flat = all(len(a.path) == 1 for some in held.values() for a in some.arrays)
-            one[0].marks.is_one_table |= is_flat and _has_groups(one[0]) and not survey.is_dated
+            are_kinds = _has_groups(one[0]) or len(one[0].arrays) == len(held)
+            one[0].marks.is_one_table |= is_flat and are_kinds and not survey.is_dated
         found[survey.files.relative(first.path)] = one
     more = f", and {len(sets) - 1:,} more such sets" if len(sets) > 1 else ""
     proposal.notices.append(f"Put {names.listed(full.values())} side by side{more}.")

@@ -2,6 +2,7 @@
 
 import collections
 import posixpath
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -20,8 +21,11 @@ from scitfds.planning.file_sets import (
 )
 
 _REMEDY = "With --beside, each file needs one of every other kind, named alike."
+# Two contrasts of a scan, or two satellites, unless the count goes on as that of subjects does.
+_SENSOR, _COUNTED = re.compile(r"[st][12](w|ce?|gd)?", re.I), re.compile(r"[st][0-9]+", re.I)
 # From the tokens of a file's folders, and of its own name.
 _Way = Callable[[Sequence[str], Sequence[str]], Hashable]
+_Parts = tuple[Sequence[str], Sequence[str]]
 
 
 def _unnumbered(tokens: Sequence[str]) -> tuple[str, ...]:
@@ -71,7 +75,9 @@ def kinds_of(
 
 
 def has_roles(kinds: Kinds) -> bool:
-    return any(map(ROLE.fullmatch, kinds)) or {*map(str.lower, kinds)} == {"x", "y"}
+    sensors = [kind for kind, files in kinds.items() if _SENSOR.fullmatch(kind) and files[1:]]
+    are_x_and_y = {*map(str.lower, kinds)} == {"x", "y"}
+    return any(map(ROLE.fullmatch, kinds)) or are_x_and_y or len(sensors) > 1
 
 
 def are_folders(kinds: Kinds) -> bool:
@@ -84,15 +90,22 @@ def _groupings(signatures: Mapping[str, Hashable]) -> Iterator[list[list[str]]]:
     paths = {file: stem_of(file).rpartition("/") for file in signatures}
     tokens = {file: (tokens_in(path[0]), tokens_in(path[2])) for file, path in paths.items()}
 
-    def grouped(way: _Way) -> list[list[str]]:
+    def grouped(way: _Way, parts: Mapping[str, _Parts] = tokens) -> list[list[str]]:
         groups = collections.defaultdict(list)
         for file, signature in signatures.items():
-            groups[signature, way(*tokens[file])].append(file)
+            groups[signature, way(*parts[file])].append(file)
         return list(groups.values())
 
     words = {token for folders, name in tokens.values() for token in (*folders, *name)}
     ways = [*_WAYS, *(_WAYS_BESIDE_MASKS if any(map(TARGET.fullmatch, words)) else ())]
     found = [some for way in (lambda *_: (), *ways) if len(some := grouped(way)) > 1]
+    if {"s", "t"} & words:
+        whole = {file: (words_in(path[0]), words_in(path[2])) for file, path in paths.items()}
+        every = {word for folders, name in whole.values() for word in (*folders, *name)}
+        sensors = {*filter(_SENSOR.fullmatch, every)}
+        if len(sensors) > 1 and sensors.issuperset(filter(_COUNTED.fullmatch, every)):
+            some = grouped(lambda folders, name: frozenset(sensors & {*folders, *name}), whole)
+            found += [some] if all(files[1:] for files in some) else []
     yield from found or [grouped(lambda folders, name: (*folders, *name))]
 
 

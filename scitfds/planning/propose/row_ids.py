@@ -61,7 +61,7 @@ def lined_up(
     if choices.ragged or choices.groups:
         cause = f"its '{joined(path)}' are in another order than those of {first.path.name}"
         raise SourceError(other.path, cause, "Only plain rows are joined by id. Sort them alike.")
-    ids = next(array for array in other.arrays if names.without_marker(array.path)[1] == path)
+    ids = _id_arrays(other)[path]
 
     def moved(array: Array) -> Array:
         axis = _axis_of(array, ids, choices.axis)
@@ -95,9 +95,23 @@ def _may_be_ids(name: KeyPath, dtype: np.dtype) -> bool:
     return dtype.kind in "iuO" or (dtype.kind == "f" and is_called_an_id(name[-1]))
 
 
-def _are_numbered(array: Array) -> bool:
-    is_plain = array.is_numbers and not array.is_variable_length
-    return is_plain and _may_be_ids(array.path, array.elements[0].dtype)
+def _id_arrays(contents: Contents) -> dict[KeyPath, Array]:
+    """Each has one element, so a compound gives one for each of its fields."""
+    # Neither the names of classes or channels, nor a list within each of many groups.
+    leaves = collections.Counter(array.path[-1] for array in contents.arrays)
+    rows = [a for a in contents.arrays if leaves[a.path[-1]] == 1 and not is_name_list(a, True)]
+    each = (
+        ((*names.without_marker(a.path)[1], *e.path), dataclasses.replace(a, elements=(e,)))
+        for a in rows
+        for e in a.elements
+        if None not in e.steps and e.sequence is None and not e.enum
+    )
+    return {
+        name: array
+        for name, array in each
+        if array.size in array.shape and array.size > 1
+        if array.is_coordinate or _may_be_ids(name, array.elements[0].dtype)
+    }
 
 
 def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
@@ -106,17 +120,10 @@ def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
             with contents.open() as reader:
                 return np.ravel(reader.read(array)[0])
 
-        return Ids(array.is_text, len(contents.arrays) == 1, array.size, read)
+        return Ids(array.is_text, is_alone, array.size, read)
 
-    # Neither the names of classes or channels, nor a list within each of many groups.
-    leaves = collections.Counter(array.path[-1] for array in contents.arrays)
-    rows = [a for a in contents.arrays if leaves[a.path[-1]] == 1 and not is_name_list(a, True)]
-    return {
-        names.without_marker(array.path)[1]: column(array)
-        for array in rows
-        if array.size in array.shape and array.size > 1 and not array.elements[0].steps
-        if array.is_text or array.is_coordinate or _are_numbered(array)
-    }
+    is_alone = sum(len(array.elements) for array in contents.arrays) == 1
+    return {name: column(array) for name, array in _id_arrays(contents).items()}
 
 
 def _of_table(table: Table) -> dict[KeyPath, Ids]:
@@ -199,7 +206,8 @@ def _joining(wanted: np.ndarray, held: np.ndarray) -> np.ndarray | None:
 
 
 def _are_shuffled_ids(left: ColumnValues, right: ColumnValues) -> bool:
-    return _are_arbitrary(left) and _joining(np.ravel(left), np.ravel(right)) is not None
+    ours, theirs = (np.asarray(one).ravel() for one in (left, right))
+    return _are_arbitrary(ours) and _joining(ours, theirs) is not None
 
 
 def _are_out_of_step(wanted: np.ndarray, held: np.ndarray, name: str, are_namesakes: bool) -> bool:
