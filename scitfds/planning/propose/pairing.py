@@ -103,7 +103,7 @@ def _groupings(signatures: Mapping[str, Hashable]) -> Iterator[list[list[str]]]:
         whole = {file: (words_in(path[0]), words_in(path[2])) for file, path in paths.items()}
         every = {word for folders, name in whole.values() for word in (*folders, *name)}
         sensors = {*filter(_SENSOR.fullmatch, every)}
-        if len(sensors) > 1 and sensors.issuperset(filter(_COUNTED.fullmatch, every)):
+        if len(sensors) > 1 and not any(map(_COUNTED.fullmatch, every - sensors)):
             some = grouped(lambda folders, name: frozenset(sensors & {*folders, *name}), whole)
             found += [some] if all(files[1:] for files in some) else []
     yield from found or [grouped(lambda folders, name: (*folders, *name))]
