@@ -41,11 +41,11 @@ def matched(kinds: Kinds) -> Matching:
 
 def _spellings(kinds: Kinds) -> dict[str, str]:
     """What varies in the names of a kind, letter for letter: it tells `-1` from `1`, and `01`."""
-    alike = collections.defaultdict(dict[str, str])
+    alike: dict[Hashable, dict[str, str]] = collections.defaultdict(dict)
     for kind, files in kinds.items():
         for file in files:
             alike[kind, split_of_file(file)][file] = stem_of(file).rpartition("/")[2].lower()
-    found = {}
+    found: dict[str, str] = {}
     for some in alike.values():
         start = len(os.path.commonprefix([*some.values()]))  # noqa: RUF071
         ends = {file: name[start:][::-1] for file, name in some.items()}
