@@ -34,7 +34,7 @@ from scitfds.planning.propose.metadata import TOO_LARGE, extended
 from scitfds.planning.propose.proposal import Earlier
 from scitfds.planning.read.parts import kept_rows, read_part
 from scitfds.planning.survey import SourceFiles, Survey, files_of_table, find_sources
-from scitfds.storage.manifest import Manifest, read_manifest
+from scitfds.storage.manifest import Manifest, SourceFile, read_manifest
 from scitfds.support import console, nests
 from scitfds.support.arguments import switch
 from scitfds.support.types import Json, PathLike
@@ -213,6 +213,11 @@ class Converted(PartsBuilder, skip_registration=True):
             shared=conversion.tables,
             static=conversion.static,
         )
+
+    def _shared_identity(self, stats: Sequence[SourceFile]) -> object:
+        """Tables are slow to pickle. But for an append's, they follow from sources and options."""
+        is_whole = {*map(self._files.relative, self._files.paths)} <= {one.path for one in stats}
+        return (stats, self._files.root) if is_whole else self._shared
 
     def _origin_files(self, part: Part) -> Sequence[Path]:
         return [self._shared[part.detail.table].path]
