@@ -13,6 +13,7 @@ from scitfds import Part, hdf5
 from scitfds.building import disk
 from scitfds.errors import SourceError
 from scitfds.formats.blocks import BLOCK_BYTES, MAX_BLOCK_BYTES
+from scitfds.formats.hdf5.blocks import read_alike
 from scitfds.formats.hdf5.files import is_synthetic
 from scitfds.formats.parts import Sources
 from scitfds.support.console import progress
@@ -111,12 +112,9 @@ def cubes(full: h5py.Dataset, slab: Part, cube_size: int) -> Iterator[tuple[int,
     """Each cube of a slab, with its number."""
     every = [*blocks(full, slab, cube_size)]
     _prefetch(full, slab, every[0][0])
-    for place, (ranges, numbers) in enumerate(every, 1):
+    shape, grid = (*[cube_size] * 3, NUM_REDSHIFTS), (*[len(full) // cube_size] * 3, 1)
+    for place, (_, numbers) in enumerate(every, 1):
         if place < len(every):
             _prefetch(full, slab, every[place][0])
-        block = hdf5.read(full, *ranges)
-        for corner, number in np.ndenumerate(numbers):
-            yield (
-                int(number),
-                block[tuple(slice(n * cube_size, (n + 1) * cube_size) for n in corner)],
-            )
+        corners = np.stack(np.unravel_index(numbers.ravel(), grid), 1) * cube_size
+        yield from zip(numbers.ravel().tolist(), read_alike(full, corners, shape), strict=True)

@@ -1,13 +1,15 @@
 """Reading HDF5 arrays in chunk-aligned blocks."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import h5py
 import numpy as np
 
 from scitfds.formats.blocks import block_ranges
+from scitfds.formats.direct.boxes import Boxes, box_of
 from scitfds.formats.direct.layouts import is_plain, plain_reads
 from scitfds.formats.hdf5 import bitfields
 from scitfds.formats.hdf5 import raw as hdf5_raw
@@ -29,6 +31,19 @@ def read(dataset: h5py.Dataset, *ranges: slice) -> np.ndarray:
             return dataset[ranges]
     except (OSError, RuntimeError) as error:
         raise unreadable(dataset.file, f"'{dataset.name}'", error) from error
+
+
+def read_alike(
+    dataset: h5py.Dataset, corners: np.ndarray, shape: Sequence[int]
+) -> Iterable[np.ndarray]:
+    """Boxes of one shape that lie side by side. They are read together."""
+    boxes = Boxes(corners, np.tile(shape, (len(corners), 1)))
+    with contextlib.suppress(OSError, RuntimeError):  # for `read` to report
+        if not is_plain.get() and (values := hdf5_raw.read_alike(dataset, boxes)) is not None:
+            return values
+    low = corners.min(0)
+    block = read(dataset, *map(slice, low.tolist(), (corners.max(0) + shape).tolist()))
+    return [box_of(block, corner, corner + shape) for corner in corners - low]
 
 
 def read_region(dataset: h5py.Dataset, dtype: np.dtype, ranges: Sequence[slice]) -> np.ndarray:

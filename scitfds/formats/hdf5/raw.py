@@ -38,20 +38,26 @@ read_once = contextvars.ContextVar("read_once", default=False)
 def read(dataset: h5py.Dataset, ranges: Sequence[slice]) -> np.ndarray | None:
     if not dataset.shape or (box := one_box(dataset.shape, ranges)) is None:
         return None
-    counts = tuple(box.counts[0].tolist())
-    is_one_piece = not dataset.chunks and counts[1:] == dataset.shape[1:]
-    if not (is_one_piece or repays_kernels(math.prod(counts) * dataset.dtype.itemsize)):
+    values = read_alike(dataset, box)
+    return None if values is None else values[0]
+
+
+def read_alike(dataset: h5py.Dataset, boxes: Boxes) -> np.ndarray | None:
+    """Boxes of one shape, stacked."""
+    shape = (len(boxes.counts), *boxes.counts[0].tolist())
+    is_one_piece = shape[0] == 1 and not dataset.chunks and shape[2:] == dataset.shape[1:]
+    if not (is_one_piece or repays_kernels(math.prod(shape) * dataset.dtype.itemsize)):
         return None
     if (layout := layout_of(dataset)) is None:
         return None
     fd = dataset.file.id.get_vfd_handle()
     if is_one_piece and isinstance(layout, Contiguous):
-        values = _whole_rows(layout, fd, box)
+        values = _whole_rows(layout, fd, boxes)
     else:
-        values = layout.boxes(box, lambda _: contextlib.nullcontext(fd))
+        values = layout.boxes(boxes, lambda _: contextlib.nullcontext(fd))
     if values is None:
         return None
-    return bitfields.without_padding(values.reshape(counts), dataset.id.get_type())
+    return bitfields.without_padding(values.reshape(shape), dataset.id.get_type())
 
 
 def _whole_rows(layout: Contiguous, fd: int, box: Boxes) -> np.ndarray | None:
