@@ -5,7 +5,6 @@ Parts cannot report back, and the manifest must list what is skipped. So this pa
 
 import collections
 import dataclasses
-import hashlib
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from scitfds.errors import SourceError
 from scitfds.support.console import notice, progress, warn
@@ -113,8 +113,8 @@ def _examine_batch(batch: ImageBatch, config: Config) -> tuple[Examined, dict[st
 
 
 def fingerprint(name: str, *contents: bytes) -> int:
-    digest = hashlib.blake2b(b"\0".join([printable(name).encode(), *contents]), digest_size=8)
-    return int.from_bytes(digest.digest(), "little", signed=True)
+    digest = xxhash.xxh3_64_digest(b"\0".join([printable(name).encode(), *contents]))
+    return int.from_bytes(digest, "little", signed=True)
 
 
 def chosen_depth(found: Findings, config: Config, root: Path) -> int:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -152,9 +153,19 @@ def read(batches: Sequence[ImageBatch]) -> Iterator[Content]:
 def _read_files(batch: ImageBatch) -> Iterator[Content]:
     for name, (_, size) in zip(batch.names, batch.places.tolist(), strict=True):
         try:
-            yield images.oversized(size) or (batch.path / name).read_bytes()
+            yield images.oversized(size) or _whole(f"{batch.path}/{name}", size)
         except OSError as error:
             yield UnusableImage(f"it cannot be read ({error.strerror})")
+
+
+def _whole(path: str, size: int) -> bytes:
+    """In three system calls. Threads trade the GIL at each, which costs more than the reading."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = os.read(descriptor, size + 1)
+    finally:
+        os.close(descriptor)
+    return content if len(content) == size else Path(path).read_bytes()
 
 
 def _read_direct(batch: ImageBatch) -> Iterator[Content]:

@@ -18,7 +18,9 @@ def _library() -> ctypes.CDLL | None:
     """The C functions behind the package `turbojpeg`, whose own ones cannot crop."""
     spec = importlib.util.find_spec("turbojpeg")
     try:
-        library = ctypes.CDLL(str(spec and spec.origin))
+        # Letting go of the GIL would cost the short calls more than they take.
+        library = ctypes.PyDLL(origin := str(spec and spec.origin))
+        library.tj3Decompress8 = ctypes.CDLL(origin).tj3Decompress8  # type: ignore[attr-defined]
         handle, number, data = ctypes.c_void_p, ctypes.c_int, (ctypes.c_char_p, ctypes.c_size_t)
         library.tj3Init.restype = handle
         library.tj3DecompressHeader.argtypes = [handle, *data]
