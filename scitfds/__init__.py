@@ -16,7 +16,7 @@ import wrapt
 
 import scitfds.errors  # noqa: F401  (so that `scitfds.errors` needs no import of its own)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in __all__ if name not in ("open", "torch")]  # which `*` would hide
 

@@ -33,7 +33,14 @@ QUICK += ("test_imports", "inplace/")
 # The longest first, so that no worker is left with one of them at the end.
 SLOW = (
     *("test_processes", "test_packaging", "test_browser", "test_docs", "test_reading", "test_site"),
-    *("test_lightning", "test_ranks", "test_swapping", "test_passes", "test_torch"),
+    *(
+        "test_snippets",
+        "test_lightning",
+        "test_ranks",
+        "test_swapping",
+        "test_passes",
+        "test_torch",
+    ),
     *("test_frameworks", "test_values", "test_layouts", "test_commands", "test_order"),
     *("test_fast_paths", "test_cluster", "test_questions", "test_faults", "test_flows"),
     *("test_loading", "test_corpus", "test_generated", "test_tuned", "test_csv_properties"),
@@ -41,6 +48,8 @@ SLOW = (
     *("test_patches", "test_tiles", "test_open", "test_pools"),
     *("test_direct", "test_encoding", "test_plan_cache", "test_plans"),
     *("test_open_tables", "test_option_spellings", "test_static", "test_taking"),
+    *("test_pairs", "test_absent", "test_group_by", "test_images", "test_runs", "test_offers"),
+    *("test_libraries", "test_tiff"),
 )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, cast
 
 import numpy as np
-from PIL import Image, ImageOps, PpmImagePlugin, TiffImagePlugin
+from PIL import Image, ImageFile, ImageOps, PpmImagePlugin, TiffImagePlugin
 
 from scitfds.storage import turbojpeg
 from scitfds.support.console import format_bytes
@@ -67,7 +67,7 @@ def oversized(size: int) -> UnusableImage | None:
 
 
 @contextlib.contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
     too_large = f"over the limit of {MAX_PIXELS:,} pixels"
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
@@ -178,9 +178,8 @@ def _check_convertible(image: Image.Image, traits: Trait) -> None:
 
 def to_png(data: bytes, traits: Trait) -> bytes:
     """The pixels as Pillow reads them, without further loss."""
-    with _opened(data) as image:
-        if Trait.ROTATED in traits:
-            image = _upright(image)
+    with _opened(data) as stored:
+        image = _upright(stored) if Trait.ROTATED in traits else stored
         if Trait.SIXTEEN_BIT in traits:
             image = Image.fromarray(np.asarray(image).astype(np.uint16))
         elif Trait.ALPHA in traits:

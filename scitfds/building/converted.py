@@ -297,7 +297,7 @@ def convert(
         save_plan: A file in which to save the plan as JSON, to edit and run again.
         quiet: Show no notices or progress bars.
         **options: The other flags of `scitfds convert`, such as `label="y"`, `per="file"` or
-            `splits={"train": 0.8, "test": 0.2}`. docs/converting.md lists them.
+            `splits={"train": 0.8, "test": 0.2}`. `scitfds convert --help` lists them.
     """
     settings = BuildSettings(
         overwrite=overwrite,

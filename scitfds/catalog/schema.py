@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from scitfds.loading.splits.episodes import is_other_id
-from scitfds.loading.splits.series import words_of
 from scitfds.storage.described import Dataset
 from scitfds.storage.meaning.stored import Fills, stored_fills
 from scitfds.storage.meaning.times import TimeScale
+from scitfds.support.episode_names import words_of
 from scitfds.support.types import Json, Shape
 
 _MAX_NAMED_COLUMNS = 1024

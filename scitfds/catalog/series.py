@@ -12,8 +12,8 @@ from scitfds.catalog.schema import ShownFeature, convention
 from scitfds.catalog.statistics import measured, real
 from scitfds.errors import DatasetError
 from scitfds.loading.splits import clocks
-from scitfds.loading.splits.series import words_of
 from scitfds.storage.described import Dataset
+from scitfds.support.episode_names import words_of
 from scitfds.support.types import Json
 
 MOST_LINES = 6
