@@ -25,7 +25,7 @@ from scitfds.planning.read.absent import stored_field
 from scitfds.planning.read.depth import check_depth
 from scitfds.planning.read.parts import count
 from scitfds.planning.read.static import StaticTable
-from scitfds.planning.read.tables import Fields, least_bytes
+from scitfds.planning.read.tables import Fields, main_feature
 from scitfds.planning.read.tile_grid import TileGrid
 from scitfds.planning.survey import Survey
 from scitfds.storage.meaning.description import BY_SOURCE, meanings_in
@@ -169,8 +169,7 @@ def _check_meanings(sources: Sequence[SourceTable], fields: Fields, choices: Cho
     whole = Alternative(f"each {per}, with what it says of itself", {"stack": None, "per": per})
     wants_rows = any([choices.per, choices.label, choices.steps, choices.carry])
     wants_rows = wants_rows or choices.row_options not in ([], ["stack"])
-    main = max(fields, key=lambda name: least_bytes({name: fields[name]}))
-    check_agreement(claimants, joined(main), *([] if wants_rows else [whole]))
+    check_agreement(claimants, joined(main_feature(fields)), *([] if wants_rows else [whole]))
 
 
 def _new_names(features: Sequence[KeyPath], choices: Choices) -> tuple[names.Renaming, str | None]:

@@ -10,7 +10,7 @@ from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose.ambiguities import CHANNEL_AXIS, SPACE_AXIS
 from scitfds.planning.propose.metadata import TINY, Section, entries
-from scitfds.planning.read.tables import least_bytes, narrowed, read_whole
+from scitfds.planning.read.tables import main_feature, narrowed, read_whole
 from scitfds.planning.survey import Survey
 from scitfds.storage.meaning.times import TimeScale
 from scitfds.support.nests import joined
@@ -26,7 +26,7 @@ def tiles(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alter
     are_whole = choices.per == "file" or (holds_images(survey) and not choices.row_options)
     if not are_whole or choices.tile or choices.steps or choices.static:
         return
-    main = max(found.fields, key=lambda name: least_bytes({name: found.fields[name]}))
+    main = main_feature(found.fields)
     shape = [length or 0 for length in found.fields[main].shape]
     dims = cast(list[str], dict(entries(found.metadata, "axes")).get(joined(main), []))
     of_space = [SPACE_AXIS.fullmatch(dim) and not CHANNEL_AXIS.fullmatch(dim) for dim in dims]

@@ -1,14 +1,12 @@
 """What a user may want on top of a reading that works, for `scitfds inspect` to offer."""
 
 import collections
-import math
 import os
 import re
 from collections.abc import Iterator
 from typing import cast
 
 from scitfds.formats.contents import Array, total_bytes
-from scitfds.formats.parts import Field
 from scitfds.formats.tables import ListsOpener
 from scitfds.planning import names
 from scitfds.planning.axis_offers import holds_images
@@ -22,6 +20,7 @@ from scitfds.planning.propose.other_tables import tables_beside
 from scitfds.planning.propose.pairing import kinds_of
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.propose.text_classes import is_one_text
+from scitfds.planning.read.tables import main_feature
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.survey import Survey
 from scitfds.planning.table_offers import with_tables
@@ -132,18 +131,14 @@ def _has_a_clock(survey: Survey, found: Conversion) -> bool:
     """Within an example, as the lead times of a forecast are."""
     arrays = next(iter(survey.contents.values())).arrays
     is_named = any(TIME.fullmatch(dim) for array in arrays for dim in array.dims[1:])
-    steps = _main_field(found).shape[0]
+    steps = found.fields[main_feature(found.fields)].shape[0]
     clocks = (array for array in arrays if CLOCK.fullmatch(array.path[-1]))
     return is_named or steps is None or any(clock.size - steps in (0, 1) for clock in clocks)
 
 
-def _main_field(found: Conversion) -> Field:
-    return max(found.fields.values(), key=lambda field: math.prod(n or 2 for n in field.shape))
-
-
 def _may_be_sequences(survey: Survey, found: Conversion) -> bool:
     fields, arrays = found.fields, next(iter(survey.contents.values())).arrays
-    if not (main := _main_field(found)).shape:
+    if not (main := fields[main_feature(fields)]).shape:
         return False
     if holds_images(survey):
         return any(array.dims[:1] == ("t",) for array in arrays)

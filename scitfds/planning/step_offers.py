@@ -10,7 +10,7 @@ from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import flags
 from scitfds.planning.propose.transitions import is_an_agents
-from scitfds.planning.read.tables import least_bytes, narrowed
+from scitfds.planning.read.tables import main_feature, narrowed
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import KeyPath, joined
 
@@ -46,7 +46,7 @@ def _are_one_apart(found: Conversion) -> bool:
     """As T + 1 states and T actions are."""
     sized = {name: field for name, field in found.fields.items() if field.shape and field.shape[0]}
     lengths = {name: field.shape[0] or 0 for name, field in sized.items()}
-    main = max(sized, key=lambda name: least_bytes({name: sized[name]}), default=())
+    main = main_feature(sized) if sized else ()
     return any(min(n, lengths[main]) > 1 == abs(n - lengths[main]) for n in lengths.values())
 
 

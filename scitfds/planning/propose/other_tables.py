@@ -16,12 +16,12 @@ from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose.group_offers import grouped_by, likely_keys
 from scitfds.planning.read.key_runs import ColumnRuns, Groups
 from scitfds.planning.survey import Survey
+from scitfds.planning.two_formats import TABLE_SUFFIXES
 from scitfds.support.nests import KeyPath, flatten, joined
 
 Columns = frozenset[KeyPath]
 # A folder with more beside it is not one half of a dataset.
 _MOST_NEIGHBOURS = 8
-_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def with_one_table(survey: Survey, choices: Choices) -> tuple[Survey, list[str]]:
@@ -124,7 +124,7 @@ def tables_beside(survey: Survey) -> dict[Path, Table]:
             for path in near if len(near) <= _MOST_NEIGHBOURS else ():
                 with contextlib.suppress(ScitfdsError, OSError):
                     first = next(path.iterdir(), path) if path.is_dir() else path
-                    is_table = path != place and first.suffix.lower() in _SUFFIXES
+                    is_table = path != place and first.suffix.lower() in TABLE_SUFFIXES
                     if is_table and first.stat().st_size <= blocks.MAX_BLOCK_BYTES:
                         found[path] = survey.table_at(first)
     return found

@@ -36,6 +36,7 @@ from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
 Fields = Mapping[KeyPath, Field]
+_LIKELY_LENGTH = 16  # of an axis that varies
 # A table, and the name of a column there.
 Origin = tuple[Table, KeyPath]
 
@@ -202,6 +203,16 @@ def least_bytes(fields: Fields) -> int:
     """Of one example."""
     numbers = (field for field in fields.values() if not field.dtype.hasobject)
     return sum(math.prod(n or 0 for n in field.shape) * field.dtype.itemsize for field in numbers)
+
+
+def main_feature(fields: Fields) -> KeyPath:
+    """The one that is likely to hold most."""
+
+    def likely_bytes(name: KeyPath) -> int:
+        field = fields[name]
+        return math.prod(n or _LIKELY_LENGTH for n in field.shape) * field.dtype.itemsize
+
+    return max(fields, key=lambda name: (not fields[name].dtype.hasobject, likely_bytes(name)))
 
 
 class Renamed(BaseTable):
