@@ -85,7 +85,7 @@ def conversion_of(
 ) -> Conversion:
     """`any_size` allows examples that no record could hold."""
     survey = survey.without(choices.table)
-    with survey.knowing_dev(earlier.files if earlier else ()):
+    with survey.knowing_dev(earlier.files if earlier else (), in_arrays=True):
         return _conversion_of(survey, choices, earlier, any_size)
 
 

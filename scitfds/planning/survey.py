@@ -95,13 +95,17 @@ class Survey:
             return self if files == self.files else same
         return self._of_files(files)
 
-    def knowing_dev(self, others: Iterable[str] = ()) -> AbstractContextManager[None]:
-        """`others` are the names of more files."""
+    def knowing_dev(
+        self, others: Iterable[str] = (), in_arrays: bool = False
+    ) -> AbstractContextManager[None]:
+        """`others` are the names of more files. Only `in_arrays` has the files opened."""
         if self.is_dated:
             return knowing_dev(None)
-        files = [name.split("/") for name in (*self.contents, *others)]
+        own = self.contents if in_arrays else map(self.files.relative, self.files.paths)
+        files = [name.split("/") for name in (*own, *others)]
         folders = {folder for file in files for folder in file[:-1]}
-        return knowing_dev(dev_names(files) | short_names(folders) | self._dev_within)
+        within = self._dev_within if in_arrays else {}
+        return knowing_dev(dev_names(files) | short_names(folders) | within)
 
     @functools.cached_property
     def _dev_within(self) -> dict[str, str]:

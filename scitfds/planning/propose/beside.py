@@ -60,7 +60,7 @@ def _leaf(path: KeyPath) -> str:
 
 def seem_beside(survey: Survey) -> bool:
     """True if the files are of several kinds, which have mostly different things in them."""
-    with survey.knowing_dev():
+    with survey.knowing_dev(in_arrays=True):
         return not files_named_in(survey) and _are_unlike(survey, kinds_in(survey))
 
 
