@@ -11,6 +11,7 @@ import errno
 import fcntl
 import io
 import os
+import select
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -96,7 +97,8 @@ def place(builder: Buildable, job: PlaceJob) -> int:
         copying = pool.submit(_copy, source, slots, job)
         try:
             with open(sink, "wb"):
-                shards.hand_to_tfds(builder, Path(f"/dev/fd/{sink}"), _records(builder, job, slots))
+                records = _leaving_room(sink, _records(builder, job, slots))
+                shards.hand_to_tfds(builder, Path(f"/dev/fd/{sink}"), records)
         except OSError:
             if isinstance(cause := copying.exception(), OSError):  # it broke the pipe
                 raise cause from None
@@ -105,6 +107,15 @@ def place(builder: Buildable, job: PlaceJob) -> int:
             raise OSError(errno.EIO, "a record came out short")
     job.marker.touch()
     return count
+
+
+def _leaving_room(sink: int, records: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+    """TensorFlow writes its last page with the GIL held, so nobody could empty a full pipe."""
+    room = select.poll()
+    room.register(sink, select.POLLOUT)
+    for batch in records:
+        yield batch
+        room.poll()
 
 
 def _records(builder: Buildable, job: PlaceJob, slots: np.ndarray) -> Iterator[list[bytes]]:

@@ -1,7 +1,6 @@
 """`scitfds catalog`."""
 
 import argparse
-import logging
 from pathlib import Path
 
 from scitfds.cli import common
@@ -17,7 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    logging.getLogger("absl").setLevel(logging.ERROR)
     from scitfds.catalog.formatting import counted
     from scitfds.catalog.site import write_catalog
 

@@ -368,3 +368,30 @@ def test_an_append_is_as_from_the_spill(case, capsys):
     built = case.build(append=True)
     assert case.way in capsys.readouterr().err
     assert built == case.truth(append=True)
+
+
+def test_a_build_of_cubes_ends_though_its_pipe_is_full(tmp_path):
+    """In a process of its own, since a writer that waits with the GIL would stop this one."""
+    write_universes(tmp_path / "source", 1, side=32)
+    script = f"""
+import faulthandler, io, time
+from scitfds.building import placing
+from tests.builders import prepare
+from tests.building.test_direct import cubes
+
+class Slow(io.FileIO):
+    def readinto(self, buffer):
+        time.sleep(0.002)
+        return super().readinto(buffer[:4096])
+
+def slow_open(file, mode):
+    is_pipe = isinstance(file, int) and mode == "rb"
+    return io.BufferedReader(Slow(file)) if is_pipe else open(file, mode)
+
+placing.open, placing._PIPE_BYTES = slow_open, 4096
+builder = cubes({str(tmp_path / "data")!r}, shares=(1, 0, 0))
+faulthandler.dump_traceback_later(60, exit=True)
+print(prepare(builder, {str(tmp_path / "source")!r}).info.splits["train"].num_examples)
+"""
+    done = run_python("-c", script, cwd=ROOT)
+    assert (done.code, done.out, BY_PART in done.err) == (0, "1\n", True), done.err

@@ -48,7 +48,10 @@ def geo_tags(x, y, nodata=None, raster_type=1):
 
 @pytest.mark.parametrize(("shape", "dtype", "options"), LAYOUTS)
 def test_any_ranges_equal_tifffiles(tmp_path, shape, dtype, options):
-    tifffile.imwrite(path := tmp_path / "a.tif", numbers(*shape, dtype=dtype), **options)
+    try:
+        tifffile.imwrite(path := tmp_path / "a.tif", numbers(*shape, dtype=dtype), **options)
+    except NotImplementedError:
+        pytest.skip("this imagecodecs cannot write it")
     assert_any_ranges(described(path), "image", tifffile.imread(path))
 
 

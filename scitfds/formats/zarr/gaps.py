@@ -99,7 +99,7 @@ def _in_shard(
     (codec,), counts = array.metadata.codecs, grid_of(array.shards, array.chunks)
     size = 16 * math.prod(counts)
     with shard:
-        if codec.index_location.value == "end":
+        if codec.to_dict()["configuration"]["index_location"] == "end":
             shard.seek(-size - CRC_BYTES * (len(codec.index_codecs) - 1), os.SEEK_END)
         offsets = np.frombuffer(shard.read(size), np.uint64)[::2].reshape(counts)
     inside = (slice(n - at * count) for n, at, count in zip(grid, place, counts, strict=True))
