@@ -18,7 +18,7 @@ _DEVICES = {
     "I:IB": (3500.0, 3000.0),
     "I:MDAT40": (3400.0, 2900.0),
 }
-_FIRST_DAY = datetime.datetime(2020, 3, 10, 5, tzinfo=datetime.timezone.utc)  # Chicago's midnight
+_FIRST_DAY = datetime.datetime(2020, 3, 10, 5, tzinfo=datetime.UTC)  # Chicago's midnight
 _PERIOD = 0.066
 _ROW = np.dtype([("index", "i8"), ("values_block_0", "f8", (2,))])
 _COLUMNS = ["utc_seconds", "value"]

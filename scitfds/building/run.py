@@ -103,7 +103,7 @@ class Build:
         self.tfds_options = {key: given[key] for key in _TFDS_OPTIONS if given[key] != default[key]}
         if self.file_format not in (None, "tfrecord"):
             self.tfds_options["file_format"] = self.file_format
-        self.started_at = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
+        self.started_at = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
     @property
     def settings(self) -> staleness.Settings:

@@ -65,7 +65,7 @@ class ForkedRequester:
         if not callable(provider := self._options.get(_PROVIDER)):
             return self._options
         expiry = cast(datetime.datetime | None, self._credential.get("expires_at"))
-        now = datetime.datetime.now(datetime.timezone.utc)
+        now = datetime.datetime.now(datetime.UTC)
         if not self._credential or (expiry and expiry - now < _RENEWED_BEFORE):
             self._credential = provider()
         told = {k: getattr(provider, k) for k in ("config", "prefix") if hasattr(provider, k)}
