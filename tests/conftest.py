@@ -49,7 +49,14 @@ SLOW = (
     *("test_direct", "test_encoding", "test_plan_cache", "test_plans"),
     *("test_open_tables", "test_option_spellings", "test_static", "test_taking"),
     *("test_pairs", "test_absent", "test_group_by", "test_images", "test_runs", "test_offers"),
-    *("test_libraries", "test_tiff", "test_output", "test_keywords", "test_azure"),
+    *(
+        "test_libraries",
+        "test_tiff",
+        "test_short_records",
+        "test_output",
+        "test_keywords",
+        "test_azure",
+    ),
 )
 
 

@@ -155,7 +155,7 @@ class Converted(PartsBuilder, skip_registration=True):
         whole, alone = self._survey(growth.whole), self._survey(growth.added)
         if self._choices.in_order:
             wanted = set(whole.files.paths)
-            with alone.knowing_dev(map(whole.files.relative, wanted)):
+            with whole.knowing_dev():
                 growth.check_order([path for path in self._files.paths if path in wanted])
         if stored := {*alone.linked} & {*whole.files.paths} & {*growth.stored.files}:
             raise UsageError(f"it links to {min(stored)}, whose rows are stored already")

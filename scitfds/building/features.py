@@ -11,7 +11,7 @@ from tensorflow_datasets.core.proto.feature_generated_pb2 import Feature as Feat
 
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Field
-from scitfds.inplace.columns import feature_of
+from scitfds.inplace.encodings import feature_of
 from scitfds.storage.schema import Feature
 from scitfds.support import nests
 from scitfds.support.nests import KeyPath

@@ -1,4 +1,4 @@
-"""A table's columns as the features and values that converting them would give."""
+"""A table's columns as the values that converting them would give."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,31 +7,13 @@ from typing import cast
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.parts import ColumnValues, Field
+from scitfds.formats.parts import ColumnValues
 from scitfds.loading.sources.text import as_text
 from scitfds.planning.read.images import pixels_of
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged
-from scitfds.support.nests import KeyPath
 from scitfds.support.ragged import Values
 from scitfds.support.types import Shape
-
-
-def feature_of(path: KeyPath, field: Field, zlib: bool) -> Feature:
-    """How it is stored, so that stock TFDS reads back exactly what went in."""
-    dtype, shape = np.dtype(field.dtype).newbyteorder("="), field.shape
-    if field.is_image:
-        return Feature(path, "image", dtype, shape)
-    if field.class_names is not None and not shape:
-        return Feature(path, "ints", np.dtype(np.int64), num_classes=len(field.class_names))
-    if dtype.kind in "OSU":
-        return Feature(path, "strings", shape=shape)
-    # TensorFlow cannot decode raw uint32. Several free axes need raw bytes, so those widen.
-    if dtype == np.uint32 and shape.count(None) > 1:
-        dtype = np.dtype(np.int64)
-    if dtype == np.uint32 or (not shape and dtype.kind in "biu"):
-        return Feature(path, "ints", dtype, shape)
-    return Feature(path, "zlib" if zlib and shape else "bytes", dtype, shape)
 
 
 def values_of(column: ColumnValues, feature: Feature, shape: Shape) -> Values:

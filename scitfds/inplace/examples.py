@@ -100,11 +100,13 @@ class TableExamples(Examples):
             return max(1, int(self.lengths(feature).prod(1).mean()) * feature.dtype.itemsize)
         source = Taken(self._tables, self._numbering.rows, len(self), [feature], lambda _: 1)
         rows, nbytes, count = 1, 0, 0
+        # Each table takes a read of its own, and may be a file of one example.
+        most = min(_SAMPLED_ROWS, len(self) // len(self._tables.handles))
         # At uneven steps, which no pattern in the sources follows.
         for first in (np.arange(_SAMPLED_PLACES) * 0.618034 % 1 * len(self)).astype(int).tolist():
             some = np.arange(first, min(first + rows, len(self)))
             nbytes, count = nbytes + source.read(some)[feature.name].nbytes, count + len(some)
-            rows = max(1, min(_SAMPLED_ROWS, CALL_BYTES * count // nbytes))
+            rows = max(1, min(most, CALL_BYTES * count // nbytes))
         return max(1, nbytes // count)
 
     def _varying_lengths(self, feature: Feature) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from scitfds.formats.stamps import check_unchanged
-from scitfds.inplace.columns import feature_of
+from scitfds.inplace.encodings import feature_of
 from scitfds.inplace.examples import TableExamples
 from scitfds.inplace.numbering import Numbering
 from scitfds.inplace.plans import Planned

@@ -234,9 +234,9 @@ def test_inspect_offers_the_plausible_axes_and_tiles(tmp_path, cli):
     scipy.io.savemat(tmp_path / "a.mat", {"a": numbers(10, 64), "u": numbers(10, 64)})
     WRITERS["a.nii"](tmp_path / "a.nii")
     fits.writeto(tmp_path / "a.fits", numbers(256, 256, dtype="u1"))
-    assert offered("a.mat") == ["", "--axis 0"]
+    assert offered("a.mat") == ["", "--axis 1"]
     assert offered("a.nii")[:2] == ["", "--axis z"]
-    assert offered("a.fits") == ["", "--tile 64 64"]
+    assert offered("a.fits") == ["--tile 64 64", ""]
 
 
 def cells(*items):
