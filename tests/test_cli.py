@@ -28,7 +28,8 @@ assert not heavy & sys.modules.keys(), heavy & sys.modules.keys()
 def test_a_mistake_is_one_line_without_tensorflows_noise(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     (tmp_path / "a.h5").write_text("not HDF5")
-    outcome = run_python("-m", "scitfds", "build", "cosmo", "--manual-dir", tmp_path)
+    where = "--manual-dir", tmp_path, "--data_dir", tmp_path / "data"
+    outcome = run_python("-m", "scitfds", "build", "cosmo", *where)
     assert (outcome.code, outcome.out) == (1, "")
     assert outcome.err.startswith(f"scitfds: error: {tmp_path / 'a.h5'}: not an HDF5 file.")
     assert len(outcome.err.splitlines()) == 1

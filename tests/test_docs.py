@@ -29,6 +29,7 @@ def relative(page):
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tensorflow_datasets"))
     if page.name == "README.md":  # its reader's own file
         write(Path("runs/1.h5"), {"x": numbers(100, 16, dtype="f8"), "y": np.arange(100) % 3})
     names = {"__name__": "__main__"}

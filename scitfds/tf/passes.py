@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from scitfds.loading.order.schedule import NO_END, Schedule
+from scitfds.support.garbage import without_collections
 from scitfds.tf.loaded import Loaded
 from scitfds.tf.python_op import python_op, traced
 
@@ -98,11 +99,12 @@ def keras_would_look() -> bool:
 
 def _keras_is_looking() -> bool:
     """The thread that wants the batch is waiting for it now, whatever stages lie between."""
-    return any(
-        frame.f_code.co_name in _KERAS_LOOKS and frame.f_globals["__name__"].startswith("keras.")
-        for top in sys._current_frames().values()
-        for frame, _ in traceback.walk_stack(top)
-    )
+    # Python 3.11 crashes if a collection lets a thread run on while its frames are being listed.
+    with without_collections():
+        tops = sys._current_frames().values()
+        frames = [frame for top in tops for frame, _ in traceback.walk_stack(top)]
+    looks = (frame for frame in frames if frame.f_code.co_name in _KERAS_LOOKS)
+    return any(frame.f_globals["__name__"].startswith("keras.") for frame in looks)
 
 
 def _numbers_in_a_graph() -> tf.data.Dataset:

@@ -27,13 +27,13 @@ def _keras(scope, shape, has_classes):
     layers = [
         keras.layers.Reshape((-1,)),
         keras.layers.Dense(2),
-        keras.layers.Dense(math.prod(shape)),
+        keras.layers.Dense(math.prod(shape), kernel_initializer="zeros"),  # so any weight moved
     ]
     model = keras.Sequential([*layers, keras.layers.Reshape(shape)] if shape else layers)
     crossed = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile("sgd", crossed if has_classes else "mse", jit_compile=False)
     (loss,) = model.fit(scope["ds"], steps_per_epoch=1, shuffle=False, verbose=0).history["loss"]
-    return loss, np.abs(layers[-1].bias.numpy()).max()  # which starts at 0
+    return loss, max(np.abs(one.numpy()).max() for one in layers[-1].weights)
 
 
 def _torch(scope, shape, has_classes):
@@ -45,10 +45,10 @@ def _torch(scope, shape, has_classes):
     )
     out, losses = model(x).reshape(-1, *shape), torch.nn.functional
     loss = losses.cross_entropy(out.movedim(-1, 1), y) if has_classes else losses.mse_loss(out, y)
-    before = model[1].bias.detach().clone()
+    before = model[1].weight.detach().clone()
     loss.backward()
     torch.optim.SGD(model.parameters(), 0.1).step()
-    return loss.item(), (model[1].bias - before).abs().max().item()
+    return loss.item(), (model[1].weight - before).abs().max().item()
 
 
 def _jax(scope, shape, has_classes):
