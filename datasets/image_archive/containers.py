@@ -55,9 +55,14 @@ class ImageBatch:
         """Some of the images, without their contents."""
         if len(rows) == len(self.places):
             return dataclasses.replace(self, contents=None)
-        names = self.names
-        packed = _pack(names[row] for row in rows)
-        return ImageBatch(self.kind, self.path, packed, self.places[rows], self.key)
+        return gathered([(self, rows)])
+
+
+def gathered(chosen: Sequence[tuple[ImageBatch, np.ndarray]]) -> ImageBatch:
+    """Some rows of each of several batches of one kind and container."""
+    names = (map(batch.names.__getitem__, rows.tolist()) for batch, rows in chosen)
+    places, like = np.concatenate([batch.places[rows] for batch, rows in chosen]), chosen[0][0]
+    return ImageBatch(like.kind, like.path, _pack(itertools.chain(*names)), places, like.key)
 
 
 def printable(name: str) -> str:

@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from scitfds import Part, Plan
-from scitfds.building.listing import Listing
+from scitfds.building.listing import Chosen, Listing
 from scitfds.errors import SourceError
+from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.parts import Key, Sources
 from scitfds.planning.split_names import SPLITS
 from scitfds.support.console import notice, warn
@@ -92,12 +93,18 @@ def listing(part: Part) -> Listing:
     return Listing([_key(container, name) for name in names], np.arange(len(names)), sizes)
 
 
-def narrowed(part: Part, rows: np.ndarray) -> Part:
-    """`rows` are in order."""
-    container, (piece,) = part.detail
-    columns = piece.traits, piece.fingerprints, piece.labels
-    some = _Piece(piece.batch.take(rows), *(column[rows] for column in columns))
-    return Part(part.path, detail=(container, [some]), num_examples=len(rows))
+def narrowed(parts: Mapping[int, Part], numbers: np.ndarray, rows: np.ndarray) -> Iterator[Chosen]:
+    """A part for each container, with the wanted images of all its parts."""
+    held: dict[tuple[str, str], list[tuple[np.ndarray, _Piece]]] = collections.defaultdict(list)
+    for which in groups_of(numbers):
+        container, (piece,) = parts[int(numbers[which[0]])].detail
+        held[container, piece.batch.kind].append((which[np.argsort(rows[which])], piece))
+    for (container, _), some in held.items():
+        batch = containers.gathered([(piece.batch, rows[which]) for which, piece in some])
+        each = ((p.traits[rows[w]], p.fingerprints[rows[w]], p.labels[rows[w]]) for w, p in some)
+        piece = _Piece(batch, *map(np.concatenate, zip(*each, strict=True)))
+        chosen = np.concatenate([which for which, _ in some])
+        yield chosen, Part(batch.path, detail=(container, [piece]), num_examples=len(chosen))
 
 
 def _key(container: str, name: str) -> str:

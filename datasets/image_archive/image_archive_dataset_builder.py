@@ -24,7 +24,6 @@ from scitfds.datasets.image_archive.nested_archives import is_archive
 from scitfds.datasets.image_archive.stacks import Stack, find_stacks
 from scitfds.errors import SourceError
 from scitfds.formats import archives
-from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.discovery import find_files
 from scitfds.formats.parts import Key, Sources
 from scitfds.support.console import notice
@@ -158,9 +157,7 @@ class Builder(PartsBuilder, skip_registration=True):
     def _parts_for(
         self, parts: Mapping[int, Part], numbers: np.ndarray, places: np.ndarray
     ) -> Iterable[Chosen]:
-        for which in groups_of(numbers):
-            which = which[np.argsort(places[which])]
-            yield which, encoded.narrowed(parts[int(numbers[which[0]])], places[which])
+        return encoded.narrowed(parts, numbers, places)
 
     def _generate_examples(self, part: Part) -> Iterable[tuple[Key, Mapping[str, object]]]:
         return encoded.examples(part) if part.stop is None else from_hdf5.pixel_examples(part)
