@@ -95,7 +95,7 @@ def _in_parallel(
 
 def _examine_batch(batch: ImageBatch, config: Config) -> tuple[Examined, dict[str, str]]:
     kept, skipped = [], {}
-    contents = batch.contents or containers.read([batch])
+    contents = batch.contents or [*containers.read([batch])]  # at once, for fewer GIL changes
     for row, (name, content) in enumerate(zip(batch.names, contents, strict=True)):
         try:
             if isinstance(content, UnusableImage):
