@@ -22,7 +22,8 @@ def _run(program: str, out: Path, *words: str | Path) -> int:
 def build(source: Path, out: Path, program: str, workload: str) -> int:
     words = ["--imports", "scitfds"] if program == "tfds" else []
     words += ["--config", _ALL_IN_TRAIN] if workload == "cubes" else []
-    return _run(program, out, "build", name_of(workload), "--manual_dir", source, *words)
+    name = name_of(workload).partition("/")[0]
+    return _run(program, out, "build", name, "--manual_dir", source, *words)
 
 
 def convert(source: Path, out: Path) -> int:
