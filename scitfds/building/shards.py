@@ -30,6 +30,7 @@ from scitfds.tf import tfds_private
 _WINDOW_BYTES, _MAX_WINDOW_BYTES = 16 << 20, 64 << 20
 _WINDOW_RECORDS = 1 << 16
 _MIN_SLOW_HOLE_BYTES = 4 << 20
+_BYTES_FOR_A_TURN = 4 << 10  # of a record, below which writers take turns
 _short_records = threading.Lock()
 
 Stretch = tuple[int, int, int]  # a spill job, and an offset and a size in its data
@@ -153,7 +154,7 @@ def hand_to_tfds(builder: Buildable, path: Path, batches: Iterable[Sequence[byte
 def _in_turns(batches: Iterable[Sequence[bytes]]) -> Generator[Sequence[bytes], None, None]:
     """TFDS's writer lets go of the GIL for each record. On short ones, two are slower than one."""
     for batch in batches:
-        is_short = sum(map(len, sample := batch[:64])) < len(sample) * SHORT_BYTES
+        is_short = sum(map(len, sample := batch[:64])) < len(sample) * _BYTES_FOR_A_TURN
         with _short_records if is_short else contextlib.nullcontext():
             runners.stop_if_cancelled()
             yield batch

@@ -18,7 +18,7 @@ from scitfds.building import runners
 from scitfds.building.buildable import Buildable
 from scitfds.building.encoding import JOIN_LIMIT, Encoder
 from scitfds.building.generation import ExampleError, blaming, columns_of
-from scitfds.building.spilled_records import check_of, rearranged
+from scitfds.building.spilled_records import SHORT_BYTES, check_of, checks_of, rearranged, sliced
 from scitfds.formats.hdf5 import raw
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
@@ -164,8 +164,14 @@ class _Writer:
         data = memoryview(self._small)
         self._hashes, self._sizes, self._small, self._held = [], [], bytearray(), 0
         order = np.arange(len(sizes)) if self._ordered else hashes[:, 0].astype("=u8").argsort()
-        joined, checks = rearranged(data, offsets_of(sizes)[order], sizes[order])
-        self._write(hashes.take(order, 0), order, sizes[order], checks, [joined])
+        starts, sizes = offsets_of(sizes)[order], sizes[order]
+        pieces: Sequence[Buffer]
+        if sizes.mean() < SHORT_BYTES:
+            joined, checks = rearranged(data, starts, sizes)
+            pieces = [joined]
+        else:
+            checks = checks_of(pieces := sliced(data, starts, starts + sizes))
+        self._write(hashes.take(order, 0), order, sizes, checks, pieces)
 
     def _write(
         self,

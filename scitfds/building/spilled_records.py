@@ -12,8 +12,8 @@ from scitfds.storage.tfrecord.encoding import Buffer
 from scitfds.support.ragged import offsets_of
 
 B = TypeVar("B", bytes, memoryview)
-# Below this, Python's work for each record counts for more than its bytes.
-SHORT_BYTES = 4 << 10
+# Below this, Python's work for each record costs more than another copy of it.
+SHORT_BYTES = 1 << 10
 _BATCH_BYTES = 512 << 10  # stays in the processor's cache
 
 
@@ -36,7 +36,7 @@ def rearranged(data: Buffer, starts: np.ndarray, sizes: np.ndarray) -> tuple[Buf
     """The records that have these starts and sizes in `data`, end to end, and their checks."""
     starts, sizes = starts.astype(np.int64), sizes.astype(np.int64)
     if not _has_kernels():
-        records = _sliced(memoryview(data), starts, starts + sizes)
+        records = sliced(memoryview(data), starts, starts + sizes)
         return b"".join(records), checks_of(records)
     from scitfds.building.record_kernels import pick
 
@@ -53,14 +53,14 @@ def in_batches(joined: Buffer, sizes: np.ndarray) -> Iterator[list[bytes]]:
     for rows in cuts(sizes, _BATCH_BYTES):
         edges = offsets[rows.start : rows.stop + 1]
         if isinstance(joined, bytes):
-            yield _sliced(joined, edges[:-1], edges[1:])
+            yield sliced(joined, edges[:-1], edges[1:])
         else:
             from scitfds.loading.kernels.strings import as_objects
 
             yield as_objects(np.frombuffer(joined, np.uint8), edges).tolist()
 
 
-def _sliced(data: B, starts: np.ndarray, stops: np.ndarray) -> list[B]:
+def sliced(data: B, starts: np.ndarray, stops: np.ndarray) -> list[B]:
     return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 
