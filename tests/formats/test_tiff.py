@@ -128,7 +128,7 @@ def test_an_ome_set_of_files_is_one_example(tmp_path):
     for source in (tmp_path, tmp_path / "[12].tif"):
         assert_same_bits(np.array(column(planned(source), "image")), volume[None])
     (tmp_path / "1.tif").unlink()
-    with pytest.raises(SourceError, match="missing"):
+    with pytest.raises(SourceError, match=r"are missing|Missing data"):
         planned(tmp_path)
 
 

@@ -188,7 +188,8 @@ def test_the_program_may_open_and_rewrite_a_file_that_is_being_read(tmp_path):
     np.testing.assert_array_equal(open_table(table_of(path)).take(ROWS)[X], VALUES[:, :9] + 1)
 
 
-def test_many_files_take_a_quarter_of_the_limit(tmp_path):
+def test_many_files_take_a_quarter_of_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("scitfds.support.descriptors.held", set())  # other tests may hold files
     for n in range(150):
         write(tmp_path / f"{n}.h5", {"x": VALUES[:3] + n, "name": texts("a", "b", str(n))})
     handles = [open_table(table) for table in planned(tmp_path, per="row").tables]

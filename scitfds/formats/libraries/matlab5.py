@@ -25,7 +25,7 @@ from scitfds.formats.objects import mark_objects
 from scitfds.support.nests import KeyPath
 
 _AS_7_3 = "Save it again with MATLAB's '-v7.3' option, or from SciPy as HDF5."
-_OBJECT = "None"  # as SciPy calls each
+_OBJECT = "None"  # as SciPy before 1.18 calls each
 
 
 class _Variable(NamedTuple):
@@ -89,11 +89,10 @@ def _load(path: Path) -> tuple[_Workspace, int]:
     check_fits(path, "it", path.stat().st_size, _AS_7_3)
     codec = "utf-16-le" if first_bytes(path)[126:128] == b"IM" else "utf-16-be"
     load = functools.partial(scipy.io.loadmat, chars_as_strings=False, uint16_codec=codec)
-    # SciPy cannot list a file that has a `string`, a `table` or another object of a class.
     with open(path, "rb") as file:
         apart = scipy.io.matlab.varmats_from_mat(file)
-    objects = [one for name, one in apart if name == _OBJECT]
-    listed = [(*_header(one), one) for name, one in apart if name not in (_OBJECT, "")]
+    headers = [(name, _header(one), one) for name, one in apart if name]
+    listed = [(*header, one) for _, header, one in headers if header]
     sizes = (math.prod(shape) * _width(kind) for _, shape, kind, _ in listed if kind != "sparse")
     check_fits(path, "it", sum(sizes), _AS_7_3)
     workspace = _Workspace()
@@ -108,14 +107,17 @@ def _load(path: Path) -> tuple[_Workspace, int]:
             elif kind in (*matlab.NUMBERS, "logical") and value.dtype.kind != "c":
                 value = value.astype(bool if kind == "logical" else kind, copy=False)
         workspace.add((name,), value)
-    for value in (load(stored)[_OBJECT] for stored in objects):
-        workspace.add((text(value[0][0]),), value)
+    for name, value in ((name, load(one)[name]) for name, header, one in headers if not header):
+        workspace.add((text(value[0][0]) if name == _OBJECT else name,), value)
     return workspace, workspace.nbytes
 
 
-def _header(stored: io.BytesIO) -> tuple[str, tuple[int, ...], str]:
+def _header(stored: io.BytesIO) -> tuple[str, tuple[int, ...], str] | None:
     """The name, shape and class of a file's one variable."""
-    return scipy.io.whosmat(stored, chars_as_strings=False)[0]
+    try:
+        return scipy.io.whosmat(stored, chars_as_strings=False)[0]
+    except TypeError:  # SciPy cannot list a `string`, a `table` or another object of a class
+        return None
 
 
 def _width(kind: str) -> int:
