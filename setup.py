@@ -56,7 +56,7 @@ setup(
         # The `tfds` command needs these three to start, and TFDS does not declare them.
         "apache-beam>=2.79",
         "importlib-resources>=6",
-        "mlcroissant>=1.0.12",
+        "mlcroissant>=1.1.1",
     ],
     extras_require={
         # The peers of scripts/benchmark, which leaves out any that is not installed.
