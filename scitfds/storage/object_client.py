@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import gzip
 import io
 import os
@@ -144,6 +145,9 @@ class Client:
 
     def whole(self, key: str) -> memoryview:
         early = self._early.get((os.getpid(), key))
+        # The kept error would gain the callers' frames, and with them a loader and all it holds.
+        if early and (error := early.exception()):
+            raise copy.copy(error)
         return early.result() if early else self.get(key)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> memoryview:

@@ -56,7 +56,15 @@ def test_a_folder_is_cached_too(own, same, cache):
     same("rows", folder / "data", truth, cache_dir=cache, seed=1)
 
 
-def test_it_stays_under_its_size(web, same, cache, root):
+@pytest.fixture
+def no_collector():
+    """A loader must let go of its room as soon as it is dropped."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_it_stays_under_its_size(web, same, cache, root, no_collector):
     url, options = f"{web.url}/data", {"cache_dir": cache, "memory_budget": MIB}
     cache.mkdir()
     (cache / "mine.copy").write_text("not the cache's")
@@ -67,9 +75,7 @@ def test_it_stays_under_its_size(web, same, cache, root):
     list(in_use)
     assert sum(web.fetched()) < shard_bytes(root, "medium") - 5.5 * MIB
     del in_use
-    gc.collect()
     same("small", url, **options, cache_size=5 * MIB)
-    gc.collect()
     assert shard_bytes(root, "small") < size_of(cache) <= 5 * MIB
     same("small", url, cache_dir=cache, cache_size=3 * MIB)
     assert size_of(cache) <= 3 * MIB and (cache / "mine.copy").exists()
