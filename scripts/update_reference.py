@@ -1,5 +1,7 @@
 """Writes docs/api.md from the docstrings of the public names."""
 
+import argparse
+import importlib
 import inspect
 import re
 import textwrap
@@ -17,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 _HEAD = """# API reference
 
 Generated from the docstrings by `scripts/update_reference.py`.
-For commands, run `scitfds COMMAND --help`.
+For commands, run `scitfds COMMAND --help`. In Python, `help()` gives each docstring in full.
 """
 _SECTIONS = {
     "Reading": "open batches torch.loader load data_source info columns statistics",
@@ -37,23 +39,53 @@ _MEMBERS: dict[str, list[Callable[..., object]]] = {
     "transforms.Standardize": [scitfds.transforms.Standardize.inverse],
     "PartsBuilder": [scitfds.PartsBuilder.download_and_prepare],
 }
+# The command whose `--help` describes a function's keywords.
+_COMMANDS: dict[object, str] = {
+    scitfds.convert: "convert",
+    scitfds.PartsBuilder.download_and_prepare: "build",
+}
+_LIKE_BATCHES = (scitfds.load, scitfds.torch.loader)
+
+
+def _flags(command: str) -> set[str]:
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"scitfds.cli.{command}").add_arguments(parser)
+    return set(re.findall(r"--(\w+)", parser.format_usage())) | {"quiet"}
+
+
+def _parameters(value: Callable[..., object]) -> list[inspect.Parameter]:
+    """With `**options` for the optional keywords that `batches` has shown already."""
+    own = [p for p in inspect.signature(value).parameters.values() if p.name != "self"]
+    if value not in _LIKE_BATCHES:
+        return own
+    shown = inspect.signature(scitfds.batches).parameters
+    shared = {
+        p.name for p in shown.values() if p.kind is p.KEYWORD_ONLY and p.default is not p.empty
+    }
+    options = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
+    return [*(p for p in own if p.name not in shared), options]
 
 
 def _signature(name: str, value: Callable[..., object]) -> str:
     is_result = value in (Statistics, Info, FeatureInfo, Coordinate)
     if name.endswith(("Error", "Warning", "Builder")) or is_result:
         return ""
-    own = (p for p in inspect.signature(value).parameters.values() if p.name != "self")
-    bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in own])
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in _parameters(value)])
     line = f"{name}{bare}".replace("<factory>", "{}").replace(str(1 << 30), "1 << 30")
     return "```text\n" + textwrap.fill(line, 100, subsequent_indent="    ") + "\n```"
 
 
 def _prose(value: object) -> str:
-    """With each entry of `Args` or `Attributes` as an item of a list."""
+    """With each entry of `Args` or `Attributes` as an item of a list, unless `--help` has it."""
     text = re.sub(r"\n {8}", " ", inspect.getdoc(value) or "")
     text = re.sub(r"^(Args|Attributes):\n", "", text, flags=re.MULTILINE)
-    return re.sub(r"^ {4}([\w*, ]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+    text = re.sub(r"^ {4}([\w*, ]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+    if command := _COMMANDS.get(value):
+        flags = "|".join(_flags(command))
+        text = re.sub(rf"^- `({flags})`: .*\n?", "", text, flags=re.MULTILINE).strip()
+        if "--help" not in text:
+            text += f"\n\n`scitfds {command} --help` describes the keywords that are also flags."
+    return text
 
 
 def _blocks() -> Iterator[str]:
