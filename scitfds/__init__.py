@@ -14,10 +14,12 @@ if sys.platform == "win32":
 import lazy_loader
 import wrapt
 
-import scitfds.errors  # noqa: F401  (so that `scitfds.errors` needs no import of its own)
+import scitfds.errors  # so that it needs no import of its own
+import scitfds.support.garbage
 
 __version__ = "0.2.0"
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = scitfds.support.garbage.without_collections()(_load)
 __all__ = [name for name in __all__ if name not in ("open", "torch")]  # which `*` would hide
 
 wrapt.register_post_import_hook("scitfds.tf.registry:join_tfds", "tensorflow_datasets")

@@ -17,7 +17,7 @@ from scitfds.building.runners import TaskRunner
 from scitfds.building.spill import INDEX, SpillJob, hash_keys
 from scitfds.formats.parts import Part
 from scitfds.support.files import atomic_path
-from scitfds.tf.leaves import leaves_of
+from scitfds.tf.leaves import least_record_bytes
 
 # Smaller records would make too many scattered writes.
 LEAST_PLACED_BYTES = 128 << 10
@@ -45,7 +45,7 @@ def choose_way(
     ordered = is_ordered(builder, config)
     access = builder._access(parts, ordered)
     if access is Access.SIZED:
-        size = sum(leaf.least_stored_bytes for leaf in leaves_of(builder.info.features))
+        size = least_record_bytes(builder.info.features)
         return Way.PLACED if size >= LEAST_PLACED_BYTES else Way.SPILLED
     is_cheap = {
         Access.STREAM: False,

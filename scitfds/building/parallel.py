@@ -16,10 +16,12 @@ from scitfds.building.workspace import Workspace
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Part, Sources
 from scitfds.storage.manifest import SourceFile
+from scitfds.tf.leaves import least_record_bytes
 
 # A job's own files would cost more than the reading of such a source, so several share them.
 _TINY_FILE_BYTES = 256 << 10
 _MOST_BUNDLED, _LEAST_BUNDLES = 64, 32
+_BRIEF_BYTES = 32 << 10
 
 
 def plan_jobs(
@@ -49,12 +51,21 @@ def plan_jobs(
     )
 
     is_large = disk.crowds_the_cache(sum(stat.size for stat in stats))
+    record_bytes = least_record_bytes(builder.info.features)
 
     def job(split: str, parts: Sequence[Part]) -> SpillJob:
         files = [by_path.get(str(part.path), stats) for part in parts]
         data = work.spill / f"{_digest(common, split, parts, files)}.data"
         once = is_large and split == [*splits][-1]  # splits may share rows
-        return SpillJob(parts, split, ordered, limit, data, data.with_suffix(".index"), once)
+        index = data.with_suffix(".index")
+        return SpillJob(parts, split, ordered, limit, data, index, once, is_brief(parts))
+
+    def is_brief(parts: Sequence[Part]) -> bool:
+        if not (parts[1:] and all(map(is_tiny, parts))):
+            return False
+        read = sum(by_path[str(part.path)].size for part in parts)
+        written = record_bytes * sum(part.expected_examples or 0 for part in parts)
+        return max(read, written) <= _BRIEF_BYTES * len(parts)
 
     def is_tiny(part: Part) -> bool:
         stat = by_path.get(str(part.path))

@@ -6,6 +6,8 @@ import importlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from scitfds.support.garbage import without_collections
+
 # A command puts a quieter way here.
 importer = contextvars.ContextVar[Callable[[], object] | None]("importer", default=None)
 
@@ -19,7 +21,7 @@ class Preloader:
     def start(self) -> None:
         """Call it once a part has been read: threads that import one package can deadlock."""
         if not self._started:
-            self._started.append(self._pool.submit(self._import))
+            self._started.append(self._pool.submit(without_collections()(self._import)))
 
     def wait(self) -> None:
         self.start()

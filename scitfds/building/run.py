@@ -46,7 +46,7 @@ from scitfds.support.console import format_bytes, is_quiet, notice
 from scitfds.support.files import atomic_path
 from scitfds.support.types import PathLike
 from scitfds.tf import tfds_private
-from scitfds.tf.leaves import leaves_of
+from scitfds.tf.leaves import least_record_bytes
 
 # After bad input, less finished work than this is not worth leaving on disk.
 _WORTH_KEEPING_BYTES = 1 << 30
@@ -227,7 +227,7 @@ class Build:
         for name in planned:
             if name.lower() == "all" or not re.fullmatch(r"\w+", name, re.ASCII):
                 raise UsageError(f"TFDS cannot name a split {name!r}. Use letters, digits and _.")
-        size = sum(leaf.least_stored_bytes for leaf in leaves_of(builder.info.features))
+        size = least_record_bytes(builder.info.features)
         if size >= MAX_RECORD_BYTES:
             cause = f"one example would take {format_bytes(size)}, over the 2 GiB limit of a record"
             raise SourceError(sources.root, cause, "Cut the data into smaller examples.")

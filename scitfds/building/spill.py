@@ -4,10 +4,11 @@ TFDS orders a split by the hash of its keys and picks the shard count from its t
 neither is known beforehand, no shard can be written until every part has been encoded.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import itertools
-import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +24,7 @@ from scitfds.formats.hdf5 import raw
 from scitfds.formats.parts import Key, Part
 from scitfds.storage.tfrecord.encoding import Buffer, EncodedRecords
 from scitfds.support.files import atomic_path
+from scitfds.support.machine import is_numba_loaded
 from scitfds.support.ragged import offsets_of
 from scitfds.tf import tfds_private
 
@@ -35,6 +37,8 @@ _RUN_BYTES = 16 << 20
 _ROWS_FOR_KERNEL = 1 << 17  # keys count rows, and fewer do not repay importing Numba
 _RUN_RECORDS = 1 << 16
 _ENCODE_BYTES = 2 << 20
+# They hand the GIL over so often that two at once take twice as long as one after the other.
+_brief_jobs = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +50,7 @@ class SpillJob:
     data_path: Path
     index_path: Path  # it appears last
     read_once: bool  # its sources would push the spill out of the page cache
+    is_brief: bool = False  # each of its parts is so small that Python does nearly all the work
 
     @property
     def expected(self) -> int | None:
@@ -71,6 +76,7 @@ def spill(builder: Buildable, job: SpillJob) -> int:
     raw.read_once.set(job.read_once)  # for this worker's thread
     if not job.index_path.exists():
         with (
+            _brief_jobs if job.is_brief else contextlib.nullcontext(),
             atomic_path(job.index_path) as index_path,
             atomic_path(job.data_path) as data_path,
             open(index_path, "wb") as index,
@@ -113,7 +119,7 @@ def _encoded(builder: Buildable, job: SpillJob) -> Iterator[tuple[np.ndarray, En
 def hash_keys(split: str, keys: Sequence[Key]) -> np.ndarray:
     """The two halves of the hash by which TFDS orders each key."""
     is_array = isinstance(keys, np.ndarray) and keys.dtype == np.int64
-    if is_array and ("numba" in sys.modules or np.max(keys, initial=0) >= _ROWS_FOR_KERNEL):
+    if is_array and (is_numba_loaded() or np.max(keys, initial=0) >= _ROWS_FOR_KERNEL):
         from scitfds.building.key_kernels import MOST_SALT_BYTES, md5_of_integers
 
         if len(salt := split.encode()) <= MOST_SALT_BYTES:

@@ -1,7 +1,6 @@
 """Takes records out of a buffer in another order, with the checksums that guard a spill."""
 
 import functools
-import sys
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -9,6 +8,7 @@ import numpy as np
 from isal import isal_zlib
 
 from scitfds.storage.tfrecord.encoding import Buffer
+from scitfds.support.machine import is_numba_loaded
 from scitfds.support.ragged import offsets_of
 
 B = TypeVar("B", bytes, memoryview)
@@ -66,7 +66,7 @@ def sliced(data: B, starts: np.ndarray, stops: np.ndarray) -> list[B]:
 
 def _has_kernels() -> bool:
     """Only a build of many rows loads Numba, to hash their keys."""
-    if "numba" not in sys.modules:
+    if not is_numba_loaded():
         return False
     from scitfds.building.record_kernels import IS_USABLE
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import gc
 import json
 import os
 import sys
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING
 from scitfds.building.settings import FILE_FORMATS, BuildSettings
 from scitfds.errors import UsageError
 from scitfds.support.arguments import positive_int
+from scitfds.support.garbage import without_collections
 from scitfds.support.types import Json
 
 if TYPE_CHECKING:
@@ -93,28 +95,26 @@ def tensorflow_on_demand() -> Iterator[None]:
     """For a command that runs no code of the user's: a build imports it, beside its reading."""
     from scitfds.building import preloading
 
-    token = preloading.importer.set(_import_only_tensorflow)
+    token = preloading.importer.set(import_tensorflow_without_gpus)
     try:
         yield
     finally:
         preloading.importer.reset(token)
 
 
-def _import_only_tensorflow() -> None:
-    """It would bring in Keras and JAX wherever they are installed, for a third of its time."""
-    hidden = [name for name in ("keras", "jax") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        import_tensorflow_without_gpus()
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
-
 def import_tensorflow_without_gpus() -> None:
     """No command computes on one, and TensorFlow would take all of its memory."""
     is_new = "tensorflow" not in sys.modules
-    import tensorflow as tf
+    # It would bring these in wherever they are installed, for a third of its time.
+    hidden = [name for name in ("keras", "jax") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        with without_collections():
+            import tensorflow as tf
 
-    if is_new:
-        tf.config.set_visible_devices([], "GPU")
+            if is_new:
+                tf.config.set_visible_devices([], "GPU")
+                gc.freeze()  # its objects stay until the command ends
+    finally:
+        for name in hidden:
+            del sys.modules[name]

@@ -1,6 +1,8 @@
 """Finds the subcommand, runs it, and turns a user's mistake into one message."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -36,6 +38,7 @@ def _respelled(word: str, parser: argparse.ArgumentParser) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    atexit.register(gc.freeze)  # or Python would spend a second on collecting, as it ends
     parser = argparse.ArgumentParser("scitfds", description=str(scitfds.__doc__).splitlines()[0])
     parser.add_argument("--version", action="version", version=f"scitfds {scitfds.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

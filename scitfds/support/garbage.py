@@ -9,7 +9,7 @@ _OBJECTS_A_COLLECTION = 1_000_000
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
-    """It would search them again and again: a plan's, or those that Numba makes as it starts."""
+    """It would search them again and again: a plan's, or those of a large import."""
     thresholds = gc.get_threshold()
     if is_ours := 0 < thresholds[0] < _OBJECTS_A_COLLECTION:
         gc.set_threshold(_OBJECTS_A_COLLECTION)

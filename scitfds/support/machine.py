@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 
 _CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
@@ -15,3 +16,8 @@ def usable_cores() -> int:
         return min(cores or 1, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):  # no cgroup, or a quota of "max"
         return cores or 1
+
+
+def is_numba_loaded() -> bool:
+    """Its import takes a quarter of a second, which a small job does not repay."""
+    return "numba" in sys.modules

@@ -83,6 +83,10 @@ def leaves_of(features: tfds.features.FeatureConnector, path: nests.KeyPath = ()
     return [leaf for name, child in children for leaf in leaves_of(child, (*path, name))]
 
 
+def least_record_bytes(features: tfds.features.FeatureConnector) -> int:
+    return sum(leaf.least_stored_bytes for leaf in leaves_of(features))
+
+
 def tensors_of(
     feature: tfds.features.FeatureConnector, path: nests.KeyPath = (), outer: Shape = ()
 ) -> Iterator[tuple[nests.KeyPath, tfds.features.FeatureConnector, Shape]]:

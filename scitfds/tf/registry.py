@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import importlib.machinery
 import importlib.util
@@ -122,3 +124,4 @@ def join_tfds(_: ModuleType) -> None:
 def join_tfds_build(command: ModuleType) -> None:
     """Our builders replace a dataset themselves, once the new one is whole."""
     tfds_private.spare_from_deletion(command, lambda cls: issubclass(cls, scitfds.PartsBuilder))
+    atexit.register(gc.freeze)  # as our own commands do

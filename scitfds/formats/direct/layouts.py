@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import math
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -17,6 +16,7 @@ import numpy as np
 from scitfds.formats.contents import Array
 from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.stamps import Stamp
+from scitfds.support.machine import is_numba_loaded
 
 # Lends a descriptor of a file.
 Descriptors = Callable[[Path], AbstractContextManager[int]]
@@ -42,7 +42,7 @@ def plain_reads() -> Iterator[None]:
 
 def repays_kernels(nbytes: int) -> bool:
     """Whether a single read should bypass the format's library."""
-    least = _BYTES_FOR_CALL if "numba" in sys.modules else _BYTES_FOR_IMPORT
+    least = _BYTES_FOR_CALL if is_numba_loaded() else _BYTES_FOR_IMPORT
     return nbytes >= least and not is_plain.get()
 
 

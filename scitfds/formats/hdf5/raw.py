@@ -104,9 +104,9 @@ def layout_of(dataset: h5py.Dataset, paths: Paths | None = None) -> Contiguous |
     return Chunked(path, dtype, shape, chunks, filters, table, fill)
 
 
-def plain_path(dataset: h5py.Dataset, paths: Paths) -> Path | None:
-    if (name := h5py.h5f.get_name(dataset.id)) not in paths:
-        file = dataset.file
+def plain_path(node: h5py.Dataset | h5py.File, paths: Paths) -> Path | None:
+    if (name := h5py.h5f.get_name(node.id)) not in paths:
+        file = node if isinstance(node, h5py.File) else node.file
         # HDF5 releases disagree on whether addresses count the user block.
         is_plain = (file.driver, file.mode, file.userblock_size) == ("sec2", "r", 0)
         paths[name] = Path(file.filename) if is_plain else None

@@ -61,6 +61,7 @@ def read_tree(contents: Contents, locate: bool) -> Contents:
     """
     path, walker = contents.path, _Walker(contents, locate)
     with _walking(path) as file:
+        plain_path(file, walker.paths)  # so that its first array too can be taken as bare
         root = h5py.h5o.open(file.id, b"/")
         attributes = _attributes(root)
         contents.synthetic = hdf5.is_set(attributes.get(hdf5.SYNTHETIC_ATTRIBUTE))
@@ -97,7 +98,7 @@ def _walk_some(
 class _Walker:
     def __init__(self, contents: Contents, locate: bool) -> None:
         self.contents, self._locates = contents, locate
-        self._chunks, self._paths, self._is_plain = 0, Paths(), is_plain.get()
+        self._chunks, self.paths, self._is_plain = 0, Paths(), is_plain.get()
         self.pandas_groups: list[KeyPath] = []
         self.is_netcdf = False
         self._groups: set[ObjectAddress] = set()
@@ -230,7 +231,7 @@ class _Walker:
         self, dataset: DatasetID, key: bytes, path: KeyPath, identity: ObjectAddress
     ) -> bool:
         """`_visit_array` for one that lies in one piece and has no attributes, in few calls."""
-        if not (file := self._paths.get(identity[0])) or path[-1].startswith(netcdf.RENAMED):
+        if not (file := self.paths.get(identity[0])) or path[-1].startswith(netcdf.RENAMED):
             return False
         if _has_attributes(dataset):
             return False
@@ -260,7 +261,7 @@ class _Walker:
         self._note_attributes(path, attributes)
         try:
             stored = dataset.id.get_type().encode()
-            piece = one_piece(dataset.id, stored, plain_path(dataset, self._paths))
+            piece = one_piece(dataset.id, stored, plain_path(dataset, self.paths))
             backing = Backing() if piece else check_readable(dataset)
         except SourceError as error:
             self.contents.problems[path] = error
@@ -285,7 +286,7 @@ class _Walker:
         self._add(array, None if array.column_major else piece)
         if self._locates and not (piece or array.column_major) and self._is_worth_locating(array):
             with contextlib.suppress(*hdf5.FAILURES):  # for whoever reads it to report
-                self.contents.layouts[key] = exact_layout(dataset, self._paths)
+                self.contents.layouts[key] = exact_layout(dataset, self.paths)
 
     def _is_worth_locating(self, array: Array) -> bool:
         count = math.prod(grid_of(array.shape, array.chunks)) if array.chunks else 0
