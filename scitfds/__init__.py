@@ -1,4 +1,4 @@
-"""Exact, fast TensorFlow Datasets from scientific HDF5 files.
+"""Exact, fast TensorFlow Datasets and training batches from scientific files.
 
 Importing this package is cheap: each name in `__init__.pyi` loads when it is first used.
 """

@@ -18,7 +18,7 @@ from scitfds.support.console import logger, quiet_if, visible
 # Each module has `add_arguments(parser)` and `run(args)`, and imports heavy things inside `run`.
 COMMANDS = {
     "build": "Build a packaged dataset, or a builder of your own, from its source files.",
-    "convert": "Turn HDF5, Zarr, NumPy, Parquet, CSV or TFRecord files into a dataset.",
+    "convert": "Turn files of arrays, images or tables (HDF5, Zarr, TIFF, CSV...) into a dataset.",
     "inspect": "Show what is in a source, and what `convert` would make of it.",
     "list": "Show the datasets that are built, with their splits and sizes.",
     "verify": "Check a dataset against its manifest, and against its sources.",

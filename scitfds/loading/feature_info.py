@@ -39,8 +39,10 @@ class FeatureInfo:
         columns: The names along its last axis.
         axes: The name of each axis, or "".
         coordinates: By name.
-        attributes: Those that say what a number means: fill values, packing, calendar, flags.
-        mixed: Which of the above differ between the sources, as `--allow_mixed` lets them.
+        attributes: The attributes that say what a number means: fill values, packing, calendar and
+            flags.
+        mixed: Which of the above differ between the sources, after a conversion with
+            `--allow_mixed`.
     """
 
     shape: Shape | None

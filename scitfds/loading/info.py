@@ -41,11 +41,11 @@ class Info:
     Attributes:
         name, config, version, folder: Which dataset was found, and where. Sources have no version.
         splits: The number of examples in each.
-        num_bytes: Of the records of all splits, or of the source files.
+        num_bytes: The size of all splits' records, or of the source files.
         features: By name, with the static fields. Nested names are joined with "/".
-        coordinates: Those of all features, by name.
+        coordinates: The coordinates of all features, by name.
         supervised_keys: What `as_supervised` yields. Empty if the dataset does not say.
-        missing_dates: Those whose rows the sources call empty, as Anemoi's stores do.
+        missing_dates: Dates whose rows the sources mark as empty, as Anemoi's stores do.
         metadata: All of TFDS's `info.metadata`.
     """
 
@@ -74,13 +74,14 @@ class Info:
         is NaN.
 
         Args:
-            patches: By the name of a feature: a batch of patches of it, or of whole examples.
+            patches: A dict from a feature's name to a batch of its patches, or of whole examples.
             corners: The batch's `patch_corner`.
-            axes: Those that the patches were cut along. Default: the ones that their shape
-                shows, in the feature's order.
-            **labels: One value a patch, such as `time=batch["time"]`. Patches with the same one
-                make one whole, along a dimension of that name. A feature's times become dates.
-                Default: each patch makes a whole of its own, along `example`.
+            axes: The axes that the patches were cut along. Default: they are worked out from the
+                patches' shape, and taken in the feature's order.
+            **labels: One value for each patch, such as `time=batch["time"]`. Patches with the same
+                value are put onto the same grid, and the grids are stacked along a dimension of
+                that name. A feature's times become dates. Default: each patch gets a grid of its
+                own, along `example`.
         """
         return regridding.dataset_of(self.features, patches, corners, axes, labels)
 

@@ -10,10 +10,12 @@ class Statistics:
     """Each figure is a NumPy scalar, or an array with the lengths of the kept axes.
 
     Attributes:
-        count: The values that the other figures are of.
+        count: How many values the other figures are based on.
         std: The population's, as `np.std` gives it.
-        missing: NaN, infinite values, missing times, fill values and absent optional ones.
-        class_counts: By name, or by value where classes have none. None if it has no classes.
+        missing: How many were left out: NaN, infinite values, missing times, fill values and absent
+            optional features.
+        class_counts: The count of each class, by name, or by value if classes have no names. None
+            for a feature without classes.
         axes: The kept axes of an example, counted from its last.
         fills: The stored numbers that were counted as missing.
     """

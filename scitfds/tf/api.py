@@ -39,15 +39,15 @@ def load(options: LoadCall) -> tf.data.Dataset:
     """`scitfds.batches` as a `tf.data.Dataset`: the same batches in the same order.
 
     Each pass over it is the next epoch, as `model.fit(epochs=...)` needs.
-    The arguments are those of `scitfds.batches`, but for these.
+    It has the arguments of `scitfds.batches`, except `map`. These ones differ, or are its own.
 
     Args:
         transforms: A function gets a batch as a tensor, and is traced. If it has a required
             `seed`, that is a stateless one.
         padded: False makes features of varying shape ragged tensors.
-        engine: "indexed", or "graph" for a pipeline without Python, as tf.data service needs.
-            "auto" takes the graph for TPUs, and for gs:// and s3:// where TensorFlow can read
-            them and no option needs the other.
+        engine: "indexed" uses the same reader as `batches`. "graph" builds a pipeline without
+            Python, which TPUs and the tf.data service need. "auto" chooses "graph" for TPUs, and
+            for gs:// and s3:// if TensorFlow can read them and no option needs "indexed".
     """
     name, split, data_dir, engine = options.name, options.split, options.data_dir, options.engine
     storage_options, cache_dir = options.storage_options, options.cache_dir

@@ -27,8 +27,9 @@ class SubsamplePoints(Fusable):
     """Keeps `count` random points, in random order. A smaller cloud repeats its points.
 
     Attributes:
-        aligned: The features with an entry for each point, which keep the same ones. Default:
-            all whose first axis is as long as the cloud's or, if the cloud's varies, varies too.
+        aligned: Other features with an entry for each point, such as labels. They keep the same
+            points. Default: those whose first axis is as long as the cloud's, or varies if the
+            cloud's does.
     """
 
     count: int

@@ -23,7 +23,8 @@ class RandomCrop(Fusable):
     """A piece of `shape` at a random place. The values and their type stay as they are.
 
     Attributes:
-        axes: Of one example. Default: its first ones, so that channels come last.
+        axes: The axes to crop, counted in one example. Default: its first ones, which suits
+            channels that come last.
     """
 
     shape: Sequence[int] | int

@@ -20,16 +20,17 @@ class Patches:
     All features that share its axes are cut alike, and the others come whole.
 
     Attributes:
-        axes: Of one example of the largest feature, by number or by name. Default: those that a
-            patch plainly means, such as all but the channels. A dict gives them for each feature
-            that is to be cut.
+        axes: The axes to cut, by name, or by their number in one example of the largest feature. A
+            dict gives them for each feature that is to be cut. Default: the only plausible ones,
+            such as all but the channels.
         per_example: How many random patches of each example an epoch has.
-        stride: In place of random ones, patches so far apart, which cover every element. The last
-            along an axis is moved back to end at the edge.
-        foreground: A feature of which `foreground_share` of the patches hold a value other than 0.
-            Each class that an example has is chosen for that equally often.
-        skip_missing: Leave out patches in which these features have only missing values. True: all
-            that are cut and can have one.
+        stride: Cut a regular grid of patches this far apart, instead of random ones. The last patch
+            along an axis is moved back to end at the edge, so every element is covered.
+        foreground: The name of a mask. A share of the patches, `foreground_share`, is placed so
+            that it holds a value other than 0 there. Each class in an example is chosen equally
+            often.
+        skip_missing: Leave out patches in which the named features have only missing values. True
+            names every feature that is cut and can have missing values.
     """
 
     shape: Sequence[int] | int

@@ -25,11 +25,12 @@ class Windows:
         time: The feature that is the clock, or False for none. Default: the source's own time
             coordinate, if it has one.
         step: The clock's usual increase. Default: worked out from a clock that is regular.
-        within: What marks episodes: an id, a counter that restarts, flags on each first or last
-            row, or a list such as `episode_ends` in the metadata. Or several of those. A dict
-            says what each is: "id", "counter", "start" or "end". False: the rows are one series.
-        lead: How many rows after the last of the past the future begins.
-        dilation: How many rows apart those of the past are, and those of the future.
+        within: The feature that marks episodes, or several. It may be an id, a counter that
+            restarts, a flag on each first or last row, or a list such as `episode_ends` in the
+            metadata. To say which it is, pass a dict from its name to "id", "counter", "start" or
+            "end". False treats all rows as one series.
+        lead: The distance in rows from the last row of the past to the first of the future.
+        dilation: The distance between neighbouring rows, within the past and within the future.
         inside_subset: Drop every window that gives a row outside `subset`. Otherwise only the
             last row of its past must be in it.
     """
