@@ -28,7 +28,7 @@ from scitfds.formats.libraries.adapter import (
 )
 from scitfds.formats.libraries.held import check_fits
 from scitfds.formats.libraries.placed import Place
-from scitfds.formats.libraries.tiff_pages import Chip, as_chip, chunks_of, read_series
+from scitfds.formats.libraries.tiff_pages import Pages, Segments, segments_of
 from scitfds.formats.stamps import stamp_of
 from scitfds.support.nests import KeyPath
 
@@ -79,7 +79,7 @@ def open_file(path: Path) -> Iterator[LibraryFile]:
 
 
 class TiffFile(LibraryFile):
-    """An array's key is a `Chip`, or the number of its series."""
+    """An array's key is `Segments`, or the number of its series."""
 
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
         self._path, self._stack, self._series = path, stack, list[tifffile.TiffPageSeries]()
@@ -117,10 +117,9 @@ class TiffFile(LibraryFile):
         return {n: (f"{IMAGE[0]}_{place}",) if place else IMAGE for place, n in enumerate(kept)}
 
     def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
-        if isinstance(key, Chip):
+        if isinstance(key, Segments):
             return key.read(self._path, ranges, lambda: self._every[key.series])
-        series = self._every[cast(int, key)]
-        return read_series(series, ranges, _fill(series.keyframe))
+        return self._every[cast(int, key)].asarray(maxworkers=1)[tuple(ranges)]
 
 
 def _add_series(
@@ -141,8 +140,10 @@ def _add_series(
     if is_plain and dtype.kind != "b" and (offset := series.dataoffset):
         key, dtype = Place(offset), dtype.newbyteorder(page.parent.byteorder)
     else:
-        _check_pages(contents, path, series)
-        key, chunks = as_chip(number, series) or number, chunks_of(series)
+        pages, chunks = _whole_pages(contents, path, series), series.shape
+        if segments := segments_of(number, series, pages, _fill(page)):
+            key, chunks = segments, tuple(map(min, series.shape, segments.geometry.chunks))
+            contents.layouts[key] = segments.layout(contents.path, page)
         remedy = "Save it in tiles, as with `gdal_translate -co TILED=YES`."
         nbytes = math.prod(chunks) * dtype.itemsize
         check_fits(contents.path, f"a strip of '{absolute(path)}'", nbytes, remedy)
@@ -155,10 +156,10 @@ def _is_decodable(page: tifffile.TiffPage) -> bool:
     return page.compression in known.DECOMPRESSORS and page.predictor in known.UNPREDICTORS
 
 
-def _check_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSeries) -> None:
+def _whole_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSeries) -> Pages:
     """tifffile fills in what is not there."""
-    unwritten = 0
-    for page in series:
+    unwritten, pages = 0, list(series)
+    for page in pages:
         if page is None:
             cause = f"planes of '{absolute(path)}' that its metadata lists are missing"
             remedy = f"If they are in other files, put those beside it. {REPLACE_IT}"
@@ -173,6 +174,7 @@ def _check_pages(contents: Contents, path: KeyPath, series: tifffile.TiffPageSer
             f"{contents.path}: {unwritten:,} tiles or strips of '{absolute(path)}' were never "
             f"written, so they hold {_fill(series.keyframe)}."
         ]
+    return cast(Pages, pages)
 
 
 def _note_other(contents: Contents, other: Path) -> None:

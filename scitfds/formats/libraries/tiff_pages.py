@@ -1,21 +1,26 @@
 """Parts of a TIFF's series, from only the tiles or strips that they touch."""
 
-import contextlib
-import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import tifffile
 
-Decode: TypeAlias = Callable[[bytes, int], tuple[np.ndarray | None, object, object]]
-# None, LZW, Deflate twice, PackBits, LZMA and Zstandard: these need no tables from the file.
+from scitfds.formats.direct.boxes import GZIP, grid_of
+from scitfds.formats.direct.layouts import Chunked
+from scitfds.formats.stamps import stamp_of
+
+Decode: TypeAlias = Callable[..., tuple[np.ndarray | None, object, object]]
+Pages: TypeAlias = Sequence[tifffile.TiffPage | tifffile.TiffFrame]
+# None, LZW, Deflate twice, PackBits, LZMA and Zstandard: these need no more tags than `_kind` has.
 _PLAIN_CODECS = {1, 5, 8, 32946, 32773, 34925, 50000}
-_MOST_LISTED, _MOST_DECODERS = 64, 1024
+_FILTERS = {1: (), 8: (GZIP,), 32946: (GZIP,)}
+_MOST_DECODERS = 1024
+# Up to so many are decoded sooner than the kernels are set up.
+_FEW_SEGMENTS = 8
 _decoders: dict[Hashable, Decode] = {}
 
 
@@ -27,79 +32,117 @@ class _Geometry(NamedTuple):
     page: tuple[int, ...]
     segment: tuple[int, ...]
 
-
-class _Page(NamedTuple):
-    file: BinaryIO | tifffile.FileHandle
-    offsets: Sequence[int]
-    counts: Sequence[int]
-    decode: Decode
-    fill: float
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """A tile may be larger than its image."""
+        steps = {axis: self.segment[place] for axis, place in self.own}
+        return tuple(steps.get(axis, 1) for axis in range(len(self.shape)))
 
 
-class Chip(NamedTuple):
-    """An `Array.key` for a small image of one page, whose tags take longer to read than it does."""
+class _Coding(NamedTuple):
+    file: str  # if it is another one of an OME set
+    kind: Hashable  # with the geometry, all that tifffile's decoder depends on
+    jpegtables: bytes | None
+
+
+class Segments(NamedTuple):
+    """An `Array.key`: where each tile or strip lies, which takes longer to find than to read."""
 
     series: int
     geometry: _Geometry
-    coding: Hashable  # with the geometry, all that tifffile's decoder depends on
-    offsets: tuple[int, ...]
-    counts: tuple[int, ...]
+    fill: float
+    codings: tuple[_Coding, ...]
+    coding_of: tuple[int, ...]  # each page
+    places: bytes  # an offset and a size for each segment of each page
+
+    @property
+    def _places(self) -> np.ndarray:
+        return np.frombuffer(self.places, np.int64).reshape(len(self.coding_of), -1, 2)
 
     def read(
         self, path: Path, ranges: Sequence[slice], opened: Callable[[], tifffile.TiffPageSeries]
     ) -> np.ndarray:
-        """`opened` is asked only for the first of its kind."""
-        if not (decode := _decoders.get(kind := (self.geometry, self.coding))):
-            if len(_decoders) > _MOST_DECODERS:
-                _decoders.clear()
-            decode = _decoders[kind] = opened().keyframe.decode
-        with open(path, "rb") as file:
-            page = _Page(file, self.offsets, self.counts, decode, 0)
-            return _read(self.geometry, ranges, lambda _: contextlib.nullcontext(page))
+        """`opened` is asked only for a decoder that this process has not met."""
+        geometry, places = self.geometry, self._places
+        shape, first = geometry.shape, geometry.first
+        cuts = [*ranges, *[slice(None)] * (len(shape) - len(ranges))]
+        wanted = [range(length)[cut] for length, cut in zip(shape, cuts, strict=True)]
+        values = np.empty([*map(len, wanted)], geometry.dtype)
+        if not values.size:
+            return values
+        part = [range(1)] * len(geometry.page)
+        for axis, place in geometry.own:
+            part[place] = wanted[axis]
+        touched = _touched(geometry, part)
+        pages = (_flat(at, shape[:first]) for at in itertools.product(*wanted[:first]))
+        each = zip(pages, values.reshape(-1, *map(len, part)), strict=True)
+        for coding, some in itertools.groupby(each, lambda pair: self.coding_of[pair[0]]):
+            other, kind, tables = self.codings[coding]
+            if not (decode := _decoders.get((geometry, kind))):
+                if len(_decoders) > _MOST_DECODERS:
+                    _decoders.clear()
+                decode = opened()[self.coding_of.index(coding)].keyframe.decode
+                _decoders[geometry, kind] = decode
+            with open(other or path, "rb") as file:
+                for (page, out), (number, target, source) in itertools.product(some, touched):
+                    (offset, size), segment = places[page, number].tolist(), None
+                    if offset and size:
+                        file.seek(offset)
+                        segment = decode(file.read(size), number, jpegtables=tables)[0]
+                    out[target] = self.fill if segment is None else segment[None][source]
+        return values
+
+    def layout(self, path: Path, page: tifffile.TiffPage) -> Chunked | None:
+        """If they are all that HDF5's chunks could be."""
+        geometry, places = self.geometry, self._places.reshape(-1, 2)
+        dtype, count = geometry.dtype, math.prod(geometry.segment)
+        filters = _FILTERS.get(page.compression)
+        if filters is None or len(self.codings) > 1 or self.codings[0].file:
+            return None
+        if len(places) <= _FEW_SEGMENTS or not places.all() or count != math.prod(geometry.chunks):
+            return None
+        coded = page.predictor, page.fillorder, page.bitspersample
+        if coded != (1, 1, 8 * dtype.itemsize) or page.is_subsampled:
+            return None
+        is_whole = page.is_tiled or not page.imagelength % geometry.segment[2]
+        if not (is_whole if filters else (places[:, 1] == count * dtype.itemsize).all()):
+            return None
+        table, stored = np.pad(places, [(0, 0), (0, 1)]), dtype.newbyteorder(page.parent.byteorder)
+        return Chunked(path, stored, geometry.shape, geometry.chunks, filters, table, None)
 
 
-def as_chip(number: int, series: tifffile.TiffPageSeries) -> Chip | None:
-    page = series.keyframe
-    if len(series) > 1 or series.is_multifile or page.compression not in _PLAIN_CODECS:
+def segments_of(
+    number: int, series: tifffile.TiffPageSeries, pages: Pages, fill: float
+) -> Segments | None:
+    """None if only tifffile can put the series together."""
+    keyframes = {id(page.keyframe): page.keyframe for page in pages}
+    geometry, *others = {_geometry(series, one) for one in keyframes.values()}
+    if geometry is None or others:
         return None
-    offsets, counts = page.dataoffsets, page.databytecounts
-    if len(counts) > _MOST_LISTED or 0 in (*offsets, *counts) or page.is_subsampled:
+    count = math.prod(grid_of(geometry.page, geometry.segment))
+    if any(count != len(one) for page in pages for one in (page.dataoffsets, page.databytecounts)):
         return None
+    kinds = {key: _kind(one) for key, one in keyframes.items()}
+    codings, coding_of = dict[_Coding, int](), []
+    for page in pages:
+        file = "" if page.parent is series.parent else page.parent.filehandle.path
+        coding = _Coding(file, kinds[id(page.keyframe)], page.jpegtables)
+        coding_of.append(codings.setdefault(coding, len(codings)))
+    places = np.array([(page.dataoffsets, page.databytecounts) for page in pages], np.int64)
+    listed = tuple(codings), tuple(coding_of), places.swapaxes(1, 2).tobytes()
+    return Segments(number, geometry, fill, *listed)
+
+
+def _kind(page: tifffile.TiffPage) -> Hashable:
+    if page.compression not in _PLAIN_CODECS or page.is_subsampled:
+        return stamp_of(Path(page.parent.filehandle.path)), page.offset
     codes = page.compression, page.predictor, page.fillorder, page.planarconfig, page.is_tiled
-    coding = *map(int, codes), page.bitspersample, page.parent.byteorder
-    geometry = _geometry(series)
-    return geometry and Chip(number, geometry, coding, tuple(offsets), tuple(counts))
+    return *map(int, codes), page.bitspersample, page.parent.byteorder
 
 
-def read_series(
-    series: tifffile.TiffPageSeries, ranges: Sequence[slice], fill: float
-) -> np.ndarray:
-    @contextlib.contextmanager
-    def opened(number: int) -> Iterator[_Page]:
-        page = cast(tifffile.TiffPage, series[number])
-        file = page.parent.filehandle
-        with contextlib.ExitStack() as stack:
-            if file.closed:  # another file of an OME set
-                file.open()
-                stack.callback(file.close)
-            decode = functools.partial(page.keyframe.decode, jpegtables=page.jpegtables)
-            yield _Page(file, page.dataoffsets, page.databytecounts, decode, fill)
-
-    if geometry := _geometry(series):
-        return _read(geometry, ranges, opened)
-    return series.asarray(maxworkers=1)[tuple(ranges)]
-
-
-def chunks_of(series: tifffile.TiffPageSeries) -> tuple[int, ...]:
-    if not (geometry := _geometry(series)):
-        return series.shape
-    steps = {axis: geometry.segment[place] for axis, place in geometry.own}
-    return tuple(min(length, steps.get(axis, 1)) for axis, length in enumerate(series.shape))
-
-
-def _geometry(series: tifffile.TiffPageSeries) -> _Geometry | None:
-    """None if the series is its pages in some other shape, which only tifffile can put together."""
-    shape, page = series.shape, series.keyframe
+def _geometry(series: tifffile.TiffPageSeries, page: tifffile.TiffPage) -> _Geometry | None:
+    """None if the series is its pages in some other shape."""
+    shape = series.shape
     places = [place for place, length in enumerate(page.shaped) if length > 1]
     axes = [axis for axis, length in enumerate(shape) if length > 1]
     axes = axes[max(0, len(axes) - len(places)) :]
@@ -117,42 +160,19 @@ def _geometry(series: tifffile.TiffPageSeries) -> _Geometry | None:
     return _Geometry(shape, series.dtype, first, own, page.shaped, segment)
 
 
-def _read(
-    geometry: _Geometry,
-    ranges: Sequence[slice],
-    opened: Callable[[int], AbstractContextManager[_Page]],
-) -> np.ndarray:
-    shape, first = geometry.shape, geometry.first
-    cuts = [*ranges, *[slice(None)] * (len(shape) - len(ranges))]
-    wanted = [range(length)[cut] for length, cut in zip(shape, cuts, strict=True)]
-    values = np.empty([*map(len, wanted)], geometry.dtype)
-    if not values.size:
-        return values
-    part = [range(1)] * len(geometry.page)
-    for axis, place in geometry.own:
-        part[place] = wanted[axis]
-    pages = values.reshape(-1, *map(len, part))
-    for out, at in zip(pages, itertools.product(*wanted[:first]), strict=True):
-        with opened(_flat(at, shape[:first])) as page:
-            _read_part(geometry, page, part, out)
-    return values
-
-
-def _read_part(geometry: _Geometry, page: _Page, part: Sequence[range], out: np.ndarray) -> None:
-    each = geometry.segment
-    grid = [-(-length // step) for length, step in zip(geometry.page, each, strict=True)]
-    touched = [range(r.start // n, -(-r.stop // n)) for r, n in zip(part, each, strict=True)]
-    for at in itertools.product(*touched):
-        target, source, number = [], [], _flat(at, grid)
-        for some, place, step in zip(part, at, each, strict=True):
-            low, high = max(some.start, place * step), min(some.stop, (place + 1) * step)
-            target.append(slice(low - some.start, high - some.start))
-            source.append(slice(low - place * step, high - place * step))
-        segment = None
-        if (offset := page.offsets[number]) and (count := page.counts[number]):
-            page.file.seek(offset)
-            segment = page.decode(page.file.read(count), number)[0]
-        out[tuple(target)] = page.fill if segment is None else segment[None][tuple(source)]
+def _touched(
+    geometry: _Geometry, part: Sequence[range]
+) -> list[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
+    """The number of each segment that a part of a page meets, and where they meet in each."""
+    found: list[tuple[int, tuple[slice, ...], tuple[slice, ...]]] = [(0, (), ())]
+    for some, length, step in zip(part, geometry.page, geometry.segment, strict=True):
+        cuts, count = [], -(-length // step)
+        for start in range(some.start - some.start % step, some.stop, step):
+            low, high = max(some.start, start), min(some.stop, start + step)
+            target = slice(low - some.start, high - some.start)
+            cuts.append((start // step, target, slice(low - start, high - start)))
+        found = [(n * count + at, (*t, a), (*s, b)) for n, t, s in found for at, a, b in cuts]
+    return found
 
 
 def _flat(at: Sequence[int], shape: Sequence[int]) -> int:
