@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import struct
 import sys
 
@@ -14,13 +15,15 @@ import pytest
 import scipy.io
 import scipy.sparse
 from astropy.io import fits
+from astropy.io.fits.scripts import fitscheck
 from astropy.table import Table
 from PIL import Image
 
 import scitfds
 from scitfds.errors import SourceError
 from scitfds.formats import registry
-from scitfds.formats.libraries import held
+from scitfds.formats.libraries import datasums, held
+from scitfds.formats.npy import reader as npy
 from scitfds.support import nests
 from tests.formats.reading import arrays_in, assert_any_ranges, spelled
 from tests.planning.conftest import convert  # noqa: F401
@@ -160,6 +163,74 @@ def test_many_rows_of_a_fits_table_are_taken_together(tmp_path):
     assert_same_bits(batch["x"], table["x"][batch["n"]])
     assert_same_bits(batch["v"], table["v"][batch["n"]])
     assert list(batch["s"]) == table["s"][batch["n"]].tolist()
+
+
+def test_the_columns_of_a_fits_table_share_their_reads(tmp_path, monkeypatch):
+    table = {name: numbers(300, 2, seed=n) for n, name in enumerate("abc")}
+    Table(table).write(path := tmp_path / "a.fits")
+    reads, pread = [], os.preadv
+    monkeypatch.setattr(os, "preadv", lambda *given: reads.append(given) or pread(*given))
+    assert (len(arrays_in(described(path))), len(reads)) == (3, 1)
+    monkeypatch.setattr(npy, "_ROWS_BYTES", 1000)
+    for name, expected in table.items():
+        assert_any_ranges(described(path), f"table/{name}", expected)
+
+
+def test_fits_keywords_are_as_astropy_shows_them(tmp_path):
+    said = {"LONG": "a 'word' " * 30 + "z", "ENDED": 1 + 2j, "ESO DET ID": True, "END_": -0.5}
+    header = fits.Header(
+        {name if " " not in name else f"HIERARCH {name}": v for name, v in said.items()}
+    )
+    header.extend([("HISTORY", "one"), ("NONE", None), ("HISTORY", "two")])
+    for kind in (fits.PrimaryHDU, fits.CompImageHDU):
+        kind(numbers(4, 5, dtype="i2"), header).writeto(path := tmp_path / "a.fits", overwrite=True)
+        found = described(path).attributes["image",]
+        assert {k: v for k, v in found.items() if k != "EXTNAME"} == said | {"HISTORY": "one\ntwo"}
+
+
+def _summed(kind, rows):
+    image = np.random.default_rng(0).integers(0, 30000, (rows, 301), "i2")
+    if kind is fits.BinTableHDU:
+        return kind(Table({"image": image, "n": image[:, 0]})), image
+    return kind(image), image[None]
+
+
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU, fits.BinTableHDU])
+@pytest.mark.parametrize(("rows", "name"), [(9, "a.fits"), (2001, "a.fits"), (2001, "a.fits.gz")])
+def test_fits_values_must_match_their_datasum(tmp_path, kind, rows, name):
+    def save(content):
+        path.write_bytes(gzip.compress(content, 0) if name.endswith(".gz") else content)
+
+    def loaded():
+        found = scitfds.batches(scitfds.open(path), batch_size=rows, shuffle=False)
+        return next(iter(found))["image"]
+
+    (hdu, expected), path = _summed(kind, rows), tmp_path / name
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(plain := tmp_path / "b.fits", checksum=True)
+    whole = bytearray(plain.read_bytes().replace(b"Image extension", b"Edited its head"))
+    save(whole)
+    assert_same_bits(loaded(), expected)
+    whole[-3000] ^= 1
+    save(whole)
+    for read in (loaded, lambda: values(path)):
+        with pytest.raises(SourceError, match="does not match its DATASUM"):
+            read()
+
+
+@pytest.mark.filterwarnings("ignore:Datasum verification")
+def test_the_datasum_of_a_vast_image_waits_for_its_last_value(tmp_path, monkeypatch):
+    hdu, (image,) = _summed(fits.PrimaryHDU, 2001)
+    hdu.add_datasum()
+    path = tmp_path / "a.fits"
+    hdu.writeto(path)
+    path.write_bytes(path.read_bytes().replace(image[9].astype(">i2").tobytes(), bytes(602)))
+    monkeypatch.setattr(datasums, "_MOST_CHECKED_BYTES", 1000)
+    with (contents := described(path)).open() as reader:
+        assert_same_bits(reader.read(contents.arrays[0], slice(9))[0], image[:9])
+        with pytest.raises(SourceError, match="DATASUM"):
+            reader.read(contents.arrays[0], slice(2000, None))
+    fitscheck.main(["--write", "--force", str(path)])
+    assert_same_bits(values(path)[0, 10:], image[10:])
 
 
 def test_a_fits_table_of_text(tmp_path):

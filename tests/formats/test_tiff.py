@@ -55,6 +55,35 @@ def test_any_ranges_equal_tifffiles(tmp_path, shape, dtype, options):
     assert_any_ranges(described(path), "image", tifffile.imread(path))
 
 
+@pytest.mark.parametrize(
+    ("shape", "options", "is_direct"),
+    [
+        ((12, 6, 7), {"compression": "zlib", "byteorder": ">"}, True),
+        (
+            (4, 3, 6, 7),
+            {"compression": "zlib", "rowsperstrip": 2, "planarconfig": "separate"},
+            True,
+        ),
+        ((3, 37, 41, 2), {"tile": (16, 32), "planarconfig": "contig"}, True),
+        ((12, 7, 7), {"compression": "zlib", "rowsperstrip": 2}, False),
+        ((12, 1, 20), {"compression": "zlib", "tile": (16, 16)}, False),
+        ((12, 6, 7), {"compression": "zlib", "predictor": True}, False),
+        ((12, 16, 16), {"compression": "png"}, False),
+    ],
+)
+def test_pages_are_read_without_walking_them_again(
+    tmp_path, monkeypatch, shape, options, is_direct
+):
+    pages = numbers(*shape, dtype="u2")
+    tifffile.imwrite(path := tmp_path / "a.tif", pages, **GREY, **options)
+    contents, opened = described(path), scitfds.open(path, axis=0)
+    assert any(contents.layouts.values()) == is_direct
+    assert_any_ranges(contents, "image", pages)
+    monkeypatch.delattr(tifffile, "TiffFile")
+    (batch,) = scitfds.batches(opened, batch_size=99, shuffle=False)
+    assert_same_bits(batch["image"], pages)
+
+
 def test_chips_beside_their_labels_are_one_example_each(tmp_path, convert):  # noqa: F811
     chips, folder = numbers(4, 16, 16), tmp_path / "in"
     (folder / "chips").mkdir(parents=True)
@@ -115,7 +144,8 @@ def test_pages_that_were_written_one_by_one_are_a_stack(tmp_path):
     assert_any_ranges(described(path), "image", pages)
 
 
-def test_an_ome_set_of_files_is_one_example(tmp_path):
+@pytest.mark.parametrize("odd", [{}, {"compression": "lzw"}, {"rowsperstrip": 4}], ids=str)
+def test_an_ome_set_of_files_is_one_example(tmp_path, odd):
     planes = "".join(
         f'<TiffData FirstZ="{z}" PlaneCount="1"><UUID FileName="{z}.tif">u{z}</UUID></TiffData>'
         for z in range(3)
@@ -124,7 +154,9 @@ def test_an_ome_set_of_files_is_one_example(tmp_path):
     volume = numbers(3, 6, 7)
     for z, plane in enumerate(volume):
         xml = f'<OME UUID="u{z}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
-        tifffile.imwrite(tmp_path / f"{z}.tif", plane, description=xml, metadata=None)
+        tifffile.imwrite(
+            tmp_path / f"{z}.tif", plane, description=xml, metadata=None, **(odd if z == 1 else {})
+        )
     for source in (tmp_path, tmp_path / "[12].tif"):
         assert_same_bits(np.array(column(planned(source), "image")), volume[None])
     (tmp_path / "1.tif").unlink()

@@ -18,8 +18,10 @@ from scitfds.formats.attributes import Attributes
 from scitfds.formats.base import Claim, first_bytes, suffix
 from scitfds.formats.contents import REPLACE_IT, Array, Contents, Element
 from scitfds.formats.describers import describe_each
+from scitfds.formats.direct.boxes import one_box
 from scitfds.formats.direct.layouts import Contiguous, Layout
 from scitfds.formats.elements import elements_in, extract
+from scitfds.formats.libraries.datasums import Summed, SummedLayout
 from scitfds.formats.libraries.held import GUNZIP, check_fits
 from scitfds.formats.libraries.placed import Gzipped, Place, Spelled
 from scitfds.formats.npy import reader as npy
@@ -198,6 +200,9 @@ class LibraryReader:
         return self._stack.enter_context(self._format.open_file(self._path))
 
     def read(self, array: Array, *ranges: slice) -> list[np.ndarray]:
+        if isinstance(key := array.key, Summed):
+            key.check(one_box(key.shape, ranges))
+            array = dataclasses.replace(array, key=key.stored)
         if isinstance(array.key, npy.NpyArray):
             return self._direct.read(array, *ranges)
         with self._format.failures(self._path):
@@ -212,6 +217,9 @@ class LibraryReader:
         return [extract(values, element) for element in array.elements]
 
     def layout(self, array: Array) -> Layout | None:
+        if isinstance(key := array.key, Summed):
+            stored = self.layout(dataclasses.replace(array, key=key.stored))
+            return stored and SummedLayout(stored.path, stored.dtype, stored.shape, key, stored)
         return self._direct.layout(array) if isinstance(array.key, npy.NpyArray) else None
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:

@@ -1,21 +1,24 @@
 """FITS images and tables, by astropy."""
 
 import contextlib
+import dataclasses
+import functools
 import io
 import itertools
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import BinaryIO, TypeAlias, cast
 
 import numpy as np
 from astropy.io import fits
 
 from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.base import is_gzipped
-from scitfds.formats.contents import TEXT, Contents, Element
+from scitfds.formats.contents import TEXT, Contents, Element, absolute
 from scitfds.formats.elements import elements_in
 from scitfds.formats.libraries.adapter import IMAGE, LibraryFile, add, check_whole, image_axes
+from scitfds.formats.libraries.datasums import REMEDY, DataSum, Summed
 from scitfds.formats.libraries.held import inflated
 from scitfds.formats.libraries.placed import Place
 from scitfds.formats.npy.reader import SPREAD_ROWS
@@ -32,6 +35,9 @@ _OF_STORAGE = re.compile(
 _PLAIN_COLUMNS = "BIJKEDCM"
 _SPELLED = {"A": "text", "L": "bool"}
 _BLOCK_BYTES = 2880
+_CARD = re.compile(r"(?!END {77})(.{80}(?:CONTINUE.{72})*)|.+", re.DOTALL)
+# So much is checked in less time than astropy takes for a header.
+_SOON_SUMMED_BYTES = 1 << 20
 
 
 @contextlib.contextmanager
@@ -47,7 +53,7 @@ def open_file(path: Path) -> Iterator[LibraryFile]:
 class FitsFile(LibraryFile):
     """An array's key is the number of its HDU, and that of its column if it is one."""
 
-    def __init__(self, hdus: fits.HDUList, file: io.BufferedIOBase, inflated_bytes: int) -> None:
+    def __init__(self, hdus: fits.HDUList, file: BinaryIO, inflated_bytes: int) -> None:
         self._hdus, self._file, self._inflated_bytes = hdus, file, inflated_bytes
 
     def describe(self, contents: Contents) -> None:
@@ -55,22 +61,48 @@ class FitsFile(LibraryFile):
         for number, hdu in enumerate(self._whole_hdus(contents)):
             is_table = isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
             is_image = isinstance(hdu, fits.CompImageHDU) or hdu.is_image
+            header = stored = self._stored_header(hdu)
+            if isinstance(hdu, fits.CompImageHDU):
+                header = _cards(hdu.header.tostring())
             if not number and is_image and not hdu.shape:
-                contents.attributes[()] = _keywords(hdu.header)
+                contents.attributes[()] = _keywords(header)
                 continue
             name = "" if hdu.name in ("PRIMARY", "COMPRESSED_IMAGE") else hdu.name
             name = name.replace("/", "_") or (IMAGE[0] if is_image else "table")
             paths = ((f"{name}_{n}" if n else name,) for n in itertools.count())
             seen.add(path := next(path for path in paths if path not in seen))
+            first = len(contents.arrays)
             if is_image and hdu.shape:
-                self._add_image(contents, path, number, hdu)
+                self._add_image(contents, path, number, header)
             elif is_table and hdu.columns:
-                self._add_table(contents, path, number, hdu)
+                self._add_table(contents, path, number, header)
             elif hdu.size:
                 contents.skipped[path] = "it is neither an image nor a table"
             else:
-                contents.attributes[path] = _keywords(hdu.header)
+                contents.attributes[path] = _keywords(header)
+            # Some writers leave it blank or 0 if they know none.
+            if (said := str(stored.get("DATASUM")).strip()).isdecimal() and int(said):
+                where = hdu.fileinfo()
+                self._guard(contents, first, DataSum(where["datLoc"], where["datSpan"], int(said)))
         contents.marks.is_one_table = True
+
+    def _stored_header(self, hdu: Hdu) -> Attributes:
+        where = hdu.fileinfo()
+        self._file.seek(where["hdrLoc"])
+        stored = self._file.read(where["datLoc"] - where["hdrLoc"])
+        return _cards(stored.decode("ascii", "replace").replace("\ufffd", "?"))
+
+    def _guard(self, contents: Contents, first: int, datasum: DataSum) -> None:
+        """The arrays from `first` on are read only if they match."""
+        arrays = contents.arrays[first:]
+        if datasum.nbytes > _SOON_SUMMED_BYTES and not self._inflated_bytes:
+            for place, array in enumerate(arrays, first):
+                name, stamp = absolute(array.path[:1]), contents.stamps[0]
+                key = Summed(array.key, name, array.shape, stamp, datasum)
+                contents.arrays[place] = dataclasses.replace(array, key=key)
+        elif arrays and not datasum.holds_in(self._file):
+            del contents.arrays[first:]
+            contents.refuse(arrays[0].path[:1], "does not match its DATASUM", REMEDY)
 
     def _whole_hdus(self, contents: Contents) -> list[Hdu]:
         """astropy only warns of a file that is cut short, and drops a header that is."""
@@ -87,14 +119,16 @@ class FitsFile(LibraryFile):
         start = hdu.fileinfo()["datLoc"] + offset
         return Place(start, stride=stride, gzipped=self._inflated_bytes, spells=spells)
 
-    def _add_image(self, contents: Contents, path: KeyPath, number: int, hdu: Hdu) -> None:
-        header, shape = hdu.header, hdu.shape
-        bits = header["BITPIX"]
+    def _add_image(
+        self, contents: Contents, path: KeyPath, number: int, header: Attributes
+    ) -> None:
+        hdu = self._hdus[number]
+        shape, bits = hdu.shape, cast(int, header["BITPIX"])
         dtype = np.dtype(f">{'u' if bits == 8 else 'i' if bits > 0 else 'f'}{abs(bits) // 8}")
         # As astropy does: the narrowest floats that hold the integers, and NaN for BLANK.
         floats = np.result_type(dtype, np.float32)
-        scale, zero, blank = map(header.get, ("BSCALE", "BZERO", "BLANK"))
-        said = _keywords(header) | _packing(dtype, floats, scale, zero, blank)
+        scale, zero = (cast(float | None, header.get(name)) for name in ("BSCALE", "BZERO"))
+        said = _keywords(header) | _packing(dtype, floats, scale, zero, header.get("BLANK"))
         if "_FillValue" in said and not _is_shifted(dtype, scale, zero):
             said.setdefault("scale_factor", floats.type(1))
         said |= {"units": str(header["BUNIT"])} if header.get("BUNIT") else {}
@@ -106,10 +140,13 @@ class FitsFile(LibraryFile):
             key, facts["chunks"] = (number, None), tuple(map(int, hdu.tile_shape))
         add(contents, path, key, shape, dtype, said, **facts)
 
-    def _add_table(self, contents: Contents, group: KeyPath, number: int, hdu: Hdu) -> None:
+    def _add_table(
+        self, contents: Contents, group: KeyPath, number: int, header: Attributes
+    ) -> None:
+        hdu = self._hdus[number]
         rows, width = hdu.header["NAXIS2"], hdu.header["NAXIS1"]
         check_whole(contents, self._place(hdu).offset + hdu.size, self._inflated_bytes)
-        contents.attributes[group] = _keywords(hdu.header)
+        contents.attributes[group] = _keywords(header)
         is_binary = isinstance(hdu, fits.BinTableHDU)
         for place, column in enumerate(hdu.columns):
             path, key = (*group, column.name), cast(Hashable, (number, place))
@@ -215,11 +252,13 @@ def _packing(
     return said
 
 
-def _keywords(header: fits.Header) -> Attributes:
+def _keywords(header: Attributes) -> Attributes:
+    return {name: value for name, value in header.items() if not _OF_STORAGE.fullmatch(name)}
+
+
+def _cards(header: str) -> Attributes:
     said: Attributes = {}
-    for card in (card for card in header.cards if not _OF_STORAGE.fullmatch(card.keyword)):
-        # In lower case, a `HIERARCH scale_factor` would be applied as in netCDF.
-        name, value = card.keyword.upper().replace("/", "_"), _value(card)
+    for name, value in map(_card, filter(None, _CARD.findall(header))):
         if name in ("COMMENT", "HISTORY") and name in said:
             said[name] = f"{said[name]!s}\n{value!s}"
         elif value is not None:
@@ -227,9 +266,13 @@ def _keywords(header: fits.Header) -> Attributes:
     return said
 
 
-def _value(card: fits.Card) -> Attribute:
+@functools.lru_cache(maxsize=4096)  # astropy takes long over each, and most are in every file
+def _card(image: str) -> tuple[str, Attribute]:
+    card = fits.Card.fromstring(image)
+    # In lower case, a `HIERARCH scale_factor` would be applied as in netCDF.
+    name = card.keyword.upper().replace("/", "_")
     try:
-        return None if isinstance(card.value, fits.Undefined) else card.value
+        return name, None if isinstance(card.value, fits.Undefined) else card.value
     except fits.VerifyError:
         card.verify("silentfix+ignore")
-        return str(card.value)
+        return name, str(card.value)

@@ -27,18 +27,18 @@ _kept: dict[Hashable, tuple[object, int]] = {}
 
 
 @functools.lru_cache(maxsize=1024)
-def _turn(version: Hashable) -> threading.Lock:
+def turn(version: Hashable) -> threading.Lock:
     return threading.Lock()
 
 
-os.register_at_fork(after_in_child=_turn.cache_clear)
+os.register_at_fork(after_in_child=turn.cache_clear)
 
 
 def held(path: Path, decode: Callable[[Path], tuple[T, int]]) -> T:
     """`decode` gives what the file holds, which nobody may change, and its size in bytes."""
     stat = os.stat(path)
     version = stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns
-    with _turn(version):
+    with turn(version):
         known = _kept.pop(version, None)
         found = _kept[version] = known or decode(path)
     total = 0

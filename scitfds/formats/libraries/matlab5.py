@@ -3,12 +3,11 @@
 import contextlib
 import dataclasses
 import functools
-import io
 import math
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import scipy.io
@@ -26,6 +25,8 @@ from scitfds.support.nests import KeyPath
 
 _AS_7_3 = "Save it again with MATLAB's '-v7.3' option, or from SciPy as HDF5."
 _OBJECT = "None"  # as SciPy before 1.18 calls each
+_Header = tuple[str, tuple[int, ...], str]  # a variable's name, shape and class
+_Values = dict[str, np.ndarray]
 
 
 class _Variable(NamedTuple):
@@ -89,35 +90,48 @@ def _load(path: Path) -> tuple[_Workspace, int]:
     check_fits(path, "it", path.stat().st_size, _AS_7_3)
     codec = "utf-16-le" if first_bytes(path)[126:128] == b"IM" else "utf-16-be"
     load = functools.partial(scipy.io.loadmat, chars_as_strings=False, uint16_codec=codec)
+    workspace, values, objects = _Workspace(), _Values(), []
     with open(path, "rb") as file:
-        apart = scipy.io.matlab.varmats_from_mat(file)
-    headers = [(name, _header(one), one) for name, one in apart if name]
-    listed = [(*header, one) for _, header, one in headers if header]
-    sizes = (math.prod(shape) * _width(kind) for _, shape, kind, _ in listed if kind != "sparse")
-    check_fits(path, "it", sum(sizes), _AS_7_3)
-    workspace = _Workspace()
-    for name, _, kind, stored in sorted(listed, key=lambda variable: variable[0]):
-        with stored:
-            if isinstance(value := load(stored)[name], str):
-                raise ValueError(f"'{name}': {value}")
-            # MATLAB stores whole doubles as integers. `mat_dtype` undoes that, but is real only.
-            if kind in ("cell", "struct"):
-                warnings.filterwarnings("ignore", "Casting complex", module=r"scipy\.io\.matlab")
-                value = _with_imaginary_parts(load(stored, mat_dtype=True)[name], value)
-            elif kind in (*matlab.NUMBERS, "logical") and value.dtype.kind != "c":
-                value = value.astype(bool if kind == "logical" else kind, copy=False)
+        parts: list[tuple[str, BinaryIO, list[_Header] | None]] = [("", file, _headers(file))]
+        if parts[0][2] is None:  # each object must be read apart
+            apart = scipy.io.matlab.varmats_from_mat(file)
+            parts = [(name, one, _headers(one)) for name, one in apart if name]
+        listed = (header for *_, headers in parts for header in headers or ())
+        sizes = (math.prod(shape) * _width(kind) for _, shape, kind in listed if kind != "sparse")
+        check_fits(path, "it", sum(sizes), _AS_7_3)
+        for name, stored, headers in parts:
+            if headers is not None:
+                values |= _in_their_classes(functools.partial(load, stored), headers)
+            else:
+                value = load(stored)[name]
+                objects.append((text(value[0][0]) if name == _OBJECT else name, value))
+    for name, value in (*sorted(values.items()), *objects):
         workspace.add((name,), value)
-    for name, value in ((name, load(one)[name]) for name, header, one in headers if not header):
-        workspace.add((text(value[0][0]) if name == _OBJECT else name,), value)
     return workspace, workspace.nbytes
 
 
-def _header(stored: io.BytesIO) -> tuple[str, tuple[int, ...], str] | None:
-    """The name, shape and class of a file's one variable."""
+def _headers(stored: BinaryIO) -> list[_Header] | None:
     try:
-        return scipy.io.whosmat(stored, chars_as_strings=False)[0]
+        listed = scipy.io.whosmat(stored, chars_as_strings=False)
     except TypeError:  # SciPy cannot list a `string`, a `table` or another object of a class
         return None
+    return [header for header in listed if header[0] != "__function_workspace__"]
+
+
+def _in_their_classes(load: Callable[..., _Values], headers: Sequence[_Header]) -> _Values:
+    """MATLAB stores whole doubles as integers. `mat_dtype` undoes that, but is real only."""
+    kinds = {name: kind for name, _, kind in headers}
+    found = {name: value for name, value in load().items() if name in kinds}
+    for name, kind in kinds.items():
+        if isinstance(value := found[name], str):
+            raise ValueError(f"'{name}': {value}")
+        if kind in (*matlab.NUMBERS, "logical") and value.dtype.kind != "c":
+            found[name] = value.astype(bool if kind == "logical" else kind, copy=False)
+    if nested := [name for name, kind in kinds.items() if kind in ("cell", "struct")]:
+        warnings.filterwarnings("ignore", "Casting complex", module=r"scipy\.io\.matlab")
+        typed = load(mat_dtype=True, variable_names=nested)
+        found |= {name: _with_imaginary_parts(typed[name], found[name]) for name in nested}
+    return found
 
 
 def _width(kind: str) -> int:

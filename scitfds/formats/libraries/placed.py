@@ -1,7 +1,6 @@
 """Arrays whose place in their file a library has told, and that are then read without it."""
 
 import dataclasses
-import math
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
@@ -30,16 +29,9 @@ class Gzipped:
     stored: NpyArray
 
     def read(self, path: Path, ranges: Sequence[slice]) -> np.ndarray:
-        stored = self.stored
-        order = "F" if stored.fortran_order else "C"
-        strides = None
-        if stored.stride:
-            inner = (math.prod(stored.shape[n + 1 :]) for n in range(1, len(stored.shape)))
-            strides = stored.stride, *(count * stored.dtype.itemsize for count in inner)
-        if len(content := inflated(path)) < stored.end:
-            raise EOFError(f"its last {stored.end - len(content):,} bytes are missing")
-        whole = np.ndarray(stored.shape, stored.dtype, content, stored.offset, strides, order)  # type: ignore[arg-type]
-        return copied(whole, ranges)
+        if (lacking := self.stored.end - len(content := inflated(path))) > 0:
+            raise EOFError(f"its last {lacking:,} bytes are missing")
+        return copied(self.stored.within(content), ranges)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import tifffile
@@ -14,7 +14,7 @@ from scitfds.formats.direct.layouts import Chunked
 from scitfds.formats.stamps import stamp_of
 
 Decode: TypeAlias = Callable[..., tuple[np.ndarray | None, object, object]]
-Pages: TypeAlias = Sequence[tifffile.TiffPage | tifffile.TiffFrame]
+Pages: TypeAlias = Sequence[tifffile.TiffPage]  # or frames, which have what is asked of them here
 # None, LZW, Deflate twice, PackBits, LZMA and Zstandard: these need no more tags than `_kind` has.
 _PLAIN_CODECS = {1, 5, 8, 32946, 32773, 34925, 50000}
 _FILTERS = {1: (), 8: (GZIP,), 32946: (GZIP,)}
@@ -81,7 +81,7 @@ class Segments(NamedTuple):
             if not (decode := _decoders.get((geometry, kind))):
                 if len(_decoders) > _MOST_DECODERS:
                     _decoders.clear()
-                decode = opened()[self.coding_of.index(coding)].keyframe.decode
+                decode = cast(Pages, opened())[self.coding_of.index(coding)].keyframe.decode
                 _decoders[geometry, kind] = decode
             with open(other or path, "rb") as file:
                 for (page, out), (number, target, source) in itertools.product(some, touched):

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Hashable
 from pathlib import Path
 
+import numpy as np
 from isal.isal_zlib import crc32
 
 from scitfds.errors import SourceError
@@ -60,6 +61,14 @@ def _turns(member: Hashable) -> threading.Lock:
 os.register_at_fork(after_in_child=_turns.cache_clear)
 
 
+class _Latest(threading.local):
+    source: Hashable = None
+    content, start = np.empty(0, np.uint8), 0
+
+
+_latest = _Latest()
+
+
 class ExtentReader:
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path, self._descriptor = path, descriptor
@@ -78,6 +87,17 @@ class ExtentReader:
         except (EOFError, zlib.error) as error:
             what = f"'{extent.name}'" if extent.name else "it"
             raise SourceError(self.path, f"{what} is damaged ({error})", REPLACE_IT) from error
+
+    def around(self, extent: Extent, start: int, stop: int, margin: int) -> tuple[np.ndarray, int]:
+        """Some bytes that include these, and where they start. A thread keeps its latest."""
+        source, kept = (self._version, extent.start), _latest
+        if not (
+            kept.source == source and kept.start <= start <= stop <= kept.start + len(kept.content)
+        ):
+            start, stop = max(0, start - margin), min(extent.size, stop + margin)
+            self.read_into((content := np.empty(stop - start, np.uint8)).data, extent, start)
+            kept.source, kept.content, kept.start = source, content, start
+        return kept.content, kept.start
 
     def _copy_into(self, out: memoryview, offset: int) -> None:
         while out:

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from scitfds.formats.npy.extents import Extent, ExtentReader
 
 # Reading past this much costs about as much as another call to the system.
 _GAP_BYTES = 16 << 10
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES, _ROWS_BYTES = 4 << 20, 64 << 20
 _PAGE_BYTES = 4096
 SPREAD_ROWS = 4096
 # A member's CRC covers all of it, and a larger one would hold up the first few rows.
@@ -43,6 +44,15 @@ class NpyArray:
         if not (self.stride and self.nbytes):
             return self.offset + self.nbytes
         return self.offset + (self.shape[0] - 1) * self.stride + self.nbytes // self.shape[0]
+
+    def within(self, content: bytes | np.ndarray, start: int = 0) -> np.ndarray:
+        """A view of it in the bytes of its extent from `start` on."""
+        strides = None
+        if self.stride:
+            inner = (math.prod(self.shape[n + 1 :]) for n in range(1, len(self.shape)))
+            strides = self.stride, *(count * self.dtype.itemsize for count in inner)
+        order: Literal["F", "C"] = "F" if self.fortran_order else "C"
+        return np.ndarray(self.shape, self.dtype, content, self.offset - start, strides, order)
 
 
 def chunks_of(stored: NpyArray) -> tuple[int, ...] | None:
@@ -74,11 +84,12 @@ class NpyReader:
         ]
         # As bytes, so that any type is copied alike.
         raw = np.empty((*map(len, wanted), stored.dtype.itemsize), np.uint8)
-        if raw.size:
-            self._fill(
-                raw, stored.extent, stored.offset, stored.shape[::step], wanted, stored.stride
-            )
         values = raw.view(stored.dtype)[..., 0]
+        if raw.size and 0 < stored.stride <= _GAP_BYTES:
+            self._fill_from_rows(values, stored, wanted[0], cuts[1:])
+        elif raw.size:
+            shape = stored.shape[::step]
+            self._fill(raw, stored.extent, stored.offset, shape, wanted, stored.stride)
         values = values.T if stored.fortran_order else values
         try:
             return [extract(values, element) for element in array.elements]
@@ -104,6 +115,17 @@ class NpyReader:
         table = np.array([offset, size, 0]) + np.outer(np.arange(count), [stored.stride, 0, 0])
         return Chunked(self._file.path, dtype, stored.shape, (1, *inner), (), table, None)
 
+    def _fill_from_rows(
+        self, values: np.ndarray, column: NpyArray, rows: range, cuts: Sequence[slice]
+    ) -> None:
+        """Its table's other columns are likely to be read next, from the same bytes."""
+        for first in range(0, len(rows), count := _ROWS_BYTES // column.stride):
+            some = rows[first : first + count]
+            offset, shape = column.offset + some.start * column.stride, column.shape[1:]
+            part = dataclasses.replace(column, offset=offset, shape=(len(some), *shape))
+            near = self._file.around(column.extent, offset, part.end, column.stride)
+            values[first : first + count] = part.within(*near)[(slice(None), *cuts)]
+
     def _fill(
         self,
         raw: np.ndarray,
@@ -124,13 +146,12 @@ class NpyReader:
             for place, part in enumerate(raw):
                 self._fill(part, extent, offset + place * stride, shape[1:], wanted[1:])
         else:
-            count, cuts = _PIECE_BYTES // stride, [slice(one.start, one.stop) for one in wanted[1:]]
+            count, cuts = _PIECE_BYTES // slab, [slice(one.start, one.stop) for one in wanted[1:]]
             for first in range(0, len(raw), count):
                 part = raw[first : first + count]
-                piece = np.empty((len(part), stride), np.uint8)
-                stored = piece.reshape(-1)[: piece.size - stride + slab]
-                self._file.read_into(stored.data, extent, offset + first * stride)
-                part[...] = piece[:, :slab].reshape(-1, *slab_shape)[(slice(None), *cuts)]
+                piece = np.empty((len(part), *slab_shape), np.uint8)
+                self._file.read_into(piece.reshape(-1).data, extent, offset + first * slab)
+                part[...] = piece[(slice(None), *cuts)]
 
     def variable_bytes(self, arrays: Sequence[Array]) -> int:
         return 0
