@@ -114,6 +114,12 @@ _CONTAINERS = [
     ),
 ]
 _KNOWN += [one._replace(is_data=False) for one in _CONTAINERS]
+_BY_NAME = {
+    r"\.(tar\.\w+|tbz2?|txz)$": Unread("a compressed tar archive", _UNPACK, is_data=False),
+    r"\.(fits?|nii|tiff?|nc4?|mat|h5|hdf5|npy)\.(bz2|xz|zst|z)$": Unread(
+        "a compressed file of arrays", "Unpack it first.", is_data=False
+    ),
+}
 
 
 def unread_format(path: Path) -> Unread | None:
@@ -125,7 +131,4 @@ def unread_format(path: Path) -> Unread | None:
             return known
     if ending == ".img" and (header := path.with_name(path.name.replace(".img", ".hdr"))) != path:
         return unread_format(header)
-    return _COMPRESSED_TAR if re.search(r"\.(tar\.\w+|tbz2?|txz)$", path.name, re.I) else None
-
-
-_COMPRESSED_TAR = Unread("a compressed tar archive", _UNPACK, is_data=False)
+    return next((one for name, one in _BY_NAME.items() if re.search(name, path.name, re.I)), None)

@@ -1,5 +1,6 @@
 """Which files of a folder are taken, zipped Zarr, and the formats that are named but not read."""
 
+import bz2
 import pickle
 import shutil
 import tarfile
@@ -62,6 +63,7 @@ UNREAD = {
     "a.pt": (_zip("a/data.pkl"), "PyTorch"),
     "a.xlsx": (_zip("[Content_Types].xml"), "spreadsheet"),
     "a.zip": (_zip("0.npy"), "zip archive"),
+    "a.FITS.bz2": (bz2.compress(b"SIMPLE  = T"), "compressed file of arrays"),
     "a.tar": (_tar("w"), "tar archive"),
     "a.tgz": (_tar("w:gz"), "tar archive"),
     "a.tar.xz": (_tar("w:xz"), "tar archive"),

@@ -475,3 +475,32 @@ def test_a_fits_column_of_no_letters_is_skipped(tmp_path):
     fits.BinTableHDU.from_columns(columns).writeto(path := tmp_path / "a.fits")
     path.write_bytes(path.read_bytes().replace(b"'0E ", b"'0A "))
     assert spelled(opened(path)) == spelled({"n": [1, 2]})
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4"])
+def test_the_null_of_an_unsigned_fits_column_in_both_spellings(tmp_path, dtype):
+    most, path = np.iinfo(dtype).max, tmp_path / "a.fits"
+    counts = np.ma.masked_array(np.array([0, 5, most], dtype), [False, True, False])
+    Table({"n": counts}).write(path)
+    assert np.isnan(values(path, "n", unpack=True)).tolist() == Table.read(path)["n"].mask.tolist()
+    for stored, place in [(-(most // 2) - 1, 0), (most // 2, 2)]:
+        fits.setval(path, "TNULL1", value=stored, ext=1)
+        assert np.flatnonzero(np.isnan(values(path, "n", unpack=True))).tolist() == [place]
+
+
+def test_a_nifti_keeps_what_its_statistic_and_times_need(tmp_path):
+    image = nibabel.Nifti1Image(numbers(2, 3, 4, 5), AFFINE)
+    image.header.set_intent("f test", (3, 12))
+    image.header["toffset"] = 1.5
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"note"))
+    image.to_filename(path := tmp_path / "a.nii")
+    said = planned(path).metadata["attributes"]["image"]
+    assert (said["intent_p"], said["toffset"]) == ([3, 12, 0], 1.5)
+    assert set(described(path).skipped) == {("extensions",)}
+
+
+def test_a_streamed_netcdf_is_not_taken_to_have_no_records(tmp_path):
+    whole = netcdf(path := tmp_path / "a.nc", "NETCDF3_CLASSIC").read_bytes()
+    path.write_bytes(whole[:4] + b"\xff" * 4 + whole[8:])
+    with pytest.raises(SourceError, match="it was streamed"):
+        described(path)

@@ -241,3 +241,27 @@ def test_the_lowest_float_as_nodata_in_two_spellings_and_in_unwritten_tiles(tmp_
     assert np.unique(column(planned(tmp_path), "image")).tolist() == [lowest, 1]
     found = scitfds.statistics(scitfds.open(tmp_path), features=["image"])["image"]
     assert (found.mean, found.missing) == (1, 512)
+
+
+@pytest.mark.parametrize("odd", [numbers(6, 7, dtype="f2"), numbers(8, 7, dtype="u2")])
+def test_one_page_unlike_the_others_is_not_read_as_they_are(tmp_path, odd):
+    pages = numbers(11, 6, 7, dtype="u2")
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        for page in (*pages[:5], odd, *pages[5:]):
+            file.write(page, metadata=None)
+    found = arrays_in(described(path))
+    assert_same_bits(found["image"], pages)
+    assert_same_bits(found["image_1"], odd)
+
+
+def test_only_files_that_differ_in_nothing_but_values_share_a_description(tmp_path, monkeypatch):
+    ways = [("u2", "a"), ("u2", "a"), ("u2", "b"), ("i2", "b"), ("i2", "b")]
+    asked, library = [], tifffile.TiffFile
+    monkeypatch.setattr(tifffile, "TiffFile", lambda p: asked.append(p.stem) or library(p))
+    for n, (dtype, text) in enumerate(ways):
+        pages = numbers(2, 5, 13, dtype=dtype, seed=n)
+        tifffile.imwrite(path := tmp_path / f"{n}.tif", pages, description=text)
+        assert_any_ranges(contents := described(path), "image", pages)
+        assert contents.attribute(("image",), "ImageDescription") == text
+        assert [layout.path for layout in contents.layouts.values()] == [path]
+    assert asked == ["0", "2", "3"]

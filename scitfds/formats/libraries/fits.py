@@ -34,6 +34,7 @@ _OF_STORAGE = re.compile(
 )
 _PLAIN_COLUMNS = "BIJKEDCM"
 _SPELLED = {"A": "text", "L": "bool"}
+_UNSIGNED = {"I": 2**15, "J": 2**31, "K": 2**63}  # their TZERO
 _BLOCK_BYTES = 2880
 _CARD = re.compile(r"(?!END {77})(.{80}(?:CONTINUE.{72})*)|.+", re.DOTALL)
 # So much is checked in less time than astropy takes for a header.
@@ -156,14 +157,13 @@ class FitsFile(LibraryFile):
                 continue
             kind: np.dtype | tuple[Element, ...]
             facts: dict[str, object] = {"unlimited": (0,)}
+            stored, offset = hdu.columns.dtype.fields[column.name][:2]
             if is_binary and column.format.format in _PLAIN_COLUMNS:
-                stored, offset = hdu.columns.dtype.fields[column.name][:2]
                 kind, shape = stored.base.newbyteorder(">"), stored.shape
                 key, factors = self._place(hdu, offset, width), (column.bscale, column.bzero)
-                said |= _packing(stored.base, np.dtype(np.float64), *factors, column.null)
+                said |= _packing(stored.base, np.dtype(np.float64), *factors, _null(hdu, column))
                 contents.marks.shifted.update([path] if _is_shifted(stored.base, *factors) else [])
             elif is_binary and column.format.format in _SPELLED:
-                stored, offset = hdu.columns.dtype.fields[column.name][:2]
                 kind, shape = np.dtype(f"S{stored.base.itemsize}"), stored.shape
                 key = self._place(hdu, offset, width, _SPELLED[column.format.format])
             else:
@@ -206,7 +206,12 @@ def _converted(hdu: Hdu, place: int, rows: slice) -> np.ndarray:
 def _null(hdu: Hdu, column: fits.Column) -> int | None:
     """What stands for a missing integer. In a table of text, that may be a word."""
     if not isinstance(hdu, fits.TableHDU):
-        return column.null if isinstance(column.null, int) else None
+        if not isinstance(column.null, int):
+            return None
+        # astropy gives the unsigned value. The standard has the stored one: negative, or the most.
+        half = _UNSIGNED.get(column.format.format, 0) * (column.bscale in (None, 1))
+        is_unsigned = column.bzero == half and column.null >= 0 and column.null != half - 1
+        return column.null - half * is_unsigned
     if column.null is None or column.format.format != "I":
         return None
     with contextlib.suppress(ValueError):

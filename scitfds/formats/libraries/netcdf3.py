@@ -41,6 +41,8 @@ class NetcdfFile(LibraryFile):
         self._header = header
 
     def describe(self, contents: Contents) -> None:
+        if self._header._recs < 0:  # SciPy would show no records
+            raise NotImplementedError("it was streamed, and does not say how many records it has")
         if said := _attributes(self._header._attributes):
             contents.attributes[()] = said
         for name, variable in self._header.variables.items():

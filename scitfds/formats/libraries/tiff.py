@@ -18,6 +18,7 @@ import tifffile
 from scitfds.errors import SourceError
 from scitfds.formats.attributes import Attribute, Attributes
 from scitfds.formats.contents import REPLACE_IT, Contents, absolute
+from scitfds.formats.libraries import twins
 from scitfds.formats.libraries.adapter import (
     IMAGE,
     LibraryFile,
@@ -88,21 +89,33 @@ class TiffFile(LibraryFile):
     def _every(self) -> Sequence[tifffile.TiffPageSeries]:
         if not self._series:
             with _strictly():
-                every = self._stack.enter_context(tifffile.TiffFile(self._path)).series
+                every = self._opened()
                 # tifffile makes a series of each page that was written by a call of its own.
                 kinds = {(one.kind, len(one), one.shape, one.dtype) for one in every}
                 if len(every) > 1 == len(kinds) and kinds.pop()[:2] == ("shaped", 1):
-                    whole = tifffile.TiffFile(self._path, is_shaped=False)
-                    every = self._stack.enter_context(whole).series
+                    every = self._opened(is_shaped=False)
             self._series = every
         return self._series
 
+    def _opened(self, **flags: bool) -> list[tifffile.TiffPageSeries]:
+        file = tifffile.TiffFile(self._path, **flags)  # type: ignore[arg-type]
+        every = self._stack.enter_context(file).series
+        # tifffile takes all pages to have the first one's type and size, if three of them do.
+        if every and every[0].kind == "uniform":
+            pages = cast(Pages, every[0])
+            if len({page.aspage().hash for page in pages}) > 1:
+                return self._opened(**flags, is_uniform=False)
+        return every
+
     def describe(self, contents: Contents) -> None:
+        if twins.describe_as_twin(contents):
+            return
         if not self._every:
             raise ValueError("it has no image")
         with _strictly():
             for number, path in self._paths(contents).items():
                 _add_series(contents, path, number, self._every[number])
+        twins.note(contents)
 
     def _paths(self, contents: Contents) -> dict[int, KeyPath]:
         """Series that are alike are sibling groups, and so examples. Others are features."""

@@ -74,9 +74,11 @@ class Segments(NamedTuple):
         for axis, place in geometry.own:
             part[place] = wanted[axis]
         touched = _touched(geometry, part)
-        pages = (_flat(at, shape[:first]) for at in itertools.product(*wanted[:first]))
+        pages = [0]
+        for some, length in zip(wanted[:first], shape, strict=False):
+            pages = [page * length + at for page in pages for at in some]
         each = zip(pages, values.reshape(-1, *map(len, part)), strict=True)
-        for coding, some in itertools.groupby(each, lambda pair: self.coding_of[pair[0]]):
+        for coding, alike in itertools.groupby(each, lambda pair: self.coding_of[pair[0]]):
             other, kind, tables = self.codings[coding]
             if not (decode := _decoders.get((geometry, kind))):
                 if len(_decoders) > _MOST_DECODERS:
@@ -84,7 +86,7 @@ class Segments(NamedTuple):
                 decode = cast(Pages, opened())[self.coding_of.index(coding)].keyframe.decode
                 _decoders[geometry, kind] = decode
             with open(other or path, "rb") as file:
-                for (page, out), (number, target, source) in itertools.product(some, touched):
+                for (page, out), (number, target, source) in itertools.product(alike, touched):
                     (offset, size), segment = places[page, number].tolist(), None
                     if offset and size:
                         file.seek(offset)
@@ -173,10 +175,3 @@ def _touched(
             cuts.append((start // step, target, slice(low - start, high - start)))
         found = [(n * count + at, (*t, a), (*s, b)) for n, t, s in found for at, a, b in cuts]
     return found
-
-
-def _flat(at: Sequence[int], shape: Sequence[int]) -> int:
-    number = 0
-    for place, length in zip(at, shape, strict=True):
-        number = number * length + place
-    return number

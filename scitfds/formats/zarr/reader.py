@@ -14,9 +14,7 @@ import zarr
 from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import Array
 from scitfds.formats.direct.boxes import one_box
-from scitfds.formats.direct.layouts import (
-    repays_kernels,
-)
+from scitfds.formats.direct.layouts import repays_kernels
 from scitfds.formats.elements import extract
 from scitfds.formats.zarr.chunk_files import ChunkFiles
 from scitfds.formats.zarr.chunks import ZarrLayout, layout_of
