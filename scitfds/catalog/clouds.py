@@ -7,20 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
-from matplotlib.lines import Line2D
 
-from scitfds.catalog.charts import is_smooth
+from scitfds.catalog import legends
 from scitfds.catalog.drawing import CLOUDS, COLOURS, INK, Gallery, colour_bar, drawable, label_of
 from scitfds.catalog.formatting import counted, shorten
 from scitfds.catalog.sampling import SampledValues
 from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.statistics import real
+from scitfds.catalog.traces import is_smooth
 
-Colours = dict[int, str]  # by label
 _CLOUDS = 6
 _MIN_POINTS = 32
 _MAX_POINTS = 8192
-_LEGEND_ENTRIES = 6
 # None of these is near the colour of a page, light or dark.
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", [COLOURS[n] for n in (0, 2, 11, 3)])
 _TURN, _TILT = math.radians(35), math.radians(22)
@@ -42,8 +40,7 @@ def cloud_plot(
         return None
     label = label or (naming if naming and naming.is_label else None)
     labels = [values.reshape(-1) for values in columns[label.name][:_CLOUDS]] if label else []
-    present = np.unique(np.concatenate(labels)).tolist() if label else []
-    colours = {value: COLOURS[place % len(COLOURS)] for place, value in enumerate(present)}
+    colours = legends.colours_of(labels)
     panels = []
     for place, (cloud, caption) in enumerate(zip(clouds, captions, strict=False)):
         rows = _real_rows(cloud)
@@ -52,8 +49,7 @@ def cloud_plot(
         draw = functools.partial(_scatter, real(cloud[rows, :3]), own, feature, label, colours)
         panels.append((caption, draw))
     caption = f"The first three columns, coloured by {label.name if label else 'height'}."
-    if any(len(np.unique(some)) > _LEGEND_ENTRIES for some in labels):
-        caption += f" A legend names only the {_LEGEND_ENTRIES} commonest classes of its picture."
+    caption += legends.remark(labels)
     if max(map(len, clouds)) > _MAX_POINTS:
         caption += f" At most {_MAX_POINTS:,} points of each, evenly picked."
     remark = _padding_remark(feature, columns[feature.name])
@@ -118,7 +114,7 @@ def _scatter(
     labels: np.ndarray,
     feature: ShownFeature,
     label: ShownFeature | None,
-    colours: Colours,
+    colours: legends.Colours,
     axes: Axes,
 ) -> None:
     axes.set_axis_off()
@@ -132,10 +128,10 @@ def _scatter(
     order, names = np.argsort(-away), [shorten(name, 10) for name in feature.columns[:3] or "xyz"]
     paint = points[order, upright]
     if label is not None:
-        paint = to_rgba_array([colours[value] for value in labels[order].tolist()])
+        paint = to_rgba_array([colours.get(value, INK) for value in labels[order].tolist()])
         paint[:, 3] = 1 - 0.55 * (away[order] - away.min()) / (np.ptp(away) or 1)
         if label.shape not in ((), (1,)):  # else the caption names the class
-            _legend(axes, labels, label, colours)
+            legends.add(axes, labels, label, colours)
     size = float(np.clip(9000 / len(points), 2.5, 16))
     painted = axes.scatter(across[order], up[order], s=size, linewidths=0, c=paint)
     if label is None:
@@ -168,12 +164,3 @@ def _scale(
     axes.update_datalim(
         [(corner[0] + side * extent / 2, foot[1] - 0.06 * extent) for side in (-1, 1)]
     )
-
-
-def _legend(axes: Axes, labels: np.ndarray, label: ShownFeature, colours: Colours) -> None:
-    values, counts = np.unique(labels, return_counts=True)
-    shown = sorted(values[np.argsort(-counts)[:_LEGEND_ENTRIES]].tolist())
-    dots = [Line2D([], [], marker="o", markersize=5, ls="", color=colours[v]) for v in shown]
-    names = [shorten(label.spell(value), 13) for value in shown]
-    tight = {"columnspacing": 0.6, "handletextpad": 0, "borderpad": 0}
-    axes.legend(dots, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, **tight)

@@ -1,7 +1,6 @@
 """A dataset's description in Croissant 1.1, for search engines and other catalogs."""
 
 import json
-import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -41,15 +40,11 @@ USE = (
     "It describes the dataset to search engines and other catalogs. It is no way to load it: "
     "mlcroissant has no reader for the files that TFDS stores."
 )
-# A page is rendered more than once, and its shards must be hashed only once.
-_described = weakref.WeakKeyDictionary[CatalogEntry, Mapping[str, Json]]()
 
 
 def croissant_json(entry: CatalogEntry) -> str:
     """JSON in which no text can close or comment out a script element."""
-    if entry not in _described:
-        _described[entry] = _dataset(entry)
-    text = json.dumps(_described[entry], indent=1)
+    text = json.dumps(_dataset(entry), indent=1)
     return text.replace("<", r"\u003c").replace(">", r"\u003e").replace("&", r"\u0026")
 
 

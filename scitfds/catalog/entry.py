@@ -43,18 +43,22 @@ class CatalogEntry(Overview):
         return provenance.facts(self.stored)
 
 
+def _described_split(stored: Stored) -> str | None:
+    """Train, or else the largest of those with the most features."""
+    sizes = {name: size.num_examples for name, size in stored.sizes.items() if size.num_examples}
+    ranks = {name: (name == "train", -len(stored.lacked_by(name)), n) for name, n in sizes.items()}
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
 def describe(
     stored: Stored,
     data_dir: str | None,
-    split: str | None = None,
     budget: SampleLimits | None = None,
     url: str | None = None,
 ) -> CatalogEntry:
-    """Reads `split`: by default train, or else the largest. `url` is `data_dir`'s address."""
-    info, budget = stored.info, budget or SampleLimits()
-    filled = [s for s in info.splits.values() if s.num_examples]
-    if split is None and filled:
-        split = max(filled, key=lambda s: (s.name == "train", s.num_examples)).name
+    """`url` is the address of `data_dir`."""
+    budget = budget or SampleLimits()
+    split = _described_split(stored)
     shown = overview_of(Records(stored, budget), split, budget)
     usage, snippets = load_snippets(stored, shown, split, url or data_dir) if split else ([], [])
     snippets += filter(None, [None if url else rebuild_snippet(stored, data_dir)])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scitfds.catalog.sampling import Sample, SampleLimits
-from scitfds.catalog.schema import ShownFeature
+from scitfds.catalog.schema import ShownFeature, read_from
 from scitfds.catalog.statistics import Exact
 from scitfds.catalog.subject import Subject
 from scitfds.loading.columns import columns
@@ -18,7 +18,8 @@ _MOST_TEXT_BYTES = 256
 def read_exact(
     subject: Subject, features: Sequence[ShownFeature], sample: Sample, budget: SampleLimits
 ) -> Exact:
-    plain = {f.name: f for f in subject.dataset.features if f.encoding and f.name in sample.columns}
+    stored = read_from(subject.dataset, sample.split)
+    plain = {f.name: f for f in stored if f.encoding and f.name in sample.columns}
     if not 0 < subject.cost_of_all([*plain.values()], sample) <= budget.exact_bytes:
         return Exact()
     # An optional feature would come with a default in place of what is absent.

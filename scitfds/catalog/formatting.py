@@ -66,10 +66,11 @@ def cells(row: Distribution) -> list[str]:
     return [*(number(x, digits) for x in finite), number(row.deviation if is_known else None)]
 
 
-def table_width(rows: Sequence[Distribution]) -> float:
+def table_width(rows: Sequence[Distribution], spelled: Sequence[Sequence[str]]) -> float:
     """The rem that their table needs. In less, each row is a block of its own."""
     words = (
-        [max(cell.split(), key=len) for cell in cells(row)] + [number(row.missing)] for row in rows
+        [max(cell.split(), key=len) for cell in own] + [number(row.missing)]
+        for row, own in zip(rows, spelled, strict=True)
     )
     digits = sum(max(7, *map(len, column)) for column in zip(*words, strict=True))
     return 31 + 0.6 * digits

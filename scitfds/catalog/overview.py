@@ -8,11 +8,12 @@ import numpy as np
 
 from scitfds.catalog.exact import read_exact
 from scitfds.catalog.formatting import counted
+from scitfds.catalog.labels import with_labels_judged
 from scitfds.catalog.pictures import Pictures, draw_pictures
 from scitfds.catalog.sampling import Sample, SampleLimits
 from scitfds.catalog.schema import ShownFeature, convention, features_of, static_fields_of
 from scitfds.catalog.series import Stated
-from scitfds.catalog.statistics import Summary, summarise, with_float_labels
+from scitfds.catalog.statistics import Summary, summarise
 from scitfds.catalog.subject import Subject
 from scitfds.formats.discovery import natural_key
 from scitfds.support.console import format_bytes
@@ -30,7 +31,7 @@ class Overview:
     pictures: Pictures
     sampling: str  # which examples the statistics come from
     cautions: list[str]
-    longest: Mapping[str, list[int]]  # each axis, in the sample, of the features that vary
+    shapes: Mapping[str, list[tuple[int, ...]]]  # in the sample, of the features that vary
 
     def __post_init__(self) -> None:
         subject, dataset = self.subject, self.subject.dataset
@@ -47,6 +48,10 @@ class Overview:
         self.num_examples = sum(split.num_examples for split in self.splits)
         self.num_bytes, self.size = dataset.num_bytes, format_bytes(dataset.num_bytes)
 
+    def longest(self, feature: ShownFeature) -> list[int]:
+        """Along each axis, in the sample. Empty unless the shape varies."""
+        return [*map(max, zip(*self.shapes.get(feature.name, ()), strict=True))]
+
 
 def overview_of(subject: Subject, split: str | None, budget: SampleLimits) -> Overview:
     """Without a `split`, it reads no example."""
@@ -61,7 +66,7 @@ def overview_of(subject: Subject, split: str | None, budget: SampleLimits) -> Ov
         ]
         return Overview(subject, features, Summary(), Pictures(), "", cautions, {})
     sample = subject.sample(split, budget)
-    features = with_float_labels(features, sample)
+    features = with_labels_judged(features, sample)
     stated = Stated.by(subject.dataset)
     with np.errstate(all="ignore"):
         statistics = summarise(features, sample, read_exact(subject, features, sample, budget))
@@ -74,14 +79,13 @@ def overview_of(subject: Subject, split: str | None, budget: SampleLimits) -> Ov
             f"Pictures and statistics are of the middle of these large arrays: {names}."
         )
     basis = " ".join([_basis(statistics, sample), *pictures.remarks])
-    longest = {f.name: _longest(f, sample) for f in features if None in f.shape}
-    return Overview(subject, features, statistics, pictures, basis, cautions, longest)
+    shapes = {f.name: _shapes(f, sample) for f in features if None in f.shape}
+    return Overview(subject, features, statistics, pictures, basis, cautions, shapes)
 
 
-def _longest(feature: ShownFeature, sample: Sample) -> list[int]:
+def _shapes(feature: ShownFeature, sample: Sample) -> list[tuple[int, ...]]:
     each = sample.columns.get(feature.name, ())
-    shapes = (values.shape for values in each if values.ndim == len(feature.shape))
-    return [max(lengths) for lengths in zip(*shapes, strict=True)]
+    return [values.shape for values in each if values.ndim == len(feature.shape)]
 
 
 def _synthetic(metadata: Mapping[str, Json]) -> str:

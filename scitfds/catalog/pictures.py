@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scitfds.catalog import charts, clouds, drawing, rasters
+from scitfds.catalog import clouds, drawing, histograms, masks, rasters, times, traces
 from scitfds.catalog.drawing import CLOUDS, TRACES, Gallery, Picture
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.sampling import Sample, SampledValues
@@ -35,14 +35,14 @@ def draw_pictures(
     features: Sequence[ShownFeature], sample: Sample, statistics: Summary, stated: Stated
 ) -> Pictures:
     arrays = _array_plots(features, sample)
-    series = charts.series_plot(features, sample, stated)
+    series = traces.series_plot(features, sample, stated)
     scalars = [row for row in statistics.numbers if not row.feature.shape]
     # Beside pictures of arrays, the table's small histograms do for a few other features.
     is_table = not arrays or len(scalars) > _FEW_SCALARS
-    histograms = charts.histogram_plot(scalars if arrays else statistics.numbers)
-    plots = [plot for plot in (*arrays, series, histograms if is_table else None) if plot]
+    counts = histograms.histogram_plot(scalars if arrays else statistics.numbers)
+    plots = [plot for plot in (*arrays, series, counts if is_table else None) if plot]
     galleries, thumbnail, failures = [], None, []
-    for plot in plots or filter(None, [charts.balance_plot(statistics.balances)]):
+    for plot in plots or filter(None, [histograms.balance_plot(statistics.balances)]):
         try:
             galleries.append(drawing.drawn(plot))
             thumbnail = thumbnail or drawing.draw_thumbnail(plot)
@@ -62,10 +62,11 @@ def _array_plots(features: Sequence[ShownFeature], sample: Sample) -> list[Galle
         shown = (_without_fills(feature, values) for values in columns[feature.name][:_SHOWN])
         examples = list(zip(shown, captions, strict=False))
         plot = (
-            rasters.volume_plot(feature, examples)
+            masks.mask_plot(feature, examples)
+            or rasters.volume_plot(feature, examples)
             or clouds.cloud_plot(feature, features, columns, captions, naming)
             or rasters.image_plot(feature, examples)
-            or charts.signal_plot(feature, examples)
+            or traces.signal_plot(feature, examples)
         )
         plots += filter(None, [plot])
     # Beside a cloud, long arrays hold a value for each point, in no order worth tracing.
@@ -82,8 +83,8 @@ def _naming_feature(
     features: Sequence[ShownFeature], columns: SampledValues
 ) -> ShownFeature | None:
     single = [f for f in features if f.shape in ((), (1,)) and f.name in columns]
-    candidates = [f for f in single if f.is_label] or [f for f in single if f.is_text]
-    return candidates[0] if candidates else None
+    single.sort(key=lambda f: (not f.is_label, not f.is_text))
+    return next((f for f in single if f.is_label or f.is_text or f.time_scale), None)
 
 
 def _varied_first(naming: ShownFeature | None, columns: SampledValues) -> SampledValues:
@@ -100,6 +101,8 @@ def _varied_first(naming: ShownFeature | None, columns: SampledValues) -> Sample
 def _captions(naming: ShownFeature | None, columns: SampledValues) -> list[str]:
     if naming is None:
         return [""] * _CANDIDATES
+    if scale := naming.time_scale:
+        return [times.date_or_number(scale, value.item()) for value in columns[naming.name]]
     prefix = "" if naming.is_text or naming.class_names else f"{naming.name} "
     spelled = (naming.spell(value.item()) for value in columns[naming.name])
     # Of a path, the file's name says the most.

@@ -93,9 +93,13 @@ def with_its_files(description: str, manifest: Manifest | None) -> str:
     said = re.search(r"One example is (.+)\.$", description)
     if not (said and manifest and manifest.options.get("converted")):
         return description
+    if manifest.options.get("beside") and said[1] == "one file":
+        return f"{description[: said.start()]}One example is a set of files that belong together."
     first, *others = (file.path for file in manifest.sources if file.path not in manifest.linked)
     files = f"one of the files {first} to {others[-1]}" if others else f"the file {first}"
     what = re.sub(r"^(one row|a window of [\d,]+ rows)(?=,|$)", r"\1 of the table", said[1])
+    if manifest.options.get("beside"):
+        files = "the files side by side"
     comma = "," if "," in what else ""
     what = f"all of {files}" if what == "one file" else f"{what}{comma} in {files}"
     return f"{description[: said.start()]}One example is {what}."

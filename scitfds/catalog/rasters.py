@@ -39,14 +39,14 @@ class _Map(NamedTuple):
 
 def volume_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     """Projections of each channel, if the examples have three long axes."""
-    if feature.is_image or (first := _as_volume(examples[0][0])) is None:
+    if feature.is_image or (first := as_volume(examples[0][0])) is None:
         return None
     channels = first.shape[-1]
     shown = min(channels, _MAX_CHANNELS)
     names = feature.columns if len(feature.columns) == channels else ()
     panels = []
     for example, caption in examples[: _MAX_CHANNELS // shown]:
-        if (volume := _as_volume(example)) is None:
+        if (volume := as_volume(example)) is None:
             continue
         planes = [_project(volume[..., channel]) for channel in range(min(shown, volume.shape[-1]))]
         for channel, plane in enumerate(planes):
@@ -62,7 +62,7 @@ def volume_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
 
 def image_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     """A grid, if the examples have two long axes."""
-    images = [(_as_image(example, feature.is_image), c) for example, c in examples[:_IMAGES]]
+    images = [(as_image(example, feature.is_image), c) for example, c in examples[:_IMAGES]]
     shown = [(image, caption) for image, caption in images if image is not None]
     if len(shown) <= len(images) // 2:
         return None
@@ -77,14 +77,14 @@ def image_plot(feature: ShownFeature, examples: Captioned) -> Gallery | None:
     colours, panels = "gray" if first.dtype.kind in "bu" else "viridis", []
     name = f"|{feature.name}|" if first.dtype.kind == "c" else feature.name
     for image, caption in shown[:_MAX_CHANNELS]:
-        step = _step(image)
+        step = step_for(image)
         plane = _Map(real(image[::step, ::step]).mean(-1), step, name, feature.units, colours)
         panels.append((caption, functools.partial(_show_map, plane)))
     caption = f"Means of {channels} channels. " if channels > 1 else ""
     return Gallery(title, caption + feature.in_units + _CLIPPED, MAPS, panels)
 
 
-def _as_volume(example: np.ndarray) -> np.ndarray | None:
+def as_volume(example: np.ndarray) -> np.ndarray | None:
     """With channels last."""
     array = example.squeeze()
     if array.ndim == 3:
@@ -96,7 +96,7 @@ def _as_volume(example: np.ndarray) -> np.ndarray | None:
     return array if is_solid else None
 
 
-def _as_image(example: np.ndarray, declared: bool) -> np.ndarray | None:
+def as_image(example: np.ndarray, declared: bool) -> np.ndarray | None:
     """As height, width and channels."""
     if not example.size:
         return None
@@ -115,7 +115,7 @@ def _as_image(example: np.ndarray, declared: bool) -> np.ndarray | None:
     return array
 
 
-def _step(image: np.ndarray) -> int:
+def step_for(image: np.ndarray) -> int:
     """Thins it to a size worth drawing."""
     return math.ceil(max(image.shape[:2]) / _MAX_SIDE)
 
@@ -131,7 +131,7 @@ def _project(volume: np.ndarray) -> np.ndarray:
 
 
 def _tile(image: np.ndarray, caption: str) -> Panel:
-    pixels = image[:: _step(image), :: _step(image), :3]
+    pixels = image[:: step_for(image), :: step_for(image), :3]
     words = [caption, f"{image.shape[1]} \N{MULTIPLICATION SIGN} {image.shape[0]} px"]
     if pixels.dtype != np.uint8:
         low, high = _limits(values := real(pixels))
@@ -139,7 +139,7 @@ def _tile(image: np.ndarray, caption: str) -> Panel:
         words.append(f"{number(low, 3)} to {number(high, 3)}")
 
     def draw(axes: Axes) -> None:
-        _show(pixels, axes)
+        show(pixels, axes)
         axes.set_axis_off()
 
     return " · ".join(filter(None, words)), draw
@@ -149,7 +149,7 @@ def _show_map(plane: _Map, axes: Axes) -> None:
     values, factor = drawable(plane.values)
     low, high = _limits(values)
     height, width = (plane.step * length - 0.5 for length in values.shape)
-    painted = _show(values, axes)
+    painted = show(values, axes)
     painted.set(cmap=plane.colours, clim=(low, high), extent=(-0.5, width, height, -0.5))
     axes.set(xlabel="column", ylabel="row")
     axes.spines[:].set_visible(True)
@@ -167,7 +167,7 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
     return (low, high) if low < high else (finite.min(), finite.max())
 
 
-def _show(pixels: np.ndarray, axes: Axes) -> AxesImage:
+def show(pixels: np.ndarray, axes: Axes) -> AxesImage:
     short, long = sorted(pixels.shape[:2])
     aspect: Literal["equal", "auto"] = "equal" if long <= 4 * short else "auto"
     return axes.imshow(pixels, interpolation="nearest" if long <= 256 else "lanczos", aspect=aspect)

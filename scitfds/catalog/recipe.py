@@ -32,8 +32,10 @@ class Recipe:
         self._size, self._data = size, data
         self._paths = {feature.name: feature.path for feature in stored.features}
         first, *others = task.inputs
-        self._x = "inputs" if others else first.name
-        while others and any(path[0] == self._x for path in self._paths.values()):
+        # A layer takes no batch of bare scalars.
+        self._is_stack = bool(others) or not first.shape
+        self._x = "inputs" if self._is_stack else first.name
+        while self._is_stack and any(path[0] == self._x for path in self._paths.values()):
             self._x += "_"
         self._is_picture = task.resizes or (first.is_image and first.dtype == "uint8")
         padded = [*([] if task.resizes else [first]), *filter(None, [task.target])]
@@ -44,19 +46,21 @@ class Recipe:
     def in_words(self) -> str:
         task, target = self._task, self._task.target
         text = f"In the lines for training, `x` is {listed([f.name for f in task.inputs])}"
-        text += ", stacked along a last axis" if task.inputs[1:] else ""
+        text += ", stacked along a last axis" if self._is_stack else ""
         text += ", cut to its middle square, resized" if task.resizes else ""
-        text += " and" if task.inputs[1:] or task.resizes else ","
+        text += " and" if self._is_stack or task.resizes else ","
         text += " divided by 255." if self._is_picture else " standardized."
         if target is None:
             text += " The dataset has no label to train on, so `y` is `x`, as for an autoencoder."
         else:
             forms = {"classes": "as class numbers", "names": "as its place in `classes`"}
+            forms["flags"] = "with a 0 or a 1 for each class"
             text += f" `y` is {target.name}, {forms.get(task.kind, 'standardized')}."
-        text += " Examples that have no `y` are passed over." if task.known else ""
+        text += " Examples that have no `y` are passed over." if task.has_holes else ""
         text += " A missing value is standardized to 0." if self._scaled else ""
         if self._padded:
-            text += f" Zeros pad {listed([f.name for f in self._padded])} to the largest size"
+            names = ["`x`" if f is task.inputs[0] else "`y`" for f in self._padded]
+            text += f" Zeros pad {listed(names)} to the largest size"
             seen = " that was seen for this page, and a larger example is cut."
             text += seen if self._shown.sampling else " in each batch."
         text += " `mask` is false where `y` is padding." if target in self._padded else ""
@@ -65,8 +69,12 @@ class Recipe:
     def keras(self) -> str:
         x, y = self._taken(self._x), self._y()
         x = f"tf.cast({x}, tf.float32) / 255" if self._is_picture else x
-        forms = {"classes": f"tf.cast({y}, tf.int64)", "numbers": y}
-        body = self._body(x, forms.get(self._task.kind, f"tf.argmax({y}[:, None] == classes, 1)"))
+        forms = {
+            "classes": f"tf.cast({y}, tf.int64)",
+            "names": f"tf.argmax({y}[..., None] == classes, -1)",
+            "flags": f"tf.cast({y}, tf.float32)",
+        }
+        body = self._body(x, forms.get(self._task.kind, y))
         body.append("    return x, y" + (", mask" if self._task.target in self._padded else ""))
         end = ["", "ds = batches.map(pair)", "# model.fit(ds, epochs=10)"]
         return self._program("scitfds.load", ["", "def pair(batch):", *body, *end])
@@ -74,14 +82,22 @@ class Recipe:
     def torch(self) -> str:
         x, y = self._taken(self._x), self._y()
         names = y if self._task.target and self._task.target.is_text else f"{y}.numpy()"
-        forms = {"classes": f"{y}.long()", "names": f"classes.searchsorted({names})", "numbers": y}
-        body = self._body(f"{x} / 255" if self._is_picture else x, forms[self._task.kind])
+        forms = {
+            "classes": f"{y}.long()",
+            "names": f"classes.searchsorted({names})",
+            "flags": f"{y}.float()",
+        }
+        body = self._body(f"{x} / 255" if self._is_picture else x, forms.get(self._task.kind, y))
         body += ["    y = torch.as_tensor(y)"] if self._task.kind == "names" else []
         return self._program("scitfds.torch.loader", ["for batch in batches:", *body])
 
     def jax(self) -> str:
         x, y = f"jnp.asarray({self._taken(self._x)})", self._y()
-        forms = {"classes": f"jnp.asarray({y}, 'int32')", "names": f"classes.searchsorted({y})"}
+        forms = {
+            "classes": f"jnp.asarray({y}, 'int32')",
+            "names": f"classes.searchsorted({y})",
+            "flags": f"jnp.asarray({y}, 'float32')",
+        }
         y = forms.get(self._task.kind, f"jnp.asarray({y})")
         body = self._body(f"{x} / 255" if self._is_picture else x, y)
         body += ["    y = jnp.asarray(y)"] if self._task.kind == "names" else []
@@ -100,9 +116,9 @@ class Recipe:
         is_boxed = target.shape == (1,) and self._task.kind != "numbers"
         return self._taken(target.name) + ("[:, 0]" if is_boxed else "")
 
-    def _taken(self, name: str, suffix: str = "") -> str:
+    def _taken(self, name: str, suffix: str = "", of: str = "batch") -> str:
         *groups, last = self._paths.get(name, (name,))
-        return "batch" + "".join(f"[{key!r}]" for key in (*groups, last + suffix))
+        return of + "".join(f"[{key!r}]" for key in (*groups, last + suffix))
 
     def _program(self, loader: str, end: Sequence[str]) -> str:
         text = "\n".join([*self._setup(), call(f"batches = {loader}", [*self._options()]), *end])
@@ -125,14 +141,28 @@ class Recipe:
             x, step = repr(self._x), f"transforms.ImageNetEval({_SIDE}, {_SIDE})"
             yield f"steps[{x}] = {step}" if self._scaled else f"steps = {{{x}: {step}}}"
         if target and task.kind == "names":
-            yield self._column(target, "all")
-            yield f"classes = np.unique({f'y[{task.known}]' if task.known else 'y'})"
-        if target and task.known:
+            yield from self._classes(target)
+        if target and task.has_holes:
             yield self._column(target, self._split)
 
+    def _classes(self, target: ShownFeature) -> Iterator[str]:
+        """Those of all splits, so that each has one number everywhere."""
+        absence, known = self._stored.absent.get(target.name), self._task.known
+        split = "+".join(absence.present_in) if absence else "all"
+        if target.shape in ((), (1,)):
+            yield self._column(target, split)
+            yield f"classes = np.unique({f'y[{known}]' if known else 'y'})"
+        else:  # these may not fit in memory together
+            yield call("source = scitfds.data_source", self._only(target, split))
+            yield f"each = [np.unique({self._taken(target.name, of='one')}) for one in source]"
+            yield "classes = np.unique(np.concatenate(each))"
+
+    def _only(self, feature: ShownFeature, split: str) -> list[str]:
+        return ["**data", f"split={split!r}", f"features={[feature.name]!r}"]
+
     def _column(self, feature: ShownFeature, split: str) -> str:
-        arguments = ["**data", f"split={split!r}", f"features={[feature.name]!r}"]
-        return call("y = scitfds.columns", arguments) + f"[{feature.name!r}]"
+        column = call("y = scitfds.columns", self._only(feature, split))
+        return f"{column}[{feature.name!r}]" + ("[:, 0]" if feature.shape else "")
 
     def _scaling(self) -> Iterator[str]:
         """By the statistics of the split, or of as much of it as is quick to read."""
@@ -154,17 +184,18 @@ class Recipe:
         task = self._task
         yield from ("**data", f"split={self._split!r}", f"batch_size={self._size}", "shuffle=True")
         yield f"features={[self._x, *([task.target.name] if task.target else [])]!r}"
-        if task.inputs[1:]:
+        if self._is_stack:
             yield f"stack={{{self._x!r}: names}}"
         if task.resizes or self._scaled:
             yield "transforms=steps"
-        if pads := [f"{feature.name!r}: {self._pad(feature)}" for feature in self._padded]:
+        keys = {task.inputs[0].name: self._x}
+        if pads := [f"{keys.get(f.name, f.name)!r}: {self._pad(f)}" for f in self._padded]:
             yield call("padded=", pads, "{}").replace("\n", "\n    ")
-        if task.known:
+        if task.has_holes:
             yield f"subset={task.known}"
 
     def _pad(self, feature: ShownFeature) -> str:
-        if not (longest := self._shown.longest.get(feature.name)):
+        if not (longest := self._shown.longest(feature)):
             return "scitfds.Pad()"
         each = [max(1, n) for n, fixed in zip(longest, feature.shape, strict=True) if fixed is None]
         return f"scitfds.Pad({tuple(each) if each[1:] else each[0]}, truncate=True)"

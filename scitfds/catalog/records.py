@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -15,18 +15,20 @@ from scitfds.catalog.sampling import (
     RUN_EXAMPLES,
     Collector,
     Sample,
-    SampledValues,
     SampleLimits,
+    listed_by_feature,
     traceable,
 )
-from scitfds.catalog.schema import ShownFeature
+from scitfds.catalog.schema import ShownFeature, read_from
 from scitfds.catalog.subject import SLOWER, ShownSplit, Subject
 from scitfds.errors import DatasetError
 from scitfds.loading.random_access import Value, decode_record
+from scitfds.loading.sources.decoding import Decoder
 from scitfds.loading.sources.placement import is_one_span
 from scitfds.storage import selecting
 from scitfds.storage.described import Piece
 from scitfds.storage.manifest import REBUILD
+from scitfds.storage.records import Selection
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import read_records
 from scitfds.support import nests
@@ -35,6 +37,7 @@ from scitfds.tf.leaves import tensors_of
 from scitfds.tf.stored import Stored, decode_with_its_class
 
 _HEAD_SHARDS = 16
+_BATCH_BYTES = 2 << 20
 
 
 class Records(Subject):
@@ -77,38 +80,40 @@ class Records(Subject):
         return take_sample(self._stored, split, budget)
 
     def cost_of_all(self, features: Sequence[Feature], sample: Sample) -> int:
-        is_quick = all(is_one_span(f) and f.encoding not in ("image", "zlib") for f in features)
-        size = self._stored.record_bytes * sample.total * (1 if is_quick else SLOWER)
+        size = self._stored.record_bytes * sample.total * (1 if _are_quick(features) else SLOWER)
         return size if is_tfrecord(self._stored) else 0
 
 
 def take_sample(stored: Stored, split: str, budget: SampleLimits) -> Sample:
-    pieces = stored.pieces(split)
+    pieces, features = stored.pieces(split), read_from(stored, split)
     total = sum(piece.take for piece in pieces)
-    wanted = budget.count(total, len(stored.features))
-    read = _random_access(stored, split, total, budget)
-    scattered: Iterator[bytes]
-    in_order: Iterator[bytes]
-    order: list[int] = []
-    if read is None:
-        scattered = _heads(pieces)
+    wanted, in_run = budget.count(total, len(features)), min(total, RUN_EXAMPLES)
+    traced = traceable(features) if stored.in_source_order else []
+    kept, run = Collector(features, budget), Collector(traced, budget.for_a_run())
+    # Any prefix of this order is a fair sample, so the budget may cut it anywhere.
+    order = np.random.default_rng(0).choice(total, wanted, replace=False)
+    how, undecodable = AT_RANDOM, list[str]()
+    if not is_tfrecord(stored):
+        raw = tfds.decode.DeserializeMethod.RAW_BYTES
+        builder = tfds.builder_from_directory(stored.folder)
+        read = builder.as_data_source(split=split, deserialize_method=raw).__getitem__
+        undecodable = _one_by_one(stored, map(read, order.tolist()), kept)
+        _one_by_one(stored, map(read, range(in_run)), run)
+    elif 0 < stored.record_bytes * total <= budget.scan_bytes or _has_offsets(stored):
+        selection = selecting.select(stored, split)
+        undecodable = _at(stored, selection, order, kept)
+        _at(stored, selection, np.arange(in_run), run)
+    else:  # random access would take a scan of large shards
+        order, how = order[:0], "a sample taken at the start of shards"
+        undecodable = _one_by_one(stored, itertools.islice(_heads(pieces), wanted), kept)
         in_order = itertools.chain.from_iterable(map(_piece_records, pieces))
-    else:
-        # Any prefix of this order is a fair sample, so the budget may cut it anywhere.
-        order = np.random.default_rng(0).choice(total, wanted, replace=False).tolist()
-        scattered, in_order = map(read, order), map(read, range(total))
-    first = next(scattered)
-    usable = [feature for feature in stored.features if _decodes(stored, feature, first)]
-    columns, count = _decode(
-        stored, itertools.islice(itertools.chain([first], scattered), wanted), usable, budget
-    )
-    run: SampledValues = {}
-    if stored.in_source_order:
-        first_few = itertools.islice(in_order, RUN_EXAMPLES)
-        run, _ = _decode(stored, first_few, traceable(usable), budget.for_a_run())
-    undecodable = [feature.name for feature in stored.features if feature not in usable]
-    how = "a sample taken at the start of shards" if read is None else AT_RANDOM
-    return Sample(split, total, count, how, columns, run, undecodable, order[:count])
+        _one_by_one(stored, itertools.islice(in_order, in_run), run)
+    numbers = order[: kept.count].tolist()
+    return Sample(split, total, kept.count, how, kept.columns, run.columns, undecodable, numbers)
+
+
+def _are_quick(features: Iterable[Feature]) -> bool:
+    return all(is_one_span(f) and f.encoding not in ("image", "zlib") for f in features)
 
 
 def _check_shards(stored: Stored, budget: SampleLimits) -> None:
@@ -119,20 +124,6 @@ def _check_shards(stored: Stored, budget: SampleLimits) -> None:
         stored.check_shards(paths)
     elif not stored.is_remote and (missing := [p for p in paths if not os.path.exists(p)]):
         raise DatasetError(missing[0], "the shard is missing", REBUILD)
-
-
-def _random_access(
-    stored: Stored, split: str, total: int, budget: SampleLimits
-) -> Callable[[int], bytes] | None:
-    """A function from an index to a record, unless that would take a scan of large shards."""
-    if not is_tfrecord(stored):
-        raw = tfds.decode.DeserializeMethod.RAW_BYTES
-        builder = tfds.builder_from_directory(stored.folder)
-        return builder.as_data_source(split=split, deserialize_method=raw).__getitem__
-    if not 0 < stored.record_bytes * total <= budget.scan_bytes and not _has_offsets(stored):
-        return None
-    selection = selecting.select(stored, split)
-    return lambda index: selection.read(np.array([index])).as_bytes()[0]
 
 
 def _has_offsets(stored: Stored) -> bool:
@@ -172,12 +163,31 @@ def _decodes(stored: Stored, feature: Feature, record: bytes) -> bool:
     return True
 
 
-def _decode(
-    stored: Stored, source: Iterable[bytes], features: list[Feature], budget: SampleLimits
-) -> tuple[SampledValues, int]:
-    kept = Collector(features, budget)
-    for record in source:
-        kept.add([_decoded(stored, kept.features, record)], len(record))
+def _one_by_one(stored: Stored, records: Iterable[bytes], kept: Collector) -> list[str]:
+    """Fills `kept`, and gives the features that cannot be decoded."""
+    failed = list[str]()
+    for record in records if kept.features else ():
+        if not kept.count:
+            failed = [f.name for f in kept.features if not _decodes(stored, f, record)]
+            kept.features = [f for f in kept.features if f.name not in failed]
+        values = _decoded(stored, kept.features, record)
+        kept.add({name: [value] for name, value in values.items()}, 1, len(record))
         if not kept.features:
             break
-    return kept.columns, kept.count
+    return failed
+
+
+def _at(stored: Stored, selection: Selection, rows: np.ndarray, kept: Collector) -> list[str]:
+    """As `_one_by_one`, but in batches where the loader's kernels do all the work."""
+    if not _are_quick(kept.features) or any(f.optional for f in kept.features):
+        records = (selection.read(row).as_bytes()[0] for row in rows[:, None])
+        return _one_by_one(stored, records, kept)
+    decoder = functools.cache(lambda features: Decoder(selection, features))
+    step = max(1, _BATCH_BYTES // max(1, selection.record_bytes))
+    for start in range(0, len(rows), step):
+        if not kept.features:
+            break
+        some = rows[start : start + step]
+        read = listed_by_feature(decoder(tuple(kept.features)).read(some))
+        kept.add(read, len(some), len(some) * selection.record_bytes)
+    return []

@@ -65,7 +65,7 @@ def _environment(html: bool) -> jinja2.Environment:
     environment.filters |= {
         "block": lambda text, language: Markup(formatting.markdown_block(text, language)),
         "bytes": format_bytes,
-        "percent": lambda share: f"{share:.1%}" if share >= 0.0005 else "<0.1%",
+        "percent": lambda share: f"{share:.1%}" if not 0 < share < 0.0005 else "<0.1%",
         "prose": functools.partial(_prose, html=html),
         "feature_text": _feature_text,
         "search_index": _search_index,

@@ -8,7 +8,9 @@ from typing import cast
 import numpy as np
 
 from scitfds.loading.random_access import Value
+from scitfds.loading.sources.text import with_strings
 from scitfds.storage.schema import Feature
+from scitfds.support.ragged import Ragged, as_lists
 from scitfds.support.types import Listed
 
 RUN_EXAMPLES = 600
@@ -62,25 +64,29 @@ class Collector:
         self._budget, self._started = budget, 0.0
         self._read_bytes = self._decoded_bytes = 0
 
-    def add(self, examples: Iterable[Mapping[str, Value]], read_bytes: int) -> None:
+    def add(self, columns: Mapping[str, Iterable[Value]], count: int, read_bytes: int) -> None:
+        """Takes the values of `count` examples."""
         budget, large = self._budget, set[str]()
         # The first read may have had to compile its code.
         self._started = self._started or time.monotonic()
-        for example in examples:
-            self.count += 1
-            for name, value in example.items():
-                if value is not None:
-                    array = _as_array(value)
-                    self.columns.setdefault(name, []).append(array)
-                    self._decoded_bytes += array.nbytes
-                    if array.nbytes > _SMALL_VALUE_BYTES:
-                        large.add(name)
+        self.count += count
+        for name, values in columns.items():
+            if arrays := [_as_array(value) for value in values if value is not None]:
+                self.columns.setdefault(name, []).extend(arrays)
+                sizes = [array.nbytes for array in arrays]
+                self._decoded_bytes += sum(sizes)
+                if max(sizes) > _SMALL_VALUE_BYTES:
+                    large.add(name)
         self._read_bytes += read_bytes
         elapsed = time.monotonic() - self._started
         if self._decoded_bytes >= budget.decoded_bytes or elapsed > budget.seconds * 0.6:
             self.features = [feature for feature in self.features if feature.name not in large]
         if self._read_bytes >= budget.read_bytes or elapsed > budget.seconds:
             self.features = []
+
+
+def listed_by_feature(read: Mapping[str, np.ndarray | Ragged]) -> dict[str, Listed]:
+    return {name: as_lists(with_strings(values)) for name, values in read.items()}
 
 
 def traceable(features: Iterable[Feature]) -> list[Feature]:

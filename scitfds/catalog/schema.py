@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from scitfds.loading.splits.episodes import is_other_id
 from scitfds.storage.described import Dataset
 from scitfds.storage.meaning.stored import Fills, stored_fills
 from scitfds.storage.meaning.times import TimeScale
+from scitfds.storage.schema import Feature
 from scitfds.support.episode_names import words_of
 from scitfds.support.types import Json, Shape
 
+# "flags" are a 0 or a 1 for each class. Empty until the values of a label have been seen.
+Holds = Literal["", "classes", "flags", "amounts"]
 _MAX_NAMED_COLUMNS = 1024
 _MAX_UNNAMED_COLUMNS = 12
 _OWNER_NAME = re.compile(
@@ -39,6 +43,7 @@ class ShownFeature:
     is_target: bool = False
     fills: Fills = ()
     goes_by_name: bool = True  # nothing but its name says whether it is a label
+    holds: Holds = ""
 
     def __post_init__(self) -> None:
         self.is_text = self.dtype.kind in "OSU"
@@ -52,8 +57,8 @@ class ShownFeature:
         self.may_be_label = self.is_target or is_named
         is_owner = is_other_id(self.name) or bool(_OWNER_NAME.fullmatch(words_of(self.name)))
         self.is_id = is_owner and not (self.shape or self.may_be_label)
-        is_discrete = self.dtype.kind in "biu"
-        self.is_label = self.num_classes is not None or (is_discrete and self.may_be_label)
+        are_classes = self.holds != "amounts" if self.holds else self.dtype.kind in "biu"
+        self.is_label = self.num_classes is not None or (are_classes and self.may_be_label)
         self.has_classes = self.is_label or self.dtype == bool
         width = (self.shape[-1] if self.shape and not self.has_classes else None) or 1
         is_few = 1 < width <= (_MAX_NAMED_COLUMNS if self.columns else _MAX_UNNAMED_COLUMNS)
@@ -101,6 +106,9 @@ def features_of(dataset: Dataset, declared: Iterable[ShownFeature]) -> Iterator[
         own_columns, classes = _texts(columns.get(name)), _texts(names.get(name))
         said = convention(metadata, "attributes").get(name)
         is_coordinate = name == "y" and shapes.get("x") == shapes[name]
+        if absence := dataset.absent.get(name):
+            doc = f"{feature.doc} Not in {', '.join(absence.absent_from)}.".strip()
+            feature = dataclasses.replace(feature, shape=absence.shape, doc=doc)
         yield dataclasses.replace(
             feature,
             units=str(units.get(name, "")),
@@ -112,6 +120,12 @@ def features_of(dataset: Dataset, declared: Iterable[ShownFeature]) -> Iterator[
             fills=fills.get(name, ()),
             goes_by_name=not (dataset.supervised_keys or is_coordinate),
         )
+
+
+def read_from(dataset: Dataset, split: str) -> list[Feature]:
+    """The features that this split's examples hold, in their true shapes."""
+    held = {feature.name: feature for feature in dataset.features_in(split)}
+    return [held[feature.name] for feature in dataset.features if feature.name in held]
 
 
 def static_fields_of(dataset: Dataset, is_stored: bool) -> Iterator[ShownFeature]:

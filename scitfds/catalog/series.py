@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from scitfds.support.types import Json
 MOST_LINES = 6
 MIN_STEPS = 16
 FILE = ShownFeature("origin_file", np.dtype(object), ())
+_TIME_OF_DAY = re.compile(r"(time|hour|hr|minute)(_|$)")
 _PAIRED_KEYS = 6
 _LEAST_BY_CHANCE = 7  # so many repeats all stay away in under one of 1,000 tries
 _MOST_ORIGINS = 1 << 24
@@ -140,6 +142,8 @@ def _key(
     origin = tuple(f for name in made for f in present if f.name == name)[:1]
     count = len(next(iter(columns.values())))
     able = [f for f in present if f.is_id or f.is_text or f.dtype.kind in "iu"]
+    # Beside a date, the hour makes each time unique, and yet names no series.
+    able = [f for f in able if not (timer and _TIME_OF_DAY.match(words_of(f.name)))]
     sizes = {f.name: len(np.unique(columns[f.name])) for f in able}
     able = [f for f in able if 2 <= sizes[f.name] <= count / 3 and f not in origin]
     able.sort(key=lambda f: (not f.is_id, not f.is_text, f is FILE, sizes[f.name]))

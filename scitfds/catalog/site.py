@@ -1,15 +1,16 @@
 """An index and a page for each dataset, in HTML or Markdown."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from scitfds.catalog.croissant import USE, croissant_json
 from scitfds.catalog.entry import CatalogEntry, describe
 from scitfds.catalog.formatting import shorten
 from scitfds.catalog.output import Output
-from scitfds.catalog.rendering import Address, render
+from scitfds.catalog.rendering import render
 from scitfds.errors import DatasetError, ScitfdsError, UsageError
 from scitfds.storage.locating import list_names
 from scitfds.storage.object_client import SCHEMES, public
@@ -38,53 +39,60 @@ def write_catalog(
         raise DatasetError(", ".join(roots), "no dataset is built here", remedy)
     index = f"index.{_SUFFIX_BY_FORMAT[format]}"
     Output(out, format).check(index)
-    entries, failures = [], {}
+    entries, failures = [], dict[str, str]()
     listed = set[str]()  # earlier versions of appended datasets, which the newest's page shows
     with progress("Reading", len(found), "datasets") as bar:
         for name, root in reversed(found):  # the newest version first
             bar.update()
             if (folder := os.path.join(root, *name.rsplit(":", 1))) in listed:
                 continue
-            try:
+            with _sparing_the_rest(name, failures):
                 entry = describe(open_stored(folder), root, url=url and public(url))
-                _render_page(entry, "trial", _SUFFIX_BY_FORMAT[format], lambda _: "")
                 entries.append(entry)
                 listed.update(
                     os.path.join(os.path.dirname(folder), v.version) for v in entry.versions
                 )
-            except Exception as error:  # whatever is wrong with one, the rest get their pages
-                known = isinstance(error, ScitfdsError)
-                failures[name] = shorten(error if known else repr(error), 600)
-                warn(f"{name} cannot be read, and has no page. {failures[name]}")
-    if not entries:
+    if not (count := write_site(entries, failures, out, format)):
         raise DatasetError(", ".join(roots), "no dataset here can be read", "See the warnings.")
-    write_site(entries, failures, out, format)
-    return out / index, len(entries)
+    return out / index, count
 
 
 def write_site(
     entries: Sequence[CatalogEntry], failures: Mapping[str, str], out: Path, format: str
-) -> None:
-    suffix, pages = _SUFFIX_BY_FORMAT[format], _by_file_stem(entries)
-    files: dict[str, bytes] = {}
-    addresses: dict[int, str] = {}
-    for stem, entry in pages.items():
+) -> int:
+    """Returns how many datasets have a page. If none has, it writes nothing."""
+    suffix, failures = _SUFFIX_BY_FORMAT[format], {**failures}
+    files, pages, addresses = dict[str, bytes](), dict[str, CatalogEntry](), dict[int, str]()
+
+    def rendered(template: str, **values: object) -> bytes:
+        return render(f"{template}.{suffix}", lambda p: addresses[id(p)], **values).encode()
+
+    for stem, entry in _by_file_stem(entries).items():
+        own = {}
         shown = [picture for gallery in entry.pictures.galleries for picture in gallery.pictures]
         for name, picture in [("thumbnail", entry.pictures.thumbnail), *enumerate(shown, 1)]:
             if picture is not None:
                 addresses[id(picture)] = f"pictures/{stem}/{name}.{picture.kind}"
-                files[addresses[id(picture)]] = picture.content
-        files |= _render_page(entry, stem, suffix, lambda p: addresses[id(p)])
-    index = render(f"index.{suffix}", lambda p: addresses[id(p)], pages=pages, failures=failures)
-    Output(out, format).write({**files, f"index.{suffix}": index.encode()})
+                own[addresses[id(picture)]] = picture.content
+        with _sparing_the_rest(f"{entry.title}:{entry.info.version}", failures):
+            text = croissant_json(entry)
+            page = rendered("dataset", entry=entry, stem=stem, croissant=text, croissant_use=USE)
+            own |= {f"{stem}.{suffix}": page, f"{stem}.croissant.json": f"{text}\n".encode()}
+            files, pages[stem] = files | own, entry
+    if pages:
+        files[f"index.{suffix}"] = rendered("index", pages=pages, failures=failures)
+        Output(out, format).write(files)
+    return len(pages)
 
 
-def _render_page(entry: CatalogEntry, stem: str, suffix: str, address: Address) -> dict[str, bytes]:
-    croissant = croissant_json(entry)
-    page = render(
-        f"dataset.{suffix}", address, entry=entry, stem=stem, croissant=croissant, croissant_use=USE
-    )
-    return {f"{stem}.{suffix}": page.encode(), f"{stem}.croissant.json": f"{croissant}\n".encode()}
+@contextlib.contextmanager
+def _sparing_the_rest(name: str, failures: dict[str, str]) -> Iterator[None]:
+    """Whatever is wrong with one dataset, the others get their pages."""
+    try:
+        yield
+    except Exception as error:
+        failures[name] = shorten(error if isinstance(error, ScitfdsError) else repr(error), 600)
+        warn(f"{name} cannot be read, and has no page. {failures[name]}")
 
 
 def _by_file_stem(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:

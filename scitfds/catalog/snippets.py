@@ -6,6 +6,7 @@ from scitfds.catalog.formatting import call
 from scitfds.catalog.overview import Overview
 from scitfds.catalog.provenance import is_tfrecord
 from scitfds.catalog.recipe import Recipe
+from scitfds.catalog.schema import read_from
 from scitfds.catalog.task import task_of
 from scitfds.tf.stored import Stored
 
@@ -33,17 +34,18 @@ def load_snippets(
     name = "/".join(filter(None, (info.name, info.config_name))) + f":{info.version}"
     named = [repr(name), f"split={split!r}"]
     said, snippets = [_INSTALL] if is_tfrecord(stored) else [], list[Snippet]()
-    readable = [feature.name for feature in stored.features if feature.encoding]
+    features = read_from(stored, split)
+    readable = [feature.name for feature in features if feature.encoding]
     if is_tfrecord(stored) and readable:
         size = max(1, min(32, _BATCH_BYTES // max(1, stored.record_bytes - 4096)))
-        if task := task_of(shown):
+        if task := task_of(shown, split):
             recipe = Recipe(stored, shown, task, split, size, [f"name={name!r}", *where])
             said.append(recipe.in_words())
             codes = {"Keras": recipe.keras(), "PyTorch": recipe.torch(), "JAX": recipe.jax()}
             snippets += [Snippet(title, "python", code) for title, code in codes.items()]
         else:
             said.append("It has no numbers that a model could take as its input as they are.")
-        some = [f"features={readable!r}"] if len(readable) < len(stored.features) else []
+        some = [f"features={readable!r}"] if len(readable) < len(features) else []
         line = call("batches = scitfds.batches", [*named, *where, f"batch_size={size}", *some])
         code = f"import scitfds\n\n{line}\nbatch = next(iter(batches))"
         snippets.append(Snippet("To look at it: all features, in NumPy", "python", code))

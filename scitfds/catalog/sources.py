@@ -13,11 +13,11 @@ from scitfds.catalog.sampling import (
     Sample,
     SampledValues,
     SampleLimits,
+    listed_by_feature,
     traceable,
 )
-from scitfds.catalog.schema import ShownFeature
+from scitfds.catalog.schema import ShownFeature, read_from
 from scitfds.catalog.subject import SLOWER, ShownSplit, Subject
-from scitfds.loading.sources.text import with_strings
 from scitfds.loading.splits.examples import Examples, InPlace
 from scitfds.storage.schema import Feature
 from scitfds.support import ragged
@@ -45,7 +45,7 @@ class Sources(Subject):
         return [ShownSplit(name, size.num_examples) for name, size in self.dataset.sizes.items()]
 
     def sample(self, split: str, budget: SampleLimits) -> Sample:
-        examples, features = self._examples(split), self.dataset.features
+        examples, features = self._examples(split), read_from(self.dataset, split)
         reader, random = _Reader(examples, features, budget), np.random.default_rng(0)
         how, draws = reader.draws(budget.count(len(examples), len(features)), random)
         kept = reader.collect(features, draws, budget)
@@ -129,10 +129,8 @@ class _Reader:
                     return kept
                 regions = self._middles(wanted, int(rows[0])) if is_cut else {}
                 self.parted.update(regions)
-                read = self._source(wanted).read(rows, regions)
-                columns = [ragged.as_lists(with_strings(values)) for values in read.values()]
-                each = (dict(zip(read, row, strict=True)) for row in zip(*columns, strict=True))
-                kept.add(each, len(rows) * sum(self._sizes[one] for one in wanted))
+                read = listed_by_feature(self._source(wanted).read(rows, regions))
+                kept.add(read, len(rows), len(rows) * sum(self._sizes[one] for one in wanted))
         return kept
 
     def _middles(self, features: Sequence[Feature], row: int) -> dict[str, Region]:

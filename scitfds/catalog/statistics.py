@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scitfds.catalog.bins import Bins, bins_of
+from scitfds.catalog.labels import FEW_CLASSES, MOST_CLASSES
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import ShownFeature
 from scitfds.loading.moments import Tally, are_known
@@ -15,8 +16,6 @@ from scitfds.support.figures import Statistics
 from scitfds.support.types import NOT_A_TIME
 
 _BINNED_VALUES = 1 << 22
-_MAX_CATEGORIES = 20
-_MAX_UNDECLARED_CLASSES = 1000
 _SEARCHED_TEXTS = 200
 
 
@@ -52,7 +51,9 @@ class Balance:
     feature: ShownFeature
     is_exact: bool
     counts: list[tuple[str, int]]  # the most frequent first
-    unseen: int  # declared classes that no value has
+    total: int  # of which each count is a share
+    unseen: int = 0  # declared classes that no value has
+    missing: int = 0
     numbers: Sequence[float] = ()  # the values that occur, unless they are text
 
     @property
@@ -61,8 +62,12 @@ class Balance:
         return "Class balance" if is_label else "Value counts"
 
     @property
-    def total(self) -> int:
-        return sum(count for _, count in self.counts)
+    def remarks(self) -> list[str]:
+        said = ["Each class is a column, and counts the examples that have a 1 there."]
+        said *= self.feature.holds == "flags"
+        if self.missing:
+            said.append(f"The shares leave out {self.missing:,} missing.")
+        return said
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,12 +100,13 @@ class Summary:
 
     def values_of(self, feature: ShownFeature) -> Listed:
         """Those of a feature of text whose values repeat, as classes do."""
-        for row in self.rows if feature.is_text else ():
+        rows: list[Balance | Texts] = [*self.balances, *self.texts] if feature.is_text else []
+        for row in rows:
             if row.feature is not feature:
                 continue
             if isinstance(row, Balance):
                 names, distinct = [name for name, _ in row.counts], len(row.counts)
-            elif isinstance(row, Texts) and 2 * row.distinct <= row.count:
+            elif 2 * row.distinct <= row.count:
                 names, distinct = row.commonest, row.distinct
             else:
                 break
@@ -121,6 +127,8 @@ def summarise(features: Sequence[ShownFeature], sample: Sample, exact: Exact = E
         values = np.concatenate(examples, axis=None) if whole is None else whole.reshape(-1)
         if feature.is_text:
             _add_text(result, feature, is_whole, values)
+        elif feature.holds == "flags":
+            result.balances.append(_flags(feature, is_whole, values))
         elif feature.has_classes and (found := _balance(feature, is_whole, values, known)):
             result.balances.append(found)
         else:
@@ -129,22 +137,6 @@ def summarise(features: Sequence[ShownFeature], sample: Sample, exact: Exact = E
         key=lambda balance: not (balance.feature.is_label or balance.feature.is_target)
     )
     return result
-
-
-def with_float_labels(features: Sequence[ShownFeature], sample: Sample) -> list[ShownFeature]:
-    """Marks as labels the floats that are named like one and hold a few whole numbers."""
-
-    def holds_classes(feature: ShownFeature) -> bool:
-        examples = sample.columns.get(feature.name)
-        if not (examples and feature.dtype.kind == "f" and feature.may_be_label):
-            return False
-        values = np.unique(np.concatenate(examples, axis=None))
-        return len(values) <= _MAX_CATEGORIES and all(map(float.is_integer, values.tolist()))
-
-    return [
-        dataclasses.replace(f, num_classes=f.num_classes or 0) if holds_classes(f) else f
-        for f in features
-    ]
 
 
 def real(values: np.ndarray) -> np.ndarray:
@@ -160,11 +152,11 @@ def measured(feature: ShownFeature, values: np.ndarray) -> np.ndarray:
 
 def _add_text(result: Summary, feature: ShownFeature, is_exact: bool, values: np.ndarray) -> None:
     seen = collections.Counter(values.tolist())
-    most = _MAX_UNDECLARED_CLASSES if feature.is_target else min(_MAX_CATEGORIES, len(values) // 5)
+    most = MOST_CLASSES if feature.is_target else min(FEW_CLASSES, len(values) // 5)
     commonest = seen.most_common(None if len(seen) <= most else _SEARCHED_TEXTS)
     counts = [(feature.spell(value), count) for value, count in commonest]
     if 1 < len(seen) <= most:
-        result.balances.append(Balance(feature, is_exact, counts, 0))
+        result.balances.append(Balance(feature, is_exact, counts, len(values)))
     else:
         empty, names = seen[b""] + seen[""], [name for name, _ in counts]
         result.texts.append(Texts(feature, is_exact, len(values), len(seen), empty, names))
@@ -176,17 +168,26 @@ def _balance(
     if not is_exact and known and known.class_counts:
         codes = {name: code for code, name in enumerate(feature.class_names)}
         pairs = [(codes.get(str(k), k), n) for k, n in known.class_counts.items() if n]
-        is_exact = True
+        is_exact, missing = True, int(known.missing)
     else:
         labels, counts = np.unique(values, return_counts=True)
-        counts *= are_known(labels, feature.fills or ())
+        counts *= np.isfinite(measured(feature, labels))
+        missing = len(values) - int(counts.sum())
         pairs = [pair for pair in zip(labels.tolist(), counts.tolist(), strict=True) if pair[1]]
-    if not pairs or (feature.num_classes is None and len(pairs) > _MAX_UNDECLARED_CLASSES):
+    if not pairs:
         return None
     pairs.sort(key=lambda pair: -pair[1])
     unseen = len({*range(feature.num_classes or 0)} - {label for label, _ in pairs})
     named = [(feature.spell(label), count) for label, count in pairs]
-    return Balance(feature, is_exact, named, unseen, sorted(float(label) for label, _ in pairs))
+    total, numbers = sum(n for _, n in pairs), sorted(float(label) for label, _ in pairs)
+    return Balance(feature, is_exact, named, total, unseen, missing, numbers)
+
+
+def _flags(feature: ShownFeature, is_exact: bool, values: np.ndarray) -> Balance:
+    table = values.reshape(-1, feature.shape[0] or 0)
+    names = feature.columns or map(str, range(table.shape[1]))
+    counts = zip(names, (table == 1).sum(0).tolist(), strict=True)
+    return Balance(feature, is_exact, sorted(counts, key=lambda pair: -pair[1]), len(table))
 
 
 def _by_column(

@@ -13,6 +13,12 @@ from scitfds.support.cf_time import SECOND
 _SECONDS = {"years": 365.25 * 86400, "days": 86400, "h": 3600, "min": 60, "s": 1}
 _SECONDS |= {"ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 _DURATIONS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_IN_A_ZONE = re.compile(r".*(UTC|Z|:\d\d(\.\d+)? ?[-+]\d[\d:]*)")
+
+
+def is_utc(feature: ShownFeature) -> bool:
+    """Times of any zone are shown in UTC. Others are shown as they are."""
+    return bool(_IN_A_ZONE.fullmatch(feature.units))
 
 
 def span(seconds: float) -> str:
@@ -28,10 +34,17 @@ def cells(feature: ShownFeature, values: Sequence[float], deviation: float) -> l
     """For the least, the greatest and the mean value, and their deviation. None if not times."""
     if scale := feature.time_scale:
         with contextlib.suppress(ValueError, OverflowError):  # a date that is none
-            return [*dates(scale, values), span(seconds_in(scale, deviation))]
+            spelled = (date + " UTC" * is_utc(feature) for date in dates(scale, values))
+            return [*spelled, span(seconds_in(scale, deviation))]
     elif feature.dtype == np.int64 and feature.units in _DURATIONS and values[1] - values[0] > 9999:
         return [span(value * _DURATIONS[feature.units]) for value in (*values, deviation)]
     return None
+
+
+def date_or_number(scale: TimeScale, value: float) -> str:
+    with contextlib.suppress(ValueError, OverflowError):  # a date that is none
+        return dates(scale, (value, value))[0].removesuffix(" 00:00:00")
+    return str(value)
 
 
 def dates(scale: TimeScale, values: Sequence[float]) -> list[str]:

@@ -1,9 +1,13 @@
+import types
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow_datasets as tfds
 
+from scitfds.catalog import sampling
+from scitfds.catalog import site as pages
 from scitfds.cli.main import main
 from tests.planning.helpers import write
 
@@ -49,6 +53,14 @@ def run(*words):
     assert main([str(word) for word in words]) == 0
 
 
+@pytest.fixture(scope="package", autouse=True)
+def stopped_clock():
+    """Or a busy machine would take smaller samples."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sampling, "time", types.SimpleNamespace(monotonic=lambda: 1.0))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir(tmp_path_factory):
     work = tmp_path_factory.mktemp("it's a $folder")
@@ -84,10 +96,18 @@ def data_dir(tmp_path_factory):
     return data
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def site(data_dir, tmp_path_factory):
-    """Both formats, in one folder."""
-    out = tmp_path_factory.mktemp("site")
-    for format in ("html", "markdown"):
-        run("catalog", "--data_dir", data_dir, "--out", out, "--format", format)
+    """Both formats, in one folder. Each dataset is read and drawn only for the first."""
+    out, entries, describe = tmp_path_factory.mktemp("site"), {}, pages.describe
+
+    def once(stored, *others, **options):
+        if stored.folder not in entries:
+            entries[stored.folder] = describe(stored, *others, **options)
+        return entries[stored.folder]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pages, "describe", once)
+        for format in ("html", "markdown"):
+            run("catalog", "--data_dir", data_dir, "--out", out, "--format", format)
     return out

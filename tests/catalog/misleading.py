@@ -99,15 +99,33 @@ def masks(folder, rng):
     with h5py.File(folder / "a.h5", "w") as file:
         for n in range(4):
             file[f"tile_{n}/bands/image"] = rng.random((9 + n, 12, 2)) if n else np.ones((9, 9, 2))
-            file[f"tile_{n}/mask"] = rng.integers(0, 3, (9 + n, 12 if n else 9), "u1")
+            file[f"tile_{n}/mask"] = rng.choice(np.uint8([0, 1, 255]), (9 + n, 12 if n else 9))
     return {"label": "mask"}
 
 
 def digits(folder, rng):
-    """Classes from 1, in a column, beside an input that has a fill value."""
+    """Classes from 1, in a column with a hole, beside an input that has a fill value."""
     arrays = {"x": rng.integers(-1, 9, (12, 5), "i2"), "y": np.arange(12.0)[:, None] % 3 + 1}
+    arrays["y"][0] = np.nan
     write(folder / "a.h5", arrays, {"x": {"_FillValue": np.int16(-1)}})
     return {"label": "y"}
+
+
+def contest(folder, rng):
+    """One input, a label that some rows and the largest split lack, and no `train`."""
+    grades = texts("low", "high", "")[np.arange(12) % 3]
+    write(folder / "validation.h5", {"x": rng.normal(size=12), "grade": grades})
+    write(folder / "test.h5", {"x": rng.normal(size=30)})
+    return {"label": "grade"}
+
+
+def events(folder, rng):
+    """Columns of one varying length, and a flag for each class."""
+    with h5py.File(folder / "a.h5", "w") as file:
+        for n in range(12):
+            file[f"event_{n}/eta"], file[f"event_{n}/pt"] = rng.random((2, n % 5 + 1))
+            file[f"event_{n}/tags"] = rng.integers(0, 2, 6)
+    return {"label": "tags"}
 
 
 def notes(folder, rng):
@@ -116,7 +134,6 @@ def notes(folder, rng):
 
 
 PICTURED = meters, birds, fields, scans, weather, ticks, wide_sensors
-LAYOUTS = *PICTURED, photos, jets, masks, digits, notes
 
 
 def convert_all(layouts, work, data_dir):

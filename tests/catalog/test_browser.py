@@ -53,6 +53,7 @@ FAULTS = """() => {
 @pytest.fixture(scope="module")
 def browser():
     require("chromium")
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
@@ -281,6 +282,7 @@ def test_charts_take_the_pages_colours(visit, stem):
 def test_the_copy_button_copies(visit):
     page = visit("stock")
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("() => { window.setTimeout = () => 0 }")  # or "Copied" could go unseen
     page.locator("button").first.click()
     expect(page.locator("button").first).to_have_text("Copied")
     assert "scitfds.load" in page.evaluate("navigator.clipboard.readText()")

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import scitfds
+from scitfds.catalog import drawing
 from scitfds.catalog.overview import overview_of
 from scitfds.catalog.records import Records
 from scitfds.catalog.sampling import SampleLimits
@@ -18,6 +19,7 @@ from scitfds.catalog.series import Stated, lines_of
 from scitfds.catalog.sources import Sources
 from scitfds.inplace.taking import Taken
 from scitfds.tf.stored import open_stored
+from tests.catalog.misleading import contest
 from tests.catalog.pages import Page
 from tests.support import write_universes
 
@@ -52,6 +54,13 @@ def universes(folder):
     return {"per": "file", "arrays": ["full", "unitPar"], "rename": {"file": None}}
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Pictures are chosen but not drawn, which is slow where memory is traced."""
+    monkeypatch.setattr(drawing, "drawn", lambda gallery: gallery)
+    monkeypatch.setattr(drawing, "draw_thumbnail", lambda gallery: None)
+
+
 def sections(preview):
     page = Page(preview._repr_html_())
     return page, {one.attributes["id"]: " ".join(one.text.split()) for one in page.all("section")}
@@ -79,7 +88,7 @@ def test_it_is_that_of_the_converted_dataset(tmp_path, layout):
 
 
 @pytest.mark.parametrize("storage", [{}, {"chunks": (64, 64, 64, 4), "compression": "gzip"}])
-def test_only_the_middle_of_a_huge_example_is_read(tmp_path, storage):
+def test_only_the_middle_of_a_huge_example_is_read(tmp_path, storage, undrawn):
     with h5py.File(tmp_path / "u.h5", "w") as file:  # 4 GiB, of which little is on the disk
         full = file.create_dataset("full", (1024, 1024, 512, 4), "i2", fill_time="ifset", **storage)
         full[512, 512, 256], full[0, 0, 0], file["target"] = 7, 9, np.arange(4.0)
@@ -96,7 +105,7 @@ def test_only_the_middle_of_a_huge_example_is_read(tmp_path, storage):
     assert shown.pictures.galleries[0].title == "full: projections"
 
 
-def test_few_chunks_are_inflated_and_each_once(tmp_path, monkeypatch):
+def test_few_chunks_are_inflated_and_each_once(tmp_path, monkeypatch, undrawn):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         values = np.arange(5000.0).repeat(8).reshape(-1, 8)
         file.create_dataset("x", data=values, chunks=(50, 8), compression="gzip")
@@ -132,6 +141,17 @@ def test_files_of_the_same_times_are_series_of_their_own(tmp_path, options):
         lines = lines_of(features, sample, Stated.by(subject.dataset))
         levels = {name: {*lines.columns["power"][rows]} for name, rows in lines.rows}
         assert levels == {f"m{level}.parquet": {level + 0.5} for level in (1, 2, 3)}
+
+
+def test_a_split_that_lacks_the_label_has_a_preview(tmp_path, undrawn):
+    (source := tmp_path / "source").mkdir()
+    options = contest(source, np.random.default_rng(0))
+    stored = scitfds.convert(source, name="a", data_dir=tmp_path / "data", **options)
+    for dataset in (scitfds.open(source, **options), stored):
+        for split, counted in {"test": [], "validation": ["Class balance: grade"]}.items():
+            page, shown = sections(scitfds.preview(dataset, split))
+            assert "grade string scalar Not in test." in shown["features"]
+            assert [title for title in page.texts("h3") if "grade" in title] == counted
 
 
 def test_a_y_beside_an_x_is_no_label(tmp_path):

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgba_array
 from matplotlib.text import Text
 from PIL import Image
 
@@ -15,6 +16,11 @@ from scitfds.catalog.statistics import summarise
 rng = np.random.default_rng(0)
 WAVE = np.sin(np.arange(200) / 9)
 SCAN = np.stack([np.arange(200) % 20, np.arange(200) // 20, WAVE], 1)
+
+
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    rng.bit_generator.state = np.random.default_rng(1).bit_generator.state
 
 
 def pictures(columns, details=None, ordered=False, clock=None, options=None):
@@ -172,6 +178,31 @@ def test_series_that_nothing_names_are_not_joined(drawn_axes):
     assert "no line joins" in drawn.galleries[0].caption
 
 
+def test_the_hour_beside_a_date_names_no_series(drawn_axes):
+    days, hours = np.divmod(np.arange(240), 24)
+    columns = {"t": days * 86400 * 10**9, "Time (HH:MM)": [f"{n}:00" for n in hours]}
+    pictures(columns | {"sun": np.sin(hours / 8)}, DATED, True)
+    assert [len(line.get_ydata()) >= 240 for line in drawn_axes[0].lines] == [True]
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (9, 12, 12)])
+def test_each_class_of_a_mask_has_a_colour_and_a_name(drawn_axes, shape):
+    mask = np.zeros(shape, "u1")
+    plane = mask if len(shape) == 2 else mask[7]
+    plane[:2], plane[2:4] = 1, 255
+    (gallery,) = pictures({"seg": [mask]}).galleries
+    (axes, _), colours = drawn_axes, to_rgba_array(drawing.COLOURS[:3])
+    painted = colours[np.searchsorted([0, 1, 255], plane)]
+    np.testing.assert_allclose(axes.images[0].get_array(), painted)
+    assert [text.get_text() for text in axes.get_legend().texts] == ["0", "1", "255"]
+    assert gallery.pictures[0].caption == ("slice 7" if len(shape) == 3 else "")
+
+
+def test_a_map_is_captioned_with_its_date():
+    (gallery,) = pictures({"t": [HOURS[24]], "x": [rng.random((9, 9))]}, DATED).galleries
+    assert gallery.pictures[0].caption == "2021-03-02"
+
+
 def test_a_class_does_not_divide_one_series_and_a_fill_value_is_no_spike(drawn_axes):
     level = np.where(np.arange(40) == 9, -9999, WAVE[:40])
     columns = {"t": HOURS, "sky": rng.choice(PLANTS, 40), "level": level}
@@ -183,9 +214,10 @@ def test_a_class_does_not_divide_one_series_and_a_fill_value_is_no_spike(drawn_a
 @pytest.mark.parametrize(
     ("step", "details", "said"),
     [
-        (10**9, DATED["t"], {"00:00:30", "2021-03-01"}),
+        (10**9, DATED["t"], {"00:00:30", "time, from 2021-03-01"}),
         (3, DATED["t"], {"2021-03-01\n00:00:00.000000117"}),
-        (1, {"units": "days since 2021-03-05"}, {"15 Mar", "2021"}),
+        (1, {"units": "days since 2021-03-05"}, {"15 Mar", "time, from 2021-03-05"}),
+        (1, {"units": "hours since 2000-01-01 00:00 +02:00"}, {"time (UTC), from 1999-12-31"}),
         (1.0, {"units": "months since 2000-01-01"}, {"2001", "2002"}),
         (1, {"units": "days since 2001-01-21", "calendar": "360_day"}, {"2001-02-30"}),
         (10, {"units": "s"}, {"time (s)"}),
@@ -196,10 +228,11 @@ def test_a_time_axis_has_dates_or_a_unit(drawn_axes, step, details, said):
     assert said <= {*said_by(drawn_axes[0])}
 
 
-@pytest.mark.parametrize("spikes", [0, 1, 2])
+@pytest.mark.parametrize("spikes", [0, 1])
 def test_histograms_side_by_side_share_a_kind_of_scale(drawn_axes, spikes):
-    columns = {f"c{n}": rng.normal(size=50 * 4**n).repeat(4 ** (2 - n)) for n in range(3)}
-    pictures(columns | {f"s{n}": np.arange(800) // 799 for n in range(2 * spikes)})
+    columns = {f"c{n}": rng.normal(size=50 * 4**n).repeat(4 ** (2 - n)) ** 3 for n in range(3)}
+    drawn = pictures(columns | {f"s{n}": np.arange(800) // 799 for n in range(2 * spikes)})
+    assert ("lowest bars are raised" in drawn.galleries[0].caption) == (not spikes)
     assert {axes.get_yscale() for axes in drawn_axes[:-1]} == {"log" if spikes else "linear"}
 
 

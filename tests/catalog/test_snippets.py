@@ -22,6 +22,8 @@ EXPECTED = {
     layouts.wide_sensors: ((15,), (), None),
     layouts.masks: ((12, 12, 2), (12, 12), 3),
     layouts.digits: ((5,), (), 3),
+    layouts.contest: ((1,), (), 2),
+    layouts.events: ((5, 2), (6,), None),
 }
 
 
@@ -59,6 +61,11 @@ def test_classes_keep_their_meaning_and_no_target_is_made_up(published):
     np.testing.assert_array_equal(y, scope["y"])
     first, second = (next(iter(theirs["ds"]))[0] for _ in range(2))
     assert (first != second).numpy().any()  # each pass is shuffled anew
+    exec(published("masks").snippets()[2][1], scope := {})
+    mask = np.asarray(scope["mask"])
+    assert (scope["classes"][np.asarray(scope["y"])] == scope["batch"]["mask"])[mask].all()
+    exec(published("events").snippets()[2][1], scope := {})
+    np.testing.assert_array_equal(scope["y"], scope["batch"]["tags"])
     exec(published("wide_sensors").snippets()[2][1], scope := {})
     flow = scope["steps"]["flow"].inverse(np.asarray(scope["y"]))
     assert sorted(flow) == pytest.approx([2.5] * 29 + [4])

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from scitfds.catalog import formatting, records
 from scitfds.catalog.bins import bins_of
 from scitfds.catalog.entry import describe
+from scitfds.catalog.labels import with_labels_judged
 from scitfds.catalog.records import take_sample
 from scitfds.catalog.sampling import AT_RANDOM, Sample, SampleLimits
 from scitfds.catalog.schema import ShownFeature
-from scitfds.catalog.statistics import summarise, with_float_labels
+from scitfds.catalog.statistics import summarise
 from scitfds.tf.stored import open_stored
 from tests.catalog.pages import Page
 
@@ -20,7 +21,7 @@ from tests.catalog.pages import Page
 def summary(values, name="x", **details):
     feature = ShownFeature(name, values.dtype, values.shape[1:], **details)
     sample = Sample("train", len(values), len(values), AT_RANDOM, {name: list(values)}, {}, [])
-    return summarise(with_float_labels([feature], sample), sample)
+    return summarise(with_labels_judged([feature], sample), sample)
 
 
 @given(st.lists(st.floats(width=32), min_size=1, max_size=30))
@@ -53,6 +54,8 @@ def test_columns_times_and_large_integers():
     assert (row.missing, formatting.cells(row)[1::2]) == (1, ["1970-01-02 00:00:00", "12 h"])
     (row,) = summary(np.array([0.0, 60]), units="days since 2001-01-01", calendar="360_day").numbers
     assert formatting.cells(row) == ["2001-01-01", "2001-03-01", "2001-02-01", "30 days"]
+    (row,) = summary(np.array([0, 5]), units="hours since 2001-01-01 00:00 +02:00").numbers
+    assert formatting.cells(row)[0] == "2000-12-31 22:00:00 UTC"
     (row,) = summary(np.array([3, 9]) * 60 * 10**9, units="ns").numbers
     assert formatting.cells(row) == ["3 min", "9 min", "6 min", "3 min"]
 
@@ -103,6 +106,43 @@ def test_class_balance():
     assert not summary(np.array([0.5, 1]), "label").balances
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "holds"),
+    [
+        ("price", np.arange(50, 400) * 1000, "amounts"),
+        ("age", np.arange(300) % 70 + 18, "amounts"),
+        ("sharp", np.arange(2560, dtype="u1").reshape(10, 16, 16), "amounts"),
+        ("quality", np.arange(300) % 6 + 3, "classes"),
+        ("y", np.arange(50) * 2 + 3, "classes"),
+        ("label", np.arange(3000) * 7, "classes"),
+        ("mask", np.arange(2560).reshape(10, 16, 16) % 150, "classes"),
+        ("y", np.array([0, 1, np.nan, 2]), "classes"),
+        ("y", np.eye(4)[[0, 1, 1]], "flags"),
+    ],
+)
+def test_whole_numbers_are_classes_only_if_they_look_like_them(name, values, holds):
+    found = summary(values, name, is_target=True)
+    assert found.rows[0].feature.holds == holds and bool(found.numbers) == (holds == "amounts")
+
+
+def test_flags_are_counted_by_class_and_missing_labels_apart():
+    (tags,) = summary(np.array([[1, 1, 0], [0, 1, 0]]), "labels", columns=(*"abc",)).balances
+    assert (tags.counts, tags.total) == ([("b", 2), ("a", 1), ("c", 0)], 2)
+    (held,) = summary(np.array([0, np.nan, 1, -9, 1]), "label", fills=(-9,)).balances
+    assert held.counts == [("1", 2), ("0", 1)]
+    assert held.remarks == ["The shares leave out 2 missing."]
+
+
+def test_a_sample_in_batches_is_the_plain_one(data_dir, monkeypatch):
+    stored = open_stored("odd", data_dir)
+    monkeypatch.setattr(records, "_BATCH_BYTES", 8 * stored.record_bytes)
+    assert 1 < take_sample(stored, "train", SampleLimits(read_bytes=1)).count < 10
+    quick = take_sample(stored, "train[3:]", SampleLimits())
+    monkeypatch.setattr(records, "_are_quick", lambda _: False)
+    plain = take_sample(stored, "train[3:]", SampleLimits())
+    np.testing.assert_equal(dataclasses.asdict(quick), dataclasses.asdict(plain))
+
+
 @pytest.mark.parametrize("scan_bytes", [0, 1 << 30])
 def test_a_sample_is_bounded_spread_and_declared(data_dir, scan_bytes):
     stored = open_stored("stock", data_dir)
@@ -142,7 +182,8 @@ def test_a_feature_that_cannot_be_decoded_spares_the_others(data_dir, monkeypatc
     assert highest["nested"] == highest["number"] == 39
 
 
-def test_labels_outlast_large_features(data_dir):
+def test_labels_outlast_large_features(data_dir, monkeypatch):
+    monkeypatch.setattr(records, "_BATCH_BYTES", 1)
     entry = describe(
         open_stored("s3dis/five", data_dir),
         None,

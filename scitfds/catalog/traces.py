@@ -1,35 +1,29 @@
-"""Traces and histograms."""
+"""Charts of values along an example, or from one example to the next."""
 
 import functools
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import dates, ticker
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from scitfds.catalog import times
-from scitfds.catalog.drawing import CHARTS, COLOURS, TRACES, Captioned, Gallery, drawable, label_of
-from scitfds.catalog.formatting import counted, number, shorten
+from scitfds.catalog.drawing import COLOURS, TRACES, Captioned, Gallery, drawable, label_of
+from scitfds.catalog.formatting import counted, shorten
 from scitfds.catalog.sampling import Sample
 from scitfds.catalog.schema import ShownFeature
 from scitfds.catalog.series import MIN_STEPS, Lines, Stated, lines_of
-from scitfds.catalog.statistics import Balance, Distribution, measured, real
+from scitfds.catalog.statistics import measured, real
 from scitfds.support.types import Json
 
 _MAX_STEPS = 20_000
 _SIGNALS = 4
 _CHANNELS = 6
 _SERIES = 8
-_HISTOGRAMS = 12
-_BARS = 8
-_MOST_LINEAR_SHARE = 0.95  # of a chart's counts, in its tallest bar
-_LEAST_HEIGHT = 0.015  # of a bin that holds values, by the tallest
-_LOG = " All counts are on a log scale, as the rare ones would not show."
-# Of ticks that differ in years, months, days, hours, minutes and seconds; and of what they share.
+# Of ticks that differ in years, months, days, hours, minutes and seconds.
 _TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
 _FIRST_TICKS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
-_SHARED = ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d"]
 
 
 def is_smooth(values: np.ndarray) -> bool:
@@ -76,11 +70,11 @@ def series_plot(features: Sequence[ShownFeature], sample: Sample, stated: Stated
     timer, columns = lines.timer, lines.columns
     series = [f for f in features if f.name in columns and f not in (timer, *lines.key)]
     series = [f for f in series if not (f.is_text or f.is_label or f.time_scale)]
-    distinct = {f.name: _distinct(measured(f, columns[f.name])) for f in series}
+    in_turn = np.concatenate([rows for _, rows in lines.rows])
+    distinct = {f.name: _distinct(measured(f, columns[f.name][in_turn])) for f in series}
     series = [f for f in series if distinct[f.name] > 1]
     series.sort(key=lambda f: distinct[f.name] < MIN_STEPS)  # flags and codes last
     if timer is None:
-        in_turn = np.concatenate([rows for _, rows in lines.rows])
         smooth = [f for f in series if f.dtype.kind == "f" and is_smooth(columns[f.name][in_turn])]
         series = series if 2 * len(smooth) >= len(series) else []
     if not series:
@@ -110,45 +104,6 @@ def _which_lines(lines: Lines, sample: Sample) -> str:
     return text
 
 
-def histogram_plot(numbers: Sequence[Distribution]) -> Gallery | None:
-    rows = [row for row in numbers if any(row.bins) and not row.feature.time_scale]
-    rows = [row for row in rows if len(row.bins) > 1] or rows
-    rows.sort(key=lambda row: np.count_nonzero(row.bins) < _BARS)  # flags and codes last
-    is_log = _needs_log([row.bins for row in rows[:_HISTOGRAMS]])
-    panels = [
-        (
-            row.feature.with_units(row.name) + _share(row),
-            functools.partial(_histogram, row, n, is_log),
-        )
-        for n, row in enumerate(rows[:_HISTOGRAMS])
-    ]
-    caption = (
-        "The same values as in the statistics, unless a caption says otherwise." + _LOG * is_log
-    )
-    if len(rows) > _HISTOGRAMS:
-        caption += f" Showing {_HISTOGRAMS} of {len(rows):,} columns."
-    return Gallery("Histograms", caption, CHARTS, panels) if panels else None
-
-
-def balance_plot(balances: Sequence[Balance]) -> Gallery | None:
-    shown = balances[:_HISTOGRAMS]
-    is_log = _needs_log([[count for _, count in one.counts] for one in shown])
-    panels = [(one.feature.name, functools.partial(_bars, one, is_log)) for one in shown]
-    caption = f"Up to {_BARS} of the most frequent values." + _LOG * is_log
-    return Gallery("Counts", caption, CHARTS, panels) if panels else None
-
-
-def _needs_log(charts: Sequence[Sequence[int]]) -> bool:
-    """One answer for all of them, so that their shapes can be compared."""
-    is_spike = [_MOST_LINEAR_SHARE * sum(one) < max(one) < sum(one) for one in charts]
-    return 4 * sum(is_spike) >= len(charts) > 0
-
-
-def _share(row: Distribution) -> str:
-    binned = sum(row.bins)
-    return f", a sample of {binned:,} of its {row.count:,} values" if binned < row.count else ""
-
-
 def _gaps(counts: np.ndarray, step: Json) -> np.ndarray:
     """The places at which a trace breaks."""
     steps = np.diff(counts)
@@ -166,6 +121,7 @@ def _signal(lines: np.ndarray, feature: ShownFeature, axes: Axes) -> None:
     values, factor = drawable(lines)
     drawn = axes.plot(values)
     axes.set(xlabel="index", ylabel=label_of(feature.name, feature.units, factor), xmargin=0)
+    axes.locator_params("x", integer=True)
     if len(drawn) > 1 or feature.columns:
         _legend(axes, drawn, feature.columns or [f"channel {n}" for n in range(len(drawn))])
 
@@ -204,53 +160,17 @@ def _time_axis(axes: Axes, timer: ShownFeature | None, counts: np.ndarray) -> np
     if timer is None or (scale := timer.time_scale) is None:
         axes.set_xlabel(label_of(timer.name, timer.units) if timer else "example")
         return counts
-    axes.set_xlabel(shorten(timer.name, 26) + (" (UTC)" if timer.units.endswith("UTC") else ""))
+    name = shorten(timer.name, 20) + " (UTC)" * times.is_utc(timer)
     low, high, found = counts.min().item(), counts.max().item(), scale.dates(counts)
     if found.dtype.kind == "M" and times.seconds_in(scale, high - low) >= 10:
         locator = dates.AutoDateLocator(minticks=2, maxticks=5)
-        spelled = dates.ConciseDateFormatter(locator, None, _TICKS, _SHARED, _FIRST_TICKS)
+        # Its own note is of the last tick's day or year, which the first may not share.
+        spelled = dates.ConciseDateFormatter(locator, None, _TICKS, None, _FIRST_TICKS, False)
+        axes.set_xlabel(f"{name}, from {found.min().astype('M8[D]')}")
         axes.xaxis.set(major_locator=locator, major_formatter=spelled)
         return found.astype("M8[us]")
     # matplotlib knows no other calendar, and rounds short spans.
     labels = [text.replace(" ", "\n") for text in times.dates(scale, (low, high))]
     axes.set_xticks([0, high - low], labels)
+    axes.set_xlabel(name)
     return counts - low
-
-
-def _histogram(row: Distribution, place: int, is_log: bool, axes: Axes) -> None:
-    name, (counts, start, stop) = row.name, row.histogram
-    low, high = row.low or 0, row.high or 0
-    if 0 < high - low < abs(low) * 1e-9:  # floats could not tell the edges apart
-        name, low, high = f"{name} \N{MINUS SIGN} {number(low, 17)}", 0, high - low
-    (low, high), factor = drawable(np.array([low, high], float))
-    pad = (abs(low) or 1) / 100 if low == high else 0
-    edges = low - pad + np.linspace(start, stop, len(counts) + 1) * (high - low + 2 * pad)
-    least = 0 if is_log else _LEAST_HEIGHT * max(counts)
-    heights = [count and max(count, least) for count in counts]
-    if start < 0 and len(counts) <= MIN_STEPS:  # nothing lies between these values
-        middles, width = (edges[1:] + edges[:-1]) / 2, 0.8 * (edges[1] - edges[0])
-        axes.bar(middles, heights, width, color=COLOURS[place % 5])
-    else:
-        axes.stairs(heights, edges, fill=True, color=COLOURS[place % 5])
-    axes.set(xlabel=label_of(name, row.feature.units, factor), xmargin=4 if pad else 0.02)
-    is_whole = start < 0 and (high - low) / len(counts) >= 0.5
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=is_whole))
-    _count_axis(axes, "y", max(counts), is_log)
-
-
-def _bars(balance: Balance, is_log: bool, axes: Axes) -> None:
-    names, counts = zip(*balance.counts[:_BARS], strict=True)
-    axes.barh(range(len(names)), counts, tick_label=[shorten(name, 16) for name in names])
-    axes.invert_yaxis()
-    _count_axis(axes, "x", max(counts), is_log)
-
-
-def _count_axis(axes: Axes, which: str, most: int, is_log: bool) -> None:
-    axis = getattr(axes, f"{which}axis")
-    if is_log:
-        settings = {"scale": "log", "lim": (0.5, 2 * most), "label": "count (log scale)"}
-        axes.set(**{which + key: value for key, value in settings.items()})
-        axis.set_minor_locator(ticker.NullLocator())
-    else:
-        axis.set(label_text="count", major_locator=ticker.MaxNLocator(4, integer=True))
-    axis.set_major_formatter("{x:,.0f}")
