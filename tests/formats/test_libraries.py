@@ -504,3 +504,15 @@ def test_a_streamed_netcdf_is_not_taken_to_have_no_records(tmp_path):
     path.write_bytes(whole[:4] + b"\xff" * 4 + whole[8:])
     with pytest.raises(SourceError, match="it was streamed"):
         described(path)
+
+
+def test_a_few_values_need_no_second_pass_over_a_matlab_file(tmp_path, monkeypatch):
+    (folder := tmp_path / "in").mkdir()
+    for n in range(12):
+        scipy.io.savemat(folder / f"{n}.mat", {"x": numbers(9, 9), "y": n, "note": f"n{n}"})
+    for _ in range(2):
+        found = scitfds.open(folder, per="file", cache_dir=tmp_path)
+        monkeypatch.setattr(scipy.io, "loadmat", None)
+    (batch,) = scitfds.batches(found, features=["y", "note"], batch_size=12, shuffle=False)
+    assert batch["y"].ravel().tolist() == [*range(12)]
+    assert batch["note"].ravel().tolist() == [b"n%d" % n for n in range(12)]

@@ -25,6 +25,7 @@ from scitfds.support.nests import KeyPath
 
 _AS_7_3 = "Save it again with MATLAB's '-v7.3' option, or from SciPy as HDF5."
 _OBJECT = "None"  # as SciPy before 1.18 calls each
+_FEW_VALUES = 64
 _Header = tuple[str, tuple[int, ...], str]  # a variable's name, shape and class
 _Values = dict[str, np.ndarray]
 
@@ -151,19 +152,33 @@ def _with_imaginary_parts(typed: np.ndarray, stored: np.ndarray) -> np.ndarray:
 
 @contextlib.contextmanager
 def open_file(path: Path) -> Iterator[LibraryFile]:
-    yield MatlabFile(held(path, _load))
+    yield MatlabFile(path)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Few:
+    """An `Array.key` that has its values, so that no label or note has its file decoded again."""
+
+    values: np.ndarray
 
 
 class MatlabFile(LibraryFile):
-    def __init__(self, workspace: _Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @functools.cached_property
+    def _workspace(self) -> _Workspace:
+        return held(self._path, _load)
 
     def describe(self, contents: Contents) -> None:
         contents.attributes.update(self._workspace.attributes)
         for path, (values, element, is_matrix) in self._workspace.variables.items():
             facts = {"column_major": is_matrix, "is_streamed": True}
-            add(contents, path, path, values.shape, (element,), {}, **facts)
+            is_few = values.size <= _FEW_VALUES and not (element.sequence or element.unusable)
+            key = _Few(values.copy()) if is_few else path
+            add(contents, path, key, values.shape, (element,), {}, **facts)
         mark_objects(contents)
 
     def read(self, key: Hashable, ranges: Sequence[slice]) -> np.ndarray:
-        return copied(self._workspace.variables[cast(KeyPath, key)].values, ranges)
+        found = key if isinstance(key, _Few) else self._workspace.variables[cast(KeyPath, key)]
+        return copied(found.values, ranges)
