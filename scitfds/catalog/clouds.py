@@ -130,7 +130,7 @@ def _scatter(
     if label is not None:
         paint = to_rgba_array([colours.get(value, INK) for value in labels[order].tolist()])
         paint[:, 3] = 1 - 0.55 * (away[order] - away.min()) / (np.ptp(away) or 1)
-        if label.shape not in ((), (1,)):  # else the caption names the class
+        if not label.is_single:  # else the caption names the class
             legends.add(axes, labels, label, colours)
     size = float(np.clip(9000 / len(points), 2.5, 16))
     painted = axes.scatter(across[order], up[order], s=size, linewidths=0, c=paint)

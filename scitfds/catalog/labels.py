@@ -39,11 +39,11 @@ def _holds(feature: ShownFeature, features: Sequence[ShownFeature], sample: Samp
         is_one_hot = (values.reshape(-1, width).sum(1) == 1).all()
         if count == len(values) and (is_alone or is_one_hot):
             return "flags"
-    is_named, is_single = feature.is_named(_CLASS_WORDS), feature.shape in ((), (1,))
+    is_named = feature.is_named(_CLASS_WORDS)
     if feature.units not in ("", "1") and not is_named:
         return "amounts"
     # Classes are few and repeat, or are numbered from the start. A sample may lack the first ones.
     do_repeat = len(seen) <= min(MOST_CLASSES if is_named else FEW_CLASSES, count / 2)
     are_numbered = -1 <= seen[0] <= 1 + 4 * np.ptp(seen) / len(seen)
-    are_numbered &= is_single and (is_named or seen[-1] <= MOST_CLASSES)
+    are_numbered &= feature.is_single and (is_named or seen[-1] <= MOST_CLASSES)
     return "classes" if do_repeat or are_numbered else "amounts"

@@ -82,7 +82,7 @@ def _without_fills(feature: ShownFeature, values: np.ndarray) -> np.ndarray:
 def _naming_feature(
     features: Sequence[ShownFeature], columns: SampledValues
 ) -> ShownFeature | None:
-    single = [f for f in features if f.shape in ((), (1,)) and f.name in columns]
+    single = [f for f in features if f.is_single and f.name in columns]
     single.sort(key=lambda f: (not f.is_label, not f.is_text))
     return next((f for f in single if f.is_label or f.is_text or f.time_scale), None)
 

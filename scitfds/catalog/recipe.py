@@ -40,6 +40,9 @@ class Recipe:
         self._is_picture = task.resizes or (first.is_image and first.dtype == "uint8")
         padded = [*([] if task.resizes else [first]), *filter(None, [task.target])]
         self._padded = [feature for feature in padded if None in feature.shape]
+        # An example with no label is passed over, and a pixel with none is masked.
+        self._masks_holes = bool(task.has_holes and task.target and not task.target.is_single)
+        self._is_subset = task.has_holes and not self._masks_holes
         self._scaled = [] if self._is_picture else ["*names"]
         self._scaled += [repr(task.target.name)] if task.target and task.kind == "numbers" else []
 
@@ -56,14 +59,15 @@ class Recipe:
             forms = {"classes": "as class numbers", "names": "as its place in `classes`"}
             forms["flags"] = "with a 0 or a 1 for each class"
             text += f" `y` is {target.name}, {forms.get(task.kind, 'standardized')}."
-        text += " Examples that have no `y` are passed over." if task.has_holes else ""
+        text += " Examples that have no `y` are passed over." if self._is_subset else ""
         text += " A missing value is standardized to 0." if self._scaled else ""
         if self._padded:
             names = ["`x`" if f is task.inputs[0] else "`y`" for f in self._padded]
             text += f" Zeros pad {listed(names)} to the largest size"
             seen = " that was seen for this page, and a larger example is cut."
             text += seen if self._shown.sampling else " in each batch."
-        text += " `mask` is false where `y` is padding." if target in self._padded else ""
+        if masked := ["padding"] * (target in self._padded) + ["missing"] * self._masks_holes:
+            text += f" `mask` is false where `y` is {' or '.join(masked)}."
         return text + (f" These lines leave out {listed(task.left_out)}." if task.left_out else "")
 
     def keras(self) -> str:
@@ -74,8 +78,9 @@ class Recipe:
             "names": f"tf.argmax({y}[..., None] == classes, -1)",
             "flags": f"tf.cast({y}, tf.float32)",
         }
-        body = self._body(x, forms.get(self._task.kind, y))
-        body.append("    return x, y" + (", mask" if self._task.target in self._padded else ""))
+        known = f"tf.reduce_any({y}[..., None] == classes, -1)"
+        body = self._body(x, forms.get(self._task.kind, y), known)
+        body.append("    return x, y" + (", mask" if body[2:] else ""))
         end = ["", "ds = batches.map(pair)", "# model.fit(ds, epochs=10)"]
         return self._program("scitfds.load", ["", "def pair(batch):", *body, *end])
 
@@ -84,10 +89,11 @@ class Recipe:
         names = y if self._task.target and self._task.target.is_text else f"{y}.numpy()"
         forms = {
             "classes": f"{y}.long()",
-            "names": f"classes.searchsorted({names})",
+            "names": self._places(names),
             "flags": f"{y}.float()",
         }
-        body = self._body(f"{x} / 255" if self._is_picture else x, forms.get(self._task.kind, y))
+        x, y = f"{x} / 255" if self._is_picture else x, forms.get(self._task.kind, y)
+        body = self._body(x, y, f"torch.as_tensor(np.isin({names}, classes))")
         body += ["    y = torch.as_tensor(y)"] if self._task.kind == "names" else []
         return self._program("scitfds.torch.loader", ["for batch in batches:", *body])
 
@@ -95,20 +101,24 @@ class Recipe:
         x, y = f"jnp.asarray({self._taken(self._x)})", self._y()
         forms = {
             "classes": f"jnp.asarray({y}, 'int32')",
-            "names": f"classes.searchsorted({y})",
+            "names": self._places(y),
             "flags": f"jnp.asarray({y}, 'float32')",
         }
-        y = forms.get(self._task.kind, f"jnp.asarray({y})")
-        body = self._body(f"{x} / 255" if self._is_picture else x, y)
+        known, y = f"np.isin({y}, classes)", forms.get(self._task.kind, f"jnp.asarray({y})")
+        body = self._body(f"{x} / 255" if self._is_picture else x, y, known)
         body += ["    y = jnp.asarray(y)"] if self._task.kind == "names" else []
         return self._program("scitfds.batches", ["for batch in batches:", *body])
 
-    def _body(self, x: str, y: str) -> list[str]:
+    def _places(self, values: str) -> str:
+        """A value that is masked needs a class all the same."""
+        return f"classes.searchsorted({values})" + " % len(classes)" * self._masks_holes
+
+    def _body(self, x: str, y: str, known: str) -> list[str]:
         target = self._task.target
         lines = [f"    x = {x}", f"    y = {y if target else 'x'}"]
-        if target and target in self._padded:
-            lines.append(f"    mask = {self._taken(target.name, '_mask')}")
-        return lines
+        masks = [self._taken(target.name, "_mask")] if target and target in self._padded else []
+        masks += [known] * self._masks_holes
+        return lines + [f"    mask {'&=' if n else '='} {mask}" for n, mask in enumerate(masks)]
 
     def _y(self) -> str:
         if (target := self._task.target) is None:
@@ -142,20 +152,23 @@ class Recipe:
             yield f"steps[{x}] = {step}" if self._scaled else f"steps = {{{x}: {step}}}"
         if target and task.kind == "names":
             yield from self._classes(target)
-        if target and task.has_holes:
+        if target and self._is_subset:
             yield self._column(target, self._split)
 
     def _classes(self, target: ShownFeature) -> Iterator[str]:
         """Those of all splits, so that each has one number everywhere."""
         absence, known = self._stored.absent.get(target.name), self._task.known
         split = "+".join(absence.present_in) if absence else "all"
-        if target.shape in ((), (1,)):
+        if target.num_classes:
+            yield f"classes = np.arange({target.num_classes})"
+            return
+        if target.is_single:
             yield self._column(target, split)
-            yield f"classes = np.unique({f'y[{known}]' if known else 'y'})"
         else:  # these may not fit in memory together
             yield call("source = scitfds.data_source", self._only(target, split))
             yield f"each = [np.unique({self._taken(target.name, of='one')}) for one in source]"
-            yield "classes = np.unique(np.concatenate(each))"
+            yield "y = np.concatenate(each)"
+        yield f"classes = np.unique({f'y[{known}]' if known else 'y'})"
 
     def _only(self, feature: ShownFeature, split: str) -> list[str]:
         return ["**data", f"split={split!r}", f"features={[feature.name]!r}"]
@@ -191,7 +204,7 @@ class Recipe:
         keys = {task.inputs[0].name: self._x}
         if pads := [f"{keys.get(f.name, f.name)!r}: {self._pad(f)}" for f in self._padded]:
             yield call("padded=", pads, "{}").replace("\n", "\n    ")
-        if task.has_holes:
+        if self._is_subset:
             yield f"subset={task.known}"
 
     def _pad(self, feature: ShownFeature) -> str:

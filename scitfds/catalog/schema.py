@@ -48,6 +48,7 @@ class ShownFeature:
     def __post_init__(self) -> None:
         self.is_text = self.dtype.kind in "OSU"
         self.type_name = "string" if self.is_text else self.dtype.name
+        self.is_single = self.shape in ((), (1,))
         self.has_details = bool(self.doc or self.columns or self.num_classes)
         self.time_scale: TimeScale | None = None
         if self.dtype.kind in "iuf":

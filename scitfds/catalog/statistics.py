@@ -65,6 +65,8 @@ class Balance:
     def remarks(self) -> list[str]:
         said = ["Each class is a column, and counts the examples that have a 1 there."]
         said *= self.feature.holds == "flags"
+        if not self.is_exact:
+            said.append("These counts are of a sample.")
         if self.missing:
             said.append(f"The shares leave out {self.missing:,} missing.")
         return said

@@ -22,8 +22,8 @@ class Task:
     target: ShownFeature | None
     kind: Kind
     left_out: list[str]
-    known: str  # a test of `y` for the examples that have a target, if any could lack it
-    has_holes: bool  # in this split, some may
+    known: str  # a test of `y` for the values that are not missing, if any could be
+    has_holes: bool  # in this split, some may be
 
     @property
     def resizes(self) -> bool:
@@ -74,7 +74,8 @@ def task_of(entry: Overview, split: str) -> Task | None:
         return Task(inputs, None, "numbers", left_out, "", False)
     known = _known(target)
     has_holes = bool(known) and _has_holes(entry, target)
-    return Task(inputs, target, _kind(entry, target), left_out, known, has_holes)
+    kind = "names" if has_holes and not target.is_single else _kind(entry, target)
+    return Task(inputs, target, kind, left_out, known, has_holes)
 
 
 def _size(entry: Overview, feature: ShownFeature) -> int:
@@ -95,12 +96,12 @@ def _kind(entry: Overview, target: ShownFeature) -> Kind:
 
 
 def _known(target: ShownFeature) -> str:
-    if target.shape not in ((), (1,)):
+    if not (target.is_single or target.is_label) or target.holds == "flags":
         return ""
     if target.is_text:
         return "y != b''"
     if target.num_classes:
-        return "y >= 0"
+        return f"np.isin(y, range({target.num_classes}))" if target.fills else "y >= 0"
     tests = ["np.isfinite(y)"] if target.dtype.kind == "f" else []
     if fills := [
         target.dtype.type(fill).item() for fill in target.fills or () if np.isfinite(fill)

@@ -96,10 +96,12 @@ def wide_sensors(folder, rng):
 
 
 def masks(folder, rng):
+    """Classes with a gap between them, and pixels that have none."""
     with h5py.File(folder / "a.h5", "w") as file:
         for n in range(4):
             file[f"tile_{n}/bands/image"] = rng.random((9 + n, 12, 2)) if n else np.ones((9, 9, 2))
-            file[f"tile_{n}/mask"] = rng.choice(np.uint8([0, 1, 255]), (9 + n, 12 if n else 9))
+            file[f"tile_{n}/mask"] = rng.choice(np.uint8([0, 1, 9, 255]), (9 + n, 12 if n else 9))
+            file[f"tile_{n}/mask"].attrs["_FillValue"] = np.uint8(255)
     return {"label": "mask"}
 
 

@@ -61,14 +61,25 @@ def test_classes_keep_their_meaning_and_no_target_is_made_up(published):
     np.testing.assert_array_equal(y, scope["y"])
     first, second = (next(iter(theirs["ds"]))[0] for _ in range(2))
     assert (first != second).numpy().any()  # each pass is shuffled anew
-    exec(published("masks").snippets()[2][1], scope := {})
-    mask = np.asarray(scope["mask"])
-    assert (scope["classes"][np.asarray(scope["y"])] == scope["batch"]["mask"])[mask].all()
     exec(published("events").snippets()[2][1], scope := {})
     np.testing.assert_array_equal(scope["y"], scope["batch"]["tags"])
     exec(published("wide_sensors").snippets()[2][1], scope := {})
     flow = scope["steps"]["flow"].inverse(np.asarray(scope["y"]))
     assert sorted(flow) == pytest.approx([2.5] * 29 + [4])
+
+
+def test_a_pixel_with_no_class_is_masked(published):
+    keras, torch, jax = ({} for _ in range(3))
+    for scope, (_, code) in zip((keras, torch, jax), published("masks").snippets(), strict=False):
+        exec(code, scope)
+    stored, is_real = jax["batch"]["mask"], jax["batch"]["mask_mask"]
+    known = is_real & (stored != 255)
+    _, keras["y"], keras["mask"] = keras["pair"](tf.nest.map_structure(tf.constant, jax["batch"]))
+    for scope in (keras, torch, jax):
+        np.testing.assert_array_equal(scope["mask"], known)
+        np.testing.assert_array_equal(
+            np.take([0, 1, 9], np.asarray(scope["y"]))[known], stored[known]
+        )
 
 
 def test_the_page_says_what_the_lines_do_and_how_to_install(published):
