@@ -22,13 +22,13 @@ from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.propose.text_classes import is_one_text
 from scitfds.planning.read.tables import main_feature
 from scitfds.planning.split_names import marker_in, split_in
+from scitfds.planning.step_offers import is_soon_read
 from scitfds.planning.survey import Survey
 from scitfds.planning.table_offers import with_tables
 from scitfds.support.nests import flatten, joined
 from scitfds.support.types import Json
 
 _MOST_CARRIED = 6
-_MOST_READ_BYTES = 2 << 30
 _BOOKKEEPING = re.compile(r".*@(_.*|history|.*(date|created|creation|modified|uuid).*)", re.I)
 _SPLIT_COLUMN = re.compile(r"(.*[/@_])?(split|subset|partition|set)(/codes)?", re.I)
 _PARAMETER = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+)([_=-]?)([0-9]{1,5}(?:\.[0-9]+)?)(?![0-9])")
@@ -48,15 +48,9 @@ def _static(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
         yield static_offers.as_static(arrays, choices)
 
 
-def _is_soon_read(survey: Survey) -> bool:
-    """An offer is planned in full. Those that take a pass over the values leave large sources."""
-    stamps = (stamp for contents in survey.contents.values() for stamp in contents.stamps)
-    return sum(stamp.size for stamp in stamps) <= _MOST_READ_BYTES
-
-
 def _fixed_lists(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     opener = next(iter(survey.without(choices.table).contents.values())).table
-    if not isinstance(opener, ListsOpener) or choices.group_by or not _is_soon_read(survey):
+    if not isinstance(opener, ListsOpener) or choices.group_by or not is_soon_read(survey):
         return
     before, after = (flatten(table.fields) for table in (opener(), opener.with_fixed_lists()))
     if fixed := [name for name, field in after.items() if before.get(name) != field]:
@@ -64,7 +58,7 @@ def _fixed_lists(survey: Survey, choices: Choices, found: Conversion) -> Iterato
 
 
 def _images(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
-    if _is_soon_read(survey) and (some := image_columns(found.tables[0], [*found.fields])):
+    if is_soon_read(survey) and (some := image_columns(found.tables[0], [*found.fields])):
         changes: dict[str, Json] = {"images": [*choices.images, *some]}
         meaning = f"with {names.listed(some)} decoded"
         yield Alternative(meaning, changes)
@@ -74,14 +68,14 @@ def _images(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 def _classes(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     """Of the label, if one is chosen."""
     texts = [joined(k) for k in found.labels if choices.label and is_one_text(found.fields[k])]
-    if texts and _is_soon_read(survey):
+    if texts and is_soon_read(survey):
         changes: dict[str, Json] = {"classes": [*choices.classes, *texts]}
         yield Alternative(f"with {names.listed(texts)} as classes", changes)
 
 
 def _groups(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     is_cut = choices.window or choices.ragged or choices.tile or choices.steps or choices.group_by
-    if is_cut or choices.per_record or not _is_soon_read(survey):
+    if is_cut or choices.per_record or not is_soon_read(survey):
         return
     looked_up = [(choices.on.partition("=")[0],)] if choices.on else []
     for key in likely_keys(found.tables, looked_up):

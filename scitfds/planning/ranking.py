@@ -67,7 +67,8 @@ def is_likelier(offer: Answer, plain: Answer) -> bool:
         return False
     actions = [name for name in found.fields.keys() & before.fields if is_an_action(name)]
     if count == plain_count:  # the same rows, which now know their episode
-        return all(actions and is_called_a_sequence(key) for key in choices.group_by)
+        is_telling = actions or (choices.ragged and any(f.shape for f in found.fields.values()))
+        return bool(is_telling) and all(map(is_called_a_sequence, choices.group_by))
     # A vector of one length is more likely one action than a sequence of them.
     shapes = ((before.fields[name].shape, found.fields[name].shape) for name in actions)
     has_next = _has_next(offer)

@@ -1,27 +1,39 @@
 """Steps that a reading's own features point to: of flagged episodes, ragged rows or transitions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scitfds.formats.tables import flat_blocks
+from scitfds.formats.contents import Array
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import flags
+from scitfds.planning.propose.group_offers import numbers_sequences
 from scitfds.planning.propose.transitions import is_an_agents
-from scitfds.planning.read.tables import main_feature, narrowed
+from scitfds.planning.read.one_column import column_blocks
+from scitfds.planning.read.tables import main_feature
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import KeyPath, joined
 
 # Flags with no telling name mark episodes only if those are so long on average.
 _LEAST_STEPS = 4
 _MOST_UNNAMED = 8
+_MOST_READ_BYTES = 2 << 30
+
+
+def is_soon_read(survey: Survey) -> bool:
+    """An offer is planned in full. Those that take a pass over the values leave large sources."""
+    stamps = (stamp for contents in survey.contents.values() for stamp in contents.stamps)
+    return sum(stamp.size for stamp in stamps) <= _MOST_READ_BYTES
 
 
 def steps(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     arrays = next(iter(survey.contents.values())).arrays
-    if choices.steps or choices.window or choices.tile or not arrays:
+    if choices.steps or choices.window or choices.tile:
+        return
+    # In a table, a column that numbers the episodes says more than flags do.
+    if not arrays and (any(map(numbers_sequences, found.fields)) or not is_soon_read(survey)):
         return
     if choices.ragged:
         cut = [a for a in arrays if any(names.picks(words[0], a) for words in choices.ragged)]
@@ -32,13 +44,13 @@ def steps(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alter
         return
     if any(array.span() or array.is_image for array in arrays):  # the format says what its axes are
         return
-    if not (choices.per_record or choices.stack) and (marks := _episode_flags(found)):
+    if not (choices.per_record or choices.stack) and (marks := _episode_flags(found, arrays)):
         ragged = [["/", names.anywhere(name), form] for name, form in marks.items()]
         changes = {"ragged": ragged, "rows_of": None, "axis": None}
         episodes = f"the episodes flagged in {names.listed(marks)}"
         yield Alternative(f"each step of {episodes}", {**changes, "steps": True})
         yield Alternative(episodes, changes)
-    if _are_one_apart(found):
+    if arrays and _are_one_apart(found):
         yield Alternative("each step of a sequence", {"steps": True})
 
 
@@ -50,24 +62,21 @@ def _are_one_apart(found: Conversion) -> bool:
     return any(min(n, lengths[main]) > 1 == abs(n - lengths[main]) for n in lengths.values())
 
 
-def _episode_flags(found: Conversion) -> dict[KeyPath, str]:
+def _episode_flags(found: Conversion, arrays: Sequence[Array]) -> dict[KeyPath, str]:
     """A flag on each first row says it all. Last rows may have several: terminal, or timed out."""
     table = max(found.tables, key=lambda table: table.num_rows)
 
     def flagged(name: KeyPath) -> np.ndarray | None:
-        blocks = flat_blocks(narrowed(table, name), 0, table.num_rows)
-        return flags.flagged_in(np.concatenate([np.asarray(block[name]) for block in blocks]))
+        return flags.flagged_rows(column_blocks(table, name))
 
-    single = [
-        k for k, f in found.fields.items() if f.shape in ((), (1,)) and f.dtype.kind in "biuf"
-    ]
+    single = [name for name, field in found.fields.items() if flags.may_be_flags(field)]
     for form in flags.FLAG_FORMS:
         named = (name for name in single if flags.form_by_name(joined(name)) == form)
         marks = {name: rows for name in named if (rows := flagged(name)) is not None}
         if sum(map(len, marks.values())) > 0 and max(map(len, marks.values())) < table.num_rows:
             return dict.fromkeys(marks, form)
     unnamed = [k for k in single if found.fields[k].dtype.kind == "b" and k not in found.labels]
-    for name in unnamed[:_MOST_UNNAMED]:
+    for name in unnamed[:_MOST_UNNAMED] if arrays else ():  # tables are full of such columns
         rows = flagged(name)
         if rows is None or not 1 < len(rows) <= table.num_rows / _LEAST_STEPS:
             continue

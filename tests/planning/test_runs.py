@@ -1,6 +1,8 @@
 """--ragged by flags and along later axes, and steps that hold the next state."""
 
 import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
@@ -59,6 +61,52 @@ def test_no_window_spans_two_flagged_episodes(tmp_path, offers):
     (batch,) = scitfds.batches(stored.builder.data_dir, batch_size=99, windows=windows)
     lengths = np.array([5, 4, 1, 14, 8, 9, 1, 11, 3, 8])
     assert len(batch["past"]["obs"]) == np.maximum(lengths - 5, 0).sum()
+
+
+def log(path, **columns):
+    frame = pd.DataFrame({"x": OBS[:, 0].astype("f8"), "action": ROWS, **columns})
+    if path.suffix == ".h5":
+        frame.to_hdf(path, key="log")
+    else:
+        getattr(frame, f"to_{path.suffix[1:]}")(path, index=False)
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "h5"])
+@pytest.mark.parametrize("kind", [kind for kind in FLAGS if kind.startswith(("first", "terminal"))])
+def test_flags_cut_the_rows_of_a_table(kind, suffix, tmp_path, cli, small_blocks):
+    path = log(tmp_path / f"log.{suffix}", **FLAGS[kind])
+    steps, *others = offered(cli, path)
+    (episodes,) = (one for one in others if "ragged" in one)
+    assert_holds(path, steps, {"action": ROWS, "sequence": SEQUENCE})
+    assert_holds(path, episodes, {"action": np.split(ROWS, EDGES[1:-1])})
+    formless = [["x", words[1].upper()] for words in episodes["ragged"]]
+    assert planned(path, ragged=formless).counts == {"train": 4}
+
+
+def test_no_episode_of_a_log_spans_two_files(tmp_path, offers, convert):
+    (source := tmp_path / "in").mkdir()
+    columns = {"obs": [*OBS], "done": LAST & (ROWS < 31), "task": SEQUENCE % 2}
+    pq.write_table(pq.read_table(log(source / "1.parquet", **columns))[:0], source / "0.parquet")
+    options = {"ragged": [["/", "done"]], "label": "task", "carry": "file", "name": "log"}
+    convert(source, **options)
+    log(source / "2.parquet", **columns)
+    grown = convert(source, append=True, **options)
+    grown.assert_holds("obs", np.split(OBS, EDGES[1:-1]) * 2)
+    assert grown["task"] == [0, 1] * 4
+    stored = offers(source, "--steps")
+    stored.assert_holds("sequence", np.append(SEQUENCE, SEQUENCE + 4))
+    (batch,) = scitfds.batches(stored.builder, batch_size=99, windows=scitfds.Windows(2, 4))
+    assert batch["future"]["obs"].shape == (2 * np.maximum(LENGTHS - 5, 0).sum(), 4, 3)
+
+
+def test_a_column_of_episodes_is_offered_instead_of_flags(tmp_path, cli):
+    path = log(tmp_path / "log.csv", done=LAST | np.roll(LAST, -1), episode_index=SEQUENCE)
+    assert not any("ragged" in one for one in offered(cli, path))
+    with pytest.raises(SourceError, match="For ids, use --group_by"):
+        planned(path, ragged=[["/", "episode_index", "ids"]])
+    with pytest.raises(SourceError, match="other values than 0 and 1"):
+        planned(log(path, done=np.where(ROWS == 3, np.nan, LAST)), ragged=[["/", "done"]])
 
 
 @pytest.mark.parametrize(

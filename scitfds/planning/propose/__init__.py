@@ -60,15 +60,16 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
         files.append(carry.without_carried(without_lists(proposal, file), choices.carry))
     for column in flatten(table.fields) if table else ():
         proposal.keeps(column)  # so that --skip may name it
-    if not (propose_tables(proposal, files, format.name) or propose_frames(proposal, files)):
+    are_tables = propose_tables(proposal, files, format.name) or propose_frames(proposal, files)
+    if not are_tables:
         _propose_arrays(proposal, files)
-    if choices.group_by:
+    if is_grouped := choices.group_by or (are_tables and choices.ragged):
         group_by.group_rows(proposal, choices)
     if choices.steps:
         number_steps(proposal)
     if choices.tile:
         tiles.carry_coordinates(proposal)
-    if not choices.group_by:
+    if not is_grouped:
         carry.carry(proposal)
     if table:
         add_columns(proposal, table)

@@ -1,15 +1,20 @@
 """Runs of rows that flags mark: one on the first row of each, or on the last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import ArrayReader
+from scitfds.formats.parts import ColumnValues, Field
+from scitfds.formats.tables import Table
+from scitfds.planning import names
+from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.read.indexes import FlagIndex, IntVector
+from scitfds.planning.read.one_column import column_blocks
 from scitfds.support.episode_names import END_FLAG, START_FLAG, words_of
-from scitfds.support.nests import joined
+from scitfds.support.nests import flatten, joined
 
 FLAG_FORMS = ("first", "last")
 
@@ -25,33 +30,55 @@ def form_by_places(flagged: np.ndarray, total: int) -> str | None:
     return None if first == last else "first" if first else "last"
 
 
-def flagged_in(block: np.ndarray) -> np.ndarray | None:
-    """The places of its ones. None if it holds anything but ones and zeros."""
-    places = np.flatnonzero(block)
-    return places if (block.ravel()[places] == 1).all() else None
-
-
-def flagged_rows(reader: ArrayReader, vector: IntVector) -> np.ndarray | None:
+def flagged_rows(blocks: Iterable[ColumnValues]) -> np.ndarray | None:
+    """The places of the ones. None if there is anything but ones and zeros."""
     found, start = [np.empty(0, np.int64)], 0
-    for block in vector.stored_blocks(reader):
-        if (places := flagged_in(block)) is None:
+    for block in (np.ravel(np.asarray(one)) for one in blocks):
+        places = np.flatnonzero(block)
+        if (block[places] != 1).any():
             return None
         found.append(places + start)
         start += len(block)
     return np.concatenate(found)
 
 
-def flag_index(reader: ArrayReader, path: Path, vector: IntVector, form: str | None) -> FlagIndex:
-    """The rows before the first flag, or after the last, are a run too."""
-    name, total = joined(vector.name), len(vector)
-    if (flagged := flagged_rows(reader, vector)) is None:
+def may_be_flags(field: Field) -> bool:
+    return is_one_value(field) and field.dtype.kind in "biuf"
+
+
+def _cut(
+    path: Path, name: str, blocks: Iterable[ColumnValues], total: int, form: str | None
+) -> tuple[str, np.ndarray]:
+    """The form, and the edges. The rows before the first flag, or after the last, are a run too."""
+    if (flagged := flagged_rows(blocks)) is None:
         cause = f"'{name}' holds other values than 0 and 1, so no flags"
         raise SourceError(path, cause, "Check its name, and the form.")
     if not (form := form or form_by_name(name) or form_by_places(flagged, total)):
         cause = f"'{name}' could flag the first row of each run or the last"
         raise SourceError(path, cause, "Add one: --ragged ARRAYS INDEX first, or last.")
-    edges = np.union1d(flagged + (form == "last"), [0, total])
-    return FlagIndex(form, vector, total, edges=edges)
+    return form, np.union1d(flagged + (form == "last"), [0, total])
+
+
+def flag_index(reader: ArrayReader, path: Path, vector: IntVector, form: str | None) -> FlagIndex:
+    form, edges = _cut(path, joined(vector.name), vector.stored_blocks(reader), len(vector), form)
+    return FlagIndex(form, vector, len(vector), edges=edges)
+
+
+def starts_in(table: Table, ragged: Sequence[Sequence[str]]) -> np.ndarray:
+    """The first row of each run that the values of --ragged mark. All columns are cut."""
+    fields, edges = flatten(table.fields), [np.empty(0, np.int64)]
+    fitting = [name for name, field in fields.items() if may_be_flags(field)]
+    for target, word, *form in ragged if table.num_rows else ():
+        if not (name := find_feature(fitting, word)) or not {*form} <= {*FLAG_FORMS}:
+            cause = f"--ragged cuts a table by a column of flags, and '{word}' is none"
+            remedy = "Name one that is 1 on each first or last row. For ids, use --group_by."
+            raise SourceError(table.path, cause, remedy)
+        if not any(names.matches(target, column) for column in fields):
+            cause = f"--ragged names '{target}', which is no column here"
+            raise SourceError(table.path, cause, "All columns are cut, so write / for it.")
+        blocks = column_blocks(table, name)
+        edges.append(_cut(table.path, joined(name), blocks, table.num_rows, "".join(form))[1])
+    return np.unique(np.concatenate(edges))[:-1]
 
 
 def together(indexes: Sequence[FlagIndex]) -> FlagIndex:

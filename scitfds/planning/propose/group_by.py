@@ -1,5 +1,6 @@
 """--group_by: the rows that share a key become one example or, with --steps, one sequence.
 
+So do the runs of a table's rows that --ragged cuts by flags.
 A group belongs to the source that has its first row, whose table reads the rest from the others.
 """
 
@@ -17,7 +18,7 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.keys import find_feature, is_one_value
-from scitfds.planning.propose import carry, metadata
+from scitfds.planning.propose import carry, flags, metadata
 from scitfds.planning.propose.group_keys import (
     check_alike,
     check_present,
@@ -59,7 +60,8 @@ def group_rows(proposal: Proposal, choices: Choices) -> None:
             proposal.tables[0].table.path, "it holds no rows", "Point at other files."
         )
     grouping = _Grouping(proposal, keys)
-    grouping.check_sources(later)
+    if keys:
+        grouping.check_sources(later)
     if choices.steps:
         grouping.as_sequences(choices)
     else:
@@ -93,7 +95,16 @@ class _Grouping:
         for name, key in self._keys.items():
             check_present(self._sources, name, key)
             proposal.notices += unify_spellings(name, key)
-        self._groups = Groups.of([*self._keys.values()], int(self._firsts[-1]))
+        total = int(self._firsts[-1])
+        if keys:
+            self._groups = Groups.of([*self._keys.values()], total)
+            self._alike = f"the rows with one {names.listed(keys)}"
+        else:
+            each = (flags.starts_in(table, proposal.choices.ragged) for table in self._tables)
+            starts = np.concatenate([*map(np.add, each, self._firsts)])
+            self._groups = Groups(starts, np.diff(starts, append=total), np.arange(len(starts) + 1))
+            marks = names.listed(words[1] for words in proposal.choices.ragged)
+            self._alike = f"the rows of one run that {marks} marks in a file"
         # Each source's first group, and then the number of groups.
         self._owned = np.searchsorted(self._groups.first_rows, self._firsts)
         self._passes = 0.0
@@ -102,7 +113,8 @@ class _Grouping:
         row = self._groups.first_rows[group : group + 1]
         values = {joined(name): key.values_at(row)[0] for name, key in self._keys.items()}
         shown = {k: repr(text(v)) if isinstance(v, str | bytes) else v for k, v in values.items()}
-        return "the group of " + " and ".join(f"'{name}' {value}" for name, value in shown.items())
+        said = " and ".join(f"'{name}' {value}" for name, value in shown.items())
+        return f"the group of {said}" if said else f"run {group:,}"
 
     def _across(self, homes: Sequence[object]) -> tuple[int, str, SourceTable]:
         """How many groups lie in sources of several homes, one in words, and where that ends."""
@@ -164,7 +176,7 @@ class _Grouping:
             self._proposal.tables[place] = dataclasses.replace(
                 source, table=table, sequences=edges[:-1]
             )
-        self._proposal.example += f", as a step among the rows with its {names.listed(self._keys)}"
+        self._proposal.example += f", as a step among {self._alike}"
         self._tell_of_passes()
 
     def as_examples(self, carried: Sequence[KeyPath]) -> None:
@@ -186,7 +198,7 @@ class _Grouping:
                 source, table=table, metadata=_described(source, shared)
             )
         proposal.origins += [name for name in self._keys if name not in proposal.origins]
-        proposal.example, proposal.along = f"the rows with one {names.listed(self._keys)}", ""
+        proposal.example, proposal.along = self._alike, ""
         self._tell_of_passes()
 
     def _in_order(self, place: int) -> tuple[Table, np.ndarray]:

@@ -78,6 +78,10 @@ def is_called_a_sequence(key: str) -> bool:
     return bool(_SEQUENCE.fullmatch(words_of(key)))
 
 
+def numbers_sequences(name: KeyPath) -> bool:
+    return is_called_a_sequence(name[-1]) and bool(_ID.fullmatch(words_of(name[-1])))
+
+
 def grouped_by(key: str, tables: Mapping[Path, Table]) -> Iterator[Alternative]:
     """`tables` may have a row for each group. Those that have not will fail to plan."""
     whole, steps = f"the rows of each '{key}'", f"each row, as a step of its '{key}'"

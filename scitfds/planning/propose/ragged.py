@@ -121,7 +121,7 @@ def _are_flags(search: Vectors, vector: IntVector, cut: Sequence[Array], form: s
         return form in flags.FLAG_FORMS
     if items_axis(largest(cut), len(vector)) is None:
         return False
-    flagged = flags.flagged_rows(search.reader, vector)
+    flagged = flags.flagged_rows(vector.stored_blocks(search.reader))
     if flagged is None or not vector.array.elements[0].is_integer:
         return flagged is not None
     is_named = flags.form_by_name(joined(vector.name))

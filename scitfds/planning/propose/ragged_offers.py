@@ -106,7 +106,7 @@ class _Search(Vectors):
     def _flags_episodes(self, vector: IntVector) -> bool:
         """Such flags add up to the length of any array with a value for each episode."""
         is_named = form_by_name(joined(vector.name))
-        return bool(is_named) and flagged_rows(self.reader, vector) is not None
+        return bool(is_named) and flagged_rows(vector.stored_blocks(self.reader)) is not None
 
     def _refers_to_rows(self, index: RaggedIndex) -> bool:
         """Two tables that each number their own rows have matching ids, and nothing in common."""

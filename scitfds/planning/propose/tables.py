@@ -55,7 +55,7 @@ def propose_tables(proposal: Proposal, files: Sequence[Partition], format_name: 
 
 def _fixes_lists(choices: Choices) -> bool:
     """In a group, a list of varying length would be a second free axis."""
-    return choices.fixed_lists or bool(choices.group_by)
+    return choices.fixed_lists or bool(choices.group_by or choices.ragged)
 
 
 def _opened(opener: Callable[[], Table], choices: Choices) -> Table:
@@ -66,7 +66,8 @@ def _opened(opener: Callable[[], Table], choices: Choices) -> Table:
 
 def _add(proposal: Proposal, sources: list[SourceTable], origin: str = "") -> None:
     sources = unified_columns(proposal, sources)
-    for source in table_steps(proposal, sources) if proposal.choices.steps else sources:
+    has_steps = proposal.choices.steps and not proposal.choices.ragged
+    for source in table_steps(proposal, sources) if has_steps else sources:
         proposal.add(_in_windows(proposal, source), origin)
 
 
@@ -95,7 +96,8 @@ def propose_frames(proposal: Proposal, files: Sequence[Partition]) -> bool:
 
 
 def _refuse_array_options(choices: Choices, what: str, *allowed: str) -> None:
-    given = [name for name in choices.row_options if name not in ("window", "group_by", *allowed)]
+    allowed += "window", "group_by", "ragged"
+    given = [name for name in choices.row_options if name not in allowed]
     is_whole = choices.per_record and not (choices.steps and choices.per == "file")
     if choices.groups:
         given.append("groups")
