@@ -39,7 +39,7 @@ _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack
 _EXCLUSIVE += [("static", "tile"), ("splits", "split_at"), ("images", "tile")]
 _EXCLUSIVE += [("group_by", other) for other in ("window", "ragged", "tile")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits"), ("overlap", "tile")]
-_NEEDS += [("independent", "splits")]
+_NEEDS += [("independent", "splits"), ("skip_unpaired", "beside")]
 _EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
 # A column of a matrix goes by its number.
 _KEYS = dataclasses.replace(
@@ -96,6 +96,9 @@ class Choices:
         lengths(0), _EXAMPLE, "what neighbouring tiles share: one number, or one for each axis"
     )
     beside: bool = option(SWITCH, _COMPANY, "the files hold different features of the same rows")
+    skip_unpaired: bool = option(
+        SWITCH, _COMPANY, "with --beside: leave out the rows whose id another file lacks"
+    )
     carry: list[str] = option(
         NAMES, _COMPANY, "copy into each row: file, @attribute or a small array", "WHAT"
     )

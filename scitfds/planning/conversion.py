@@ -85,6 +85,8 @@ def conversion_of(
 ) -> Conversion:
     """`any_size` allows examples that no record could hold."""
     survey = survey.without(choices.table)
+    if not survey.files.paths:
+        raise UsageError("--table names the source itself. Name another table, or drop it.")
     with survey.knowing_dev(earlier.files if earlier else (), in_arrays=True):
         return _conversion_of(survey, choices, earlier, any_size)
 

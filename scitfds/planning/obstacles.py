@@ -8,13 +8,15 @@ from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents, absolute
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.propose.row_ids import ONLY_PAIRED
 from scitfds.planning.read.arrays import OddArrays
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import KeyPath, flatten
 
 
 def ways_around(survey: Survey, choices: Choices, fault: SourceError) -> list[Alternative]:
-    """None for files side by side, where the odd array may be what says which rows go together."""
+    if choices.beside:  # where the odd array may be what says which rows go together
+        return [ONLY_PAIRED]
     patterns: dict[KeyPath, str] = {}
     with contextlib.suppress(SourceError):
         files = list(survey.contents.values())
@@ -24,7 +26,7 @@ def ways_around(survey: Survey, choices: Choices, fault: SourceError) -> list[Al
             odd = [path for file in files for path in file.problems]
             odd += _odd_columns(files) if files[0].table else _odd_arrays(files)
             patterns = {path: absolute(path) for path in odd}
-    if choices.beside or not patterns:
+    if not patterns:
         return []
     return [Alternative(f"without {names.listed(patterns)}", {"skip": [*patterns.values()]})]
 

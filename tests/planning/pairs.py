@@ -44,14 +44,14 @@ def sensors(root, layout, order=ORDER):
     """Each value of an event is its number, in both files."""
     root.mkdir(exist_ok=True)
     for kind, events in (("radar", np.arange(6)), ("infra", np.array(order))):
-        cube, words = events[:, None, None] * np.ones((6, 2, 3)), [f"E{n}" for n in events]
+        cube, words = events[:, None, None] * np.ones((1, 2, 3)), [f"E{n}" for n in events]
         path, ids = root / f"{kind}.h5", texts(*words)
         if layout == "text":
             write(path, {kind: cube, "id": ids})
         elif layout == "alike":
             write(path, {"data": cube, "storm": ids})
         elif layout == "numbers":
-            write(path, {kind: cube, "event_no": events + 100, "index": np.arange(6)})
+            write(path, {kind: cube, "event_no": events + 100, "index": np.arange(len(events))})
         elif layout == "other names":
             write(path, {kind: cube, f"{kind}_id": ids})
         elif layout == "last axis":
@@ -59,8 +59,11 @@ def sensors(root, layout, order=ORDER):
             values.to_dataset(name=kind).to_netcdf(path.with_suffix(".nc"))
         else:
             frame = pd.DataFrame({"id": words, kind: events * 1.0})
-            if layout == "pandas":
-                frame.to_hdf(path, key="rows")
+            if layout.startswith("pandas"):
+                by_number = frame[[kind]].set_axis(events)
+                is_indexed = layout == "pandas, one by id" and kind == "infra"
+                frame = by_number if layout == "pandas, by index" else frame
+                (frame.set_index("id") if is_indexed else frame).to_hdf(path, key="rows")
             else:
                 getattr(frame, f"to_{layout}")(path.with_suffix(f".{layout}"), index=False)
     return root

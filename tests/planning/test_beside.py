@@ -87,7 +87,7 @@ def test_arrays_of_one_name_are_called_after_their_files(tmp_path):
     assert set(found.inferred) == {"noisy", "clean", "event_id"}
     np.testing.assert_array_equal(column(found, "clean"), numbers(4, 3, seed=1))
     write(tmp_path / "clean.h5", {"frames": numbers(4, 3), "event_id": [4, 5, 8, 6]})
-    with pytest.raises(SourceError, match="'event_id' differs"):
+    with pytest.raises(SourceError, match="3 of the 4 ids in its 'event_id'"):
         planned(tmp_path, beside=True)
 
 
@@ -120,7 +120,7 @@ def test_tables_are_put_side_by_side(suffix, tmp_path):
     found = planned(tmp_path, beside=True)
     assert column(found, "b" if suffix == "csv" else "truth/b") == [7, 8]
     save("truth", id=[1, 2, 3], b=[7, 8, 9])
-    with pytest.raises(SourceError, match=r"3 rows|different indexes"):
+    with pytest.raises(SourceError, match="2 of the 3 ids"):
         planned(tmp_path, beside=True)
 
 

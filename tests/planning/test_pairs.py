@@ -76,6 +76,7 @@ def values_of(example):
 
 
 LAYOUTS = ["text", "alike", "numbers", "other names", "last axis", "csv", "parquet"]
+LAYOUTS += ["pandas", "pandas, one by id", "pandas, by index"]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -84,8 +85,44 @@ def test_rows_are_joined_by_id(layout, tmp_path, small_blocks):
     found = examples(sensors(tmp_path, layout), beside=True, **options)
     assert [*map(values_of, found)] == [[[n], [n]] for n in ORDER]
     conversion = planned(tmp_path, beside=True, **options)
-    name = "radar/data" if layout == "alike" else "radar"
+    name = {"alike": "radar/data", "pandas": "radar/radar"}.get(layout.split(",")[0], "radar")
     assert [np.max(row) for row in column(conversion, name)] == ORDER
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "order", [[4, 1, 3, 0], [1, 2, 4], [8, 5, 4, 7, 2, 1, 0, 3], [*range(5), 9]]
+)
+def test_rows_without_a_partner_go_only_when_asked(layout, order, tmp_path, cli, small_blocks):
+    options = {"numbers": {"skip": "index"}, "last axis": {"axis": "sample"}}.get(layout, {})
+    shared = [n for n in order if n < 6]
+    with pytest.raises(SourceError, match=r"(?s)are among the.*skip_unpaired=True"):
+        scitfds.open(sensors(tmp_path, layout, order), beside=True, **options)
+    options |= {"beside": True, "skip_unpaired": True}
+    assert [*map(values_of, examples(tmp_path, **options))] == [[[n], [n]] for n in shared]
+    lost = {"infra": len(order) - len(shared), "radar": 6 - len(shared)}
+    said = re.findall(r"Left out (\d) rows of '(\w+)'", str(planned(tmp_path, **options).notices))
+    assert {kind: int(n) for n, kind in said} == {kind: n for kind, n in lost.items() if n}
+
+
+@pytest.mark.parametrize("layout", ["text", "parquet", "pandas"])
+def test_the_shared_rows_are_offered_built_and_verified(layout, tmp_path, offers):
+    stored = offers(sensors(tmp_path / "in", layout, [4, 1, 7, 3, 0]), "--skip_unpaired")
+    assert [*map(values_of, stored.examples())] == [[[n], [n]] for n in (4, 1, 3, 0)]
+
+
+def test_three_files_keep_the_ids_that_all_have(tmp_path):
+    for name, ids in {"a": [5, 6, 7, 8, 9], "b": [9, 8, 6, 5], "c": [4, 6, 7, 9, 5]}.items():
+        write(tmp_path / f"{name}.h5", {name: np.outer(ids, [1.0, 1]), "id": ids})
+    found = examples(tmp_path, beside=True, skip_unpaired=True)
+    assert [*map(values_of, found)] == [[[n]] * 3 for n in (5, 6, 9)]
+
+
+def test_numbers_that_only_count_the_rows_pair_none(tmp_path):
+    for name, count in {"a": 6, "b": 4}.items():
+        write(tmp_path / f"{name}.h5", {name: np.ones((count, 9)), "index": np.arange(count)})
+    with pytest.raises(SourceError, match="must hold the same rows"):
+        planned(tmp_path, beside=True, skip_unpaired=True)
 
 
 def test_rows_that_lie_far_apart_are_joined(tmp_path, small_blocks, convert):
@@ -97,8 +134,10 @@ def test_rows_that_lie_far_apart_are_joined(tmp_path, small_blocks, convert):
     assert stored["t"] == [b"%d" % n for n in range(100)]
 
 
-@pytest.mark.parametrize("layout", [*LAYOUTS, "pandas"])
-@pytest.mark.parametrize("order", [ORDER, [3, 1, 0, 2, 5, 9], [1, 1, 0, 2, 5, 4]])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "order", [ORDER, [3, 1, 0, 2, 5, 9], [1, 1, 0, 2, 5, 4], [0, 1, 2, 3, 4, 9]]
+)
 def test_no_advice_pairs_rows_wrongly(layout, order, tmp_path, cli):
     """Follows every command, and leaves out each name that a message about --skip may mean."""
     source, tried, waiting = sensors(tmp_path / "in", layout, order), [], [[], ["--beside"]]
@@ -115,7 +154,7 @@ def test_no_advice_pairs_rows_wrongly(layout, order, tmp_path, cli):
             for values in map(values_of, examples(source, **options)):
                 assert all(one == values[0] for one in values), shlex.join(flags)
                 paired += len(values) > 1
-    assert paired or order != ORDER or layout == "pandas"
+    assert paired or order != ORDER
 
 
 def test_previews_of_the_same_names_are_passed_over(tmp_path):

@@ -79,6 +79,10 @@ def propose(survey: Survey, choices: Choices, earlier: Earlier | None = None) ->
     proposal.notices += [*survey.notices, *passed_over, *notices, *gaps[:_MOST_GAPS]]
     if more := gaps[_MOST_GAPS:]:
         proposal.notices.append(f"{len(more):,} more arrays hold fill values in the same way.")
+    for kind, count in proposal.unpaired.items():
+        proposal.notices.append(
+            f"Left out {count:,} rows of '{kind}', whose id another file lacks."
+        )
     unmarked = [name for name, split in marked.items() if split is None]
     if 0 < len(unmarked) < len(marked) and not choices.split_from:
         proposal.notices.append(f"No split is named in {names.listed(unmarked)}: taken as train.")

@@ -19,7 +19,7 @@ from scitfds.planning.label_tables import files_named_in
 from scitfds.planning.propose import metadata
 from scitfds.planning.propose.pairing import are_folders, has_roles, kinds_of, partners
 from scitfds.planning.propose.proposal import Proposal
-from scitfds.planning.propose.row_ids import is_called_an_id, lined_up, table_lined_up
+from scitfds.planning.propose.row_ids import is_called_an_id, lined_up, paired
 from scitfds.planning.propose.tables import are_equal, same_values
 from scitfds.planning.read.tables import Renamed, SideBySide
 from scitfds.planning.read.views import InFile
@@ -66,7 +66,7 @@ def seem_beside(survey: Survey) -> bool:
 
 def _are_unlike(survey: Survey, kinds: Kinds) -> bool:
     firsts = [survey.contents[files[0]] for files in kinds.values()]
-    held = [_signature(survey, contents) for contents in firsts]
+    held = [_columns_of_frames(one) or _signature(survey, one) for one in firsts]
     if len({*held}) == len(held[0]) == len(firsts[0].arrays) == 1:
         are_twins = len({one.arrays[0].schema for one in firsts}) == 1 and not has_roles(kinds)
         may_be_classes = are_twins and are_folders(kinds) and len(kinds) < len(survey.contents)
@@ -77,6 +77,11 @@ def _are_unlike(survey: Survey, kinds: Kinds) -> bool:
         ranks, lengths = {main.ndim for main in mains}, {main.shape[:1] for main in mains}
         return len(kinds) > 1 and (are_own or (len(ranks) == len(kinds) and len(lengths) == 1))
     return 2 * len(frozenset.intersection(*held)) <= min(map(len, held)) + 1 < sum(map(len, held))
+
+
+def _columns_of_frames(contents: Contents) -> frozenset[str]:
+    each = (flatten(frame.open(False).fields) for frame in contents.frames.values())
+    return frozenset(joined(name) for some in each for name in some)
 
 
 def check_not_labels(survey: Survey) -> None:
@@ -109,7 +114,7 @@ def merged(proposal: Proposal, survey: Survey, every: Mapping[str, Contents]) ->
             table = functools.partial(_table, proposal, held, are_alike)
             one: Merged = dataclasses.replace(first, table=table), []
         else:
-            one = _arrays(proposal, held, are_alike, usual)
+            one = _arrays(proposal, paired(proposal, held, are_alike), are_alike, usual)
             # The groups and arrays that are called after the kinds are no examples.
             is_flat = all(len(a.path) == 1 for some in held.values() for a in some.arrays)
             are_kinds = _has_groups(one[0]) or len(one[0].arrays) == len(held)
@@ -132,16 +137,15 @@ def _tables_by_kind(survey: Survey, kinds: Kinds) -> dict[str, Contents]:
 
 def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) -> Table:
     opened = {kind: contents.table() for kind, contents in held.items() if contents.table}
+    opened = paired(proposal, opened, are_alike)
     first, owners, tables = next(iter(opened.values())), dict[KeyPath, Table](), []
     said: list[metadata.Metadata] = []
-    for kind, table in opened.items():
+    for kind, given in opened.items():
+        table = given if given is first else lined_up(proposal, kind, first, given, are_alike)
+        remedy = _SAME_ROWS if table is given else _JOINED
         if table.num_rows != first.num_rows:
             cause = f"it has {table.num_rows:,} rows, but {first.path.name} has {first.num_rows:,}"
             raise SourceError(table.path, cause, _SAME_ROWS)
-        ids: KeyPath = ()
-        if table is not first:
-            table, ids = table_lined_up(first, table, proposal.choices, are_alike)
-            _note_join(proposal, kind, ids)
         new: dict[KeyPath, KeyPath | None] = {}
         for name in (columns := flatten(table.fields)):
             if are_alike and (len(columns) == 1 or not _identifies_rows(name)):
@@ -153,7 +157,7 @@ def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) ->
                 )
                 if not (proposal.skips(name) or are_equal(*alone)):
                     cause = f"its '{joined(name)}' differs from that of {owners[name].path.name}"
-                    raise SourceError(table.path, cause, _JOINED if ids else _SAME_ROWS)
+                    raise SourceError(table.path, cause, remedy)
         tables += [Renamed(table, new, {})] if any(new.get(n, n) for n in columns) else []
         said.append(metadata.renamed(cast(metadata.Metadata, table.metadata), new))
     together = SideBySide(tables)
@@ -161,12 +165,6 @@ def _table(proposal: Proposal, held: Mapping[str, Contents], are_alike: bool) ->
     together.notices = [notice for table in opened.values() for notice in table.notices]
     together.skipped = {k: why for table in opened.values() for k, why in table.skipped.items()}
     return together
-
-
-def _note_join(proposal: Proposal, kind: str, ids: KeyPath) -> None:
-    if ids:
-        said = f"The rows of '{kind}' are in another order, so they are joined by '{joined(ids)}'."
-        proposal.notices.append(said)
 
 
 def _identifies_rows(path: KeyPath) -> bool:
@@ -196,18 +194,16 @@ def _arrays(
     one = Contents(first.path, open=first.open, marks=marks)
     owners: dict[KeyPath, tuple[Contents, Array]] = {}
     mains = []
-    for kind, contents in held.items():
+    for kind, given in held.items():
         others = [other for name, other in {**usual, **held}.items() if name != kind]
-        ids: KeyPath = ()
-        if contents is not first:
-            contents, ids = lined_up(one, contents, proposal.choices, are_alike)
-            _note_join(proposal, kind, ids)
+        contents = given if given is first else lined_up(proposal, kind, one, given, are_alike)
+        remedy = _SAME_ROWS if contents is given else _JOINED
         new = _new_paths(kind, contents, others, are_alike, proposal.is_dated)
         for array in contents.arrays:
             path = new.get(array.path, array.path)
             if path in owners:
                 if not proposal.skips(path):
-                    _check_same(*owners[path], contents, array, _JOINED if ids else _SAME_ROWS)
+                    _check_same(*owners[path], contents, array, remedy)
                 continue
             owners[path] = contents, array
             if contents is not first:

@@ -1,5 +1,6 @@
 """A `Proposal`: one reading of the source, which the other modules fill in."""
 
+import collections
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -81,6 +82,7 @@ class Proposal:
         self.skipped: dict[str, str] = {}  # the reason for each other one that is not stored
         self.origins: list[KeyPath] = []  # the features that only say where an example came from
         self.lists: dict[str, dict[str, Array]] = {}  # of --split_from: by file, then by split
+        self.unpaired = collections.Counter[str]()  # the rows left out, by their kind of file
         self.short_arrays = ShortArrays(self.skipped)
         self._surroundings: dict[Path, Surroundings] = {}
         # A pattern that never matches is a typing mistake.

@@ -2,25 +2,24 @@
 
 import collections
 import dataclasses
-import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from scitfds.errors import SourceError
-from scitfds.formats.contents import Array, Contents
+from scitfds.formats.contents import Array, Contents, IndexedTable
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table
 from scitfds.planning import names
-from scitfds.planning.choices import Choices
+from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.keys import is_one_value
 from scitfds.planning.propose.metadata import is_name_list
+from scitfds.planning.propose.proposal import Proposal
 from scitfds.planning.read.lookup import keys_in
-from scitfds.planning.read.reordered import InOrder, Reordered
+from scitfds.planning.read.reordered import Reordered, with_rows
 from scitfds.planning.read.tables import gathered, narrowed
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -29,7 +28,12 @@ _ID = re.compile(
     r"|.*[a-z]I[dD]s?|(?i:(obj|object|event|sample|source|patient|subject)(ids?)?|time|date)"
     r"|(?i:(target|spec|gal|galaxy|halo|star|cell|user|item|image|scan|track|run|shot)ids?)"
 )
+_PLACE = re.compile(r"(row_?)?(no|num|number|idx|index)", re.IGNORECASE)
+_TIMES = ("time", "date")
+_UNNAMED_INDEX = ("index",)
 _SAME_IDS = "With --beside, the files must hold the same rows, each once. Check them."
+ONLY_PAIRED = Alternative("only the rows whose id every file has", {"skip_unpaired": True})
+Side = TypeVar("Side", Contents, Table)
 
 
 class Ids(NamedTuple):
@@ -41,43 +45,119 @@ class Ids(NamedTuple):
     read: Callable[[], ColumnValues]
 
 
+class _Pair(NamedTuple):
+    """A column of the first of two files and one of the other, which may hold the same ids."""
+
+    twin: KeyPath
+    name: KeyPath
+    wanted: np.ndarray
+    held: np.ndarray
+    only_count: bool  # the rows of their own files
+    are_words: bool = False
+
+    @property
+    def are_namesakes(self) -> bool:
+        return self.twin[-1].lower() == self.name[-1].lower()
+
+    @property
+    def is_a_place(self) -> bool:
+        return bool(_PLACE.fullmatch(self.name[-1]))
+
+
+class _Match(NamedTuple):
+    pair: _Pair
+    rows: np.ndarray  # the other file's, for each row of the first
+    kept: np.ndarray | None = None  # the first's, if only these have a partner. Then both rise
+
+
+class TiedFrame:
+    """A pandas frame whose rows are lined up by id, so that its index need not agree."""
+
+    def __init__(self, table: Table, index: Table) -> None:
+        self._table, self._index = table, index
+
+    def open(self, keep_index: bool) -> Table:
+        return self._table
+
+    def index(self) -> Table:
+        return self._index
+
+
 def is_called_an_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
 
-def lined_up(
-    first: Contents, other: Contents, choices: Choices, are_alike: bool
-) -> tuple[Contents, KeyPath]:
-    """`other` with its rows in the order of `first`, and the ids that moved them, if any did."""
-    order_of = functools.partial(_order, first.path, other.path, choices.skip, are_alike)
-    if other.frames and first.frames:
-        ours, theirs = (next(iter(one.frames.values())).open(False) for one in (first, other))
-        if found := order_of(_of_table(ours), _of_table(theirs)):
-            cause = f"its '{joined(found[0])}' are in another order than those of {first.path.name}"
-            raise SourceError(other.path, cause, "Sort the pandas frames alike.")
-    if not (found := order_of(_of_arrays(first), _of_arrays(other))):
-        return other, ()
-    path, order = found
-    if choices.ragged or choices.groups:
-        cause = f"its '{joined(path)}' are in another order than those of {first.path.name}"
-        raise SourceError(other.path, cause, "Only plain rows are joined by id. Sort them alike.")
-    ids = _id_arrays(other)[path]
+def lined_up(proposal: Proposal, kind: str, first: Side, other: Side, are_alike: bool) -> Side:
+    """`other` with its rows in the order of `first`. It is the same object if no id moves any."""
+    if not (found := _match(first, other, proposal.choices, are_alike)):
+        return other
+    (_, name, wanted, held, *_), rows, kept = found
+    if kept is not None:
+        cause = f"{len(rows):,} of the {len(held):,} ids in its '{joined(name)}' are among the "
+        raise Ambiguity(other.path, f"{cause}{len(wanted):,} of {first.path.name}", [ONLY_PAIRED])
+    if (np.diff(rows) < 0).any():
+        said = f"The rows of '{kind}' are in another order, so they are joined by '{joined(name)}'."
+        proposal.notices.append(said)
+    elif not (isinstance(other, Contents) and len(_frames(other, proposal.choices)) == 1):
+        return other
+    return _with_rows(other, name, rows, proposal.choices)
+
+
+def paired(proposal: Proposal, by_kind: Mapping[str, Side], are_alike: bool) -> dict[str, Side]:
+    """With --skip_unpaired, each keeps only the rows whose id all the others have."""
+    sides: dict[str, Side] = dict(by_kind)
+    choices = proposal.choices
+    # A later pair may take rows from a file of an earlier one.
+    for one, other in [*itertools.combinations(sides, 2)] * 2 if choices.skip_unpaired else ():
+        found = _match(sides[one], sides[other], choices, are_alike)
+        if found and found.kept is not None:
+            twin, name, wanted, held, *_ = found.pair
+            both = (one, twin, wanted, found.kept), (other, name, held, found.rows)
+            for kind, path, ids, kept in both:
+                if len(kept) < len(ids):
+                    proposal.unpaired[kind] += len(ids) - len(kept)
+                    sides[kind] = _with_rows(sides[kind], path, kept, choices)
+    return sides
+
+
+def _with_rows(side: Side, name: KeyPath, rows: np.ndarray, choices: Choices) -> Side:
+    """`name` is that of its ids."""
+    if not isinstance(side, Contents):
+        return with_rows(side, rows)
+    frames = _frames(side, choices)
+    if choices.ragged or choices.groups or len(frames) > 1:
+        cause = f"its '{joined(name)}' are not those of the file beside it, in the same order"
+        remedy = "Only plain rows, or one pandas frame a file, are joined by id. Sort them alike."
+        raise SourceError(side.path, cause, remedy)
+    for key, frame in frames.items():
+        tied = TiedFrame(with_rows(frame.open(True), rows), with_rows(frame.index(), rows))
+        return dataclasses.replace(side, frames={**side.frames, key: tied})
+    ids = _id_arrays(side)[name]
 
     def moved(array: Array) -> Array:
-        axis = _axis_of(array, ids, choices.axis)
-        return (
-            array if axis is None else dataclasses.replace(array, key=Reordered(array, axis, order))
-        )
+        axis: int | None = _axis_of(array, ids, choices.axis)
+        if axis is None:
+            return array
+        shape = tuple(len(rows) if n == axis else size for n, size in enumerate(array.shape))
+        return dataclasses.replace(array, key=Reordered(array, axis, rows), shape=shape)
 
-    return dataclasses.replace(other, arrays=[*map(moved, other.arrays)]), path
+    return dataclasses.replace(side, arrays=[*map(moved, side.arrays)])
 
 
-def table_lined_up(
-    first: Table, other: Table, choices: Choices, are_alike: bool
-) -> tuple[Table, KeyPath]:
-    ours, theirs = _of_table(first), _of_table(other)
-    found = _order(first.path, other.path, choices.skip, are_alike, ours, theirs)
-    return (InOrder(other, found[1]), found[0]) if found else (other, ())
+def _frames(contents: Contents, choices: Choices) -> dict[KeyPath, IndexedTable]:
+    each = contents.frames.items()
+    return {k: f for k, f in each if not any(names.matches(word, k) for word in choices.skip)}
+
+
+def _ids_in(side: Contents | Table, choices: Choices) -> dict[KeyPath, Ids]:
+    if not isinstance(side, Contents):
+        return _of_table(side)
+    for frame in _frames(side, choices).values():
+        found = _of_table(frame.open(True))
+        named = {name: ids for name, ids in found.items() if name != _UNNAMED_INDEX}
+        # Beside ids, such an index only tells of an order that the rows once had.
+        return named if any(is_called_an_id(name[-1]) for name in named) else found
+    return _of_arrays(side)
 
 
 def _axis_of(array: Array, ids: Array, chosen: int | str | None) -> int | None:
@@ -152,49 +232,86 @@ def _candidates(
     yield from itertools.product(*(sorted(n for n in s if is_called_an_id(n[-1]))[:4] for s in own))
 
 
-def _order(
-    first: Path,
-    other: Path,
-    skipped: Sequence[str],
-    are_alike: bool,
-    ours: Mapping[KeyPath, Ids],
-    theirs: Mapping[KeyPath, Ids],
-) -> tuple[KeyPath, np.ndarray] | None:
-    """The other file's ids, and its row for each of the first's. None if no id says to move any."""
-    found: tuple[KeyPath, np.ndarray] | None = None
-    refusal = None
-    repeating: dict[KeyPath, tuple[np.ndarray, np.ndarray]] = {}  # as a run and an event in it do
-    for one, name in _candidates(ours, theirs, skipped):
-        if ours[one].length != theirs[name].length:
+def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Iterator[_Pair]:
+    ours, theirs = _ids_in(first, choices), _ids_in(other, choices)
+    for one, name in _candidates(ours, theirs, choices.skip):
+        if ours[one].length != theirs[name].length and (choices.ragged or choices.groups):
             continue
         left, right = ours[one].read(), theirs[name].read()
+        only_count = bool(_PLACE.fullmatch(name[-1])) and _only_count(left) and _only_count(right)
         if isinstance(left, np.ndarray) and np.array_equal(left, np.asarray(right)):
+            yield _Pair(one, name, left.ravel(), left.ravel(), only_count)
             continue
         # In files that are alike, one name is no sign that two columns say the same.
         is_plain = not (theirs[name].is_text or is_called_an_id(name[-1]))
         if is_plain and (are_alike or name not in ours) and not _are_shuffled_ids(left, right):
             continue
         wanted, held = (np.array(keys)[places] for keys, places in map(keys_in, (left, right)))
-        are_namesakes = one[-1].lower() == name[-1].lower()
-        if (wanted == held).all() or not (are_namesakes or _are_arbitrary(left)):
-            continue
-        if (order := _joining(wanted, held)) is not None:
-            if found and (found[1] != order).any():
-                cause = f"its {names.listed([found[0], name])} tie its rows to different ones of "
-                raise SourceError(other, cause + first.name, _SAME_IDS)
-            found = name, order
-            continue
-        if are_namesakes and np.array_equal(np.sort(wanted), np.sort(held)):
-            repeating[name] = wanted, held
-        if _are_out_of_step(wanted, held, name[-1], are_namesakes):
-            cause = f"its '{joined(name)}' differs from that of {first.name}, and not only in order"
-            refusal = SourceError(other, cause, _SAME_IDS)
-    if not found and len(repeating) > 1:
-        order = _joining(*map(np.rec.fromarrays, zip(*repeating.values(), strict=True)))
-        found = None if order is None else (next(iter(repeating)), order)
-    if refusal and not found:
-        raise refusal
+        pair = _Pair(one, name, wanted, held, only_count)
+        # Sentences that are mostly the same may be an input and its target.
+        are_words = theirs[name].is_text and not theirs[name].is_alone and " " not in "".join(held)
+        if pair.are_namesakes or _are_arbitrary(left):
+            yield pair._replace(are_words=are_words)
+
+
+def _match(first: Side, other: Side, choices: Choices, are_alike: bool) -> _Match | None:
+    """None if no id ties their rows together."""
+    every = [*_pairs(first, other, choices, are_alike)]
+    pairs = [pair for pair in every if not np.array_equal(pair.wanted, pair.held)]
+    joins = [(p, rows) for p in pairs if (rows := _joining(p.wanted, p.held)) is not None]
+    for pair, rows in joins[1:]:
+        if not np.array_equal(rows, joins[0][1]):
+            both = names.listed([joins[0][0].name, pair.name])
+            cause = f"its {both} tie its rows to different ones of {first.path.name}"
+            raise SourceError(other.path, cause, _SAME_IDS)
+    if joins:
+        return _Match(*joins[-1])
+    # As a run and an event in it do.
+    repeating = {p.name: p for p in pairs if p.are_namesakes and _are_shuffled(p.wanted, p.held)}
+    if len(repeating) > 1:
+        sides = zip(*((pair.wanted, pair.held) for pair in repeating.values()), strict=True)
+        if (rows := _joining(*map(np.rec.fromarrays, sides))) is not None:
+            return _Match(next(iter(repeating.values())), rows)
+    shared = filter(None, (_shared(pair, choices) for pair in every))
+    found = max(shared, key=lambda one: (not one.pair.is_a_place, one.kept is None), default=None)
+    for pair in filter(_are_out_of_step, pairs):
+        if not found or (found.kept is None and (found.pair.is_a_place or not pair.is_a_place)):
+            cause = f"its '{joined(pair.name)}' differs from that of {first.path.name}"
+            raise SourceError(other.path, f"{cause}, and not only in order", _SAME_IDS)
     return found
+
+
+def _shared(pair: _Pair, choices: Choices) -> _Match | None:
+    """Of ids that are the same in both files, or that each has only some of."""
+    wanted, held, is_called_so = pair.wanted, pair.held, is_called_an_id(pair.name[-1])
+    if pair.only_count or not (_are_distinct(wanted) and _are_distinct(held)):
+        return None
+    if np.array_equal(wanted, held):
+        return _Match(pair, np.arange(len(held))) if is_called_so else None
+    if len(wanted) != len(held):  # as two lists of channels may be, which the user can skip
+        are_ids = choices.skip_unpaired or not any(
+            names.matches(w, pair.name) for w in choices.skip
+        )
+    elif pair.name[-1].lower() in _TIMES:
+        are_ids = choices.skip_unpaired
+    else:
+        are_ids = is_called_so or pair.are_words or _are_out_of_step(pair)
+    kept, rows = map(np.sort, np.intersect1d(wanted, held, True, True)[1:])
+    least = 0 if pair.are_namesakes and is_called_so else min(len(wanted), len(held)) // 2
+    return _Match(pair, rows, kept) if are_ids and len(rows) > least else None
+
+
+def _are_shuffled(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(np.sort(one), np.sort(other))
+
+
+def _are_distinct(ids: np.ndarray) -> bool:
+    return len(set(ids.tolist())) == len(ids)
+
+
+def _only_count(ids: ColumnValues) -> bool:
+    values = np.asarray(ids).ravel()
+    return values.dtype.kind in "iuf" and values[0] in (0, 1) and (np.diff(values) == 1).all()
 
 
 def _joining(wanted: np.ndarray, held: np.ndarray) -> np.ndarray | None:
@@ -210,12 +327,14 @@ def _are_shuffled_ids(left: ColumnValues, right: ColumnValues) -> bool:
     return _are_arbitrary(ours) and _joining(ours, theirs) is not None
 
 
-def _are_out_of_step(wanted: np.ndarray, held: np.ndarray, name: str, are_namesakes: bool) -> bool:
+def _are_out_of_step(pair: _Pair) -> bool:
     """Whether ids that cannot be joined show that the rows do not pair up by position either."""
-    if name.lower() in ("time", "date"):  # an input and its target may well be of different ones
+    wanted, held, name = pair.wanted, pair.held, pair.name[-1]
+    # An input and its target may well be of different times.
+    if name.lower() in _TIMES or len(wanted) != len(held):
         return False
     moved, is_called_so = set(wanted[wanted != held]) & set(held), is_called_an_id(name)
-    if are_namesakes and is_called_so:
+    if pair.are_namesakes and is_called_so:
         return bool(moved)
     are_distinct = len(held) in (len(set(held)), len(set(wanted)))
     return (is_called_so or are_distinct) and len(moved) > len(held) // 4

@@ -21,6 +21,7 @@ from scitfds.planning.propose.proposal import (
     SourceTable,
     nothing_usable,
 )
+from scitfds.planning.propose.row_ids import TiedFrame
 from scitfds.planning.propose.steps import table_steps
 from scitfds.planning.read.tables import SideBySide, WindowedTable, least_bytes, read_whole
 from scitfds.support.nests import KeyPath, flatten, joined
@@ -196,17 +197,18 @@ def _combined(proposal: Proposal, contents: Contents, frames: Frames) -> Frames:
 
 
 def _joined(contents: Contents, frames: Frames) -> SourceTable:
-    """Each key's columns go under its name. The indexes must be equal, so no row is lost."""
+    """Each key's columns go under its name. Their ids or indexes are equal, so no row is lost."""
     group, first, tables = names.common_group(frames), next(iter(frames)), []
     indexes = {key: contents.frames[key].index() for key in frames}
     combined: Metadata = {}
     for key, source in frames.items():
-        if key != first and not are_equal(indexes[first], indexes[key]):
+        is_apart = key != first and not are_equal(indexes[first], indexes[key])
+        if is_apart and not isinstance(contents.frames[key], TiedFrame):
             cause = f"{names.listed([first, key])} have different indexes: a join would drop or "
             cause += "invent rows"
             raise SourceError(contents.path, cause, "Choose one key with --arrays, or use --stack.")
         index, columns = flatten(indexes[key].fields), flatten(source.table.fields)
-        new = {c: (*key[len(group) :], *c) if c not in index else None for c in columns}
+        new = {c: (*key[len(group) :], *c) if is_apart or c not in index else None for c in columns}
         new.update({c: c for c in index if key == first and c in columns})
         tables += [source.renamed(new).table] if any(new.values()) else []
         features = {joined(name) for name in new.values() if name}

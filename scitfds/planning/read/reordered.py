@@ -1,6 +1,7 @@
 """Arrays and tables whose rows are taken in another order."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import BY_ROW, Chunking, Table
 from scitfds.planning.read.columns import BlockColumns, Regions, cut, taken
 from scitfds.planning.read.readers import Readers
+from scitfds.planning.read.regrouped import Regrouped
 from scitfds.planning.read.tables import BaseTable, gathered
 from scitfds.planning.read.views import View, ViewReader
 from scitfds.support import nests
@@ -27,9 +29,10 @@ class Reordered(View):
     def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
         axis, stored = self.axis, self._like(array)
         cuts = [*ranges, *[slice(None)] * (stored.ndim - len(ranges))]
-        spans = [range(length)[cut] for length, cut in zip(stored.shape, cuts, strict=True)]
+        spans = [range(length)[cut] for length, cut in zip(array.shape, cuts, strict=True)]
         items = self.order[cuts[axis]]
         if not all(spans):
+            cuts[axis] = slice(len(items))
             return reader.read(stored, *cuts)
         if items.max() - items.min() < 4 * len(items):  # near enough for one read
             cuts[axis] = slice(int(items.min()), int(items.max()) + 1)
@@ -56,7 +59,6 @@ class InOrder(BaseTable):
         super().__init__(
             table.path, nests.flatten(table.fields).items(), table.ranges(), table.stamps
         )
-        self.metadata, self.notices, self.skipped = table.metadata, table.notices, table.skipped
         self._columns = {k: taken(v, order) for k, v in gathered(table, 0, table.num_rows).items()}
 
     def take(
@@ -70,3 +72,18 @@ class InOrder(BaseTable):
     def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
         for first, last in self._ranges_within(start, stop):
             yield nests.nest({name: values[first:last] for name, values in self._columns.items()})
+
+
+def with_rows(table: Table, rows: np.ndarray) -> Table:
+    """Some of its rows, which rise, or all of them in any order."""
+    found: InOrder | Regrouped
+    if (np.diff(rows) < 0).any():
+        found = InOrder(table, rows)
+    elif len(rows) == table.num_rows:
+        return table
+    else:
+        edges = np.unique(rows.searchsorted([0, *(stop for _, stop in table.ranges())]))
+        ranges = [*itertools.pairwise(edges.tolist())]
+        found = Regrouped(table, {0: table}, rows, np.ones_like(rows), ranges)
+    found.metadata, found.notices, found.skipped = table.metadata, table.notices, table.skipped
+    return found
