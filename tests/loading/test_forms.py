@@ -131,6 +131,24 @@ def test_a_pad_for_each_feature_beside_flat_ones(read):
         assert_same_bits(labels["jet_offsets"], np.cumsum([0, *(len(x["jet"]) for x in own)]))
 
 
+@pytest.mark.parametrize("read", ["batches", "indexed"], indirect=True)
+@pytest.mark.parametrize("options", [{}, {"batch_size": 11, "rank": 1, "world_size": 2}], ids=str)
+def test_edges_go_end_to_end_along_their_own_axis(read, options):
+    for batch in read(flat=True, features=["id", "edges"], **options):
+        own = [np.empty((2, 0), int), *(EXAMPLES[n]["edges"] for n in batch["id"])]
+        assert_same_bits(batch["edges"], np.concatenate(own, axis=1))
+        assert_same_bits(batch["edges_offsets"], np.cumsum([x.shape[1] for x in own]))
+
+
+def test_a_middle_axis_of_an_opened_source_is_flat_too(tmp_path):
+    items, bounds = np.arange(2 * 3 * 9 * 4.0).reshape(2, 3, 9, 4), [0, 4, 4, 9]
+    np.savez(tmp_path / "a.npz", items=items, bounds=bounds)
+    opened = scitfds.open(tmp_path / "a.npz", ragged=[["items", "bounds"]])
+    (batch,) = scitfds.batches(opened, batch_size=3, flat=True, shuffle=False)
+    assert_same_bits(batch["items"], items)
+    assert batch["items_offsets"].tolist() == bounds
+
+
 @pytest.mark.parametrize(
     "options", [{"padded": Pad()}, {"padded": Pad(8)}, {"flat": True}], ids=str
 )
@@ -222,7 +240,7 @@ def test_what_cannot_be_stacked(read, stack, words):
         ({"padded": Pad(value=1e9), "features": ["jet"], "dtype": "float16"}, "cannot hold"),
         ({"padded": Pad((2, 3)), "features": ["jet"]}, "one for each axis"),
         ({"padded": True, "flat": True}, "either flat or padded"),
-        ({"flat": True, "features": ["image"]}, "first axis"),
+        ({"flat": True, "features": ["image"]}, "along one axis"),
         ({"flat": True, "features": ["jet"], "stack": {"jet_offsets": ["a"]}}, "its own"),
         ({"stack": ["a", "b"]}, "stack must be a dict"),
         ({"stack": {"x": []}}, "empty"),

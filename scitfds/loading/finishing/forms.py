@@ -55,19 +55,31 @@ class Room:
 
 
 def flattened(name: str, values: Ragged, bounds: Sequence[int], _: Room) -> tuple[Apart, Apart]:
-    """The values end to end, and their offsets."""
-    check_flattens(name, values.shape[1:])
+    """The values end to end along their axis that varies, and their offsets there."""
+    # The parts of a nested example need not be of one length.
+    axis = 0 if values.is_nested or None not in values.leading else values.leading.index(None)
+    check_flattens(name, values.shape[1:], axis)
     items, offsets = ragged.flat(values), values.offsets
     steps, edges = list(itertools.pairwise(bounds)), offsets[bounds].tolist()
+    arrays = [items[start:stop] for start, stop in itertools.pairwise(edges)]
+    if axis:
+        offsets = ragged.offsets_of(lengths := values.extents[:, axis])
+        before = cast(tuple[int, ...], values.leading[:axis])
+        arrays = [_joined(x, lengths[a:b], before) for x, (a, b) in zip(arrays, steps, strict=True)]
     return (
-        Apart(
-            [items[start:stop] for start, stop in itertools.pairwise(edges)],
-            (None, *items.shape[1:]),
-        ),
+        Apart(arrays, (*values.leading[:axis], None, *items.shape[1:])),
         Apart(
             [offsets[start : stop + 1] - offsets[start] for start, stop in steps], (bounds[1] + 1,)
         ),
     )
+
+
+def _joined(items: np.ndarray, lengths: np.ndarray, before: tuple[int, ...]) -> np.ndarray:
+    """Each example's `items` are lines of its length, one for each place in the axes `before`."""
+    firsts, lines = ragged.offsets_of(lengths), math.prod(before)
+    starts = firsts[:-1] * (lines - 1) + np.arange(lines)[:, None] * lengths
+    places = np.repeat(starts, lengths, axis=1) + np.arange(firsts[-1])
+    return items.take(places.reshape(*before, firsts[-1]), axis=0)
 
 
 class Padder:

@@ -80,9 +80,9 @@ def too_long(name: str, length: str, width: int) -> str:
     )
 
 
-def check_flattens(name: str, shape: Shape) -> None:
-    if None in shape[1:]:
+def check_flattens(name: str, shape: Shape, axis: int = 0) -> None:
+    if None in shape[axis + 1 :]:
         raise UsageError(
-            f"'{name}' has the shape {shape}, and flat=True needs examples that vary only along "
-            f"their first axis. Pad it instead, with padded={{'{name}': scitfds.Pad()}}."
+            f"'{name}' has the shape {shape}, and flat=True needs arrays that vary only along "
+            f"one axis. Pad it instead, with padded={{'{name}': scitfds.Pad()}}."
         )
