@@ -39,7 +39,7 @@ _EXCLUSIVE += [("window", "steps"), ("no_splits", "split_from"), ("raw", "unpack
 _EXCLUSIVE += [("static", "tile"), ("splits", "split_at"), ("images", "tile")]
 _EXCLUSIVE += [("group_by", other) for other in ("window", "ragged", "tile")]
 _NEEDS = [("table", "on"), ("on", "table"), ("split_by", "splits"), ("overlap", "tile")]
-_NEEDS += [("independent", "splits"), ("skip_unpaired", "beside")]
+_NEEDS += [("independent", "splits"), ("skip_unpaired", "beside"), ("skip_missing", "tile")]
 _EXAMPLE, _COMPANY, _SPLIT, _STORAGE = Question
 # A column of a matrix goes by its number.
 _KEYS = dataclasses.replace(
@@ -94,6 +94,9 @@ class Choices:
     )
     overlap: list[int] | dict[str, int] = option(
         lengths(0), _EXAMPLE, "what neighbouring tiles share: one number, or one for each axis"
+    )
+    skip_missing: bool = option(
+        SWITCH, _EXAMPLE, "with --tile: leave out the tiles that hold only NaN or fill values"
     )
     beside: bool = option(SWITCH, _COMPANY, "the files hold different features of the same rows")
     skip_unpaired: bool = option(

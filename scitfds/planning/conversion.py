@@ -99,7 +99,7 @@ def _conversion_of(
         remarks = companions.ask_about(apart.rows, choices)
         proposal = propose(ranges.comparable(apart.rows, choices), apart.choices, earlier)
         examples = schemas.tiled(proposal)
-        inferred = schemas.common_fields(examples, choices, proposal.origins)
+        inferred = schemas.common_fields(proposal, examples)
         if any(schemas.varying_shapes(examples, inferred)) and (
             kinds := companions.other_things(apart.rows, choices)
         ):
@@ -114,7 +114,7 @@ def _conversion_of(
     fields = nests.flatten(nests.nest(fields))  # a group's features together, as they are stored
     if not any(source.table.num_rows for source in sources):
         raise SourceError(path, "it holds no examples", "Point at other files.")
-    absent = schemas.absences(sources, fields, choices)
+    absent = schemas.absences(proposal, sources, fields)
     sources = schemas.described_alike(sources, absent)
     if len(sources) > 1 and not choices.allow_mixed:
         _check_meanings(sources, fields, choices)
@@ -124,7 +124,7 @@ def _conversion_of(
     merged = schemas.with_absences(metadata.merged(described), fields, absent)
     origins = [new_names.get(name, name) for name in proposal.origins]
     parts, differing = splitting.split_parts(proposal), carry.differing(proposal.tables)
-    notices = [*proposal.notices, *_notices(fields, merged, differing, choices)]
+    notices = [*_notices(fields, merged, differing, choices)]
     notices += [*remarks, *schemas.shape_notices(sources, fields), *schemas.absence_notices(absent)]
     if label and is_one_text(fields[label,]):
         flag = shlex.join(["--classes", choices.label or label])
@@ -140,7 +140,7 @@ def _conversion_of(
     has_gaps = choices.steps or (choices.in_order and is_picked)
     starts = splitting.series_starts(sources, parts) if has_gaps else {}
     if grids := tiles.grids_of(examples):
-        parts = tile_splits.of_tiles(proposal, grids, parts)
+        parts = tile_splits.of_tiles(proposal, examples, parts)
         starts = tile_splits.series_starts(parts) if choices.in_order else {}
     return Conversion(
         example=proposal.example,
@@ -150,7 +150,7 @@ def _conversion_of(
         parts=parts,
         supervised_keys=_supervised_keys(fields, label, origins) if label else None,
         metadata=merged,
-        notices=list(dict.fromkeys(notices)),
+        notices=list(dict.fromkeys([*proposal.notices, *notices])),
         skipped=proposal.skipped,
         left_out=[*proposal.left_out, *(joined(old) for old, new in new_names.items() if not new)],
         differing=differing,

@@ -64,8 +64,9 @@ def _decided(
     trials = _Trials(survey, any_size)
     beside = trials.beside(choices)
     misfit = next(iter(trials.failures), None)
-    others = itertools.islice(trials.past(fault, choices), _MOST_COMMANDS)
-    answers, failures = ranked(survey, [*beside, *others]), trials.failures
+    others = [*itertools.islice(trials.past(fault, choices), _MOST_COMMANDS)]
+    answers = ranked(survey, [*beside, *trials.by_own_splits(choices, others), *others])
+    failures = trials.failures
     path, cause, advice = fault.args
     if misfit and not beside and isinstance(fault, SchemaMismatch):
         cause += f". Nor do the files fit side by side: {misfit.args[0]}: {misfit.args[1]}"
@@ -103,6 +104,12 @@ class _Trials:
             if len(survey.files.paths) > 1 and not choices.beside and seem_beside(survey):
                 return list(self._working(choices, [BESIDE]))
         return []
+
+    def by_own_splits(self, choices: Choices, answers: Sequence[Answer]) -> Iterator[Answer]:
+        """What those leave out may be labels that only a split lacks."""
+        for one in [one for one in answers if one.choices.skip != choices.skip][:1]:
+            ways = offers.own_splits(self._survey, choices, one.conversion)
+            yield from (a for a in self._working(choices, ways) if a.choices.skip == choices.skip)
 
     def past(
         self, fault: SourceError, tried: Choices, meanings: tuple[str, ...] = ()

@@ -11,19 +11,24 @@ from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose.ambiguities import CHANNEL_AXIS, SPACE_AXIS
 from scitfds.planning.propose.metadata import TINY, Section, entries
 from scitfds.planning.read.tables import main_feature, narrowed, read_whole
+from scitfds.planning.step_offers import is_soon_read
 from scitfds.planning.survey import Survey
 from scitfds.storage.meaning.times import TimeScale
 from scitfds.support.nests import joined
+from scitfds.support.types import Json
 
 _LEAST_SIDE, _LARGE_SIDE = 128, 1024
 # By the number of axes.
 _LONGEST_TILE = {2: 256, 3: 128}
 _FEW_EXAMPLES = 16
+_WITH_VALUES = "each tile but those in which all is missing"
 
 
 def tiles(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     """Of whole files that are few, or large."""
     are_whole = choices.per == "file" or (holds_images(survey) and not choices.row_options)
+    if choices.tile and is_soon_read(survey):
+        yield Alternative(_WITH_VALUES, {"skip_missing": True})
     if not are_whole or choices.tile or choices.steps or choices.static:
         return
     main = main_feature(found.fields)
@@ -40,7 +45,10 @@ def tiles(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alter
     side = min(1 << (least // 4).bit_length() - 1, _LONGEST_TILE[len(axes)])
     named = {dims[axis] if any(of_space) else str(axis): side for axis in axes}
     is_plain = len(axes) == sum(length > TINY for length in shape)
-    yield Alternative("each tile", {"tile": [side] * len(axes) if is_plain else {**named}})
+    changes: dict[str, Json] = {"tile": [side] * len(axes) if is_plain else {**named}}
+    if is_soon_read(survey):
+        yield Alternative(_WITH_VALUES, changes | {"skip_missing": True})
+    yield Alternative("each tile", changes)
 
 
 def last_year(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:

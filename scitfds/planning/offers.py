@@ -162,7 +162,7 @@ def _parameters(survey: Survey) -> Iterator[Alternative]:
         yield Alternative(meaning, {"from_path": ".*".join(pattern for _, pattern in groups)})
 
 
-def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+def own_splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     if choices.split_from or choices.new_splits:
         return
     arrays = next(iter(survey.contents.values())).arrays
@@ -184,4 +184,4 @@ def _splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_static, with_tables, _carried, _splits, _fixed_lists, _images, _classes)
+ADDITIONS = (_static, with_tables, _carried, own_splits, _fixed_lists, _images, _classes)

@@ -34,7 +34,9 @@ def ranked(survey: Survey, answers: Sequence[Answer]) -> list[Answer]:
     meanings are mixed only where nothing else works.
     """
     outcomes = [(one.choices, one.conversion.example) for one in answers]
-    answers = [one for one in answers if not _stacks_nothing(one, outcomes)]
+    answers = [
+        one for one in answers if not (_stacks_nothing(one, outcomes) or _skips_no_tile(one))
+    ]
     answers = [one for one in answers if not one.choices.allow_mixed] or answers
     if len(answers) < 2:
         return answers
@@ -90,6 +92,11 @@ def _has_next(one: Answer) -> bool:
 def _stacks_nothing(one: Answer, outcomes: Sequence[tuple[Choices, str]]) -> bool:
     unstacked = dataclasses.replace(one.choices, stack=False)
     return one.choices.stack and (unstacked, one.conversion.example) in outcomes
+
+
+def _skips_no_tile(one: Answer) -> bool:
+    found = one.conversion
+    return one.choices.skip_missing and sum(map(len, found.grids)) == sum(found.counts.values())
 
 
 def _is_whole(choices: Choices) -> bool:

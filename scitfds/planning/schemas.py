@@ -2,17 +2,22 @@
 
 import copy
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
-from scitfds.planning import names
-from scitfds.planning.choices import Alternative, Ambiguity, Choices
+from scitfds.planning import names, splitting
+from scitfds.planning.choices import Alternative, Ambiguity
 from scitfds.planning.propose import metadata, tiles
 from scitfds.planning.propose.meanings import UNPACKED, is_packed
-from scitfds.planning.propose.proposal import Proposal, SourceTable, are_lacked_by_splits
+from scitfds.planning.propose.proposal import (
+    Proposal,
+    SourceTable,
+    are_lacked_by_splits,
+    check_same_arrays,
+)
 from scitfds.planning.propose.splits import DEFAULT
 from scitfds.planning.read.absent import InAList, Vacant, stored_field
 from scitfds.planning.read.tables import Fields
@@ -24,13 +29,11 @@ Absences = Mapping[KeyPath, Absence]
 _END_TO_END = Alternative("their rows, end to end, in varying shapes", {"per": "row"})
 
 
-def common_fields(
-    sources: Sequence[SourceTable], choices: Choices, origins: Collection[KeyPath]
-) -> Fields:
+def common_fields(proposal: Proposal, sources: Sequence[SourceTable]) -> Fields:
     """Or an error that names the first difference."""
     each = [flatten(source.table.fields) for source in sources]
-    held = [(s.split, some.keys() - origins) for s, some in zip(sources, each, strict=True)]
-    may_lack = not choices.split_from and are_lacked_by_splits(held)
+    held = (some.keys() - proposal.origins for some in each)
+    may_lack = are_lacked_by_splits(zip(map(proposal.split_of, sources), held, strict=True))
     images = {name for some in each for name, field in some.items() if field.is_image}
     may_lack &= all(images <= some.keys() for some in each)  # no picture's file is empty
     first, common = max(zip(sources, each, strict=True), key=lambda pair: len(pair[1]) * may_lack)
@@ -46,7 +49,7 @@ def common_fields(
 def tiled(proposal: Proposal) -> list[SourceTable]:
     """Splits that lack a feature are cut apart from the others, and must come out alike."""
     sources = proposal.tables
-    held = [(source.split, {*flatten(source.table.fields)}) for source in sources]
+    held = [(proposal.split_of(source), {*flatten(source.table.fields)}) for source in sources]
     if not (proposal.choices.tile and are_lacked_by_splits(held)):
         return tiles.tiled(proposal)
     found, plain = dict[int, SourceTable](), copy.copy(proposal)
@@ -135,8 +138,14 @@ def check_one_kind(
             raise Ambiguity(sources[-1].table.path, f"the schemas differ: {words}", [_END_TO_END])
 
 
-def absences(sources: Sequence[SourceTable], fields: Fields, choices: Choices) -> Absences:
-    held = {source.split: flatten(source.table.fields) for source in sources}
+def absences(proposal: Proposal, sources: Sequence[SourceTable], fields: Fields) -> Absences:
+    choices, each = proposal.choices, [{*flatten(source.table.fields)} for source in sources]
+    homes = [(source.split, place) for place, source in enumerate(sources)]
+    if choices.split_from and any(len(some) < len(fields) for some in each):
+        homes = splitting.homes_of_tables(proposal)
+        holders = [(sources[n].table.path, sources[n].label, each[n]) for _, n in homes]
+        check_same_arrays(holders, "source", [split for split, _ in homes])
+    held = {split: each[place] for split, place in homes}
     if choices.new_splits and DEFAULT in held:
         held = dict.fromkeys(choices.new_splits, held.pop(DEFAULT)) | held
     return {

@@ -54,6 +54,8 @@ def split_parts(proposal: Proposal) -> Splits:
         totals[split] += table.num_rows
     if choices.split_from:
         parts = _from_source(proposal, parts.get(DEFAULT, []))
+        if rest := count(parts.get(UNASSIGNED, [])):
+            proposal.notices.append(f"{rest:,} examples are in no split, so are in '{UNASSIGNED}'.")
     if not choices.new_splits:
         return parts
     named = {split_of_file(file) or DEFAULT for file in earlier.files} if earlier else set()
@@ -75,6 +77,15 @@ def split_parts(proposal: Proposal) -> Splits:
     if not (earlier or choices.in_order or choices.independent):
         check_not_along_time(proposal, some)
     return {**divided(some, _by_position(proposal, some), list(choices.splits)), **parts}
+
+
+def homes_of_tables(proposal: Proposal) -> list[tuple[str, int]]:
+    """Each split of --split_from with each table that has rows in it, stored or new."""
+    tables = [source.table for source in proposal.tables]
+    parts = [Part(t.path, *r, PartRows(n, 0)) for n, t in enumerate(tables) for r in t.ranges()]
+    found = _from_source(proposal, parts).items()
+    homes = {(split, part.detail.table): None for split, some in found for part in some}
+    return [*homes, *((DEFAULT, n) for n, table in enumerate(tables) if not table.num_rows)]
 
 
 def _by_position(proposal: Proposal, parts: Sequence[Part]) -> Assignment:
@@ -194,8 +205,6 @@ def _from_source(proposal: Proposal, parts: Sequence[Part]) -> Splits:
     found: list[str] = []
     assign = _from_lists(proposal, found) if proposal.lists else _from_column(proposal, found)
     splits = {name: some for name, some in divided(parts, assign, found).items() if some}
-    if rest := count(splits.get(UNASSIGNED, [])):
-        proposal.notices.append(f"{rest:,} examples are in no split, so are in '{UNASSIGNED}'.")
     return {name: splits[name] for name in (*SPLITS, *splits) if name in splits}
 
 
@@ -207,7 +216,7 @@ def _place(name: str, found: list[str]) -> int:
 
 def _from_column(proposal: Proposal, found: list[str]) -> Assignment:
     sources, given = proposal.tables, proposal.choices.split_from or ""
-    features = flatten(sources[0].table.fields)
+    features = every_field(sources)
     if not (feature := find_feature(features, given)):
         raise UsageError(
             f"--split_from '{given}' names no lists of members, and not one feature. Choose from "
@@ -227,7 +236,14 @@ def _from_column(proposal: Proposal, found: list[str]) -> Assignment:
             raise SourceError(sources[0].table.path, cause, remedy)
         return _place(name, found)
 
-    return lambda part: np.concatenate([np.array([*map(place_of, k)])[at] for k, at in read(part)])
+    def assign(part: Part) -> np.ndarray:
+        source = sources[part.detail.table]
+        named = feature not in flatten(source.table.fields) and split_of_file(source.partition.file)
+        if named:
+            return np.array(_place(named, found))
+        return np.concatenate([np.array([*map(place_of, keys)])[at] for keys, at in read(part)])
+
+    return assign
 
 
 def _from_lists(proposal: Proposal, found: list[str]) -> Assignment:

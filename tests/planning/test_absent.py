@@ -8,7 +8,8 @@ import tensorflow_datasets as tfds
 
 import scitfds
 from scitfds.errors import SourceError, UsageError
-from tests.planning.helpers import numbers, planned, write
+from tests.planning.helpers import numbers, planned, texts, write
+from tests.planning.offered import offered
 
 
 def scenes(root, masked=("train",), splits=("train", "val", "test")):
@@ -127,3 +128,52 @@ def test_tiles_are_cut_from_every_split(tmp_path, convert):
 def test_the_steps_of_records_need_every_array(tmp_path):
     with pytest.raises(SourceError, match="lacks 'mask'"):
         planned(scenes(tmp_path), beside=True, per="file", steps=True)
+
+
+def with_own_splits(root, layout, labelled=("train", "val")):
+    """Example n has the value n, and the label 10 n."""
+    homes = np.array(["train", "val", "test", "train", "test", "val"])
+    has_label = np.isin(homes, labelled) | (np.arange(6) == 0)
+    frame = pd.DataFrame({"x": np.arange(6.0), "split": homes, "y": np.arange(6) * 10})
+    root.mkdir()
+    if layout == "groups":
+        arrays = {f"g{n}/x": np.full(9, n) for n in range(6)}
+        arrays |= {f"g{n}/y": 10 * n for n in np.flatnonzero(has_label)}
+        return write(root / "a.h5", arrays, {f"g{n}": {"split": str(homes[n])} for n in range(6)})
+    second = "test" if layout == "named" else "b"
+    rest = frame[~has_label][["x"] if layout == "named" else ["x", "split"]]
+    for name, rows in (("a", frame[has_label]), (second, rest)):
+        if layout == "arrays":
+            columns = {k: texts(*v) if k == "split" else v.to_numpy() for k, v in rows.items()}
+            write(root / f"{name}.h5", columns)
+        else:
+            rows.to_parquet(root / f"{name}.parquet", index=False)
+    return root
+
+
+@pytest.mark.parametrize("layout", ["named", "tables", "arrays", "groups"])
+def test_a_split_of_the_source_lacks_the_labels(layout, tmp_path, convert, cli):
+    source = with_own_splits(tmp_path / "in", layout)
+    stored = convert(source, name="s", **offered(cli, source)[0])
+    verified = cli("verify", "s", "--data_dir", tmp_path / "data", "--manual_dir", source)
+    assert "every value matches" in verified.out, verified.out
+    for split, members in {"train": [0, 3], "validation": [1, 5], "test": [2, 4]}.items():
+        batch = next(by_every_loader(stored.builder, split))
+        assert batch["x"].reshape(2, -1)[:, 0].tolist() == members
+        assert [*batch.get("y", ())] == [10 * n for n in members if split != "test"]
+    odd = with_own_splits(tmp_path / "odd", layout, labelled=["val"])
+    if layout != "named":
+        with pytest.raises(SourceError, match="lacks 'y'"):
+            planned(odd, split_from="split")
+
+
+def test_an_append_keeps_which_of_the_own_splits_lack_the_labels(tmp_path, convert):
+    source, options = with_own_splits(tmp_path / "in", "tables"), {"split_from": "split"}
+    convert(source, name="s", **options)
+    pd.DataFrame({"x": [6.0], "split": ["train"], "y": [60]}).to_parquet(source / "c.parquet")
+    grown = convert(source, name="s", append=True, **options)
+    assert next(by_every_loader(grown.builder, "train"))["y"].tolist() == [0, 30, 60]
+    assert "y" not in next(by_every_loader(grown.builder, "test"))
+    pd.DataFrame({"x": [7.0], "split": ["val"]}).to_parquet(source / "d.parquet")
+    with pytest.raises(SourceError, match=r"d\.parquet lacks 'y'"):
+        convert(source, name="s", append=True, **options)

@@ -81,7 +81,7 @@ def test_rows_are_joined_by_a_field_of_a_compound(name, tmp_path, cli):
 
 def test_files_that_do_not_fit_side_by_side_are_told_why(tmp_path):
     write(tmp_path / "a.h5", {"x": numbers(9, 2), "id": np.arange(9)})
-    write(tmp_path / "b.h5", {"z": numbers(7), "id": np.arange(7)})
+    write(tmp_path / "b.h5", {"z": numbers(7), "id": np.arange(7) + 20})
     with pytest.raises(SourceError, match=r"Nor do the files fit side by side: .*b\.h5: its 'id'"):
         planned(tmp_path)
 

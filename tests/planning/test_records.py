@@ -2,7 +2,9 @@
 
 import h5py
 import numpy as np
+import pytest
 
+from scitfds.errors import SourceError
 from scitfds.storage.manifest import read_manifest
 from tests.planning.helpers import numbers, texts, write
 
@@ -111,3 +113,28 @@ def test_one_volume_a_file_with_its_own_parameters(tmp_path, answers):
 def test_files_of_scalars_are_one_example_each(tmp_path, convert):
     paths = [write(tmp_path / f"{n}.h5", {"a": n, "b": n / 4}) for n in range(2)]
     assert convert(paths)["b"] == [0, 0.25]
+
+
+@pytest.mark.parametrize("value", [2.5, "warm", [1, 2]], ids=str)
+def test_an_appended_file_may_be_the_first_to_differ_in_an_attribute(value, tmp_path, convert, cli):
+    def save(n, heat, units="m"):
+        said = {"/": {"heat": heat, "n": n}, "x": {"units": units}}
+        write(tmp_path / f"in/{n}.h5", {"x": numbers(4, 3, seed=n)}, said)
+
+    usual = {float: 1.0, str: "cold", list: [0, 0]}[type(value)]
+    options = {"name": "a", "per": "file", "rename": {"@n": "number"}}
+    save(0, usual), save(1, usual), convert(tmp_path / "in", **options)
+    for n in (2, 3):
+        save(n, value)
+        grown = convert(tmp_path / "in", append=True, **options)
+    assert grown["number"] == [0, 1, 2, 3] and "@heat" not in grown.names
+    said = [
+        some["member_attributes"][k]["@heat"] for k, some in grown.metadata["by_source"].items()
+    ]
+    assert said == [usual, usual, value, value]
+    verified = cli("verify", "a", "--data_dir", tmp_path / "data", "--manual_dir", tmp_path / "in")
+    assert "every value matches" in verified.out, verified.out
+    save(4, value, units="km")
+    with pytest.raises(SourceError, match=r"4\.h5: .*units.*--overwrite"):
+        convert(tmp_path / "in", append=True, **options)
+    assert "@heat" in convert(tmp_path / "in", overwrite=True, **options).names

@@ -449,3 +449,36 @@ def test_ranges_of_time_divide_the_volumes(tmp_path):
     found = planned(tmp_path / "a.nc", tile=[5, 6], split_at=["time", "test=3"])
     assert column(found, "time", "train") == [0] * 4 + [1] * 4 + [2] * 4
     assert column(found, "time", "test") == [3] * 4 + [4] * 4
+
+
+def scene(path, hole=np.nan, dtype="f4", **more):
+    image = numbers(2, 128, 160, dtype=dtype)
+    image[:, :64, :70] = image[0, 96:, 128:] = hole
+    variables = {"image": (("band", "y", "x"), image), "mask": (("y", "x"), image[1] > 50), **more}
+    encoding = {"image": {"_FillValue": hole}}
+    xr.Dataset(variables, {"x": np.arange(160.0)}).to_netcdf(path, encoding=encoding)
+    return image
+
+
+@pytest.mark.parametrize("hole, dtype", [(np.nan, "f4"), (-999, "i2")])
+def test_tiles_with_no_values_are_left_out_when_asked(hole, dtype, tmp_path, offers, cli):
+    image = scene(path := tmp_path / "scene.nc", hole, dtype)
+    first, *others = commands_in(cli("inspect", path).out)
+    assert "--skip_missing" in first and any(one[-3:] == ["--tile", "32", "32"] for one in others)
+    stored = offers(path, "--skip_missing")
+    kept = [corner for corner in corners_of((128, 160), (32, 32)) if max(corner) >= 64]
+    assert [*map(tuple, stored["tile_corner"])] == kept
+    stored.assert_holds(
+        "mask",
+        [piece(image[1] > 50, corner, (32, 32)).astype(stored["mask"][0].dtype) for corner in kept],
+    )
+    found = planned(path, tile=[32, 32], skip_missing=True)
+    assert "Left out 4 of 20 tiles, in which all of 'image' is missing." in found.notices
+
+
+def test_a_tile_stays_while_any_feature_has_a_value(tmp_path, cli):
+    scene(path := tmp_path / "scene.nc", height=(("y", "x"), numbers(128, 160)))
+    assert planned(path, tile=[32, 32], skip_missing=True).counts == {"train": 20}
+    assert "--skip_missing" not in cli("inspect", path).out
+    with pytest.raises(ScitfdsError, match="can be NaN or a fill value"):
+        planned(path, tile=[32, 32], skip_missing=True, arrays="mask")

@@ -33,7 +33,7 @@ from scitfds.planning.read.regrouped import Regrouped, row_bytes
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.ragged import offsets_of
 
-_FEW_PASSES = 2
+_FEW_PASSES = 1.5
 _MANY_PASSES = 8
 
 
@@ -53,7 +53,7 @@ def group_rows(proposal: Proposal, choices: Choices) -> None:
         sooner.append(carry.FILE)
     proposal.choices = dataclasses.replace(choices, carry=sooner)
     carry.carry(proposal)
-    _check_one_schema(proposal.tables, choices)
+    _check_one_schema(proposal)
     keys = [*dict.fromkeys(key_feature(proposal, word) for word in choices.group_by)]
     if not any(source.table.num_rows for source in proposal.tables):
         raise SourceError(
@@ -72,12 +72,12 @@ def group_rows(proposal: Proposal, choices: Choices) -> None:
     proposal.choices = choices
 
 
-def _check_one_schema(sources: Sequence[SourceTable], choices: Choices) -> None:
+def _check_one_schema(proposal: Proposal) -> None:
     """No group spans splits, so one of those may lack a column."""
     first_with: dict[KeyPath, SourceTable] = {}
     first_of: dict[str, SourceTable] = {}
-    for source in sources:
-        model = first_of.setdefault("" if choices.split_from else source.split, source)
+    for source in proposal.tables:
+        model = first_of.setdefault(proposal.split_of(source), source)
         theirs, own = flatten(model.table.fields), flatten(source.table.fields)
         for name in (name for name in theirs | own if theirs.get(name) != own.get(name)):
             check_alike(name, model, source)
@@ -142,7 +142,11 @@ class _Grouping:
             count, where, source = self._across(are_stored)
             if count:
                 raise SourceError(source.table.path, f"{where}, which is stored already", "")
-        count, where, source = self._across([s.split * (not choices.split_from) for s in sources])
+        # Where the rows say their split, sources with other columns must be of other splits.
+        homes = [
+            frozenset(flatten(s.table.fields)) if choices.split_from else s.split for s in sources
+        ]
+        count, where, source = self._across(homes)
         if count:
             apart = {"group_by": [*by_source, *choices.group_by]}
             ways = [Alternative("each file counts its own keys", cast(dict, apart))]
@@ -226,9 +230,8 @@ class _Grouping:
         cuts = np.flatnonzero(np.diff(edges[:-1] // most, prepend=-1))
         own = [self._firsts[place] + start for start, _ in self._tables[place].ranges()]
         finer = np.union1d(cuts, np.searchsorted(firsts, own).clip(max=len(firsts) - 1))
-        cuts = (
-            finer if rows_read(finer) <= _FEW_PASSES * max(edges[-1], rows_read(cuts[:1])) else cuts
-        )
+        if rows_read(finer) <= _FEW_PASSES * max(edges[-1], rows_read(cuts[:1])):
+            cuts = finer
         self._passes += rows_read(cuts) / self._firsts[-1]
         return list(itertools.pairwise([*edges[cuts].tolist(), int(edges[-1])]))
 

@@ -136,11 +136,16 @@ def _as_it_looks(text: str | bytes) -> str | bytes:
     return as_key(" ".join(text.rstrip("\0").split()))
 
 
-def _marks_of_absence(source: SourceTable, name: KeyPath) -> list[float]:
+def fills_of(source: SourceTable, name: KeyPath) -> list[float]:
     field, marks = flatten(source.table.fields)[name], list[float]()
     said = cast(Section, source.metadata.get("attributes", {}).get(joined(name), {}))
     for value in (value for attribute, value in said.items() if FILL.fullmatch(attribute)):
         with contextlib.suppress(ValueError, TypeError, OverflowError):  # it is none of its values
             marks += np.ravel(np.array(value, field.dtype)).tolist()
+    return marks
+
+
+def _marks_of_absence(source: SourceTable, name: KeyPath) -> list[float]:
+    field, marks = flatten(source.table.fields)[name], fills_of(source, name)
     has_classes = field.class_names or joined(name) in source.metadata.get("class_names", {})
     return [*marks, *[-1] * bool(has_classes), *[NOT_A_TIME] * (field.dtype == np.int64)]

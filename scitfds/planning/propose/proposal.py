@@ -114,6 +114,10 @@ class Proposal:
             source = dataclasses.replace(source, table=table)
         self.tables.append(source)
 
+    def split_of(self, source: Partition | SourceTable) -> str:
+        """For what it may lack. Until the rows are divided, each could be a split of its own."""
+        return source.label if self.choices.split_from else source.split
+
     def _matches(self, patterns: Sequence[str], path: KeyPath) -> bool:
         spellings = {path, names.without_marker(path)[1]} if patterns else ()
         found = {p for p in patterns if any(names.matches(p, one) for one in spellings)}
@@ -168,9 +172,9 @@ def are_lacked_by_splits(held: Iterable[tuple[str, set[KeyPath]]]) -> bool:
     return is_even and frozenset.union(*each) in each and bool(frozenset.intersection(*each))
 
 
-def model_of(partitions: Sequence[Partition]) -> Partition:
+def model_of(proposal: Proposal, partitions: Sequence[Partition]) -> Partition:
     """The largest of those that lack nothing by their split."""
-    held = [(one.split, {array.name for array in one.arrays}) for one in partitions]
+    held = [(proposal.split_of(one), {array.name for array in one.arrays}) for one in partitions]
     most = max(len(some) for _, some in held) if are_lacked_by_splits(held) else 0
     full = (one for one in partitions if len(one.arrays) >= most)
     return max(full, key=lambda partition: total_bytes(partition.arrays))

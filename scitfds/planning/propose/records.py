@@ -2,6 +2,7 @@
 
 import collections
 import fnmatch
+import itertools
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -49,11 +50,13 @@ RecordAttributes = dict[tuple[KeyPath, str], Attribute]
 def propose_records(
     proposal: Proposal, held: Sequence[tuple[Partition, list[Record]]], noun: str
 ) -> None:
+    if proposal.choices.split_from:
+        held = [run for pair in held for run in _runs_alike(*pair)]
     every = [(partition.contents, record) for partition, records in held for record in records]
     holders = [(c.path, f"'{r.label}'", {array.name for array in r.arrays}) for c, r in every]
     # Which arrays have steps is settled by all records together.
-    splits = [] if proposal.choices.steps else [p.split for p, records in held for _ in records]
-    check_same_arrays(holders, noun, splits)
+    splits = [proposal.split_of(p) for p, records in held for _ in records]
+    check_same_arrays(holders, noun, () if proposal.choices.steps else splits)
     unified = unified_arrays(proposal, [(c, record.arrays) for c, record in every], pairs=False)
     every = [(c, replace(r, arrays=some)) for (c, r), some in zip(every, unified, strict=True)]
     proposal.example = f"one {noun}"
@@ -68,15 +71,24 @@ def propose_records(
         said = next(some for some, lacks in zip(each, lacked, strict=True) if name not in lacks)
         for some in (some for some, lacks in zip(each, lacked, strict=True) if name in lacks):
             some.update({key: value for key, value in said.items() if key[0] == name})
-    stored = proposal.earlier.features if proposal.earlier else ()
+    stored = {*proposal.earlier.features, *proposal.choices.rename} if proposal.earlier else ()
     varying, constant, irregular = _sort_attributes(each, features, stored)
+    if late := [name for name in varying if stored and joined(name) not in stored]:
+        for name in late:
+            for odd, value in zip(irregular, varying.pop(name)[1], strict=True):
+                odd[joined(name)] = attribute_as_json(value)
+        proposal.notices.append(
+            f"The {noun}s now differ in {names.listed(late)}, and an append adds no feature, so "
+            "the values are in the metadata's 'member_attributes'. To have them in each example, "
+            "run this with --overwrite instead of --append."
+        )
     proposal.origins = [(names.unused(noun, (f.name[0] for c in columns for f in c.features)),)]
     varying[proposal.origins[0]] = Field(TEXT), [record.label for _, record in every]
     if noun != "file":
         # Attributes of the groups within a record are told from the file's own by a star.
         owners = {array.name for array in features}
         constant = {k if k in owners else ("*", *k): some for k, some in constant.items()}
-    if keys := dict.fromkeys(key for some in irregular for key in some):
+    if keys := {key: None for some in irregular for key in some if key not in map(joined, late)}:
         proposal.notices.append(
             f"No feature is made of {names.listed(keys)}: such an attribute is missing in some "
             f"{noun}s, differs in type, or is no tensor. It is in the metadata's "
@@ -111,6 +123,25 @@ def propose_records(
         ]
         source = SourceTable(partition, partition.label, partition.split, table, described)
         proposal.add(replace(source, places=places, sequences=starts if steps else None))
+
+
+def _runs_alike(
+    partition: Partition, records: list[Record]
+) -> list[tuple[Partition, list[Record]]]:
+    """Records with the same arrays are one table, since those of a split may lack some."""
+    runs = [[*run] for _, run in itertools.groupby(records, lambda r: {a.name for a in r.arrays})]
+    if len(runs) < 2:
+        return [(partition, records)]
+    rest = outside(records, partition.arrays)
+    return [
+        (
+            replace(
+                partition, label=f"{partition.label}/{run[0].label}", arrays=[*run[0].arrays, *rest]
+            ),
+            run,
+        )
+        for run in runs
+    ]
 
 
 def _feature_name(column: RecordColumn) -> KeyPath:

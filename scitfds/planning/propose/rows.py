@@ -52,7 +52,7 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     """`noun` says what the partitions are, if they are stacked records."""
     choices, first = proposal.choices, partitions[0]
     # The largest is the least likely to have two lengths that are equal by chance.
-    model = model_of(partitions)
+    model = model_of(proposal, partitions)
     if not any(array.ndim for array in model.arrays):
         cause = f"{model.label} holds only scalars, so no rows"
         raise SourceError(model.contents.path, cause, "Use --per group or --per file.")
@@ -61,7 +61,7 @@ def propose_rows(proposal: Proposal, partitions: Sequence[Partition], noun: str 
     slicing = settle(model, [array for array in model.arrays if array.ndim], choices)
     holders = [(p.contents.path, p.label, _feature_names(p, model, slicing)) for p in partitions]
     holder = noun or ("file" if first.label == first.file else "split")
-    check_same_arrays(holders, holder, [partition.split for partition in partitions])
+    check_same_arrays(holders, holder, [*map(proposal.split_of, partitions)])
     proposal.example, proposal.along = slicing.example, slicing.along
     proposal.notices += filter(None, [slicing.notice])
     stepping = None

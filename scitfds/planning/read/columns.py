@@ -34,7 +34,7 @@ def taken(column: ColumnValues, places: np.ndarray) -> ColumnValues:
         return [column[place] for place in places.tolist()]
     if len(column) == 1:
         return np.broadcast_to(column, (len(places), *column.shape[1:]))
-    return column[places]
+    return column.take(places, 0) if column.flags.c_contiguous else column[places]
 
 
 def shapes_in(column: ColumnValues, rank: int) -> np.ndarray:

@@ -98,7 +98,7 @@ class Groups:
         for more in (key.codes_at(starts) for key in keys[1:]):
             codes = _as_codes(codes * (more.max() + 1) + more)
         order = stable_order(codes)
-        firsts = np.flatnonzero(is_new(codes[order]))
+        firsts = np.flatnonzero(is_new(np.sort(codes)))
         ranking = np.argsort(order[firsts])
         counts = np.diff(firsts, append=len(order))[ranking]
         order = order[spread(firsts[ranking], counts)]

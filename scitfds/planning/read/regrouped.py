@@ -51,6 +51,21 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
     return packed
 
 
+def _rising(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """With the place of each among them, unless they rise already."""
+    if (rows[1:] >= rows[:-1]).all():
+        return rows, None
+    low, high = rows.min(), rows.max() + 1
+    if high - low == len(rows):  # all rows of a span need no sort
+        is_wanted, places = np.zeros(len(rows), bool), rows - low
+        is_wanted[places] = True
+        if is_wanted.all():
+            return np.arange(low, high), places
+    places = np.empty_like(order := stable_order(rows))
+    places[order] = np.arange(len(order))
+    return rows[order], places
+
+
 def row_bytes(table: Table) -> int:
     """About what a row takes while it is gathered."""
     fields = flatten(table.fields)
@@ -81,16 +96,12 @@ class Regrouped(BaseTable):
         self.example_bytes = max(map(largest_example, (own, *tables.values())))
 
     def _gathered(self, rows: np.ndarray, fetch: _Fetch) -> BlockColumns:
-        order = None if (rows[1:] >= rows[:-1]).all() else stable_order(rows)
-        rows = rows if order is None else rows[order]
+        rows, places = _rising(rows)
         cuts = itertools.pairwise([*np.searchsorted(rows, [*self._tables]), len(rows)])
         each = zip(self._tables.items(), cuts, strict=True)
         found = [{**fetch(table, rows[a:b] - first)} for (first, table), (a, b) in each if a < b]
-        if order is None:
-            return {name: chained([some[name] for some in found]) for name in found[0]}
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return {n: taken(chained([some.pop(n) for some in found]), places) for n in [*found[0]]}
+        columns = ((name, chained([some.pop(name) for some in found])) for name in [*found[0]])
+        return {name: one if places is None else taken(one, places) for name, one in columns}
 
     def take(
         self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions

@@ -15,9 +15,10 @@ from scitfds.formats.direct.boxes import groups_of
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table
 from scitfds.planning.read.columns import BlockColumns, Regions, cut, taken
+from scitfds.planning.read.extended import Repeated
 from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.slabs import tiles_in_a_block
-from scitfds.planning.read.tables import BaseTable, locate_in, shapes_of, take_from
+from scitfds.planning.read.tables import BaseTable, locate_in, origin_of, shapes_of, take_from
 from scitfds.planning.read.tile_grid import Located, TileGrid
 from scitfds.support.boxes import Placing
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
@@ -48,6 +49,12 @@ class TiledTable(BaseTable):
         """Of a tile, by the column's own axes."""
         pairs = zip(self._placings.get(name, ()), self.grid.tile.shape, strict=False)
         return {axis: length for axis, length in pairs if axis is not None}
+
+    @property
+    def own_columns(self) -> list[KeyPath]:
+        """Those that are cut along all axes of a tile, and that no other volume shares."""
+        whole = (name for name, axes in self._placings.items() if None not in axes)
+        return [n for n in whole if not isinstance(origin_of(self._volumes, n)[0], Repeated)]
 
     def narrowed(self, name: KeyPath) -> TiledTable:
         narrow = copy.copy(self)
