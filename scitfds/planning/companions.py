@@ -11,11 +11,10 @@ from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.file_sets import MASK, Kinds, matched, tokens_of
 from scitfds.planning.label_tables import files_named_in
 from scitfds.planning.propose.beside import BESIDE, kinds_in, main_of, seem_beside
+from scitfds.planning.propose.frames import is_squarish
 from scitfds.planning.propose.pairing import are_folders, has_roles
 from scitfds.planning.split_names import split_of_file
 from scitfds.planning.survey import Survey
-
-_FRAME_ASPECT = 4
 
 
 def ask_about(survey: Survey, choices: Choices) -> list[str]:
@@ -44,9 +43,7 @@ def ask_about(survey: Survey, choices: Choices) -> list[str]:
             f"it is {other[0].name}, but {one[1][0]} is {one[0].name}, and their names pair up. "
         )
         cause += "To take only one format, name its files"
-        raise Ambiguity(
-            other[1][0], cause, [Alternative("the files side by side", {"beside": True})]
-        )
+        raise Ambiguity(other[1][0], cause, [BESIDE])
     return notices
 
 
@@ -126,7 +123,7 @@ def _ask_about_frames(survey: Survey) -> None:
     if not held or not all(map(_is_one_array, held)):
         return
     least, *others = mains = sorted(map(main_of, held), key=lambda array: array.ndim)
-    is_frame = least.ndim == 2 and max(least.shape) <= _FRAME_ASPECT * min(least.shape)
+    is_frame = least.ndim == 2 and is_squarish(least.shape)
     is_volume = least.ndim > 2 and are_folders(kinds) and any(map(MASK.fullmatch, kinds))
     if any(array.is_image for array in mains) or not (is_frame or is_volume):
         return

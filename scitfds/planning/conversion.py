@@ -11,13 +11,9 @@ from scitfds.formats.tables import Table
 from scitfds.planning import balance, companions, names, ranges, schemas, splitting, tile_splits
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.example_size import check_example_size
-from scitfds.planning.keys import find_feature
+from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.propose import carry, metadata, propose, static, static_offers, tiles
-from scitfds.planning.propose.meanings import (
-    Claimant,
-    check_agreement,
-    spelled_alike,
-)
+from scitfds.planning.propose.meanings import Claimant, check_agreement, spelled_alike
 from scitfds.planning.propose.metadata import Metadata
 from scitfds.planning.propose.proposal import Earlier, SourceTable
 from scitfds.planning.propose.text_classes import is_one_text
@@ -67,6 +63,15 @@ class Conversion:
         return {k: count(some) for k, some in self.parts.items()}
 
     @property
+    def dates(self) -> dict[KeyPath, str]:
+        """The features that hold one date an example, with their units."""
+        said = dict(metadata.entries(self.metadata, "units"))
+        units = {
+            name: str(said.get(joined(name))) for name, f in self.fields.items() if not f.shape
+        }
+        return {name: text for name, text in units.items() if " since " in text}
+
+    @property
     def labels(self) -> dict[KeyPath, Sequence[str]]:
         """The features that hold one class an example, with the classes' names if they have any."""
         chosen = self.supervised_keys and (self.supervised_keys[1],)
@@ -75,7 +80,7 @@ class Conversion:
         for name, field in self.fields.items():
             classes = field.class_names or named.get(joined(name), ())
             is_label = name == chosen if chosen else classes or metadata.LABEL.fullmatch(name[-1])
-            if is_label and set(field.shape) <= {1} and field.dtype.kind in "biuO":
+            if is_label and is_one_value(field) and field.dtype.kind in "biuO":
                 found[name] = classes
         return found
 

@@ -53,23 +53,16 @@ def tiles(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alter
 
 def last_year(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     """Of maps whose dates run over several years."""
-    if (
-        choices.new_splits
-        or len(found.parts) > 1
-        or not any(f.shape for f in found.fields.values())
-    ):
-        return
-    units, tables = found.metadata.get("units", {}), [t for t in found.tables if t.num_rows]
-    dated = (
-        k for k, f in found.fields.items() if " since " in str(units.get(joined(k))) and not f.shape
-    )
-    if not (name := next(dated, None)):
+    name, tables = next(iter(found.dates), ()), [t for t in found.tables if t.num_rows]
+    has_maps = any(field.shape for field in found.fields.values())
+    is_agreed = joined(name) in found.metadata.get("units", {})
+    if choices.new_splits or len(found.parts) > 1 or not (has_maps and is_agreed):
         return
     said = cast(Section, found.metadata.get("attributes", {}).get(joined(name), {}))
     ends = [(narrowed(tables[0], name), 0), (narrowed(tables[-1], name), tables[-1].num_rows - 1)]
     times = np.concatenate([read_whole(table, row, row + 1)[name] for table, row in ends])
     try:
-        scale = TimeScale.parse(str(units[joined(name)]), str(said.get("calendar") or ""))
+        scale = TimeScale.parse(found.dates[name], str(said.get("calendar") or ""))
         first, last = (str(date).partition("-")[0] for date in scale.dates(times))
     except (ValueError, OverflowError):
         return

@@ -5,11 +5,10 @@ from typing import cast
 
 from scitfds.errors import UsageError
 from scitfds.formats.parts import Field
-from scitfds.formats.tables import flat_blocks
 from scitfds.planning import names
 from scitfds.planning.propose.proposal import SourceTable
 from scitfds.planning.read.lookup import DistinctKeys, keys_in
-from scitfds.planning.read.tables import narrowed
+from scitfds.planning.read.one_column import column_blocks
 from scitfds.support.nests import KeyPath, flatten, joined
 
 
@@ -51,12 +50,11 @@ class KeyColumn:
             )
         listed = cast(list[str], source.metadata.get("class_names", {}).get(joined(name), ()))
         self.class_names = tuple(field.class_names or listed)
-        self._table, self._name = narrowed(source.table, name), name
+        self._table, self._name = source.table, name
 
     def read(self, start: int = 0, stop: int | None = None) -> Iterator[DistinctKeys]:
-        stop = self._table.num_rows if stop is None else stop
-        columns = (block[self._name] for block in flat_blocks(self._table, start, stop))
-        return (keys_in(column, self.class_names) for column in columns if len(column))
+        columns = column_blocks(self._table, self._name, start, stop)
+        return (keys_in(column, self.class_names) for column in columns)
 
     def distinct(self) -> dict[str, None]:
         return {key: None for some, _ in self.read() for key in some}

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from scitfds.errors import ScitfdsError
 from scitfds.formats.base import suffix
+from scitfds.planning.keys import is_one_value
 from scitfds.planning.read.lookup import as_key, keys_in
-from scitfds.planning.read.tables import gathered, narrowed
+from scitfds.planning.read.one_column import whole_column
 from scitfds.planning.spellings import loosest, spelled
 from scitfds.planning.split_names import split_in
 from scitfds.planning.survey import Survey, once_a_survey
@@ -49,7 +50,7 @@ def key_columns(survey: Survey, path: Path, is_given: bool) -> list[KeyPath]:
         fields = flatten(survey.table_at(path).fields)
     except ScitfdsError:
         return []
-    kinds = {name: field.dtype.kind for name, field in fields.items() if set(field.shape) <= {1}}
+    kinds = {name: field.dtype.kind for name, field in fields.items() if is_one_value(field)}
     keys = [name for name, kind in kinds.items() if kind in ("iuO" if is_given else "O")]
     keys = [name for name in keys if not _COUNTER.fullmatch(name[-1]) or kinds[name] == "O"] or keys
     return sorted(keys, key=lambda name: (kinds[name] != "O", not _KEY.fullmatch(name[-1])))
@@ -66,8 +67,7 @@ def files_named_in(survey: Survey) -> tuple[str, str] | None:
             if not table.num_rows or len(flatten(table.fields)) < 2:
                 break
             classes = flatten(table.fields)[key].class_names or ()
-            column = gathered(narrowed(table, key), 0, table.num_rows)[key]
-            known = set(keys_in(column, classes)[0])
+            known = set(keys_in(whole_column(table, key), classes)[0])
             least = max(1, min(len(files), len(known)) // 2)
             if 2 * len(known) <= table.num_rows or len(loosest(files) & loosest(known)) <= least:
                 continue

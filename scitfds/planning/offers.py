@@ -12,6 +12,8 @@ from scitfds.planning import names
 from scitfds.planning.axis_offers import holds_images
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
+from scitfds.planning.keys import find_feature
+from scitfds.planning.label_tables import key_columns, tables_near
 from scitfds.planning.propose import metadata, pyramids, static_offers
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.propose.group_offers import grouped_by, likely_keys
@@ -24,11 +26,10 @@ from scitfds.planning.read.tables import main_feature
 from scitfds.planning.split_names import marker_in, split_in
 from scitfds.planning.step_offers import is_soon_read
 from scitfds.planning.survey import Survey
-from scitfds.planning.table_offers import with_tables
 from scitfds.support.nests import flatten, joined
 from scitfds.support.types import Json
 
-_MOST_CARRIED = 6
+_MOST_CARRIED, _MOST_KEYS = 6, 4
 _BOOKKEEPING = re.compile(r".*@(_.*|history|.*(date|created|creation|modified|uuid).*)", re.I)
 _SPLIT_COLUMN = re.compile(r"(.*[/@_])?(split|subset|partition|set)(/codes)?", re.I)
 _PARAMETER = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+)([_=-]?)([0-9]{1,5}(?:\.[0-9]+)?)(?![0-9])")
@@ -46,6 +47,15 @@ def _carried(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Al
 def _static(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
     if arrays := static_offers.in_no_example(survey, found.fields, found.metadata):
         yield static_offers.as_static(arrays, choices)
+
+
+def _tables(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
+    for path, is_given in () if choices.table else tables_near(survey):
+        keys = [*map(joined, key_columns(survey, path, is_given))]
+        keys.sort(key=lambda key: not find_feature(found.fields, key))
+        for key in keys[:_MOST_KEYS]:
+            changes = {"table": os.path.abspath(path), "on": key}
+            yield Alternative(f"with the columns of {path.name}", changes)
 
 
 def _fixed_lists(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
@@ -96,9 +106,9 @@ def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Itera
     elif EPISODE_FILE.search(survey.files.paths[0].name) and not choices.per:
         yield Alternative("each step of a file", {"per": "file", "steps": True})
     elif not (choices.ragged or choices.window) and _may_be_sequences(survey, found):
-        if not choices.in_order and _are_dated(found):
+        if not choices.in_order and found.dates:
             yield Alternative("in order, for windows over time", {"keep_order": True})
-        if not _are_dated(found) or _has_a_clock(survey, found):
+        if not found.dates or _has_a_clock(survey, found):
             yield Alternative("each step of a sequence", {"steps": True})
     kinds = kinds_of(dict.fromkeys(survey.contents))
     are_named = len({re.sub("[0-9]", "", kind) for kind in kinds}) == len(kinds) > 1
@@ -112,13 +122,6 @@ def other_examples(survey: Survey, choices: Choices, found: Conversion) -> Itera
         yield Alternative(f"the classes {names.listed(kinds)} from the paths", changes)
     if seem_beside(survey):
         yield BESIDE
-
-
-def _are_dated(found: Conversion) -> bool:
-    units = dict(metadata.entries(found.metadata, "units"))
-    return any(
-        " since " in str(units.get(joined(k))) for k, f in found.fields.items() if not f.shape
-    )
 
 
 def _has_a_clock(survey: Survey, found: Conversion) -> bool:
@@ -184,4 +187,4 @@ def own_splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.
-ADDITIONS = (_static, with_tables, _carried, own_splits, _fixed_lists, _images, _classes)
+ADDITIONS = (_static, _tables, _carried, own_splits, _fixed_lists, _images, _classes)

@@ -27,7 +27,7 @@ from scitfds.planning.propose.records import common_shape
 from scitfds.planning.propose.text_classes import classify, is_one_text
 from scitfds.planning.read.arrays import FromHeaders, Record, RecordsTable, columns_of
 from scitfds.planning.read.extended import Repeated
-from scitfds.planning.read.tables import gathered, narrowed
+from scitfds.planning.read.one_column import whole_column
 from scitfds.support.console import format_bytes
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.types import Json
@@ -252,9 +252,8 @@ def _add(proposal: Proposal, runs: Sequence[_SameValues], plain: FromHeaders) ->
 def _make_classes(proposal: Proposal, label: KeyPath) -> None:
     if not is_one_text(flatten(proposal.tables[0].table.fields)[label]):
         return
-    wholes = (narrowed(cast(Repeated, source.table).whole, label) for source in proposal.tables)
-    values = {text(v) for whole in wholes for v in gathered(whole, 0, whole.num_rows)[label]}
-    classify(proposal, label, values)
+    each = (whole_column(cast(Repeated, source.table).whole, label) for source in proposal.tables)
+    classify(proposal, label, {text(value) for column in each for value in column})
 
 
 def differing(sources: Sequence[SourceTable]) -> list[str]:

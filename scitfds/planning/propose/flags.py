@@ -46,7 +46,7 @@ def may_be_flags(field: Field) -> bool:
     return is_one_value(field) and field.dtype.kind in "biuf"
 
 
-def _cut(
+def _edges(
     path: Path, name: str, blocks: Iterable[ColumnValues], total: int, form: str | None
 ) -> tuple[str, np.ndarray]:
     """The form, and the edges. The rows before the first flag, or after the last, are a run too."""
@@ -60,7 +60,7 @@ def _cut(
 
 
 def flag_index(reader: ArrayReader, path: Path, vector: IntVector, form: str | None) -> FlagIndex:
-    form, edges = _cut(path, joined(vector.name), vector.stored_blocks(reader), len(vector), form)
+    form, edges = _edges(path, joined(vector.name), vector.stored_blocks(reader), len(vector), form)
     return FlagIndex(form, vector, len(vector), edges=edges)
 
 
@@ -77,7 +77,7 @@ def starts_in(table: Table, ragged: Sequence[Sequence[str]]) -> np.ndarray:
             cause = f"--ragged names '{target}', which is no column here"
             raise SourceError(table.path, cause, "All columns are cut, so write / for it.")
         blocks = column_blocks(table, name)
-        edges.append(_cut(table.path, joined(name), blocks, table.num_rows, "".join(form))[1])
+        edges.append(_edges(table.path, joined(name), blocks, table.num_rows, "".join(form))[1])
     return np.unique(np.concatenate(edges))[:-1]
 
 

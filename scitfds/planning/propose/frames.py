@@ -23,14 +23,14 @@ def _sides(array: Array) -> tuple[int, ...]:
     return array.shape[:2] if is_colour else array.shape
 
 
-def _is_squarish(sides: Sequence[int]) -> bool:
+def is_squarish(sides: Sequence[int]) -> bool:
     return max(sides) <= _FRAME_ASPECT * min(sides)
 
 
 def is_frame(contents: Contents, array: Array) -> bool:
     """Whether it is likely to be one, on its own."""
     sides = _sides(array)
-    is_large = min(sides) >= FRAME_SIDE and _is_squarish(sides)
+    is_large = min(sides) >= FRAME_SIDE and is_squarish(sides)
     return len(sides) == 2 and (is_large or array.path in contents.marks.images)
 
 
@@ -47,5 +47,5 @@ def check_not_frames(partitions: Sequence[Partition], main: Array) -> None:
     ways = [Alternative("a frame a file", {"per": "file"})]
     ways.append(Alternative("the files' rows, end to end", {"per": "row"}))
     cause = f"'{joined(main.name)}' {main.shape} may be one frame in each file, or a table"
-    is_likely = _is_squarish(sides) or len(shapes) > 1
+    is_likely = is_squarish(sides) or len(shapes) > 1
     raise FramesOrRows(partitions[0].contents.path, cause, ways if is_likely else ways[::-1])

@@ -17,7 +17,7 @@ from scitfds.formats.attributes import text
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
-from scitfds.planning.keys import find_feature, is_one_value
+from scitfds.planning.keys import every_field, find_feature, is_one_value
 from scitfds.planning.propose import carry, flags, metadata
 from scitfds.planning.propose.group_keys import (
     check_alike,
@@ -89,7 +89,7 @@ class _Grouping:
     def __init__(self, proposal: Proposal, keys: Sequence[KeyPath]) -> None:
         self._proposal, self._sources = proposal, [*proposal.tables]
         self._tables = [source.table for source in self._sources]
-        self._fields = {n: f for table in self._tables for n, f in flatten(table.fields).items()}
+        self._fields = every_field(self._sources)
         self._firsts = offsets_of([table.num_rows for table in self._tables])
         self._keys = {name: ColumnRuns(self._tables, name) for name in keys}
         for name, key in self._keys.items():

@@ -13,8 +13,9 @@ from scitfds.planning.choices import Alternative
 from scitfds.planning.keys import is_one_value
 from scitfds.planning.propose.group_keys import is_matrix
 from scitfds.planning.propose.metadata import LABEL
+from scitfds.planning.read.columns import as_array
 from scitfds.planning.read.key_runs import is_new
-from scitfds.planning.read.one_column import as_array, column_blocks
+from scitfds.planning.read.one_column import column_blocks
 from scitfds.support.episode_names import EPISODE, words_of
 from scitfds.support.nests import KeyPath, flatten, joined
 from scitfds.support.types import Json

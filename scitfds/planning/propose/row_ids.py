@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,8 +20,8 @@ from scitfds.planning.keys import is_one_value
 from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import Proposal
 from scitfds.planning.read.lookup import keys_in
+from scitfds.planning.read.one_column import whole_column
 from scitfds.planning.read.reordered import Reordered, with_rows
-from scitfds.planning.read.tables import gathered, narrowed
 from scitfds.support.nests import KeyPath, flatten, joined
 
 _ID = re.compile(
@@ -207,11 +208,11 @@ def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
 
 
 def _of_table(table: Table) -> dict[KeyPath, Ids]:
-    def read(name: KeyPath) -> Callable[[], ColumnValues]:
-        return lambda: gathered(narrowed(table, name), 0, table.num_rows)[name]
-
+    is_alone, rows = len(table.fields) == 1, table.num_rows
     return {
-        name: Ids(field.dtype.hasobject, len(table.fields) == 1, table.num_rows, read(name))
+        name: Ids(
+            field.dtype.hasobject, is_alone, rows, functools.partial(whole_column, table, name)
+        )
         for name, field in flatten(table.fields).items()
         if is_one_value(field) and _may_be_ids(name, field.dtype) and table.num_rows > 1
         if not field.class_names

@@ -9,7 +9,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents, absolute, largest
-from scitfds.formats.tables import Table, flat_blocks
+from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.propose import transitions
@@ -18,8 +18,8 @@ from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.propose.transitions import tells, with_next
 from scitfds.planning.read.arrays import Record, SlicedArray
 from scitfds.planning.read.extended import Numbered
+from scitfds.planning.read.one_column import column_blocks
 from scitfds.planning.read.sequences import ONE_SEQUENCE, Cycled, Exploded, Flattened, steps_in
-from scitfds.planning.read.tables import narrowed
 from scitfds.support.nests import KeyPath, flatten, joined
 
 TIME = re.compile(r"(.*[_-])?n?(t|times?|timestamps?|(time_?)?steps?|frames?)([_-].*)?", re.I)
@@ -293,8 +293,8 @@ def _list_lengths(table: Table, lists: Sequence[KeyPath]) -> Mapping[KeyPath, np
     def lengths(name: KeyPath) -> np.ndarray:
         if (fixed := flatten(table.fields)[name].shape[0]) is not None:
             return np.full(table.num_rows, fixed)
-        blocks = flat_blocks(narrowed(table, name), 0, table.num_rows)
-        return np.array([len(np.asarray(row)) for block in blocks for row in block[name]], int)
+        blocks = column_blocks(table, name)
+        return np.array([len(np.asarray(row)) for block in blocks for row in block], int)
 
     return {name: lengths(name) for name in lists}
 

@@ -23,7 +23,8 @@ from scitfds.planning.propose.proposal import (
 )
 from scitfds.planning.propose.row_ids import TiedFrame
 from scitfds.planning.propose.steps import table_steps
-from scitfds.planning.read.tables import SideBySide, WindowedTable, least_bytes, read_whole
+from scitfds.planning.read.grouped import in_windows
+from scitfds.planning.read.tables import SideBySide, least_bytes, read_whole
 from scitfds.support.nests import KeyPath, flatten, joined
 
 _MOST_KEYS_OFFERED = 6
@@ -137,7 +138,7 @@ def _in_windows(proposal: Proposal, source: SourceTable) -> SourceTable:
     fields = flatten(source.table.fields)
     classes: Section = {joined(k): [*f.class_names] for k, f in fields.items() if f.class_names}
     own = overlaid(source.metadata, {"class_names": classes} if classes else {})
-    return replace(source, table=WindowedTable(source.table, size), metadata=own)
+    return replace(source, table=in_windows(source.table, size), metadata=own)
 
 
 def _chosen_frames(proposal: Proposal, files: Sequence[Partition]) -> list[Frames]:

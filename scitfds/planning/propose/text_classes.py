@@ -12,7 +12,8 @@ from scitfds.planning import names
 from scitfds.planning.keys import every_field, find_feature
 from scitfds.planning.propose.proposal import Proposal
 from scitfds.planning.read.classes import Classified
-from scitfds.planning.read.one_column import as_array, column_blocks
+from scitfds.planning.read.columns import as_array
+from scitfds.planning.read.one_column import column_blocks
 from scitfds.support.nests import KeyPath, flatten, joined
 
 _MOST_CLASSES = 1 << 16

@@ -20,14 +20,7 @@ from scitfds.formats.direct.layouts import RowExtents
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import BY_ROW, Chunking
 from scitfds.planning.names import listed
-from scitfds.planning.read.columns import (
-    BlockColumns,
-    Regions,
-    cut,
-    runs_of,
-    shapes_in,
-    taken,
-)
+from scitfds.planning.read.columns import BlockColumns, Regions, cut, cut_at, shapes_in, taken
 from scitfds.planning.read.features import (
     ArrayFeature,
     boxes_of,
@@ -218,7 +211,7 @@ class SliceTable(BaseTable):
                 if at is None:
                     block.update(feature.columns(np.moveaxis(values, one.axis, 0)))
                 else:
-                    block.update(feature.columns(runs_of(values, at - at[0], one.axis)))
+                    block.update(feature.columns(cut_at(values, at - at[0], one.axis)))
         return nest(block)
 
 

@@ -11,9 +11,8 @@ from scitfds.formats.attributes import text
 from scitfds.formats.contents import Array
 from scitfds.formats.parts import Field
 from scitfds.formats.tables import Table
-from scitfds.planning.read.columns import BlockColumns
+from scitfds.planning.read.columns import BlockColumns, as_array
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.one_column import as_array
 from scitfds.planning.read.views import Elementwise, View, ViewReader
 from scitfds.support.nests import KeyPath, joined
 

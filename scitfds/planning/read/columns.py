@@ -66,15 +66,24 @@ def as_rows(flat: np.ndarray, counts: np.ndarray) -> np.ndarray | list[np.ndarra
     if (counts == counts[0]).all():
         return flat.reshape(len(counts), *counts[0].tolist(), *flat.shape[1:])
     if counts.shape[1] == 1:
-        return runs_of(flat, np.append(0, counts.cumsum()))
+        return cut_at(flat, np.append(0, counts.cumsum()))
     edges = itertools.pairwise([0, *counts.prod(1).cumsum().tolist()])
     pairs = zip(edges, counts.tolist(), strict=True)
     return [flat[start:stop].reshape(*shape, *flat.shape[1:]) for (start, stop), shape in pairs]
 
 
-def runs_of(values: np.ndarray, edges: np.ndarray, axis: int = 0) -> list[np.ndarray]:
+def cut_at(values: np.ndarray, edges: np.ndarray, axis: int = 0) -> list[np.ndarray]:
     """As `np.split` gives them, in a tenth of its time. `edges` include both ends."""
     bounds = itertools.pairwise(edges.tolist())
     if not axis:
         return [values[start:stop] for start, stop in bounds]
     return [values[along(axis, start, stop)] for start, stop in bounds]
+
+
+def as_array(column: ColumnValues, dtype: np.dtype) -> np.ndarray:
+    """Of a column whose rows have one shape."""
+    if isinstance(column, np.ndarray):
+        return column
+    # `np.array` would keep the scalar arrays of text that records give.
+    are_arrays = len(column) and isinstance(column[0], np.ndarray)
+    return np.stack(column).astype(dtype, copy=False) if are_arrays else np.array(column, dtype)

@@ -10,13 +10,7 @@ import numpy as np
 from scitfds.formats.blocks import BLOCK_BYTES
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
-from scitfds.planning.read.columns import (
-    BlockColumns,
-    Regions,
-    count_rows,
-    cut,
-    taken,
-)
+from scitfds.planning.read.columns import BlockColumns, Regions, count_rows, cut, taken
 from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.tables import (
     BaseTable,
@@ -68,6 +62,10 @@ class Extended(BaseTable):
         if self._table and self._needs:
             return chunking_of(self._table, readers, self._needs)
         return BY_ROW
+
+    def locate(self, readers: Readers, name: KeyPath) -> None:
+        if self._table and self._needs:
+            locate_in(self._table, readers, self._needs)
 
     def narrowed(self, name: KeyPath) -> Table:
         if self._table is None:

@@ -15,13 +15,14 @@ from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
 from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
+    as_array,
+    as_rows,
     chained,
     count_rows,
     cut,
-    runs_of,
+    cut_at,
 )
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.one_column import as_array
 from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.regrouped import row_bytes, spread
 from scitfds.planning.read.tables import (
@@ -43,7 +44,11 @@ class Grouped(BaseTable):
     """Row n has the rows from `edges[n]` to the next edge. `shared` has one value for each."""
 
     def __init__(
-        self, table: Table, edges: np.ndarray, shared: Mapping[KeyPath, np.ndarray]
+        self,
+        table: Table,
+        edges: np.ndarray,
+        shared: Mapping[KeyPath, np.ndarray],
+        length: int | None = None,
     ) -> None:
         self._table, self._edges, self._before = table, edges, flatten(table.fields)
         self._shared = {name: some for name, some in shared.items() if name in self._before}
@@ -54,20 +59,22 @@ class Grouped(BaseTable):
             if name in shared:
                 fields.append((name, Field(field.dtype, (), field.class_names, field.doc)))
             else:
-                fields += (own := self._fields_of(table, name, field))
+                fields += (own := self._fields_of(table, name, field, length))
                 self._columns |= {feature: name for feature, _ in own}
         each = {name: field for name, field in self._before.items() if name not in shared}
         super().__init__(table.path, fields, _ranges_of(table, edges), table.stamps)
         self.example_bytes = least_bytes(each) * int(np.diff(edges).max(initial=0))
 
     @staticmethod
-    def _fields_of(table: Table, name: KeyPath, field: Field) -> list[tuple[KeyPath, Field]]:
+    def _fields_of(
+        table: Table, name: KeyPath, field: Field, length: int | None
+    ) -> list[tuple[KeyPath, Field]]:
         """No tensor holds lists of lists, so they become `values` and `lengths`."""
         if None in field.shape[1:]:
             cause = f"'{joined(name)}' is {field.summary}, so its rows cannot form a group"
             raise SourceError(table.path, cause, "Leave it out with --skip, or add --steps.")
         if None not in field.shape:
-            return [(name, Field(field.dtype, (None, *field.shape), doc=field.doc))]
+            return [(name, Field(field.dtype, (length, *field.shape), doc=field.doc))]
         lengths = Field(np.dtype(np.int64), (None,))
         return [((*name, _VALUES), field), ((*name, _LENGTHS), lengths)]
 
@@ -78,12 +85,14 @@ class Grouped(BaseTable):
         found: dict[KeyPath, ColumnValues] = {}
         for name, column in block.items():
             if None not in (field := self._before[name]).shape:
-                found[name] = runs_of(as_array(column, field.dtype), edges)
+                found[name] = as_rows(
+                    as_array(column[: edges[-1]], field.dtype), np.diff(edges)[:, None]
+                )
                 continue
             lists = cast(Sequence[np.ndarray], column)
             lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-            found[(*name, _VALUES)] = runs_of(np.concatenate(lists), offsets_of(lengths)[edges])
-            found[(*name, _LENGTHS)] = runs_of(lengths, edges)
+            found[(*name, _VALUES)] = cut_at(np.concatenate(lists), offsets_of(lengths)[edges])
+            found[(*name, _LENGTHS)] = cut_at(lengths, edges)
         return found
 
     def take(
@@ -140,6 +149,16 @@ class Grouped(BaseTable):
                 inside = edges[first : last + 1] - edges[first]
                 yield first, last, self._folded(rows, inside)
                 first, held = last, [{name: some[inside[-1] :] for name, some in rows.items()}]
+
+
+def in_windows(table: Table, size: int) -> Grouped:
+    """The last gets what is left."""
+    for name, field in flatten(table.fields).items():
+        if None in field.shape:
+            cause = f"'{joined(name)}' varies in length, so its rows cannot form a window"
+            raise SourceError(table.path, cause, "Leave it out with --skip.")
+    edges = np.append(np.arange(0, table.num_rows, min(size, table.num_rows + 1)), table.num_rows)
+    return Grouped(table, edges, {}, None if table.num_rows % size else size)
 
 
 def _ranges_of(table: Table, edges: np.ndarray) -> list[tuple[int, int]]:

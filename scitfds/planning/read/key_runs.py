@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from scitfds.formats.tables import Table
+from scitfds.planning.read.columns import as_array
 from scitfds.planning.read.extended import runs_at
-from scitfds.planning.read.one_column import as_array, column_blocks
+from scitfds.planning.read.one_column import column_blocks
 from scitfds.planning.read.regrouped import spread, stable_order
 from scitfds.support.nests import KeyPath, flatten
 from scitfds.support.ragged import offsets_of

@@ -10,9 +10,8 @@ from scitfds.formats.attributes import text
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import Table
 from scitfds.planning.read.arrays import FromHeaders
-from scitfds.planning.read.columns import BlockColumns, taken
+from scitfds.planning.read.columns import BlockColumns, as_array, taken
 from scitfds.planning.read.extended import Extended
-from scitfds.planning.read.one_column import as_array
 from scitfds.support.nests import KeyPath
 
 # The distinct keys in a block of rows, and each row's place among them.

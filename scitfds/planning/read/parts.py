@@ -3,16 +3,16 @@
 import collections
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
 
-from scitfds.formats.parts import Block, ColumnValues, Part
+from scitfds.formats.parts import Block, Part
 from scitfds.formats.tables import Table, flat_blocks
+from scitfds.planning.read.columns import count_rows, taken
 from scitfds.planning.read.readers import Readers
-from scitfds.planning.read.tables import count_rows, take_from
+from scitfds.planning.read.tables import take_from
 from scitfds.support import nests
 
 
@@ -67,18 +67,15 @@ def read_part(tables: Sequence[Table], part: Part[PartRows]) -> Iterator[Block]:
         table, places = tables[rows.table], np.flatnonzero(left)
         with contextlib.closing(Readers()) as readers:
             names = [*nests.flatten(table.fields)]
-            taken = take_from(table, readers, part.start + places, names, {})
-        yield Block(cast(Sequence[int], key + places), nests.nest(taken))
+            found = take_from(table, readers, part.start + places, names, {})
+        yield Block(cast(Sequence[int], key + places), nests.nest(found))
         return
     for columns in flat_blocks(tables[rows.table], part.start, part.stop or 0):
         size = count_rows(columns)
         keys, (kept, left) = np.arange(key, key + size), np.split(left, [size])
         if rows.mask:
-            keys, columns = keys[kept], {name: _taken(c, kept) for name, c in columns.items()}
+            places = np.flatnonzero(kept)
+            keys, columns = keys[places], {name: taken(c, places) for name, c in columns.items()}
         key += size
         yield Block(cast(Sequence[int], keys), nests.nest(columns))
         del columns  # before the next one is read
-
-
-def _taken(column: ColumnValues, kept: np.ndarray) -> ColumnValues:
-    return column[kept] if isinstance(column, np.ndarray) else [*itertools.compress(column, kept)]

@@ -20,23 +20,24 @@ from scitfds.support.nests import KeyPath
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Reordered(View):
-    """Its item n along `axis` is the stored item `order[n]`."""
+class Picked(View):
+    """Along `axis`, it has some of the stored items."""
 
     axis: int
-    order: np.ndarray
+
+    def _items(self, places: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
     def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
         axis, stored = self.axis, self._like(array)
         cuts = [*ranges, *[slice(None)] * (stored.ndim - len(ranges))]
         spans = [range(length)[cut] for length, cut in zip(array.shape, cuts, strict=True)]
-        items = self.order[cuts[axis]]
-        if not all(spans):
-            cuts[axis] = slice(len(items))
-            return reader.read(stored, *cuts)
-        if items.max() - items.min() < 4 * len(items):  # near enough for one read
-            cuts[axis] = slice(int(items.min()), int(items.max()) + 1)
-            return [one.take(items - items.min(), axis) for one in reader.read(stored, *cuts)]
+        items = self._items(np.arange(spans[axis].start, spans[axis].stop))
+        low, high = (int(items.min()), int(items.max()) + 1) if len(items) else (0, 0)
+        if high - low <= 4 * len(items) or not all(spans):  # near enough for one read
+            cuts[axis] = slice(low, high)
+            read, is_run = reader.read(stored, *cuts), (np.diff(items) == 1).all()
+            return read if is_run else [one.take(items - low, axis) for one in read]
         corners = np.tile([span.start for span in spans], (len(items), 1))
         counts = np.tile([*map(len, spans)], (len(items), 1))
         corners[:, axis], counts[:, axis] = items, 1
@@ -48,8 +49,16 @@ class Reordered(View):
         if (boxes.counts[:, self.axis] != 1).any():
             return read_plainly(reader, array, boxes)
         corners = boxes.corners.copy()
-        corners[:, self.axis] = self.order[corners[:, self.axis]]
+        corners[:, self.axis] = self._items(corners[:, self.axis])
         return reader.boxes(self._like(array), Boxes(corners, boxes.counts))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reordered(Picked):
+    order: np.ndarray
+
+    def _items(self, places: np.ndarray) -> np.ndarray:
+        return self.order[places]
 
 
 class InOrder(BaseTable):

@@ -18,17 +18,12 @@ from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.parts import ColumnValues
 from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
 from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn
-from scitfds.planning.read.columns import (
-    BlockColumns,
-    Regions,
-    chained,
-    cut,
-    taken,
-)
+from scitfds.planning.read.columns import BlockColumns, Regions, chained, cut, taken
 from scitfds.planning.read.extended import runs_at, runs_of
 from scitfds.planning.read.features import has_field, take_features, with_element_axes
 from scitfds.planning.read.readers import Readers
 from scitfds.planning.read.record_columns import HeldColumn
+from scitfds.planning.read.reordered import Picked
 from scitfds.planning.read.tables import BaseTable, chunking_of, least_bytes, take_from
 from scitfds.planning.read.views import View, ViewReader, stamps_behind
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
@@ -37,10 +32,9 @@ ONE_SEQUENCE = np.zeros(1, np.int64)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Shifted(View):
+class Shifted(Picked):
     """Sequences with one item more than steps, without their last or, `by` 1, their first."""
 
-    axis: int
     by: int
     starts: np.ndarray  # the first step of each
 
@@ -51,22 +45,6 @@ class Shifted(View):
 
     def _items(self, steps: np.ndarray) -> np.ndarray:
         return steps + runs_at(self.starts, steps) + self.by
-
-    def read(self, reader: ViewReader, array: Array, ranges: Sequence[slice]) -> list[np.ndarray]:
-        cuts = [*ranges, *[slice(None)] * (self.axis + 1 - len(ranges))]
-        count = self.stored.shape[self.axis] - len(self.starts)
-        items = self._items(np.arange(*cuts[self.axis].indices(max(0, count))))
-        low, high = (int(items[0]), int(items[-1]) + 1) if len(items) else (0, 0)
-        cuts[self.axis] = slice(low, high)
-        read = reader.read(self._like(array), *cuts)
-        return read if high - low == len(items) else [v.take(items - low, self.axis) for v in read]
-
-    def boxes(self, reader: ViewReader, array: Array, boxes: Boxes) -> list[np.ndarray]:
-        if (boxes.counts[:, self.axis] != 1).any():
-            return super().boxes(reader, array, boxes)
-        corners = boxes.corners.copy()
-        corners[:, self.axis] = self._items(corners[:, self.axis])
-        return reader.boxes(self._like(array), Boxes(corners, boxes.counts))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from scitfds.planning.names import Renaming
 from scitfds.planning.read.columns import (
     BlockColumns,
     Regions,
-    as_rows,
+    as_array,
     chained,
     count_rows,
     cut,
@@ -253,57 +253,6 @@ class Renamed(BaseTable):
             yield nests.nest({**{new: block[old] for old, new in self._names.items()}, **constants})
 
 
-class WindowedTable(BaseTable):
-    """Each `size` rows of a table as one. The last gets what is left."""
-
-    def __init__(self, table: Table, size: int) -> None:
-        self._table, self._size = table, size
-        length, before = None if table.num_rows % size else size, nests.flatten(table.fields)
-        for name, field in before.items():
-            if None in field.shape:
-                cause = f"'{nests.joined(name)}' varies in length, so its rows cannot form a window"
-                raise SourceError(table.path, cause, "Leave it out with --skip.")
-        self.example_bytes = least_bytes(before) * min(size, table.num_rows)
-        fields = [(n, Field(f.dtype, (length, *f.shape), doc=f.doc)) for n, f in before.items()]
-        edges = {-(-row // size) for rows in table.ranges() for row in rows}
-        super().__init__(table.path, fields, list(itertools.pairwise(sorted(edges))), table.stamps)
-
-    def _lengths(self, rows: np.ndarray) -> np.ndarray:
-        return np.minimum(self._size, self._table.num_rows - rows * self._size)
-
-    def take(
-        self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
-    ) -> BlockColumns:
-        lengths = self._lengths(rows)
-        ends = lengths.cumsum()
-        inner = np.arange(ends[-1]) + np.repeat(rows * self._size - ends + lengths, lengths)
-        columns = _concatenated([take_from(self._table, readers, inner, names, {})])
-        return {n: cut(as_rows(columns[n], lengths[:, None]), regions.get(n)) for n in names}
-
-    def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray:
-        lengths = self._lengths(np.arange(self.num_rows))
-        return np.column_stack([lengths, shapes_of(self._table, readers, name)[: self.num_rows]])
-
-    def chunking(self, readers: Readers, name: KeyPath) -> Chunking:
-        return chunking_of(self._table, readers, name).mapped(lambda rows: -(-rows // self._size))
-
-    def read(self, start: int, stop: int) -> Iterator[nests.Tree[ColumnValues]]:
-        held: list[BlockColumns] = []
-        size = self._size
-        for block in self._table.read(start * size, min(stop * size, self._table.num_rows)):
-            held.append(nests.flatten(block))
-            if whole := sum(map(count_rows, held)) // size * size:
-                columns = _concatenated(held)
-                yield self._windows({name: column[:whole] for name, column in columns.items()})
-                held = [{name: column[whole:] for name, column in columns.items()}]
-        if sum(map(count_rows, held)):
-            yield self._windows(_concatenated(held))
-
-    def _windows(self, block: Mapping[KeyPath, np.ndarray]) -> nests.Tree[ColumnValues]:
-        count = -(-count_rows(block) // self._size)
-        return nests.nest({k: v.reshape(count, -1, *v.shape[1:]) for k, v in block.items()})
-
-
 class SideBySide(BaseTable):
     """The columns of several tables with the same rows."""
 
@@ -330,19 +279,11 @@ class SideBySide(BaseTable):
 
 
 def read_whole(table: Table, start: int, stop: int) -> dict[KeyPath, np.ndarray]:
-    return _concatenated([*flat_blocks(table, start, stop)])
+    fields = nests.flatten(table.fields)
+    return {k: as_array(v, fields[k].dtype) for k, v in gathered(table, start, stop).items()}
 
 
 def gathered(table: Table, start: int, stop: int) -> BlockColumns:
     """The rows as one block, whether or not their lengths vary."""
     blocks = [*flat_blocks(table, start, stop)]
     return {name: chained([block[name] for block in blocks]) for name in blocks[0]}
-
-
-def _concatenated(blocks: Sequence[BlockColumns]) -> dict[KeyPath, np.ndarray]:
-    def as_array(column: ColumnValues) -> np.ndarray:
-        is_text = not isinstance(column, np.ndarray) and isinstance(column[0], str | bytes)
-        return np.array(column, object) if is_text else np.asarray(column)
-
-    blocks = [block for block in blocks if count_rows(block)]
-    return {name: np.concatenate([as_array(block[name]) for block in blocks]) for name in blocks[0]}
