@@ -118,6 +118,21 @@ def test_three_files_keep_the_ids_that_all_have(tmp_path):
     assert [*map(values_of, found)] == [[[n]] * 3 for n in (5, 6, 9)]
 
 
+def test_times_from_different_origins_are_no_ids(tmp_path):
+    def save_days(name, days, origin):
+        said = {"time": {"units": f"days since 2020-01-{origin:02}"}}
+        write(
+            tmp_path / f"{name}.h5", {name: np.outer(days, [1.0, 1]), "time": days - origin}, said
+        )
+
+    options = {"beside": True, "skip_unpaired": True, "skip": "time"}
+    save_days("u", np.arange(1, 7), 1), save_days("v", np.arange(3, 6), 1)
+    assert [*map(values_of, examples(tmp_path, **options))] == [[[n], [n]] for n in (3, 4, 5)]
+    save_days("v", np.arange(3, 6), 3)
+    with pytest.raises(SourceError, match="must hold the same rows"):
+        planned(tmp_path, **options)
+
+
 def test_numbers_that_only_count_the_rows_pair_none(tmp_path):
     for name, count in {"a": 6, "b": 4}.items():
         write(tmp_path / f"{name}.h5", {name: np.ones((count, 9)), "index": np.arange(count)})

@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
 from scitfds.planning.keys import is_one_value
-from scitfds.planning.propose.metadata import is_name_list
+from scitfds.planning.propose.metadata import Metadata, is_name_list
 from scitfds.planning.propose.proposal import Proposal
 from scitfds.planning.read.lookup import keys_in
 from scitfds.planning.read.one_column import whole_column
 from scitfds.planning.read.reordered import Reordered, with_rows
+from scitfds.storage.meaning.comparison import spelling_of
 from scitfds.support.nests import KeyPath, flatten, joined
 
 _ID = re.compile(
@@ -44,6 +45,7 @@ class Ids(NamedTuple):
     is_alone: bool  # so it is the file's data
     length: int
     read: Callable[[], ColumnValues]
+    units: str
 
 
 class _Pair(NamedTuple):
@@ -201,18 +203,21 @@ def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
             with contents.open() as reader:
                 return np.ravel(reader.read(array)[0])
 
-        return Ids(array.is_text, is_alone, array.size, read)
+        units = array.elements[0].units or contents.attribute(array.path, "units")
+        return Ids(array.is_text, is_alone, array.size, read, str(units))
 
     is_alone = sum(len(array.elements) for array in contents.arrays) == 1
     return {name: column(array) for name, array in _id_arrays(contents).items()}
 
 
 def _of_table(table: Table) -> dict[KeyPath, Ids]:
-    is_alone, rows = len(table.fields) == 1, table.num_rows
+    def column(name: KeyPath, is_text: bool) -> Ids:
+        read = functools.partial(whole_column, table, name)
+        units = cast(Metadata, table.metadata).get("units", {}).get(joined(name))
+        return Ids(is_text, len(table.fields) == 1, table.num_rows, read, str(units))
+
     return {
-        name: Ids(
-            field.dtype.hasobject, is_alone, rows, functools.partial(whole_column, table, name)
-        )
+        name: column(name, field.dtype.hasobject)
         for name, field in flatten(table.fields).items()
         if is_one_value(field) and _may_be_ids(name, field.dtype) and table.num_rows > 1
         if not field.class_names
@@ -238,6 +243,9 @@ def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Itera
     for one, name in _candidates(ours, theirs, choices.skip):
         if ours[one].length != theirs[name].length and (choices.ragged or choices.groups):
             continue
+        units = ours[one].units, theirs[name].units
+        if " since " in "".join(units) and len({spelling_of("units", u) for u in units}) > 1:
+            continue  # equal numbers are other times
         left, right = ours[one].read(), theirs[name].read()
         only_count = bool(_PLACE.fullmatch(name[-1])) and _only_count(left) and _only_count(right)
         if isinstance(left, np.ndarray) and np.array_equal(left, np.asarray(right)):
