@@ -51,7 +51,9 @@ def _grid_steps(values: np.ndarray, places: np.ndarray, span: float) -> int:
     if len(seen) >= _LEAST_ON_A_GRID and len(gaps):
         # The mean of the single steps, as each is rounded.
         steps = round(1 / gaps[gaps < 1.5 * gaps.min()].mean())
-        if np.abs(seen * steps - np.rint(seen * steps)).max() < 0.05:
+        # A few tight clusters are no grid.
+        is_fine = steps + 1 >= _LEAST_ON_A_GRID
+        if is_fine and np.abs(seen * steps - np.rint(seen * steps)).max() < 0.05:
             return steps
     is_whole = values.dtype.kind != "f" or not (values % 1).any()
     return int(span) if is_whole and span % 1 == 0 and span <= _MOST_ON_A_GRID else 0

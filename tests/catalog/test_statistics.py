@@ -84,6 +84,11 @@ def test_no_bin_of_whole_numbers_is_much_short(count):
     assert min(counts) >= 0.75 * max(counts) and sum(counts) == count
 
 
+def test_the_gap_between_two_clusters_shows():
+    (row,) = summary(np.r_[0:50, 10**7 : 10**7 + 50]).numbers
+    assert formatting.sparkline(row.bins) == "█······█"
+
+
 def test_a_name_makes_a_label_only_if_it_says_so():
     def labels(*names):
         return [name for name in names if summary(np.arange(9) % 3, name).balances]
