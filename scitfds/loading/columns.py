@@ -41,7 +41,8 @@ def columns(
         Folders.of(name, data_dir, storage_options, cache_dir, cache_size), split
     )
     wanted = features_named(features, (*ORIGINS, *mixture.features))
-    stored = [feature for feature in wanted if feature in mixture.features]
+    own = set(mixture.features)
+    stored = [feature for feature in wanted if feature in own]
     mixture.check_readable(stored, every=False)
     check_size(wanted, len(mixture) * sum(f.nbytes or 8 for f in wanted), budget)
     found = read_columns(mixture.examples.scanner(stored), stored, budget) if stored else {}

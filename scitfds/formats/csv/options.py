@@ -11,7 +11,7 @@ _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "whites
 
 @dataclasses.dataclass(frozen=True)
 class CsvOptions:
-    """None leaves a choice to the reader. docs/csv.md describes each option."""
+    """None leaves a choice to the reader. `scitfds convert --help` describes each."""
 
     delimiter: str | None = None
     encoding: str | None = None
