@@ -287,3 +287,14 @@ def test_a_split_may_lack_the_label(tmp_path):
     opened = scitfds.open(tmp_path, group_by="id", label="y")
     (train,), (test,) = (scitfds.batches(opened, k, batch_size=9) for k in ("train", "test"))
     assert train["y"].tolist() == [7, 8] and listed(test["x"]) == [[4, 5]] and "y" not in test
+
+
+def test_shuffled_rows_are_gathered_in_one_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr("scitfds.formats.parquet.table.BLOCK_BYTES", 1)
+    keys = np.random.default_rng(0).integers(0, 20, 4000)
+    frame = pd.DataFrame({"event": keys, "x": np.arange(len(keys))})
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=1000)
+    found = planned(tmp_path, group_by="event", steps=True)
+    assert len(found.parts["train"]) == 1
+    groups = frame.groupby("event", sort=False)["x"]
+    assert np.array_equal(column(found, "x"), np.concatenate([some for _, some in groups]))

@@ -24,7 +24,7 @@ from scitfds.planning.read.columns import (
 )
 from scitfds.planning.read.extended import Extended
 from scitfds.planning.read.readers import Readers
-from scitfds.planning.read.regrouped import row_bytes, spread
+from scitfds.planning.read.regrouped import Regrouped, row_bytes, spread
 from scitfds.planning.read.tables import (
     BaseTable,
     chunking_of,
@@ -141,7 +141,9 @@ class Grouped(BaseTable):
             return
         edges, held = self._edges, list[BlockColumns]()
         reached = int(edges[first])
-        for block in flat_blocks(self._table, reached, int(edges[stop])):
+        # Moving the keys would cost as much as moving any other column.
+        table = self._table.only(needed) if isinstance(self._table, Regrouped) else self._table
+        for block in flat_blocks(table, reached, int(edges[stop])):
             held.append({name: block[name] for name in needed})
             reached += count_rows(held[-1])
             if (last := int(edges.searchsorted(reached, "right")) - 1) > first:

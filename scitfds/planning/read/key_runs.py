@@ -103,7 +103,9 @@ class Groups:
         ranking = np.argsort(order[firsts])
         counts = np.diff(firsts, append=len(order))[ranking]
         order = order[spread(firsts[ranking], counts)]
-        return cls(starts[order], np.diff(starts, append=num_rows)[order], offsets_of(counts))
+        lengths = np.diff(starts, append=num_rows)
+        lengths = lengths.astype(np.min_scalar_type(lengths.max()))  # which fit the cache
+        return cls(starts.take(order), lengths.take(order).astype(np.int64), offsets_of(counts))
 
     @property
     def first_rows(self) -> np.ndarray:

@@ -125,9 +125,13 @@ class Regrouped(BaseTable):
         for table in self._tables.values():
             locate_in(table, readers, name)
 
+    def only(self, names: Sequence[KeyPath]) -> Regrouped:
+        narrow, fields = copy.copy(self), flatten(self.fields)
+        narrow.fields = nest({name: fields[name] for name in names})
+        return narrow
+
     def narrowed(self, name: KeyPath) -> Table:
-        narrow = copy.copy(self)
-        narrow.fields = nest({name: flatten(self.fields)[name]})
+        narrow = self.only([name])
         narrow._tables = {first: narrowed(table, name) for first, table in self._tables.items()}
         return narrow
 
