@@ -1,6 +1,8 @@
 """Padding, flat values and stacks in TensorFlow ops, as `loading/finishing/` has them in NumPy."""
 
+import math
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -37,9 +39,25 @@ def padded(name: str, values: tf.RaggedTensor, pad: Pad, rows: int | None) -> li
 
 
 def flattened(name: str, values: tf.RaggedTensor, rows: int | None) -> list[tf.Tensor]:
-    check_flattens(name, type_of(values)[1][1:])
-    offsets = tf.cast(values.row_splits, tf.int64)
-    return [values.values, tf.ensure_shape(offsets, [rows and rows + 1])]
+    shape = type_of(values)[1][1:]
+    axis = shape.index(None) if None in shape else 0
+    check_flattens(name, shape, axis)
+    items, offsets = values.values, tf.cast(values.row_splits, tf.int64)
+    if axis:
+        items, offsets = _joined(name, values, cast(tuple[int, ...], shape[:axis]))
+    return [items, tf.ensure_shape(offsets, [rows and rows + 1])]
+
+
+def _joined(name: str, values: tf.RaggedTensor, before: tuple[int, ...]) -> list[tf.Tensor]:
+    """Along the axis that follows the axes `before`, with the offsets there."""
+    lines, splits = math.prod(before), tf.cast(values.nested_row_splits[len(before)], tf.int64)
+    lengths = tf.reshape(splits[1:] - splits[:-1], [-1, lines])
+    uneven = f"The parts of an example of '{name}' differ in length. Pad it instead of flat=True."
+    lengths = checked(lengths[:, 0], lengths == lengths[:, :1], uneven)
+    starts = tf.transpose(tf.reshape(splits[:-1], [-1, lines])) - tf.cumsum(lengths, exclusive=True)
+    places = tf.repeat(starts, lengths, axis=1) + tf.range(total := tf.reduce_sum(lengths))
+    items = tf.gather(values.flat_values, tf.reshape(places, [*before, total]))
+    return [items, tf.pad(tf.cumsum(lengths), [[1, 0]])]
 
 
 def stacked(stack: stacking.Stack, batch: Mapping[str, Batched]) -> Batched:

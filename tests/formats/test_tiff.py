@@ -229,7 +229,8 @@ def test_a_file_of_one_series_among_files_of_several(tmp_path):
         with tifffile.TiffWriter(tmp_path / f"{name}.ome.tif") as file:
             for image in some:
                 file.write(image, metadata={"axes": "CYX"})
-    assert_same_bits(np.array(column(planned(tmp_path), "image")), images)
+    assert_same_bits(np.array(column(found := planned(tmp_path), "image")), images)
+    assert column(found, "file") == ["a.ome.tif", "a.ome.tif", "b.ome.tif"]
 
 
 def test_the_lowest_float_as_nodata_in_two_spellings_and_in_unwritten_tiles(tmp_path):

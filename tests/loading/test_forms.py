@@ -131,7 +131,6 @@ def test_a_pad_for_each_feature_beside_flat_ones(read):
         assert_same_bits(labels["jet_offsets"], np.cumsum([0, *(len(x["jet"]) for x in own)]))
 
 
-@pytest.mark.parametrize("read", ["batches", "indexed"], indirect=True)
 @pytest.mark.parametrize("options", [{}, {"batch_size": 11, "rank": 1, "world_size": 2}], ids=str)
 def test_edges_go_end_to_end_along_their_own_axis(read, options):
     for batch in read(flat=True, features=["id", "edges"], **options):

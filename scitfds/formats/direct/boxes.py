@@ -28,6 +28,16 @@ class Boxes(NamedTuple):
     def some(self, chosen: np.ndarray | slice) -> "Boxes":
         return Boxes(self.corners[chosen], self.counts[chosen])
 
+    def joined(self) -> "Boxes":
+        """One box with the same values, if each follows the one before along the first axis."""
+        corners, counts = self
+        if len(counts) < 2 or not counts.size:
+            return self
+        follow = (corners[1:, 0] == corners[:-1, 0] + counts[:-1, 0]).all()
+        if not (follow and all((one[:, 1:] == one[0, 1:]).all() for one in self)):
+            return self
+        return Boxes(corners[:1], np.append(counts[:, 0].sum(), counts[0, 1:])[None])
+
     def edges(self) -> np.ndarray:
         """Where the values of each start, and where those of the last end."""
         edges = np.zeros(len(self.counts) + 1, np.int64)

@@ -20,7 +20,8 @@ class Pad:
         to: The length of each axis that varies, or a tuple with one for each. Default: that of
             the batch's longest example.
         value: What fills the rest. Text is filled with empty strings, unless this is a string.
-        truncate: Keep the start of an example that is longer than `to`, which is else an error.
+        truncate: Keep the start of an example that is longer than `to`. By default, such an example
+            is an error.
     """
 
     to: int | Sequence[int | None] | None = None

@@ -84,6 +84,9 @@ def propose_records(
         )
     proposal.origins = [(names.unused(noun, (f.name[0] for c in columns for f in c.features)),)]
     varying[proposal.origins[0]] = Field(TEXT), [record.label for _, record in every]
+    if noun != "file" and all(array.is_image for array in features):  # the series of a TIFF
+        proposal.origins.append(("file",))
+        varying["file",] = Field(TEXT), [p.file for p, records in held for _ in records]
     if noun != "file":
         # Attributes of the groups within a record are told from the file's own by a star.
         owners = {array.name for array in features}

@@ -120,7 +120,8 @@ class SliceTable(BaseTable):
         super().__init__(contents.path, fields, ranges, stamps_behind(contents, arrays))
 
     def _holders(self, names: Sequence[KeyPath]) -> list[SlicedArray]:
-        return [s for s in self._sliced if any(has_field(self.features[s.array], n) for n in names)]
+        lacks, features = set(names).isdisjoint, self.features
+        return [s for s in self._sliced if not all(lacks(f.names) for f in features[s.array])]
 
     def _offsets(self, readers: Readers, index: RowIndex) -> np.ndarray:
         def read() -> np.ndarray:

@@ -102,7 +102,7 @@ class KeptReader(ViewReader):
             return reader.read(array, *ranges)
 
     def _own_boxes(self, array: Array, boxes: Boxes) -> list[np.ndarray]:
-        layout = None if is_plain.get() else self.layout(array)
+        layout, boxes = None if is_plain.get() else self.layout(array), boxes.joined()
         if layout and (values := layout.boxes(boxes, self._readers.descriptor)) is not None:
             return [extract(values, element) for element in array.elements]
         with self._readers.session():

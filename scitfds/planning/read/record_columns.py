@@ -140,9 +140,8 @@ class HeldColumn:
             if read is not None:
                 return [extract(read, element) for element in elements]
         # A session may hold the library's lock, under which nothing should be inflated.
-        with (
-            contextlib.nullcontext() if self.locate(readers, opener, records) else readers.session()
-        ):
+        is_apart = len(records) == 1 or self.locate(readers, opener, records)
+        with contextlib.nullcontext() if is_apart else readers.session():
             return self._record_by_record(readers.of(opener), records, elements, boxes)
 
     def _record_by_record(
