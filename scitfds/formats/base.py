@@ -52,6 +52,18 @@ class FormatOptions(Generic[T]):
             )
         return self.create(**given)
 
+    def gathered(self, options: Mapping[str, object]) -> dict[str, object]:
+        """With those of these options that are spelled as flags moved into the dict under `key`."""
+        defaults, rest, own = vars(self.create()), {**options}, dict[str, object]()
+        for name, default in defaults.items():
+            if name in rest:
+                own[name] = rest.pop(name)
+            if isinstance(default, bool | None) and isinstance(rest.get(f"no_{name}"), bool):
+                own |= {name: False} if rest.pop(f"no_{name}") else {}
+        if own and isinstance(given := rest.get(self.key, {}), Mapping):
+            rest[self.key] = {**given, **own}
+        return rest
+
     def given_in(self, args: argparse.Namespace) -> dict[str, Json]:
         return self._changed(self.from_flags(args))
 

@@ -56,7 +56,7 @@ class Choices:
 
     arrays: list[str] = option(NAMES, _EXAMPLE, "use only these arrays, groups, keys or columns")
     skip: list[str] = option(NAMES, _EXAMPLE, "leave these out")
-    per: str | None = option(one_of(PER), _EXAMPLE, "one example for each")
+    per: str | None = option(one_of(PER), _EXAMPLE, "make one example of each of these")
     rows_of: str | None = option(
         text("the name of an array"),
         _EXAMPLE,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from scitfds.errors import SourceError, UsageError
+from scitfds.formats import registry
 from scitfds.formats.zarr.documents import is_store
 from scitfds.planning.choices import Choices
 from scitfds.planning.conversion import Conversion
@@ -49,6 +50,8 @@ def request(
         else _read_plan(Path(plan).expanduser())
     )
     given = {key: value for key, value in options.items() if value is not None}
+    for of_a_format in registry.all_options():
+        given = of_a_format.gathered(given)
     replaced: dict[str, object] = {"static_files": []} if "static" in given else {}
     choices, sources = (
         Choices.parse(saved.choices.given() | replaced | given),

@@ -24,12 +24,26 @@ def test_every_flag_is_a_keyword(monkeypatch):
     monkeypatch.setattr(argparse.ArgumentParser, "print_help", lambda self: parsers.append(self))
     with pytest.raises(SystemExit):
         main(["convert", "--help"])
-    of_formats = argparse.ArgumentParser()  # these go in a dict, as in `csv={...}`
+    of_formats = argparse.ArgumentParser(add_help=False)
     for options in registry.all_options():
         options.add_flags(of_formats)
-    flags = names_of(parsers[0]) - names_of(of_formats) - {"sources"}
+    flags = names_of(parsers[0]) - names_of(of_formats) - {"sources", "help"}
     own = inspect.signature(scitfds.convert).parameters.keys() - {"source", "options"}
     assert flags == own | flags_of(Choices).keys()
+    assert names_of(of_formats) == {n for o in registry.all_options() for n in vars(o.create())}
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"skip_lines": 1, "no_header": True, "decimal": ","},
+        {"skip_lines": 1, "no_quotes": False, "csv": {"header": False, "decimal": ","}},
+    ],
+)
+def test_a_formats_flags_are_keywords_too(tmp_path, keywords):
+    (source := tmp_path / "a.csv").write_text("9;9\n1,5;2\n2,5;3\n")
+    rows = scitfds.data_source(scitfds.open(source, **keywords))
+    assert [[*row.values()] for row in rows] == [[1.5, 2], [2.5, 3]]
 
 
 @pytest.mark.parametrize(

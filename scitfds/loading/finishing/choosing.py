@@ -35,7 +35,8 @@ class Chosen:
         if taken := set(self.origins).intersection(path[:1] for path in paths):
             raise UsageError(f"The dataset has its own '{min(taken)[0]}'. Drop origin=True.")
         if options.patches and any(path[0] == CORNER for path in paths):
-            raise UsageError(f"The dataset has its own '{CORNER}'. Convert it with `rename`.")
+            remedy = "Convert it again under another name, with `rename` in Python or a plan."
+            raise UsageError(f"The dataset has its own '{CORNER}'. {remedy}")
         self._added = [*self.origins, *([(CORNER,)] if options.patches else [])]
         self.members: dict[KeyPath, list[KeyPath]] = {
             (name,): _members_of(name, named, paths) for name, named in options.stacked.items()
