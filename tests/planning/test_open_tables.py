@@ -190,20 +190,21 @@ def test_the_program_may_open_and_rewrite_a_file_that_is_being_read(tmp_path):
 
 def test_many_files_take_a_quarter_of_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr("scitfds.support.descriptors.held", set())  # other tests may hold files
-    for n in range(150):
+    process, limits = psutil.Process(), resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = process.num_fds() + 200
+    for n in range(limit // 2):
         write(tmp_path / f"{n}.h5", {"x": VALUES[:3] + n, "name": texts("a", "b", str(n))})
     handles = [open_table(table) for table in planned(tmp_path, per="row").tables]
-    process, limits = psutil.Process(), resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def held():
         return sum(file.path.startswith(str(tmp_path)) for file in process.open_files())
 
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limits[1]))
     try:
         for n, handle in [*enumerate(handles)] * 2:
             found = handle.take([2])
             assert (found[X] == VALUES[2] + n).all() and found[("name",)][0] == str(n).encode()
-        assert 0 < held() <= 64
+        assert 0 < held() <= limit // 4
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     del handles[:], handle
