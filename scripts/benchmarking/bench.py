@@ -91,7 +91,7 @@ class Bench:
         elif not isinstance(entry.sources[0], str):
             count = json.loads(folders[0].with_suffix(".json").read_text())["count"]
             extra["epoch"] = count if is_cold or job.startswith("fetch") else 0
-            extra["fill"] = count if name in jobs.KEEPERS else 0
+            extra["fill"] = 3 * count if name in jobs.KEEPERS else 0
         if folders[0] not in self._warmed:
             _warm(folders[0])
         # Within one job, nothing pushes it out of the page cache.

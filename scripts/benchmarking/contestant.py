@@ -23,7 +23,7 @@ import numpy as np
 
 ON_TENSORFLOW = ("ours", "script", "stock")
 TENSORFLOW = ("tensorflow", "tensorflow_datasets")
-_LONGEST_FIRST_EPOCH_SECONDS = 3.0
+_LONGEST_FILL_SECONDS = 3.0
 # Of the sources, and of what is written. A real cache would not drop what was just read ahead.
 _EVICTING_SECONDS = 4.0, 0.5
 
@@ -39,7 +39,7 @@ def _rate(batches: Iterator[object], batch_size: int, seconds: float, most: floa
 def _steady_rate(batches: Iterator[object], job: dict) -> dict[str, float]:
     batch_size, seconds = job["batch_size"], job["seconds"]
     next(batches)
-    _rate(batches, batch_size, _LONGEST_FIRST_EPOCH_SECONDS, job.get("fill", 0))
+    _rate(batches, batch_size, _LONGEST_FILL_SECONDS, job.get("fill", 0))
     _rate(batches, batch_size, seconds / 2)
     if not job.get("sample_lock"):
         return {"rate": _rate(batches, batch_size, seconds)}

@@ -24,7 +24,8 @@ _HDF5_PEERS = ("h5py", "LitData", "Lance")
 PEERS = (*_HDF5_PEERS, *GRAINS)
 BEST_PEER, BEFORE = "best peer", " before"
 LOADERS = ("batches", "load", "torch")
-# These may keep a split in memory, and so are not steady before their second epoch.
+# These may keep a split in memory. Large examples go there in the second epoch, and the third
+# makes the larger batch buffers, so they are not steady before the fourth.
 KEEPERS = (*LOADERS, "cast", "Standardize", "subset", "weights", "data_source", "__getitems__")
 _OUR_MODULES = ("batches", "commands", "examples", "ours", "remote", "streams", "training")
 ARRAY_WORKLOADS = ("cubes", "points", "digits", "table")
