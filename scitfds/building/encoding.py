@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from scitfds.building.generation import ExampleError, LeafValues, conform_column, texts_of
+from scitfds.formats.runs import Runs
 from scitfds.storage.tfrecord import encoding as wire
 from scitfds.support import nests
 from scitfds.tf import tfds_private
@@ -89,6 +90,10 @@ def _stock_entries(leaf: Leaf, value: object) -> bytes:
 
 
 def _entries(leaf: Leaf, column: Sequence[np.ndarray]) -> list[wire.Pieces]:
+    if isinstance(column, Runs) and column.are_short and leaf.storage != "zlib":
+        flat, counts = column.values.reshape(-1), column.lengths * column.values[:1].size
+        entries = wire.raw_entries if leaf.storage == "bytes" else wire.list_entries
+        return entries(leaf.name, flat, counts)
     rows = [*map(np.asarray, column)]
     if leaf.storage == "zlib":
         return wire.bytes_entries_of(leaf.name, [*map(compress, rows)])

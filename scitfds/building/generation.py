@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar, cast
 
@@ -14,7 +13,9 @@ from scitfds.building.buildable import Buildable
 from scitfds.errors import SourceError, reading
 from scitfds.formats.exact import InexactError, cast_exactly
 from scitfds.formats.parts import Key, Keyed, Part, Rows
+from scitfds.formats.runs import Runs
 from scitfds.support import nests
+from scitfds.support.ragged import offsets_of
 from scitfds.tf.leaves import Leaf
 
 T = TypeVar("T")
@@ -183,15 +184,18 @@ def texts_of(leaf: Leaf, column: LeafValues) -> list[bytes]:
 
 def _conform_rows(leaf: Leaf, column: LeafValues) -> LeafValues:
     """Values of mixed types go one by one, since stacking could round them."""
-    kinds, feature = set(map(type, column)), leaf.feature
+    feature = leaf.feature
+    is_tensor = leaf.storage is not None and type(feature) in _TENSORS
+    if isinstance(column, Runs) and is_tensor and leaf.shape[:1] == (None,):
+        _check_values(feature, column.values, column.values.shape)
+        if leaf.storage == "strings":
+            return Runs(_as_strings(column.values), column.edges)
+        return Runs(cast_exactly(column.values, leaf.dtype), column.edges)
+    kinds = set(map(type, column))
     if leaf.storage == "ints" and isinstance(feature, tfds.features.ClassLabel) and kinds == {str}:
         numbers = {name: _conform(feature, name) for name in dict.fromkeys(column)}
         return [*map(numbers.__getitem__, column)]
-    if (
-        leaf.storage not in (None, "strings")
-        and type(feature) in _TENSORS
-        and kinds == {np.ndarray}
-    ):
+    if is_tensor and leaf.storage != "strings" and kinds == {np.ndarray}:
         rows = cast(Sequence[np.ndarray], column)
         if {row.dtype for row in rows} == {leaf.dtype}:
             for shape, row in {row.shape: row for row in rows}.items():
@@ -202,7 +206,7 @@ def _conform_rows(leaf: Leaf, column: LeafValues) -> LeafValues:
     return [_conform(feature, value) for value in column]
 
 
-def _cast_together(leaf: Leaf, rows: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+def _cast_together(leaf: Leaf, rows: Sequence[np.ndarray]) -> Runs | None:
     """For short rows of one number type, which differ at most in their length."""
     first = rows[0]
     is_alike = len({(row.dtype, row.ndim, row.shape[1:]) for row in rows}) == 1
@@ -212,8 +216,7 @@ def _cast_together(leaf: Leaf, rows: Sequence[np.ndarray]) -> list[np.ndarray] |
         return None
     _check_values(leaf.feature, first, first.shape)
     flat = cast_exactly(np.concatenate(rows), leaf.dtype)
-    edges = itertools.accumulate(map(len, rows), initial=0)
-    return [flat[start:stop] for start, stop in itertools.pairwise(edges)]
+    return Runs(flat, offsets_of([*map(len, rows)]))
 
 
 def _conform(feature: tfds.features.FeatureConnector, value: object) -> object:

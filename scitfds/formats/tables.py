@@ -12,6 +12,7 @@ import numpy as np
 
 from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.stamps import Stamp
+from scitfds.support.distinct import distinct
 from scitfds.support.nests import KeyPath, Tree, flatten, joined
 from scitfds.support.types import Json
 
@@ -69,8 +70,8 @@ class Chunking(NamedTuple):
 
     @classmethod
     def of(cls, edges: Sequence[int] | np.ndarray) -> Chunking:
-        distinct = np.unique(np.asarray(edges, np.int64))
-        return cls(Reach.CHUNK, distinct) if (np.diff(distinct) > 1).any() else BY_ROW
+        rising = distinct(np.asarray(edges, np.int64))
+        return cls(Reach.CHUNK, rising) if (np.diff(rising) > 1).any() else BY_ROW
 
     @classmethod
     def every(cls, count: int | None, rows: int) -> Chunking:

@@ -8,6 +8,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import ColumnValues
+from scitfds.formats.runs import Runs
 from scitfds.loading.sources.text import as_text
 from scitfds.planning.read.images import pixels_of
 from scitfds.storage.schema import Feature
@@ -22,7 +23,10 @@ def values_of(column: ColumnValues, feature: Feature, shape: Shape) -> Values:
     if feature.encoding == "image":  # a region of one comes decoded
         files, channels = cast(Sequence[bytes | np.ndarray], column), feature.shape[-1]
         column = [pixels_of(one, channels, feature.dtype) for one in files]
-    if None in shape:
+    if None in shape and ragged.folded_axes(shape) == 1 and isinstance(column, Runs):
+        flat = np.array(column.values, feature.dtype, order="C")
+        values = ragged.Ragged(flat, column.edges.copy())
+    elif None in shape:
         values = ragged.from_lists(cast(Sequence[np.ndarray], column), shape, feature.dtype)
     else:
         rows = np.require(column, feature.dtype, ["C", "W", "A", "E"])

@@ -6,6 +6,7 @@ import numpy as np
 
 from scitfds.formats.parts import Part
 from scitfds.planning.read.parts import PartRows, kept_rows
+from scitfds.support.distinct import distinct
 from scitfds.support.ragged import offsets_of
 
 
@@ -63,4 +64,4 @@ class Numbering:
         runs = np.repeat(np.arange(len(lows)), highs - lows)
         inside = edges[np.arange(len(runs)) + (lows - offsets_of(highs - lows)[:-1])[runs]]
         is_new = lows != np.append(-1, highs[:-1])
-        return np.union1d(self.firsts[:-1][is_new], inside - self.starts[runs] + self.firsts[runs])
+        return distinct(self.firsts[:-1][is_new], inside - self.starts[runs] + self.firsts[runs])

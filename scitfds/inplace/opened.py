@@ -21,6 +21,7 @@ from scitfds.storage.described import Keys
 from scitfds.storage.meaning.description import section
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSize, SplitSpec
+from scitfds.support.distinct import distinct
 from scitfds.support.types import Json
 
 _ORIGIN = np.dtype([("file", np.uint32), ("row", np.int64)])
@@ -119,9 +120,9 @@ class Opened(InPlace):
         numbering = self._splits[split]
         if self._conversion.grids:  # no tile follows another
             return [*range(1, len(numbering))]
-        starts = np.union1d(numbering.firsts[:-1], numbering.crossings(self._tables.firsts))
+        starts = distinct(numbering.firsts[:-1], numbering.crossings(self._tables.firsts))
         return (
-            np.union1d(starts, self._conversion.series_starts.get(split, [0]))[1:]
+            distinct(starts, self._conversion.series_starts.get(split, [0]))[1:]
             .astype(int)
             .tolist()
         )

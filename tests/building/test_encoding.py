@@ -6,6 +6,8 @@ import tensorflow_datasets as tfds
 
 from scitfds.building import encoding, generation
 from scitfds.building.generation import ExampleError
+from scitfds.formats.runs import Runs
+from scitfds.storage.tfrecord import encoding as wire
 from scitfds.tf import tfds_private
 
 Tensor = tfds.features.Tensor
@@ -32,6 +34,29 @@ def test_rows_of_any_length_are_the_records_of_tfds(dtype, how, monkeypatch):
     for record, row in zip(encoded(feature, rows), rows, strict=True):
         stock = serialize({"x": row})
         assert (parse(record), len(record)) == (parse(stock), len(stock))
+
+
+def test_runs_joined_by_the_kernel_are_the_records_of_tfds(monkeypatch):
+    rng = np.random.default_rng(0)
+    edges = np.cumsum([5, 0, 200, *rng.integers(0, 4, 300)])
+    numbers = rng.integers(-(2**30), 2**30, (2000, 2)) >> rng.integers(0, 30, (2000, 2))
+    kinds = {"i8": "none", "f8": "bytes", "i4": "bytes", "?": "bytes"}
+    features = {
+        k: Tensor(shape=(None, 2), dtype=np.dtype(k).type, encoding=e) for k, e in kinds.items()
+    }
+    columns = {k: Runs(numbers.astype(">i4" if k == "i4" else k), edges) for k in kinds}
+    features |= {"text": Tensor(shape=(None, 2), dtype=np.str_), "n": np.int64}
+    columns |= {"text": Runs(numbers.astype("S").astype(object), edges), "n": numbers[:302, 0]}
+    features = tfds.features.FeaturesDict({**features, "one": np.float64})
+    columns["one"] = rng.random(302)
+    records = encoding.Encoder(features).encode([columns[name] for name in sorted(columns)])
+    parse = tfds_private.example_proto().FromString
+    for n, record in enumerate(records.joined()):
+        example = {name: column[n] for name, column in columns.items()}
+        example["i4"] = example["i4"].astype("i4")
+        assert parse(record) == parse(features.serialize_example(example))
+    monkeypatch.setattr(wire, "is_numba_loaded", lambda: True)
+    assert bytes(records.end_to_end()) == b"".join(records.joined())
 
 
 @pytest.mark.parametrize("form", [list, lambda texts: np.array(texts, object)])

@@ -23,7 +23,7 @@ Descriptors = Callable[[Path], AbstractContextManager[int]]
 # An array of this size is read whole for any part of it.
 SMALL_BYTES = 64 << 10
 _PAGE_BYTES = 4096
-_FEW_PIECES = 4
+_FEW_PIECES, _MOST_READS = 4, 32
 # A format's library reads so much while Numba is imported, and so much while a kernel is set up.
 _BYTES_FOR_IMPORT, _BYTES_FOR_CALL = 16 << 20, 32 << 10
 
@@ -62,6 +62,27 @@ class Layout:
 
     def runs(self) -> tuple[int, np.ndarray] | None:
         """If each run of so many items of the first axis lies in one piece: their offsets."""
+        return None
+
+    def whole_rows(self, boxes: Boxes, descriptors: Descriptors) -> np.ndarray | None:
+        """As `boxes`, for one box that lies in a few pieces. Setting up a kernel takes longer."""
+        if len(boxes.counts) != 1 or not self.shape or not (runs := self.runs()):
+            return None
+        (length, offsets), (count, *inner) = runs, boxes.counts[0].tolist()
+        start, *others = boxes.corners[0].tolist()
+        is_whole = tuple(inner) == self.shape[1:] and not any(others) and not self.dtype.hasobject
+        if not (is_whole and 0 <= start < start + count <= self.shape[0]):
+            return None
+        if len(met := range(start // length, -(-(start + count) // length))) > _MOST_READS:
+            return None
+        raw = np.empty((count, math.prod(inner) * self.dtype.itemsize), np.uint8)
+        with descriptors(self.path) as fd, contextlib.suppress(OSError):
+            for run, offset in zip(met, offsets[met.start : met.stop].tolist(), strict=True):
+                first = max(start, run * length)
+                piece = raw[first - start : (run + 1) * length - start]
+                if os.preadv(fd, [piece.data], offset + first % length * raw.shape[1]) < piece.size:
+                    return None
+            return raw.reshape(-1).view(self.dtype)
         return None
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from scitfds.formats.attributes import text
 from scitfds.formats.parquet.huggingface import Classes, classes_by_column
 from scitfds.formats.parts import ColumnValues
+from scitfds.formats.runs import Runs
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json, Shape
 
@@ -70,8 +71,7 @@ class ParquetLeaf:
         inner = tuple(filter(_is_fixed, self.shape))
         size = math.prod(inner)
         items = values.reshape(len(values) // size, *inner)
-        items = items.transpose(self.order) if self.order else items
-        return [items[a:b] for a, b in itertools.pairwise((bounds // size).tolist())]
+        return Runs(items.transpose(self.order) if self.order else items, bounds // size)
 
 
 def _is_fixed(length: int | None) -> TypeGuard[int]:

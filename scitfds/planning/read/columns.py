@@ -9,7 +9,9 @@ from scitfds.errors import UsageError
 from scitfds.formats.contents import along
 from scitfds.formats.direct.boxes import Boxes, box_of
 from scitfds.formats.parts import ColumnValues
+from scitfds.formats.runs import Runs
 from scitfds.support.nests import KeyPath
+from scitfds.support.ragged import offsets_of
 from scitfds.support.types import Region
 
 BlockColumns = Mapping[KeyPath, ColumnValues]
@@ -26,10 +28,25 @@ def chained(columns: Sequence[ColumnValues]) -> ColumnValues:
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
     if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
         return np.concatenate(arrays)
+    runs = [column for column in columns if isinstance(column, Runs) and column.are_short]
+    kinds = {(some.values.dtype, some.values.shape[1:]) for some in runs}
+    if len(runs) == len(columns) and len(kinds) == 1:
+        edges = offsets_of(np.concatenate([some.lengths for some in runs]))
+        return Runs(np.concatenate([some.values for some in runs]), edges)
     return list(itertools.chain(*columns))
 
 
+def end_to_end(column: ColumnValues) -> Runs:
+    """Of a column whose rows differ at most in their length."""
+    if isinstance(column, Runs):
+        return column
+    rows = [*map(np.asarray, column)]
+    return Runs(np.concatenate(rows), offsets_of([*map(len, rows)]))
+
+
 def taken(column: ColumnValues, places: np.ndarray) -> ColumnValues:
+    if isinstance(column, Runs):
+        return column.taken(places)
     if not isinstance(column, np.ndarray):
         return [column[place] for place in places.tolist()]
     if len(column) == 1:
@@ -38,6 +55,9 @@ def taken(column: ColumnValues, places: np.ndarray) -> ColumnValues:
 
 
 def shapes_in(column: ColumnValues, rank: int) -> np.ndarray:
+    if isinstance(column, Runs):
+        inner = np.array(column.values.shape[1:], np.int64)
+        return np.column_stack([column.lengths, np.tile(inner, (len(column), 1))])
     return np.array([np.shape(row) for row in column], np.int64).reshape(len(column), rank)
 
 
@@ -61,23 +81,22 @@ def cut(column: ColumnValues, region: Region | None) -> ColumnValues:
     return list(itertools.starmap(box_of, bounds))
 
 
-def as_rows(flat: np.ndarray, counts: np.ndarray) -> np.ndarray | list[np.ndarray]:
+def as_rows(flat: np.ndarray, counts: np.ndarray) -> np.ndarray | Sequence[np.ndarray]:
     """Values that lie end to end, in the shapes `counts`. One array if those are all alike."""
     if (counts == counts[0]).all():
         return flat.reshape(len(counts), *counts[0].tolist(), *flat.shape[1:])
     if counts.shape[1] == 1:
-        return cut_at(flat, np.append(0, counts.cumsum()))
+        return Runs(flat, offsets_of(counts[:, 0]))
     edges = itertools.pairwise([0, *counts.prod(1).cumsum().tolist()])
     pairs = zip(edges, counts.tolist(), strict=True)
     return [flat[start:stop].reshape(*shape, *flat.shape[1:]) for (start, stop), shape in pairs]
 
 
-def cut_at(values: np.ndarray, edges: np.ndarray, axis: int = 0) -> list[np.ndarray]:
-    """As `np.split` gives them, in a tenth of its time. `edges` include both ends."""
-    bounds = itertools.pairwise(edges.tolist())
+def cut_at(values: np.ndarray, edges: np.ndarray, axis: int) -> Sequence[np.ndarray]:
+    """As `np.split` gives them. `edges` include both ends."""
     if not axis:
-        return [values[start:stop] for start, stop in bounds]
-    return [values[along(axis, start, stop)] for start, stop in bounds]
+        return Runs(values, edges)
+    return [values[along(axis, *bounds)] for bounds in itertools.pairwise(edges.tolist())]
 
 
 def as_array(column: ColumnValues, dtype: np.dtype) -> np.ndarray:

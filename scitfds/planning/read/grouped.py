@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import ColumnValues, Field
+from scitfds.formats.runs import Runs, spread
 from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
 from scitfds.planning.read.columns import (
     BlockColumns,
@@ -20,11 +20,11 @@ from scitfds.planning.read.columns import (
     chained,
     count_rows,
     cut,
-    cut_at,
+    end_to_end,
 )
 from scitfds.planning.read.extended import Extended
 from scitfds.planning.read.readers import Readers
-from scitfds.planning.read.regrouped import Regrouped, row_bytes, spread
+from scitfds.planning.read.regrouped import Regrouped, row_bytes
 from scitfds.planning.read.tables import (
     BaseTable,
     chunking_of,
@@ -89,10 +89,9 @@ class Grouped(BaseTable):
                     as_array(column[: edges[-1]], field.dtype), np.diff(edges)[:, None]
                 )
                 continue
-            lists = cast(Sequence[np.ndarray], column)
-            lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-            found[(*name, _VALUES)] = cut_at(np.concatenate(lists), offsets_of(lengths)[edges])
-            found[(*name, _LENGTHS)] = cut_at(lengths, edges)
+            lists = end_to_end(column)
+            found[(*name, _VALUES)] = Runs(lists.values, lists.edges[edges])
+            found[(*name, _LENGTHS)] = Runs(lists.lengths, edges)
         return found
 
     def take(

@@ -1,16 +1,17 @@
 """Which rows of some tables share their keys. Only runs of equal keys are held, never rows."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from scitfds.formats.runs import spread
 from scitfds.formats.tables import Table
 from scitfds.planning.read.columns import as_array
 from scitfds.planning.read.extended import runs_at
 from scitfds.planning.read.one_column import column_blocks
-from scitfds.planning.read.regrouped import spread, stable_order
+from scitfds.planning.read.regrouped import stable_order
+from scitfds.support.distinct import distinct
 from scitfds.support.nests import KeyPath, flatten
 from scitfds.support.ragged import offsets_of
 
@@ -94,7 +95,7 @@ class Groups:
 
     @classmethod
     def of(cls, keys: Sequence[ColumnRuns], num_rows: int) -> "Groups":
-        starts = functools.reduce(np.union1d, (key.starts for key in keys))
+        starts = distinct(*(key.starts for key in keys))
         codes = keys[0].codes_at(starts)
         for more in (key.codes_at(starts) for key in keys[1:]):
             codes = _as_codes(codes * (more.max() + 1) + more)

@@ -12,7 +12,7 @@ from scitfds.formats.tables import Table
 from scitfds.planning.read.arrays import FromHeaders
 from scitfds.planning.read.columns import BlockColumns, as_array, taken
 from scitfds.planning.read.extended import Extended
-from scitfds.support.nests import KeyPath
+from scitfds.support.nests import KeyPath, flatten
 
 # The distinct keys in a block of rows, and each row's place among them.
 DistinctKeys = tuple[list[str], np.ndarray]
@@ -34,6 +34,8 @@ def keys_in(column: ColumnValues, class_names: Sequence[object] = ()) -> Distinc
         places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], int)
         return [*map(as_key, seen)], places
     distinct, places = np.unique(values, return_inverse=True)
+    if values.dtype.kind in "iu" and not class_names:
+        return [*map(str, distinct.tolist())], places
 
     def spelled(number: np.generic) -> str:
         if not (values.dtype.kind in "iuf" and float(cast(float, number)).is_integer()):
@@ -56,12 +58,24 @@ class LookedUp(Extended):
         added: FromHeaders,
     ) -> None:
         super().__init__(table, {name: field for name, (field, _) in added.items()}, needs=key)
-        self._class_names, self._rows = class_names, {one: row for row, one in enumerate(keys)}
+        self._class_names, self._rows = class_names, dict[str, int]()
         self._values = {name: values for name, (_, values) in added.items()}
+        self._numbers: np.ndarray | None = None
+        if key and (dtype := flatten(table.fields)[key].dtype).kind in "iu" and not class_names:
+            numbers = np.fromiter(map(int, keys), dtype, len(keys))
+            self._numbers = numbers[order := numbers.argsort()]
+            self._values = {name: taken(values, order) for name, values in self._values.items()}
+        else:
+            self._rows = {one: row for row, one in enumerate(keys)}
 
     def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
         rows = np.zeros(len(rows), int)
-        if self._needs:
+        if self._numbers is not None:
+            wanted = as_array(block[self._needs], self._numbers.dtype).ravel()
+            rows = self._numbers[:-1].searchsorted(wanted)
+            if (unknown := wanted[self._numbers[rows] != wanted]).size:
+                raise KeyError(str(unknown[0]))
+        elif self._needs:
             distinct, places = keys_in(block[self._needs], self._class_names)
             rows = np.array([self._rows[one] for one in distinct])[places]
         return {name: taken(values, rows) for name, values in self._values.items()}

@@ -20,6 +20,7 @@ from scitfds.planning.read.features import (
 )
 from scitfds.planning.read.readers import KeptReader, Readers
 from scitfds.planning.read.views import Opener, ViewReader
+from scitfds.support.distinct import distinct
 from scitfds.support.nests import KeyPath
 from scitfds.support.types import Shape
 
@@ -107,7 +108,7 @@ class HeldColumn:
 
     def locate(self, readers: Readers, opener: Opener, records: np.ndarray | None = None) -> bool:
         """Whether any of `records` can be read without the format's library."""
-        records = np.arange(len(self.keys)) if records is None else np.unique(records)
+        records = np.arange(len(self.keys)) if records is None else distinct(records)
         arrays = map(self.array, records[self.shapes[records].all(1)].tolist())
         with readers.session():
             return any([*map(readers.of(opener).layout_below, arrays)])

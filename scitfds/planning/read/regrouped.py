@@ -10,6 +10,7 @@ import numpy as np
 
 from scitfds.formats import blocks
 from scitfds.formats.parts import ColumnValues
+from scitfds.formats.runs import spread
 from scitfds.formats.tables import BY_ROW, Chunking, Reach, Table
 from scitfds.planning.read.columns import BlockColumns, Regions, chained, cut, taken
 from scitfds.planning.read.extended import runs_at
@@ -31,12 +32,6 @@ from scitfds.support.ragged import offsets_of
 _INDEX_BYTES, _OBJECT_BYTES = 24, 64
 # Some rows of one table, which do not fall.
 _Fetch = Callable[[Table, np.ndarray], BlockColumns]
-
-
-def spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Every number in some runs of neighbours."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
 
 
 def stable_order(codes: np.ndarray) -> np.ndarray:

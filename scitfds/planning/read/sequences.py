@@ -16,6 +16,7 @@ from scitfds.formats import blocks
 from scitfds.formats.contents import Array, ArrayReader, Contents, along
 from scitfds.formats.direct.boxes import Boxes
 from scitfds.formats.parts import ColumnValues
+from scitfds.formats.runs import Runs
 from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
 from scitfds.planning.read.arrays import MAX_BLOCK_ARRAYS, Record, RecordColumn
 from scitfds.planning.read.columns import BlockColumns, Regions, chained, cut, taken
@@ -26,6 +27,7 @@ from scitfds.planning.read.record_columns import HeldColumn
 from scitfds.planning.read.reordered import Picked
 from scitfds.planning.read.tables import BaseTable, chunking_of, least_bytes, take_from
 from scitfds.planning.read.views import View, ViewReader, stamps_behind
+from scitfds.support.distinct import distinct
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
 
 ONE_SEQUENCE = np.zeros(1, np.int64)
@@ -206,7 +208,7 @@ class StepsTable(BaseTable):
 
     def _block(self, reader: ArrayReader, first: int, last: int) -> Tree[ColumnValues]:
         spans = []
-        for record in np.unique(runs_of(self.edges, first, last)).tolist():
+        for record in distinct(runs_of(self.edges, first, last)).tolist():
             start, stop = self.edges[record : record + 2].tolist()
             spans.append((record, max(first - start, 0), min(last, stop) - start))
         block: dict[KeyPath, ColumnValues] = {}
@@ -234,6 +236,10 @@ def steps_in(array: Array, axis: int) -> int:
     return array.shape[axis] if axis < array.ndim else 0
 
 
+def _items(column: ColumnValues) -> ColumnValues:
+    return column.values if isinstance(column, Runs) else chained([*map(np.asarray, column)])
+
+
 class Exploded(BaseTable):
     """A row for each item in the `stepped` columns of a row. Its other values go with each."""
 
@@ -253,14 +259,19 @@ class Exploded(BaseTable):
         self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
     ) -> BlockColumns:
         runs = runs_at(self._edges, rows)
-        distinct, places = np.unique(runs, return_inverse=True)
-        steps = list(zip(places.tolist(), (rows - self._edges[runs]).tolist(), strict=True))
+        wanted, places = np.unique(runs, return_inverse=True)
+        steps = rows - self._edges[runs]
         found: dict[KeyPath, ColumnValues] = {}
-        for name, column in take_from(self._table, readers, distinct, names, {}).items():
-            if name in self._stepped:
-                column = [np.asarray(column[place])[step] for place, step in steps]
-            else:
+        for name, column in take_from(self._table, readers, wanted, names, {}).items():
+            if name not in self._stepped:
                 column = taken(column, places)
+            elif isinstance(column, Runs):
+                column = column.values[column.edges[places] + steps]
+            elif isinstance(column, np.ndarray):
+                column = column[places, steps]
+            else:
+                pairs = zip(places.tolist(), steps.tolist(), strict=True)
+                column = [np.asarray(column[place])[step] for place, step in pairs]
             found[name] = cut(column, regions.get(name))
         return found
 
@@ -275,7 +286,7 @@ class Exploded(BaseTable):
         for block in flat_blocks(self._table, row, last + 1):
             edges = self._edges[row : row + len(block[self._stepped[0]]) + 1]
             row, first = row + len(edges) - 1, int(edges[0])
-            items = {name: chained([*map(np.asarray, block[name])]) for name in self._stepped}
+            items = {name: _items(block[name]) for name in self._stepped}
             end = min(stop, int(edges[-1]))
             for low in range(max(start, first), end, self._block_rows):
                 high = min(low + self._block_rows, end)

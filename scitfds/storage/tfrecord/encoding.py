@@ -9,11 +9,12 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeGuard
+from typing import TypeGuard, overload
 
 import numpy as np
 
 from scitfds.storage.tfrecord.framing import MAX_RECORD_BYTES
+from scitfds.support.machine import is_numba_loaded
 from scitfds.support.ragged import offsets_of
 
 Buffer = bytes | memoryview
@@ -23,6 +24,34 @@ Pieces = np.ndarray | Sequence[Buffer]
 # The tags of length-delimited fields 1 to 3. In a `Feature`, they say which list it holds.
 _FIRST_FIELD, _SECOND_FIELD = b"\x0a", b"\x12"
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = b"\x0a", b"\x12", b"\x1a"
+
+# The kernel repays its set-up for so many records, with at most so many bytes on average.
+_LEAST_JOINED, _MOST_JOINED_BYTES = 256, 2 << 10
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Spans(Sequence[Buffer]):
+    """Pieces of one buffer, which become objects only if they are asked for."""
+
+    data: bytes
+    starts: np.ndarray
+    sizes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[Buffer]:
+        bounds = map(slice, self.starts.tolist(), (self.starts + self.sizes).tolist())
+        return map(self.data.__getitem__, bounds)
+
+    @overload
+    def __getitem__(self, rows: int) -> Buffer: ...
+    @overload
+    def __getitem__(self, rows: slice) -> Sequence[Buffer]: ...
+    def __getitem__(self, rows: int | slice) -> Buffer | Sequence[Buffer]:
+        if isinstance(rows, slice):
+            return _Spans(self.data, self.starts[rows], self.sizes[rows])
+        return self.data[self.starts[rows] : self.starts[rows] + self.sizes[rows]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +70,32 @@ class EncodedRecords:
     def end_to_end(self) -> Buffer:
         if len(self.columns) == 1 and _is_matrix(only := self.columns[0]):
             return raw_bytes(only)
+        is_short = self.sizes.sum() <= _MOST_JOINED_BYTES * len(self.sizes)
+        if is_short and len(self.sizes) >= _LEAST_JOINED and is_numba_loaded():
+            return _joined_by_kernel([*map(_spans, self.columns)])
         return b"".join(itertools.chain.from_iterable(self))
+
+
+def _joined_by_kernel(columns: Sequence[_Spans]) -> Buffer:
+    from scitfds.support.joining import join
+
+    sources = [one.starts + np.frombuffer(one.data, np.uint8).ctypes.data for one in columns]
+    sizes = np.column_stack([one.sizes for one in columns]).ravel()
+    joined = np.empty(sizes.sum(), np.uint8)
+    join(joined.ctypes.data, np.column_stack(sources).ravel(), sizes, False)
+    return joined.data
+
+
+def _spans(column: Pieces) -> _Spans:
+    if isinstance(column, _Spans):
+        return column
+    if _is_matrix(column):
+        return _cut(column.tobytes(), np.arange(len(column) + 1) * column.itemsize)
+    return _cut(b"".join(column), offsets_of(_lengths(column)))
+
+
+def _cut(data: bytes, edges: np.ndarray) -> _Spans:
+    return _Spans(data, edges[:-1], np.diff(edges))
 
 
 def _listed(column: Pieces) -> Sequence[Buffer]:
@@ -52,7 +106,7 @@ def records(pieces: Sequence[Pieces]) -> EncodedRecords:
     """A record for each row of `pieces`, which side by side make up whole entries."""
     sizes = np.zeros(len(pieces[0]), np.int64)
     for some in pieces:
-        sizes += some.shape[1] if _is_matrix(some) else np.fromiter(map(len, some), np.int64)
+        sizes += some.shape[1] if _is_matrix(some) else _lengths(some)
     if (largest := int(sizes.max(initial=0))) + 6 > MAX_RECORD_BYTES:
         raise OverflowError(f"an example takes {largest} bytes, over the 2 GiB limit of a record")
     if sizes.min(initial=largest) == largest:
@@ -82,6 +136,11 @@ def bytes_entries_of(name: str, values: Sequence[Buffer]) -> list[Pieces]:
     return [_for_each(_lengths(values), functools.partial(_entry_head, name, _BYTES_LIST)), values]
 
 
+def raw_entries(name: str, flat: np.ndarray, counts: np.ndarray) -> list[Pieces]:
+    """A row has the raw bytes of `counts` of `flat`."""
+    return bytes_entries_of(name, _cut(flat.tobytes(), offsets_of(counts) * flat.itemsize))
+
+
 def list_entries(name: str, flat: np.ndarray, counts: np.ndarray) -> list[Pieces]:
     """Strings, floats or integers, each in the list of its kind. A row has `counts` of `flat`."""
     edges = offsets_of(counts)
@@ -100,17 +159,22 @@ def list_entries(name: str, flat: np.ndarray, counts: np.ndarray) -> list[Pieces
     def head(size: int) -> bytes:
         return _entry_head(name, kind, size, kind != _BYTES_LIST and size > 0)
 
-    values = [data[start:stop] for start, stop in itertools.pairwise(edges.tolist())]
-    return [_for_each(np.diff(edges), head), values]
+    return [_for_each(np.diff(edges), head), _cut(data, edges)]
 
 
-def _lengths(pieces: Sequence[Buffer]) -> np.ndarray:
+def _lengths(pieces: Pieces) -> np.ndarray:
+    if isinstance(pieces, _Spans):
+        return pieces.sizes
     return np.fromiter(map(len, pieces), np.int64, len(pieces))
 
 
-def _for_each(sizes: np.ndarray, head: Callable[[int], bytes]) -> list[bytes]:
-    each = sizes.tolist()
-    return [*map({size: head(size) for size in set(each)}.__getitem__, each)]
+def _for_each(sizes: np.ndarray, head: Callable[[int], bytes]) -> Sequence[Buffer]:
+    if len(sizes) < _LEAST_JOINED or sizes.max() > _MOST_JOINED_BYTES:
+        each = sizes.tolist()
+        return [*map({size: head(size) for size in set(each)}.__getitem__, each)]
+    distinct = np.flatnonzero(table := np.bincount(sizes))
+    heads, table[distinct] = _spans([*map(head, distinct.tolist())]), np.arange(len(distinct))
+    return _Spans(heads.data, heads.starts[places := table[sizes]], heads.sizes[places])
 
 
 def bytes_entries(name: str, column: np.ndarray) -> list[np.ndarray]:
@@ -123,11 +187,9 @@ def single_int_entries(name: str, column: np.ndarray) -> Sequence[Pieces]:
     matrix, lengths = _varints(column)
     if lengths.min() == matrix.shape[1]:
         return _with_heads(name, _INT64_LIST, matrix)
-    entries = np.empty(len(column), object)
-    for length in np.unique(lengths).tolist():
-        rows = np.flatnonzero(lengths == length)
-        entries[rows] = _side_by_side(_with_heads(name, _INT64_LIST, matrix[rows, :length]))
-    return [entries.tolist()]
+    sizes, starts = lengths.astype(np.int64), np.arange(len(matrix)) * matrix.shape[1]
+    heads = _for_each(sizes, functools.partial(_entry_head, name, _INT64_LIST))
+    return [heads, _Spans(matrix.tobytes(), starts, sizes)]
 
 
 def _side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
