@@ -101,6 +101,16 @@ def test_fits_images_are_as_astropy_shows_them(tmp_path, kind, dtype, cards):
     assert planned(path).metadata["units"] == {"image": "Jy"}
 
 
+@pytest.mark.parametrize("kind, form", [(fits.BinTableHDU, "J"), (fits.TableHDU, "I5")])
+def test_fits_columns_without_a_name_of_their_own(tmp_path, kind, form):
+    columns = [fits.Column(name, form, array=[n, 9]) for n, name in enumerate("abcd")]
+    kind.from_columns(columns).writeto(path := tmp_path / "a.fits")
+    stored = path.read_bytes().replace(b"'b       '", b"'a       '")
+    path.write_bytes(stored.replace(b"TTYPE3  =", b"COMMENT  "))
+    found = {name: some.tolist() for name, some in opened(path).items()}
+    assert found == {"a": [0, 9], "a_2": [1, 9], "column_3": [2, 9], "d": [3, 9]}
+
+
 def test_unsigned_fits_keeps_its_blank_as_a_fill_value(tmp_path):
     image = np.array([[0, 65535], [40000, 7]], "u2")
     fits.PrimaryHDU(image, fits.Header({"BLANK": 32767})).writeto(path := tmp_path / "a.FIT")

@@ -56,6 +56,7 @@ class FitsFile(LibraryFile):
 
     def __init__(self, hdus: fits.HDUList, file: BinaryIO, inflated_bytes: int) -> None:
         self._hdus, self._file, self._inflated_bytes = hdus, file, inflated_bytes
+        self._columns: dict[int, set[str]] = {}
 
     def describe(self, contents: Contents) -> None:
         seen = set[KeyPath]()
@@ -75,7 +76,7 @@ class FitsFile(LibraryFile):
             first = len(contents.arrays)
             if is_image and hdu.shape:
                 self._add_image(contents, path, number, header)
-            elif is_table and hdu.columns:
+            elif is_table and self._name_columns(number):
                 self._add_table(contents, path, number, header)
             elif hdu.size:
                 contents.skipped[path] = "it is neither an image nor a table"
@@ -86,6 +87,18 @@ class FitsFile(LibraryFile):
                 where = hdu.fileinfo()
                 self._guard(contents, first, DataSum(where["datLoc"], where["datSpan"], int(said)))
         contents.marks.is_one_table = True
+
+    def _name_columns(self, number: int) -> set[str]:
+        """FITS lets a column have no name, or another's, but astropy does not."""
+        header, taken = self._hdus[number].header, self._columns.setdefault(number, set())
+        for place in range(len(taken) + 1, header.get("TFIELDS", 0) + 1):
+            name = given = str(header.get(f"TTYPE{place}") or "")
+            while not name or name in taken:
+                name = f"{name or 'column'}_{place}"
+            if name != given:
+                header[f"TTYPE{place}"] = name
+            taken.add(name)
+        return taken
 
     def _stored_header(self, hdu: Hdu) -> Attributes:
         where = hdu.fileinfo()
@@ -178,6 +191,7 @@ class FitsFile(LibraryFile):
         number, column = cast(tuple[int, int | None], key)
         hdu = self._hdus[number]
         if column is not None:
+            self._name_columns(number)
             rows, *others = ranges or [slice(None)]
             return _converted(hdu, column, rows)[(slice(None), *others)]
         wanted = [range(length)[cut] for length, cut in zip(hdu.shape, ranges, strict=False)]
