@@ -10,7 +10,7 @@ from scitfds.planning import axis_offers, balance, grid_offers, offers, step_off
 from scitfds.planning.choices import Alternative, Ambiguity, Choices, SchemaMismatch
 from scitfds.planning.conversion import Conversion, conversion_of
 from scitfds.planning.example_size import TooLarge
-from scitfds.planning.obstacles import ways_around
+from scitfds.planning.obstacles import way_for_photos, ways_around
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.ranking import Answer, is_likelier, ranked, transitions_first
 from scitfds.planning.survey import Survey
@@ -68,12 +68,16 @@ def _decided(
     answers = ranked(survey, [*beside, *trials.by_own_splits(choices, others), *others])
     failures = trials.failures
     path, cause, advice = fault.args
+    if (for_photos := way_for_photos(survey, choices)) and not answers:
+        path, cause, _ = [*failures, fault][0].args
+        raise SourceError(path, cause, for_photos)
     if misfit and not beside and isinstance(fault, SchemaMismatch):
         cause += f". Nor do the files fit side by side: {misfit.args[0]}: {misfit.args[1]}"
     if offer:
         answers = list(itertools.islice(trials.with_offers(answers), _MOST_TRIED))
     if lines := _commands(transitions_first(answers), spelling):
-        remedy = "\n".join([f"{verb} for what you want:", "", *lines])
+        lead = f"{for_photos} Otherwise {verb.lower()}" if for_photos else verb
+        remedy = "\n".join([f"{lead} for what you want:", "", *lines])
         if beside or isinstance(fault, Ambiguity):
             raise (Ambiguity if beside else type(fault))(path, cause, remedy)
         raise SchemaMismatch(path, cause, f"{advice} {remedy}")

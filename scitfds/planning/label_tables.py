@@ -1,9 +1,10 @@
 """The tables near a source's files, and the columns in them that name those files."""
 
 import contextlib
+import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from scitfds.errors import ScitfdsError
@@ -12,9 +13,9 @@ from scitfds.planning.keys import is_one_value
 from scitfds.planning.read.lookup import as_key, keys_in
 from scitfds.planning.read.one_column import whole_column
 from scitfds.planning.spellings import loosest, spelled
-from scitfds.planning.split_names import split_in
+from scitfds.planning.split_names import split_in, split_of_file
 from scitfds.planning.survey import Survey, once_a_survey
-from scitfds.planning.two_formats import TABLE_SUFFIXES
+from scitfds.planning.two_formats import TABLE_SUFFIXES, is_a_form
 from scitfds.support.nests import KeyPath, flatten, joined
 
 _MOST_TABLES, _MOST_KEYS = 3, 8
@@ -27,21 +28,44 @@ _COUNTER = re.compile(r"(unnamed|column|index|row|level)[\W_\d]*|[\W_\d]*", re.I
 def tables_near(survey: Survey) -> Iterator[tuple[Path, bool]]:
     """With whether each is among the files that were given. Parts count as their folder."""
     files = survey.files
-    inside = [path for path in files.passed_over if suffix(path) in TABLE_SUFFIXES]
+    inside = _likely(files.passed_over)
     homes = {path.parent for path in files.paths} | {files.root}
     parts = [path.parent for path in inside if path.parent not in homes]
     folders = [folder for folder in dict.fromkeys(parts) if parts.count(folder) > 1]
-    found = [*folders, *inside] if len(inside) <= _MOST_TABLES else folders
+    are_few = len(inside) <= _MOST_TABLES
+    found = [*folders, *_as_parts(survey, inside), *inside] if are_few else folders
     yield from ((path, True) for path in found[: 2 * _MOST_TABLES])
     if found or next(iter(survey.contents.values())).table:
         return
     with contextlib.suppress(OSError):
-        above = [one for one in os.scandir(files.root.parent) if one.is_file()]
-        above = [one for one in above if suffix(Path(one)) in TABLE_SUFFIXES]
-        small = [Path(one) for one in above if one.stat().st_size <= _MOST_BYTES]
+        above = _likely(sorted(Path(one) for one in os.scandir(files.root.parent) if one.is_file()))
+        small = [path for path in above if _are_small([path])]
         own = split_in(files.root.name)
         small = [path for path in small if not own or split_in(path.name) in (own, None)]
-        yield from ((path, False) for path in sorted(small) if len(above) <= _MOST_TABLES)
+        yield from ((path, False) for path in small if len(above) <= _MOST_TABLES)
+
+
+def _likely(paths: Iterable[Path]) -> list[Path]:
+    """A test set's table comes last, since it may lack the labels."""
+    tables = (path for path in paths if suffix(path) in TABLE_SUFFIXES and not is_a_form(path))
+    return sorted(tables, key=lambda path: split_in(path.name) == "test")
+
+
+def _as_parts(survey: Survey, paths: Sequence[Path]) -> Iterator[Path]:
+    """A glob for tables of the same columns, each of another split."""
+    splits = {split_of_file(survey.files.relative(path)) for path in paths}
+    if not 1 < len(paths) == len(splits - {None}):
+        return
+    end = os.path.commonprefix([str(path)[::-1] for path in paths])[::-1]  # noqa: RUF071
+    pattern = f"{os.path.commonpath(paths)}/*{end}"
+    with contextlib.suppress(ScitfdsError):
+        is_exact = {*map(Path, glob.glob(pattern))} == {*paths} and _are_small(paths)
+        if is_exact and len({tuple(survey.table_at(path).fields) for path in paths}) == 1:
+            yield Path(pattern)
+
+
+def _are_small(paths: Iterable[Path]) -> bool:
+    return all(path.is_file() and path.stat().st_size <= _MOST_BYTES for path in paths)
 
 
 def key_columns(survey: Survey, path: Path, is_given: bool) -> list[KeyPath]:
@@ -61,7 +85,7 @@ def files_named_in(survey: Survey) -> tuple[str, str] | None:
     """A table and a column of it that names most of the files, or all those of a split."""
     files = [*map(as_key, survey.contents)]
     for path, is_given in tables_near(survey) if files[1:] and not survey.is_dated else ():
-        is_small = path.is_file() and path.stat().st_size <= _MOST_BYTES
+        is_small = _are_small([path]) or not path.exists()  # a glob is of small ones
         for key in key_columns(survey, path, is_given)[:_MOST_KEYS] if is_small else ():
             table = survey.table_at(path)
             if not table.num_rows or len(flatten(table.fields)) < 2:

@@ -3,11 +3,15 @@
 import collections
 import contextlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from shlex import quote
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents, absolute
+from scitfds.formats.libraries.known import PICTURES
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
+from scitfds.planning.propose.beside import kinds_in
+from scitfds.planning.propose.pairing import has_roles
 from scitfds.planning.propose.row_ids import ONLY_PAIRED
 from scitfds.planning.read.arrays import OddArrays
 from scitfds.planning.survey import Survey
@@ -29,6 +33,18 @@ def ways_around(survey: Survey, choices: Choices, fault: SourceError) -> list[Al
     if not patterns:
         return []
     return [Alternative(f"without {names.listed(patterns)}", {"skip": [*patterns.values()]})]
+
+
+def way_for_photos(survey: Survey, choices: Choices) -> str:
+    """Grey ones beside colour ones are no one feature as they are stored. Empty for all others."""
+    if survey.files.format is not PICTURES or choices.beside:
+        return ""
+    with contextlib.suppress(SourceError):
+        ranks = {array.ndim for one in survey.contents.values() for array in one.arrays}
+        if len(ranks) > 1 and not has_roles(kinds_in(survey)):
+            command = f"scitfds build image_archive --manual_dir {quote(str(survey.files.root))}"
+            return f"To read grey and colour photos as RGB, a class a folder, run `{command}`."
+    return ""
 
 
 def _pattern(array: Array, contents: Contents) -> str:

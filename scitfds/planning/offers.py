@@ -180,10 +180,13 @@ def own_splits(survey: Survey, choices: Choices, found: Conversion) -> Iterator[
         if pattern != "/" and are_small and len({split_in(a.path[-1]) for a in some}) > 1:
             yield Alternative(f"split as '{pattern}' lists them", {"split_from": pattern})
     named = cast(dict[str, object], found.metadata.get("class_names", {}))
-    for name, field in found.fields.items():
-        is_text = field.dtype.hasobject or field.class_names or joined(name) in named
-        if is_text and _SPLIT_COLUMN.fullmatch(joined(name)):
-            yield Alternative(f"split as '{joined(name)}' says", {"split_from": joined(name)})
+    columns = (
+        joined(name)
+        for name, field in found.fields.items()
+        if field.dtype.hasobject or field.class_names or joined(name) in named
+    )
+    for word in filter(_SPLIT_COLUMN.fullmatch, [*columns, *found.differing]):
+        yield Alternative(f"split as '{word}' says", {"split_from": word})
 
 
 # What seems to belong to the examples. Of each, the first alternative that works is taken.

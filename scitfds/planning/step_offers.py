@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from scitfds.formats.contents import Array
+from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.propose import flags
 from scitfds.planning.propose.group_offers import numbers_sequences
 from scitfds.planning.propose.transitions import is_an_agents
-from scitfds.planning.read.one_column import column_blocks
 from scitfds.planning.read.tables import main_feature
 from scitfds.planning.survey import Survey
 from scitfds.support.nests import KeyPath, joined
 
 # Flags with no telling name mark episodes only if those are so long on average.
 _LEAST_STEPS = 4
-_MOST_UNNAMED = 8
+_MOST_UNNAMED, _MOST_FILES = 8, 3
 _MOST_READ_BYTES = 2 << 30
 
 
@@ -64,10 +64,15 @@ def _are_one_apart(found: Conversion) -> bool:
 
 def _episode_flags(found: Conversion, arrays: Sequence[Array]) -> dict[KeyPath, str]:
     """A flag on each first row says it all. Last rows may have several: terminal, or timed out."""
-    table = max(found.tables, key=lambda table: table.num_rows)
+    # A file may hold only one unfinished episode.
+    tables = sorted(found.tables, key=lambda table: -table.num_rows)[:_MOST_FILES]
+    each = (_flags_in(table, found, arrays) for table in tables)
+    return next(filter(None, each), {})
 
+
+def _flags_in(table: Table, found: Conversion, arrays: Sequence[Array]) -> dict[KeyPath, str]:
     def flagged(name: KeyPath) -> np.ndarray | None:
-        return flags.flagged_rows(column_blocks(table, name))
+        return flags.flagged_rows(flags.flags_of(table, name))
 
     single = [name for name, field in found.fields.items() if flags.may_be_flags(field)]
     for form in flags.FLAG_FORMS:

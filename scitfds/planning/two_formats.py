@@ -9,14 +9,23 @@ from scitfds.errors import SourceError
 from scitfds.formats import registry
 from scitfds.formats.base import suffix
 from scitfds.formats.libraries.known import PICTURES
+from scitfds.formats.rivals import total_bytes
 from scitfds.planning.file_sets import TARGET, matched, stem_of, tokens_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _SEARCHED_BYTES = 1 << 20
+_FORM = re.compile(r".*submission([_ -]?format)?\.[ct]sv", re.I)
+
+
+def is_a_form(path: Path) -> bool:
+    """A competition's table to fill in, whose labels are made up."""
+    return bool(_FORM.fullmatch(path.name))
 
 
 def sources_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
     found = registry.sources_in(folder, paths)
+    if any(map(is_a_form, found)) and (rest := [path for path in paths if not is_a_form(path)]):
+        return sources_in(folder, rest) or found
     taken = set(found)
     others = registry.sources_in(folder, [path for path in paths if path not in taken])
     if not (found and others):
@@ -24,7 +33,9 @@ def sources_in(folder: Path, paths: Sequence[Path]) -> list[Path]:
     are_more = _are_tables(found) and not _are_tables(others) and len(others) > len(found)
     # Plots are often called after a table's columns, which the registry knows.
     are_more = are_more and suffix(others[0]) not in PICTURES.suffixes
-    if are_more and any(_mentions(table, others) for table in found):
+    if _label_them(folder, found, others) or (
+        are_more and any(_mentions(t, others) for t in found)
+    ):
         return sources_in(folder, [path for path in paths if path not in taken])
     # Files of equal names in another format may also be previews, or copies.
     if any(_are_targets(folder, some) for some in (found, others)):
@@ -45,6 +56,15 @@ def are_pairs(root: Path, ours: Sequence[Path], theirs: Sequence[Path]) -> bool:
 
 def _are_targets(root: Path, paths: Sequence[Path]) -> bool:
     return all(any(map(TARGET.fullmatch, tokens_of(os.path.relpath(p, root)))) for p in paths)
+
+
+def _label_them(root: Path, tables: Sequence[Path], others: Sequence[Path]) -> bool:
+    """As `labels.csv` does for a larger `features.npy`."""
+    are_labels = _are_tables(tables) and _are_targets(root, tables)
+    are_arrays = (
+        are_labels and not _are_tables(others) and suffix(others[0]) not in PICTURES.suffixes
+    )
+    return are_arrays and total_bytes(others) > total_bytes(tables)
 
 
 def _are_tables(paths: Sequence[Path]) -> bool:

@@ -1,6 +1,6 @@
 """Runs of rows that flags mark: one on the first row of each, or on the last."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,14 @@ from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.read.indexes import FlagIndex, IntVector
+from scitfds.planning.read.lookup import keys_in
 from scitfds.planning.read.one_column import column_blocks
 from scitfds.support.episode_names import END_FLAG, START_FLAG, words_of
-from scitfds.support.nests import flatten, joined
+from scitfds.support.nests import KeyPath, flatten, joined
 
 FLAG_FORMS = ("first", "last")
+_WORDS: dict[str, float] = dict.fromkeys(("1", "true", "t", "yes", "y"), 1)
+_WORDS |= dict.fromkeys(("0", "false", "f", "no", "n"), 0) | {"": np.nan}
 
 
 def form_by_name(name: str) -> str | None:
@@ -31,19 +34,34 @@ def form_by_places(flagged: np.ndarray, total: int) -> str | None:
 
 
 def flagged_rows(blocks: Iterable[ColumnValues]) -> np.ndarray | None:
-    """The places of the ones. None if there is anything but ones and zeros."""
-    found, start = [np.empty(0, np.int64)], 0
+    """The places of the ones. None if there is anything but ones, and zeros or blanks.
+
+    Beside zeros, a blank may be a flag that is not known.
+    """
+    found, start, blanks = [np.empty(0, np.int64)], 0, 0
     for block in (np.ravel(np.asarray(one)) for one in blocks):
-        places = np.flatnonzero(block)
+        is_blank = np.isnan(block)
+        places, blanks = np.flatnonzero((block != 0) & ~is_blank), blanks + is_blank.sum()
         if (block[places] != 1).any():
             return None
         found.append(places + start)
         start += len(block)
-    return np.concatenate(found)
+    return np.concatenate(found) if blanks in (0, start - sum(map(len, found))) else None
+
+
+def flags_of(table: Table, name: KeyPath) -> Iterator[ColumnValues]:
+    """The blocks of a column, with words such as `yes` as numbers."""
+    field = flatten(table.fields)[name]
+    for block in column_blocks(table, name):
+        if field.class_names or field.dtype.hasobject:
+            words, places = keys_in(block, field.class_names or ())
+            yield np.array([_WORDS.get(word.lower(), -1) for word in words])[places]
+        else:
+            yield block
 
 
 def may_be_flags(field: Field) -> bool:
-    return is_one_value(field) and field.dtype.kind in "biuf"
+    return is_one_value(field) and field.dtype.kind in "biufO"
 
 
 def _edges(
@@ -52,7 +70,7 @@ def _edges(
     """The form, and the edges. The rows before the first flag, or after the last, are a run too."""
     if (flagged := flagged_rows(blocks)) is None:
         cause = f"'{name}' holds other values than 0 and 1, so no flags"
-        raise SourceError(path, cause, "Check its name, and the form.")
+        raise SourceError(path, cause, "Check its name and the form, and fill any blanks in it.")
     if not (form := form or form_by_name(name) or form_by_places(flagged, total)):
         cause = f"'{name}' could flag the first row of each run or the last"
         raise SourceError(path, cause, "Add one: --ragged ARRAYS INDEX first, or last.")
@@ -76,7 +94,7 @@ def starts_in(table: Table, ragged: Sequence[Sequence[str]]) -> np.ndarray:
         if not any(names.matches(target, column) for column in fields):
             cause = f"--ragged names '{target}', which is no column here"
             raise SourceError(table.path, cause, "All columns are cut, so write / for it.")
-        blocks = column_blocks(table, name)
+        blocks = flags_of(table, name)
         edges.append(_edges(table.path, joined(name), blocks, table.num_rows, "".join(form))[1])
     return np.unique(np.concatenate(edges))[:-1]
 

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.contents import Array, Contents, IndexedTable
-from scitfds.formats.parts import ColumnValues
+from scitfds.formats.parts import ColumnValues, Field
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Ambiguity, Choices
@@ -32,7 +31,9 @@ _ID = re.compile(
 )
 _PLACE = re.compile(r"(row_?)?(no|num|number|idx|index)", re.IGNORECASE)
 _TIMES = ("time", "date")
-_UNNAMED_INDEX = ("index",)
+_UNNAMED_INDEX, _STORED_INDEX = ("index",), ("__index_level_0__",)  # by pandas, and in Parquet
+_ZEROS = re.compile(r"(?<![0-9.])0+(?=[0-9])")
+_DECORATION = re.compile(rf".*[/\\]|{_ZEROS.pattern}|(\.[a-z][a-z0-9]{{1,3}}){{1,2}}$")
 _SAME_IDS = "With --beside, the files must hold the same rows, each once. Check them."
 ONLY_PAIRED = Alternative("only the rows whose id every file has", {"skip_unpaired": True})
 Side = TypeVar("Side", Contents, Table)
@@ -60,7 +61,7 @@ class _Pair(NamedTuple):
 
     @property
     def are_namesakes(self) -> bool:
-        return self.twin[-1].lower() == self.name[-1].lower()
+        return _letters(self.twin) == _letters(self.name)
 
     @property
     def is_a_place(self) -> bool:
@@ -90,9 +91,16 @@ def is_called_an_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
 
+def _letters(name: KeyPath) -> str:
+    """`PassengerId` is `passenger_id`."""
+    return re.sub("[ _-]", "", name[-1].lower())
+
+
 def lined_up(proposal: Proposal, kind: str, first: Side, other: Side, are_alike: bool) -> Side:
     """`other` with its rows in the order of `first`. It is the same object if no id moves any."""
     if not (found := _match(first, other, proposal.choices, are_alike)):
+        if not proposal.is_dated:
+            _check_no_order(first, other, proposal.choices)
         return other
     (_, name, wanted, held, *_), rows, kept = found
     if kept is not None:
@@ -104,6 +112,26 @@ def lined_up(proposal: Proposal, kind: str, first: Side, other: Side, are_alike:
     elif not (isinstance(other, Contents) and len(_frames(other, proposal.choices)) == 1):
         return other
     return _with_rows(other, name, rows, proposal.choices)
+
+
+def _check_no_order(first: Side, other: Side, choices: Choices) -> None:
+    """Shuffled numbers of rows may point into the other file, or tell of an order that both had."""
+    ours, theirs = (_ids_in(side, choices) for side in (first, other))
+    for side, own, rest, beside in (first, ours, theirs, other), (other, theirs, ours, first):
+        counts = [n for n in rest.keys() - own.keys() if is_called_an_id(n[-1])]
+        for name in sorted(own.keys() - rest.keys()):
+            is_index = name == _STORED_INDEX and not isinstance(beside, Contents)
+            is_named = is_index or (counts and is_called_an_id(name[-1]))
+            if not is_named or any(names.matches(word, name) for word in choices.skip):
+                continue
+            held = np.asarray(own[name].read()).ravel()
+            each = [np.arange(len(held))] if is_index else [rest[n].read() for n in counts]
+            is_shuffled = not (_are_arbitrary(held) or _only_count(held)) and _are_distinct(held)
+            if is_shuffled and any(_are_shuffled(held, np.asarray(one).ravel()) for one in each):
+                cause = f"its '{joined(name)}' may number the rows of {beside.path.name}, which "
+                cause += "are then in another order"
+                remedy = f"If so, sort the files alike. If not, add --skip {joined(name)}."
+                raise SourceError(side.path, cause, remedy)
 
 
 def paired(proposal: Proposal, by_kind: Mapping[str, Side], are_alike: bool) -> dict[str, Side]:
@@ -211,16 +239,23 @@ def _of_arrays(contents: Contents) -> dict[KeyPath, Ids]:
 
 
 def _of_table(table: Table) -> dict[KeyPath, Ids]:
-    def column(name: KeyPath, is_text: bool) -> Ids:
-        read = functools.partial(whole_column, table, name)
+    def column(name: KeyPath, field: Field) -> Ids:
+        def read() -> ColumnValues:
+            values = whole_column(table, name)
+            if not field.class_names:
+                return values
+            keys, places = keys_in(values, field.class_names)
+            return np.array(keys, object)[places]
+
+        is_text = field.dtype.hasobject or bool(field.class_names)
         units = cast(Metadata, table.metadata).get("units", {}).get(joined(name))
         return Ids(is_text, len(table.fields) == 1, table.num_rows, read, str(units))
 
     return {
-        name: column(name, field.dtype.hasobject)
+        name: column(name, field)
         for name, field in flatten(table.fields).items()
         if is_one_value(field) and _may_be_ids(name, field.dtype) and table.num_rows > 1
-        if not field.class_names
+        if not field.class_names or 2 * len(field.class_names) > table.num_rows
     }
 
 
@@ -228,14 +263,21 @@ def _candidates(
     ours: Mapping[KeyPath, Ids], theirs: Mapping[KeyPath, Ids], skipped: Sequence[str]
 ) -> Iterator[tuple[KeyPath, KeyPath]]:
     """Pairs of columns that may hold the same ids."""
-    alike = {name[-1].lower(): name for name in ours}
+    alike = {_letters(name): name for name in ours}
     for name, ids in theirs.items():
-        twin = name if name in ours else alike.get(name[-1].lower())
+        twin = name if name in ours else alike.get(_letters(name))
         if twin and (ids.is_text or is_called_an_id(name[-1]) or not ids.is_alone):
             yield twin, name
     unwanted = {n for n in (*ours, *theirs) if any(names.matches(word, n) for word in skipped)}
-    own = (ours.keys() - theirs.keys() - unwanted, theirs.keys() - ours.keys() - unwanted)
-    yield from itertools.product(*(sorted(n for n in s if is_called_an_id(n[-1]))[:4] for s in own))
+    share_ids = any(is_called_an_id(name[-1]) for name in ours.keys() & theirs.keys())
+
+    def likely(side: Mapping[KeyPath, Ids], beside: Mapping[KeyPath, Ids]) -> list[KeyPath]:
+        own = [name for name in side if name not in beside and name not in unwanted]
+        called = sorted(name for name in own if is_called_an_id(name[-1]))[:4]
+        texts = [name for name in own if side[name].is_text and not side[name].is_alone]
+        return called if called or share_ids else texts[:1]
+
+    yield from itertools.product(likely(ours, theirs), likely(theirs, ours))
 
 
 def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Iterator[_Pair]:
@@ -246,7 +288,8 @@ def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Itera
         units = ours[one].units, theirs[name].units
         if " since " in "".join(units) and len({spelling_of("units", u) for u in units}) > 1:
             continue  # equal numbers are other times
-        left, right = ours[one].read(), theirs[name].read()
+        left: ColumnValues = ours[one].read()
+        right: ColumnValues = theirs[name].read()
         only_count = bool(_PLACE.fullmatch(name[-1])) and _only_count(left) and _only_count(right)
         if isinstance(left, np.ndarray) and np.array_equal(left, np.asarray(right)):
             yield _Pair(one, name, left.ravel(), left.ravel(), only_count)
@@ -255,12 +298,33 @@ def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Itera
         is_plain = not (theirs[name].is_text or is_called_an_id(name[-1]))
         if is_plain and (are_alike or name not in ours) and not _are_shuffled_ids(left, right):
             continue
-        wanted, held = (np.array(keys)[places] for keys, places in map(keys_in, (left, right)))
+        both = keys_in(left), keys_in(right)
+        are_named = _letters(one) == _letters(name) or all(
+            map(is_called_an_id, (one[-1], name[-1]))
+        )
+        if not (are_named or set(both[0][0]) == set(both[1][0])):
+            continue
+        wanted, held = (np.array(keys)[places] for keys, places in both)
+        if is_called_an_id(name[-1]) and (ours[one].is_text or theirs[name].is_text):
+            wanted, held = _spelled_alike(wanted, held)
         pair = _Pair(one, name, wanted, held, only_count)
         # Sentences that are mostly the same may be an input and its target.
         are_words = theirs[name].is_text and not theirs[name].is_alone and " " not in "".join(held)
         if pair.are_namesakes or _are_arbitrary(left):
             yield pair._replace(are_words=are_words)
+
+
+def _spelled_alike(*both: np.ndarray) -> Sequence[np.ndarray]:
+    """Without folders, suffixes, case and leading zeros, if only these keep ids from matching."""
+    exact = [set(ids.tolist()) for ids in both]
+    if exact[0] <= exact[1] or exact[1] <= exact[0]:
+        return both
+    extra = _ZEROS if exact[0] & exact[1] else _DECORATION  # `a.rep1` may be another than `a.rep2`
+    plain = [[extra.sub("", one.lower()) for one in ids.tolist()] for ids in both]
+    loose = [set(ids) for ids in plain]
+    merges_none = [*map(len, loose)] == [*map(len, exact)]
+    is_better = len(loose[0] & loose[1]) > len(exact[0] & exact[1])
+    return [*map(np.array, plain)] if merges_none and is_better else both
 
 
 def _match(first: Side, other: Side, choices: Choices, are_alike: bool) -> _Match | None:
