@@ -68,9 +68,9 @@ def _decided(
     answers = ranked(survey, [*beside, *trials.by_own_splits(choices, others), *others])
     failures = trials.failures
     path, cause, advice = fault.args
-    if (for_photos := way_for_photos(survey, choices)) and not answers:
-        path, cause, _ = [*failures, fault][0].args
-        raise SourceError(path, cause, for_photos)
+    last = fault if answers else [*failures, fault][0]
+    if (for_photos := way_for_photos(survey, choices, last)) and not answers:
+        raise SourceError(last.args[0], last.args[1], for_photos)
     if misfit and not beside and isinstance(fault, SchemaMismatch):
         cause += f". Nor do the files fit side by side: {misfit.args[0]}: {misfit.args[1]}"
     if offer:

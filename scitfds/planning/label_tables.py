@@ -12,7 +12,7 @@ from scitfds.formats.base import suffix
 from scitfds.planning.keys import is_one_value
 from scitfds.planning.read.lookup import as_key, keys_in
 from scitfds.planning.read.one_column import whole_column
-from scitfds.planning.spellings import loosest, spelled
+from scitfds.planning.spellings import loosest, spelled, split_of_table
 from scitfds.planning.split_names import split_in, split_of_file
 from scitfds.planning.survey import Survey, once_a_survey
 from scitfds.planning.two_formats import TABLE_SUFFIXES, is_a_form
@@ -46,9 +46,9 @@ def tables_near(survey: Survey) -> Iterator[tuple[Path, bool]]:
 
 
 def _likely(paths: Iterable[Path]) -> list[Path]:
-    """A test set's table comes last, since it may lack the labels."""
+    """The training set's table comes first, since another may lack the labels."""
     tables = (path for path in paths if suffix(path) in TABLE_SUFFIXES and not is_a_form(path))
-    return sorted(tables, key=lambda path: split_in(path.name) == "test")
+    return sorted(tables, key=lambda path: split_of_table(path) not in ("train", None))
 
 
 def _as_parts(survey: Survey, paths: Sequence[Path]) -> Iterator[Path]:
@@ -95,6 +95,6 @@ def files_named_in(survey: Survey) -> tuple[str, str] | None:
             least = max(1, min(len(files), len(known)) // 2)
             if 2 * len(known) <= table.num_rows or len(loosest(files) & loosest(known)) <= least:
                 continue
-            if sum(one in known for one in spelled(files, known).values()) > least:
+            if sum(one in known for one in spelled(files, known, path).values()) > least:
                 return os.path.abspath(path), joined(key)
     return None

@@ -35,16 +35,17 @@ def ways_around(survey: Survey, choices: Choices, fault: SourceError) -> list[Al
     return [Alternative(f"without {names.listed(patterns)}", {"skip": [*patterns.values()]})]
 
 
-def way_for_photos(survey: Survey, choices: Choices) -> str:
+def way_for_photos(survey: Survey, choices: Choices, fault: SourceError) -> str:
     """Grey ones beside colour ones are no one feature as they are stored. Empty for all others."""
-    if survey.files.format is not PICTURES or choices.beside:
+    if survey.files.format is not PICTURES:
         return ""
     with contextlib.suppress(SourceError):
         ranks = {array.ndim for one in survey.contents.values() for array in one.arrays}
-        if len(ranks) > 1 and not has_roles(kinds_in(survey)):
+        if len(ranks) > 1 and not (choices.beside or has_roles(kinds_in(survey))):
             command = f"scitfds build image_archive --manual_dir {quote(str(survey.files.root))}"
             return f"To read grey and colour photos as RGB, a class a folder, run `{command}`."
-    return ""
+    is_odd = isinstance(fault, OddArrays)
+    return "Save them all in one mode, as with Pillow's convert('RGB')." if is_odd else ""
 
 
 def _pattern(array: Array, contents: Contents) -> str:

@@ -3,15 +3,21 @@
 import itertools
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
-from scitfds.planning.split_names import split_of_file
+from scitfds.planning.split_names import split_in, split_of_file
 
 _SUFFIX = re.compile(r"(?<=[^/])\.[^./]+(\.gz)?$", re.I)
 _PLAIN_SUFFIX = re.compile(r"(?<=[^/])\.[a-z][a-z0-9]{0,6}(\.gz)?$", re.I)  # not that of run_0.5
 
 
-def spelled(paths: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """Each path as it is among the `known`, in the way that finds most and keeps all apart."""
+def spelled(
+    paths: Iterable[str], known: Collection[str], table: Path | None = None
+) -> dict[str, str]:
+    """Each path as it is among the `known`, in the way that finds most and keeps all apart.
+
+    Where each split counts its files from the start, a `table` such as train.csv lists its own.
+    """
     paths = list(dict.fromkeys(paths))
     best = {path: path for path in paths if path in known}
     for is_loose, is_bare, depth in itertools.product((False, True), (False, True), (0, 2, 1)):
@@ -27,7 +33,13 @@ def spelled(paths: Iterable[str], known: Collection[str]) -> dict[str, str]:
         found = {path: key for path, key in pairs if key and _may_be_one(path, key)}
         if len({*found.values()}) == len(found) > len(best):
             best = found
+    if table and not best and (split := split_of_table(table)):
+        best = spelled((path for path in paths if split_of_file(path) == split), known)
     return {path: best.get(path, path) for path in paths}
+
+
+def split_of_table(path: Path) -> str | None:
+    return split_of_file(path.name) or split_in(path.parent.name)
 
 
 def loosest(paths: Iterable[str]) -> set[str]:

@@ -120,3 +120,14 @@ def test_an_attribute_names_the_split_that_lacks_the_labels(tmp_path, cli):
             file["x"], file.attrs["subset"] = numbers(4, 5, 6), split
             file.update({"y": np.arange(4)} if split == "train" else {})
     assert offered(cli, tmp_path)[0] == {"split_from": "@subset"}
+
+
+@pytest.mark.parametrize("table", ["train.csv", "train/metadata.csv"])
+def test_a_table_of_one_split_labels_no_namesake_in_another(tmp_path, cli, table):
+    for name in [*(f"train/{n}" for n in range(9)), "test/0", "test/1"]:
+        picture(tmp_path / f"{name}.png", int(name[-1]))
+    rows = pd.DataFrame({"id": [f"{n}.png" for n in ORDER] + ["8.png"], "label": [*ORDER, 8]})
+    rows.to_csv(tmp_path / table, index=False)
+    dataset = scitfds.open(tmp_path, **offered(cli, tmp_path)[0])
+    (train,), (test,) = (scitfds.batches(dataset, s, batch_size=99) for s in ("train", "test"))
+    assert (train["label"] == train["image"][:, 0, 0, 0]).all() and "label" not in test

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Collection, Container, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import cast
 
 import numpy as np
@@ -144,6 +144,7 @@ def _keys_of(
     """The feature, or () for the file's path; each source's keys; and how the table spells them."""
     sources = proposal.tables
     features = flatten(sources[0].table.fields)
+    table = Path(proposal.choices.table or "")
     paths = [name for name in proposal.origins if features[name].dtype.hasobject]
     if found := find_feature(features, wanted):
         candidates = [found]
@@ -153,7 +154,7 @@ def _keys_of(
         each = [_distinct(source, key) for source in sources]
         every = [one for keys in each for one in keys]
         is_path = not key or key in proposal.origins
-        spelling = spelled(every, rows) if is_path else {one: one for one in every}
+        spelling = spelled(every, rows, table) if is_path else {one: one for one in every}
         if found or wanted == FILE or any(one in rows for one in spelling.values()):
             return key, each, spelling
     raise UsageError(
