@@ -9,11 +9,14 @@ from pathlib import Path
 from scitfds.errors import SourceError
 from scitfds.support.files import walk_once
 
+_NUMBER = re.compile(r"([0-9]+)")
+
 
 def natural_key(path: str | Path) -> list[str | int]:
     """Sorts `file_2` before `file_10`."""
-    pieces = re.split(r"([0-9]+)", os.fspath(path))
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+    pieces: list = _NUMBER.split(os.fspath(path))
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces
 
 
 def find_files(

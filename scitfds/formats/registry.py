@@ -8,8 +8,10 @@ from scitfds.errors import SourceError, reading
 from scitfds.formats import rivals
 from scitfds.formats.base import Claim, FolderFormat, Format, FormatOptions, first_bytes, suffix
 from scitfds.formats.csv.format import Csv
+from scitfds.formats.hdf5.format import SIGNATURE as HDF5_SIGNATURE
 from scitfds.formats.hdf5.format import Hdf5
 from scitfds.formats.libraries.known import MATLAB_5, NETCDF_3, OF_IMAGES, PICTURES
+from scitfds.formats.npy.format import MAGIC as NPY_SIGNATURE
 from scitfds.formats.npy.format import Npy
 from scitfds.formats.parquet.format import Parquet
 from scitfds.formats.tfrecord.format import TfRecord
@@ -18,11 +20,15 @@ from scitfds.formats.zarr.documents import is_store
 from scitfds.formats.zarr.format import Zarr, ZippedZarr
 
 _HDF5, _CSV, _ZARR, _ZIPPED_ZARR = Hdf5(), Csv(), Zarr(), ZippedZarr()
+_PARQUET, _NPY = Parquet(), Npy()
 # In a folder, these come after the others, since they are as often previews or copies of the data.
 _LATER: list[Format] = [*OF_IMAGES, _ZIPPED_ZARR]
-FORMATS: list[Format] = [_HDF5, _CSV, TfRecord(), Parquet(), Npy(), _ZARR, NETCDF_3, MATLAB_5]
+FORMATS: list[Format] = [_HDF5, _CSV, TfRecord(), _PARQUET, _NPY, _ZARR, NETCDF_3, MATLAB_5]
 FORMATS += _LATER
 _IMAGES_BY_SUFFIX = {ending: format for format in OF_IMAGES for ending in format.suffixes}
+# In a folder, no other format is asked about such a file, since each would open it.
+_BY_SUFFIX: dict[str, Format] = {".npy": _NPY, ".npz": _NPY, ".parquet": _PARQUET}
+_SIGNED: list[tuple[bytes, Format]] = [(HDF5_SIGNATURE, _HDF5), (NPY_SIGNATURE, _NPY)]
 # An archive often has both versions of netCDF, or of MATLAB.
 OF_ONE_FAMILY = {_HDF5, NETCDF_3, MATLAB_5}
 # A format, and the files that it takes.
@@ -46,20 +52,22 @@ def format_of(path: Path) -> Format:
     # Most files are what their suffix says, and it takes long to tell whether one is text.
     if image := _image_format(path):
         return image
-    if first_bytes(path).startswith(b"version https://git-lfs"):
+    if (start := first_bytes(path)).startswith(b"version https://git-lfs"):
         raise SourceError(path, "it is a Git LFS pointer", "Fetch the file with `git lfs pull`.")
-    weak: Format | None = _IMAGES_BY_SUFFIX.get(suffix(path))
-    for format in FORMATS:
+    if signed := next((format for first, format in _SIGNED if start.startswith(first)), None):
+        return signed
+    claims: dict[Format, Claim] = {}
+    for format in sorted(FORMATS, key=lambda one: one is _CSV):
         with reading(path):
-            claim = format.claim(path)
-        if claim is Claim.STRONG:
+            claims[format] = format.claim(path)
+        if claims[format] is Claim.STRONG:
             return format
-        weak = weak or (format if claim else None)
+    weak = _IMAGES_BY_SUFFIX.get(suffix(path)) or next(filter(claims.get, FORMATS), None)
     if known := unread_format(path):
         raise known.refusal(path)
     if weak:
         return weak
-    cause = f"not an {all_names()} file" if first_bytes(path) else "the file is empty"
+    cause = f"not an {all_names()} file" if start else "the file is empty"
     raise SourceError(path, cause, "Check the path, or copy or download the file again.")
 
 
@@ -115,13 +123,16 @@ def _unread(path: Path) -> Unread | None:
 
 def _best_among(formats: Sequence[Format], paths: Sequence[Path]) -> Claimed:
     """Of the formats with only a weak claim, the one with the most bytes wins."""
-    weak = []
+    weak, owners = [], [(path, _BY_SUFFIX.get(path.suffix.lower())) for path in paths]
     for format in formats:
-        claims = [(path, _claim_in_folder(format, path)) for path in paths]
+        asked = (path for path, owner in owners if owner in (None, format))
+        claims = [(path, _claim_in_folder(format, path)) for path in asked]
         if strong := [path for path, claim in claims if claim is Claim.STRONG]:
             return format, strong
         if claimed := [path for path, claim in claims if claim]:
             weak.append((format, claimed))
+    if len(weak) == 1:
+        return weak[0]
     return max(weak, key=lambda pair: rivals.total_bytes(pair[1]), default=(None, []))
 
 

@@ -215,6 +215,7 @@ def once_a_survey(work_out: Callable[[Survey], T]) -> Callable[[Survey], T]:
     return remembered
 
 
+@without_collections()
 def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     """`but` are files that are no sources, though a folder or a glob may hold them."""
     apart = {Path(path).resolve() for one in but if one for path in expanded(one)}
@@ -244,7 +245,15 @@ def find_sources(given: Sequence[str], *but: str | None) -> SourceFiles:
     if not formats:
         raise SourceError(matches[0], "it is what an unfinished job left", "Run the job again.")
     # Two names for one file would give every example twice.
-    paths = tuple({path.resolve(): path for path in reversed(formats)}.values())[::-1]
+    real_folder = functools.cache(os.path.realpath)
+
+    def real(path: Path) -> str:
+        folder, name = os.path.split(path)
+        if os.path.islink(path):
+            return os.path.realpath(path)
+        return os.path.join(real_folder(folder), name)
+
+    paths = tuple({real(path): path for path in reversed(formats)}.values())[::-1]
     format = formats[paths[0]]
     own, rest = ([p for p in paths if (formats[p] is format) == is_own] for is_own in (True, False))
     for path in () if {*formats.values()} <= registry.OF_ONE_FAMILY else rest[:1]:

@@ -334,3 +334,21 @@ def test_windows_over_a_long_column_of_text_named_like_a_clock(tmp_path, name, s
     times = pd.date_range("2020", periods=900, freq="h").strftime(spelling)
     pd.DataFrame({name: times, "x": np.arange(900.0)}).to_parquet(tmp_path / "a.parquet")
     assert len(scitfds.batches(scitfds.open(tmp_path), batch_size=1, windows=Windows(4, 1))) == 896
+
+
+@pytest.mark.parametrize("steps", [7, 40])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_records_of_small_netcdf3_files_are_those_written(tmp_path, steps, shuffle):
+    netcdf_file = pytest.importorskip("scipy.io").netcdf_file
+    wide = np.random.default_rng(0).integers(0, 999, (3 * steps, 1100), np.int32)
+    for n, first in enumerate(range(0, len(wide), steps)):
+        with netcdf_file(tmp_path / f"{n}.nc", "w") as file:
+            file.createDimension("t", None)
+            file.createDimension("x", wide.shape[1])
+            file.createVariable("wide", "i4", ("t", "x"))[:] = wide[first : first + steps]
+            file.createVariable("row", "i2", ("t",))[:] = np.arange(first, first + steps)
+    options = {"split": "train", "batch_size": 5, "shuffle": shuffle}
+    batches = list(scitfds.batches(scitfds.open(tmp_path), **options))
+    rows, got = (np.concatenate([batch[name] for batch in batches]) for name in ("row", "wide"))
+    assert sorted(rows) == [*range(len(wide))]
+    assert np.array_equal(got, wide[rows])

@@ -23,7 +23,7 @@ Descriptors = Callable[[Path], AbstractContextManager[int]]
 # An array of this size is read whole for any part of it.
 SMALL_BYTES = 64 << 10
 _PAGE_BYTES = 4096
-_FEW_PIECES, _MOST_READS = 4, 32
+_FEW_PIECES = 4
 # A format's library reads so much while Numba is imported, and so much while a kernel is set up.
 _BYTES_FOR_IMPORT, _BYTES_FOR_CALL = 16 << 20, 32 << 10
 
@@ -64,27 +64,6 @@ class Layout:
         """If each run of so many items of the first axis lies in one piece: their offsets."""
         return None
 
-    def whole_rows(self, boxes: Boxes, descriptors: Descriptors) -> np.ndarray | None:
-        """As `boxes`, for one box that lies in a few pieces. Setting up a kernel takes longer."""
-        if len(boxes.counts) != 1 or not self.shape or not (runs := self.runs()):
-            return None
-        (length, offsets), (count, *inner) = runs, boxes.counts[0].tolist()
-        start, *others = boxes.corners[0].tolist()
-        is_whole = tuple(inner) == self.shape[1:] and not any(others) and not self.dtype.hasobject
-        if not (is_whole and 0 <= start < start + count <= self.shape[0]):
-            return None
-        if len(met := range(start // length, -(-(start + count) // length))) > _MOST_READS:
-            return None
-        raw = np.empty((count, math.prod(inner) * self.dtype.itemsize), np.uint8)
-        with descriptors(self.path) as fd, contextlib.suppress(OSError):
-            for run, offset in zip(met, offsets[met.start : met.stop].tolist(), strict=True):
-                first = max(start, run * length)
-                piece = raw[first - start : (run + 1) * length - start]
-                if os.preadv(fd, [piece.data], offset + first % length * raw.shape[1]) < piece.size:
-                    return None
-            return raw.reshape(-1).view(self.dtype)
-        return None
-
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Contiguous(Layout):
@@ -92,6 +71,9 @@ class Contiguous(Layout):
     fortran_order: bool = False
 
     def boxes(self, boxes: Boxes, descriptors: Descriptors) -> np.ndarray | None:
+        stride = math.prod(self.shape[1:]) * self.dtype.itemsize
+        if not self.fortran_order and (rows := _whole_rows(self, boxes)):
+            return _read_rows(self, self.offset, stride, rows, descriptors)
         from scitfds.formats.direct.gathering import from_contiguous
 
         with descriptors(self.path) as fd:
@@ -114,6 +96,29 @@ class Contiguous(Layout):
     def runs(self) -> tuple[int, np.ndarray] | None:
         length = self.shape[0] if self.shape else 1
         return None if self.fortran_order else (length, np.array([self.offset]))
+
+
+def _whole_rows(layout: Layout, boxes: Boxes) -> range | None:
+    """If there is one box, of nothing else. It is read sooner than a kernel is set up."""
+    if len(boxes.counts) != 1 or not layout.shape or layout.dtype.hasobject:
+        return None
+    (start, *others), (count, *inner) = (one[0].tolist() for one in boxes)
+    is_whole = tuple(inner) == layout.shape[1:] and all(inner) and not any(others)
+    is_inside = 0 <= start <= layout.shape[0] - count
+    return range(start, start + count) if is_whole and is_inside else None
+
+
+def _read_rows(
+    layout: Layout, offset: int, stride: int, rows: range, descriptors: Descriptors
+) -> np.ndarray | None:
+    """In one read, with whatever lies between them."""
+    size = math.prod(layout.shape[1:]) * layout.dtype.itemsize
+    raw = np.empty((len(rows), stride), np.uint8)
+    span = raw.reshape(-1)[: raw.size - stride + size]
+    with descriptors(layout.path) as fd, contextlib.suppress(OSError):
+        if os.preadv(fd, [span.data], offset + rows.start * stride) == len(span):
+            return np.ascontiguousarray(raw[:, :size]).reshape(-1).view(layout.dtype)
+    return None
 
 
 def end_to_end(layouts: Sequence[Contiguous], stamp: Stamp) -> np.ndarray | None:
@@ -160,6 +165,26 @@ class Chunked(Layout):
         if self.filters or self.fill is not None or self.chunks[1:] != self.shape[1:]:
             return None
         return self.chunks[0], self.table[:, 0]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Strided(Layout):
+    """A small one, with other values between the items of its first axis."""
+
+    offset: int
+    stride: int
+    items: Chunked | None  # the same values, if each item is worth a read of its own
+
+    def boxes(self, boxes: Boxes, descriptors: Descriptors) -> np.ndarray | None:
+        if rows := _whole_rows(self, boxes):
+            return _read_rows(self, self.offset, self.stride, rows, descriptors)
+        return self.items.boxes(boxes, descriptors) if self.items else None
+
+    def rows_together(self, axis: int) -> int:
+        return self.items.rows_together(axis) if self.items else self.shape[axis]
+
+    def runs(self) -> tuple[int, np.ndarray] | None:
+        return self.items.runs() if self.items else None
 
 
 @runtime_checkable

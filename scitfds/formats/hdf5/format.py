@@ -22,7 +22,7 @@ from scitfds.formats.hdf5.tree import read_tree
 from scitfds.support.types import Json
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".nxs", ".h5ad", ".nwb", ".mat")
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"  # which a user block moves
+SIGNATURE = b"\x89HDF\r\n\x1a\n"  # which a user block moves
 _NETCDF_3 = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 
 
@@ -31,7 +31,7 @@ class Hdf5:
     options = None
 
     def claim(self, path: Path) -> Claim:
-        return Claim.of(strong=first_bytes(path).startswith(_SIGNATURE) or h5py.is_hdf5(path))
+        return Claim.of(strong=first_bytes(path).startswith(SIGNATURE) or h5py.is_hdf5(path))
 
     def claim_in_folder(self, path: Path) -> Claim:
         ours = suffix(path) in SUFFIXES or h5py.is_hdf5(path)

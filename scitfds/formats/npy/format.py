@@ -18,6 +18,7 @@ from scitfds.formats.attributes import text
 from scitfds.formats.base import Claim, first_bytes
 from scitfds.formats.contents import MAX_DEPTH, REPLACE_IT, UNNAMED, Array, Contents
 from scitfds.formats.describers import describe_each
+from scitfds.formats.direct.layouts import Contiguous
 from scitfds.formats.elements import elements_in
 from scitfds.formats.npy.extents import Extent
 from scitfds.formats.npy.reader import NpyArray, chunks_of, open_reader
@@ -26,7 +27,7 @@ from scitfds.support.nests import KeyPath
 from scitfds.support.types import Json
 
 MAX_HEADER_BYTES = 1 << 18
-_MAGIC = np.lib.format.MAGIC_PREFIX
+MAGIC = np.lib.format.MAGIC_PREFIX
 # By version: how the header's length is stored, and its encoding.
 _HEADERS = {(1, 0): ("<H", "latin-1"), (2, 0): ("<I", "latin-1"), (3, 0): ("<I", "utf-8")}
 _PARSING = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, tokenize.TokenError)
@@ -41,7 +42,7 @@ class Npy:
 
     def claim(self, path: Path) -> Claim:
         named = path.suffix.lower() in (".npy", ".npz")
-        return Claim.of(strong=named or first_bytes(path).startswith(_MAGIC))
+        return Claim.of(strong=named or first_bytes(path).startswith(MAGIC))
 
     def claim_in_folder(self, path: Path) -> Claim:
         return Claim.of(weak=bool(self.claim(path)))
@@ -52,9 +53,9 @@ class Npy:
 
 def _described(path: Path) -> Contents:
     contents, start = Contents(path, open=functools.partial(open_reader, path)), first_bytes(path)
-    if start.startswith(_MAGIC):
+    if start.startswith(MAGIC):
+        size = contents.stamps[0].size
         with reading(path), open(path, "rb") as file:
-            size = path.stat().st_size
             _add_array(contents, UNNAMED, file, Extent("", 0, size, size))
     elif start.startswith(b"PK"):
         _add_members(contents)
@@ -115,7 +116,10 @@ def _add_array(contents: Contents, path: KeyPath, stream: IO[bytes], extent: Ext
         contents.skipped[path] = "it holds no values"
     else:
         array = Array(stored, path, path, path, shape, elements_in(dtype), chunks_of(stored))
-        contents.add(dataclasses.replace(array, is_streamed=extent.deflated))
+        contents.add(dataclasses.replace(array, is_streamed=True) if extent.deflated else array)
+        if extent.crc is None and dtype.kind in "biufc" and stored.nbytes:
+            lies = stored.offset, fortran_order
+            contents.layouts[stored] = Contiguous(contents.path, dtype, shape, *lies)
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -126,7 +130,11 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     if length > MAX_HEADER_BYTES:
         raise ValueError(f"it is longer than the limit of {MAX_HEADER_BYTES:,} bytes")
     # NumPy has no public parser for version 3. With its names escaped, it is version 2.
-    header = stream.read(length).decode(encoding).encode("ascii", "backslashreplace")
+    return _parsed(stream.read(length).decode(encoding).encode("ascii", "backslashreplace"))
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     escaped = io.BytesIO(struct.pack("<I", len(header)) + header)
     shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(escaped, len(header))
     if min(shape, default=0) < 0 or dtype.subdtype:

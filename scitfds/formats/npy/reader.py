@@ -11,14 +11,14 @@ import numpy as np
 
 from scitfds.errors import SourceError, reading
 from scitfds.formats.contents import REPLACE_IT, Array
-from scitfds.formats.direct.layouts import Chunked, Contiguous, Layout
+from scitfds.formats.direct.layouts import Chunked, Contiguous, Layout, Strided
 from scitfds.formats.elements import extract
 from scitfds.formats.npy.extents import Extent, ExtentReader
 
 # Reading past this much costs about as much as another call to the system.
 _GAP_BYTES = 16 << 10
 _PIECE_BYTES, _ROWS_BYTES = 4 << 20, 64 << 20
-_PAGE_BYTES = 4096
+_PAGE_BYTES, _FEW_ROWS_BYTES = 4096, 128 << 10
 SPREAD_ROWS = 4096
 # A member's CRC covers all of it, and a larger one would hold up the first few rows.
 _MOST_CHECKED_BYTES = 256 << 20
@@ -110,10 +110,13 @@ class NpyReader:
         if not stored.stride:
             return Contiguous(self._file.path, dtype, stored.shape, offset, is_fortran)
         count, *inner = stored.shape
-        if (size := stored.nbytes // count) < _PAGE_BYTES:  # the list of items would outgrow them
-            return None
-        table = np.array([offset, size, 0]) + np.outer(np.arange(count), [stored.stride, 0, 0])
-        return Chunked(self._file.path, dtype, stored.shape, (1, *inner), (), table, None)
+        items = None
+        if (size := stored.nbytes // count) >= _PAGE_BYTES:  # or their list would outgrow them
+            table = np.array([offset, size, 0]) + np.outer(np.arange(count), [stored.stride, 0, 0])
+            items = Chunked(self._file.path, dtype, stored.shape, (1, *inner), (), table, None)
+        if count > SPREAD_ROWS or count * stored.stride > _FEW_ROWS_BYTES:
+            return items
+        return Strided(self._file.path, dtype, stored.shape, offset, stored.stride, items)
 
     def _fill_from_rows(
         self, values: np.ndarray, column: NpyArray, rows: range, cuts: Sequence[slice]

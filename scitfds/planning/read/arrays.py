@@ -32,10 +32,10 @@ from scitfds.planning.read.features import (
     with_element_axes,
 )
 from scitfds.planning.read.indexes import RowIndex
-from scitfds.planning.read.readers import Readers
+from scitfds.planning.read.readers import KeptReader, Readers
 from scitfds.planning.read.record_columns import HeldColumn, RecordColumn
 from scitfds.planning.read.tables import BaseTable
-from scitfds.planning.read.views import stamps_behind
+from scitfds.planning.read.views import Elementwise, View, stamps_behind
 from scitfds.storage.manifest import size_and_mtime
 from scitfds.support.nests import KeyPath, Tree, joined, nest
 from scitfds.support.types import Shape
@@ -55,6 +55,8 @@ class OddArrays(SourceError):
 
 def _runs(starts: np.ndarray, nbytes: int) -> list[tuple[int, int]]:
     """Cuts rows into runs of about `nbytes`, given the byte at which each row starts."""
+    if not starts[-1:].any():
+        return [(0, len(starts))]
     cuts = np.flatnonzero(np.diff(starts // nbytes)) + 1
     return list(itertools.pairwise([0, *cuts.tolist(), len(starts)]))
 
@@ -78,6 +80,14 @@ class SlicedArray:
     @property
     def chunk_rows(self) -> int:
         return self.array.chunks[self.axis] if self.array.chunks and not self.index else 1
+
+    @property
+    def lies_in_order(self) -> bool:
+        """Whether each row is the stored item of its number, on the first axis."""
+        key = self.array.key
+        while isinstance(key, Elementwise):
+            key = key.stored.key
+        return not (self.axis or self.index or isinstance(key, View))
 
     @property
     def lacking(self) -> int | None:
@@ -144,10 +154,27 @@ class SliceTable(BaseTable):
         self, readers: Readers, rows: np.ndarray, names: Sequence[KeyPath], regions: Regions
     ) -> BlockColumns:
         found: dict[KeyPath, ColumnValues] = {}
+        is_run = not regions and len(rows) > 1 and bool((rows[1:] - rows[:-1] == 1).all())
         for one in self._holders(names):
+            if is_run and one.lies_in_order:
+                found |= self._run(readers.of(self._open), one.array, rows, names)
+                continue
             features, examples = self.features[one.array], self._examples(readers, one, rows)
             read = functools.partial(boxes_of, readers.of(self._open), one.array)
             found |= take_features(features, names, regions, examples, one.lacking, read)
+        return found
+
+    def _run(
+        self, reader: KeptReader, array: Array, rows: np.ndarray, names: Sequence[KeyPath]
+    ) -> BlockColumns:
+        """Neighbouring rows, as one box."""
+        features = [f for f in self.features[array] if any(name in names for name in f.names)]
+        shape = len(rows), *array.shape[1:]
+        box = Boxes(*np.array([[[rows[0], *[0] * (array.ndim - 1)]], [shape]], np.int64))
+        flats = boxes_of(reader, array, tuple(feature.element for feature in features), box)
+        found: dict[KeyPath, ColumnValues] = {}
+        for feature, flat in zip(features, flats, strict=True):
+            found |= feature.columns(flat.reshape(*shape, *flat.shape[1:]))
         return found
 
     def shapes(self, readers: Readers, name: KeyPath) -> np.ndarray | None:
@@ -210,7 +237,8 @@ class SliceTable(BaseTable):
             read = reader.read(one.array, *along(one.axis, *items))
             for feature, values in zip(self.features[one.array], read, strict=True):
                 if at is None:
-                    block.update(feature.columns(np.moveaxis(values, one.axis, 0)))
+                    moved = np.moveaxis(values, one.axis, 0) if one.axis else values
+                    block.update(feature.columns(moved))
                 else:
                     block.update(feature.columns(cut_at(values, at - at[0], one.axis)))
         return nest(block)

@@ -103,9 +103,8 @@ class KeptReader(ViewReader):
 
     def _own_boxes(self, array: Array, boxes: Boxes) -> list[np.ndarray]:
         layout, boxes = None if is_plain.get() else self.layout(array), boxes.joined()
-        for read in (layout.whole_rows, layout.boxes) if layout else ():
-            if (values := read(boxes, self._readers.descriptor)) is not None:
-                return [extract(values, element) for element in array.elements]
+        if layout and (values := layout.boxes(boxes, self._readers.descriptor)) is not None:
+            return [extract(values, element) for element in array.elements]
         with self._readers.session():
             return read_plainly(self, array, boxes)
 

@@ -204,7 +204,7 @@ def _with_heads(name: str, kind: bytes, values: np.ndarray) -> list[np.ndarray]:
 
 
 def repeated(piece: bytes, count: int) -> np.ndarray:
-    return np.broadcast_to(np.frombuffer(piece, np.uint8), (count, len(piece)))
+    return np.ndarray((count, len(piece)), np.uint8, piece, strides=(0, 1))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -231,6 +231,8 @@ def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each value's varint as a row of a matrix, padded on the right, and its length."""
     rest = values.reshape(-1).astype(np.int64).view(np.uint64)
     width = len(_head(b"", int(rest.max(initial=0))))
+    if width == 1:
+        return rest.astype(np.uint8)[:, None], np.ones(rest.size, np.uint8)
     matrix, lengths = np.empty((rest.size, width), np.uint8), np.ones(rest.size, np.uint8)
     for place in range(width):
         more = rest > 0x7F
