@@ -28,6 +28,7 @@ from scitfds.loading.supply import Access, for_access
 from scitfds.planning.read.tables import largest_example, least_bytes
 from scitfds.storage.schema import Feature
 from scitfds.storage.stores import LocalStore, Ranges
+from scitfds.support.distinct import distinct
 from scitfds.transforms.base import Lookup
 
 # A smaller example is read whole: as it lies, and if it must be decoded.
@@ -99,14 +100,18 @@ class TableExamples(Examples):
         if not feature.dtype.hasobject and any(told):
             return max(1, int(self.lengths(feature).prod(1).mean()) * feature.dtype.itemsize)
         source = Taken(self._tables, self._numbering.rows, len(self), [feature], lambda _: 1)
-        rows, nbytes, count = 1, 0, 0
+        nbytes, count = source.read(np.arange(1))[feature.name].nbytes, 1
         # Each table takes a read of its own, and may be a file of one example.
-        most = min(_SAMPLED_ROWS, len(self) // len(self._tables.handles))
+        most = min(_SAMPLED_ROWS // _SAMPLED_PLACES, len(self) // len(self._tables.handles))
         # At uneven steps, which no pattern in the sources follows.
-        for first in (np.arange(_SAMPLED_PLACES) * 0.618034 % 1 * len(self)).astype(int).tolist():
-            some = np.arange(first, min(first + rows, len(self)))
+        places = (np.arange(1, _SAMPLED_PLACES) * 0.618034 % 1 * len(self)).astype(int)
+        while len(places):
+            # As many at once as may be, since a read may have to decode all rows before its own.
+            room = max(1, min(_SAMPLED_ROWS, CALL_BYTES * count // nbytes))
+            rows = max(1, min(most, room))
+            now, places = np.split(places, [room // rows])
+            some = distinct(np.minimum(now[:, None] + np.arange(rows), len(self) - 1))
             nbytes, count = nbytes + source.read(some)[feature.name].nbytes, count + len(some)
-            rows = max(1, min(most, CALL_BYTES * count // nbytes))
         return max(1, nbytes // count)
 
     def _varying_lengths(self, feature: Feature) -> np.ndarray:

@@ -99,7 +99,9 @@ class Direct:
         if region or not feature.nbytes:
             arrays = ranges.offsets, self._shapes[examples], feature.shape, feature.dtype
             box = region or whole(len(rows))
-            values = gathered(*arrays, box, self._buffers, functools.partial(copy, ranges.files))
+            values = gathered(
+                *arrays, box, self._buffers, lambda lines: copy(*_joined(ranges.files, lines))
+            )
         else:  # rows that rise in one file are the lines of one box, so near ones share a read
             values = self._buffers.empty((len(rows), *(feature.fixed_shape or ())), feature.dtype)
             is_first = np.diff(ranges.files, prepend=-1) != 0
@@ -121,3 +123,15 @@ class Direct:
             path = self._extents.store.paths[files[faults.argmax()]]
             cause = f"its '{self._feature.name}' is cut short, or cannot be read"
             raise SourceError(path, cause, "Restore the file.")
+
+
+def _joined(files: np.ndarray, lines: Lines) -> tuple[np.ndarray, Lines]:
+    """Boxes of one line share a read with those that they follow in their file."""
+    if lines.counts.max(initial=0) > 1 or len(files) < 2:
+        return files, lines
+    files, lines = files[filled := np.flatnonzero(lines.counts)], lines.some(filled)
+    starts, is_first = lines.starts[lines.firsts], np.ones(len(files), bool)
+    is_first[1:] = (files[1:] != files[:-1]) | (starts[1:] != (starts + lines.sizes)[:-1])
+    firsts = np.flatnonzero(is_first)
+    sizes = np.add.reduceat(lines.sizes, firsts)
+    return files[firsts], Lines.single(starts[firsts], sizes, lines.targets[firsts])

@@ -34,6 +34,7 @@ _PARSING = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, tok
 # A zip member's own header, which ends with the lengths of its name and its extra field.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _SPARSE_FORMATS = ("csr", "csc", "bsr", "dia", "coo")
+_elements = functools.lru_cache(maxsize=64)(elements_in)
 
 
 class Npy:
@@ -115,7 +116,7 @@ def _add_array(contents: Contents, path: KeyPath, stream: IO[bytes], extent: Ext
     elif not dtype.itemsize:
         contents.skipped[path] = "it holds no values"
     else:
-        array = Array(stored, path, path, path, shape, elements_in(dtype), chunks_of(stored))
+        array = Array(stored, path, path, path, shape, _elements(dtype), chunks_of(stored))
         contents.add(dataclasses.replace(array, is_streamed=True) if extent.deflated else array)
         if extent.crc is None and dtype.kind in "biufc" and stored.nbytes:
             lies = stored.offset, fortran_order
