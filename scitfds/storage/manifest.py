@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from stat import S_ISDIR
 from typing import TypeVar, cast
 
 import xxhash
@@ -213,7 +214,7 @@ def _known(cls: type[T], content: dict) -> T:
 def size_and_mtime(source: Path) -> tuple[int, int]:
     """Of a file or, for a folder such as a Zarr store, the sum and the newest of all in it."""
     stat = source.stat()
-    if not source.is_dir():
+    if not S_ISDIR(stat.st_mode):
         return stat.st_size, stat.st_mtime_ns
     size, newest = 0, 0
     for folder, _, names in walk_once(source):

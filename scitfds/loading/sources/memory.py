@@ -24,6 +24,7 @@ from scitfds.loading.sources.scattered import Scattered
 from scitfds.loading.sources.text import with_strings
 from scitfds.support import ragged
 from scitfds.support.buffers import BatchBuffers, address_of, addresses_of
+from scitfds.support.distinct import distinct
 from scitfds.support.joining import STREAMED_BYTES
 from scitfds.support.ragged import Ragged
 from scitfds.support.regions import cut
@@ -159,7 +160,7 @@ class InMemory:
         if self._heap and self._heap.is_full:
             self.is_warm = False
             return None
-        missing = np.unique(examples[~self._held[examples]])
+        missing = distinct(examples[~self._held[examples]])
         self.is_warm = _FEW * len(missing) < len(examples)
         return missing
 
@@ -179,7 +180,7 @@ class InMemory:
             for first in range(0, len(missing), size := group_size(source)):
                 fetch(missing[first : first + size])
         else:
-            runs = np.unique(edges.searchsorted(missing, "right") - 1).tolist()
+            runs = distinct(edges.searchsorted(missing, "right") - 1).tolist()
             self._turns.each(runs, lambda run: fetch(np.arange(*edges[run : run + 2])))
         return bool(self._held[missing].all())
 

@@ -16,6 +16,7 @@ from scitfds.storage.records import Located, Selection
 from scitfds.storage.schema import Feature
 from scitfds.storage.tfrecord.framing import HEADER_BYTES
 from scitfds.support.buffers import BatchBuffers
+from scitfds.support.distinct import distinct
 from scitfds.support.lines import Lines
 from scitfds.support.regions import gathered, whole
 
@@ -90,7 +91,7 @@ class Parted:
         starts = self._starts[examples]
         if starts.min(initial=0) > _UNKNOWN:
             return starts
-        new = np.unique(examples[starts.min(1) == _UNKNOWN])
+        new = distinct(examples[starts.min(1) == _UNKNOWN])
         spans = value_spans(self._selection, [parts_of(one)[-1] for one in self._features], new)
         for feature, shapes, own in zip(self._features, self._shapes, spans, strict=True):
             if (is_wrong := own[:, 1] != shapes[new].prod(1) * feature.dtype.itemsize).any():

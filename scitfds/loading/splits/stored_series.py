@@ -14,6 +14,7 @@ from scitfds.storage.described import Dataset
 from scitfds.storage.meaning.stored import stored_fills
 from scitfds.storage.schema import Feature
 from scitfds.storage.slices import SplitSpec
+from scitfds.support.distinct import distinct
 from scitfds.support.episode_names import words_of
 from scitfds.support.types import Json
 
@@ -38,7 +39,7 @@ def of(stored: Dataset, split: SplitSpec, examples: Examples, windows: Windows) 
     for first, name, rows in stretches:
         starts = np.array(stored.file_starts(name), np.int64)
         inside = starts[(rows.start <= starts) & (starts < rows.stop)]
-        files = np.union1d(files, first + inside - rows.start)
+        files = distinct(files, first + inside - rows.start)
     options = stored.options
     # Only a clock that the user names joins stacked groups.
     if options.get("steps") or (options.get("stack") and not windows.time):

@@ -14,6 +14,7 @@ from scitfds.planning.keys import find_feature, is_one_value
 from scitfds.planning.read.indexes import FlagIndex, IntVector
 from scitfds.planning.read.lookup import keys_in
 from scitfds.planning.read.one_column import column_blocks
+from scitfds.support.distinct import distinct
 from scitfds.support.episode_names import END_FLAG, START_FLAG, words_of
 from scitfds.support.nests import KeyPath, flatten, joined
 
@@ -74,7 +75,7 @@ def _edges(
     if not (form := form or form_by_name(name) or form_by_places(flagged, total)):
         cause = f"'{name}' could flag the first row of each run or the last"
         raise SourceError(path, cause, "Add one: --ragged ARRAYS INDEX first, or last.")
-    return form, np.union1d(flagged + (form == "last"), [0, total])
+    return form, distinct(flagged + (form == "last"), [0, total])
 
 
 def flag_index(reader: ArrayReader, path: Path, vector: IntVector, form: str | None) -> FlagIndex:
@@ -96,10 +97,10 @@ def starts_in(table: Table, ragged: Sequence[Sequence[str]]) -> np.ndarray:
             raise SourceError(table.path, cause, "All columns are cut, so write / for it.")
         blocks = flags_of(table, name)
         edges.append(_edges(table.path, joined(name), blocks, table.num_rows, "".join(form))[1])
-    return np.unique(np.concatenate(edges))[:-1]
+    return distinct(*edges)[:-1]
 
 
 def together(indexes: Sequence[FlagIndex]) -> FlagIndex:
     """A run ends wherever one of them says so, as at a terminal state and at a timeout."""
-    first, edges = indexes[0], np.unique(np.concatenate([index.edges for index in indexes]))
+    first, edges = indexes[0], distinct(*(index.edges for index in indexes))
     return FlagIndex(first.form, first.vector, first.total, edges=edges)

@@ -298,13 +298,12 @@ def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Itera
         is_plain = not (theirs[name].is_text or is_called_an_id(name[-1]))
         if is_plain and (are_alike or name not in ours) and not _are_shuffled_ids(left, right):
             continue
-        both = keys_in(left), keys_in(right)
+        wanted, held = _comparable(left, right)
         are_named = _letters(one) == _letters(name) or all(
             map(is_called_an_id, (one[-1], name[-1]))
         )
-        if not (are_named or set(both[0][0]) == set(both[1][0])):
+        if not (are_named or set(wanted.tolist()) == set(held.tolist())):
             continue
-        wanted, held = (np.array(keys)[places] for keys, places in both)
         if is_called_an_id(name[-1]) and (ours[one].is_text or theirs[name].is_text):
             wanted, held = _spelled_alike(wanted, held)
         pair = _Pair(one, name, wanted, held, only_count)
@@ -312,6 +311,13 @@ def _pairs(first: Side, other: Side, choices: Choices, are_alike: bool) -> Itera
         are_words = theirs[name].is_text and not theirs[name].is_alone and " " not in "".join(held)
         if pair.are_namesakes or _are_arbitrary(left):
             yield pair._replace(are_words=are_words)
+
+
+def _comparable(*both: ColumnValues) -> list[np.ndarray]:
+    """As text, unless both are integers of one sign."""
+    if {one.dtype.kind if isinstance(one, np.ndarray) else "" for one in both} in ({"i"}, {"u"}):
+        return [np.asarray(one).ravel() for one in both]
+    return [np.array(keys)[places] for keys, places in map(keys_in, both)]
 
 
 def _spelled_alike(*both: np.ndarray) -> Sequence[np.ndarray]:

@@ -36,7 +36,7 @@ def add_columns(proposal: Proposal, table: Table) -> None:
     key, each, spelling = _keys_of(proposal, feature or joined(column), bool(feature), rows)
     unlisted = _unlisted_splits(sources, each, spelling, rows)
     listed = (keys for s, keys in zip(sources, each, strict=True) if s.split not in unlisted)
-    spelling = {one: spelling[one] for keys in listed for one in keys}
+    spelling = {one: spelling[one] for keys in listed for one in keys} if unlisted else spelling
     _check_found(table, column, key, spelling, rows)
     called = PurePosixPath(proposal.choices.table or "").name
     if unused := len(rows) - len(set(spelling.values())):

@@ -17,6 +17,7 @@ from scitfds.planning.propose.metadata import is_name_list
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.propose.transitions import tells, with_next
 from scitfds.planning.read.arrays import Record, SlicedArray
+from scitfds.planning.read.columns import shapes_in
 from scitfds.planning.read.extended import Numbered
 from scitfds.planning.read.one_column import column_blocks
 from scitfds.planning.read.sequences import ONE_SEQUENCE, Cycled, Exploded, Flattened, steps_in
@@ -293,8 +294,9 @@ def _list_lengths(table: Table, lists: Sequence[KeyPath]) -> Mapping[KeyPath, np
     def lengths(name: KeyPath) -> np.ndarray:
         if (fixed := flatten(table.fields)[name].shape[0]) is not None:
             return np.full(table.num_rows, fixed)
-        blocks = column_blocks(table, name)
-        return np.array([len(np.asarray(row)) for block in blocks for row in block], int)
+        rank = len(flatten(table.fields)[name].shape)
+        each = (shapes_in(block, rank)[:, 0] for block in column_blocks(table, name))
+        return np.concatenate([np.empty(0, int), *each])
 
     return {name: lengths(name) for name in lists}
 
