@@ -47,7 +47,7 @@ SLOW = (
     *("test_checksums", "test_missing", "test_one_verdict", "test_privacy", "test_forms"),
     *("test_patches", "test_tiles", "test_open", "test_pools"),
     *("test_direct", "test_appending", "test_resuming", "test_encoding", "test_plan_cache"),
-    *("test_plans", "test_verify"),
+    *("test_plans", "test_verify", "test_as_typed"),
     *("test_open_tables", "test_option_spellings", "test_static", "test_taking"),
     *("test_pairs", "test_absent", "test_group_by", "test_images", "test_runs", "test_offers"),
     *(

@@ -119,7 +119,7 @@ class Choices:
     on: str | None = option(
         text("the name of a column"),
         _COMPANY,
-        "the column to look rows up by, or FEATURE=COLUMN",
+        "the column to look rows up by, FEATURE=COLUMN, or 'position' for rows in the same order",
         "KEY",
     )
     unpack: bool = option(

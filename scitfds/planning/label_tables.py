@@ -4,11 +4,12 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from scitfds.errors import ScitfdsError
 from scitfds.formats.base import suffix
+from scitfds.formats.parts import Field
 from scitfds.planning.keys import is_one_value
 from scitfds.planning.read.lookup import as_key, keys_in
 from scitfds.planning.read.one_column import whole_column
@@ -78,6 +79,18 @@ def key_columns(survey: Survey, path: Path, is_given: bool) -> list[KeyPath]:
     keys = [name for name, kind in kinds.items() if kind in ("iuO" if is_given else "O")]
     keys = [name for name in keys if not _COUNTER.fullmatch(name[-1]) or kinds[name] == "O"] or keys
     return sorted(keys, key=lambda name: (kinds[name] != "O", not _KEY.fullmatch(name[-1])))
+
+
+def has_no_key(survey: Survey, path: Path, features: Mapping[KeyPath, Field]) -> bool:
+    """Nor have the examples, so only the order of its rows can say which those describe."""
+    try:
+        columns = [*flatten(survey.table_at(path).fields)]
+    except ScitfdsError:
+        return False
+    is_counted = bool(columns[1:]) and any(_COUNTER.fullmatch(name[-1]) for name in columns)
+    is_named = any(_KEY.fullmatch(name[-1]) for name in (*columns, *features))
+    has_text = any(field.dtype.hasobject for field in features.values())
+    return not (is_counted or is_named or has_text or features.keys() & columns)
 
 
 @once_a_survey

@@ -13,13 +13,14 @@ from scitfds.planning.axis_offers import holds_images
 from scitfds.planning.choices import Alternative, Choices
 from scitfds.planning.conversion import Conversion
 from scitfds.planning.keys import find_feature
-from scitfds.planning.label_tables import key_columns, tables_near
+from scitfds.planning.label_tables import has_no_key, key_columns, tables_near
 from scitfds.planning.propose import metadata, pyramids, static_offers
 from scitfds.planning.propose.beside import BESIDE, seem_beside
 from scitfds.planning.propose.group_offers import grouped_by, likely_keys
 from scitfds.planning.propose.images import image_columns
 from scitfds.planning.propose.other_tables import tables_beside
 from scitfds.planning.propose.pairing import kinds_of
+from scitfds.planning.propose.side_table import POSITION
 from scitfds.planning.propose.steps import CLOCK, EPISODE_FILE, TIME
 from scitfds.planning.propose.text_classes import is_one_text
 from scitfds.planning.read.tables import main_feature
@@ -56,6 +57,9 @@ def _tables(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alt
         for key in keys[:_MOST_KEYS]:
             changes = {"table": os.path.abspath(path), "on": key}
             yield Alternative(f"with the columns of {path.name}", changes)
+        if is_given and has_no_key(survey, path, found.fields):
+            changes = {"table": os.path.abspath(path), "on": POSITION}
+            yield Alternative(f"with the rows of {path.name}, in their order", changes)
 
 
 def _fixed_lists(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:

@@ -294,12 +294,14 @@ def expanded(given: str) -> list[str]:
 def _in_folder(folder: Path, apart: Collection[Path]) -> tuple[list[Path], list[Path]]:
     """The sources in a folder, and the other files. Built datasets in it are neither."""
     every = find_files(folder, ["*"], is_whole=is_store)
-    every = [path for path in every if not apart or path.resolve() not in apart]
     built = {path.parent for path in every if path.name == "dataset_info.json"} - {folder}
     every = [path for path in every if path.parent not in built and path.name != _SYNTHETIC_NOTE]
     every = [path for path in every if path.is_file() or path.is_dir() or not path.exists()]
-    if found := dict.fromkeys(two_formats.sources_in(folder, every)):
-        return list(found), [path for path in every if path not in found]
-    held = names.listed(path.name for path in every) or "nothing"
+    rest = [path for path in every if not apart or path.resolve() not in apart]
+    # A table that is set apart may be what shows that the other files are the data.
+    for told_by in (every, rest):
+        if found := set(two_formats.sources_in(folder, told_by)).intersection(rest):
+            return [p for p in rest if p in found], [p for p in rest if p not in found]
+    held = names.listed(path.name for path in rest) or "nothing"
     cause = f"it holds no {registry.all_names()} files, but {held}"
     raise SourceError(folder, cause, "Check the path. For pictures, build image_archive.")

@@ -131,3 +131,42 @@ def test_a_table_of_one_split_labels_no_namesake_in_another(tmp_path, cli, table
     dataset = scitfds.open(tmp_path, **offered(cli, tmp_path)[0])
     (train,), (test,) = (scitfds.batches(dataset, s, batch_size=99) for s in ("train", "test"))
     assert (train["label"] == train["image"][:, 0, 0, 0]).all() and "label" not in test
+
+
+@pytest.mark.parametrize("header", ["label\n", ""])
+def test_a_table_without_a_key_goes_by_position(tmp_path, offers, header):
+    (source := tmp_path / "source").mkdir()
+    np.save(source / "features.npy", numbers(8, 40))
+    (source / "labels.csv").write_text(header + "".join(f"{n}\n" for n in ORDER))
+    examples = offers(source, "position").examples()
+    (label,) = examples[0].keys() - {"data"}
+    assert [one[label] for one in examples] == [*ORDER]
+    np.testing.assert_equal(np.array([one["data"] for one in examples]), numbers(8, 40))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"id": np.arange(8)}, {"id": ORDER + 1}),
+        ({"shot": np.arange(8)}, {"shot": ORDER + 1}),
+        ({"slide": NAMES.astype("S")}, {"accession": NAMES[ORDER]}),
+    ],
+)
+def test_position_is_no_way_around_a_key_or_a_count(tmp_path, cli, ours, theirs):
+    with h5py.File(source := tmp_path / "inputs.h5", "w") as file:
+        file.update({"x": numbers(8, 40), **ours})
+    table = pd.DataFrame({**theirs, "label": ORDER})
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    assert all(words.get("on") != "position" for words in offered(cli, tmp_path))
+    table[1:].to_csv(tmp_path / "labels.csv", index=False)
+    with pytest.raises(SourceError, match="7 rows, for 8 examples"):
+        planned(source, table=str(tmp_path / "labels.csv"), on="position")
+
+
+def test_a_table_still_tells_what_the_data_is_once_it_is_set_apart(tmp_path, cli):
+    for n, name in enumerate(NAMES):
+        picture(tmp_path / "images" / f"{name}.png", n)
+    pd.DataFrame({"id": NAMES[ORDER], "y": ORDER}).to_csv(tmp_path / "train.csv", index=False)
+    pd.DataFrame({"id": ["other"]}).to_csv(tmp_path / "test.csv", index=False)
+    (batch,) = scitfds.batches(scitfds.open(tmp_path, **offered(cli, tmp_path)[0]), batch_size=8)
+    assert batch["y"].tolist() == batch["image"][:, 0, 0, 0].tolist() == [*range(8)]

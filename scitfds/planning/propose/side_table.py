@@ -1,4 +1,4 @@
-"""Adds the columns of a table to each example, looked up by a key."""
+"""Adds the columns of a table to each example, looked up by a key or by position."""
 
 import collections
 import dataclasses
@@ -19,10 +19,12 @@ from scitfds.planning.propose.categories import unified_columns
 from scitfds.planning.propose.proposal import Proposal, SourceTable
 from scitfds.planning.propose.tables import same_values
 from scitfds.planning.read.end_to_end import EndToEnd
-from scitfds.planning.read.lookup import LookedUp, as_key, keys_in
+from scitfds.planning.read.lookup import ByPosition, LookedUp, as_key, keys_in
 from scitfds.planning.read.tables import BlockColumns, gathered, taken
 from scitfds.planning.spellings import spelled
 from scitfds.support.nests import KeyPath, flatten, joined
+
+POSITION = "position"
 
 
 def add_columns(proposal: Proposal, table: Table) -> None:
@@ -30,6 +32,8 @@ def add_columns(proposal: Proposal, table: Table) -> None:
     table = _with_one_schema(proposal, table) if isinstance(table, EndToEnd) else table
     feature, _, wanted = given.partition("=") if "=" in given else ("", "", given)
     fields = flatten(table.fields)
+    if given == POSITION and table.num_rows and not find_feature(fields, given):
+        return _add_by_position(proposal, table)
     column = _key_column(table, wanted)
     columns = gathered(table, 0, table.num_rows)
     rows, odd = _rows_by_key(proposal, table, column, columns)
@@ -41,6 +45,42 @@ def add_columns(proposal: Proposal, table: Table) -> None:
     called = PurePosixPath(proposal.choices.table or "").name
     if unused := len(rows) - len(set(spelling.values())):
         proposal.notices.append(f"{unused:,} rows of {called} belong to no example.")
+    kept, said = _named(proposal, table, key, column, odd)
+    for place, (source, keys) in enumerate(zip(sources, each, strict=True)):
+        if source.split in unlisted:
+            continue
+        used = np.array([rows[spelling[one]] for one in keys], int)
+        added = {name: (fields[old], taken(columns[old], used)) for old, name in kept.items()}
+        classes = KeyColumn(source, key, "--on").class_names if key else ()
+        joined_table = LookedUp(source.table, key, classes, list(keys), added)
+        described = metadata.overlaid(source.metadata, said)
+        sources[place] = dataclasses.replace(source, table=joined_table, metadata=described)
+
+
+def _add_by_position(proposal: Proposal, table: Table) -> None:
+    source, *others = proposal.tables
+    if others or source.table.num_rows != table.num_rows:
+        cause = f"it has {table.num_rows:,} rows, for {source.table.num_rows:,} examples"
+        cause = "the examples lie in several files or groups" if others else cause
+        remedy = f"--on {POSITION} needs a row for each example of one source. Name a key instead."
+        raise SourceError(table.path, cause, remedy)
+    kept, said = _named(proposal, table)
+    fields, columns = flatten(table.fields), gathered(table, 0, table.num_rows)
+    whole = ByPosition(source.table, {new: (fields[n], columns[n]) for n, new in kept.items()})
+    described = metadata.overlaid(source.metadata, said)
+    proposal.tables[0] = dataclasses.replace(source, table=whole, metadata=described)
+    proposal.notices.append(f"Took the rows of {table.path.name} to be in the examples' order.")
+
+
+def _named(
+    proposal: Proposal,
+    table: Table,
+    key: KeyPath = (),
+    column: KeyPath = (),
+    odd: Container[KeyPath] = (),
+) -> tuple[dict[KeyPath, KeyPath], metadata.Metadata]:
+    """The feature that each kept column becomes, and what the table says of those."""
+    sources, fields = proposal.tables, flatten(table.fields)
     new: dict[KeyPath, KeyPath | None] = {}
     own_names = {name[0] for name in every_field(sources)}
     for name in fields:
@@ -65,15 +105,7 @@ def add_columns(proposal: Proposal, table: Table) -> None:
     if own := said.get("attributes", {}).get("/"):
         said["attributes"] = {**said["attributes"], f"/{table.path.name}": own}
         del said["attributes"]["/"]
-    for place, (source, keys) in enumerate(zip(sources, each, strict=True)):
-        if source.split in unlisted:
-            continue
-        used = np.array([rows[spelling[one]] for one in keys], int)
-        added = {name: (fields[old], taken(columns[old], used)) for old, name in kept.items()}
-        classes = KeyColumn(source, key, "--on").class_names if key else ()
-        joined_table = LookedUp(source.table, key, classes, list(keys), added)
-        described = metadata.overlaid(source.metadata, said)
-        sources[place] = dataclasses.replace(source, table=joined_table, metadata=described)
+    return kept, said
 
 
 def _with_one_schema(proposal: Proposal, table: EndToEnd) -> Table:

@@ -46,6 +46,17 @@ def keys_in(column: ColumnValues, class_names: Sequence[object] = ()) -> Distinc
     return [*map(spelled, distinct)], places
 
 
+class ByPosition(Extended):
+    """`added` has a value for each row."""
+
+    def __init__(self, table: Table, added: FromHeaders) -> None:
+        super().__init__(table, {name: field for name, (field, _) in added.items()})
+        self._values = {name: values for name, (_, values) in added.items()}
+
+    def _columns(self, block: BlockColumns, rows: np.ndarray) -> BlockColumns:
+        return {name: taken(values, rows) for name, values in self._values.items()}
+
+
 class LookedUp(Extended):
     """`added` has a value for each of `keys`. With no feature as its `key`, there is only one."""
 
