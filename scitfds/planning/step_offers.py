@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scitfds.formats.contents import Array
+from scitfds.formats.contents import Array, total_bytes
 from scitfds.formats.tables import Table
 from scitfds.planning import names
 from scitfds.planning.choices import Alternative, Choices
@@ -24,8 +24,9 @@ _MOST_READ_BYTES = 2 << 30
 
 def is_soon_read(survey: Survey) -> bool:
     """An offer is planned in full. Those that take a pass over the values leave large sources."""
-    stamps = (stamp for contents in survey.contents.values() for stamp in contents.stamps)
-    return sum(stamp.size for stamp in stamps) <= _MOST_READ_BYTES
+    files = survey.contents.values()
+    stored = sum(stamp.size for file in files for stamp in file.stamps)
+    return max(stored, sum(total_bytes(file.arrays) for file in files)) <= _MOST_READ_BYTES
 
 
 def steps(survey: Survey, choices: Choices, found: Conversion) -> Iterator[Alternative]:
