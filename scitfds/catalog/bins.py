@@ -63,5 +63,9 @@ def _width(possible: int) -> int:
     """How many of them share a bin, such that the last bin lacks the fewest."""
     if possible <= _MOST_SINGLE:
         return 1
-    widths = range(-(-possible // (2 * _BINS)), 2 * possible // _BINS + 1)
-    return min(widths, key=lambda n: (round(-possible % n / n, 2), abs(possible / n - _BINS)))
+    for coarsest in (2, 3, 4):  # fewer bins, only where the last would look like a dip
+        widths = range(-(-possible // (2 * _BINS)), coarsest * possible // _BINS + 1)
+        width = min(widths, key=lambda n: (round(-possible % n / n, 2), abs(possible / n - _BINS)))
+        if -possible % width <= width / 4:
+            break
+    return width

@@ -3,7 +3,7 @@ import statistics
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scitfds.catalog import formatting, records
@@ -79,6 +79,7 @@ def test_evenly_spread_values_get_even_bins(grid):
 
 
 @given(st.integers(2, 9000))
+@example(157)
 def test_no_bin_of_whole_numbers_is_much_short(count):
     counts = bins_of(np.arange(float(count)), 0.0, count - 1.0).counts
     assert min(counts) >= 0.75 * max(counts) and sum(counts) == count
