@@ -6,16 +6,10 @@ from typing import overload
 
 import numpy as np
 
-from scitfds.support.ragged import offsets_of
+from scitfds.support.ragged import offsets_of, spread
 
 # Up to this size, copying a row is quicker than making a view of it.
 _MOST_COPIED_BYTES = 1 << 10
-
-
-def spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Every number in some runs of neighbours."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
 
 
 class Runs(Sequence[np.ndarray]):

@@ -15,6 +15,7 @@ from scitfds.errors import DatasetError
 from scitfds.storage.shelves import PIECE_BYTES, Shelf, num_pieces
 from scitfds.storage.stores import ByteStore, LocalStore, Ranges, read_by_filling
 from scitfds.support.console import warn
+from scitfds.support.ragged import spread
 from scitfds.support.threads import Fetchers
 
 _IN_FLIGHT = 16
@@ -131,8 +132,7 @@ class CachedStore:
         files, offsets, sizes, _ = ranges.some(self._fit(ranges))
         firsts = offsets // PIECE_BYTES
         counts = (offsets + sizes - 1) // PIECE_BYTES - firsts + 1
-        shifts = self._firsts[files] + firsts - (counts.cumsum() - counts)
-        return np.repeat(shifts, counts) + np.arange(counts.sum())
+        return spread(self._firsts[files] + firsts, counts)
 
     def _missing(self, ranges: Ranges) -> list[int]:
         if self._is_whole:

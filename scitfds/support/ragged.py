@@ -101,6 +101,12 @@ def offsets_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
     return offsets
 
 
+def spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every number in some runs of neighbours."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
 def flat(values: Values) -> np.ndarray:
     """The array that holds them all. Its axes after the first are every example's last."""
     return flat(values.values) if isinstance(values, Ragged) else values

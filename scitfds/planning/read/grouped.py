@@ -10,7 +10,7 @@ import numpy as np
 
 from scitfds.errors import SourceError
 from scitfds.formats.parts import ColumnValues, Field
-from scitfds.formats.runs import Runs, spread
+from scitfds.formats.runs import Runs
 from scitfds.formats.tables import BY_ROW, Chunking, Table, flat_blocks
 from scitfds.planning.read.columns import (
     BlockColumns,
@@ -34,7 +34,7 @@ from scitfds.planning.read.tables import (
     take_from,
 )
 from scitfds.support.nests import KeyPath, Tree, flatten, joined, nest
-from scitfds.support.ragged import offsets_of
+from scitfds.support.ragged import offsets_of, spread
 
 _VALUES, _LENGTHS = "values", "lengths"
 _LEAST_RANGE_BYTES = 16 << 20

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scitfds.formats.runs import spread
 from scitfds.formats.tables import Table
 from scitfds.planning.read.columns import as_array
 from scitfds.planning.read.extended import runs_at
@@ -13,7 +12,7 @@ from scitfds.planning.read.one_column import column_blocks
 from scitfds.planning.read.regrouped import stable_order
 from scitfds.support.distinct import distinct
 from scitfds.support.nests import KeyPath, flatten
-from scitfds.support.ragged import offsets_of
+from scitfds.support.ragged import offsets_of, spread
 
 
 def differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ import numpy as np
 
 from scitfds.formats import blocks
 from scitfds.formats.parts import ColumnValues
-from scitfds.formats.runs import spread
 from scitfds.formats.tables import BY_ROW, Chunking, Reach, Table
 from scitfds.planning.read.columns import BlockColumns, Regions, chained, cut, taken
 from scitfds.planning.read.extended import runs_at
@@ -26,7 +25,7 @@ from scitfds.planning.read.tables import (
     take_plainly,
 )
 from scitfds.support.nests import KeyPath, Tree, flatten, nest
-from scitfds.support.ragged import offsets_of
+from scitfds.support.ragged import offsets_of, spread
 
 # For a row's numbers, and for each Python object in it.
 _INDEX_BYTES, _OBJECT_BYTES = 24, 64
